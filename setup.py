@@ -1,0 +1,4 @@
+from setuptools import setup
+
+# The metadata is in pyproject.toml.
+setup()

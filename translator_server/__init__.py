@@ -1,0 +1,1 @@
+"""A lightweight REST server for machine translation."""

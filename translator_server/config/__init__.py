@@ -1,0 +1,1 @@
+"""conf.json: its schema, its `opt` keys, and reading it."""

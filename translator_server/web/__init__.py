@@ -1,0 +1,1 @@
+"""HTTP: one blueprint a protocol, and the process that serves them."""
