@@ -1,0 +1,57 @@
+"""Runs a download or a conversion in a child process, so that its memory goes back afterwards.
+
+A fork is unsafe among threads, and multiprocessing's spawn would run the user's script again.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from translator_server.errors import LoadError, ServerModelError
+
+T = TypeVar("T")
+
+_PROGRAM = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    f"from {__name__} import answer; answer()"
+)
+
+
+def isolated(function: Callable[..., T], *args: Any) -> T:
+    """Raises the function's own `ServerModelError` or `OSError`, and else `LoadError`."""
+    question = pickle.dumps(sys.path) + pickle.dumps((function, args))
+    child = subprocess.run([sys.executable, "-c", _PROGRAM], input=question, stdout=subprocess.PIPE)
+    if child.returncode:
+        raise LoadError(
+            f"The process that prepares the model ended with status {child.returncode}. "
+            "If the system killed it, free some memory and try again."
+        )
+    result: T
+    result, error = pickle.loads(child.stdout)
+    if error:
+        raise error
+    return result
+
+
+def answer() -> None:
+    # What a library prints must not mix with the answer.
+    channel = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    outcome: tuple[Any, Exception | None]
+    try:
+        function, args = pickle.load(sys.stdin.buffer)
+        outcome = function(*args), None
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except ServerModelError as error:
+        outcome = None, LoadError(str(error))
+    except OSError as error:
+        outcome = None, OSError(error.errno, error.strerror or str(error), error.filename)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        outcome = None, LoadError(f"The model cannot be read ({cause}). Check that it is whole.")
+    with channel:
+        pickle.dump(outcome, channel)

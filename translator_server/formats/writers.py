@@ -1,0 +1,61 @@
+"""Converts a model, once, to the files that its engine opens."""
+
+import json
+import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from translator_server.config.schema import ModelConfig
+from translator_server.errors import LoadError, missing_extra
+from translator_server.formats.cache import cached
+from translator_server.formats.child import isolated
+
+if TYPE_CHECKING:
+    from translator_server.formats.transformer import Transformer
+
+# An engine's writer, called as `write(transformer, folder, precision)`.
+WRITERS = {
+    "ctranslate2": "translator_server.formats.ct2_writer:write_ct2",
+    "onnx": "translator_server.formats.onnx_graphs:write_onnx",
+}
+
+
+def converted(
+    config: ModelConfig,
+    label: str,
+    source_stamp: str,
+    read: "Callable[[], Transformer]",
+    compute_type: str,
+) -> Path:
+    """The cached folder for `config.engine`. `read` must pickle: it runs in a child process."""
+    engine, precision = config.engine or "ctranslate2", _precision(compute_type)
+    if engine not in WRITERS:
+        raise LoadError(f"{config.weights} does not run on the {engine} engine. Remove 'engine'.")
+    return cached(
+        f"{label}-{engine}-{precision}",
+        [source_stamp],
+        lambda folder: isolated(_convert, read, engine, folder, precision),
+    )
+
+
+def metadata(folder: Path) -> dict[str, Any]:
+    """The `Transformer.metadata` of a converted model."""
+    return dict(json.loads((folder / "metadata.json").read_bytes()))
+
+
+def _precision(compute_type: str) -> str:
+    """What to store. Engines convert at load, so only a type that loses nothing more will do."""
+    if compute_type.startswith("int8") or compute_type == "auto":
+        return "int8"
+    return "float16" if compute_type == "float16" else "float32"
+
+
+def _convert(read: "Callable[[], Transformer]", engine: str, folder: Path, precision: str) -> None:
+    try:
+        write = pkgutil.resolve_name(WRITERS[engine])
+    except ModuleNotFoundError as error:
+        raise missing_extra(f"The {engine} engine ({error.name})", engine) from error
+    model = read()
+    write(model, folder, precision)
+    (folder / "metadata.json").write_text(json.dumps(dict(model.metadata)), encoding="utf-8")
