@@ -21,7 +21,7 @@ from translator_server.errors import LoadError
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 LOCK_SECONDS = 3600
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,9 @@ def find(label: str, key: Sequence[str]) -> Path | None:
     entry = _entry(label, key)
     try:
         sizes = json.loads((entry / MANIFEST).read_bytes())
-        return entry if all((entry / name).stat().st_size == sizes[name] for name in sizes) else None
+        return (
+            entry if all((entry / name).stat().st_size == sizes[name] for name in sizes) else None
+        )
     except (OSError, ValueError):
         return None
 
@@ -72,7 +74,7 @@ def cached(label: str, key: Sequence[str], build: Callable[[Path], None]) -> Pat
     except OSError as error:
         cause = error.strerror or error
         culprit = Path(error.filename or entry)
-        if error.errno in _NO_ROOM or culprit.is_relative_to(root()) or culprit in root().parents:
+        if error.errno in NO_ROOM or culprit.is_relative_to(root()) or culprit in root().parents:
             raise LoadError(
                 f"Cannot write to the model cache {root()}: {cause}. "
                 "Make room there, or set XDG_CACHE_HOME to a writable folder."

@@ -125,15 +125,15 @@ def spelled_out(tokens: list[str], control: Collection[str]) -> list[str]:
     return [part for token in tokens for part in (token if token in control else (token,))]
 
 
-def from_config(config: ModelConfig) -> tuple[Tokenizer, Tokenizer]:
+def from_config(config: ModelConfig, control: Collection[str] = ()) -> tuple[Tokenizer, Tokenizer]:
     """The source and target tokenizers that the `tokenizer` key describes."""
     if config.tokenizer is None:
         return Whitespace(), Whitespace()
     if problems := check_files(config):
         raise LoadError(problems[0])
     source, target = config.tokenizer.src, config.tokenizer.tgt
-    first = _build(source, config)
-    return first, first if source == target else _build(target, config)
+    first = _build(source, config, control)
+    return first, first if source == target else _build(target, config, control)
 
 
 def check_files(config: ModelConfig) -> list[str]:
@@ -176,8 +176,8 @@ def _paths(side: TokenizerConfig, config: ModelConfig) -> dict[str, Path]:
     return {key: config.path(str(value)) for key, value in named.items()}
 
 
-def _build(side: TokenizerConfig, config: ModelConfig) -> Tokenizer:
+def _build(side: TokenizerConfig, config: ModelConfig, control: Collection[str] = ()) -> Tokenizer:
     paths = _paths(side, config)
     if side.type == "sentencepiece":
-        return SentencePiece(paths["model"])
+        return SentencePiece(paths["model"], control)
     return Onmt(side.mode or "", {**side.params, **{key: str(paths[key]) for key in paths}})

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError, missing_extra
+from translator_server.formats import onnx_layout
 from translator_server.formats.cache import cached
 from translator_server.formats.child import isolated
 
@@ -34,7 +35,7 @@ def converted(
         raise LoadError(f"{config.weights} does not run on the {engine} engine. Remove 'engine'.")
     return cached(
         f"{label}-{engine}-{precision}",
-        [source_stamp],
+        [source_stamp, str(onnx_layout.FORMAT_VERSION) if engine == "onnx" else ""],
         lambda folder: isolated(_convert, read, engine, folder, precision),
     )
 

@@ -1,0 +1,180 @@
+"""Hugging Face models and CTranslate2 folders made from them, on the hub or on disk."""
+
+import importlib.util
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from translator_server.config.schema import ModelConfig
+from translator_server.errors import LoadError, missing_extra
+from translator_server.formats import cache, hub, writers
+from translator_server.formats.bundle import Bundle
+from translator_server.formats.folder import Folder, ct2_positions, weight_files
+from translator_server.formats.member import Member, identify, offered_languages
+from translator_server.messages import Decoding, Languages
+
+if TYPE_CHECKING:
+    from translator_server.formats.transformer import Transformer
+
+
+def claims(config: ModelConfig) -> bool:
+    path = config.path(config.weights)
+    if _repository(config) or not path.is_dir():
+        return bool(_repository(config))
+    folder = Folder(path, config.weights)
+    if not folder.is_ct2:
+        return not folder.has("model.bin") and not config.ct2_model
+    # Without a language, a config that brings a tokenizer is one of OpenNMT-py's.
+    if config.tokenizer and not config.target:
+        return False
+    member = identify(folder)
+    return member is not None and (member.has_tokenizer() or config.target is not None)
+
+
+def prepare(config: ModelConfig) -> Bundle:
+    folder, repository = _folder(config), _repository(config)
+    member = identify(folder)
+    engine = _engine(config, folder, member)
+    stamp = repository.commit() if repository else cache.stamp(folder.path)
+    if member is None:
+        from translator_server.formats.any_seq2seq import bundle
+
+        return bundle(config, _whole(config), stamp, languages(config))
+    family, offered = member.family, member.languages(config)
+    source_tokenizer, target_tokenizer = member.tokenizers(config)
+    on_cpu, on_gpu = _compute_types(engine, family.fits_float16)
+    max_tokens = folder.config.get("max_position_embeddings") or family.max_tokens
+    converts = engine != "torch" and not folder.is_ct2
+    if converts:
+        compute_type = config.compute_type or (on_gpu if _wants_gpu(config) else on_cpu)
+        read = partial(_read, config)
+        path = writers.converted(config, Path(folder.name).name, stamp, read, compute_type)
+    else:
+        path = _whole(config)
+        max_tokens = _check_weights(path) or max_tokens
+    return Bundle(
+        engine="transformers" if engine == "torch" else engine,
+        path=path,
+        stamp=stamp,
+        weight_bytes=cache.folder_bytes(path),
+        source_tokenizer=source_tokenizer,
+        target_tokenizer=target_tokenizer,
+        languages=offered,
+        frame=member.framer(config, source_tokenizer),
+        max_tokens=max_tokens,
+        decoding=Decoding(),
+        text="document",
+        cpu_compute_type=on_cpu,
+        gpu_compute_type=on_gpu,
+        aligns=not folder.is_ct2,
+    )
+
+
+def languages(config: ModelConfig) -> Languages:
+    if member := identify(_folder(config)):
+        return member.languages(config)
+    sources, targets = ([code] if code else [] for code in (config.source, config.target))
+    return offered_languages(sources, targets, config)
+
+
+def check(config: ModelConfig) -> list[str]:
+    repository = _repository(config)
+    if repository and not repository.known():
+        return []
+    folder = _folder(config)
+    member = identify(folder)
+    _engine(config, folder, member)
+    if member:
+        member.languages(config)
+        member.tokenizers(config)
+    if not repository:
+        _check_weights(folder.path)
+    return []
+
+
+def engine_name(config: ModelConfig) -> str | None:
+    repository = _repository(config)
+    if config.engine or (repository and not repository.known()):
+        return config.engine
+    folder = _folder(config)
+    return "ctranslate2" if folder.is_ct2 or identify(folder) else "torch"
+
+
+def _repository(config: ModelConfig) -> hub.Repository | None:
+    return hub.Repository.parse(config.weights) if config.weights.startswith(hub.PREFIX) else None
+
+
+def _folder(config: ModelConfig) -> Folder:
+    repository = _repository(config)
+    path = repository.description() if repository else config.path(config.weights)
+    return Folder(path, config.weights)
+
+
+def _whole(config: ModelConfig) -> Path:
+    repository = _repository(config)
+    return repository.whole() if repository else config.path(config.weights)
+
+
+def _engine(config: ModelConfig, folder: Folder, member: Member | None) -> str:
+    """The engine's public name. Raises if the model cannot run on the one that is asked for."""
+    engine = config.engine or ("ctranslate2" if member or folder.is_ct2 else "torch")
+    kind = folder.config.get("model_type")
+    if folder.is_ct2 and engine != "ctranslate2":
+        raise LoadError(f'{folder.name} is a CTranslate2 model. Remove "engine": "{engine}".')
+    if folder.is_ct2 and member is None:
+        raise LoadError(
+            f"{folder.name} is of no family that this server knows. "
+            "Download it to a folder, and give that as 'ct2_model' with a 'tokenizer'."
+        )
+    if not (member or kind):
+        raise LoadError(
+            f"{folder.name} is no model: it has neither a config.json with a 'model_type' nor "
+            "a CTranslate2 vocabulary. Check the path."
+        )
+    if member is None and engine != "torch":
+        raise LoadError(f'This {kind} model does not convert to {engine}. Set "engine": "torch".')
+    if engine == "torch" and not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        raise missing_extra(f"Running {folder.name} on the torch engine", "torch")
+    return engine
+
+
+def _compute_types(engine: str, fits_float16: bool) -> tuple[str, str]:
+    """The defaults on a CPU and on a GPU."""
+    if engine == "torch":
+        return "float32", "float16" if fits_float16 else "bfloat16"
+    if engine == "onnx":
+        return "int8", "float32"
+    return "int8", "float16" if fits_float16 else "int8_float32"
+
+
+def _wants_gpu(config: ModelConfig) -> bool:
+    import ctranslate2
+
+    device = config.device or config.options.device or "auto"
+    return device != "cpu" and ctranslate2.get_cuda_device_count() > 0
+
+
+def _check_weights(path: Path) -> int | None:
+    """Raises for a file that is cut short. Gives a CTranslate2 model's length limit."""
+    from translator_server.formats.weights import safetensors_header
+
+    for file in weight_files(path):
+        if file.name == "model.bin":
+            return ct2_positions(file)
+        if file.suffix == ".safetensors":
+            safetensors_header(file)
+    return None
+
+
+def _read(config: ModelConfig) -> "Transformer":
+    from translator_server.formats import architectures
+    from translator_server.formats.weights import read_weights
+
+    folder, repository = _folder(config), _repository(config)
+    member = identify(folder)
+    assert member is not None
+    weights = read_weights(repository.download_weights() if repository else folder.path)
+    vocabularies = {"encoder": member.source_vocabulary, "decoder": member.target_vocabulary}
+    checkpoint = architectures.Checkpoint(folder, weights, vocabularies)
+    model: Transformer = getattr(architectures, member.family.layout)(checkpoint)
+    return model
