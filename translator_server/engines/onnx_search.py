@@ -1,0 +1,157 @@
+"""Greedy decoding in which sentences come and go at every step."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from translator_server.engines.base import Batch, Hypothesis, Sentence, penalised
+from translator_server.engines.onnx_slots import Slots
+from translator_server.formats.onnx_layout import Layout
+
+SLOTS = 32
+# Large requests leave the other slots free, so that an urgent sentence can start at once.
+BULK_SLOTS = 24
+# They also stop entering once the slots hold this many source tokens, which bounds memory.
+BULK_TOKENS = 1280
+# Only this many of their rows advance beside urgent ones: a step of four costs little more than one.
+BULK_BESIDE_URGENT = 3
+# Between two steps, encoding stops after this many tokens, since all other rows wait for it.
+BURST_TOKENS = 48
+
+
+class Graphs(Protocol):
+    layout: Layout
+    target_ids: dict[str, int]
+
+    def encode(self, tokens: tuple[str, ...]) -> NDArray[np.float32]: ...
+
+    def stepper(self) -> Any:
+        """The session for the next step."""
+
+
+@dataclass(slots=True)
+class _Row:
+    number: int
+    sentence: Sentence
+    urgent: bool
+    # The start token, then the output.
+    ids: list[int]
+    log_probability: float = 0.0
+    attention: list[NDArray[np.float32]] = field(default_factory=list)
+
+
+class Search:
+    """One worker's run, from a batch's first rows until no row is left."""
+
+    def __init__(self, graphs: Graphs, batch: Batch) -> None:
+        self._graphs, self._batch = graphs, batch
+        self._options = options = batch.sentences[0].options
+        self._keeps_attention = options.attention or options.report_align or options.replace_unk
+        layout = graphs.layout
+        self._start, self._end, self._unknown = (
+            graphs.target_ids.get(token, 0)
+            for token in (layout.start_token, layout.end_token, layout.unknown_token)
+        )
+        self._waiting = deque(enumerate(batch.sentences))
+        self._slots = Slots(layout, SLOTS)
+        # In the order of their slots.
+        self._rows: list[_Row] = []
+
+    def run(self) -> None:
+        while True:
+            for slot in reversed(range(len(self._rows))):
+                if not self._batch.wanted(self._rows[slot].number):
+                    self._remove(slot)
+            self._admit()
+            if not self._rows:
+                return
+            self._step(self._first_to_advance())
+
+    def _admit(self) -> None:
+        encoded = 0
+        while len(self._rows) < SLOTS and encoded < BURST_TOKENS:
+            takes_bulk = self._has_room_for_bulk()
+            if self._waiting and (takes_bulk or self._is_due(self._waiting[0][0])):
+                found = dict([self._waiting.popleft()])
+            elif not (found := dict(self._batch.refill(1, urgent_only=not takes_bulk))):
+                return
+            for number, sentence in found.items():
+                if self._batch.wanted(number):
+                    self._add(number, sentence)
+                    encoded += len(sentence.tokens)
+
+    def _is_due(self, number: int) -> bool:
+        return not self._batch.wanted(number) or self._batch.urgent(number)
+
+    def _has_room_for_bulk(self) -> bool:
+        bulk = [len(row.sentence.tokens) for row in self._rows if not row.urgent]
+        limit = BULK_SLOTS if len(bulk) == len(self._rows) else BULK_BESIDE_URGENT
+        return len(bulk) < limit and sum(bulk) < BULK_TOKENS
+
+    def _add(self, number: int, sentence: Sentence) -> None:
+        if not sentence.tokens or sentence.max_length < 1:
+            self._batch.finish(number, [Hypothesis((), 0.0, complete=not sentence.tokens)])
+            return
+        self._slots.add(self._graphs.encode(sentence.tokens))
+        self._rows.append(_Row(number, sentence, self._batch.urgent(number), [self._start]))
+
+    def _remove(self, slot: int) -> None:
+        self._slots.remove(slot)
+        self._rows[slot] = self._rows[-1]
+        self._rows.pop()
+
+    def _first_to_advance(self) -> int:
+        """Rows enter at the end, so a step from this slot on leaves out most of a large request."""
+        urgent = [slot for slot, row in enumerate(self._rows) if row.urgent]
+        if not urgent:
+            return 0
+        return max(0, min(urgent[0], len(self._rows) - len(urgent) - BULK_BESIDE_URGENT))
+
+    def _step(self, first: int) -> None:
+        rows = self._rows[first:]
+        scores = self._slots.step(self._graphs.stepper(), [row.ids[-1] for row in rows])
+        for index, row in enumerate(rows):
+            for token in self._banned(row):
+                scores[index, token] = -np.inf
+        best: list[int] = scores.argmax(axis=1).tolist()
+        # Backwards, since removing a row moves the last one.
+        for index, row in reversed(list(enumerate(rows))):
+            prefix, done = row.sentence.prefix, len(row.ids) - 1
+            if done < len(prefix):
+                # As in the other engines, a forced token is certain.
+                row.ids.append(self._graphs.target_ids.get(prefix[done], self._unknown))
+            else:
+                row.ids.append(best[index])
+                row.log_probability += scores.item(index, best[index])
+            if self._keeps_attention:
+                row.attention.append(self._slots.attention(first + index))
+            if row.ids[-1] == self._end or done + 1 >= row.sentence.max_length:
+                self._batch.finish(row.number, [self._hypothesis(row)])
+                self._remove(first + index)
+
+    def _banned(self, row: _Row) -> list[int]:
+        options, ids = self._options, row.ids
+        banned = [self._unknown] if options.ban_unk_token else []
+        if len(ids) <= options.min_length:
+            banned.append(self._end)
+        if size := options.block_ngram_repeat:
+            tail = ids[len(ids) - size + 1 :]
+            banned += (ids[i] for i in range(size, len(ids)) if ids[i - size + 1 : i] == tail)
+        return banned
+
+    def _hypothesis(self, row: _Row) -> Hypothesis:
+        complete, vocabulary = row.ids[-1] == self._end, self._graphs.layout.target_vocabulary
+        ids = row.ids[1 : len(row.ids) - complete]
+        tokens = tuple(
+            row.sentence.tokens[row.attention[place].argmax()]
+            if token == self._unknown and self._options.replace_unk
+            else vocabulary[token]
+            for place, token in enumerate(ids)
+        )
+        # A cut hypothesis has no end token to count.
+        score = penalised(row.log_probability, len(row.ids) - 2, self._options)
+        attention = np.array(row.attention)[: len(ids)] if row.attention else None
+        return Hypothesis(tokens, score, complete, attention)
