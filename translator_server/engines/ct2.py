@@ -10,6 +10,7 @@ import ctranslate2
 import numpy as np
 
 from translator_server.engines.base import Batch, Hypothesis, Placement, penalised
+from translator_server.engines.cuda import preload_cublas
 from translator_server.errors import BadRequestError, EngineError, LoadError
 from translator_server.formats.bundle import Bundle
 from translator_server.messages import Decoding
@@ -23,6 +24,8 @@ class CTranslate2Engine:
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         on_cpu = placement.device == "cpu"
         self.batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
+        if not on_cpu:
+            preload_cublas()
         try:
             self._translator = ctranslate2.Translator(
                 str(bundle.path), **_translator_args(placement)
@@ -37,11 +40,12 @@ class CTranslate2Engine:
                 "Check the folder, 'compute_type' and 'ct2_translator_args'."
             ) from error
         self.workers: int = self._translator.num_translators
+        self._has_vmap = (bundle.path / "vmap.txt").is_file()
         self._end_token: str = settings.get("eos_token", "</s>")
 
     def check(self, options: Decoding) -> None:
-        if options.samples and options.random_sampling_temp <= 0:
-            raise BadRequestError("'random_sampling_temp' should be above 0 when sampling.")
+        if dict(options.engine_args).get("use_vmap") and not self._has_vmap:
+            raise BadRequestError("'use_vmap' needs a vmap.txt in the model's folder. Add one.")
 
     def translate(self, batch: Batch) -> None:
         rows = [row for row in range(len(batch.sentences)) if batch.wanted(row)]
@@ -96,14 +100,14 @@ def _translator_args(placement: Placement) -> dict[str, Any]:
 def _batch_args(options: Decoding) -> dict[str, Any]:
     """`translate_batch`'s arguments, but for those that depend on the sentences."""
     beam_size = 1 if options.samples else options.beam_size
-    # Under a penalty that CTranslate2 lacks, we rank all of its finished hypotheses ourselves.
-    ranks_itself = options.length_penalty == "none" or (
-        options.length_penalty == "avg" and options.length_offset == 1
-    )
+    # Under a penalty that CTranslate2 lacks, it searches with none and we rank what it finds.
+    # With none, it also goes on until its best path ends, as OpenNMT-py's search does.
+    averages = options.length_penalty == "avg" and options.length_offset == 1
+    ranks_itself = averages or options.length_penalty == "none"
     args = {
         "beam_size": beam_size,
         "num_hypotheses": options.n_best if ranks_itself else max(options.n_best, beam_size),
-        "length_penalty": 0 if options.length_penalty == "none" else options.alpha,
+        "length_penalty": options.alpha if averages else 0,
         "min_decoding_length": options.min_length,
         "no_repeat_ngram_size": options.block_ngram_repeat,
         "disable_unk": options.ban_unk_token,
@@ -141,6 +145,7 @@ class _Search:
             args["return_attention"] or args["replace_unknowns"] or args.get("coverage_penalty")
         )
         self._settled: set[int] = set()
+        self._prefix_scores = self._score_prefixes() if self._options.tgt_prefix else {}
 
     def run(self, rows: Sequence[int]) -> None:
         sentences = [self._sentences[row] for row in rows]
@@ -157,7 +162,7 @@ class _Search:
         for row, sentence, result in zip(rows, sentences, results, strict=True):
             if row in self._settled or not self._batch.wanted(row):
                 continue
-            ranked = sorted(self._hypotheses(result), key=lambda found: -found.score)
+            ranked = sorted(self._hypotheses(row, result), key=lambda found: -found.score)
             best = ranked[: self._options.n_best]
             cap = sentence.max_length
             if cap < longest and any(len(found.tokens) + found.complete > cap for found in best):
@@ -168,6 +173,19 @@ class _Search:
         # so that neither their text nor their score depends on their neighbours.
         for again in overlong.values():
             self.run(again)
+
+    def _score_prefixes(self) -> dict[int, list[float]]:
+        """CTranslate2 takes forced tokens as certain, where OpenNMT-py scores a `ref`."""
+        forced = {row: each for row, each in enumerate(self._sentences) if each.prefix}
+        if not forced or self._args.get("prefix_bias_beta"):
+            return {}
+        results = self._translator.score_batch(
+            [list(each.tokens) for each in forced.values()],
+            [list(each.prefix[: each.max_length - 1]) for each in forced.values()],
+            max_input_length=0,
+        )
+        # The last is that of an end token.
+        return {row: result.log_probs[:-1] for row, result in zip(forced, results, strict=True)}
 
     def _watcher(self, rows: Sequence[int]) -> Any:
         """A callback for each greedy token, which returns True to stop the token's row."""
@@ -183,14 +201,15 @@ class _Search:
                 return not self._batch.wanted(row)
             if self._releases_early:
                 self._settled.add(row)
-                self._batch.finish(row, [self._hypothesis(output, sums[index])])
+                self._batch.finish(row, [self._hypothesis(row, output, sums[index])])
             return True
 
         return watch
 
-    def _hypotheses(self, result: Any) -> list[Hypothesis]:
+    def _hypotheses(self, row: int, result: Any) -> list[Hypothesis]:
         return [
             self._hypothesis(
+                row,
                 tokens,
                 result.scores[rank] * max(1, len(tokens)) ** self._args["length_penalty"],
                 result.attention[rank] if self._args["return_attention"] and tokens else None,
@@ -199,11 +218,16 @@ class _Search:
         ]
 
     def _hypothesis(
-        self, output: list[str], log_probability: float, attention: list[list[float]] | None = None
+        self,
+        row: int,
+        output: list[str],
+        log_probability: float,
+        attention: list[list[float]] | None = None,
     ) -> Hypothesis:
         # An empty source skips the model, and gives no end token.
         complete = not output or output[-1] in self._end_tokens
         tokens = tuple(output[:-1] if complete else output)
+        log_probability += sum(self._prefix_scores.get(row, [])[: len(output)])
         # A cut hypothesis has no end token to count.
         score = penalised(log_probability, len(output) - 1, self._options)
         rows = None if attention is None else np.array(attention, np.float32)[: len(tokens)]
