@@ -1,1 +1,27 @@
-"""A lightweight REST server for machine translation."""
+"""A lightweight REST server for machine translation. Only what is exported here is public."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from translator_server.errors import ServerModelError
+    from translator_server.registry import TranslationServer
+    from translator_server.web.app import create_app
+    from translator_server.web.serve import start
+
+__all__ = ["ServerModelError", "TranslationServer", "create_app", "start"]
+
+_HOMES = {
+    "ServerModelError": "errors",
+    "TranslationServer": "registry",
+    "create_app": "web.app",
+    "start": "web.serve",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """On demand, so that a conversion process or a Ray replica does not import Flask."""
+    from importlib import import_module
+
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,5 +1,7 @@
 """Every failure that a caller can see. A message gives the cause, then the remedy."""
 
+from pydantic import ValidationError
+
 
 class ServerModelError(Exception):
     """Base of all errors. Each kind carries its HTTP status and a stable code."""
@@ -94,3 +96,16 @@ def missing_extra(feature: str, extra: str) -> LoadError:
         f"{feature} needs the '{extra}' extra. "
         f"In the translator-server folder, run: pip install '.[{extra}]'"
     )
+
+
+def explain(error: ValidationError, root: str = "") -> str:
+    """Each wrong key and what is wrong with it, without the values: they may be keys or text."""
+    problems = []
+    for problem in error.errors(include_url=False, include_input=False)[:5]:
+        steps = (
+            f"[{step}]" if isinstance(step, int) else f".{step:.60}" for step in problem["loc"]
+        )
+        where = (root + "".join(steps)).lstrip(".")
+        what = problem["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
+        problems.append(f"{where}: {what}" if where else what)
+    return "; ".join(problems).rstrip(".") + "."

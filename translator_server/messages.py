@@ -67,6 +67,10 @@ class Result:
     # From 0 to 1, where the source language was detected.
     confidence: float | None = None
 
+    def ranked(self, rank: int) -> Translation:
+        """Past the last rank, the last repeats."""
+        return self.translations[min(rank, len(self.translations) - 1)]
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -87,8 +91,8 @@ class Languages:
     default_target: str | None = None
 
 
-def _never() -> bool:
-    return False
+def _go_on() -> None:
+    return None
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,8 @@ class Call:
     streaming: bool = False
     # The request's span, as W3C headers.
     trace: Mapping[str, str] = field(default_factory=dict)
-    is_gone: Callable[[], bool] = _never
+    # Polled while waiting. Raises once the request should stop: its client has gone, say.
+    check: Callable[[], None] = _go_on
 
 
 @dataclass(frozen=True)

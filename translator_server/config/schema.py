@@ -143,6 +143,14 @@ class ModelConfig(Section):
         return read_options(self.opt)
 
     @property
+    def label(self) -> str:
+        return self.name or str(self.id)
+
+    @property
+    def wanted_device(self) -> str:
+        return self.device or self.options.device or "cpu"
+
+    @property
     def weights(self) -> str:
         """What the config names as the weights to serve."""
         return self.ct2_model or self.model or self.models[0]

@@ -46,7 +46,10 @@ class Batch(Protocol):
     def wanted(self, row: int) -> bool:
         """False once nobody waits for the row, which the engine may then leave unfinished."""
 
-    def refill(self, rows: int) -> Mapping[int, Sentence]:
+    def urgent(self, row: int) -> bool:
+        """Whether the row is of a small request, which an engine may serve ahead of the others."""
+
+    def refill(self, rows: int, urgent_only: bool = False) -> Mapping[int, Sentence]:
         """Up to `rows` more sentences by row number, for an engine that can add them midway."""
 
 

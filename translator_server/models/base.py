@@ -4,7 +4,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from translator_server.config.schema import ModelConfig
+from translator_server.config.schema import Limits, ModelConfig
 from translator_server.messages import Call, Item, Languages, Piece
 
 State = Literal["unloaded", "loading", "ready", "parked", "failed"]
@@ -24,6 +24,9 @@ class Status:
 
 
 class Model(Protocol):
+    # The model's name in metrics. A clone has its parent's, which keeps their number bounded.
+    label: str
+
     @property
     def config(self) -> ModelConfig: ...
 
@@ -66,6 +69,11 @@ class Model(Protocol):
 class Backend(Protocol):
     """Where models run."""
 
+    limits: Limits
+
     def model(self, config: ModelConfig) -> Model: ...
+
+    def check(self, config: ModelConfig) -> list[str]:
+        """What is wrong with an entry, as far as that shows without loading it."""
 
     def close(self) -> None: ...

@@ -1,0 +1,117 @@
+"""The bodies of OpenNMT's protocol, checked and turned into records."""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
+
+from translator_server.config.options import ItemOptions
+from translator_server.config.schema import AnyCase
+from translator_server.errors import BadRequestError, TooLargeError, explain
+from translator_server.messages import Item, TextFormat
+
+MAX_ITEMS = 50_000
+MAX_GLOSSARY_TERMS = 10_000
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+def model_reference(value: object) -> int | str:
+    """An id, also one written as "3" or 3.0, or else a served name."""
+    if isinstance(value, str):
+        return int(value) if re.fullmatch(r"\s*-?[0-9]{1,18}\s*", value) else value
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    raise ValueError("should be a model's id or its name")
+
+
+def _encodable(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError("holds half of a surrogate pair; send whole characters") from None
+    return text
+
+
+Text = Annotated[str, Field(strict=True), AfterValidator(_encodable)]
+# Old clients may keep anything under these names for their hooks, so no type is refused here.
+Language = Annotated[str, BeforeValidator(str)]
+
+
+class ItemBody(BaseModel):
+    """One text to translate. Other keys are passed to the model's hooks."""
+
+    src: Text
+    id: Annotated[int | str, BeforeValidator(model_reference)] | None = None
+    ref: Text | None = None
+    source: Language | None = None
+    target: Language | None = None
+    format: Annotated[TextFormat, AnyCase] | None = None
+    glossary: dict[Text, Text] | None = Field(None, max_length=MAX_GLOSSARY_TERMS)
+    opt: ItemOptions | None = None
+
+
+class CloneOptions(ItemOptions):
+    gpu: int | None = Field(None, ge=-1, le=255)
+
+
+class CloneBody(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    opt: CloneOptions | None = None
+    timeout: int | float | None = Field(None, ge=-1e9, le=1e9)
+
+    def updated(self, later: "CloneBody") -> "CloneBody":
+        first, second = (body.model_dump(exclude_none=True) for body in (self, later))
+        return CloneBody(**{**first, **second, "opt": first.get("opt", {}) | second.get("opt", {})})
+
+
+_ITEMS = TypeAdapter(list[ItemBody])
+
+
+def validated(shape: type[Body], data: object) -> Body:
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        raise BadRequestError(explain(error)) from None
+
+
+def limit_items(count: int) -> None:
+    if count > MAX_ITEMS:
+        raise TooLargeError(f"A request takes {MAX_ITEMS} texts at most. Send several requests.")
+
+
+def read_items(data: Any) -> list[Item]:
+    """A bare object counts as a list of one."""
+    entries = [data] if isinstance(data, dict) else data
+    if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
+        raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
+    limit_items(len(entries))
+    try:
+        bodies = _ITEMS.validate_python(entries)
+    except ValidationError as error:
+        raise BadRequestError(explain(error, "items")) from None
+    return [
+        Item(
+            src=body.src,
+            model=body.id,
+            source=body.source or None,
+            target=body.target or None,
+            format=body.format or "text",
+            ref=body.ref,
+            glossary=body.glossary or {},
+            opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
+            fields=entry,
+        )
+        for body, entry in zip(bodies, entries, strict=True)
+    ]

@@ -1,0 +1,301 @@
+"""The queue in front of an engine, and the workers that feed the engine from it."""
+
+import itertools
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from translator_server.engines.base import Engine, Hypothesis, Sentence
+from translator_server.errors import EngineError, ServerModelError
+from translator_server.messages import Call, Decoding
+from translator_server.models import batching
+from translator_server.models.watch import Watch
+from translator_server.telemetry import metrics, traces
+from translator_server.telemetry.logs import without_message
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+logger = logging.getLogger(__name__)
+
+# After its turn, a request yields to fresh ones for this long.
+REST_SECONDS = 2.0
+# A stream starts with this many sentences under way, so that its first comes quickly.
+_STREAM_START = 4
+_SMALL_REQUEST = 4
+
+
+@dataclass(eq=False)
+class _Trace:
+    """The span of sentences that entered the engine together. It ends with the last of them."""
+
+    span: "Span"
+    unfinished: int
+
+
+@dataclass(eq=False, slots=True)
+class _Job:
+    sentence: Sentence
+    ticket: "Ticket"
+    queued_at: float
+    hypotheses: Sequence[Hypothesis] | None = None
+    trace: _Trace | None = None
+
+
+class Ticket:
+    """One request's place in a batcher. Closing it drops the sentences that are left."""
+
+    def __init__(self, batcher: "Batcher", call: Call, label: str | None) -> None:
+        """`label` is the model's; a warm-up has none, and stays out of the metrics."""
+        self.call, self.label = call, label
+        self.waiting: deque[_Job] = deque()
+        self.due = 0.0
+        self.taken = self.finished = 0
+        self.error: ServerModelError | None = None
+        self.closed = False
+        self._batcher = batcher
+        self._watch = Watch(call)
+        self._awaited: _Job | None = None
+        self._changed = threading.Event()
+
+    @property
+    def small(self) -> bool:
+        return self.taken + len(self.waiting) <= _SMALL_REQUEST
+
+    def decode(self, sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
+        self._watch.progress()
+        self._watch.patience()
+        return self._results(self._batcher.submit(self, sentences))
+
+    def close(self) -> None:
+        self.closed = True
+        self._batcher.withdraw(self)
+
+    def offer(self, rows: int) -> list[Sentence]:
+        if self.call.streaming:
+            rows = min(rows, _STREAM_START + 4 * self.finished - self.taken)
+        return [job.sentence for job in itertools.islice(self.waiting, max(rows, 0))]
+
+    def deliver(self, job: _Job, hypotheses: Sequence[Hypothesis]) -> None:
+        job.hypotheses = hypotheses
+        self.finished += 1
+        self._watch.progress()
+        if job is self._awaited:
+            self._changed.set()
+
+    def fail(self, error: ServerModelError) -> None:
+        self.error = error
+        self.close()
+        self._changed.set()
+
+    def _results(self, jobs: deque[_Job]) -> Iterator[Sequence[Hypothesis]]:
+        while jobs:
+            self._awaited = job = jobs.popleft()
+            while job.hypotheses is None:
+                if self.error:
+                    raise self.error
+                self._changed.wait(self._watch.patience())
+                self._changed.clear()
+            yield job.hypotheses
+
+
+class Batcher:
+    """No timer: a free worker takes what waits. What still waits can be dropped or reordered."""
+
+    def __init__(self, engine: Engine, clock: Callable[[], float] = time.monotonic) -> None:
+        # Requests that failed in the engine since it last finished a batch.
+        self.failures = 0
+        self._engine, self._clock = engine, clock
+        self._changed = threading.Condition()
+        # Those with waiting sentences, as an ordered set.
+        self._tickets: dict[Ticket, None] = {}
+        self._free = engine.workers
+        self._closed = False
+        self._workers = [
+            threading.Thread(target=self._work, name="batcher", daemon=True)
+            for _ in range(engine.workers)
+        ]
+        for worker in self._workers:
+            worker.start()
+
+    def queued(self) -> int:
+        with self._changed:
+            return sum(len(ticket.waiting) for ticket in self._tickets)
+
+    def submit(self, ticket: Ticket, sentences: Sequence[Sentence]) -> deque[_Job]:
+        now = self._clock()
+        jobs = [_Job(sentence, ticket, now) for sentence in sentences]
+        order = batching.queue_order(sentences, ticket.call.streaming)
+        with self._changed:
+            if jobs and not ticket.closed:
+                # Later sentences are repairs, which the request is waiting for: they go first.
+                ticket.waiting.extendleft(jobs[position] for position in reversed(order))
+                if ticket not in self._tickets:
+                    ticket.due, self._tickets[ticket] = now, None
+                self._changed.notify()
+        return deque(jobs)
+
+    def withdraw(self, ticket: Ticket) -> None:
+        with self._changed:
+            self._tickets.pop(ticket, None)
+            ticket.waiting.clear()
+
+    def close(self) -> None:
+        """Returns once the engine is idle. No ticket may be open."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        for worker in self._workers:
+            worker.join()
+
+    def refill(self, options: Decoding, rows: int, urgent_only: bool) -> list[_Job]:
+        if not self._tickets or self._free or rows < 1:
+            return []
+        with self._changed:
+            tickets = [ticket for ticket in self._tickets if ticket.small or not urgent_only]
+            jobs = self._take(tickets, rows, partial(batching.choose_refill, options, rows))
+        return self._observed(jobs)
+
+    def finish(self, job: _Job, hypotheses: Sequence[Hypothesis] | None) -> None:
+        with self._changed:
+            if hypotheses is not None:
+                job.ticket.deliver(job, hypotheses)
+            if job.ticket.waiting:
+                self._changed.notify()
+            if job.trace:
+                job.trace.unfinished -= 1
+                if not job.trace.unfinished:
+                    job.trace.span.end()
+
+    def _work(self) -> None:
+        def choose(queues: Sequence[batching.Waiting]) -> list[int]:
+            return batching.choose_batch(queues, self._engine.batch_tokens, self._free)
+
+        while True:
+            with self._changed:
+                while not (
+                    jobs := self._take(self._tickets, batching.MAX_ROWS * self._free, choose)
+                ):
+                    if self._closed:
+                        return
+                    self._changed.wait()
+                self._free -= 1
+                if self._tickets:
+                    self._changed.notify()
+            self._run(self._observed(jobs), may_refill=True)
+            jobs.clear()
+            with self._changed:
+                self._free += 1
+
+    def _take(
+        self,
+        tickets: Iterable[Ticket],
+        rows: int,
+        choose: Callable[[Sequence[batching.Waiting]], list[int]],
+    ) -> list[_Job]:
+        now = self._clock()
+        queues = {
+            ticket: batching.Waiting(offered, resting=ticket.due > now)
+            for ticket in sorted(tickets, key=lambda ticket: ticket.due)
+            if (offered := ticket.offer(rows))
+        }
+        if not queues:
+            return []
+        jobs: list[_Job] = []
+        for ticket, count in zip(queues, choose(list(queues.values())), strict=True):
+            if count:
+                jobs += (ticket.waiting.popleft() for _ in range(count))
+                ticket.taken += count
+                ticket.due = now + REST_SECONDS
+                if not ticket.waiting:
+                    del self._tickets[ticket]
+        return jobs
+
+    def _observed(self, jobs: list[_Job]) -> list[_Job]:
+        if not jobs or not jobs[0].ticket.label:
+            return jobs
+        now = self._clock()
+        metrics.BATCH_SIZE.labels(jobs[0].ticket.label).observe(len(jobs))
+        for job in jobs:
+            metrics.QUEUE_WAIT.labels(job.ticket.label).observe(now - job.queued_at)
+        waits = {job.ticket: (job.ticket.call.trace, now - job.queued_at) for job in jobs}
+        if span := traces.start_batch(list(waits.values()), len(jobs)):
+            trace = _Trace(span, len(jobs))
+            for job in jobs:
+                job.trace = trace
+        return jobs
+
+    def _run(self, jobs: Sequence[_Job], may_refill: bool = False) -> None:
+        batch = _Batch(self, jobs, may_refill)
+        try:
+            self._engine.translate(batch)
+            if any(map(batch.wanted, batch.unfinished)):
+                raise RuntimeError("a sentence was left without a result")
+            self.failures = 0
+        except Exception as error:
+            self._retry(list(batch.unfinished.values()), error)
+        else:
+            for job in batch.unfinished.values():
+                self.finish(job, None)
+
+    def _retry(self, jobs: list[_Job], error: Exception) -> None:
+        """Halve a batch that was too large; else find out whose sentences the engine fails on."""
+        tickets = dict.fromkeys(job.ticket for job in jobs)
+        if isinstance(error, MemoryError) and len(jobs) > 1:
+            parts = [jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]]
+        elif len(tickets) > 1:
+            parts = [[job for job in jobs if job.ticket is ticket] for ticket in tickets]
+        else:
+            parts = []
+            for ticket in tickets:
+                ticket.fail(self._failure(error))
+            for job in jobs:
+                self.finish(job, None)
+        for part in parts:
+            self._run(part)
+
+    def _failure(self, error: Exception) -> ServerModelError:
+        if isinstance(error, ServerModelError) and error.status < 500:
+            return error
+        self.failures += 1
+        logger.error("The engine failed: %s", without_message(error))
+        if isinstance(error, MemoryError):
+            return EngineError("Out of memory on one sentence. Lower beam_size or max_length.")
+        return EngineError(f"The engine failed: {error}. Try again; if it persists, see the log.")
+
+
+class _Batch:
+    """The engine's view of its rows: see `engines.base.Batch`."""
+
+    def __init__(self, batcher: Batcher, jobs: Sequence[_Job], may_refill: bool) -> None:
+        self.sentences = [job.sentence for job in jobs]
+        self.unfinished = dict(enumerate(jobs))
+        self._batcher, self._may_refill = batcher, may_refill
+        self._rows = itertools.count(len(jobs))
+
+    def finish(self, row: int, hypotheses: Sequence[Hypothesis]) -> None:
+        if job := self.unfinished.pop(row, None):
+            self._batcher.finish(job, hypotheses)
+
+    def wanted(self, row: int) -> bool:
+        job = self.unfinished.get(row)
+        return job is not None and not job.ticket.closed
+
+    def urgent(self, row: int) -> bool:
+        job = self.unfinished.get(row)
+        return job is not None and job.ticket.small
+
+    def refill(self, rows: int, urgent_only: bool = False) -> Mapping[int, Sentence]:
+        # A batch that is refilled may never end, so rows that nobody wants leave it here.
+        for row in [row for row, job in self.unfinished.items() if job.ticket.closed]:
+            self._batcher.finish(self.unfinished.pop(row), None)
+        rows = rows if self._may_refill else 0
+        jobs = self._batcher.refill(self.sentences[0].options, rows, urgent_only)
+        added = {next(self._rows): job for job in jobs}
+        self.unfinished.update(added)
+        return {row: job.sentence for row, job in added.items()}

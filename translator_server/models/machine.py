@@ -1,0 +1,48 @@
+"""The cores and the memory that this process has."""
+
+import contextlib
+import ctypes
+import math
+import os
+from pathlib import Path
+
+
+def usable_cores(
+    cgroups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
+) -> int:
+    """The cores of the affinity mask, or the container's CPU quota if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [math.ceil(quota) for quota in _quotas(cgroups, own)]
+    return max(1, min([cores or 1, *quotas]))
+
+
+def _quotas(cgroups: Path, own: Path) -> list[float]:
+    """Those of the process's control group and of each above it, in version 2 or 1."""
+    quotas = []
+    for line in _read(own).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = Path(name.lstrip("/"))
+        for folder in (cgroups / controllers / level for level in (group, *group.parents)):
+            limit = _read(folder / "cpu.max").split() or [
+                _read(folder / "cpu.cfs_quota_us"),
+                _read(folder / "cpu.cfs_period_us"),
+            ]
+            # No limit reads "max" or "-1".
+            if limit[0].isdigit():
+                quotas.append(int(limit[0]) / int(limit[1]))
+    return quotas
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed memory in the process until it is asked."""
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)

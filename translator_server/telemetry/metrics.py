@@ -1,0 +1,51 @@
+"""Prometheus metrics. Labels come from the config and the route table, never from a caller."""
+
+from collections.abc import Iterable, Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import generate_latest
+from prometheus_client.metrics_core import Metric
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_REGISTRY = CollectorRegistry()
+ProcessCollector(registry=_REGISTRY)
+_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
+
+
+def _counter(name: str, text: str, *labels: str) -> Counter:
+    return Counter(f"translator_{name}", text, labels, registry=_REGISTRY)
+
+
+def _histogram(name: str, text: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+    return Histogram(f"translator_{name}", text, labels, registry=_REGISTRY, buckets=buckets)
+
+
+REQUESTS = _counter("requests", "Requests answered.", "route", "model", "status")
+ERRORS = _counter("errors", "Requests that failed.", "route", "model", "code")
+LATENCY = _histogram("request_duration_seconds", "Time to answer.", _SECONDS, "route", "model")
+SENTENCES = _counter("sentences", "Sentences translated, cached ones included.", "model")
+TOKENS = _counter("tokens", "Tokens read and written.", "model", "side")
+CACHE_HITS = _counter("cache_hits", "Sentences answered from the cache.", "model")
+QUEUE_WAIT = _histogram("queue_wait_seconds", "A sentence's wait for a worker.", _SECONDS, "model")
+BATCH_SIZE = _histogram(
+    "batch_sentences", "Sentences that entered together.", (1, 2, 4, 8, 16, 32, 64, 128), "model"
+)
+LOAD_TIME = _histogram("model_load_duration_seconds", "Time to load and warm.", _SECONDS, "model")
+
+
+def gauge(name: str, text: str, labels: list[str], values: Mapping[tuple[str, ...], int]) -> Metric:
+    """A gauge that is read at the scrape, so that a removed model leaves no series behind."""
+    family = GaugeMetricFamily(f"translator_{name}", text, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family
+
+
+def exposition(gauges: Iterable[Metric]) -> bytes:
+    class Everything:
+        def collect(self) -> Iterable[Metric]:
+            return [*_REGISTRY.collect(), *gauges]
+
+    return generate_latest(Everything())
