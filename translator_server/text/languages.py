@@ -13,10 +13,13 @@ _ALIASES = {
     "ar-ar": "ar",
     "bn-in": "bn",
     "sw-ke": "sw",
+    "prs-arab": "fa-af",
     "pbt": "ps",
     "quy": "qu",
     "fuv": "ff",
 }
+# Those of NLLB's languages for which CLDR has no likeliest script.
+_LIKELY_SCRIPTS = dict.fromkeys(("acm", "acq", "ajp", "azb"), "Arab")
 # Clients ask for these languages' regions by name, so even the likeliest one is kept.
 _REGIONAL = ("en", "pt")
 _NAMES = {
@@ -27,11 +30,19 @@ _NAMES = {
     "zh": "Chinese (Simplified)",
     "zh-Hant": "Chinese (Traditional)",
     "fa-AF": "Dari",
+    "ajp": "South Levantine Arabic",
     "el": "Greek",
     "ps": "Pashto",
 }
-_SCRIPT_NAMES = {"Latn": "Latin", "Cyrl": "Cyrillic", "Arab": "Arabic", "Deva": "Devanagari"}
-_UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan")
+_SCRIPT_NAMES = {
+    "Latn": "Latin",
+    "Cyrl": "Cyrillic",
+    "Arab": "Arabic",
+    "Deva": "Devanagari",
+    "Beng": "Bengali",
+    "Tfng": "Tifinagh",
+    "Hant": "Traditional",
+}
 _CODE = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|\d{3}))?((?:-[a-z0-9]+)*)")
 
 
@@ -79,14 +90,9 @@ def language_name(tag: str) -> str:
         return _NAMES[parts.tag]
     if not is_language(parts.language):
         return parts.tag
-    name = _NAMES.get(parts.language, Lang(parts.language).name).partition(" (")[0]
+    name = Lang(parts.language).name.partition(" (")[0]
     details = [_SCRIPT_NAMES.get(subtag, subtag) for subtag in parts.tag.split("-")[1:]]
     return f"{name} ({', '.join(details)})" if details else name
-
-
-def spaces_sentences(code: str | None) -> bool:
-    """Whether a space stands between the language's sentences."""
-    return code is None or _parse(code).script not in _UNSPACED_SCRIPTS
 
 
 @lru_cache(maxsize=1024)
@@ -123,7 +129,7 @@ def _parse_folded(code: str) -> _Parts:
 
     def likely(*subtags: str) -> list[str]:
         tag = LIKELY_SUBTAGS.get("-".join((language, *subtags))) or LIKELY_SUBTAGS.get(language)
-        return tag.split("-") if tag else [language, "Latn", ""]
+        return tag.split("-") if tag else [language, _LIKELY_SCRIPTS.get(language, "Latn"), ""]
 
     script = "Kore" if script == "hang" else script.title() or likely(region)[1]
     if region == likely(script)[2] and language not in _REGIONAL:

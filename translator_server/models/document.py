@@ -1,0 +1,161 @@
+"""`"text": "document"`: split items into sentences, translate those, and put them together."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+
+from translator_server.errors import BadRequestError
+from translator_server.formats.bundle import Bundle
+from translator_server.messages import Notice, Piece, Result, Translation, WarningCode
+from translator_server.models.document_sentence import Draft, Job
+from translator_server.models.sentences import Decode, Task, room
+from translator_server.text.checks import joint
+from translator_server.text.glossary import apply_glossary
+from translator_server.text.languages import base_language
+from translator_server.text.markup import read_markup
+from translator_server.text.masking import Style, mask
+from translator_server.text.prose import ATOM, Prose
+from translator_server.text.protect import protect_characters, protect_placeholders
+from translator_server.text.sentences import find_sentences, find_wraps
+
+# Models are trained on short sentences, and drop clauses from those much longer than this.
+_LONG_TOKENS = 128
+_MANY_ATOMS = 8
+# A sentence that needs a second try waits for this many more, so that their retries share a batch.
+_REPAIR_WINDOW = 48
+_LISTED = 10
+_MESSAGES: dict[WarningCode, str] = {
+    "truncated": "Part of the translation is missing. Shorten the sentence or raise max_length.",
+    "repetition": "The model repeated itself, and the repeats were cut. Check that none is missing.",
+    "untranslated": "Text came back untranslated. Check the source language.",
+    "placeholder_moved": "The model lost or repeated a placeholder, tag or term. Check its place.",
+    "number_changed": "A number of the source is not in the translation. Check the numbers.",
+    "unknown_token": "The model could not write a character. Check the spelling.",
+}
+
+
+@dataclass
+class _Document:
+    jobs: list[Job] = field(default_factory=list)
+    # What stands before, between and after the sentences: one more than there are jobs.
+    gaps: list[str] = field(default_factory=list)
+    # Most of its words are in letters that the model does not have.
+    unreadable: bool = False
+
+
+def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
+    knows = cache(bundle.source_tokenizer.knows)
+    documents = [_read(task, bundle, knows) for task in tasks]
+    drafts = _drafts([job for document in documents for job in document.jobs], decode)
+    for index, (task, document) in enumerate(zip(tasks, documents, strict=True)):
+        ranks = [[document.gaps[0]] for _ in range(task.options.n_best)]
+        done: list[Sequence[Draft]] = []
+        sent = 0
+        for job, gap in zip(document.jobs, document.gaps[1:], strict=True):
+            done.append(next(drafts))
+            is_last = len(done) == len(document.jobs)
+            for rank, parts in enumerate(ranks):
+                draft = _at(done[-1], rank)
+                parts += draft.text, gap if is_last else joint(job.sentence.text, draft.output, gap)
+            if not is_last:
+                # The gap goes with the next sentence.
+                yield Piece(index, "".join(ranks[0][sent:-1]))
+                sent = len(ranks[0]) - 1
+        yield Piece(index, "".join(ranks[0][sent:]), _result(task, document, done, ranks))
+
+
+def _read(task: Task, bundle: Bundle, knows: Callable[[str], bool]) -> _Document:
+    item, escaped = task.item, task.item.format != "text"
+    if task.options.report_align and not bundle.aligns:
+        raise BadRequestError("This model gives no word alignment. Turn opt.report_align off.")
+    prose = protect_placeholders(read_markup(item.src, item.format, item.ignore_tags))
+    readable = apply_glossary(prose, item.glossary, escaped)
+    prose = protect_characters(readable, knows, escaped)
+    prose = find_wraps(prose, always=item.split != "all")
+    document = _Document()
+    if prose.cells:
+        letters = _letters(readable)
+        document.unreadable = letters > 3 and _letters(prose) < letters / 4
+
+    # A translation may be longer than its source, and has to fit too.
+    limit = max(1, room(bundle, task.frame) * 2 // 3)
+    limit = limit if item.split == "none" else min(limit, _LONG_TOKENS)
+
+    def fits(start: int, end: int) -> bool:
+        if prose.text.count(ATOM, start, end) > _MANY_ATOMS:
+            return False
+        if not prose.cells and (end - start) * 2 < limit:
+            return True
+        text = mask(prose.part(start, end), Style()).text
+        return len(bundle.source_tokenizer.encode(text)) <= limit
+
+    language = base_language(item.source or bundle.languages.default_source or "en")
+    done = 0
+    for start, end in find_sentences(prose, None if item.split == "none" else language, fits):
+        document.gaps.append(prose.written(done, start))
+        document.jobs.append(Job(prose.part(start, end), task, bundle, is_first=not document.jobs))
+        done = end
+    document.gaps.append(prose.written(done))
+    return document
+
+
+def _letters(prose: Prose) -> int:
+    return sum(map(str.isalpha, prose.text))
+
+
+def _drafts(jobs: Sequence[Job], decode: Decode) -> Iterator[Sequence[Draft]]:
+    """Each job's n-best list, in order, after a second try where the first had a fault."""
+    if not jobs:
+        return
+    answers = zip(jobs, decode([job.first.sentence for job in jobs]), strict=True)
+    drafted = ((job, job.drafts(job.first, hypotheses)) for job, hypotheses in answers)
+    for job, drafts in drafted:
+        if not (drafts[0].needs_repair and job.retries(drafts[0])):
+            yield drafts
+            continue
+        window = [(job, drafts), *islice(drafted, _REPAIR_WINDOW)]
+        retries = [job.retries(drafts[0]) for job, drafts in window]
+        second = decode([attempt.sentence for attempts in retries for attempt in attempts])
+        for (job, drafts), attempts in zip(window, retries, strict=True):
+            yield job.repaired(drafts, [(attempt, next(second)) for attempt in attempts])
+
+
+def _at(drafts: Sequence[Draft], rank: int) -> Draft:
+    return drafts[min(rank, len(drafts) - 1)]
+
+
+def _result(
+    task: Task, document: _Document, done: Sequence[Sequence[Draft]], ranks: Sequence[list[str]]
+) -> Result:
+    translations = []
+    for rank, parts in enumerate(ranks):
+        drafts = [_at(drafts, rank) for drafts in done]
+        weights = [draft.target_tokens + 1 for draft in drafts]
+        if task.options.length_penalty == "none" or len(drafts) < 2:
+            score = float(sum(draft.score for draft in drafts))
+        else:
+            score = sum(d.score * w for d, w in zip(drafts, weights, strict=True)) / sum(weights)
+        alignments = tuple(draft.alignment for draft in drafts if task.options.report_align)
+        translations.append(Translation("".join(parts), score, alignments))
+    best = [drafts[0] for drafts in done]
+    return Result(
+        tuple(translations),
+        _warnings(best, document.unreadable),
+        sum(draft.source_tokens for draft in best),
+        sum(draft.target_tokens for draft in best),
+    )
+
+
+def _warnings(drafts: Sequence[Draft], unreadable: bool) -> tuple[Notice, ...]:
+    """One for each code, naming sentences by number, as a message must not quote the text."""
+    numbers: dict[WarningCode, list[str]] = {"untranslated": []} if unreadable else {}
+    for number, draft in enumerate(drafts, 1):
+        for code in dict.fromkeys(draft.faults):
+            numbers.setdefault(code, []).append(str(number))
+    notices = []
+    for code, found in numbers.items():
+        more = f" and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
+        where = f"Sentence {', '.join(found[:_LISTED])}{more}: " if found and drafts[1:] else ""
+        notices.append(Notice(code, where + _MESSAGES[code]))
+    return tuple(notices)

@@ -1,0 +1,67 @@
+"""Finds a glossary's terms: whole words, the longest match first."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from html import escape
+
+from translator_server.text.prose import ATOM, Fold, Prose, find_words
+
+# By a term's first word and then its length, the entries under their lower-case spelling.
+_Index = dict[str, dict[int, dict[str, dict[str, str]]]]
+
+
+def apply_glossary(prose: Prose, glossary: Mapping[str, str], escaped: bool) -> Prose:
+    """Each term becomes an atom that is written as its translation."""
+    if not glossary:
+        return prose
+    taken = bytearray(len(prose.text))
+    folds = []
+    matches = _matches(prose.text, _index(tuple(glossary.items())))
+    for start, end, translation in sorted(matches, key=lambda match: match[0] - match[1]):
+        if not any(taken[start:end]):
+            taken[start:end] = b"\1" * (end - start)
+            written = escape(translation, quote=False) if escaped else translation
+            folds.append(Fold(start, end, ATOM, translation, written=written))
+    return prose.folded(sorted(folds))
+
+
+def _key(text: str) -> str:
+    return text.lower().replace("’", "'").replace("\u00a0", " ")
+
+
+@lru_cache(maxsize=8)
+def _index(entries: tuple[tuple[str, str], ...]) -> _Index:
+    index: _Index = {}
+    for term, translation in entries:
+        term = " ".join(term.split())
+        if term:
+            by_length = index.setdefault(_key(term[: find_words(term)[0][1]]), {})
+            by_length.setdefault(len(term), {}).setdefault(_key(term), {})[term] = translation
+    return index
+
+
+def _matches(text: str, index: _Index) -> Iterator[tuple[int, int, str]]:
+    words = find_words(text)
+    ends = {end for _, end in words}
+    for start, first_end in words:
+        for length, entries in index.get(_key(text[start:first_end]), {}).items():
+            if start + length in ends:
+                found = text[start : start + length]
+                translation = _translation(found, entries.get(_key(found), {}))
+                if translation is not None:
+                    yield start, start + length, translation
+
+
+def _translation(found: str, entries: Mapping[str, str]) -> str | None:
+    """A term may gain capitals, which its translation then gains too, but it may not lose any."""
+    if found in entries:
+        return entries[found]
+    for term, translation in entries.items():
+        if any(a.isupper() and not b.isupper() for a, b in zip(term, found, strict=False)):
+            continue
+        if found.isupper() and not term.isupper():
+            return translation.upper()
+        if found[0].isupper() and term[0].islower():
+            return translation[:1].upper() + translation[1:]
+        return translation
+    return None

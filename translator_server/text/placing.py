@@ -1,0 +1,228 @@
+"""Puts a sentence's atoms and tags into its translation: each once, and nested as they were."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from translator_server.text.alignment import Weights, Words
+from translator_server.text.masking import Mark, Masked
+from translator_server.text.prose import ATOM, CLOSE, OPEN, WRAP, Span, find_words
+
+_ENDS_PHRASE = tuple(".,;:!?)]。，")
+
+
+@dataclass
+class _Node:
+    """An element with its children or, with no `closing`, a point."""
+
+    mark: Mark
+    closing: Mark | None = None
+    children: list["_Node"] = field(default_factory=list)
+    # The target words that it goes around, or twice the word that it goes before.
+    start: int = 0
+    end: int = 0
+
+
+def restore(
+    masked: Masked,
+    output: str,
+    align: Callable[[Words, Words], Weights],
+    spell: Callable[[str], str],
+) -> tuple[str, int]:
+    """The finished sentence, and how many marks had no words to go by.
+
+    `spell` is applied to the model's own words, and `align` is called only if it is needed.
+    """
+    found, missing = masked.find_atoms(output)
+    target = Words(output, find_words(output, list(found)))
+    lost = set(missing)
+    nodes = _tree([mark for mark in masked.marks if mark.marker != ATOM or mark in lost])
+    faults = len(missing) + sum(atom is None for atom in found.values())
+    if nodes:
+        source = Words(masked.text, find_words(masked.text, [atom[:2] for atom in masked.atoms]))
+        weights = align(source, target)
+        for span, atom in found.items():
+            if atom:
+                row, column = target.touching(*span), source.touching(atom.start, atom.end)
+                weights[row], weights[:, column] = 0, 0
+                weights[row, column] = 2
+        placer = _Placer(source, target, weights)
+        placer.place(nodes, slice(0, len(source)), 0, len(target))
+        faults += placer.emptied
+    return _write(_flat(nodes), _spelled(masked, target, found, spell)), faults
+
+
+def _tree(marks: Sequence[Mark]) -> list[_Node]:
+    """A tag whose mate is in another sentence, or out of turn, is a point."""
+    level: list[_Node] = []
+    opened: list[int] = []
+    for mark in marks:
+        if mark.marker == CLOSE and opened and level[opened[-1]].mark.pair == mark.pair:
+            first = opened.pop()
+            level[first].closing, level[first].children = mark, level[first + 1 :]
+            del level[first + 1 :]
+            continue
+        if mark.marker == CLOSE:
+            opened.clear()
+        elif mark.marker == OPEN:
+            opened.append(len(level))
+        level.append(_Node(mark))
+    return level
+
+
+class _Placer:
+    def __init__(self, source: Words, target: Words, weights: Weights) -> None:
+        self._source, self._target, self._weights = source, target, weights
+        # Column k: each target word's weight on the first k source words.
+        self._before = np.pad(weights.cumsum(axis=1), ((0, 0), (1, 0)))
+        self._spaced = np.array([target.text[s - 1 : s] == " " for s, _ in target.spans] + [False])
+        self.emptied = 0
+
+    def place(self, nodes: list[_Node], parent: slice, low: int, high: int) -> None:
+        """Give each node its target words within `low:high`, and sort the nodes by them."""
+        elements = [
+            (node, self._source.touching(node.mark.start, node.closing.start))
+            for node in nodes
+            if node.closing
+        ]
+        free = np.zeros(len(self._target), dtype=bool)
+        free[low:high] = True
+        # Between which words a point may stand: not inside its sibling.
+        gaps = np.zeros(len(self._target) + 1, dtype=bool)
+        gaps[low : high + 1] = True
+        for node, words in sorted(elements, key=lambda e: -self._gain(e[1]).max(initial=-1)):
+            if words == parent and free[low:high].all():
+                node.start, node.end = low, high
+            elif words.start < words.stop and free.any():
+                node.start, node.end = self._best_range(words, free)
+            else:
+                node.start = node.end = high
+                self.emptied += words.start < words.stop
+            free[node.start : node.end] = False
+            gaps[node.start + 1 : node.end] = False
+            self.place(node.children, words, node.start, node.end)
+        for node in nodes:
+            if not node.closing:
+                node.start = node.end = self._best_gap(node.mark, gaps)
+                # Points keep their order: they may be the halves of an element.
+                gaps[: node.start] = False
+        nodes.sort(key=lambda node: (node.start, node.end))
+
+    def _gain(self, words: slice) -> Weights:
+        """How much more each target word belongs to these source words than to others."""
+        inside = self._before[:, words.stop] - self._before[:, words.start]
+        gain: Weights = inside - 0.6 * (self._before[:, -1] - inside) - 0.05
+        return gain
+
+    def _best_range(self, words: slice, free: Weights) -> Span:
+        gain = self._gain(words)
+        if all(word[0].isalnum() for word in self._source.folded[words]):
+            gain[[not word[0].isalnum() for word in self._target.folded]] -= 0.5
+        best, span, total, start = -np.inf, (0, 0), 0.0, 0
+        for index in range(len(gain)):
+            if not free[index]:
+                total = 0.0
+                continue
+            if total <= 0:
+                total, start = 0.0, index
+            total += gain[index]
+            if total > best:
+                best, span = total, (start, index + 1)
+        return span
+
+    def _best_gap(self, mark: Mark, gaps: Weights) -> int:
+        split = self._source.touching(mark.start, mark.start).stop
+        before = self._before[:, split]
+        after = self._before[:, -1] - before
+        score = np.pad((before - after).cumsum(), (1, 0))
+        # A point that touches one word goes with that word, wherever the word went.
+        if mark.marker not in (WRAP, ATOM, OPEN, CLOSE) and mark.space_before != mark.space_after:
+            if mark.space_after and split > 0:
+                score[1:] += 10 * self._weights[:, split - 1]
+            elif split < len(self._source):
+                score[:-1] += 10 * self._weights[:, split]
+        if mark.marker == WRAP or (mark.space_before and mark.space_after):
+            score += 3 * self._spaced
+        elif mark.marker == ATOM:
+            score[1:-1] -= 3 * ~self._spaced[1:-1]
+            score[-2:-1] += 3
+        return int(np.where(gaps, score, -np.inf).argmax())
+
+
+def _flat(nodes: Sequence[_Node]) -> Iterator[tuple[int, Mark]]:
+    for node in nodes:
+        yield node.start, node.mark
+        if node.closing:
+            yield from _flat(node.children)
+            yield node.end, node.closing
+
+
+def _spelled(
+    masked: Masked, target: Words, found: Mapping[Span, Mark | None], spell: Callable[[str], str]
+) -> list[list[str]]:
+    """Each target word as it is written, with the space before it."""
+    text = target.text
+    words: list[list[str]] = []
+    done = 0
+    for start, end in target.spans:
+        words.append([text[done:start], spell(text[start:end])])
+        done = end
+    for span, atom in found.items():
+        index = target.touching(*span).start
+        if atom is None:
+            words[index] = ["", ""]
+            continue
+        words[index][1] = atom.written
+        # A stand-in may have been set off from a word that its atom touched, as in `{n}px`.
+        before, after = masked.text[: atom.start].split(), masked.text[atom.end :].split()
+        last = target.folded[index - 1] if index else ""
+        if last.isalnum() and (atom.space_before or _ends(before[-1:], last)):
+            words[index][0] = " " * atom.space_before
+        following = target.folded[index + 1] if index + 1 < len(words) else ""
+        if following.isalnum() and (atom.space_after or _starts(after[:1], following)):
+            words[index + 1][0] = " " * atom.space_after
+    return words
+
+
+def _ends(words: list[str], ending: str) -> bool:
+    return any(word.casefold().endswith(ending) for word in words)
+
+
+def _starts(words: list[str], beginning: str) -> bool:
+    return any(word.casefold().startswith(beginning) for word in words)
+
+
+def _write(marks: Iterator[tuple[int, Mark]], words: list[list[str]]) -> str:
+    """Closing tags keep to the word before them, and opening tags to the word after."""
+    parts: list[str] = []
+    # The space that is due before the next word, and whether one has just been written.
+    due, spaced = "", True
+    written = 0
+
+    def write(text: str, space: str) -> None:
+        nonlocal due, spaced
+        parts.extend(("" if spaced else space, text))
+        due, spaced = "", False
+
+    for index, mark in (*marks, (len(words), None)):
+        for position in range(written, index):
+            write(words[position][1], due)
+            due = words[position + 1][0] if position + 1 < len(words) else ""
+        written = index
+        if mark is None:
+            break
+        runs_on = index < len(words) and not words[index][1].startswith(_ENDS_PHRASE)
+        if mark.marker == OPEN:
+            was_spaced = spaced or bool(due)
+            write(mark.written, due)
+            spaced = was_spaced
+        elif mark.marker == ATOM or (mark.space_before and mark.marker != CLOSE):
+            write(mark.written, " ")
+            due = " " * (runs_on and (mark.space_after or mark.marker == ATOM))
+        elif mark.marker == WRAP:
+            write(mark.written, "")
+            due = " " * (runs_on and mark.space_after)
+        else:
+            parts.append(mark.written)
+    return "".join(parts)
