@@ -121,10 +121,12 @@ class OnnxEngine:
         slots, memory = Slots(self.layout, 5), self._encode(self.layout.probe_source)
         for _ in range(5):
             slots.add(memory)
-        errors = [
-            (slots.step(self._wide_step, [token] * 5) - logits).std(axis=1).max() / logits.std()
-            for token, logits in zip(self.layout.probe_target, expected, strict=True)
-        ]
+        errors = []
+        for token, logits in zip(self.layout.probe_target, expected, strict=True):
+            # A token that is banned by a huge bias would hide any error in the spread.
+            kept = logits > np.median(logits) - 1000
+            off = (slots.step(self._wide_step, [token] * 5) - logits)[:, kept]
+            errors.append(off.std(axis=1).max() / logits[kept].std())
         return float(np.mean(errors))
 
 
@@ -135,6 +137,8 @@ def _ids(vocabulary: Any) -> dict[str, int]:
 def _session(path: Path, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    # A plan of memory is kept for each shape ever seen, and gains nothing here.
+    options.enable_mem_pattern = False
     # Its errors reach us as exceptions.
     options.log_severity_level = 4
     # Helper threads would otherwise spin on after a step, on a core that others need.

@@ -11,12 +11,11 @@ from translator_server.engines.base import Batch, Hypothesis, Sentence, penalise
 from translator_server.engines.onnx_slots import Slots
 from translator_server.formats.onnx_layout import Layout
 
-SLOTS = 32
-# Large requests leave the other slots free, so that an urgent sentence can start at once.
-BULK_SLOTS = 24
-# They also stop entering once the slots hold this many source tokens, which bounds memory.
-BULK_TOKENS = 1280
-# Only this many of their rows advance beside urgent ones: a step of four costs little more than one.
+# Sentences stop entering at this many rows or source tokens, which bounds a worker's memory.
+SLOTS, TOKENS = 40, 2048
+# Those of large requests stop sooner, so that an urgent one can start at once.
+BULK_SLOTS, BULK_TOKENS = 32, 1280
+# Only this many of them advance beside urgent rows. A step of four costs little more than of one.
 BULK_BESIDE_URGENT = 3
 # Between two steps, encoding stops after this many tokens, since all other rows wait for it.
 BURST_TOKENS = 48
@@ -41,6 +40,10 @@ class _Row:
     ids: list[int]
     log_probability: float = 0.0
     attention: list[NDArray[np.float32]] = field(default_factory=list)
+
+
+def _has_room(rows: list[_Row], slots: int, tokens: int) -> bool:
+    return len(rows) < slots and sum(len(row.sentence.tokens) for row in rows) < tokens
 
 
 class Search:
@@ -72,7 +75,7 @@ class Search:
 
     def _admit(self) -> None:
         encoded = 0
-        while len(self._rows) < SLOTS and encoded < BURST_TOKENS:
+        while encoded < BURST_TOKENS and _has_room(self._rows, SLOTS, TOKENS):
             takes_bulk = self._has_room_for_bulk()
             if self._waiting and (takes_bulk or self._is_due(self._waiting[0][0])):
                 found = dict([self._waiting.popleft()])
@@ -87,9 +90,9 @@ class Search:
         return not self._batch.wanted(number) or self._batch.urgent(number)
 
     def _has_room_for_bulk(self) -> bool:
-        bulk = [len(row.sentence.tokens) for row in self._rows if not row.urgent]
-        limit = BULK_SLOTS if len(bulk) == len(self._rows) else BULK_BESIDE_URGENT
-        return len(bulk) < limit and sum(bulk) < BULK_TOKENS
+        bulk = [row for row in self._rows if not row.urgent]
+        slots = BULK_SLOTS if len(bulk) == len(self._rows) else BULK_BESIDE_URGENT
+        return _has_room(bulk, slots, BULK_TOKENS)
 
     def _add(self, number: int, sentence: Sentence) -> None:
         if not sentence.tokens or sentence.max_length < 1:

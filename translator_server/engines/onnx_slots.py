@@ -10,43 +10,66 @@ from numpy.typing import NDArray
 
 from translator_server.formats.onnx_layout import Layout
 
-# A cache grows by this many positions or more at a time.
+# A cache's room is a multiple of this many positions.
 ROOM_STEP = 32
+# A slot keeps the memory for this many positions between sentences, and gives back any more.
+KEPT_POSITIONS = 48
 
 
-def _untouched(*shape: int) -> NDArray[np.float32]:
-    """Zeros that take memory only where they are written to, and give all of it back."""
-    try:
-        pages = mmap.mmap(-1, 4 * math.prod(shape), access=mmap.ACCESS_COPY)
-    except OSError as error:
-        raise MemoryError(str(error)) from error
-    return np.frombuffer(pages, np.float32).reshape(shape)
+class _Pages:
+    """An array of zeros that takes memory only where it is written to."""
+
+    def __init__(self, *shape: int) -> None:
+        try:
+            self._map = mmap.mmap(-1, 4 * math.prod(shape), access=mmap.ACCESS_COPY)
+        except OSError as error:
+            raise MemoryError(str(error)) from error
+        self.array = np.frombuffer(self._map, np.float32).reshape(shape)
+
+    def release(self, row: int) -> None:
+        """Give back the whole pages of a row that is no longer read."""
+        size, page = self.array.strides[0], mmap.PAGESIZE
+        start, end = math.ceil(row * size / page) * page, (row + 1) * size // page * page
+        if start < end and hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 
 class _Cache:
-    """One side's keys and values: [each layer's two, slots, heads, positions, head size]."""
+    """One side's keys and values for each layer, as [slots, heads, positions, head size]."""
 
     def __init__(self, layout: Layout, slots: int) -> None:
-        self.array = _untouched(2 * layout.layers, slots, layout.heads, 1, layout.head_size)
+        self.room = 1
+        self.parts = [
+            _Pages(slots, layout.heads, 1, layout.head_size) for _ in range(2 * layout.layers)
+        ]
         self.lengths = np.zeros(slots, np.int32)
 
-    def fit(self, longest: int) -> bool:
-        """Leave room for one position past `longest`, and not far more. True if it moved."""
-        old, room = self.array, self.array.shape[3]
+    def fit(self, incoming: int = 0) -> bool:
+        """Leave room for one position past the longest row, and not far more. True if it moved."""
+        lengths = self.lengths.tolist()
+        longest = max(incoming, *lengths)
         wanted = (longest * 3 // 2 // ROOM_STEP + 2) * ROOM_STEP
-        if longest < room <= 2 * wanted:
+        if longest + 1 < self.room <= 2 * wanted:
             return False
-        self.array = _untouched(*old.shape[:3], wanted, old.shape[4])
-        for slot, length in enumerate(self.lengths):
-            self.array[:, slot, :, :length] = old[:, slot, :, :length]
+        self.room = wanted
+        for index, old in enumerate(self.parts):
+            slots, heads, _, head_size = old.array.shape
+            new = self.parts[index] = _Pages(slots, heads, wanted, head_size)
+            for slot, length in enumerate(lengths):
+                if length:
+                    new.array[slot, :, :length] = old.array[slot, :, :length]
         return True
 
-    def move(self, slot: int, to: int) -> None:
-        length = self.lengths[to] = self.lengths[slot]
-        if slot != to:
-            for part in self.array:
-                part[to, :, :length] = part[slot, :, :length]
-        self.lengths[slot] = 0
+    def replace(self, slot: int, by: int) -> None:
+        """Drop a slot's sentence, and move that of `by` there, if that is another."""
+        dropped, moved = self.lengths[slot], self.lengths[by] if slot != by else 0
+        for part in self.parts:
+            if dropped > KEPT_POSITIONS:
+                part.release(slot)
+            part.array[slot, :, :moved] = part.array[by, :, :moved]
+            if moved > KEPT_POSITIONS:
+                part.release(by)
+        self.lengths[slot], self.lengths[by] = moved, 0
 
 
 class Slots:
@@ -56,22 +79,23 @@ class Slots:
         self.used = 0
         self._source, self._target = _Cache(layout, size), _Cache(layout, size)
         self._tokens = np.zeros((size, 1), np.int32)
-        self._scores = _untouched(size, len(layout.target_vocabulary))
-        self._attention = _untouched(1)
+        self._scores = _Pages(size, len(layout.target_vocabulary)).array
+        self._attention = np.zeros((size, 1, 1), np.float32)
         self._bindings: dict[tuple[Any, int, int], Any] = {}
 
     def add(self, memory: NDArray[np.float32]) -> None:
         """Take the next slot for a sentence, given the encoder's output."""
         self._fit(len(memory))
-        self._source.array[:, self.used, :, : len(memory)] = memory.transpose(1, 2, 0, 3)
+        for part, values in zip(self._source.parts, memory.transpose(1, 2, 0, 3), strict=True):
+            part.array[self.used, :, : len(memory)] = values
         self._source.lengths[self.used] = len(memory)
         self.used += 1
 
     def remove(self, slot: int) -> None:
         """The last sentence moves to the slot."""
         self.used -= 1
-        self._source.move(self.used, slot)
-        self._target.move(self.used, slot)
+        self._source.replace(slot, by=self.used)
+        self._target.replace(slot, by=self.used)
 
     def step(self, session: Any, tokens: Sequence[int]) -> NDArray[np.float32]:
         """Feed a token to each of the last slots. Gives the log-probabilities of their next."""
@@ -90,11 +114,10 @@ class Slots:
         return self._attention[slot, 0, : self._source.lengths[slot]].copy()
 
     def _fit(self, incoming: int = 0) -> None:
-        source, target = self._source, self._target
-        if source.fit(max(incoming, *source.lengths.tolist())):
-            self._attention = _untouched(len(self._tokens), 1, source.array.shape[3])
+        if self._source.fit(incoming):
+            self._attention = np.zeros((len(self._tokens), 1, self._source.room), np.float32)
             self._bindings.clear()
-        if target.fit(max(target.lengths.tolist())):
+        if self._target.fit():
             self._bindings.clear()
 
     def _bind(self, session: Any, rows: slice) -> Any:
@@ -106,11 +129,11 @@ class Slots:
         }
         outputs = {"scores": self._scores[:, None], "attention": self._attention}
         for side, cache in (("source", self._source), ("target", self._target)):
-            for index, part in enumerate(cache.array):
-                inputs[f"{side}_{index}"] = outputs[f"{side}_{index}_out"] = part
+            for index, part in enumerate(cache.parts):
+                inputs[f"{side}_{index}"] = outputs[f"{side}_{index}_out"] = part.array
         binding = session.io_binding()
         for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
             for name, array in arrays.items():
-                part = array[rows]
-                bind(name, "cpu", 0, part.dtype, part.shape, part.ctypes.data)
+                view = array[rows]
+                bind(name, "cpu", 0, view.dtype, view.shape, view.ctypes.data)
         return binding

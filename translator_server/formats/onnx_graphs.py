@@ -51,7 +51,7 @@ def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> Non
         precision=compute_type,
         layers=len(decoder.layers),
         heads=decoder.heads,
-        head_size=_head_size(decoder),
+        head_size=_cached_head_size(decoder),
         step_bytes=step_bytes,
         source_vocabulary=list(encoder.vocabulary),
         target_vocabulary=list(decoder.vocabulary),
@@ -65,6 +65,26 @@ def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> Non
 
 def _head_size(stack: Stack) -> int:
     return len(stack.layers[0].self_attention.query.weight) // stack.heads
+
+
+def _cached_head_size(decoder: Stack) -> int:
+    """`GroupQueryAttention` takes only multiples of eight."""
+    return -(-_head_size(decoder) // 8) * 8
+
+
+def _padded(block: Attention, decoder: Stack) -> Attention:
+    """With zeros after each head, up to its cached size."""
+    size = _head_size(decoder)
+    gaps = np.repeat(np.arange(1, decoder.heads + 1) * size, _cached_head_size(decoder) - size)
+    query, key, value = (
+        Linear(
+            np.insert(each.weight, gaps, 0, axis=0),
+            None if each.bias is None else np.insert(each.bias, gaps, 0),
+        )
+        for each in (block.query, block.key, block.value)
+    )
+    output = Linear(np.insert(block.output.weight, gaps, 0, axis=1), block.output.bias)
+    return Attention(block.norm, query, key, value, output)
 
 
 class _Blocks:
@@ -139,9 +159,10 @@ class _Encoder(_Blocks):
         decoder, linears = self.model.decoder, list[Linear]()
         for layer in decoder.layers:
             assert layer.cross_attention
-            linears += layer.cross_attention.key, layer.cross_attention.value
+            cross = _padded(layer.cross_attention, decoder)
+            linears += cross.key, cross.value
         memory = self.graph.linear(self.norm(x, self.stack.final_norm), joined(linears))
-        shape = np.array([-1, len(linears), decoder.heads, _head_size(decoder)])
+        shape = np.array([-1, len(linears), decoder.heads, _cached_head_size(decoder)])
         self.graph.save(path, {"memory": self.op("Reshape", memory, shape)})
 
     def attend(self, block: Attention, bias: str, x: str) -> str:
@@ -162,7 +183,7 @@ class _Step(_Blocks):
         self.positions = graph.input("positions", np.int32, "rows")
         self.source_lengths = graph.input("source_lengths", np.int32, "rows")
         for side in ("source", "target"):
-            shape = "rows", self.stack.heads, f"{side}_room", _head_size(self.stack)
+            shape = "rows", self.stack.heads, f"{side}_room", _cached_head_size(self.stack)
             for index in range(2 * len(self.stack.layers)):
                 graph.input(f"{side}_{index}", np.float32, *shape)
         self.source_room, self.target_room = self.length("source_0", 2), self.length("target_0", 2)
@@ -174,8 +195,9 @@ class _Step(_Blocks):
 
         x = self.embed(tokens, positions)
         for index, layer in enumerate(self.stack.layers):
-            own, cross, block = layer.self_attention, layer.cross_attention, layer.feed_forward
-            assert cross
+            assert layer.cross_attention
+            own = _padded(layer.self_attention, self.stack)
+            cross, block = _padded(layer.cross_attention, self.stack), layer.feed_forward
             x = self.residual(x, own.norm, partial(self.attend_to_target, own, index))
             x = self.residual(x, cross.norm, partial(self.attend_to_source, cross, index))
             x = self.residual(x, block.norm, partial(self.feed_forward, block))
