@@ -10,10 +10,10 @@ from translator_server.config.ct2_args import with_ct2_batch_args
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 from translator_server.formats.bundle import Bundle
-from translator_server.messages import Languages
+from translator_server.messages import Decoding, Languages
 
 # Modules of this package. The first whose `claims(config)` holds has the model.
-FORMATS = ("huggingface",)
+FORMATS = ("argos", "huggingface")
 # This one has whatever is left.
 FALLBACK = "opennmt"
 
@@ -49,6 +49,7 @@ def languages(config: ModelConfig) -> Languages:
 def check(config: ModelConfig) -> list[str]:
     """The problems that show without weights and without a network."""
     try:
+        with_ct2_batch_args(Decoding(), config.ct2_translate_batch_args)
         with _file_errors():
             return _refusals(config) + _format(config).check(config)
     except LoadError as error:

@@ -64,10 +64,10 @@ class Family:
     # The SentencePiece file, and the target's where it has its own.
     pieces: str
     target_pieces: str | None = None
-    # Matches a language's tag in the vocabulary; one of its groups is the code.
+    # Matches a language's tag in the vocabulary; its group is the code.
     tag: str | None = None
-    # A tag that all its models have, which tells it from families of the same type.
-    marker: str | None = None
+    # A model with fewer tags is of another family of the same type.
+    min_tags: int = 0
     # Tags that follow the pieces, for folders that do not record their ids.
     appended: tuple[str, ...] = ()
     # "both": the source's tag starts the input, and the target's the output.
@@ -89,7 +89,7 @@ FAMILIES = (
         "read_bart",
         "sentencepiece.bpe.model",
         tag=r"([a-z]{3}_[A-Z][a-z]{3})",
-        marker="eng_Latn",
+        min_tags=2,
     ),
     Family(
         "M2M100",
@@ -97,7 +97,7 @@ FAMILIES = (
         "read_bart",
         "sentencepiece.bpe.model",
         tag=r"__([a-z]{2,3})__",
-        marker="__en__",
+        min_tags=100,
         appended=tuple(f"__{code}__" for code in M2M100_CODES.split()),
     ),
     Family(
@@ -106,8 +106,8 @@ FAMILIES = (
         "read_bart",
         "sentencepiece.bpe.model",
         tag=r"([a-z]{2}_[A-Z]{2})",
-        # The last of the 52, which mBART-25 lacks.
-        marker="sl_SI",
+        # mBART-25 frames its input otherwise.
+        min_tags=52,
         appended=(*MBART50_CODES.split(), "<mask>"),
     ),
     Family(
@@ -118,7 +118,7 @@ FAMILIES = (
         tag=r"<2([a-z]{2,3}(?:[_-][A-Za-z]{2,4})?)>",
         tagging="target",
         lead=("▁",),
-        marker="<2de>",
+        min_tags=1,
         max_tokens=512,
         fits_float16=False,
     ),

@@ -39,14 +39,16 @@ def prepare(config: ModelConfig) -> Bundle:
     if member is None:
         from translator_server.formats.any_seq2seq import bundle
 
-        return bundle(config, _whole(config), stamp, languages(config))
+        return bundle(_whole(config), stamp, languages(config))
     family, offered = member.family, member.languages(config)
     source_tokenizer, target_tokenizer = member.tokenizers(config)
     on_cpu, on_gpu = _compute_types(engine, family.fits_float16)
     max_tokens = folder.config.get("max_position_embeddings") or family.max_tokens
     converts = engine != "torch" and not folder.is_ct2
     if converts:
-        compute_type = config.compute_type or (on_gpu if _wants_gpu(config) else on_cpu)
+        asked = config.ct2_translator_args.get("compute_type") or config.compute_type
+        compute_type = str(asked or config.options.compute_type or "")
+        compute_type = compute_type or (on_gpu if _wants_gpu(config) else on_cpu)
         read = partial(_read, config)
         path = writers.converted(config, Path(folder.name).name, stamp, read, compute_type)
     else:

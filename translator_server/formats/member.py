@@ -97,19 +97,19 @@ class Member:
 def identify(folder: Folder) -> Member | None:
     for family in FAMILIES:
         if folder.is_ct2:
-            source, target = folder.ct2_vocabulary("source"), folder.ct2_vocabulary("target")
-            converter = str(folder.config.get("loader"))
-            if not (
-                family.marker or folder.has(family.pieces) or converter.startswith(family.name)
-            ):
+            # Such a folder records no model type: its tags, tokenizer or converter must tell.
+            named = str(folder.config.get("loader")).startswith(family.name)
+            if not (family.min_tags or named or folder.has(family.pieces)):
                 continue
+            source, target = folder.ct2_vocabulary("source"), folder.ct2_vocabulary("target")
         elif folder.config.get("model_type") == family.model_type:
             source, target = _vocabularies(folder, family)
         else:
             continue
-        if family.marker is None or family.marker in source:
-            found = map(re.compile(family.tag).fullmatch, source) if family.tag else ()
-            return Member(folder, family, source, target, {m[1]: m[0] for m in found if m})
+        found = map(re.compile(family.tag).fullmatch, source) if family.tag else ()
+        tags = {match[1]: match[0] for match in found if match}
+        if len(tags) >= family.min_tags:
+            return Member(folder, family, source, target, tags)
     return None
 
 

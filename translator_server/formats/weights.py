@@ -20,7 +20,7 @@ _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 def read_weights(folder: Path) -> dict[str, Array]:
     weights: dict[str, Array] = {}
     for file in weight_files(folder):
-        tensors = _safetensors(file) if file.suffix == ".safetensors" else load_checkpoint(file)
+        tensors = read_safetensors(file) if file.suffix == ".safetensors" else load_checkpoint(file)
         if not isinstance(tensors, dict):
             raise LoadError(f"{file} is not a table of weights. Save it with save_pretrained().")
         weights |= tensors
@@ -44,7 +44,7 @@ def safetensors_header(path: Path) -> tuple[dict[str, Any], int]:
     return entries, 8 + length
 
 
-def _safetensors(path: Path) -> dict[str, Array]:
+def read_safetensors(path: Path) -> dict[str, Array]:
     entries, start = safetensors_header(path)
     data = np.memmap(path, mode="r")
     tensors = {}

@@ -1,0 +1,221 @@
+"""The torch engine, for any sequence-to-sequence model of transformers."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from translator_server.engines import cuda
+from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence, penalised
+from translator_server.errors import BadRequestError, LoadError
+from translator_server.formats.any_seq2seq import numbering
+from translator_server.formats.bundle import Bundle
+from translator_server.messages import Decoding
+
+DTYPES = {
+    "default": torch.float32,
+    "auto": torch.float32,
+    "float32": torch.float32,
+    "float16": torch.float16,
+    "bfloat16": torch.bfloat16,
+}
+# What `generate` needs of a model's own settings. The rest would override a request's.
+KEPT_SETTINGS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id")
+# transformers changes torch's global state while it loads.
+_LOADING = threading.Lock()
+
+
+class TransformersEngine:
+    # torch spreads one batch over the cores.
+    workers = 1
+
+    def __init__(self, bundle: Bundle, placement: Placement) -> None:
+        if placement.compute_type not in DTYPES:
+            raise LoadError(
+                f"The torch engine has no compute_type '{placement.compute_type}'. "
+                "Use float32, float16 or bfloat16, or the ctranslate2 engine."
+            )
+        self.batch_tokens = 1024 if placement.device == "cpu" else 4096
+        self._device = placement.device
+        self._numbering = numbering(bundle)
+        self._model = _load(bundle, placement)
+        torch.set_num_threads(placement.cores)
+        saved = self._model.generation_config
+        self._banned = [words[0] for words in saved.bad_words_ids or () if len(words) == 1]
+        kept = {key: getattr(saved, key) for key in KEPT_SETTINGS}
+        self._model.generation_config = transformers.GenerationConfig(**kept)
+        ends = saved.eos_token_id
+        self._ends = set(ends) if isinstance(ends, list) else {ends}
+        self._pad = saved.pad_token_id or 0
+        (self._unknown,) = self._numbering.forced_ids(["<unk>"])
+
+    def check(self, options: Decoding) -> None:
+        if options.engine_args:
+            raise BadRequestError(
+                f"The torch engine has no '{options.engine_args[0][0]}'. "
+                "Remove it from ct2_translate_batch_args."
+            )
+        if options.samples and options.random_sampling_temp <= 0:
+            raise BadRequestError("'random_sampling_temp' should be above 0 when sampling.")
+
+    def translate(self, batch: Batch) -> None:
+        try:
+            with torch.inference_mode():
+                self._translate(batch, range(len(batch.sentences)))
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
+                raise MemoryError(str(error)) from error
+            raise
+
+    def park(self) -> None:
+        self._model.to("cpu")
+        torch.cuda.empty_cache()
+
+    def resume(self) -> None:
+        self._model.to(self._device)
+
+    def close(self) -> None:
+        self._model = None
+        torch.cuda.empty_cache()
+
+    def _translate(self, batch: Batch, candidates: Sequence[int]) -> None:
+        rows = [row for row in candidates if batch.wanted(row)]
+        if not rows:
+            return
+        options = batch.sentences[0].options
+        searches = not options.samples and max(options.beam_size, options.n_best) > 1
+        longest = max(batch.sentences[row].max_length for row in rows)
+        overlong: dict[int, list[int]] = defaultdict(list)
+        for row, outputs in zip(rows, self._generate(batch, rows, longest), strict=True):
+            sentence = batch.sentences[row]
+            cap = sentence.max_length
+            found = [self._ended(output[1:], len(sentence.prefix)) for output in outputs]
+            if searches and cap < longest and max(map(len, found)) > cap:
+                overlong[cap].append(row)
+            elif batch.wanted(row):
+                scored = [self._scored(sentence, outputs[0][0], ids[:cap]) for ids in found]
+                batch.finish(row, sorted(scored, key=lambda one: -one.score)[: options.n_best])
+        # A beam cannot be stopped row by row, so one that overran goes again under its own cap.
+        for again in overlong.values():
+            self._translate(batch, again)
+
+    def _generate(self, batch: Batch, rows: Sequence[int], longest: int) -> list[list[list[int]]]:
+        """For each row, its outputs: the start token, the ids, then padding."""
+        sentences = [batch.sentences[row] for row in rows]
+        options = sentences[0].options
+        sources = [self._numbering.ids(sentence.tokens) for sentence in sentences]
+        prefixes = [self._numbering.forced_ids(sentence.prefix) for sentence in sentences]
+        width = max(map(len, sources))
+        banned = self._banned + [self._unknown] * options.ban_unk_token
+        search = _search(options)
+        each = search["num_return_sequences"]
+
+        def steer(so_far: Any, scores: Any) -> Any:
+            step = so_far.shape[1] - 1
+            scores[:, banned] = -torch.inf
+            for prefix, own in zip(prefixes, scores.split(each), strict=True):
+                if step < len(prefix):
+                    own.fill_(-torch.inf)[:, prefix[step]] = 0
+            return scores
+
+        def stop(so_far: Any, scores: Any, **_: Any) -> Any:
+            """One flag for each row of `so_far`. Beam search passes its candidates' rows."""
+            done = [not batch.wanted(row) for row in rows]
+            if "num_beams" not in search:
+                capped = (so_far.shape[1] > sentence.max_length for sentence in sentences)
+                done = [gone or full for gone, full in zip(done, capped, strict=True)]
+            return self._tensor(done).repeat_interleave(len(so_far) // len(rows))
+
+        outputs = self._model.generate(
+            input_ids=self._tensor([ids + [self._pad] * (width - len(ids)) for ids in sources]),
+            attention_mask=self._tensor(
+                [[n < len(ids) for n in range(width)] for ids in sources]
+            ).long(),
+            logits_processor=transformers.LogitsProcessorList([steer]),
+            stopping_criteria=transformers.StoppingCriteriaList([stop]),
+            max_new_tokens=longest,
+            min_new_tokens=min(options.min_length, longest),
+            no_repeat_ngram_size=options.block_ngram_repeat,
+            **search,
+        )
+        return [own.tolist() for own in outputs.split(each)]
+
+    def _ended(self, ids: list[int], forced: int) -> list[int]:
+        end = next((n for n in range(forced, len(ids)) if ids[n] in self._ends), len(ids))
+        return ids[: end + 1]
+
+    def _scored(self, sentence: Sentence, start: int, ids: list[int]) -> Hypothesis:
+        """One pass over a finished output. `generate` reports scores only after its own changes."""
+        options, forced = sentence.options, len(sentence.prefix)
+        attends = options.attention or options.report_align or options.replace_unk
+        result = self._model(
+            input_ids=self._tensor([self._numbering.ids(sentence.tokens)]),
+            decoder_input_ids=self._tensor([[start, *ids[:-1]]]),
+            output_attentions=attends,
+            use_cache=False,
+        )
+        logits = result.logits[0].float()
+        logits[:, self._banned] = -torch.inf
+        chosen = logits.log_softmax(-1).gather(1, self._tensor(ids)[:, None])
+        complete = ids[-1] in self._ends
+        tokens = self._numbering.tokens(ids[:-1] if complete else ids)
+        attention = None
+        if attends:
+            # The same layers as in a converted model.
+            layers = result.cross_attentions
+            index = len(layers) // 2 if "t5" in self._model.config.model_type else len(layers) - 2
+            attention = layers[index][0].float().mean(0)[: len(tokens)].cpu().numpy()
+            if options.replace_unk:
+                for n in (n for n in range(len(tokens)) if ids[n] == self._unknown):
+                    tokens[n] = sentence.tokens[attention[n].argmax()]
+        # As in CTranslate2, a forced token costs nothing.
+        score = penalised(float(chosen[forced:].sum()), len(ids) - 1, options)
+        return Hypothesis(tuple(tokens), score, complete, attention)
+
+    def _tensor(self, values: Sequence[Any]) -> torch.Tensor:
+        return torch.tensor(values, device=self._device)
+
+
+def _search(options: Decoding) -> dict[str, Any]:
+    if options.samples:
+        return {
+            "do_sample": True,
+            "num_return_sequences": options.n_best,
+            "top_k": options.random_sampling_topk if options.random_sampling_topk > 1 else 0,
+            "top_p": options.random_sampling_topp or 1.0,
+            "temperature": float(options.random_sampling_temp),
+        }
+    beams = max(options.beam_size, options.n_best)
+    if beams == 1:
+        return {"num_return_sequences": 1}
+    # All the beams come back, to be ranked under our own penalty.
+    penalty = 0.0 if options.length_penalty == "none" else options.alpha
+    return {"num_beams": beams, "num_return_sequences": beams, "length_penalty": penalty}
+
+
+def _load(bundle: Bundle, placement: Placement) -> Any:
+    transformers.logging.disable_progress_bar()
+    try:
+        with _LOADING:
+            model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+                bundle.path,
+                dtype=DTYPES[placement.compute_type],
+                # The only implementation that reports attention.
+                attn_implementation="eager",
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        model.to(placement.device).eval()
+    except Exception as error:  # From torch, safetensors, pickle or any model's own code.
+        remedy = cuda.explain(error) or "Check that it is a whole sequence-to-sequence model."
+        cause = str(error).partition("\n")[0]
+        raise LoadError(f"transformers cannot load {bundle.path}: {cause} {remedy}") from error
+    # transformers would fill them with random numbers.
+    if missing := sorted(report["missing_keys"]):
+        raise LoadError(
+            f"{bundle.path} lacks the weight {missing[0]}. Check that its config.json is its own."
+        )
+    return model
