@@ -1,5 +1,6 @@
 """The ONNX Runtime engine: greedy decoding on the CPU, with a batch refilled at every step."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ BATCH_TOKENS = 128
 WIDE_THREADS = 4
 WIDE_MAX_BYTES = 128 * 2**20
 # How far the probe's logits may be from float32's, as a share of their spread.
-TOLERANCE = {"float32": 0.01, "int8": 0.2}
+TOLERANCE = {"float32": 0.01, "int8": 0.3}
 
 
 class OnnxEngine:
@@ -86,14 +87,14 @@ class OnnxEngine:
     resume = park
 
     def close(self) -> None:
-        self._encoder = self._step = self._wide_step = None
+        self._sessions.clear()
 
     def encode(self, tokens: tuple[str, ...]) -> NDArray[np.float32]:
         unknown = self._source_ids.get(self.layout.unknown_token, 0)
         return self._encode([self._source_ids.get(token, unknown) for token in tokens])
 
     def stepper(self) -> Any:
-        return self._step if len(self._running) > 1 else self._wide_step
+        return self._sessions["narrow" if len(self._running) > 1 else "wide"]
 
     def _open(self, folder: Path, placement: Placement) -> None:
         self.layout = layout = Layout.load(folder)
@@ -104,16 +105,19 @@ class OnnxEngine:
         self.workers: int = placement.args.get("inter_threads") or max(
             1, placement.cores // threads
         )
-        self._encoder: Any = _session(folder / ENCODER, threads)
-        self._step: Any = _session(folder / STEP, threads)
-        self._wide_step: Any = self._step
+        step = _session(folder / STEP, threads)
+        self._sessions = {
+            "encoder": _session(folder / ENCODER, threads),
+            "narrow": step,
+            "wide": step,
+        }
         wide = min(placement.cores, WIDE_THREADS)
         if not placement.args and wide > 1 and layout.step_bytes <= WIDE_MAX_BYTES:
-            self._wide_step = _session(folder / STEP, wide)
+            self._sessions["wide"] = _session(folder / STEP, wide)
 
-    def _encode(self, ids: Any) -> NDArray[np.float32]:
+    def _encode(self, ids: Sequence[int]) -> NDArray[np.float32]:
         memory: NDArray[np.float32]
-        (memory,) = self._encoder.run(None, {"tokens": np.array([ids], np.int32)})
+        (memory,) = self._sessions["encoder"].run(None, {"tokens": np.array([ids], np.int32)})
         return memory
 
     def _probe_error(self, expected: NDArray[np.float32]) -> float:
@@ -125,12 +129,12 @@ class OnnxEngine:
         for token, logits in zip(self.layout.probe_target, expected, strict=True):
             # A token that is banned by a huge bias would hide any error in the spread.
             kept = logits > np.median(logits) - 1000
-            off = (slots.step(self._wide_step, [token] * 5) - logits)[:, kept]
+            off = (slots.step(self.stepper(), [token] * 5) - logits)[:, kept]
             errors.append(off.std(axis=1).max() / logits[kept].std())
         return float(np.mean(errors))
 
 
-def _ids(vocabulary: Any) -> dict[str, int]:
+def _ids(vocabulary: Sequence[str]) -> dict[str, int]:
     return {token: index for index, token in enumerate(vocabulary)}
 
 

@@ -1,12 +1,12 @@
-"""The folder that `onnx_graphs` writes and the ONNX Runtime engine opens.
-
-Raise `cache.FORMAT_VERSION` whenever these files or their graphs change.
-"""
+"""The folder that `onnx_graphs` writes and the ONNX Runtime engine opens."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+# Part of the cache's key. Raise it whenever the files or the graphs change.
+FORMAT_VERSION = 1
 
 ENCODER = "encoder.onnx"
 STEP = "step.onnx"

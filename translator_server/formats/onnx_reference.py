@@ -41,7 +41,7 @@ def _stack(model: Transformer, stack: Stack, ids: Sequence[int], memory: Array |
             return x
         x = x if model.rms_norm else x - x.mean(-1, keepdims=True)
         x = x / np.sqrt((x * x).mean(-1, keepdims=True) + model.norm_epsilon) * weights.weight
-        return x if weights.bias is None else x + weights.bias
+        return _biased(x, weights.bias)
 
     def attend(x: Array, block: Attention, keys_from: Array | None, bias: Array | float) -> Array:
         y = norm(x, block.norm, model.pre_norm)
@@ -78,5 +78,8 @@ def _stack(model: Transformer, stack: Stack, ids: Sequence[int], memory: Array |
 
 
 def _linear(x: Array, linear: Linear) -> Array:
-    y: Array = x @ linear.weight.T
-    return y if linear.bias is None else y + linear.bias
+    return _biased(x @ linear.weight.T, linear.bias)
+
+
+def _biased(x: Array, bias: Array | None) -> Array:
+    return x if bias is None else np.asarray(x + bias)
