@@ -9,7 +9,7 @@ from translator_server.config.load import find_config, load_config
 from translator_server.errors import ConfigError
 from translator_server.registry import TranslationServer
 from translator_server.telemetry.traces import start_tracing
-from translator_server.web import opennmt
+from translator_server.web import deepl, libretranslate, openai, openapi, opennmt, stream, webpage
 from translator_server.web.admission import Admission
 from translator_server.web.context import Service
 from translator_server.web.guard import guard
@@ -18,7 +18,15 @@ logger = logging.getLogger(__name__)
 
 URL_ROOT = "/translator"
 # Where two have the same path, the earlier one serves it.
-PROTOCOLS = (opennmt.PROTOCOL,)
+PROTOCOLS = (
+    opennmt.PROTOCOL,
+    stream.PROTOCOL,
+    openapi.PROTOCOL,
+    libretranslate.PROTOCOL,
+    deepl.PROTOCOL,
+    openai.PROTOCOL,
+    webpage.PROTOCOL,
+)
 
 
 def create_app(
@@ -41,15 +49,21 @@ def build_app(server: TranslationServer, url_root: str, admission: Admission) ->
     app.extensions["translator_server"] = Service(server, admission, root, protocols)
     guard(app)
     for protocol in PROTOCOLS:
-        taken = {rule.rule for rule in app.url_map.iter_rules()}
-        name = protocol.blueprint.name
         app.register_blueprint(
             protocol.blueprint, url_prefix=root if protocol.under_url_root else None
         )
-        for rule in app.url_map.iter_rules():
-            if rule.rule in taken and rule.endpoint.startswith(f"{name}."):
-                logger.warning("%s is OpenNMT's under this --url_root, not %s's.", rule.rule, name)
+    _report_collisions(app)
     return app
+
+
+def _report_collisions(app: Flask) -> None:
+    taken = set()
+    for rule in app.url_map.iter_rules():
+        for method in sorted((rule.methods or set()) - {"HEAD", "OPTIONS"}):
+            if (route := f"{method} {rule.rule}") in taken:
+                loser = rule.endpoint.partition(".")[0]
+                logger.warning("Under this --url_root, %s is OpenNMT's, not %s's.", route, loser)
+            taken.add(route)
 
 
 def clean_root(url_root: str) -> str:
