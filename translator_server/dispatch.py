@@ -73,6 +73,7 @@ def _model_by_model(items: Mapping[int, Item], models: Mapping[int, Model], call
     for model_id, indices in groups.items():
         assert isinstance(model_id, int)
         model = models[model_id]
+        call.on_model(model.label)
         with closing(model.translate([items[index] for index in indices], call)) as pieces:
             for piece in pieces:
                 if piece.result:

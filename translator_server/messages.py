@@ -91,7 +91,7 @@ class Languages:
     default_target: str | None = None
 
 
-def _go_on() -> None:
+def _nothing(*_: object) -> None:
     return None
 
 
@@ -109,7 +109,9 @@ class Call:
     # The request's span, as W3C headers.
     trace: Mapping[str, str] = field(default_factory=dict)
     # Polled while waiting. Raises once the request should stop: its client has gone, say.
-    check: Callable[[], None] = _go_on
+    check: Callable[[], None] = _nothing
+    # Told the label of each model that the request goes to.
+    on_model: Callable[[str], None] = _nothing
 
 
 @dataclass(frozen=True)

@@ -74,9 +74,9 @@ class TranslationServer:
 
     def close(self) -> None:
         self._closed.set()
+        self._backend.close()
         for model in self.models.values():
             model.close()
-        self._backend.close()
 
     def why_not_ready(self) -> str | None:
         if not self._warmed and any(thread.is_alive() for thread in self._warming):

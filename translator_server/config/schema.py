@@ -69,6 +69,9 @@ class Tokenizers(Section):
 class Replicas(Section):
     min: int = Field(1, ge=0)
     max: int = Field(1, ge=1)
+    # What one replica reserves: cores, and on a GPU its share of that.
+    cpus: float = Field(1, gt=0, le=1024)
+    gpus: float = Field(1, gt=0, le=1)
 
     @model_validator(mode="after")
     def _ordered(self) -> "Replicas":
@@ -176,5 +179,7 @@ class Config(Section):
     limits: Limits = Limits()
     api_keys: tuple[Key, ...] = Field((), repr=False)
     admin_keys: tuple[Key, ...] = Field((), repr=False)
+    # Weblate, Mastodon and Discourse cannot send a key for LibreTranslate's language list.
+    public_languages: bool = False
     cors_origins: tuple[str, ...] = ()
     legacy_status_codes: bool = False

@@ -76,4 +76,5 @@ class Backend(Protocol):
     def check(self, config: ModelConfig) -> list[str]:
         """What is wrong with an entry, as far as that shows without loading it."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Called before the models are closed, so that what other servers share can stay."""

@@ -13,7 +13,8 @@ from translator_server.config.schema import Config
 from translator_server.errors import ForbiddenError, UnauthorizedError
 
 # "read" and "translate" take either kind of key; "translate" also counts against the limits.
-Access = Literal["open", "read", "translate", "admin"]
+# "languages" is "read", unless `public_languages` opens it.
+Access = Literal["open", "languages", "read", "translate", "admin"]
 View = TypeVar("View", bound=Callable[..., object])
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via", "cf-connecting-ip")
@@ -36,6 +37,8 @@ def header_key() -> str | None:
 
 
 def authorize(level: Access, config: Config, find_key: Callable[[], str | None]) -> None:
+    if level == "open" or (level == "languages" and config.public_languages):
+        return
     if level == "admin" and not config.admin_keys:
         if not _is_direct_loopback():
             raise ForbiddenError(
@@ -45,7 +48,7 @@ def authorize(level: Access, config: Config, find_key: Callable[[], str | None])
             )
     elif level == "admin":
         _require(find_key(), config.admin_keys, "an admin key")
-    elif level != "open" and config.api_keys:
+    elif config.api_keys:
         _require(find_key(), config.api_keys + config.admin_keys, "an API key")
 
 

@@ -80,18 +80,13 @@ def current_call(streaming: bool = False) -> Call:
         streaming=streaming,
         trace=record().trace,
         check=check,
+        on_model=record().served_by,
     )
 
 
 def translate(items: Sequence[Item]) -> list[Result]:
     limit_items(len(items))
-    # Named beforehand where that is possible, so that a failure is counted under its model.
-    if items and items[0].model is not None:
-        record().model = server().model(items[0].model).label
-    results = server().translate(items, current_call())
-    if results:
-        record().served_by(server(), results[0])
-    return results
+    return server().translate(items, current_call())
 
 
 def _deadline() -> float | None:

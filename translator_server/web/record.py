@@ -7,8 +7,6 @@ import uuid
 
 from flask import Request
 
-from translator_server.messages import Result
-from translator_server.registry import TranslationServer
 from translator_server.telemetry import metrics, traces
 
 logger = logging.getLogger("translator_server.access")
@@ -33,9 +31,8 @@ class Record:
             request.headers,  # type: ignore[arg-type]
         )
 
-    def served_by(self, server: TranslationServer, result: Result) -> None:
-        if result.model_id is not None and (model := server.models.get(result.model_id)):
-            self.model = model.label
+    def served_by(self, label: str) -> None:
+        self.model = label
 
     def end(self, status: int) -> None:
         seconds = time.monotonic() - self.started

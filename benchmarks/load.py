@@ -1,0 +1,106 @@
+"""A closed-loop load generator: each client sends its next request when it has its answer.
+
+python -m benchmarks.load SENTENCES [--clients 1 32] [--config conf.json]
+"""
+
+import argparse
+import contextlib
+import itertools
+import json
+import random
+import statistics
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+from benchmarks.servers import ROOT, Server, exchange, translator_server
+
+# Translates sentences in one request, and raises unless that succeeds.
+Send = Callable[[HTTPConnection, Sequence[str]], list[str]]
+
+
+@dataclass(frozen=True)
+class Load:
+    rate: float
+    latencies: Sequence[float]
+
+    @property
+    def p50(self) -> float:
+        return statistics.median(self.latencies)
+
+    @property
+    def p95(self) -> float:
+        ordered = sorted(self.latencies)
+        return ordered[min(len(ordered) - 1, int(0.95 * len(ordered)))]
+
+
+def send_items(connection: HTTPConnection, sentences: Sequence[str]) -> list[str]:
+    items = [{"id": 0, "src": sentence} for sentence in sentences]
+    reply = exchange(connection, "POST", "/translator/translate", items)
+    if reply.status != 200 or not isinstance(reply.json, list):
+        raise RuntimeError(f"{reply.status}: {reply.body[:300]!r}")
+    return [entry["tgt"] for entry in reply.json[0]]
+
+
+def closed_loop(
+    server: Server,
+    sentences: Sequence[str],
+    clients: int,
+    seconds: float,
+    send: Send = send_items,
+    stop: threading.Event | None = None,
+) -> Load:
+    """One sentence a request, in one fixed shuffled order, for `seconds` or until `stop`.
+
+    The rate counts the share of each request that falls after the first fifth of the time and
+    before its end, so that neither the ramp up nor the requests still under way distort it.
+    """
+    shuffled = itertools.cycle(random.Random(0).sample(list(sentences), len(sentences)))
+    started = time.monotonic()
+    opens, closes = started + seconds / 5, started + seconds
+
+    def client(_: int) -> list[tuple[float, float]]:
+        spans = []
+        with contextlib.closing(server.connect()) as connection:
+            while (sent := time.monotonic()) < closes and not (stop and stop.is_set()):
+                send(connection, [next(shuffled)])
+                spans.append((sent, time.monotonic()))
+        return spans
+
+    with ThreadPoolExecutor(clients) as pool:
+        spans = [span for each in pool.map(client, range(clients)) for span in each]
+    share = sum(max(0, min(end, closes) - max(sent, opens)) / (end - sent) for sent, end in spans)
+    return Load(share / (closes - opens), [end - sent for sent, end in spans])
+
+
+def uncached(config: Path, **changes: Any) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(config.read_text())
+    return {**content, "models": [{**m, "cache_size": 0, **changes} for m in content["models"]]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sentences", type=Path, help="a text file, one sentence a line")
+    parser.add_argument("--clients", type=int, nargs="+", default=[1, 8, 32])
+    parser.add_argument("--seconds", type=float, default=15)
+    parser.add_argument("--config", type=Path, default=ROOT / "conf.json")
+    options = parser.parse_args()
+    sentences = options.sentences.read_text(encoding="utf-8").splitlines()
+    with translator_server(uncached(options.config)) as server:
+        first = None
+        for clients in options.clients:
+            load = closed_loop(server, sentences, clients, options.seconds)
+            first = first or load.rate
+            print(
+                f"{clients:3} clients: {load.rate:5.1f} sentences/s ({load.rate / first:.1f}x), "
+                f"p50 {load.p50:.2f} s, p95 {load.p95:.2f} s"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import World, wait_until
+from translator_server import TranslationServer
+from translator_server.engines.cuda import gpu_count
+from translator_server.models.backend import LocalBackend, configured_languages
+from translator_server.web.admission import Admission
+from translator_server.web.app import build_app
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not gpu_count():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(80) as executor:
+        yield executor
+
+
+@pytest.fixture
+def fake_server(world, pool):
+    """Starts a registry on the stand-in engine, and fails a test that leaks an engine."""
+    servers = []
+
+    def start(*models, cores=1, **top):
+        world.write(*models, **top)
+        backend = LocalBackend(
+            world.prepare, world.open_engine, lambda: world.gpus, lambda: world.now, cores
+        )
+        backend.check = world.check
+        backend.languages = configured_languages
+        servers.append(TranslationServer(backend))
+        servers[-1].start(world.config_file)
+        return servers[-1]
+
+    yield start
+    world.loading.set()
+    world.decoding.set()
+    pool.shutdown()
+    for server in servers:
+        server.close()
+    wait_until(lambda: not world.live())
+
+
+@pytest.fixture
+def fake_client(fake_server):
+    def start(*models, url_root="/translator", **top):
+        server = fake_server(*models or [{"model": "one", "name": "first"}], **top)
+        return build_app(server, url_root, Admission()).test_client()
+
+    return start

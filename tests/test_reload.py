@@ -1,0 +1,67 @@
+import pytest
+
+from translator_server.errors import ConfigError, LoadError
+
+
+def say(server, model=0):
+    return server.run([{"id": model, "src": "hello"}])[0]
+
+
+def test_a_reload_touches_only_what_changed(fake_server, world):
+    kept, changed, removed = ({"model": name, "load": True} for name in ("kept", "old", "gone"))
+    server = fake_server(kept, changed, removed)
+    clone, _ = server.clone_model(1, {"n_best": 2})
+    orphan, _ = server.clone_model(2)
+    untouched = next(engine for engine in world.engines if engine.name == "kept")
+    (world.folder / "new").write_text("v2")
+    added = {"id": 9, "model": "added", "load": True}
+    world.write(kept, {**changed, "model": "new"}, added, limits={"lock_timeout": 3})
+
+    assert server.reload() == {"added": [9], "changed": [1, clone], "removed": [2, orphan]}
+    assert untouched.state == "running"
+    assert sorted(name for name, *_ in world.live()) == ["added", "kept", "new"]
+    assert say(server, clone) == ["hello v2"] * 2
+    assert server.config.limits.lock_timeout == 3
+
+
+def test_new_options_keep_the_weights(fake_server, world):
+    server = fake_server({"model": "one", "load": True})
+    world.write({"model": "one", "load": True, "opt": {"n_best": 2}})
+    server.reload()
+    assert (say(server), len(world.engines)) == (["hello"] * 2, 1)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"model": "missing"},
+        {"model": "corrupt", "load": True},
+        {"model": "two", "timeout": "soon"},
+        {"model": "two", "id": 1},
+    ],
+)
+def test_a_bad_config_changes_nothing(fake_server, world, bad):
+    server = fake_server({"model": "one", "load": True})
+    server.clone_model(0)
+    before = server.config
+    (world.folder / "corrupt").write_text("garbage")
+    world.write({"model": "one", "load": True, "opt": {"n_best": 2}}, {"id": 5, **bad})
+    with pytest.raises(ConfigError):
+        server.reload()
+    assert (server.config, list(server.models), say(server)) == (before, [0, 1], ["hello"])
+    assert world.live() == [("one", "cpu", "running")]
+
+
+def test_new_weights_reach_a_model_its_clones_and_its_cache(fake_server, world):
+    server = fake_server({"model": "one"})
+    clone, _ = server.clone_model(0)
+    assert say(server) == say(server, clone) == ["hello"]
+    (world.folder / "one").write_text("v2")
+    server.reload_model(0)
+    assert say(server) == say(server, clone) == ["hello v2"]
+    assert len(world.live()) == 1
+
+    (world.folder / "one").write_text("garbage")
+    with pytest.raises(LoadError):
+        server.reload_model(0)
+    assert say(server) == ["hello v2"]
