@@ -116,9 +116,8 @@ class OnnxEngine:
             self._sessions["wide"] = _session(folder / STEP, wide)
 
     def _encode(self, ids: Sequence[int]) -> NDArray[np.float32]:
-        memory: NDArray[np.float32]
-        (memory,) = self._sessions["encoder"].run(None, {"tokens": np.array([ids], np.int32)})
-        return memory
+        inputs = {"tokens": np.array([ids], np.int32)}
+        return np.asarray(self._sessions["encoder"].run(None, inputs)[0])
 
     def _probe_error(self, expected: NDArray[np.float32]) -> float:
         """Five rows, since a lone row and a block of four run on different kernels."""
