@@ -8,7 +8,7 @@ import pytest
 
 from translator_server import formats
 from translator_server.config.schema import ModelConfig
-from translator_server.engines import ENGINES, cuda, open_engine
+from translator_server.engines import ENGINES, open_engine
 from translator_server.engines.base import Engine, Hypothesis, Placement, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.formats.bundle import Bundle
@@ -28,7 +28,11 @@ MODELS = {
     ),
 }
 GREEDY_ONLY = {"onnx"}
-TEXTS = ("The cat sleeps.", "The small dog sees the big house.", "The dog sleeps.")
+TEXTS = (
+    "I have bought nine apples.",
+    "She has sold two hundred houses.",
+    "He has seen six houses.",
+)
 SUMMED = Decoding(length_penalty="none")
 BEAM = replace(SUMMED, beam_size=3, n_best=2)
 
@@ -187,8 +191,6 @@ def test_an_unwanted_row_harms_no_other(subject, options):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["ctranslate2", "rnn", "transformers"])
 def test_a_parked_engine_resumes_with_the_same_results(name):
-    if not cuda.gpu_count():
-        pytest.skip("needs a CUDA device")
     on_cpu, on_gpu = opened(name, "cpu"), opened(name, "cuda:0")
     expected = on_cpu.best(TEXTS[1])
     for _ in range(2):

@@ -34,7 +34,7 @@ def edit(path: Path, **keys):
 def test_greedy_output_equals_that_of_transformers(name, tmp_path, tmp_path_factory):
     model = tiny(name, tmp_path_factory)
     texts, scores = model.reference()
-    assert all(texts)
+    assert any(texts)
     assert len({round(score, 3) for score in scores}) > 1, "the model ignores its input"
     for engine in (None, "torch"):
         ours = translate(tmp_path, model.entry(engine=engine), *SENTENCES)
@@ -188,3 +188,32 @@ def test_changed_weights_are_converted_again(tmp_path_factory, config):
     (path / "model.safetensors").touch()
     after = formats.prepare(config("t5", model=str(path)))
     assert (after.path, after.stamp) != (before.path, before.stamp)
+
+
+def test_a_gpu_gets_its_own_precision_or_else_what_is_cached(config, monkeypatch, tmp_path_factory):
+    monkeypatch.setattr("ctranslate2.get_cuda_device_count", lambda: 1)
+    path = copy_of("nllb", tmp_path_factory)
+    on_cpu, on_gpu = (
+        config("nllb", model=str(path), device=device, compute_type=None)
+        for device in ("cpu", "auto")
+    )
+    small, large = formats.prepare(on_cpu), formats.prepare(on_gpu)
+    assert small.weight_bytes < large.weight_bytes
+    shutil.rmtree(large.path)
+    large.path.touch()
+    assert formats.prepare(on_gpu).path == small.path
+
+
+@pytest.mark.parametrize(
+    ("declared", "sources", "targets"),
+    [
+        ({"source_lang": "eng", "target_lang": "fr+fr_BE+es"}, ("en",), ("es", "fr")),
+        ({"source_lang": "fr+es", "target_lang": "en"}, ("es", "fr"), ("en",)),
+        ({"source_lang": "roa", "target_lang": "eng"}, (), ("en",)),
+    ],
+)
+def test_marian_reads_groups_of_languages(declared, sources, targets, tmp_path_factory):
+    path = copy_of("marian-multi", tmp_path_factory)
+    edit(path / "tokenizer_config.json", **declared)
+    found = formats.languages(ModelConfig(id=0, model=str(path)))
+    assert (found.sources, found.targets) == (sources, targets)

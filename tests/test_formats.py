@@ -83,7 +83,9 @@ def test_an_argos_package_translates_like_the_model_inside(tmp_path):
         {"model": packed.weights},
         {"model": "en_de"},
     )
-    bare, *others = (translate(tmp_path, common | entry, "The cat sleeps.")[0] for entry in entries)
+    bare, *others = (
+        translate(tmp_path, common | entry, "I have nine apples.")[0] for entry in entries
+    )
     assert bare[0]
     assert others == [bare, bare]
 
@@ -171,6 +173,6 @@ def test_the_cuda_extras_libraries_are_loaded_in_order(monkeypatch, tmp_path):
     for name in cuda.CUBLAS:
         (folder / name).touch()
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(cuda.ctypes, "CDLL", lambda path, mode: loaded.append(Path(path)))
+    monkeypatch.setattr(cuda.ctypes, "CDLL", lambda path: loaded.append(Path(path)))
     cuda.preload_cublas()
     assert loaded == [folder / "libcublasLt.so.12", folder / "libcublas.so.12"]

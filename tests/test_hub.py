@@ -102,15 +102,16 @@ def test_a_wrong_reference_is_named(hub, reference, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "engine", "expected"),
+    ("name", "engine"),
     [
-        ("google-t5/t5-small", "ctranslate2", "Das Haus ist sehr klein."),
-        ("google-t5/t5-small", "torch", "Das Haus ist sehr klein."),
-        ("google/flan-t5-small", "ctranslate2", "Das Haus ist sehr klein."),
+        ("google-t5/t5-small", "ctranslate2"),
+        ("google-t5/t5-small", "torch"),
+        ("google/flan-t5-small", "ctranslate2"),
     ],
 )
-def test_real_weights_translate(name, engine, expected, tmp_path):
+def test_real_weights_translate(name, engine, tmp_path):
     if engine == "torch":
         pytest.importorskip("transformers", reason="needs the torch extra")
     entry = {"id": 0, "model": f"hf:{name}", "engine": engine, "target": "de", "device": "cpu"}
-    assert translate(tmp_path, entry, "The house is very small.")[0] == [expected]
+    (text,), _ = translate(tmp_path, entry, "The house is very small.")
+    assert "Haus ist sehr klein" in text

@@ -117,7 +117,7 @@ def _save(path: Path, config: Any, tokenizer: Any, untie: bool = False, **option
         if hasattr(model, "final_logits_bias"):
             model.final_logits_bias.normal_(0, 0.1)
         # Like a trained model, it should write words rather than tags.
-        tags = [n for n in range(config.vocab_size) if n != config.eos_token_id]
+        tags = [n for n in range(len(model.lm_head.weight)) if n != config.eos_token_id]
         tags = [n for n in tags if n >= len(tokenizer) or n in tokenizer.all_special_ids]
         model.lm_head.weight[tags] *= 0.2
     if config.model_type == "marian":
@@ -154,6 +154,28 @@ def marian(path: Path, tags: tuple[str, ...] = (), **options: Any) -> Tiny:
     )
     _save(path, config, tokenizer, **options)
     return Tiny(path, prompt=">>fra<< " if tags else "")
+
+
+def marian_separate(path: Path) -> Tiny:
+    import transformers
+
+    sizes = []
+    for name, size, ids in (("source", 110, "vocab"), ("target", 70, "target_vocab")):
+        pieces = train_pieces(path / f"{name}.spm", size=size)
+        _write_ids(path / f"{ids}.json", ["</s>", "<unk>", "<pad>", *pieces[3:]])
+        sizes.append(len(pieces))
+    names = ("source.spm", "target.spm", "vocab.json", "target_vocab.json")
+    tokenizer = transformers.MarianTokenizer(*(str(path / n) for n in names), separate_vocabs=True)
+    config = transformers.MarianConfig(
+        vocab_size=sizes[0],
+        decoder_vocab_size=sizes[1],
+        share_encoder_decoder_embeddings=False,
+        pad_token_id=2,
+        decoder_start_token_id=2,
+        **BART,
+    )
+    _save(path, config, tokenizer)
+    return Tiny(path)
 
 
 def m2m100(path: Path) -> Tiny:
@@ -237,6 +259,7 @@ def pegasus(path: Path) -> Tiny:
 BUILDERS: dict[str, Callable[[Path], Tiny]] = {
     "marian": lambda path: marian(path, pickled=True),
     "marian-multi": lambda path: marian(path, (">>spa<<", ">>fra<<")),
+    "marian-separate": marian_separate,
     "m2m100": m2m100,
     "nllb": nllb,
     "nllb-legacy-json": lambda path: nllb(path, "json", legacy_behaviour=True),

@@ -26,7 +26,7 @@ def preload_cublas() -> None:
             # If this fails, the system's copy may still serve; warm-up tells.
             with contextlib.suppress(OSError):
                 for library in libraries:
-                    ctypes.CDLL(str(library), mode=ctypes.RTLD_GLOBAL)
+                    ctypes.CDLL(str(library))
                 return
 
 

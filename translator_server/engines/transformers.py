@@ -50,7 +50,7 @@ class TransformersEngine:
         ends = saved.eos_token_id
         self._ends = set(ends) if isinstance(ends, list) else {ends}
         self._pad = saved.pad_token_id or 0
-        (self._unknown,) = self._numbering.forced_ids(["<unk>"])
+        self._unknown = [n for n in self._numbering.forced_ids(["<unk>"]) if n is not None]
 
     def check(self, options: Decoding) -> None:
         if options.engine_args:
@@ -109,7 +109,7 @@ class TransformersEngine:
         sources = [self._numbering.ids(sentence.tokens) for sentence in sentences]
         prefixes = [self._numbering.forced_ids(sentence.prefix) for sentence in sentences]
         width = max(map(len, sources))
-        banned = self._banned + [self._unknown] * options.ban_unk_token
+        banned = self._banned + (self._unknown if options.ban_unk_token else [])
         search = _search(options)
         each = search["num_return_sequences"]
 
@@ -169,7 +169,7 @@ class TransformersEngine:
             index = len(layers) // 2 if "t5" in self._model.config.model_type else len(layers) - 2
             attention = layers[index][0].float().mean(0)[: len(tokens)].cpu().numpy()
             if options.replace_unk:
-                for n in (n for n in range(len(tokens)) if ids[n] == self._unknown):
+                for n in (n for n in range(len(tokens)) if ids[n] in self._unknown):
                     tokens[n] = sentence.tokens[attention[n].argmax()]
         # As in CTranslate2, a forced token costs nothing.
         score = penalised(float(chosen[forced:].sum()), len(ids) - 1, options)

@@ -46,7 +46,8 @@ class Checkpoint:
             if name in self.weights:
                 return self.weights[name]
         raise LoadError(
-            f"{self.folder.name} lacks the weight {names[0]}. Check that its config.json is its own."
+            f"{self.folder.name} lacks the weight {names[0]}. "
+            "Check that its config.json is its own."
         )
 
     def linear(self, name: str) -> Linear:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from translator_server.config.schema import ModelConfig
 from translator_server.formats.folder import Folder
-from translator_server.text.languages import language_name, normalise
+from translator_server.text.languages import best_match, language_name, normalise
 
 # The codes of the sources and of the targets, each with its tag token if it has one.
 Sides = tuple[Mapping[str, str], Mapping[str, str]]
@@ -27,14 +27,19 @@ def _any_to_any(folder: Folder, tags: Mapping[str, str], config: ModelConfig) ->
 
 
 def _marian_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
-    named = re.search(r"opus-mt-(?:tc-(?:big|base)-)?([a-z]+)-([a-z]+)", folder.name)
+    named = re.search(r"opus-mt-(?:tc-.*?(?:big|base)-)?(\w+)-(\w+)", folder.name)
 
     def side(key: str, group: int, configured: str | None) -> dict[str, str]:
-        code = str(folder.setting(key) or (named[group] if named else ""))
+        codes = str(folder.setting(key) or (named[group] if named else "")).split("+")
         # A longer code is often a group's, such as ROMANCE: then only the config can tell.
-        sure = len(normalise(code)) == 2
-        return {code: ""} if sure else {configured: ""} if configured else {}
+        if len(codes) == 1 and len(normalise(codes[0])) != 2:
+            codes = [configured] if configured else []
+        return dict.fromkeys(codes, "")
 
+    # A vocabulary that also serves the other direction may hold that direction's tags.
+    declared = side("target_lang", 2, None)
+    if declared and not any(best_match(code, tags) for code in declared):
+        tags = {}
     return side("source_lang", 1, config.source), tags or side("target_lang", 2, config.target)
 
 

@@ -1,7 +1,8 @@
 """Hugging Face models and CTranslate2 folders made from them, on the hub or on disk."""
 
 import importlib.util
-from functools import partial
+import logging
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,15 @@ from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError, missing_extra
 from translator_server.formats import cache, hub, writers
 from translator_server.formats.bundle import Bundle
+from translator_server.formats.families import Family
 from translator_server.formats.folder import Folder, ct2_positions, weight_files
 from translator_server.formats.member import Member, identify, offered_languages
 from translator_server.messages import Decoding, Languages
 
 if TYPE_CHECKING:
     from translator_server.formats.transformer import Transformer
+
+logger = logging.getLogger(__name__)
 
 
 def claims(config: ModelConfig) -> bool:
@@ -27,8 +31,10 @@ def claims(config: ModelConfig) -> bool:
     # Without a language, a config that brings a tokenizer is one of OpenNMT-py's.
     if config.tokenizer and not config.target:
         return False
-    member = identify(folder)
-    return member is not None and (member.has_tokenizer() or config.target is not None)
+    family = _family(path, config.weights, cache.stamp(path))
+    if family is None:
+        return False
+    return bool(config.target) or folder.has(family.pieces) or folder.has("tokenizer.json")
 
 
 def prepare(config: ModelConfig) -> Bundle:
@@ -44,21 +50,18 @@ def prepare(config: ModelConfig) -> Bundle:
     source_tokenizer, target_tokenizer = member.tokenizers(config)
     on_cpu, on_gpu = _compute_types(engine, family.fits_float16)
     max_tokens = folder.config.get("max_position_embeddings") or family.max_tokens
-    converts = engine != "torch" and not folder.is_ct2
-    if converts:
-        asked = config.ct2_translator_args.get("compute_type") or config.compute_type
-        compute_type = str(asked or config.options.compute_type or "")
-        compute_type = compute_type or (on_gpu if _wants_gpu(config) else on_cpu)
-        read = partial(_read, config)
-        path = writers.converted(config, Path(folder.name).name, stamp, read, compute_type)
-    else:
+    if engine == "torch" or folder.is_ct2:
         path = _whole(config)
         max_tokens = _check_weights(path) or max_tokens
+        weight_bytes = sum(map(cache.folder_bytes, weight_files(path)))
+    else:
+        path = _converted(config, stamp, on_cpu, on_gpu)
+        weight_bytes = cache.folder_bytes(path)
     return Bundle(
         engine="transformers" if engine == "torch" else engine,
         path=path,
         stamp=stamp,
-        weight_bytes=cache.folder_bytes(path),
+        weight_bytes=weight_bytes,
         source_tokenizer=source_tokenizer,
         target_tokenizer=target_tokenizer,
         languages=offered,
@@ -99,7 +102,15 @@ def engine_name(config: ModelConfig) -> str | None:
     if config.engine or (repository and not repository.known()):
         return config.engine
     folder = _folder(config)
-    return "ctranslate2" if folder.is_ct2 or identify(folder) else "torch"
+    converts = folder.is_ct2 or _family(folder.path, folder.name, cache.stamp(folder.path))
+    return "ctranslate2" if converts else "torch"
+
+
+@lru_cache(maxsize=256)
+def _family(path: Path, name: str, stamp: str) -> Family | None:
+    """Remembered, since every report of a model's state asks, and a vocabulary is slow to read."""
+    member = identify(Folder(path, name))
+    return member.family if member else None
 
 
 def _repository(config: ModelConfig) -> hub.Repository | None:
@@ -128,6 +139,11 @@ def _engine(config: ModelConfig, folder: Folder, member: Member | None) -> str:
             f"{folder.name} is of no family that this server knows. "
             "Download it to a folder, and give that as 'ct2_model' with a 'tokenizer'."
         )
+    if folder.is_ct2 and folder.config.get("decoder_start_token", "") is None:
+        raise LoadError(
+            f"{folder.name} was converted as mBART-25, and would translate wrongly. "
+            "Give the Hugging Face model itself as 'model'."
+        )
     if not (member or kind):
         raise LoadError(
             f"{folder.name} is no model: it has neither a config.json with a 'model_type' nor "
@@ -145,8 +161,22 @@ def _compute_types(engine: str, fits_float16: bool) -> tuple[str, str]:
     if engine == "torch":
         return "float32", "float16" if fits_float16 else "bfloat16"
     if engine == "onnx":
-        return "int8", "float32"
+        return "int8", "int8"
     return "int8", "float16" if fits_float16 else "int8_float32"
+
+
+def _converted(config: ModelConfig, stamp: str, on_cpu: str, on_gpu: str) -> Path:
+    label, read = Path(config.weights).name, partial(_read, config)
+    asked = config.ct2_translator_args.get("compute_type") or config.compute_type
+    if asked := asked or config.options.compute_type:
+        return writers.converted(config, label, stamp, read, str(asked))
+    if _wants_gpu(config):
+        # A cache that was filled on a CPU, and cannot be added to, still serves.
+        try:
+            return writers.converted(config, label, stamp, read, on_gpu)
+        except LoadError as error:
+            logger.warning("%s Trying the %s weights instead.", error, on_cpu)
+    return writers.converted(config, label, stamp, read, on_cpu)
 
 
 def _wants_gpu(config: ModelConfig) -> bool:

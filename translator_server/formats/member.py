@@ -14,7 +14,7 @@ from translator_server.formats.folder import Folder
 from translator_server.messages import Languages
 from translator_server.text.languages import best_match, normalise
 
-_CONTROL = re.compile(r"</?s>|<pad>|<mask>|<(extra_id|unused)_\d+>|madeupword\d+")
+_CONTROL = re.compile(r"</?s>|<pad>|<mask>|<2\w+>|<(extra_id|unused)_\d+>|madeupword\d+")
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,6 @@ class Member:
     target_vocabulary: Sequence[str]
     # The tag token of each language code.
     tags: Mapping[str, str]
-
-    def has_tokenizer(self) -> bool:
-        return self.folder.has(self.family.pieces) or self.folder.has("tokenizer.json")
 
     def tokenizers(self, config: ModelConfig) -> tuple[Tokenizer, Tokenizer]:
         folder, family = self.folder, self.family

@@ -1,7 +1,6 @@
 """Text to the token strings that a model reads, and back."""
 
 import importlib.util
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -159,7 +158,7 @@ def check_vocabulary(tokenizer: Tokenizer, vocabulary: Collection[str], model_na
     # Any two vocabularies share their single characters. Either side may be the larger: one
     # file can serve two languages, and one vocabulary two files.
     pieces, known = (
-        {token for token in tokens if re.fullmatch(r"[^<].{2,}", token)}
+        {token for token in tokens if len(token) > 2 and token[0] != "<"}
         for tokens in (tokenizer.pieces(), vocabulary)
     )
     if len(pieces & known) < 0.6 * min(len(pieces), len(known)):
