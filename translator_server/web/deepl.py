@@ -110,7 +110,7 @@ def _entry(item: Item, result: Result) -> dict[str, Any]:
 
 
 @routes.route("/v2/languages", methods=GET_OR_POST)
-@access("read")
+@access("languages")
 def languages() -> Response:
     sources, targets = _offered()
     as_target = validated(DeepLLanguagesQuery, fields()).type == "target"
@@ -124,7 +124,7 @@ def languages() -> Response:
 
 
 @routes.get("/v3/languages")
-@access("read")
+@access("languages")
 def languages_by_resource() -> Response:
     """Glossaries, documents and DeepL's other resources have no languages here."""
     for_text = validated(DeepLResourceQuery, fields()).resource == "translate_text"

@@ -14,6 +14,8 @@ _TEXT_FIELDS = ("q", "text")
 
 
 def _listed(value: object) -> object:
+    if not isinstance(value, str | list):
+        raise ValueError("should be a string or a list of strings")
     return [value] if isinstance(value, str) else value
 
 

@@ -81,7 +81,7 @@ def detect() -> Response:
 
 
 @routes.route("/languages", methods=["GET", "POST"])
-@access("read")
+@access("languages")
 def languages() -> Response:
     """Languages that are only targets are listed too: Weblate looks for both sides in `code`."""
     return jsonify(

@@ -164,7 +164,8 @@ def _paths(app: Flask) -> Schema:
 def _described(endpoint: str, method: str, level: str, names_model: bool) -> Schema:
     operation, schemas, config = OPERATIONS[endpoint], _schemas()[0], server().config
     tag, error, own_keys = _FAMILIES.get(endpoint.partition(".")[0], _OWN)
-    needs_key = config.admin_keys if level == "admin" else level != "open" and config.api_keys
+    is_open = level == "open" or (level == "languages" and config.public_languages)
+    needs_key = not is_open and (config.admin_keys if level == "admin" else config.api_keys)
     failure = {"description": "An error", "content": {_JSON: {"schema": schemas[error]}}}
     success = {"description": "Success", "content": _content(operation)}
     if (

@@ -51,22 +51,14 @@ def event_stream(
 ) -> Response:
     """`events` and `error_event` run once the request's context has ended."""
     limit_items(len(items))
-    noted, registry = record(), server()
-    if items and items[0].model is not None:
-        noted.model = registry.model(items[0].model).label
-    pieces = registry.stream(items, current_call(streaming=True))
+    noted = record()
+    pieces = server().stream(items, current_call(streaming=True))
     # The status waits for the first piece, so that most errors get their own.
     first = list(islice(pieces, 1))
 
-    def recorded() -> Iterator[Piece]:
-        for piece in chain(first, pieces):
-            if piece.result and piece.index == 0:
-                noted.served_by(registry, piece.result)
-            yield piece
-
     def body() -> Iterator[bytes]:
         try:
-            yield from map(_encoded, events(recorded()))
+            yield from map(_encoded, events(chain(first, pieces)))
         except GeneratorExit:
             noted.error_code = ClientGoneError.code
             raise
