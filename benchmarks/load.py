@@ -54,6 +54,7 @@ def closed_loop(
     seconds: float,
     send: Send = send_items,
     stop: threading.Event | None = None,
+    pause: float = 0.0,
 ) -> Load:
     """One sentence a request, in one fixed shuffled order, for `seconds` or until `stop`.
 
@@ -70,6 +71,7 @@ def closed_loop(
             while (sent := time.monotonic()) < closes and not (stop and stop.is_set()):
                 send(connection, [next(shuffled)])
                 spans.append((sent, time.monotonic()))
+                time.sleep(pause)
         return spans
 
     with ThreadPoolExecutor(clients) as pool:

@@ -34,7 +34,7 @@ def queue(*lengths, options=GREEDY, resting=False):
     ],
 )
 def test_choose_batch(queues, budget, free_workers, counts):
-    assert choose_batch(queues, budget, free_workers) == counts
+    assert choose_batch(budget, free_workers, queues) == counts
 
 
 def test_a_refill_takes_turns_and_yields_to_other_options():
@@ -85,6 +85,30 @@ def test_a_line_does_not_wait_behind_a_document(busy, world, pool):
     world.decoding.set()
     assert [result.translations[0].text for result in futures[0].result()] == document()
     assert "just this" in world.batches[1]
+
+
+def test_a_document_leaves_a_worker_free_while_lines_are_coming(
+    fake_server, world, pool, monkeypatch
+):
+    monkeypatch.setattr("translator_server.models.batcher.RESERVE_SECONDS", 1000)
+    server = fake_server({"model": "one", "load": True}, cores=2)
+    server.translate([Item("first line")])
+    world.decoding.clear()
+    large = pool.submit(server.translate, [Item(text) for text in document()])
+    wait_until(lambda: len(world.batches) == 2)
+    pool.submit(server.translate, [Item("second line")])
+    wait_until(lambda: len(world.batches) == 3)
+    assert world.batches[2] == ["second line"]
+    world.decoding.set()
+    assert len(large.result()) == 200
+
+
+def test_a_lone_document_uses_every_worker(fake_server, world, pool):
+    server = fake_server({"model": "one", "load": True}, cores=3)
+    world.decoding.clear()
+    pool.submit(server.translate, [Item(text) for text in document()])
+    wait_until(lambda: len(world.batches) == 3)
+    assert server.models[0].status().queued == 200 - sum(map(len, world.batches))
 
 
 def test_a_failed_batch_fails_only_the_guilty_request(busy, world, pool):

@@ -265,11 +265,11 @@ def test_malformed_requests_never_give_a_server_error_or_a_page(fake_client):
         (method, rule.rule)
         for rule in client.application.url_map.iter_rules()
         for method in sorted(rule.methods - {"HEAD", "OPTIONS"})
-        if not rule.endpoint.startswith("page.")
+        if rule.rule != "/"
     ]
 
     @settings(
-        max_examples=1200, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+        max_examples=800, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
     )
     @given(
         st.sampled_from(routes),

@@ -5,103 +5,23 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from translator_server.engines.base import Engine, Hypothesis, Sentence
 from translator_server.errors import EngineError, ServerModelError
-from translator_server.messages import Call, Decoding
+from translator_server.messages import Decoding
 from translator_server.models import batching
-from translator_server.models.watch import Watch
+from translator_server.models.ticket import BatchTrace, Job, Ticket
 from translator_server.telemetry import metrics, traces
 from translator_server.telemetry.logs import without_message
-
-if TYPE_CHECKING:
-    from opentelemetry.trace import Span
 
 logger = logging.getLogger(__name__)
 
 # After its turn, a request yields to fresh ones for this long.
 REST_SECONDS = 2.0
-# A stream starts with this many sentences under way, so that its first comes quickly.
-_STREAM_START = 4
-_SMALL_REQUEST = 4
-
-
-@dataclass(eq=False)
-class _Trace:
-    """The span of sentences that entered the engine together. It ends with the last of them."""
-
-    span: "Span"
-    unfinished: int
-
-
-@dataclass(eq=False, slots=True)
-class _Job:
-    sentence: Sentence
-    ticket: "Ticket"
-    queued_at: float
-    hypotheses: Sequence[Hypothesis] | None = None
-    trace: _Trace | None = None
-
-
-class Ticket:
-    """One request's place in a batcher. Closing it drops the sentences that are left."""
-
-    def __init__(self, batcher: "Batcher", call: Call, label: str | None) -> None:
-        """`label` is the model's; a warm-up has none, and stays out of the metrics."""
-        self.call, self.label = call, label
-        self.waiting: deque[_Job] = deque()
-        self.due = 0.0
-        self.taken = self.finished = 0
-        self.error: ServerModelError | None = None
-        self.closed = False
-        self._batcher = batcher
-        self._watch = Watch(call)
-        self._awaited: _Job | None = None
-        self._changed = threading.Event()
-
-    @property
-    def small(self) -> bool:
-        return self.taken + len(self.waiting) <= _SMALL_REQUEST
-
-    def decode(self, sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
-        self._watch.progress()
-        self._watch.patience()
-        return self._results(self._batcher.submit(self, sentences))
-
-    def close(self) -> None:
-        self.closed = True
-        self._batcher.withdraw(self)
-
-    def offer(self, rows: int) -> list[Sentence]:
-        if self.call.streaming:
-            rows = min(rows, _STREAM_START + 4 * self.finished - self.taken)
-        return [job.sentence for job in itertools.islice(self.waiting, max(rows, 0))]
-
-    def deliver(self, job: _Job, hypotheses: Sequence[Hypothesis]) -> None:
-        job.hypotheses = hypotheses
-        self.finished += 1
-        self._watch.progress()
-        if job is self._awaited:
-            self._changed.set()
-
-    def fail(self, error: ServerModelError) -> None:
-        self.error = error
-        self.close()
-        self._changed.set()
-
-    def _results(self, jobs: deque[_Job]) -> Iterator[Sequence[Hypothesis]]:
-        while jobs:
-            self._awaited = job = jobs.popleft()
-            while job.hypotheses is None:
-                if self.error:
-                    raise self.error
-                self._changed.wait(self._watch.patience())
-                self._changed.clear()
-            yield job.hypotheses
+# For this long after a small request, large ones leave a worker free for the next.
+RESERVE_SECONDS = 2.0
 
 
 class Batcher:
@@ -114,7 +34,9 @@ class Batcher:
         self._changed = threading.Condition()
         # Those with waiting sentences, as an ordered set.
         self._tickets: dict[Ticket, None] = {}
-        self._free = engine.workers
+        # Workers that wait, and workers on a batch with a large request in it.
+        self._free, self._on_large = engine.workers, 0
+        self._reserved_until = 0.0
         self._closed = False
         self._workers = [
             threading.Thread(target=self._work, name="batcher", daemon=True)
@@ -127,9 +49,9 @@ class Batcher:
         with self._changed:
             return sum(len(ticket.waiting) for ticket in self._tickets)
 
-    def submit(self, ticket: Ticket, sentences: Sequence[Sentence]) -> deque[_Job]:
+    def submit(self, ticket: Ticket, sentences: Sequence[Sentence]) -> deque[Job]:
         now = self._clock()
-        jobs = [_Job(sentence, ticket, now) for sentence in sentences]
+        jobs = [Job(sentence, ticket, now) for sentence in sentences]
         order = batching.queue_order(sentences, ticket.call.streaming)
         with self._changed:
             if jobs and not ticket.closed:
@@ -137,6 +59,8 @@ class Batcher:
                 ticket.waiting.extendleft(jobs[position] for position in reversed(order))
                 if ticket not in self._tickets:
                     ticket.due, self._tickets[ticket] = now, None
+                if ticket.small and ticket.label:
+                    self._reserved_until = now + RESERVE_SECONDS
                 self._changed.notify()
         return deque(jobs)
 
@@ -153,15 +77,20 @@ class Batcher:
         for worker in self._workers:
             worker.join()
 
-    def refill(self, options: Decoding, rows: int, urgent_only: bool) -> list[_Job]:
-        if not self._tickets or self._free or rows < 1:
+    def refill(self, options: Decoding, rows: int, urgent_only: bool) -> list[Job]:
+        if not self._tickets or rows < 1:
             return []
         with self._changed:
-            tickets = [ticket for ticket in self._tickets if ticket.small or not urgent_only]
+            # What a free worker may take is left to it.
+            tickets = [
+                ticket
+                for ticket in self._tickets
+                if (ticket.small or not urgent_only) and (not self._free or self._held_back(ticket))
+            ]
             jobs = self._take(tickets, rows, partial(batching.choose_refill, options, rows))
         return self._observed(jobs)
 
-    def finish(self, job: _Job, hypotheses: Sequence[Hypothesis] | None) -> None:
+    def finish(self, job: Job, hypotheses: Sequence[Hypothesis] | None) -> None:
         with self._changed:
             if hypotheses is not None:
                 job.ticket.deliver(job, hypotheses)
@@ -173,31 +102,40 @@ class Batcher:
                     job.trace.span.end()
 
     def _work(self) -> None:
-        def choose(queues: Sequence[batching.Waiting]) -> list[int]:
-            return batching.choose_batch(queues, self._engine.batch_tokens, self._free)
-
         while True:
             with self._changed:
-                while not (
-                    jobs := self._take(self._tickets, batching.MAX_ROWS * self._free, choose)
-                ):
+                while not (jobs := self._next_batch()):
                     if self._closed:
                         return
-                    self._changed.wait()
+                    # What waits now may be held back only by the reserve, which runs out.
+                    self._changed.wait(0.1 if self._tickets else None)
+                large = any(job.ticket.large for job in jobs)
                 self._free -= 1
+                self._on_large += large
                 if self._tickets:
                     self._changed.notify()
             self._run(self._observed(jobs), may_refill=True)
             jobs.clear()
             with self._changed:
                 self._free += 1
+                self._on_large -= large
+
+    def _next_batch(self) -> list[Job]:
+        tickets = [ticket for ticket in self._tickets if not self._held_back(ticket)]
+        choose = partial(batching.choose_batch, self._engine.batch_tokens, self._free)
+        return self._take(tickets, batching.MAX_ROWS * self._free, choose)
+
+    def _held_back(self, ticket: Ticket) -> bool:
+        """Whether the ticket must leave the last worker to small requests."""
+        last = 0 < self._on_large >= self._engine.workers - 1
+        return last and ticket.large and self._clock() < self._reserved_until
 
     def _take(
         self,
         tickets: Iterable[Ticket],
         rows: int,
         choose: Callable[[Sequence[batching.Waiting]], list[int]],
-    ) -> list[_Job]:
+    ) -> list[Job]:
         now = self._clock()
         queues = {
             ticket: batching.Waiting(offered, resting=ticket.due > now)
@@ -206,7 +144,7 @@ class Batcher:
         }
         if not queues:
             return []
-        jobs: list[_Job] = []
+        jobs: list[Job] = []
         for ticket, count in zip(queues, choose(list(queues.values())), strict=True):
             if count:
                 jobs += (ticket.waiting.popleft() for _ in range(count))
@@ -216,7 +154,7 @@ class Batcher:
                     del self._tickets[ticket]
         return jobs
 
-    def _observed(self, jobs: list[_Job]) -> list[_Job]:
+    def _observed(self, jobs: list[Job]) -> list[Job]:
         if not jobs or not jobs[0].ticket.label:
             return jobs
         now = self._clock()
@@ -225,12 +163,12 @@ class Batcher:
             metrics.QUEUE_WAIT.labels(job.ticket.label).observe(now - job.queued_at)
         waits = {job.ticket: (job.ticket.call.trace, now - job.queued_at) for job in jobs}
         if span := traces.start_batch(list(waits.values()), len(jobs)):
-            trace = _Trace(span, len(jobs))
+            trace = BatchTrace(span, len(jobs))
             for job in jobs:
                 job.trace = trace
         return jobs
 
-    def _run(self, jobs: Sequence[_Job], may_refill: bool = False) -> None:
+    def _run(self, jobs: Sequence[Job], may_refill: bool = False) -> None:
         batch = _Batch(self, jobs, may_refill)
         try:
             self._engine.translate(batch)
@@ -243,7 +181,7 @@ class Batcher:
             for job in batch.unfinished.values():
                 self.finish(job, None)
 
-    def _retry(self, jobs: list[_Job], error: Exception) -> None:
+    def _retry(self, jobs: list[Job], error: Exception) -> None:
         """Halve a batch that was too large; else find out whose sentences the engine fails on."""
         tickets = dict.fromkeys(job.ticket for job in jobs)
         if isinstance(error, MemoryError) and len(jobs) > 1:
@@ -272,7 +210,7 @@ class Batcher:
 class _Batch:
     """The engine's view of its rows: see `engines.base.Batch`."""
 
-    def __init__(self, batcher: Batcher, jobs: Sequence[_Job], may_refill: bool) -> None:
+    def __init__(self, batcher: Batcher, jobs: Sequence[Job], may_refill: bool) -> None:
         self.sentences = [job.sentence for job in jobs]
         self.unfinished = dict(enumerate(jobs))
         self._batcher, self._may_refill = batcher, may_refill

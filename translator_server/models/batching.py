@@ -33,7 +33,7 @@ def queue_order(sentences: Sequence[Sentence], streaming: bool) -> list[int]:
     return sorted(range(len(sentences)), key=key)
 
 
-def choose_batch(queues: Sequence[Waiting], budget: int, free_workers: int) -> list[int]:
+def choose_batch(budget: int, free_workers: int, queues: Sequence[Waiting]) -> list[int]:
     """How many sentences each request gives to a new batch. Requests come in turn order.
 
     The first request leads, so none waits for ever. Others join if their options are equal,

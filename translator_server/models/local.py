@@ -17,8 +17,8 @@ from translator_server.errors import (
 )
 from translator_server.messages import Call, Item, Languages, Piece
 from translator_server.models.base import State, Status
-from translator_server.models.batcher import Ticket
 from translator_server.models.copies import Copy
+from translator_server.models.ticket import Ticket
 from translator_server.models.watch import Watch
 from translator_server.telemetry import metrics
 
