@@ -44,10 +44,6 @@ class _Beam:
 
 
 class RnnEngine:
-    # torch spreads one batch over the cores.
-    workers = 1
-    batch_tokens = 4096
-
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         if placement.compute_type not in DTYPES:
             raise LoadError(
@@ -59,7 +55,8 @@ class RnnEngine:
         self._vocabulary = checkpoint.target_vocabulary
         self._source_ids = {token: i for i, token in enumerate(checkpoint.source_vocabulary)}
         self._target_ids = {token: i for i, token in enumerate(self._vocabulary)}
-        torch.set_num_threads(placement.cores)
+        on_cpu = placement.device == "cpu"
+        self.workers, self.batch_tokens = (placement.cores, 2048) if on_cpu else (1, 16384)
         try:
             self._start, self._end = self._target_ids[checkpoint.start_token], self._target_ids[END]
             self._network = Network(checkpoint, DTYPES[placement.compute_type])
@@ -84,6 +81,8 @@ class RnnEngine:
                 raise BadRequestError(f"'{name}' needs a model with attention. Turn it off.")
 
     def translate(self, batch: Batch) -> None:
+        # Steps are small: threads that share one mostly wait for each other on a busy machine.
+        torch.set_num_threads(1)
         try:
             with torch.inference_mode():
                 self._search(batch)
@@ -119,21 +118,17 @@ class RnnEngine:
         # Each path's summed log-probability; -inf once it has ended. A beam starts as one path.
         sums = torch.zeros(len(beams), width, device=self._device)
         sums[:, 1:] = 0 if options.samples else -torch.inf
-        keeps_attention = options.attention or options.report_align or options.replace_unk
+        attends = options.attention or options.report_align or options.replace_unk
         while beams:
             logits, attention, state = self._network.step(tokens.flatten(), state, memory)
-            scores = logits.log_softmax(dim=1).unflatten(0, (len(beams), width))
+            scores = logits.log_softmax(dim=1).view(len(beams), width, -1)
             self._forbid(scores, beams, options)
             sums, parents, tokens = (_sample if options.samples else _best)(scores, sums, options)
-            rows = (
-                attention.unflatten(0, (len(beams), width)).float().cpu().numpy()
-                if keeps_attention
-                else None
-            )
+            rows = attention.view(len(beams), width, -1).float().cpu().numpy() if attends else None
             going_on = []
-            steps = zip(beams, sums.tolist(), parents.tolist(), tokens.tolist(), strict=True)
-            for index, (beam, *step) in enumerate(steps):
-                if self._advance(beam, *step, attention=None if rows is None else rows[index]):
+            steps = zip(sums.tolist(), parents.tolist(), tokens.tolist(), strict=True)
+            for index, (beam, step) in enumerate(zip(beams, steps, strict=True)):
+                if self._advance(beam, *step, None if rows is None else rows[index]):
                     ranked = sorted(beam.found, key=lambda found: -found.score)
                     batch.finish(beam.row, ranked[: options.n_best] or [Hypothesis((), 0, False)])
                 elif batch.wanted(beam.row):

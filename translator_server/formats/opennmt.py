@@ -51,7 +51,8 @@ def prepare(config: ModelConfig) -> Bundle:
         target_tokenizer=target_tokenizer,
         languages=languages(config),
         frame=_no_frame,
-        max_tokens=longest,
+        # Scoring an output takes one position more than decoding it.
+        max_tokens=longest - 1,
         decoding=_decoding(config, checkpoint),
         text="raw",
         # CPUs do not compute in float16.

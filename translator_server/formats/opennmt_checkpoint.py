@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from translator_server.errors import LoadError
-from translator_server.formats import weights as weight_formats
 from translator_server.formats.pickles import Array, load_checkpoint
 from translator_server.formats.transformer import sinusoids
+from translator_server.formats.weights import read_safetensors
 
 UNKNOWN, START, END = "<unk>", "<s>", "</s>"
 # Training options: the feature that each selects, and the values that we run, the default first.
@@ -151,11 +151,7 @@ def _weights(saved: Mapping[str, Any], path: Path) -> dict[str, Array]:
         generator = {f"generator.{key}": value for key, value in (saved["generator"] or {}).items()}
         named = saved["model"] | generator
     elif files := weight_files(path):
-        named = {
-            key: value
-            for file in files
-            for key, value in weight_formats.read_safetensors(file).items()
-        }
+        named = {key: value for file in files for key, value in read_safetensors(file).items()}
     else:
         raise LoadError(f"{path} holds no weights. Put its .safetensors files beside it.")
     renamed = {}

@@ -27,7 +27,8 @@ def translate_raw(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iter
         if source.sentence:
             result = _result(task, source, next(n_best_lists), bundle)
         else:
-            result = Result((Translation(spaced_like(task.item.src, ""), 0),) * task.options.n_best)
+            blank = Translation(spaced_like(task.item.src, ""), 0.0)
+            result = Result((blank,) * task.options.n_best)
         yield Piece(index, result.translations[0].text, result)
 
 
