@@ -1,0 +1,17 @@
+FROM python:3.12-slim
+
+COPY pyproject.toml setup.py README.md /src/
+COPY translator_server /src/translator_server
+# For example --build-arg EXTRAS='[onnx,otel]'
+ARG EXTRAS=""
+RUN pip install --no-cache-dir "/src${EXTRAS}" \
+    && rm -r /src \
+    && useradd --create-home --uid 1000 translator \
+    && install -d -o translator /home/translator/.cache
+
+USER 1000
+WORKDIR /home/translator
+VOLUME /home/translator/.cache
+EXPOSE 5000
+HEALTHCHECK CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:5000/translator/health')"]
+ENTRYPOINT ["translator-server", "--ip", "0.0.0.0"]
