@@ -1,5 +1,6 @@
 """The ONNX Runtime engine: greedy decoding on the CPU, with a batch refilled at every step."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,28 @@ from translator_server.messages import Decoding
 
 # Few first rows: the others can still be reordered while they wait in the queue.
 BATCH_TOKENS = 128
-# A worker that is alone steps on several cores. That takes a second copy of the step's weights.
+# A lone worker with few rows steps on several cores, which takes a second copy of the weights.
 WIDE_THREADS = 4
+WIDE_ROWS = 4
 WIDE_MAX_BYTES = 128 * 2**20
 # How far the probe's logits may be from float32's, as a share of their spread.
 TOLERANCE = {"float32": 0.01, "int8": 0.3}
+
+
+class Race:
+    """Picks whichever has lately been faster: threads lose where other work has the cores."""
+
+    def __init__(self, first: str, second: str) -> None:
+        self._seconds = {first: 0.0, second: 0.0}
+        self._picks = 0
+
+    def pick(self) -> str:
+        faster, slower = sorted(self._seconds, key=self._seconds.__getitem__)
+        self._picks += 1
+        return faster if self._picks % 16 else slower
+
+    def record(self, name: str, seconds: float) -> None:
+        self._seconds[name] += (seconds - self._seconds[name]) / 8
 
 
 class OnnxEngine:
@@ -38,6 +56,7 @@ class OnnxEngine:
             )
         self.batch_tokens = BATCH_TOKENS
         self._running: set[Search] = set()
+        self._race = Race("wide", "narrow")
         try:
             self._open(bundle.path, placement)
             error = self._probe_error(np.load(bundle.path / PROBE))
@@ -93,8 +112,13 @@ class OnnxEngine:
         unknown = self._source_ids.get(self.layout.unknown_token, 0)
         return self._encode([self._source_ids.get(token, unknown) for token in tokens])
 
-    def stepper(self) -> Any:
-        return self._sessions["narrow" if len(self._running) > 1 else "wide"]
+    def step(self, slots: Slots, tokens: Sequence[int]) -> NDArray[np.float32]:
+        if len(self._running) > 1 or len(tokens) > WIDE_ROWS:
+            return slots.step(self._sessions["narrow"], tokens)
+        name, started = self._race.pick(), time.perf_counter()
+        scores = slots.step(self._sessions[name], tokens)
+        self._race.record(name, time.perf_counter() - started)
+        return scores
 
     def _open(self, folder: Path, placement: Placement) -> None:
         self.layout = layout = Layout.load(folder)
@@ -128,7 +152,7 @@ class OnnxEngine:
         for token, logits in zip(self.layout.probe_target, expected, strict=True):
             # A token that is banned by a huge bias would hide any error in the spread.
             kept = logits > np.median(logits) - 1000
-            off = (slots.step(self.stepper(), [token] * 5) - logits)[:, kept]
+            off = (slots.step(self._sessions["wide"], [token] * 5) - logits)[:, kept]
             errors.append(off.std(axis=1).max() / logits[kept].std())
         return float(np.mean(errors))
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +27,7 @@ class Graphs(Protocol):
 
     def encode(self, tokens: tuple[str, ...]) -> NDArray[np.float32]: ...
 
-    def stepper(self) -> Any:
-        """The session for the next step."""
+    def step(self, slots: Slots, tokens: list[int]) -> NDArray[np.float32]: ...
 
 
 @dataclass(slots=True)
@@ -115,7 +114,7 @@ class Search:
 
     def _step(self, first: int) -> None:
         rows = self._rows[first:]
-        scores = self._slots.step(self._graphs.stepper(), [row.ids[-1] for row in rows])
+        scores = self._graphs.step(self._slots, [row.ids[-1] for row in rows])
         for index, row in enumerate(rows):
             for token in self._banned(row):
                 scores[index, token] = -np.inf
