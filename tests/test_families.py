@@ -75,7 +75,7 @@ def test_a_folder_from_the_official_converter_gives_the_same(name, tmp_path, tmp
     ],
 )
 def test_languages_come_from_the_model(name, sources, targets, config):
-    found = formats.languages(config(name, source=None, target=None))
+    found = formats.languages(config(name, source=None, target=None, text=None))
     assert (found.sources, found.targets) == (sources, targets)
 
 
@@ -217,3 +217,9 @@ def test_marian_reads_groups_of_languages(declared, sources, targets, tmp_path_f
     edit(path / "tokenizer_config.json", **declared)
     found = formats.languages(ModelConfig(id=0, model=str(path)))
     assert (found.sources, found.targets) == (sources, targets)
+
+
+def test_raw_t5_without_a_pair_takes_the_clients_own_prompt(tmp_path, tmp_path_factory):
+    model = tiny("t5", tmp_path_factory)
+    bare = translate(tmp_path, model.entry(source=None, target=None), model.prompt + SENTENCES[0])
+    assert bare == translate(tmp_path, model.entry(), SENTENCES[0])

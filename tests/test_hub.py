@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -24,7 +25,7 @@ class Hub(BaseHTTPRequestHandler):
         if self.path.startswith("/api/models/owner/tiny/"):
             siblings = [{"rfilename": name} for name in files]
             body = json.dumps({"id": "owner/tiny", "sha": COMMIT, "siblings": siblings}).encode()
-        elif self.path.startswith(f"/owner/tiny/resolve/{COMMIT}/") and name in files:
+        elif self.path.startswith("/owner/tiny/resolve/") and name in files:
             body = files[name]
             self.server.served.add(name)
         else:
@@ -58,7 +59,9 @@ def hub(monkeypatch, tmp_path):
         server.shutdown()
 
 
-def test_only_what_is_needed_is_downloaded_and_only_once(hub, tmp_path, tmp_path_factory):
+def test_only_what_is_needed_is_downloaded_and_only_once(
+    hub, monkeypatch, tmp_path, tmp_path_factory
+):
     model = tiny("mbart50", tmp_path_factory)
     needed = {file.name: file.read_bytes() for file in model.path.iterdir()}
     hub.files = needed | {"pytorch_model.bin": b"", "tf_model.h5": b"", "onnx/config.json": b""}
@@ -71,8 +74,11 @@ def test_only_what_is_needed_is_downloaded_and_only_once(hub, tmp_path, tmp_path
     assert translate(tmp_path, entry, *SENTENCES)[0] == model.reference()[0]
     assert hub.served == set(needed)
 
-    hub.files = {}
-    (tmp_path / "hub").rename(tmp_path / "gone")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    shutil.rmtree(tmp_path / "cache")
+    formats.prepare(config)
+
+    shutil.rmtree(tmp_path / "hub")
     program = (
         "import sys; from translator_server import formats;"
         "from translator_server.config.schema import ModelConfig;"

@@ -75,10 +75,8 @@ class Tiny:
             )
             ids = found.sequences[0, 1 + bool(forced) :]
             texts.append(tokenizer.decode(ids, skip_special_tokens=True))
-            steps = model.compute_transition_scores(
-                found.sequences, found.scores, normalize_logits=True
-            )
-            scores.append(float(steps.mean()))
+            steps = [float(step.log_softmax(-1).max()) for step in found.scores]
+            scores.append(sum(steps) / len(steps))
         return texts, scores
 
 

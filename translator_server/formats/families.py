@@ -44,6 +44,9 @@ def _marian_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) 
 
 
 def _t5_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
+    # Raw text with no pair brings its own prompt.
+    if config.text == "raw" and not (config.source or config.target):
+        return {}, {}
     tasks = " ".join(folder.setting("task_specific_params", {}))
     pairs = re.findall(r"translation_(\w+)_to_(\w+)", tasks)
     if not pairs:

@@ -96,13 +96,16 @@ class Repository:
                 f"hf:{self.name} holds no safetensors, PyTorch or CTranslate2 weights. "
                 "Choose a repository that does."
             )
+        if info.sha != revision and "config.json" in names:
+            # Only a download by the revision's name records its commit, for use without a network.
+            self._download("config.json", revision)
         return info.sha or revision, names
 
-    def _download(self, name: str, commit: str) -> Path:
+    def _download(self, name: str, revision: str) -> Path:
         import huggingface_hub as hub
 
         try:
-            return Path(hub.hf_hub_download(self.name, name, revision=commit))
+            return Path(hub.hf_hub_download(self.name, name, revision=revision))
         except Exception as error:
             raise self._failure(error) from error
 

@@ -75,7 +75,7 @@ class Member:
         @cache
         def frame(source: str | None, target: str | None) -> Frame:
             source, target = source or defaults.default_source, target or defaults.default_target
-            if family.prompt:
+            if family.prompt and targets:
                 pair = code(source, sources, "source"), code(target, targets, "target")
                 return Frame(tuple(tokenizer.encode(family.prompt(folder, *pair))), end)
             if not any(target_tags.values()):
@@ -92,6 +92,9 @@ class Member:
 
 
 def identify(folder: Folder) -> Member | None:
+    # ByT5 has T5's model type, but reads bytes.
+    if folder.setting("tokenizer_class") == "ByT5Tokenizer":
+        return None
     for family in FAMILIES:
         if folder.is_ct2:
             # Such a folder records no model type: its tags, tokenizer or converter must tell.
