@@ -208,7 +208,9 @@ def _content(operation: Operation) -> Schema:
 
 
 def _parameters(operation: Operation, method: str, level: str, names_model: bool) -> list[Schema]:
-    found = [{"name": name, "in": "query", "schema": schema} for name, schema in operation.query]
+    found: list[Schema] = [
+        {"name": name, "in": "query", "schema": schema} for name, schema in operation.query
+    ]
     if operation.fields and method == "GET":
         shape = _schemas()[1][operation.fields.__name__]
         found += [

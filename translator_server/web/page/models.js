@@ -28,22 +28,22 @@ export function showModels(models, refresh) {
 
 function newCard(id, refresh) {
   const element = $("model-card").content.firstElementChild.cloneNode(true);
-  const card = { element, samples: [], busy: false };
+  const card = { element, samples: [], busy: false, refusal: "" };
   element.dataset.id = id;
   for (const button of element.querySelectorAll("button")) {
     button.onclick = async () => {
       if (button.getAttribute("aria-disabled") === "true") return;
       const [method, path] = ACTIONS[button.dataset.action](id);
-      $("action-error").textContent = "";
+      card.refusal = "";
       card.busy = true;
       fill(card, card.model);
       try {
         await call(path, { method });
       } catch (error) {
-        $("action-error").textContent = error.message;
-        $("action-error").scrollIntoView({ block: "nearest" });
+        card.refusal = error.message;
       }
       card.busy = false;
+      fill(card, card.model);
       refresh();
     };
   }
@@ -65,7 +65,7 @@ function fill(card, model) {
     queued: model.queued.toLocaleString("en"),
     rate: rate(card.samples),
     translated: model.translated.toLocaleString("en"),
-    error: model.error ?? "",
+    error: card.refusal || (model.error ?? ""),
   };
   for (const field of card.element.querySelectorAll("[data-field]")) {
     setText(field, fields[field.dataset.field]);
