@@ -42,6 +42,11 @@ class _Beam:
     found: list[Hypothesis] = field(default_factory=list)
     best_has_ended: bool = False
 
+    def best(self) -> list[Hypothesis]:
+        """A cut, empty one where the constraints left no token."""
+        ranked = sorted(self.found, key=lambda found: -found.score)
+        return ranked[: self.sentence.options.n_best] or [Hypothesis((), 0.0, complete=False)]
+
 
 class RnnEngine:
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
@@ -85,11 +90,14 @@ class RnnEngine:
         torch.set_num_threads(1)
         try:
             with torch.inference_mode():
-                self._search(batch)
+                last = self._search(batch)
         except RuntimeError as error:
             if any(sign in str(error) for sign in ("out of memory", "can't allocate")):
                 raise MemoryError(str(error)) from error
             raise
+        # Only now: a script may exit at its last result, which aborts a thread still in torch.
+        for beam in last:
+            batch.finish(beam.row, beam.best())
 
     def park(self) -> None:
         self._network.move("cpu")
@@ -102,7 +110,8 @@ class RnnEngine:
         self._network.move("meta")
         torch.cuda.empty_cache()
 
-    def _search(self, batch: Batch) -> None:
+    def _search(self, batch: Batch) -> list[_Beam]:
+        """Finishes each row as it ends, but for the last ones, which it returns."""
         options = batch.sentences[0].options
         width = options.n_best if options.samples else options.beam_size
         beams = [
@@ -119,20 +128,23 @@ class RnnEngine:
         sums = torch.zeros(len(beams), width, device=self._device)
         sums[:, 1:] = 0 if options.samples else -torch.inf
         attends = options.attention or options.report_align or options.replace_unk
-        while beams:
+        while True:
             logits, attention, state = self._network.step(tokens.flatten(), state, memory)
             scores = logits.log_softmax(dim=1).view(len(beams), width, -1)
             self._forbid(scores, beams, options)
             sums, parents, tokens = (_sample if options.samples else _best)(scores, sums, options)
             rows = attention.view(len(beams), width, -1).float().cpu().numpy() if attends else None
-            going_on = []
+            going_on, ended = [], []
             steps = zip(sums.tolist(), parents.tolist(), tokens.tolist(), strict=True)
             for index, (beam, step) in enumerate(zip(beams, steps, strict=True)):
                 if self._advance(beam, *step, None if rows is None else rows[index]):
-                    ranked = sorted(beam.found, key=lambda found: -found.score)
-                    batch.finish(beam.row, ranked[: options.n_best] or [Hypothesis((), 0, False)])
+                    ended.append(beam)
                 elif batch.wanted(beam.row):
                     going_on.append(index)
+            if not going_on:
+                return ended
+            for beam in ended:
+                batch.finish(beam.row, beam.best())
             kept = torch.tensor(going_on, dtype=torch.long, device=self._device)
             if len(going_on) < len(beams):
                 beams, memory = [beams[index] for index in going_on], memory.select(kept)
