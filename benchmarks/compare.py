@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from benchmarks import peers
 from benchmarks.chart import bar_chart
 from benchmarks.load import Send, closed_loop
 from benchmarks.peers import CONTENDERS, OURS, OURS_ONNX, Contender, Setting
-from benchmarks.servers import Server
+from benchmarks.servers import Server, peak_memory
 
 CLIENTS = (1, 8, 32)
 OFFLINE = "CTranslate2 offline"
@@ -35,22 +35,6 @@ Figures = dict[str, float]
 
 def rate_of(clients: int) -> str:
     return f"{clients} client{'s' * (clients > 1)}, sentences/s"
-
-
-@contextlib.contextmanager
-def peak_memory(server: Server) -> Iterator[list[float]]:
-    samples, stop = [server.memory_mb()], threading.Event()
-
-    def sample() -> None:
-        while not stop.wait(0.5):
-            samples.append(server.memory_mb())
-
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(sample)
-        try:
-            yield samples
-        finally:
-            stop.set()
 
 
 def one_request(server: Server, send: Send, sentences: Sequence[str]) -> tuple[float, list[str]]:

@@ -39,8 +39,8 @@ class Load:
         return ordered[min(len(ordered) - 1, int(0.95 * len(ordered)))]
 
 
-def send_items(connection: HTTPConnection, sentences: Sequence[str]) -> list[str]:
-    items = [{"id": 0, "src": sentence} for sentence in sentences]
+def send_items(connection: HTTPConnection, sentences: Sequence[str], model: int = 0) -> list[str]:
+    items = [{"id": model, "src": sentence} for sentence in sentences]
     reply = exchange(connection, "POST", "/translator/translate", items)
     if reply.status != 200 or not isinstance(reply.json, list):
         raise RuntimeError(f"{reply.status}: {reply.body[:300]!r}")

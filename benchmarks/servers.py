@@ -8,8 +8,10 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -82,6 +84,22 @@ def exchange(
     connection.request(method, path, body, dict(headers or {}))
     response = connection.getresponse()
     return Reply(response.status, response.headers, response.read())
+
+
+@contextlib.contextmanager
+def peak_memory(server: Server) -> Iterator[list[float]]:
+    samples, stop = [server.memory_mb()], threading.Event()
+
+    def sample() -> None:
+        while not stop.wait(0.5):
+            samples.append(server.memory_mb())
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(sample)
+        try:
+            yield samples
+        finally:
+            stop.set()
 
 
 def free_port() -> int:

@@ -31,18 +31,26 @@ class Admission:
         self._changed = threading.Condition()
         self._seats: Counter[bool] = Counter()
         self._bytes = 0
+        self._thread = threading.local()
 
     @property
     def active(self) -> int:
         return self._seats[False]
 
-    def admit(self, admin: bool, limits: Limits) -> Seat:
+    def seats(self, limits: Limits) -> int:
         wanted = limits.max_concurrent_requests
-        limit = MAX_ADMIN_CALLS if admin else min(wanted, self.threads_for or wanted)
+        return min(wanted, self.threads_for or wanted)
+
+    def refuse_on_this_thread(self) -> None:
+        """For a thread that answers refusals, and so must never be held by a translation."""
+        self._thread.refuses = True
+
+    def admit(self, admin: bool, limits: Limits) -> Seat:
+        limit = MAX_ADMIN_CALLS if admin else self.seats(limits)
         with self._changed:
             if self.draining:
                 raise UnavailableError("The server is shutting down. Try again when it is back.")
-            if self._seats[admin] >= limit:
+            if self._seats[admin] >= limit or hasattr(self._thread, "refuses"):
                 raise OverloadedError(f"{limit} requests are under way. Try again shortly.")
             self._seats[admin] += 1
         return Seat(admin)

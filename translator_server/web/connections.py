@@ -1,4 +1,4 @@
-"""gunicorn's threaded worker, changed so that one slow client cannot hold up the others."""
+"""gunicorn's threaded worker, changed so that neither a slow client nor a crowd holds up others."""
 
 import contextlib
 import json
@@ -6,8 +6,9 @@ import logging
 import selectors
 import socket
 import struct
+import sys
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from gunicorn.http import errors
 from gunicorn.workers.gthread import TConn, ThreadWorker
 
+from translator_server.web.context import Service
 from translator_server.web.record import new_id
 
 logger = logging.getLogger(__name__)
@@ -22,6 +24,9 @@ logger = logging.getLogger(__name__)
 # A client that sends or takes no byte for this long is dropped.
 SILENCE_SECONDS = 20
 _LINGER_SECONDS = 2.0
+_REFUSING_THREADS = 2
+# Connections that have given up their seat, and that the main loop has not got back yet.
+_LEAVING = 8
 # gunicorn skips at most this much of a body that was refused unread.
 _SKIPPED_BYTES = 65536
 _TOO_LONG = {
@@ -31,14 +36,37 @@ _TOO_LONG = {
 
 
 class CarefulWorker(ThreadWorker):
-    def init_process(self) -> None:
+    @property
+    def service(self) -> Service:
+        found: Service = self.wsgi.extensions["translator_server"]
+        return found
+
+    def run(self) -> None:
         self._lingering: dict[TConn, float] = {}
-        super().init_process()
+        self._translating: set[TConn] = set()
+        self._translation_paths = {
+            rule.rule.encode()
+            for rule in self.wsgi.url_map.iter_rules()
+            if getattr(self.wsgi.view_functions[rule.endpoint], "access", None) == "translate"
+        }
+        self._refusals = ThreadPoolExecutor(
+            _REFUSING_THREADS, initializer=self.service.admission.refuse_on_this_thread
+        )
+        # An engine needs the interpreter at each step, and should not wait 5 ms for it.
+        sys.setswitchinterval(0.001)
+        super().run()
+
+    def accept(self, listener: socket.socket) -> None:
+        """All that wait: one on each turn would leave a probe behind a crowd of newcomers."""
+        before = -1
+        while before < self.nr_conns < self.worker_connections:
+            before = self.nr_conns
+            super().accept(listener)
 
     def enqueue_req(self, conn: TConn) -> None:
         """A new connection waits in the poller until it has spoken, and holds no thread."""
         if conn.initialized or conn.data_ready:
-            super().enqueue_req(conn)
+            self._hand_over(conn)
             return
         with contextlib.suppress(OSError):
             for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
@@ -58,6 +86,7 @@ class CarefulWorker(ThreadWorker):
 
     def finish_request(self, conn: TConn, outcome: "Future[Any]") -> None:
         """Closing with unread input would reset the reply. gunicorn waits for it on this loop."""
+        self._translating.discard(conn)
         if outcome.cancelled() or outcome.exception() or outcome.result():
             super().finish_request(conn, outcome)
             return
@@ -96,6 +125,27 @@ class CarefulWorker(ThreadWorker):
         )
         with contextlib.suppress(OSError):
             client.sendall((head + body).encode())
+
+    def _hand_over(self, conn: TConn) -> None:
+        """Translations past the limit queue for threads of their own, and not ahead of probes."""
+        pool = self.tpool
+        if self._is_translation(conn):
+            seats = self.service.admission.seats(self.service.server.config.limits)
+            if len(self._translating) < seats + _LEAVING:
+                self._translating.add(conn)
+            else:
+                pool = self._refusals
+        pool.submit(self.handle, conn).add_done_callback(
+            lambda outcome: self.method_queue.defer(self.finish_request, conn, outcome)
+        )
+
+    def _is_translation(self, conn: TConn) -> bool:
+        try:
+            line = conn.sock.recv(512, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except OSError:
+            return False
+        target = line.partition(b" ")[2].partition(b" ")[0]
+        return target.partition(b"?")[0] in self._translation_paths
 
     def _discard(self, conn: TConn, client: socket.socket) -> None:
         with contextlib.suppress(OSError):

@@ -119,23 +119,18 @@ class _Worker(CarefulWorker):
     def run(self) -> None:
         self._has_app.set()
         super().run()
-        self._service.server.close()
+        self.service.server.close()
         stop_tracing()
         sys.stdout.flush()
         # A download or a batch that nobody waits for must not hold up the exit.
         os._exit(0)
-
-    @property
-    def _service(self) -> Service:
-        service: Service = self.wsgi.extensions["translator_server"]
-        return service
 
     def _in_thread(self, action: Callable[[Service], object]) -> None:
         def act() -> None:
             self._has_app.wait()
             # The action has logged it.
             with contextlib.suppress(ServerModelError):
-                action(self._service)
+                action(self.service)
 
         threading.Thread(target=act, daemon=True).start()
 
