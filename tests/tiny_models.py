@@ -55,8 +55,11 @@ class Tiny:
 
     def reference(self) -> tuple[list[str], list[float]]:
         """The greedy texts and scores of transformers' own tokenizer and `generate`."""
+        import torch
         import transformers
 
+        # For a model this small, threads only wait on each other.
+        torch.set_num_threads(1)
         tokenizer = transformers.AutoTokenizer.from_pretrained(self.path)
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(self.path).float()
         forced = None
