@@ -98,7 +98,7 @@ def sentence(length: int, cap: int, options: Decoding = SUMS, prefix: Any = ()) 
 class Queue:
     """A batch of one first row, whose others wait. The engine polls `wanted` once a step."""
 
-    def __init__(self, sentences: Sequence[Sentence], small: Callable[[int], bool] = bool) -> None:
+    def __init__(self, sentences: Sequence[Sentence], small: Any = lambda row: True) -> None:
         self.all, self.sentences, self.urgent = list(sentences), sentences[:1], small
         self.waiting = list(range(1, len(sentences)))
         self.results: dict[int, Hypothesis] = {}
@@ -222,8 +222,7 @@ def test_a_small_request_passes_a_large_one(folders: dict[str, Path], steps: lis
 
     steps.append(watch)
     engine.translate(queue)
-    full, beside = onnx_search.BULK_SLOTS, 1 + onnx_search.BULK_BESIDE_URGENT
-    assert seen[19:29] == [full, *[beside] * 8, full]
+    assert seen[19:29] == [onnx_search.BULK_SLOTS, *[1] * 8, onnx_search.BULK_SLOTS]
     assert next(iter(queue.results)) == 70
     assert len(queue.results) == 71
 

@@ -141,7 +141,8 @@ class OnnxEngine:
 
     def _encode(self, ids: Sequence[int]) -> NDArray[np.float32]:
         inputs = {"tokens": np.array([ids], np.int32)}
-        return np.asarray(self._sessions["encoder"].run(None, inputs)[0])
+        memory = np.asarray(self._sessions["encoder"].run(None, inputs)[0])
+        return memory.reshape(len(ids), -1, self.layout.heads, self.layout.head_size)
 
     def _probe_error(self, expected: NDArray[np.float32]) -> float:
         """Five rows, since a lone row and a block of four run on different kernels."""
@@ -170,4 +171,6 @@ def _session(path: Path, threads: int) -> Any:
     options.log_severity_level = 4
     # Helper threads would otherwise spin on after a step, on a core that others need.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Finer shares of work, so that no thread waits long for another.
+    options.add_session_config_entry("session.dynamic_block_base", "4")
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])

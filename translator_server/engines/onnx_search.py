@@ -15,8 +15,10 @@ from translator_server.formats.onnx_layout import Layout
 SLOTS, TOKENS = 40, 2048
 # Those of large requests stop sooner, so that an urgent one can start at once.
 BULK_SLOTS, BULK_TOKENS = 32, 1280
-# Only this many of them advance beside urgent rows. A step of four costs little more than of one.
-BULK_BESIDE_URGENT = 3
+# They pause while an urgent row decodes, but for no longer than they have run, so that a stream of
+# small requests leaves them about half of the worker. Time is counted in rows advanced: a step
+# costs its rows and STEP_COST more, and the longest pause is about 150 steps of one row.
+STEP_COST, LONGEST_PAUSE = 4, 750
 # Between two steps, encoding stops after this many tokens, since all other rows wait for it.
 BURST_TOKENS = 48
 
@@ -61,6 +63,7 @@ class Search:
         self._slots = Slots(layout, SLOTS)
         # In the order of their slots.
         self._rows: list[_Row] = []
+        self._pause_left = LONGEST_PAUSE
 
     def run(self) -> None:
         while True:
@@ -70,7 +73,7 @@ class Search:
             self._admit()
             if not self._rows:
                 return
-            self._step(self._first_to_advance())
+            self._step(self._take_turn())
 
     def _admit(self) -> None:
         encoded = 0
@@ -90,8 +93,10 @@ class Search:
 
     def _has_room_for_bulk(self) -> bool:
         bulk = [row for row in self._rows if not row.urgent]
-        slots = BULK_SLOTS if len(bulk) == len(self._rows) else BULK_BESIDE_URGENT
-        return _has_room(bulk, slots, BULK_TOKENS)
+        return not self._bulk_pauses() and _has_room(bulk, BULK_SLOTS, BULK_TOKENS)
+
+    def _bulk_pauses(self) -> bool:
+        return self._pause_left > 0 and 0 < sum(row.urgent for row in self._rows) < len(self._rows)
 
     def _add(self, number: int, sentence: Sentence) -> None:
         if not sentence.tokens or sentence.max_length < 1:
@@ -105,12 +110,15 @@ class Search:
         self._rows[slot] = self._rows[-1]
         self._rows.pop()
 
-    def _first_to_advance(self) -> int:
-        """Rows enter at the end, so a step from this slot on leaves out most of a large request."""
-        urgent = [slot for slot, row in enumerate(self._rows) if row.urgent]
-        if not urgent:
+    def _take_turn(self) -> int:
+        """The first slot to advance. Rows enter at the end, so urgent ones come after the rest."""
+        urgent = [row.urgent for row in self._rows]
+        if not self._bulk_pauses():
+            self._pause_left = min(LONGEST_PAUSE, self._pause_left + urgent.count(False))
             return 0
-        return max(0, min(urgent[0], len(self._rows) - len(urgent) - BULK_BESIDE_URGENT))
+        first = urgent.index(True)
+        self._pause_left -= STEP_COST + len(urgent) - first
+        return first
 
     def _step(self, first: int) -> None:
         rows = self._rows[first:]

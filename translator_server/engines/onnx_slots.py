@@ -84,7 +84,7 @@ class Slots:
         self._bindings: dict[tuple[Any, int, int], Any] = {}
 
     def add(self, memory: NDArray[np.float32]) -> None:
-        """Take the next slot for a sentence, given the encoder's output."""
+        """Take the next slot for a sentence, given [tokens, cache parts, heads, head size]."""
         self._fit(len(memory))
         for part, values in zip(self._source.parts, memory.transpose(1, 2, 0, 3), strict=True):
             part.array[self.used, :, : len(memory)] = values

@@ -162,8 +162,7 @@ class _Encoder(_Blocks):
             cross = _padded(layer.cross_attention, decoder)
             linears += cross.key, cross.value
         memory = self.graph.linear(self.norm(x, self.stack.final_norm), joined(linears))
-        shape = np.array([-1, len(linears), decoder.heads, _cached_head_size(decoder)])
-        self.graph.save(path, {"memory": self.op("Reshape", memory, shape)})
+        self.graph.save(path, {"memory": memory})
 
     def attend(self, block: Attention, bias: str, x: str) -> str:
         packed = self.graph.linear(x, joined([block.query, block.key, block.value]))
