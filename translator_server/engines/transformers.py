@@ -39,10 +39,9 @@ class TransformersEngine:
                 "Use float32, float16 or bfloat16, or the ctranslate2 engine."
             )
         self.batch_tokens = 1024 if placement.device == "cpu" else 4096
-        self._device = placement.device
+        self._device, self._cores = placement.device, placement.cores
         self._numbering = numbering(bundle)
         self._model = _load(bundle, placement)
-        torch.set_num_threads(placement.cores)
         saved = self._model.generation_config
         self._banned = [words[0] for words in saved.bad_words_ids or () if len(words) == 1]
         kept = {key: getattr(saved, key) for key in KEPT_SETTINGS}
@@ -62,6 +61,8 @@ class TransformersEngine:
             raise BadRequestError("'random_sampling_temp' should be above 0 when sampling.")
 
     def translate(self, batch: Batch) -> None:
+        # The setting belongs to the calling thread, and other engines change its default.
+        torch.set_num_threads(self._cores)
         try:
             with torch.inference_mode():
                 self._translate(batch, range(len(batch.sentences)))
