@@ -1,14 +1,15 @@
 """`"text": "document"`: split items into sentences, translate those, and put them together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from translator_server.errors import BadRequestError
-from translator_server.formats.bundle import Bundle
+from translator_server.formats.bundle import Bundle, Tokenizer
 from translator_server.messages import Notice, Piece, Result, Translation, WarningCode
-from translator_server.models.document_sentence import Draft, Job
+from translator_server.models.document_sentence import Draft, Encode, Job, combined_score
 from translator_server.models.sentences import Decode, Task, room
 from translator_server.text.checks import joint
 from translator_server.text.glossary import apply_glossary
@@ -20,14 +21,15 @@ from translator_server.text.protect import protect_characters, protect_placehold
 from translator_server.text.sentences import find_sentences, find_wraps
 
 # Models are trained on short sentences, and drop clauses from those much longer than this.
-_LONG_TOKENS = 128
+_LONG_TOKENS = 100
 _MANY_ATOMS = 8
 # A sentence that needs a second try waits for this many more, so that their retries share a batch.
 _REPAIR_WINDOW = 48
 _LISTED = 10
+_SAFE_CHARACTERS: WeakKeyDictionary[Tokenizer, set[str]] = WeakKeyDictionary()
 _MESSAGES: dict[WarningCode, str] = {
     "truncated": "Part of the translation is missing. Shorten the sentence or raise max_length.",
-    "repetition": "The model repeated itself, and the repeats were cut. Check that none is missing.",
+    "repetition": "The model repeated itself, and the loop was cut. Check the sentence.",
     "untranslated": "Text came back untranslated. Check the source language.",
     "placeholder_moved": "The model lost or repeated a placeholder, tag or term. Check its place.",
     "number_changed": "A number of the source is not in the translation. Check the numbers.",
@@ -45,8 +47,9 @@ class _Document:
 
 
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
-    knows = cache(bundle.source_tokenizer.knows)
-    documents = [_read(task, bundle, knows) for task in tasks]
+    # A sentence is tokenized to see that it fits, and again to be sent.
+    encode = cache(bundle.source_tokenizer.encode)
+    documents = [_read(task, bundle, encode) for task in tasks]
     drafts = _drafts([job for document in documents for job in document.jobs], decode)
     for index, (task, document) in enumerate(zip(tasks, documents, strict=True)):
         ranks = [[document.gaps[0]] for _ in range(task.options.n_best)]
@@ -65,13 +68,15 @@ def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -
         yield Piece(index, "".join(ranks[0][sent:]), _result(task, document, done, ranks))
 
 
-def _read(task: Task, bundle: Bundle, knows: Callable[[str], bool]) -> _Document:
+def _read(task: Task, bundle: Bundle, encode: Encode) -> _Document:
     item, escaped = task.item, task.item.format != "text"
     if task.options.report_align and not bundle.aligns:
         raise BadRequestError("This model gives no word alignment. Turn opt.report_align off.")
     prose = protect_placeholders(read_markup(item.src, item.format, item.ignore_tags))
     readable = apply_glossary(prose, item.glossary, escaped)
-    prose = protect_characters(readable, knows, escaped)
+    tokenizer = bundle.source_tokenizer
+    safe = _SAFE_CHARACTERS.setdefault(tokenizer, set())
+    prose = protect_characters(readable, tokenizer.knows, safe, escaped)
     prose = find_wraps(prose, always=item.split != "all")
     document = _Document()
     if prose.cells:
@@ -85,16 +90,15 @@ def _read(task: Task, bundle: Bundle, knows: Callable[[str], bool]) -> _Document
     def fits(start: int, end: int) -> bool:
         if prose.text.count(ATOM, start, end) > _MANY_ATOMS:
             return False
-        if not prose.cells and (end - start) * 2 < limit:
-            return True
-        text = mask(prose.part(start, end), Style()).text
-        return len(bundle.source_tokenizer.encode(text)) <= limit
+        return len(encode(mask(prose.part(start, end), Style()).text)) <= limit
 
     language = base_language(item.source or bundle.languages.default_source or "en")
     done = 0
     for start, end in find_sentences(prose, None if item.split == "none" else language, fits):
         document.gaps.append(prose.written(done, start))
-        document.jobs.append(Job(prose.part(start, end), task, bundle, is_first=not document.jobs))
+        document.jobs.append(
+            Job(prose.part(start, end), task, bundle, encode, is_first=not document.jobs)
+        )
         done = end
     document.gaps.append(prose.written(done))
     return document
@@ -111,14 +115,14 @@ def _drafts(jobs: Sequence[Job], decode: Decode) -> Iterator[Sequence[Draft]]:
     answers = zip(jobs, decode([job.first.sentence for job in jobs]), strict=True)
     drafted = ((job, job.drafts(job.first, hypotheses)) for job, hypotheses in answers)
     for job, drafts in drafted:
-        if not (drafts[0].needs_repair and job.retries(drafts[0])):
+        if not (plan := job.plan_repair(drafts[0])):
             yield drafts
             continue
-        window = [(job, drafts), *islice(drafted, _REPAIR_WINDOW)]
-        retries = [job.retries(drafts[0]) for job, drafts in window]
-        second = decode([attempt.sentence for attempts in retries for attempt in attempts])
-        for (job, drafts), attempts in zip(window, retries, strict=True):
-            yield job.repaired(drafts, [(attempt, next(second)) for attempt in attempts])
+        window = list(islice(drafted, _REPAIR_WINDOW))
+        plan += (sentence for other, found in window for sentence in other.plan_repair(found[0]))
+        second = decode(plan)
+        for other, found in ((job, drafts), *window):
+            yield other.repair(found, second)
 
 
 def _at(drafts: Sequence[Draft], rank: int) -> Draft:
@@ -131,12 +135,8 @@ def _result(
     translations = []
     for rank, parts in enumerate(ranks):
         drafts = [_at(drafts, rank) for drafts in done]
-        weights = [draft.target_tokens + 1 for draft in drafts]
-        if task.options.length_penalty == "none" or len(drafts) < 2:
-            score = float(sum(draft.score for draft in drafts))
-        else:
-            score = sum(d.score * w for d, w in zip(drafts, weights, strict=True)) / sum(weights)
-        alignments = tuple(draft.alignment for draft in drafts if task.options.report_align)
+        score = combined_score(drafts, task.options)
+        alignments = tuple(pair for draft in drafts for pair in draft.alignments)
         translations.append(Translation("".join(parts), score, alignments))
     best = [drafts[0] for drafts in done]
     return Result(

@@ -1,26 +1,31 @@
 """One sentence of a document: what the model is asked, and what is made of its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.formats.bundle import Bundle
-from translator_server.messages import WarningCode
+from translator_server.messages import Decoding, WarningCode
 from translator_server.models.sentences import Task, framed, room, unframed
 from translator_server.models.word_align import word_alignment
 from translator_server.text import checks
 from translator_server.text.alignment import Weights, Words, attended, guessed
+from translator_server.text.capitals import mark_capitals
 from translator_server.text.languages import base_language
 from translator_server.text.masking import Masked, Style, mask
 from translator_server.text.placing import restore
 from translator_server.text.prose import Prose, Span
+from translator_server.text.sentences import find_sentences
+
+Encode = Callable[[str], Sequence[str]]
 
 _UNKNOWN_TOKENS = ("<unk>", "[UNK]")
 _FIRST_STYLE = Style()
 _RETRY_STYLES = (Style(hints=False, full_stop=True), Style("__{}__", hints=False))
-_SHORT_PHRASE = 60
+# In characters.
+_SHORT = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,22 +46,36 @@ class Draft:
     faults: tuple[WarningCode, ...]
     source_tokens: int
     target_tokens: int
-    alignment: tuple[str, str]
+    alignments: tuple[tuple[str, str], ...]
+    # As the engine gave it.
     hypothesis: Hypothesis
-    # Its tags were placed with no attention to go by.
-    guessed: bool
 
     @property
-    def needs_repair(self) -> bool:
-        return bool(self.faults) or self.guessed
+    def attended(self) -> bool:
+        return self.hypothesis.attention is not None
+
+
+def combined_score(drafts: Sequence[Draft], options: Decoding) -> float:
+    """Log-probabilities add up. Scores that a penalty made relative are averaged over tokens."""
+    if options.length_penalty == "none" or len(drafts) < 2:
+        return float(sum(draft.score for draft in drafts))
+    total = sum(draft.score * (draft.target_tokens + 1) for draft in drafts)
+    return total / sum(draft.target_tokens + 1 for draft in drafts)
 
 
 class Job:
-    def __init__(self, sentence: Prose, task: Task, bundle: Bundle, is_first: bool) -> None:
-        self.sentence, self._task, self._bundle = sentence, task, bundle
+    """A sentence's way through the model: `first`, then at most one round of repair."""
+
+    def __init__(
+        self, sentence: Prose, task: Task, bundle: Bundle, encode: Encode, is_first: bool = False
+    ) -> None:
+        self._task, self._bundle, self._encode = task, bundle, encode
+        self.sentence = mark_capitals(sentence, self._is_common)
         self._forced = self._prefix() if is_first and task.options.tgt_prefix else ()
-        masked = mask(sentence, _FIRST_STYLE)
+        masked = mask(self.sentence, _FIRST_STYLE)
         self.first = self._attempt(masked, attention=masked.has_tags)
+        self._retries: Sequence[Attempt] = ()
+        self._clauses: Sequence[tuple[Span, Job]] = ()
 
     def drafts(
         self,
@@ -66,35 +85,72 @@ class Job:
     ) -> list[Draft]:
         return [self._draft(attempt, hypothesis, phrases) for hypothesis in hypotheses]
 
-    def retries(self, draft: Draft) -> list[Attempt]:
+    def plan_repair(self, draft: Draft) -> list[Sentence]:
         """Other ways to ask, for a draft with a fault that they may not have."""
-        first, attempts = self.first.masked, []
-        if "unknown_token" in draft.faults and not self._task.options.ban_unk_token:
+        first, attempts, faults = self.first.masked, [], set(draft.faults)
+        if "unknown_token" in faults and not self._task.options.ban_unk_token:
             attempts.append(self._attempt(first, first.has_tags, ban_unknown=True))
-        if not {"placeholder_moved", "repetition", "untranslated"}.isdisjoint(draft.faults):
+        if faults & {"placeholder_moved", "repetition", "untranslated"}:
             others = {m.text: m for m in (mask(self.sentence, style) for style in _RETRY_STYLES)}
             others.pop(first.text, None)
             attempts += (self._attempt(masked, bool(masked.marks)) for masked in others.values())
-        for start, end in first.phrases() if draft.guessed else ():
+        # With no attention, the words between two tags are translated alone, to find them again.
+        for start, end in first.phrases() if first.has_tags and not draft.attended else ():
             phrase = first.text[start:end].strip()
-            if 0 < len(phrase) <= _SHORT_PHRASE and any(map(str.isalpha, phrase)):
+            if len(phrase) <= _SHORT and any(map(str.isalpha, phrase)):
                 attempts.append(self._attempt(Masked(phrase), False, phrase=(start, end)))
         limit = room(self._bundle, self._task.frame)
-        return [attempt for attempt in attempts if len(attempt.tokens) <= limit]
+        self._retries = [attempt for attempt in attempts if len(attempt.tokens) <= limit]
 
-    def repaired(
-        self, drafts: Sequence[Draft], answers: Sequence[tuple[Attempt, Sequence[Hypothesis]]]
+        # A model that drops or invents text in a long sentence seldom does so in its clauses.
+        capped = not draft.hypothesis.complete and "repetition" not in faults
+        if faults - {"unknown_token"} and len(first.text) > _SHORT and not (capped or self._forced):
+            length = len(self.sentence.text)
+            spans = find_sentences(self.sentence, None, lambda start, end: end - start < length)
+            self._clauses = [
+                (span, Job(self.sentence.part(*span), self._task, self._bundle, self._encode))
+                for span in spans
+            ]
+        return [a.sentence for a in (*self._retries, *(job.first for _, job in self._clauses))]
+
+    def repair(
+        self, drafts: Sequence[Draft], answers: Iterator[Sequence[Hypothesis]]
     ) -> Sequence[Draft]:
-        """The n-best list whose best has the fewest faults; among equals, the earliest."""
-        phrases = [
-            (attempt.phrase, self._decoded(unframed(hypotheses[0], self._task.frame).tokens))
-            for attempt, hypotheses in answers
-            if attempt.phrase
-        ]
+        """Read the plan's answers. Of the n-best lists, the first with the fewest faults wins."""
+        choices, phrases = [drafts], []
+        for attempt, hypotheses in zip(self._retries, answers, strict=False):
+            if attempt.phrase:
+                tokens = unframed(hypotheses[0], self._task.frame).tokens
+                phrases.append((attempt.phrase, self._decoded(tokens)))
+            else:
+                choices.append(self.drafts(attempt, hypotheses))
         if phrases:
-            drafts = self.drafts(self.first, [draft.hypothesis for draft in drafts], phrases)
-        others = (self.drafts(*answer) for answer in answers if not answer[0].phrase)
-        return min((drafts, *others), key=lambda found: len(found[0].faults))
+            choices[0] = self.drafts(self.first, [draft.hypothesis for draft in drafts], phrases)
+        if clauses := [job.drafts(job.first, next(answers)) for _, job in self._clauses]:
+            choices.append([self._joined(rank) for rank in zip(*clauses, strict=False)])
+        return min(choices, key=lambda choice: len(choice[0].faults))
+
+    def _joined(self, drafts: Sequence[Draft]) -> Draft:
+        text, done = "", 0
+        for ((start, end), _), draft in zip(self._clauses, drafts, strict=True):
+            text, done = text + self.sentence.written(done, start) + draft.text, end
+        output = " ".join(draft.output for draft in drafts)
+        # A fault that shows in the whole may not show in its short parts.
+        whole = checks.find_faults(" ".join(j.first.masked.text for _, j in self._clauses), output)
+        faults = [fault for draft in drafts for fault in draft.faults]
+        return replace(
+            drafts[-1],
+            output=output,
+            text=text + self.sentence.written(done),
+            score=combined_score(drafts, self._task.options),
+            faults=(*faults, *(fault for fault in whole if fault not in faults)),
+            source_tokens=sum(draft.source_tokens for draft in drafts),
+            target_tokens=sum(draft.target_tokens for draft in drafts),
+            alignments=tuple(pair for draft in drafts for pair in draft.alignments),
+        )
+
+    def _is_common(self, word: str) -> bool:
+        return len(self._encode(word)) == 1 or len(word) == 1
 
     def _prefix(self) -> Sequence[str]:
         tokenizer, ref = self._bundle.target_tokenizer, self._task.item.ref or ""
@@ -116,7 +172,7 @@ class Job:
             ban_unknown = ban_unknown or task.options.ban_unk_token
             options = replace(task.options, attention=attention, ban_unk_token=ban_unknown)
             task = replace(task, options=options)
-        tokens = self._bundle.source_tokenizer.encode(masked.text)
+        tokens = self._encode(masked.text)
         sentence = framed(tokens, task, self._bundle, () if phrase else self._forced)
         return Attempt(masked, tokens, sentence, phrase)
 
@@ -147,7 +203,7 @@ class Job:
             words = words if self._task.item.format == "text" else escape(words, quote=False)
             return "".join(masked.spellings.get(c, c) for c in words) if masked.spellings else words
 
-        if not output or list(hypothesis.tokens) == attempt.tokens:
+        if not output or hypothesis.tokens == tuple(attempt.tokens):
             # Nothing was translated, so not even the spacing should change.
             text = self.sentence.written()
         elif masked.marks:
@@ -155,6 +211,7 @@ class Job:
             faults += ("placeholder_moved",) * misplaced
         else:
             text = spell(output)
+        reports = self._task.options.report_align
         return Draft(
             text,
             output,
@@ -162,24 +219,19 @@ class Job:
             faults,
             len(attempt.tokens),
             len(hypothesis.tokens),
-            word_alignment(attempt.tokens, hypothesis)
-            if self._task.options.report_align
-            else ("", ""),
+            (word_alignment(attempt.tokens, hypothesis),) if reports else (),
             framed_hypothesis,
-            guessed=hypothesis.attention is None and masked.has_tags,
         )
 
     def _checked(self, source: str, hypothesis: Hypothesis) -> tuple[str, tuple[WarningCode, ...]]:
         decoded = self._decoded(hypothesis.tokens)
         known = " ".join(decoded.replace(checks.UNKNOWN, "").split())
         output = checks.cut_repetition(source, known, hypothesis.tokens)
-        looped = output != known
-        cut_off = not (hypothesis.complete or looped)
-        found: dict[WarningCode, bool] = {
-            "unknown_token": known != decoded,
-            "repetition": looped,
-            "truncated": cut_off or (bool(output) and checks.is_cut_short(source, output)),
-            "untranslated": not output or checks.is_untranslated(source, output),
-            "number_changed": checks.changes_number(source, output),
-        }
-        return checks.match_ending(source, output), tuple(code for code in found if found[code])
+        faults = checks.find_faults(source, output)
+        if known != decoded:
+            faults.append("unknown_token")
+        if output != known:
+            faults.append("repetition")
+        elif not hypothesis.complete:
+            faults.append("truncated")
+        return checks.match_ending(source, output), tuple(faults)

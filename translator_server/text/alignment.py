@@ -65,6 +65,9 @@ def attended(
     for row, word in enumerate(target.folded):
         if counts[0][word] == counts[1][word] == 1 and (len(word) > 3 or word.isdigit()):
             weights[row, source.folded.index(word)] += 0.5
+    # Some words draw attention from everywhere, so each source word gets the same say.
+    weights /= weights.sum(axis=0, keepdims=True) + 1e-3
+    weights /= weights.sum(axis=1, keepdims=True) + 1e-3
     return weights
 
 
@@ -81,7 +84,7 @@ def guessed(source: Words, target: Words, phrases: Sequence[tuple[Span, str]]) -
         for word in re.findall(r"\w+", translation.casefold()):
             found = np.array([_likeness(word, other) for other in target.folded])[:, None]
             alike[:, columns] = np.maximum(alike[:, columns], found)
-    weights = near * (0.02 * near**2 + alike)
+    weights = 0.02 * near**3 + alike * (0.3 + 0.7 * near)
     # Each source word has one translation, so the best of equal candidates takes it.
     weights *= (weights / np.maximum(weights.max(axis=0, keepdims=True, initial=0), 1e-9)) ** 4
     total: Weights = weights.sum(axis=1, keepdims=True)

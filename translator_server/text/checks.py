@@ -2,34 +2,47 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from translator_server.messages import WarningCode
 from translator_server.text.prose import UNSPACED
 
 # Takes the place of the model's unknown token.
 UNKNOWN = "\ufffd"
 
-# Letters that vocabularies lack, where spelling leaves one choice: t5-small has no Ä, À or ï.
+# Letters that vocabularies lack, where spelling leaves one choice: t5-small has no Ä, Ö, À or œ.
 _LOST_LETTERS = {
-    "de": [(r"(?<!\w)\ufffd(?=[a-zäöüß])|(?<=[A-Z]{2})\ufffd|(?<=[A-Z])\ufffd(?=[A-Z])", "Ä")],
+    "de": [
+        (r"(?<!\w)\ufffd(?=ff|l(?![t])|k[ou]|st(?!h)|rt|fe|de|se|l\b|[A-Z]{1,3}\b)", "Ö"),
+        (r"(?<!\w)\ufffd(?=[a-zäöüß])", "Ä"),
+    ],
     "fr": [
         (r"(?<!\S)\ufffd(?= [\w«])", "À"),
         (r"(?<!\w)\ufffd(?=a\b)", "Ç"),
         (r"(?<!\w)\ufffd(?=t(?:re|es)\b)", "Ê"),
+        (r"\ufffd(?=il|u[frvdx])", "œ"),
         (r"(?<=[a-zA-Z][aou])\ufffd(?=[a-km-z])", "ï"),
         (r"(?<=[a-zA-Z][ao])\ufffd(?=l)", "ë"),
+    ],
+    "ro": [
+        (r"(?<!\w)\ufffd(?=ar[aăi]|ăr|in[eutţț])", "Ț"),
+        (r"(?<!\w)\ufffd(?=i\b|t|[ceo][^\W\d]|a[nps])", "Ș"),
     ],
 }
 _LOOP = re.compile(r"(\S.{0,119}?)(?:[ ,;.]{0,2}\1)+", re.IGNORECASE)
 _DOUBLED = re.compile(r"(\w.+?)(?:[ ,;.]{1,2}\1)+(\W*)", re.IGNORECASE)
-_NUMBER = re.compile(r"\d+(?:[.,'’:\s]\d+)*")
+# Not the digit of a stand-in, which has a check of its own.
+_NUMBER = re.compile(r"(?<![\dX_])\d+(?:[.,'’:\s]\d+)*")
 _DIGITS = re.compile(r"\d+")
 _CLOCK = re.compile(r"\s?(?:[ap]\.?m\b|h\b|uhr)", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_]+")
 _DENSE = re.compile(f"[{UNSPACED}\uac00-\ud7af]")
-_WIDE_STOPS = "。！？｡，、；："
+_WIDE_STOPS = frozenset("。！？｡，、；：")
 _SPELLED_OUT = 12
+# Losing a whole clause counts as this many lesser faults.
+_GRAVE = 3
 
 
 def fill_unknown(output: str, language: str) -> str:
@@ -44,7 +57,9 @@ def cut_repetition(source: str, output: str, tokens: Sequence[str]) -> str:
         words = _WORD.findall(source.casefold())
         if 0 < len(set(words)) == len(words):
             return doubled[1] + doubled[2]
-    if len(tokens) - len(set(pairwise(tokens))) < 2:
+    # The search below is slow, and three turns of a loop show in the tokens.
+    pairs = Counter(pairwise(tokens))
+    if not any(count > (1 if first == second else 2) for (first, second), count in pairs.items()):
         return output
     allowed = max(map(_turns, _LOOP.finditer(source)), default=1)
 
@@ -68,11 +83,10 @@ def _turns(loop: re.Match[str]) -> int:
 def match_ending(source: str, output: str) -> str:
     """A model ends a heading or a clause with a full stop, which the source did not have."""
     if output.endswith((".", "。")) and not output.endswith(".."):
-        if source[-1] in ",;:":
-            return output[:-1] + source[-1]
-        if source[-1].isalnum() and not output[-2:-1].isdigit() and output[-3:-2] != ".":
-            return output[:-1]
-    return output
+        is_abbreviation = output[-3:-2] == "."
+        if source[-1] in ",;:" or (source[-1].isalnum() and not is_abbreviation):
+            output = output[:-1]
+    return output + source[-1] if source[-1] in ",;:" and output[-1:].isalnum() else output
 
 
 def joint(source: str, output: str, gap: str) -> str:
@@ -87,27 +101,42 @@ def joint(source: str, output: str, gap: str) -> str:
     return gap
 
 
-def is_untranslated(source: str, output: str) -> bool:
+def find_faults(source: str, output: str) -> list[WarningCode]:
+    """A code for each fault, so that a longer list is a worse translation."""
+    if _is_untranslated(source, output):
+        return ["untranslated"] * _GRAVE
+    faults: list[WarningCode] = ["truncated"] * _GRAVE if _is_cut_short(source, output) else []
+    faults += ("number_changed" for _ in _lost_numbers(source, output))
+    return faults
+
+
+def _is_untranslated(source: str, output: str) -> bool:
     """Names are meant to stay, so only words in lower case count."""
-    words = [word for word in _WORD.findall(source) if not word[0].isupper()]
-    if len(words) < 3:
-        return source == output and len(_DENSE.findall(source)) > 5
-    kept = set(_WORD.findall(output))
-    return sum(word in kept for word in words) > 0.8 * len(words)
-
-
-def is_cut_short(source: str, output: str) -> bool:
-    if not any(map(str.isalnum, output)):
+    if not output:
         return True
-    dense = _DENSE.search(output) and not _DENSE.search(source)
-    return len(source) > 40 and len(output) < len(source) * (0.12 if dense else 0.5)
+    words = [word for word in _WORD.findall(source) if not word[0].isupper()]
+    if len(words) > 2:
+        kept = set(_WORD.findall(output))
+        return sum(word in kept for word in words) > 0.8 * len(words)
+    if source != output:
+        return False
+    return len(_DENSE.findall(source)) > 5 or (source.count(" ") > 1 and any(w[1:] for w in words))
 
 
-def changes_number(source: str, output: str) -> bool:
+def _is_cut_short(source: str, output: str) -> bool:
+    if len(source) <= 40:
+        return not any(map(str.isalnum, output))
+    if _DENSE.search(output):
+        return len(output) < len(source) * (0.3 if _DENSE.search(source) else 0.12)
+    stops_midway = len(source) > 200 and source[-1] in ".!?" and output[-1].isalnum()
+    return stops_midway or len(output) < len(source) / 2
+
+
+def _lost_numbers(source: str, output: str) -> Iterator[str]:
     """Separators may change, a small number may be spelled out, and 3 p.m. may become 15."""
     numbers = list(_NUMBER.finditer(source))
     if not numbers:
-        return False
+        return
     whole = [_digits(number) for number in _NUMBER.findall(output)]
     groups = {_digits(group) for group in _DIGITS.findall(output)}
     for number in numbers:
@@ -117,10 +146,9 @@ def changes_number(source: str, output: str) -> bool:
         small = len(parts[0]) < 3 and int(parts[0] or 0) <= _SPELLED_OUT
         if small and _CLOCK.match(source, number.end()):
             if groups.isdisjoint((parts[0], str(int(parts[0] or 0) + 12))):
-                return True
+                yield number[0]
         elif not (small and len(parts) == 1 and len(whole) < len(numbers)):
-            return True
-    return False
+            yield number[0]
 
 
 def _digits(number: str) -> str:

@@ -85,6 +85,8 @@ def read_markup(text: str, text_format: TextFormat, ignore_tags: Collection[str]
 def _meaning(entity: str) -> str:
     """The character of a standard entity. One that a document defines is never looked up."""
     character = html.unescape(entity) if entity[1] == "#" else html5.get(entity[1:], "")
+    if character in ("\u00a0", "\u2002", "\u2003", "\u2009", "\u202f"):
+        return WRAP
     return character if len(character) == 1 and character not in MARKERS else ATOM
 
 
@@ -112,7 +114,8 @@ def _fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -
         is_word = marker == ATOM and text[start - 1 : start] == " "
         return Fold(start, end, marker if inline or is_word else BREAK)
     if tag.kind == "open" and (tag.name in kept or _KEEP_ATTRIBUTE.search(text, start, end)):
-        if not inline:
+        # An element that was left open may not move.
+        if not (inline and tag.mate):
             return Fold(start, tag.reach, BREAK)
         empty = tag.name in ("bpt", "ept") or (tag.mate and tag.mate.start == end)
         return Fold(start, tag.reach, _wordless(text, start, tag.reach) if empty else ATOM)

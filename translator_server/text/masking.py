@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
+from translator_server.text.capitals import is_shouted, lowered
 from translator_server.text.prose import (
     ATOM,
     CLOSE,
     MARKERS,
     OPEN,
+    POINT,
     UNSPACED,
     WRAP,
     Prose,
@@ -19,8 +21,8 @@ from translator_server.text.prose import (
 )
 
 _PIECE = re.compile(rf"[{MARKERS}]|\s+|[^\s{MARKERS}]+")
-_LETTER = rf"[^\W_{UNSPACED}]"
-_IS_LETTER = re.compile(_LETTER).match
+_STAND_IN = re.compile(r"\bX\d+|__ ?\d+ ?__")
+_IS_LETTER = re.compile(rf"[^\W_{UNSPACED}]").match
 
 
 class Style(NamedTuple):
@@ -48,7 +50,7 @@ class Mark(NamedTuple):
 class Masked:
     text: str
     marks: tuple[Mark, ...] = ()
-    # The sentence was in capitals, which few models can read.
+    # The whole sentence was in capitals.
     shouted: bool = False
     # For each character that came as an entity, the entity.
     spellings: Mapping[str, str] = field(default_factory=dict)
@@ -73,30 +75,29 @@ class Masked:
         """Where the output has each atom (None for a copy too many), and the atoms it lacks."""
         waiting: dict[str, list[Mark]] = {}
         for atom in reversed(self.atoms):
-            waiting.setdefault(self.text[atom.start : atom.end].lower(), []).append(atom)
+            waiting.setdefault(_folded(self.text[atom.start : atom.end]), []).append(atom)
         if not waiting:
             return {}, []
-        names = sorted(waiting, key=len, reverse=True)
-        pattern = "|".join(f"({_whole(name)})" for name in names)
+        folded = _folded(output)
+        matches = [(span, name) for name in waiting for span in _occurrences(name, folded)]
+        invented = (found for found in _STAND_IN.finditer(output) if found[0] not in self.text)
+        matches += ((found.span(), "") for found in invented)
         found: dict[Span, Mark | None] = {}
-        for match in re.finditer(pattern, output, re.IGNORECASE):
-            queue = waiting[names[(match.lastindex or 1) - 1]]
-            found[match.span()] = queue.pop() if queue else None
+        done = 0
+        for span, name in sorted(matches, key=lambda match: (match[0][0], -match[0][1])):
+            if span[0] >= done:
+                found[span] = waiting[name].pop() if waiting.get(name) else None
+                done = span[1]
         return found, [atom for queue in waiting.values() for atom in queue]
 
 
 def mask(sentence: Prose, style: Style) -> Masked:
-    text, cells = sentence.text, sentence.cells
-    shouted = text.isupper() and sum(map(str.isupper, text)) > 2
-    if shouted:
-        first = next(i for i, character in enumerate(text) if character.isupper())
-        first = -1 if ATOM in text[:first] else first
-        text = "".join(c if i == first else c.lower()[0] for i, c in enumerate(text))
+    text, cells, shouted = lowered(sentence), sentence.cells, is_shouted(sentence.text)
     stop = "." if style.full_stop and (text[-1].isalnum() or text[-1] in MARKERS) else ""
     if not cells:
         return Masked(_composed(" ".join(text.split())) + stop, (), shouted, {}, bool(stop))
 
-    folded = text.lower()
+    folded = _folded(text)
     spelled = (style.pattern.format(number) for number in count(1))
     stand_ins = (name for name in spelled if name.lower() not in folded)
     out, marks = "", []
@@ -105,15 +106,16 @@ def mask(sentence: Prose, style: Style) -> Masked:
             out += " " * (out[-1:] not in ("", " "))
         if piece in MARKERS:
             cell, name = cells[start], ""
+            before, after = text[start - 1 : start], text[start + 1 : start + 2]
             if piece == ATOM:
-                natural = style.hints and cell.hint.strip() and not _occurs(cell.hint, folded)
-                name = _composed(cell.hint.strip()) if natural else next(stand_ins)
-                out += " " * bool(_IS_LETTER(out[-1:]) and _IS_LETTER(name))
-            spaces = text[start - 1 : start].isspace(), text[start + 1 : start + 2].isspace()
+                name = _composed(" ".join(cell.hint.split())) if style.hints else ""
+                if not name or any(_occurrences(_folded(name), folded)):
+                    name = next(stand_ins)
+                before, after = out[-1:], text[start + 1 :].lstrip(OPEN + CLOSE + POINT)[:1]
+                out += " " * bool(_IS_LETTER(before) and _IS_LETTER(name))
+            spaces = before.isspace(), after.isspace() or (after == WRAP and piece == ATOM)
             marks.append(Mark(len(out), len(out + name), piece, cell.written, cell.pair, *spaces))
-            out += name
-            following = text[start + 1 :].lstrip(OPEN + CLOSE) if name else ""
-            out += " " * bool(_IS_LETTER(name[-1:]) and _IS_LETTER(following))
+            out += name + " " * bool(_IS_LETTER(name[-1:]) and _IS_LETTER(after))
         elif not piece.isspace():
             out += _composed(piece)
     spellings = {
@@ -121,6 +123,8 @@ def mask(sentence: Prose, style: Style) -> Masked:
         for i, cell in cells.items()
         if text[i] not in MARKERS and not text[i].isspace()
     }
+    if '"' in spellings:
+        spellings = dict.fromkeys("“”„", spellings['"']) | spellings
     return Masked(out.rstrip() + stop, tuple(marks), shouted, spellings, bool(stop))
 
 
@@ -132,11 +136,22 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _whole(name: str) -> str:
-    before = f"(?<!{_LETTER})" if _IS_LETTER(name) else ""
-    after = f"(?!{_LETTER})" if _IS_LETTER(name[-1]) else ""
-    return before + re.escape(name) + after
+def _folded(text: str) -> str:
+    """In lower case, with every position unchanged."""
+    return text.replace("İ", "i").lower()
 
 
-def _occurs(hint: str, folded: str) -> bool:
-    return hint.lower() in folded and bool(re.search(_whole(hint.lower()), folded))
+def _occurrences(name: str, text: str) -> Iterator[Span]:
+    """A word or a number must not be part of a longer one. Anything else is unmistakable."""
+    is_word = name.replace(" ", "").isalpha()
+    start = text.find(name)
+    while start >= 0:
+        end = start + len(name)
+        edges = (name[0], text[start - 1 : start]), (name[-1], text[end : end + 1])
+        if not any(
+            (is_word and _IS_LETTER(own) and _IS_LETTER(other))
+            or (own.isdigit() and other.isdigit())
+            for own, other in edges
+        ):
+            yield start, end
+        start = text.find(name, start + 1)

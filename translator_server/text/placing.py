@@ -1,14 +1,21 @@
 """Puts a sentence's atoms and tags into its translation: each once, and nested as they were."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from translator_server.text.alignment import Weights, Words
+from translator_server.text.capitals import CAPITALS
 from translator_server.text.masking import Mark, Masked
 from translator_server.text.prose import ATOM, CLOSE, OPEN, WRAP, Span, find_words
 
+# A word goes inside a tag only if clearly more of its weight is inside than outside.
+_DOUBT = 0.15
+_SYMBOL = re.compile(r".|&#?\w+;")
 _ENDS_PHRASE = tuple(".,;:!?)]。，")
 
 
@@ -49,8 +56,15 @@ def restore(
                 weights[row, column] = 2
         placer = _Placer(source, target, weights)
         placer.place(nodes, slice(0, len(source)), 0, len(target))
-        faults += placer.emptied
-    return _write(_flat(nodes), _spelled(masked, target, found, spell)), faults
+        faults += placer.misplaced
+    placed = list(_flat(nodes))
+    edges = [index for index, mark in placed if mark.pair == CAPITALS]
+    raised = {i for span in zip(edges[::2], edges[1::2], strict=False) for i in range(*span)}
+    words = [
+        spell(output[start:end].upper() if index in raised else output[start:end])
+        for index, (start, end) in enumerate(target.spans)
+    ]
+    return _write(placed, _with_atoms(words, masked, target, found)), faults
 
 
 def _tree(marks: Sequence[Mark]) -> list[_Node]:
@@ -77,7 +91,7 @@ class _Placer:
         # Column k: each target word's weight on the first k source words.
         self._before = np.pad(weights.cumsum(axis=1), ((0, 0), (1, 0)))
         self._spaced = np.array([target.text[s - 1 : s] == " " for s, _ in target.spans] + [False])
-        self.emptied = 0
+        self.misplaced = 0
 
     def place(self, nodes: list[_Node], parent: slice, low: int, high: int) -> None:
         """Give each node its target words within `low:high`, and sort the nodes by them."""
@@ -98,7 +112,7 @@ class _Placer:
                 node.start, node.end = self._best_range(words, free)
             else:
                 node.start = node.end = high
-                self.emptied += words.start < words.stop
+                self.misplaced += words.start < words.stop
             free[node.start : node.end] = False
             gaps[node.start + 1 : node.end] = False
             self.place(node.children, words, node.start, node.end)
@@ -112,10 +126,10 @@ class _Placer:
     def _gain(self, words: slice) -> Weights:
         """How much more each target word belongs to these source words than to others."""
         inside = self._before[:, words.stop] - self._before[:, words.start]
-        gain: Weights = inside - 0.6 * (self._before[:, -1] - inside) - 0.05
+        gain: Weights = 2 * inside - self._before[:, -1] - _DOUBT
         return gain
 
-    def _best_range(self, words: slice, free: Weights) -> Span:
+    def _best_range(self, words: slice, free: NDArray[np.bool_]) -> Span:
         gain = self._gain(words)
         if all(word[0].isalnum() for word in self._source.folded[words]):
             gain[[not word[0].isalnum() for word in self._target.folded]] -= 0.5
@@ -129,9 +143,17 @@ class _Placer:
             total += gain[index]
             if total > best:
                 best, span = total, (start, index + 1)
-        return span
+        self.misplaced += bool(best < -0.9 - _DOUBT)
+        start, end = span
+        # Attention is weak on punctuation, so a quotation mark at the edge is taken as given.
+        source, target = self._source.folded[words], self._target.folded
+        if not source[0].isalnum() and start and free[start - 1] and target[start].isalnum():
+            start -= not (target[start - 1].isalnum() or self._spaced[start])
+        if not source[-1].isalnum() and free[end : end + 1].any() and target[end - 1].isalnum():
+            end += not (target[end].isalnum() or self._spaced[end])
+        return start, end
 
-    def _best_gap(self, mark: Mark, gaps: Weights) -> int:
+    def _best_gap(self, mark: Mark, gaps: NDArray[np.bool_]) -> int:
         split = self._source.touching(mark.start, mark.start).stop
         before = self._before[:, split]
         after = self._before[:, -1] - before
@@ -158,42 +180,33 @@ def _flat(nodes: Sequence[_Node]) -> Iterator[tuple[int, Mark]]:
             yield node.end, node.closing
 
 
-def _spelled(
-    masked: Masked, target: Words, found: Mapping[Span, Mark | None], spell: Callable[[str], str]
+def _with_atoms(
+    spelled: Sequence[str], masked: Masked, target: Words, found: Mapping[Span, Mark | None]
 ) -> list[list[str]]:
-    """Each target word as it is written, with the space before it."""
-    text = target.text
-    words: list[list[str]] = []
-    done = 0
-    for start, end in target.spans:
-        words.append([text[done:start], spell(text[start:end])])
-        done = end
+    """For each target word, the space before it and how it is written."""
+    gaps = (target.text[done:start] for (_, done), (start, _) in pairwise([(0, 0), *target.spans]))
+    words = [list(pair) for pair in zip(gaps, spelled, strict=True)]
     for span, atom in found.items():
         index = target.touching(*span).start
         if atom is None:
             words[index] = ["", ""]
             continue
         words[index][1] = atom.written
-        # A stand-in may have been set off from a word that its atom touched, as in `{n}px`.
-        before, after = masked.text[: atom.start].split(), masked.text[atom.end :].split()
+        # A stand-in was set off from a word that its atom touched, as in `{n}px` or `<5`.
+        is_symbol = bool(_SYMBOL.fullmatch(atom.written))
+        before, after = masked.text[: atom.start].casefold(), masked.text[atom.end :].casefold()
         last = target.folded[index - 1] if index else ""
-        if last.isalnum() and (atom.space_before or _ends(before[-1:], last)):
+        touched = before.endswith(" " if is_symbol else f"{last} ")
+        if last.isalnum() and (atom.space_before or touched):
             words[index][0] = " " * atom.space_before
         following = target.folded[index + 1] if index + 1 < len(words) else ""
-        if following.isalnum() and (atom.space_after or _starts(after[:1], following)):
+        touched = after.startswith(" " if is_symbol else f" {following}")
+        if following.isalnum() and (atom.space_after or touched):
             words[index + 1][0] = " " * atom.space_after
     return words
 
 
-def _ends(words: list[str], ending: str) -> bool:
-    return any(word.casefold().endswith(ending) for word in words)
-
-
-def _starts(words: list[str], beginning: str) -> bool:
-    return any(word.casefold().startswith(beginning) for word in words)
-
-
-def _write(marks: Iterator[tuple[int, Mark]], words: list[list[str]]) -> str:
+def _write(marks: Sequence[tuple[int, Mark]], words: list[list[str]]) -> str:
     """Closing tags keep to the word before them, and opening tags to the word after."""
     parts: list[str] = []
     # The space that is due before the next word, and whether one has just been written.

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from itertools import cycle
 
 import regex
 
@@ -30,6 +31,9 @@ _PLACEHOLDERS = (
     rf"\{{%{_IN_BRACES}{{0,200}}%\}}|[$%#]\{{{_IN_BRACES}{{0,200}}\}}|<%[^<>{MARKERS}]{{0,200}}%>",
     # Four plain words or more in braces are prose.
     rf"\{{(?!(?:[^\W\d_]{{1,30}} ){{3}}){_IN_BRACES}{{0,200}}\}}",
+    rf"`[^`\n{MARKERS}]{{1,500}}`",
+    # A tag that was escaped, or is not quite one.
+    rf"</?[\w!?][^\s<>{MARKERS}]{{0,80}}(?: /| [\w-]{{1,40}}=[^<>\n{MARKERS}]{{0,200}})?>",
     r"%#@\w{1,60}@|%[A-Za-z_]\w{1,60}%(?!\w)|%%|%<\w{1,60}>[a-z]?",
     r"%(?:\d{1,2}\$|\([\w.]{1,60}\))[-+0#,]{0,3}\d{0,3}(?:\.\d{1,3})?(?:ll|[lhz])?[A-Za-z@]",
     r"(?:(?<!\d)|(?=%[sd](?![a-z])))%[-+0#]{0,3}\d{0,3}(?:\.[\d*]{1,3})?(?:ll|[lhz])?"
@@ -56,7 +60,10 @@ _PROTECTED = re.compile(
     rf"(?:{'|'.join(_PLACEHOLDERS)})|(?P<name>{'|'.join(_NAMES)})|(?P<escape>(?:\\[nrt])+)"
 )
 # What every match above contains. Most sentences have none of it.
-_SIGN = re.compile(r"[{%\[$@#\\/_]|:\w|\.[a-z]|--|\(\)|[0-9a-f-]{12}")
+_SIGN = re.compile(r"[{<`%\[$@#\\/_]|:\w|\.[a-z]|--|\(\)|[0-9a-f-]{12}")
+_COUNT = re.compile(
+    r"%[^@{]{0,70}[diu]|[$%]?[{(]+ ?(?:\w{0,30}(?:[_.]count|Count)|count|n|num\w*|total) ?[})]+s?"
+)
 _ENDLESS = re.compile(rf"(?<![^\s{UNSPACED}{MARKERS}])[^\s{UNSPACED}{MARKERS}]{{100,}}")
 
 _ICU_START = re.compile(r"\{\s*[\w.]+\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
@@ -73,8 +80,9 @@ _RUN = re.compile(r"\S+")
 _INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
 # A tokenizer turns these into other characters: 10² would become 102.
 _FLATTENED = ("<super>", "<sub>", "<fraction>", "<circle>", "<font>", "<square>")
+_REMEMBERED = 20_000
 _QUOTES = "'\"‘’‚“”„«»"
-_FIXED_SPACE = re.compile(r"(?<=[\w.])[\u00a0\u2007\u2009\u202f]+(?=\w)")
+_FIXED_SPACE = re.compile(rf"(?<=[\w.{ATOM}])[\u00a0\u2007\u2009\u202f]+(?=[\w€$£%{ATOM}])")
 _ATOM_RUN = re.compile(rf"{ATOM}(?: ?{ATOM})+")
 _HAS_LETTER = re.compile(r"[^\W\d_]")
 _NEXT_LETTER = re.compile(rf"[ {TAGS}]{{0,8}}(\w)")
@@ -84,16 +92,21 @@ def protect_placeholders(prose: Prose) -> Prose:
     if _SIGN.search(prose.text):
         if _ICU_START.search(prose.text):
             prose = prose.folded(_icu_syntax(prose.text))
-        prose = prose.folded(
-            Fold(*found.span(), WRAP if found["escape"] else ATOM, _hint(found["name"]))
-            for found in _PROTECTED.finditer(prose.text)
-        )
+        prose = prose.folded(_placeholders(prose.text))
     return prose.folded(Fold(*word.span(), ATOM) for word in _ENDLESS.finditer(prose.text))
 
 
-def protect_characters(prose: Prose, knows: Callable[[str], bool], escaped: bool) -> Prose:
-    """Protect each word with a character that the model would lose, and each symbol's entity."""
-    unknown = {character for character in set(prose.text) if _is_lost(character, knows)}
+def protect_characters(
+    prose: Prose, knows: Callable[[str], bool], safe: set[str], escaped: bool
+) -> Prose:
+    """Protect each word with a character that the model would lose, and each symbol's entity.
+
+    `safe` gathers the characters that the model keeps, so that it is asked about each only once.
+    """
+    unasked = set(prose.text) - safe
+    unknown = {character for character in unasked if _is_lost(character, knows)}
+    if len(safe) < _REMEMBERED:
+        safe.update(unasked - unknown)
     if unknown or escaped or prose.cells:
         prose = prose.folded(_characters(prose, unknown, knows, "&<>" if escaped else ""))
     if not prose.text.isascii():
@@ -101,8 +114,17 @@ def protect_characters(prose: Prose, knows: Callable[[str], bool], escaped: bool
     return prose.folded(_joined_atoms(prose)) if prose.cells else prose
 
 
-def _hint(name: str | None) -> str:
-    return name if name and len(name) <= 30 and _HAS_LETTER.search(name) else ""
+def _placeholders(text: str) -> Iterator[Fold]:
+    # A model inflects around a number as it would around the count that will stand there.
+    numbers = cycle(range(23, 100, 2))
+    for found in _PROTECTED.finditer(text):
+        start, end = found.span()
+        if found["escape"]:
+            yield Fold(start, end, WRAP if text[end : end + 1].islower() else BREAK)
+        elif found["name"] and end - start <= 30 and _HAS_LETTER.search(found[0]):
+            yield Fold(start, end, ATOM, found[0])
+        else:
+            yield Fold(start, end, ATOM, str(next(numbers)) if _COUNT.fullmatch(found[0]) else "")
 
 
 def _icu_syntax(text: str) -> Iterator[Fold]:
@@ -193,6 +215,13 @@ def _plain_spelling(word: str, knows: Callable[[str], bool]) -> str:
 def _joined_atoms(prose: Prose) -> Iterator[Fold]:
     """Neighbours travel as one, since a model loses fewer stand-ins when there are few."""
     for run in _ATOM_RUN.finditer(prose.text):
-        atoms = (prose.cells[i] for i in range(*run.span()) if prose.text[i] == ATOM)
-        if " " not in run[0] or len(run[0]) > 12 or not any(atom.hint for atom in atoms):
-            yield Fold(*run.span(), ATOM)
+        glued = [atoms.span() for atoms in _RUN.finditer(prose.text, *run.span())]
+        # An atom with a natural stand-in stays alone, unless there are too many to keep apart.
+        alone = {s for s, e in glued if e - s == 1 and prose.cells[s].hint and len(glued) < 6}
+        start = None
+        for (first, end), following in zip(glued, [*glued[1:], None], strict=True):
+            if first not in alone:
+                start = first if start is None else start
+                if following is None or following[0] in alone:
+                    yield Fold(start, end, ATOM)
+                    start = None

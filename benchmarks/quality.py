@@ -1,0 +1,157 @@
+"""Translation quality on news, documents and markup, English to German, through HTTP.
+
+    python -m benchmarks.quality DATA_FOLDER [--url URL | --config FILE] [--only news markup]
+
+The folder holds ntrex/{news.en,news.de,documents.txt} and markup/{glossary,eurlex}.{en,de}.
+"""
+
+import argparse
+import json
+import re
+import urllib.request
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import groupby
+from pathlib import Path
+from typing import Any, get_args
+from xml.etree import ElementTree
+
+from sacrebleu.metrics.bleu import BLEU
+
+from benchmarks.servers import ROOT, translator_server
+from translator_server.messages import WarningCode
+
+_TAG = re.compile(r"<[^>]*>")
+_TERM = re.compile(r'<g id="(\d+)">(.*?)</g>')
+
+
+def translate(url: str, items: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    request = urllib.request.Request(f"{url}/translate", json.dumps(items).encode())
+    with urllib.request.urlopen(request, timeout=3600) as reply:
+        results: list[dict[str, Any]] = json.load(reply)[0]
+    return results
+
+
+def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
+    return float(BLEU().corpus_score(outputs, [references]).score)
+
+
+def holds(case: dict[str, Any], output: str) -> bool:
+    """Whether an output meets a case of tests/data/text-cases.json."""
+    source = case["src"]
+    return (
+        all(output.count(kept) == source.count(kept) for kept in case.get("keep", ()))
+        and all(re.search(pattern, output) for pattern in case.get("match", ()))
+        and (output == source or not case.get("unchanged"))
+        and len(output) <= case.get("max_chars", len(output))
+        and not re.search("⁇|<unk>|▁", output)
+    )
+
+
+def has_same_markup(source: str, output: str) -> bool:
+    try:
+        ElementTree.fromstring(f"<segment>{output}</segment>")
+    except ElementTree.ParseError:
+        return False
+    return sorted(_TAG.findall(source)) == sorted(_TAG.findall(output))
+
+
+def tagged_terms(outputs: Sequence[str], references: Sequence[str]) -> list[bool]:
+    """For each term that stands once in an output: is its tag on it, and on one more at most?"""
+    verdicts = []
+    for output, reference in zip(outputs, references, strict=True):
+        tagged = dict(_TERM.findall(output))
+        for number, term in _TERM.findall(reference):
+            whole = re.compile(rf"(?<!\w){re.escape(term)}(?!\w)")
+            if len(whole.findall(_TAG.sub("", output))) == 1:
+                inside = tagged.get(number, "")
+                tight = len(inside.split()) <= len(term.split()) + 1
+                verdicts.append(tight and bool(whole.search(inside)))
+    return verdicts
+
+
+def report_cases(url: str, data: Path) -> None:
+    cases = json.loads((ROOT / "tests/data/text-cases.json").read_bytes())["cases"]
+    results = zip(cases, translate(url, cases), strict=True)
+    print(f"cases: {sum(holds(case, result['tgt']) for case, result in results)} of {len(cases)}")
+
+
+def report_news(url: str, data: Path) -> None:
+    sources, references, names = (
+        _lines(data / "ntrex" / name) for name in ("news.en", "news.de", "documents.txt")
+    )
+    results = translate(url, [{"src": source, "target": "de"} for source in sources])
+    outputs = [result["tgt"] for result in results]
+    print(f"news: BLEU {bleu(outputs, references):.2f} on {len(sources)} sentences")
+    print(f"news: {_warnings(results)}")
+
+    documents = [list(rows) for _, rows in groupby(range(len(names)), names.__getitem__)]
+
+    def joined(lines: Sequence[str]) -> list[str]:
+        return ["\n".join((lines[d[0]], " ".join(lines[row] for row in d[1:]))) for d in documents]
+
+    whole = translate(url, [{"src": text, "target": "de"} for text in joined(sources)])
+    print(
+        f"documents: BLEU {bleu([result['tgt'] for result in whole], joined(references)):.2f} "
+        f"sent whole, {bleu(joined(outputs), joined(references)):.2f} sentence by sentence, "
+        f"on {len(documents)} documents"
+    )
+
+
+def report_markup(url: str, data: Path) -> None:
+    for name in ("glossary", "eurlex"):
+        sources, references = (_lines(data / "markup" / f"{name}.{side}") for side in ("en", "de"))
+        results, plain = (
+            translate(url, [{"src": text, "target": "de", "format": "xml"} for text in texts])
+            for texts in (sources, _untagged(sources))
+        )
+        outputs = [result["tgt"] for result in results]
+        whole = sum(map(has_same_markup, sources, outputs))
+        print(f"{name}: {whole} of {len(sources)} well formed, with exactly their input's tags")
+        print(
+            f"{name}: BLEU {bleu(_untagged(outputs), _untagged(references)):.2f} sent with tags, "
+            f"{bleu([result['tgt'] for result in plain], _untagged(references)):.2f} without"
+        )
+        print(f"{name}: {_warnings(results)}")
+        if name == "glossary":
+            terms = tagged_terms(outputs, references)
+            print(
+                f"{name}: {sum(terms)} of {len(terms)} terms tagged ({sum(terms) / len(terms):.1%})"
+            )
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text("utf-8").removesuffix("\n").split("\n")
+
+
+def _untagged(texts: Sequence[str]) -> list[str]:
+    return [_TAG.sub("", text) for text in texts]
+
+
+def _warnings(results: Sequence[dict[str, Any]]) -> str:
+    counts = Counter(found["code"] for result in results for found in result.get("warnings", ()))
+    return "warnings: " + ", ".join(f"{code} {counts[code]}" for code in get_args(WarningCode))
+
+
+def main() -> None:
+    reports = {"cases": report_cases, "news": report_news, "markup": report_markup}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
+    parser.add_argument("--url", help="a running server, such as http://127.0.0.1:5000/translator")
+    parser.add_argument("--config", type=Path, default=ROOT / "conf.json", help="else, start this")
+    parser.add_argument("--only", nargs="+", choices=reports, default=list(reports))
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        url = (
+            options.url
+            or f"{stack.enter_context(translator_server(options.config)).url}/translator"
+        )
+        for name in options.only:
+            reports[name](url.rstrip("/"), options.data)
+
+
+if __name__ == "__main__":
+    main()

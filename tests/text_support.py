@@ -1,0 +1,109 @@
+"""The document pipeline on a stand-in model: its tokens are words, and its mind is a function."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from translator_server.engines.base import Hypothesis
+from translator_server.formats.bundle import Bundle, Frame
+from translator_server.messages import Decoding, Item, Languages
+from translator_server.models.document import translate_documents
+from translator_server.models.sentences import Task
+
+FRAME = Frame(before=("<to-de>",), after=("</s>",), target_prefix=("<de>",))
+
+
+class Tokenizer:
+    """Like t5-small's, it lacks braces, emoji and most of Unicode, and it loses spacing."""
+
+    def encode(self, text):
+        return [
+            t.replace(" ", "▁") for t in re.findall(r" ?(?:\w+|\S)", " " + " ".join(text.split()))
+        ]
+
+    def decode(self, tokens):
+        return "".join(tokens).replace("▁", " ").strip()
+
+    def knows(self, character):
+        return character not in "{}<\\~^" and (
+            character.isascii() or character in "äöüéß“”„’。你好"
+        )
+
+
+def copy(tokens):
+    return list(enumerate(tokens))
+
+
+def mark(tokens):
+    """Translates a word by adding an `o`, which shows what the model was given."""
+    return [(i, t + "o" if re.search("[a-z]$", t) else t) for i, t in enumerate(tokens)]
+
+
+def backwards(tokens):
+    words = [(i, t) for i, t in mark(tokens) if t != "."]
+    return words[::-1] + [(len(tokens) - 1, ".")] * (tokens[-1] == ".")
+
+
+def says(text):
+    return lambda tokens: [(0, token) for token in Tokenizer().encode(text)]
+
+
+class Model:
+    """`mind` maps source tokens to target tokens, each with the position that it attends to."""
+
+    def __init__(self, mind=mark, aligns=True, max_tokens=512):
+        self.mind, self.calls = mind, []
+        self.bundle = Bundle(
+            engine="fake",
+            path=Path(),
+            stamp="",
+            weight_bytes=0,
+            source_tokenizer=Tokenizer(),
+            target_tokenizer=Tokenizer(),
+            languages=Languages(("en",), ("de",), "en", "de"),
+            frame=lambda source, target: FRAME,
+            max_tokens=max_tokens,
+            decoding=Decoding(),
+            text="document",
+            aligns=aligns,
+        )
+
+    def decode(self, sentences):
+        self.calls.append(sentences)
+        return (self._answer(sentence) for sentence in sentences)
+
+    def _answer(self, sentence):
+        assert len(sentence.tokens) <= self.bundle.max_tokens
+        pairs = [(-1, token) for token in sentence.prefix] + self.mind(sentence.tokens[1:-1])
+        complete, pairs = len(pairs) < sentence.max_length, pairs[: sentence.max_length]
+        attention = None
+        if sentence.options.attention:
+            attention = np.eye(len(sentence.tokens))[[position + 1 for position, _ in pairs]]
+        tokens = tuple(token for _, token in pairs)
+        return [
+            Hypothesis(
+                tokens + ("!",) * rank, -len(tokens) - rank, complete, None if rank else attention
+            )
+            for rank in range(sentence.options.n_best)
+        ]
+
+    def pieces(self, *items):
+        tasks = [Task(item, Decoding(**item.opt), FRAME) for item in items]
+        return translate_documents(tasks, self.bundle, self.decode)
+
+    def result(self, src, **fields):
+        pieces = list(self.pieces(Item(src, **fields)))
+        assert "".join(piece.text for piece in pieces) == pieces[-1].result.translations[0].text
+        return pieces[-1].result
+
+    def text(self, src, **fields):
+        return self.result(src, **fields).translations[0].text
+
+    def warnings(self, src, **fields):
+        return [notice.code for notice in self.result(src, **fields).warnings]
+
+    def sees(self, src, **fields):
+        self.calls.clear()
+        self.result(src, **fields)
+        return [Tokenizer().decode(s.tokens[1:-1]) for call in self.calls[:1] for s in call]
