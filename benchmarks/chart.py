@@ -18,7 +18,8 @@ def bar_chart(title: str, groups: Mapping[str, Mapping[str, float]]) -> str:
             width = _BARS * value / largest
             parts += [
                 f'<text x="{_LABELS - 8}" y="{y}" text-anchor="end">{escape(name)}</text>',
-                f'<rect x="{_LABELS}" y="{y - 12}" width="{width:.1f}" height="15" fill="{colour}"/>',
+                f'<rect x="{_LABELS}" y="{y - 12}" width="{width:.1f}" height="15" '
+                f'fill="{colour}"/>',
                 f'<text x="{_LABELS + width + 6:.1f}" y="{y}">{value:.1f}</text>',
             ]
     head = (

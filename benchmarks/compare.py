@@ -69,7 +69,7 @@ def measure(
             large, done = pool.submit(one_request, server, send, english), threading.Event()
             large.add_done_callback(lambda _: done.set())
             time.sleep(1)
-            beside = closed_loop(server, english, 1, seconds, send, done, PAUSE_SECONDS)
+            beside = closed_loop(server, english, 1, 3600, send, done, PAUSE_SECONDS)
             large.result()
         figures["A line beside it, p95, s"] = beside.p95
         figures["The same, in idle medians"] = beside.p95 / loads[1].p50

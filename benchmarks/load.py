@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import itertools
 import json
+import math
 import random
 import statistics
 import threading
@@ -58,26 +59,30 @@ def closed_loop(
 ) -> Load:
     """One sentence a request, in one fixed shuffled order, for `seconds` or until `stop`.
 
-    The rate counts the share of each request that falls after the first fifth of the time and
-    before its end, so that neither the ramp up nor the requests still under way distort it.
+    The time starts once every client has had an answer. The rate counts the share of each request
+    that falls within it, so that neither the ramp up nor answers that come in bursts distort it.
     """
     shuffled = itertools.cycle(random.Random(0).sample(list(sentences), len(sentences)))
-    started = time.monotonic()
-    opens, closes = started + seconds / 5, started + seconds
+    first_answers = [math.inf] * clients
 
-    def client(_: int) -> list[tuple[float, float]]:
+    def client(number: int) -> list[tuple[float, float]]:
         spans = []
         with contextlib.closing(server.connect()) as connection:
-            while (sent := time.monotonic()) < closes and not (stop and stop.is_set()):
-                send(connection, [next(shuffled)])
+            while (sent := time.monotonic()) < max(first_answers) + seconds:
+                try:
+                    send(connection, [next(shuffled)])
+                finally:
+                    first_answers[number] = min(first_answers[number], time.monotonic())
                 spans.append((sent, time.monotonic()))
-                time.sleep(pause)
+                if stop and stop.wait(pause):
+                    break
         return spans
 
     with ThreadPoolExecutor(clients) as pool:
         spans = [span for each in pool.map(client, range(clients)) for span in each]
+    opens, closes = max(first_answers), max(first_answers) + seconds
     share = sum(max(0, min(end, closes) - max(sent, opens)) / (end - sent) for sent, end in spans)
-    return Load(share / (closes - opens), [end - sent for sent, end in spans])
+    return Load(share / seconds, [end - sent for sent, end in spans if end >= opens])
 
 
 def uncached(config: Path, **changes: Any) -> dict[str, Any]:

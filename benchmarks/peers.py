@@ -3,11 +3,12 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection
@@ -107,11 +108,19 @@ def _opennmt(setting: Setting) -> Iterator[Server]:
             yield server
 
 
-def _litserve(setting: Setting) -> AbstractContextManager[Server]:
+@contextmanager
+def _litserve(setting: Setting) -> Iterator[Server]:
     port = free_port()
     program = [environment("litserve") / "python", ROOT / "benchmarks" / "litserve_peer.py"]
     arguments = setting.weights, tokenizer_file(), setting.beam, setting.workers, setting.device
-    return running([*program, *map(str, (*arguments, port))], port, "/health")
+    with running([*program, *map(str, (*arguments, port))], port, "/health") as server:
+        try:
+            yield server
+        finally:
+            # Its workers outlive a SIGTERM, and would spin through the other servers' turns.
+            for pid in server.process_ids():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
 
 
 def _send_opennmt(connection: HTTPConnection, sentences: Sequence[str]) -> list[str]:

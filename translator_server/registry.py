@@ -1,5 +1,6 @@
 """The registry: which models there are, under which ids and names."""
 
+import atexit
 import logging
 import os
 import threading
@@ -63,6 +64,8 @@ class TranslationServer:
         if self.models:
             raise ConflictError("This server has started. Call reload(), or make another.")
         self._path = path
+        # Python may abort if it ends while a worker is inside an engine's native code.
+        atexit.register(self.close)
         self._adopt(config, {entry.id: self._backend.model(entry) for entry in config.models})
         self._warming = [
             threading.Thread(target=_warm, args=[model], daemon=True)
@@ -73,6 +76,7 @@ class TranslationServer:
             thread.start()
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._closed.set()
         self._backend.close()
         for model in self.models.values():

@@ -9,6 +9,7 @@ import ctranslate2
 from translator_server.engines.base import Batch, Placement
 from translator_server.engines.ct2_search import Model, Search
 from translator_server.engines.cuda import preload_cublas
+from translator_server.engines.spare_cores import spare_cores
 from translator_server.errors import BadRequestError, EngineError, LoadError
 from translator_server.formats.bundle import Bundle
 from translator_server.formats.folder import Folder
@@ -23,6 +24,9 @@ class CTranslate2Engine:
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         on_cpu = placement.device == "cpu"
         self.batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
+        # Where the config sets the threads, a batch borrows none.
+        sized_by_us = on_cpu and not placement.args.keys() & {"inter_threads", "intra_threads"}
+        self._cores = placement.cores if sized_by_us else 1
         if not on_cpu:
             preload_cublas()
         try:
@@ -51,7 +55,8 @@ class CTranslate2Engine:
         if not rows:
             return
         try:
-            Search(self._model, batch).run(rows)
+            with spare_cores(self._cores) as cores:
+                Search(self._model, batch, cores).run(rows)
         except RuntimeError as error:
             if any(sign in str(error).lower() for sign in ("out of memory", "alloc")):
                 raise MemoryError(str(error)) from error

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from translator_server.engines.base import Batch, Hypothesis, penalised
+from translator_server.engines.spare_cores import SpareCores
 from translator_server.formats.folder import Folder
 from translator_server.messages import Decoding
 
@@ -65,7 +66,8 @@ def _batch_args(options: Decoding, model: Model) -> dict[str, Any]:
 
 
 class Search:
-    def __init__(self, model: Model, batch: Batch) -> None:
+    def __init__(self, model: Model, batch: Batch, cores: SpareCores) -> None:
+        self._cores = cores
         self._translator, self._batch, self._sentences = model.translator, batch, batch.sentences
         self._options = options = self._sentences[0].options
         self._args = args = _batch_args(options, model)
@@ -124,8 +126,17 @@ class Search:
     def _watcher(self, rows: Sequence[int]) -> Callable[[Any], bool]:
         """A callback for each greedy token, which returns True to stop the token's row."""
         outputs = [_Output(row, []) for row in rows]
+        running = set(range(len(rows)))
 
         def watch(step: Any) -> bool:
+            self._cores.at_step(step.step)
+            if stops := add_token(step):
+                running.discard(step.batch_id)
+                if not running:
+                    self._cores.give_back()
+            return stops
+
+        def add_token(step: Any) -> bool:
             output = outputs[step.batch_id]
             output.tokens.append(step.token)
             output.log_probability += step.log_prob

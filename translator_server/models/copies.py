@@ -87,8 +87,12 @@ class Copies:
         self.retain(copy, -users, -parkers, -requests)
         if not copy.users:
             settling = threading.Thread(target=self._settle, args=[copy], daemon=True)
-            settling.start()
-            settling.join(_SETTLE_SECONDS)
+            try:
+                settling.start()
+                settling.join(_SETTLE_SECONDS)
+            except RuntimeError:
+                # Python is ending, and starts no more threads.
+                self._settle(copy)
 
     def retire(self, copy: Copy) -> None:
         """Take a copy from its models. Requests under way finish on it."""

@@ -1,0 +1,69 @@
+"""Lends idle cores to a CTranslate2 batch, step by step.
+
+CTranslate2 fixes a worker's threads when the model loads, and one each is best under load. But
+OpenMP's count belongs to the calling thread, and the greedy callback runs on the worker's.
+"""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import ctranslate2
+
+# A step is too short to share among more.
+MAX_THREADS = 4
+# Of all models in the process.
+_running: set["SpareCores"] = set()
+
+
+@functools.cache
+def _thread_setter() -> Callable[[int], object] | None:
+    """Only the Linux wheels carry a library that can be told apart from others in the process."""
+    libraries = Path(ctranslate2.__file__).parent.with_suffix(".libs").glob("libgomp*")
+    return next((ctypes.CDLL(str(path)).omp_set_num_threads for path in libraries), None)
+
+
+def _idle_cores() -> int:
+    """Of the machine, at this moment. Threads that meet at barriers must not wait for a core."""
+    try:
+        runnable = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[0])
+    except (OSError, ValueError, IndexError):
+        return 0
+    return (os.cpu_count() or 1) - runnable
+
+
+def share(cores: int, batches: int, threads: int, idle: Callable[[], int]) -> int:
+    """The threads for the next step of a batch that now has `threads`."""
+    fair = min(MAX_THREADS, cores // batches)
+    return max(1, min(fair, threads + idle())) if fair > 1 else 1
+
+
+class SpareCores:
+    def __init__(self, cores: int) -> None:
+        self._cores, self._threads, self._step = cores, 1, -1
+
+    def at_step(self, step: int) -> None:
+        if step != self._step:
+            self._step = step
+            self._use(share(self._cores, len(_running), self._threads, _idle_cores))
+
+    def give_back(self) -> None:
+        """With the batch's last token: the worker's next batch may be a beam, with no callback."""
+        self._use(1)
+
+    def _use(self, threads: int) -> None:
+        if threads != self._threads and (set_threads := _thread_setter()):
+            set_threads(threads)
+            self._threads = threads
+
+
+@contextmanager
+def spare_cores(cores: int) -> Iterator[SpareCores]:
+    _running.add(batch := SpareCores(cores))
+    try:
+        yield batch
+    finally:
+        _running.discard(batch)
