@@ -1,6 +1,6 @@
 """Drills on real Ray clusters on this machine, and their rate beside the local server's.
 
-python -m benchmarks.scaling {failures,autoscaling,rate} SENTENCES [--config conf.json]
+python -m benchmarks.scaling {failures,autoscaling,rate,front} SENTENCES [--config conf.json]
 """
 
 import argparse
@@ -32,7 +32,7 @@ def failures(config: Path, sentences: Sequence[str]) -> bool:
             await_replicas(server, 2, "The start")
             with traffic(server, sentences) as failed:
                 time.sleep(3)
-                replica_processes()[0].kill()
+                descendants("ServeReplica")[0].kill()
                 await_replicas(server, 1, "A replica was killed")
                 await_replicas(server, 2, "Ray replaced it")
                 time.sleep(3)
@@ -63,6 +63,17 @@ def rate(config: Path, sentences: Sequence[str], seconds: float = 20) -> bool:
         print(f"Ray: {on_ray.rate:.1f} sentences/s, {server.memory_mb():.0f} MB")
     print(f"Two replicas reach {on_ray.rate / local.rate:.2f} of the local rate.")
     return on_ray.rate >= WANTED_SHARE * local.rate
+
+
+def front(config: Path, sentences: Sequence[str]) -> bool:
+    """The front's own work for each request. The replica answers from its cache."""
+    with translator_server(uncached(config, cache_size=100), "--ray", "local") as server:
+        [worker] = descendants("server.py")[1:]
+        before = sum(worker.cpu_times()[:2])
+        requests = len(closed_loop(server, sentences[:1], CLIENTS, 8).latencies)
+        seconds = sum(worker.cpu_times()[:2]) - before
+    print(f"The front spent {1000 * seconds / requests:.1f} ms of CPU on each of {requests}.")
+    return True
 
 
 @contextlib.contextmanager
@@ -100,14 +111,14 @@ def await_replicas(server: Server, count: int, event: str) -> None:
     print(f"{event}: {count} running after {time.monotonic() - started:.0f} s.", flush=True)
 
 
-def replica_processes() -> list[Any]:
-    """Only those that stem from this process."""
+def descendants(title: str) -> list[Any]:
+    """The processes that stem from this one and have `title` in their command line."""
     import ray  # noqa: F401 - puts its psutil on the path
 
     import psutil  # isort: skip
 
     children = psutil.Process().children(recursive=True)
-    return [child for child in children if "ServeReplica" in "".join(child.cmdline())]
+    return [child for child in children if title in "".join(child.cmdline())]
 
 
 def main() -> None:
@@ -115,6 +126,7 @@ def main() -> None:
         "failures": failures,
         "autoscaling": autoscaling,
         "rate": rate,
+        "front": front,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("drill", choices=drills)

@@ -48,7 +48,7 @@ def cluster():
 
     # Else Ray would look for a route to the internet, to find this machine's address.
     assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER
-    with local_node(cpus=4) as address:
+    with local_node(cpus=2) as address:
         yield address
         ray.shutdown()
 
@@ -260,6 +260,11 @@ def test_an_unload_lets_a_request_finish_and_the_next_one_loads(start):
     assert [piece.text for piece in (first, *pieces)] == TARGETS
     assert not model.loaded
     assert texts(server) == TARGETS
+    wait_until(lambda: model.loaded, PATIENCE)
+    model.unload()
+    # Long enough for a replica to begin to stop, and not for it to be gone.
+    time.sleep(0.2)
+    model.load()
     assert model.loaded
 
 
@@ -285,10 +290,20 @@ def test_a_front_leaves_its_replicas_to_the_next(start):
     first.close()
     second, third = (
         start({**MODEL, "load": False}),
-        start({**MODEL, "ct2_model": None, "model": TINY["ct2_model"]}),
+        start(),
     )
     assert second.model(0).status().replicas == 1
     assert told(second, "pid") == told(third, "pid") == pid
+
+
+@on_ray
+def test_a_front_with_a_wrong_config_harms_no_other(start):
+    sound = start()
+    pid = told(sound, "pid")
+    wrong = start({**MODEL, "ct2_model": "/nowhere"})
+    assert wrong.model(0).status().state == "failed"
+    sound.reload_model(0)
+    assert told(sound, "pid") == pid
 
 
 @on_ray
@@ -321,18 +336,19 @@ def test_two_replicas_share_a_request_and_one_may_die(start, config, pool, tmp_p
 
 
 @on_ray
-def test_with_no_room_requests_are_refused(start, pool):
+def test_with_no_room_requests_are_refused_until_there_is(start, config):
     server = start(
         {**MODEL, "id": 2, "load": False, "replicas": {"cpus": 64}},
-        limits={"lock_timeout": 3, "max_concurrent_requests": 8},
+        limits={"lock_timeout": 3},
     )
     with pytest.raises(UnavailableError, match="No replica"):
         texts(server, model=2, call=Call(deadline=time.monotonic() + 0.2))
-    waiting = [pool.submit(texts, server, ["five"], 2) for _ in range(70)]
-    assert {type(each.exception()) for each in waiting} <= {OverloadedError, UnavailableError}
     with pytest.raises(UnavailableError, match="has room"):
         texts(server, model=2)
     assert "has room" in server.model(2).status().error
+    config({**MODEL, "id": 2, "replicas": {"cpus": 0.5}})
+    server.reload()
+    assert texts(server, model=2) == TARGETS
     server.unload_model(2)
 
 

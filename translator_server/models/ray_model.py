@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from translator_server.config.schema import Limits, ModelConfig, Replicas
-from translator_server.errors import ConflictError, LoadError, ServerModelError
+from translator_server.errors import ConflictError, LoadError, ServerModelError, UnavailableError
 from translator_server.messages import Call, Item, Languages, Piece
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import State, Status
@@ -64,7 +64,9 @@ class RayModel:
             if parent
             else [Deployment(self._cluster, config.id, gpu) for gpu in (False, True)]
         )
+        # Changes when the weights are to be read again.
         self._mark = ""
+        self._languages: Languages | None = None
         self._error: str | None = None
         self._closed = False
         self._users = self._translated = 0
@@ -75,12 +77,7 @@ class RayModel:
         inherits = parent and parent.config.wanted_device == config.wanted_device
         self._adopt(config, parent._gpu if parent and inherits else self._wants_gpu(config))
         self._held: Deployment | None = None
-        if not parent and self._deployment.view:
-            self._keep(self._deployment)
-
-    @property
-    def label(self) -> str:
-        return self._root.config.label
+        self._attach()
 
     @property
     def loaded(self) -> bool:
@@ -88,16 +85,15 @@ class RayModel:
 
     def status(self) -> Status:
         held, since = self._held, time.monotonic() - 2 * REPORT_SECONDS
-        view = held.view if held else None
         queues = held.queued.values() if held and self._users else ()
         return Status(
             state=self._state(),
             device="cuda:0" if self._gpu else "cpu",
             engine=self._backend.files.engine_name(self.config),
-            error=(view.error or held.no_room()) if held and view else self._error,
+            error=self._error or (held.no_room() if held else None),
             queued=sum(count for reported, count in queues if reported > since),
             translated=self._translated,
-            replicas=view.running if view else 0,
+            replicas=held.running if held else 0,
         )
 
     def languages(self) -> Languages:
@@ -115,10 +111,10 @@ class RayModel:
         try:
             yield from Request(deployment, spec, items, call).pieces(self._count)
             self._error = None
-            if not self.loaded:
-                self._cluster.refresh()
+            with suppress(UnavailableError):
+                deployment.publish()
+                deployment.is_up()
         except LoadError as error:
-            self.unload()
             self._error = str(error)
             raise
         finally:
@@ -139,7 +135,7 @@ class RayModel:
         with self._lock:
             self._error = None
             self._keep(None)
-        # Also what another front has put up, unless a clone or a request here still uses it.
+        # Also what an earlier front has left on the other kind of device.
         for deployment in self._on_cpu_and_gpu if self._root is self else ():
             deployment.hold()
             deployment.release()
@@ -163,6 +159,7 @@ class RayModel:
         return RayModel(config, self._backend, self)
 
     def sweep(self) -> None:
+        self._attach()
         held, config = self._held, self.config
         if not held or not self._idle() or (config.on_timeout == "to_cpu" and not held.gpu):
             return
@@ -181,9 +178,17 @@ class RayModel:
         return self._on_cpu_and_gpu[self._gpu]
 
     def _state(self) -> State:
-        if view := held.view if (held := self._held) else None:
-            return "loading" if view.starting and not view.running else "ready"
-        return "failed" if self._error else "unloaded"
+        view = held.view if (held := self._held) else None
+        if view and view.starting and not view.running:
+            return "loading"
+        return "failed" if self._error else "ready" if view else "unloaded"
+
+    def _attach(self) -> None:
+        """Takes up a deployment that another front has put up."""
+        with self._lock:
+            if self._root is self and self._deployment.view and not self._deployment.holders:
+                self._last_used = time.monotonic()
+                self._keep(self._deployment)
 
     def _idle(self) -> bool:
         return not self._users and 0 <= self.config.timeout <= time.monotonic() - self._last_used
@@ -200,8 +205,10 @@ class RayModel:
             before.release()
 
     def _adopt(self, config: ModelConfig, gpu: bool) -> None:
-        self.config, self._gpu, self._json = config, gpu, _for_replica(config, gpu)
-        self._languages: Languages | None = None
+        self.config: ModelConfig = config
+        self._gpu: bool = gpu
+        self._json = _for_replica(config, gpu)
+        self.label, self._languages = self._root.config.label, None
         self._want(config, self._mark)
 
     def _want(self, config: ModelConfig, mark: str) -> None:
@@ -210,31 +217,33 @@ class RayModel:
 
     def _swap(self, config: ModelConfig, gpu: bool, mark: str, load: bool = False) -> None:
         """One replica tries the new beside the old. Then Ray rolls it through the others."""
-        with self._swapping:
-            target, is_root = self._on_cpu_and_gpu[gpu], self._root is self
-            serves = load or bool(self._held and self._held.view)
-            spec: Spec = _for_replica(config, gpu), mark if is_root else self._root._mark
-            target.hold()
-            try:
-                if not target.view:
-                    self._want(config, mark)
-                if serves:
-                    list(Request(target, spec, [], _PATIENT).pieces(self._count))
+        self._attach()
+        if not self._swapping.acquire(timeout=self._cluster.limits.lock_timeout):
+            raise UnavailableError(f"Model {self.config.label} is busy loading. Try again.")
+        target, is_root = self._on_cpu_and_gpu[gpu], self._root is self
+        spec: Spec = _for_replica(config, gpu), mark if is_root else self._root._mark
+        target.hold()
+        try:
+            if not target.running:
                 self._want(config, mark)
-                if is_root and target.view:
-                    target.roll()
-                with self._lock:
-                    self._mark, self._error = mark, None
-                    self._adopt(config, gpu)
-                    self._keep(target if load or self._held else None)
-            except ServerModelError:
-                self._want(self.config, self._mark)
-                if target.view:
-                    with suppress(ServerModelError):
-                        target.publish()
-                raise
-            finally:
-                target.release()
+            if load or target.view or (self._held and self._held.view):
+                list(Request(target, spec, [], _PATIENT).pieces(self._count))
+            self._want(config, mark)
+            if is_root and target.view:
+                target.roll()
+            with self._lock:
+                self._mark, self._error = mark, None
+                self._adopt(config, gpu)
+                self._keep(target if load or self._held else None)
+        except ServerModelError:
+            self._want(self.config, self._mark)
+            if target.view:
+                with suppress(ServerModelError):
+                    target.publish()
+            raise
+        finally:
+            self._swapping.release()
+            target.release()
 
     def _count(self, report: Report) -> None:
         for name, method, value in report.measures:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import queue
+import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
@@ -26,6 +27,12 @@ PART_CHARACTERS = 8000
 _PARTS_PER_REPLICA = 3
 # A request that is itself what kills replicas must not go on to kill them all.
 MAX_DEATHS = 3
+# Longer than `Watch` waits, so that the deployment is checked between two tries.
+_RETRY_SECONDS = 0.25
+
+# Reports are read on this loop, as Serve's blocking reads have no timeout.
+_LOOP = asyncio.new_event_loop()
+threading.Thread(target=_LOOP.run_forever, daemon=True).start()
 
 
 @dataclass(eq=False)
@@ -80,6 +87,8 @@ class Joiner:
 
 
 class Request:
+    """With no items, it is a load."""
+
     def __init__(
         self, deployment: Deployment, spec: Spec, items: Sequence[Item], call: Call
     ) -> None:
@@ -108,6 +117,9 @@ class Request:
                         yield taken
                 if report.error:
                     raise report.error from report.cause
+                # Just after an unload, a replica that is on its way out may answer a load.
+                if report.last and not self._items and not self._deployment.is_up():
+                    self._waiting.append(_Part([], delay=_RETRY_SECONDS))
                 # The replica itself gives up if no sentence finishes.
                 self._watch.progress()
         finally:
@@ -116,7 +128,7 @@ class Request:
 
     def _next(self) -> tuple[_Part, Report | Exception]:
         while True:
-            running = view.running if (view := self._deployment.view) else 0
+            running = self._deployment.running
             try:
                 patience = self._watch.patience()
             except DeadlineError:
@@ -127,8 +139,7 @@ class Request:
                 ) from None
             while self._waiting and len(self._flying) < _PARTS_PER_REPLICA * max(1, running):
                 part = self._waiting.popleft()
-                loop = self._deployment.cluster.loop
-                self._flying[part] = asyncio.run_coroutine_threadsafe(self._send(part), loop)
+                self._flying[part] = asyncio.run_coroutine_threadsafe(self._send(part), _LOOP)
             try:
                 return self._inbox.get(timeout=patience)
             except queue.Empty:
@@ -140,7 +151,7 @@ class Request:
         # Each machine has its own monotonic clock, and the call's functions stay here.
         left = None if call.deadline is None else call.deadline - time.monotonic()
         try:
-            reports = self._deployment.handle.options(method_name="translate", stream=True).remote(
+            reports = self._deployment.handle.remote(
                 self._spec,
                 [self._items[index] for index in part.indices],
                 Call(call.request_id, None, call.stall_timeout, call.streaming, call.trace),
@@ -176,5 +187,4 @@ class Request:
                     f"{deaths} replicas of {name} died on this request. See their logs."
                 )
         left = self._joiner.restart(part.indices)
-        # Longer than `Watch` waits, so that the deployment is checked between two tries.
-        self._waiting.appendleft(_Part(left, deaths, delay=0.25))
+        self._waiting.appendleft(_Part(left, deaths, delay=_RETRY_SECONDS))

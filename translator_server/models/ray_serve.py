@@ -1,6 +1,5 @@
 """This front's link to Ray Serve: putting deployments up, taking them down, and watching them."""
 
-import asyncio
 import logging
 import math
 import re
@@ -9,13 +8,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import ray
 from ray import serve
 from ray.exceptions import RayError
 from ray.serve.context import _get_global_client
+from ray.serve.exceptions import RayServeException
 
 from translator_server.config.schema import Limits, Replicas
 from translator_server.errors import LoadError, UnavailableError
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 # Replicas restart when this changes. Raise it when what crosses to them does.
 _VERSION = "1"
+_PREFIX = "translator-"
 _POLL_SECONDS = 1.0
 _AUTOSCALING = {
     "target_ongoing_requests": 2,
@@ -64,19 +66,16 @@ class Cluster:
         # Deployments that Serve is still taking down.
         self.leaving: set[str] = set()
         self.closed = threading.Event()
-        # Replicas' reports are read here, as Serve's blocking reads have no timeout.
-        self.loop = asyncio.new_event_loop()
         # Changes and looks take turns, so that no view is older than the last change.
         self._lock = threading.Lock()
         self.refresh()
-        for job in (self.loop.run_forever, self._watch):
-            threading.Thread(target=job, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     def gpu_count(self) -> int:
         return int(ray.cluster_resources().get("GPU", 0))
 
-    def deploy(self, name: str, spec: Spec, replicas: Replicas, gpu: bool) -> Any:
-        """Gives a handle. Replicas that are there already keep running, and take up `spec`."""
+    def deploy(self, name: str, spec: Spec, replicas: Replicas, gpu: bool) -> None:
+        """Replicas that are there already keep running, and take up `spec`."""
         bounds = {"min_replicas": replicas.min, "max_replicas": replicas.max}
         deployment = serve.deployment(
             Replica,
@@ -87,6 +86,7 @@ class Cluster:
             max_ongoing_requests=MAX_REQUESTS,
             max_queued_requests=max(64, self.limits.max_concurrent_requests // 2),
             max_constructor_retry_count=3,
+            health_check_period_s=2,
             graceful_shutdown_wait_loop_s=0.2,
             graceful_shutdown_timeout_s=3600,
             logging_config={"enable_access_log": False},
@@ -99,13 +99,13 @@ class Cluster:
         # Left to itself, Serve makes up a version each time, and so restarts every replica.
         bound = deployment.options(version=_VERSION, _internal=True).bind(math.ceil(replicas.cpus))
         with self._turn():
-            [handle] = serve.run_many(
+            serve.run_many(
                 [serve.RunTarget(bound, name, route_prefix=None)],
                 wait_for_ingress_deployment_creation=False,
                 wait_for_applications_running=False,
             )
-            self.views = {**self.views, name: self.views.get(name, View())}
-        return handle
+            view = replace(self.views.get(name, View()), unplaced_since=None, error=None)
+            self.views = {**self.views, name: view}
 
     def delete(self, name: str) -> None:
         """Serve lets the requests under way finish."""
@@ -121,7 +121,7 @@ class Cluster:
             self.views = {
                 name: _view(application, self.views.get(name, View()))
                 for name, application in applications.items()
-                if application["status"] != "DELETING"
+                if name.startswith(_PREFIX) and application["status"] != "DELETING"
             }
             self.leaving = applications.keys() - self.views.keys()
 
@@ -153,6 +153,8 @@ def _view(application: dict[str, Any], before: View) -> View:
     reasons = re.findall(r"\.LoadError: (On node .*)", deployment["message"])
     if not reasons and deployment["status"] == "DEPLOY_FAILED":
         reasons = [f"A replica did not start: {deployment['message'].strip().splitlines()[-1]}"]
+    if reasons and reasons[-1] != before.error:
+        logger.error("%s", reasons[-1])
     return View(
         spec=tuple(deployment["deployment_config"]["user_config"]),
         running=len(states) - states.count("STARTING"),
@@ -168,10 +170,9 @@ class Deployment:
 
     def __init__(self, cluster: Cluster, model_id: int, gpu: bool) -> None:
         self.cluster, self.gpu = cluster, gpu
-        self.name = f"translator-{model_id}{'-gpu' if gpu else ''}"
+        self.name = f"{_PREFIX}{model_id}{'-gpu' if gpu else ''}"
         # What the replicas should load as they start, and how many there should be.
         self.wanted: tuple[Spec, Replicas] = (("", ""), Replicas())
-        self.handle: Any = None
         # Replaced at each failed load, so that all who waited for that one can tell.
         self.failure: LoadError | None = None
         self.holders = 0
@@ -183,6 +184,21 @@ class Deployment:
     @property
     def view(self) -> View | None:
         return self.cluster.views.get(self.name)
+
+    @cached_property
+    def handle(self) -> Any:
+        handle = serve.get_deployment_handle(Replica.__name__, self.name, _check_exists=False)
+        return handle.options(method_name="translate", stream=True)
+
+    @property
+    def running(self) -> int:
+        return view.running if (view := self.view) else 0
+
+    def is_up(self) -> bool:
+        """Looks again if the last look says no."""
+        if not self.running:
+            self.cluster.refresh()
+        return self.running > 0
 
     def hold(self) -> None:
         with self._lock:
@@ -203,20 +219,21 @@ class Deployment:
                 return
             wanted = (*self.wanted, self.cluster.limits)
             if wanted != self._published or not self.view:
-                self.handle = self.cluster.deploy(self.name, *self.wanted, self.gpu)
+                self.cluster.deploy(self.name, *self.wanted, self.gpu)
                 self._published = wanted
 
     def check(self, known_failure: LoadError | None) -> None:
         """Raises if a request should wait for a replica no longer."""
         with self._lock:
             if (view := self.view) and view.error and not view.running:
-                logger.error("%s", view.error)
                 self.failure, self._published = LoadError(view.error), None
                 # Serve would not try it again, and the next request should.
                 self.cluster.delete(self.name)
         if self.failure is not known_failure:
             raise LoadError(str(self.failure))
-        self.publish()
+        # Replicas that serve are given no config before one has answered by it.
+        if not self.running:
+            self.publish()
         if problem := self.no_room():
             raise UnavailableError(problem)
 
@@ -224,9 +241,10 @@ class Deployment:
         since = view.unplaced_since if (view := self.view) else None
         if since is None or time.monotonic() - since < self.cluster.limits.lock_timeout:
             return None
+        unit = "GPU" if self.gpu else "CPU"
         return (
-            f"No node of the Ray cluster has room for a replica of {self.name}. "
-            f"Add a node, unload a model, or lower replicas.{'gpus' if self.gpu else 'cpus'}."
+            f"No {unit} of the Ray cluster has room for a replica of {self.name}. "
+            f"Add a node, unload a model, or lower replicas.{unit.lower()}s."
         )
 
     def roll(self) -> None:
@@ -244,9 +262,10 @@ class Deployment:
 
     def idle_seconds(self) -> float:
         """As a replica sees it, which counts the requests of other fronts too."""
-        if (view := self.view) and view.running:
-            with suppress(Exception):
-                handle = serve.get_app_handle(self.name)
-                return float(handle.idle_seconds.remote().result(timeout_s=2))
+        if not self.running:
+            return math.inf
+        try:
+            asking = self.handle.options(method_name="idle_seconds", stream=False)
+            return float(asking.remote().result(timeout_s=2))
+        except (TimeoutError, RayError, RayServeException):
             return 0
-        return math.inf
