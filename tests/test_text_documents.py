@@ -19,7 +19,10 @@ WRAPPED = "The council met on Tuesday to discuss a plan that"
             ['He said: "Go home.', 'Sleep."', "Then he left."],
         ),
         ('"Why?" she asked. (Late. Dark.)', ['"Why?" she asked.', "(Late.", "Dark.)"]),
-        ("Ask M. Dupont now.", ["Ask M. Dupont now."]),
+        (
+            "Ask George W. Bush. Take plan B. It works.",
+            ["Ask George W. Bush.", "Take plan B.", "It works."],
+        ),
         (
             "- one\n* two\n12. three\na) four\n> five\n## six",
             ["one", "two", "three", "four", "five", "six"],
@@ -65,6 +68,7 @@ def test_split_modes_keep_the_line_end(split, sentences):
         ("Now DO NOT OPEN it", "Nowo DOO NOTO OPENO ito"),
         ("Use 5\u00a0m² or 10³ now", "Useo 5\u00a0mo² oro 10³ nowo"),
         ("Type </s> or <unk> or ▁ here", "Typeo </s> oro <unk> oro ▁ hereo"),
+        ("{\\an8}Where is it\\'s end", "{\\an8}Whereo iso ito\\'so endo"),
         ("Read **this** [guide](a.md)", "Reado **thiso** [guideo](a.md)"),
         (
             "{g, select, f {She has {n, plural, offset:1 =0 {none} other {# cats}}} x {It}}",
@@ -128,6 +132,14 @@ def test_xml_is_read_by_its_shape_and_no_entity_is_expanded():
     assert Model(backwards).text(src, format="xml") == expected
 
 
+def test_a_line_end_in_xml_splits_only_before_a_capital():
+    assert Model().sees("<p>He has\n  left\n  Go</p>", format="xml") == ["He has left", "Go"]
+
+
+def test_an_initial_ends_no_sentence_in_french():
+    assert Model().sees("Voici M. Dupont. Il rit.", source="fr") == ["Voici M. Dupont.", "Il rit."]
+
+
 def test_ignored_tags_stand_for_words():
     src, fields = (
         'Hi <x id="7"></x> and <keep>a cat</keep>.',
@@ -172,6 +184,11 @@ def test_glossary_takes_whole_words_and_the_longest_match(src, expected):
         "IT": "EDV",
     }
     assert Model().text(src, glossary=glossary) == expected
+
+
+def test_glossary_overrides_protection_of_a_whole_name_only():
+    glossary = {"shop.com": "laden.de", "cart": "Korb"}
+    assert Model().text("shop.com or cart_id", glossary=glossary) == "laden.de oro cart_id"
 
 
 def test_a_long_sentence_is_cut_at_clauses():

@@ -77,7 +77,7 @@ def _read(task: Task, bundle: Bundle, encode: Encode) -> _Document:
     tokenizer = bundle.source_tokenizer
     safe = _SAFE_CHARACTERS.setdefault(tokenizer, set())
     prose = protect_characters(readable, tokenizer.knows, safe, escaped)
-    prose = find_wraps(prose, always=item.split != "all")
+    prose = find_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
     document = _Document()
     if prose.cells:
         letters = _letters(readable)

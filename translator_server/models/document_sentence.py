@@ -208,7 +208,7 @@ class Job:
             text = self.sentence.written()
         elif masked.marks:
             text, misplaced = restore(masked, output, align, spell)
-            faults += ("placeholder_moved",) * misplaced
+            faults += ("placeholder_moved" for _ in range(misplaced))
         else:
             text = spell(output)
         reports = self._task.options.report_align
@@ -216,14 +216,14 @@ class Job:
             text,
             output,
             hypothesis.score,
-            faults,
+            tuple(faults),
             len(attempt.tokens),
             len(hypothesis.tokens),
             (word_alignment(attempt.tokens, hypothesis),) if reports else (),
             framed_hypothesis,
         )
 
-    def _checked(self, source: str, hypothesis: Hypothesis) -> tuple[str, tuple[WarningCode, ...]]:
+    def _checked(self, source: str, hypothesis: Hypothesis) -> tuple[str, list[WarningCode]]:
         decoded = self._decoded(hypothesis.tokens)
         known = " ".join(decoded.replace(checks.UNKNOWN, "").split())
         output = checks.cut_repetition(source, known, hypothesis.tokens)
@@ -234,4 +234,4 @@ class Job:
             faults.append("repetition")
         elif not hypothesis.complete:
             faults.append("truncated")
-        return checks.match_ending(source, output), tuple(faults)
+        return checks.match_ending(source, output), faults

@@ -87,8 +87,8 @@ def guessed(source: Words, target: Words, phrases: Sequence[tuple[Span, str]]) -
     weights = 0.02 * near**3 + alike * (0.3 + 0.7 * near)
     # Each source word has one translation, so the best of equal candidates takes it.
     weights *= (weights / np.maximum(weights.max(axis=0, keepdims=True, initial=0), 1e-9)) ** 4
-    total: Weights = weights.sum(axis=1, keepdims=True)
-    return weights / (total + 0.02)
+    shares: Weights = weights / (weights.sum(axis=1, keepdims=True) + 0.02)
+    return shares
 
 
 def _likeness(word: str, other: str) -> float:

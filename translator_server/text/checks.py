@@ -2,9 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from translator_server.messages import WarningCode
 from translator_server.text.prose import UNSPACED
@@ -58,8 +56,8 @@ def cut_repetition(source: str, output: str, tokens: Sequence[str]) -> str:
         if 0 < len(set(words)) == len(words):
             return doubled[1] + doubled[2]
     # The search below is slow, and three turns of a loop show in the tokens.
-    pairs = Counter(pairwise(tokens))
-    if not any(count > (1 if first == second else 2) for (first, second), count in pairs.items()):
+    triples = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
+    if len(set(triples)) == len(triples) and not any(a == b == c for a, b, c in triples):
         return output
     allowed = max(map(_turns, _LOOP.finditer(source)), default=1)
 
@@ -83,7 +81,8 @@ def _turns(loop: re.Match[str]) -> int:
 def match_ending(source: str, output: str) -> str:
     """A model ends a heading or a clause with a full stop, which the source did not have."""
     if output.endswith((".", "。")) and not output.endswith(".."):
-        is_abbreviation = output[-3:-2] == "."
+        is_ordinal = output.rsplit(" ", 1)[-1][:-1].isdigit() and not source[-1].isdigit()
+        is_abbreviation = is_ordinal or output[-3:-2] == "."
         if source[-1] in ",;:" or (source[-1].isalnum() and not is_abbreviation):
             output = output[:-1]
     return output + source[-1] if source[-1] in ",;:" and output[-1:].isalnum() else output

@@ -16,7 +16,13 @@ def apply_glossary(prose: Prose, glossary: Mapping[str, str], escaped: bool) -> 
         return prose
     taken = bytearray(len(prose.text))
     folds = []
-    matches = _matches(prose.text, _index(tuple(glossary.items())))
+    matches = list(_matches(prose.text, _index(tuple(glossary.items()))))
+    # A term such as `example.com` has been protected by now, but the glossary overrides that.
+    matches += (
+        (position, position + 1, glossary[cell.written])
+        for position, cell in prose.cells.items()
+        if prose.text[position] == ATOM and cell.written in glossary
+    )
     for start, end, translation in sorted(matches, key=lambda match: match[0] - match[1]):
         if not any(taken[start:end]):
             taken[start:end] = b"\1" * (end - start)

@@ -46,6 +46,7 @@ _ADDRESS = re.compile(r"(?:https?://|www\.|[@#])\S+")
 _RUNS_ON = re.compile(r"\s{0,80}(?:<[^<>]{0,200}>){0,4}(\w)")
 _NEXT_LINK = re.compile(r"\s{0,80}<a[\s>]", re.IGNORECASE)
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][\w.-]{0,40});")
+_ESCAPED_QUOTE = re.compile(r"""(?<!\\)\\(['"])""")
 _OWN_MARKER = re.compile(f"[{MARKERS}]+")
 _CODE = re.compile(
     r"(?P<fenced>^[ \t]{0,8}(?P<fence>```|~~~)[^`\n]*\n(?s:.*?)(?:^[ \t]{0,8}(?P=fence)|\Z))"
@@ -70,6 +71,9 @@ def read_markup(text: str, text_format: TextFormat, ignore_tags: Collection[str]
     if "&" in text:
         entities = _ENTITY.finditer(prose.text)
         prose = prose.folded(Fold(*entity.span(), _meaning(entity[0])) for entity in entities)
+    if "\\" in text:
+        quotes = _ESCAPED_QUOTE.finditer(prose.text)
+        prose = prose.folded(Fold(*quote.span(), quote[1]) for quote in quotes)
     if text_format == "html":
         prose = prose.folded(Fold(*run.span(), " ") for run in _HTML_SPACE.finditer(prose.text))
     elif text_format == "text" and ("](" in text or "*" in text or "~~" in text):

@@ -201,6 +201,7 @@ def _with_atoms(
             words[index][0] = " " * atom.space_before
         following = target.folded[index + 1] if index + 1 < len(words) else ""
         touched = after.startswith(" " if is_symbol else f" {following}")
+        touched |= index == atom.start == 0 and after.startswith(" ")
         if following.isalnum() and (atom.space_after or touched):
             words[index + 1][0] = " " * atom.space_after
     return words

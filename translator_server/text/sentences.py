@@ -50,8 +50,8 @@ _CLAUSE_ENDS = tuple(
 _MEASURED = 2000
 
 
-def find_wraps(prose: Prose, always: bool) -> Prose:
-    """Mark the line ends that fall inside a sentence."""
+def find_wraps(prose: Prose, always: bool, any_length: bool) -> Prose:
+    """Mark the line ends that fall inside a sentence. XML is wrapped at `any_length`."""
     text = prose.text
     if "\n" not in text and "\r" not in text:
         return prose
@@ -61,7 +61,7 @@ def find_wraps(prose: Prose, always: bool) -> Prose:
         start, end = found.span()
         line = text[line_start:start].rpartition("\n")[2]
         in_sentence = (
-            len(line) >= _WRAPPED_LINE
+            (any_length or len(line) >= _WRAPPED_LINE)
             and (in_sentence or not line.islower())
             and (line[-1].isalnum() or line[-1] in f",{ATOM}{CLOSE}")
             and text[end].islower()
@@ -98,9 +98,10 @@ def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[i
         stop += start
         closed = _match(_CLOSERS, text, stop, end).end()
         following = _match(_NEXT, text, closed, end)[1]
-        # As in `"Why?" he asked`, and `M. Dupont`.
+        # As in `"Why?" he asked`, and `M. Dupont`, which the splitter knows only in English.
         runs_on = following in ",;:" or (following.islower() and text[closed - 1] in "\"'”’)…")
-        if closed > last and not runs_on and not _INITIAL.search(text, max(0, stop - 2), stop):
+        initial = language != "en" and _INITIAL.search(text, max(0, stop - 2), stop)
+        if closed > last and not (runs_on or initial):
             yield (last := closed)
 
 
