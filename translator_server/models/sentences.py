@@ -18,6 +18,8 @@ class Task:
     item: Item
     options: Decoding
     frame: Frame
+    # The caller reads pieces as they come.
+    streaming: bool = False
 
 
 # Yields each task's pieces in order; `Piece.index` is the task's position.
