@@ -333,6 +333,9 @@ def test_two_replicas_share_a_request_and_one_may_die(start, config, pool, tmp_p
         pieces = list(server.stream(items, Call(streaming=True)))
     assert (tmp_path / "died").exists()
     assert [piece.text for piece in pieces] == TARGETS
+    config(MODEL)
+    server.reload()
+    wait_until(lambda: server.model(0).status().replicas == 1, PATIENCE)
 
 
 @on_ray
@@ -346,7 +349,7 @@ def test_with_no_room_requests_are_refused_until_there_is(start, config):
     with pytest.raises(UnavailableError, match="has room"):
         texts(server, model=2)
     assert "has room" in server.model(2).status().error
-    config({**MODEL, "id": 2, "replicas": {"cpus": 0.5}})
+    config({**MODEL, "id": 2}, limits={"lock_timeout": PATIENCE})
     server.reload()
     assert texts(server, model=2) == TARGETS
     server.unload_model(2)
