@@ -151,6 +151,15 @@ def test_a_stream_starts_small(fake_server, world):
     assert sorted(world.batches[0]) == document(4)
 
 
+def test_a_stream_runs_only_so_far_ahead_of_its_reader(fake_server, world):
+    server = fake_server({"model": "one"})
+    pieces = server.stream([Item(text) for text in document()], Call(streaming=True))
+    next(pieces)
+    server.translate([Item("other")])
+    assert server.models[0].status().queued == 196
+    assert [piece.text for piece in pieces] == document()[1:]
+
+
 def test_the_cache_is_bounded_and_keyed_on_options(fake_server, world):
     server = fake_server({"model": "one", "cache_size": 2}, {"model": "one", "cache_size": 0})
 

@@ -78,7 +78,7 @@ def test_a_model_without_an_id_gets_the_next_free_one(load):
 
 def test_keys_also_come_from_the_environment(load, monkeypatch):
     monkeypatch.setenv("TRANSLATOR_API_KEYS", "b, c")
-    assert load({"models": [], "api_keys": ["a"]}).api_keys == ("a", "b", "c")
+    assert load({"models": [], "api_keys": ["a "]}).api_keys == ("a", "b", "c")
 
 
 def test_models_root_is_sought_here_and_then_beside_the_config(load, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from translator_server.errors import (
     OverloadedError,
     UnavailableError,
 )
-from translator_server.messages import Call, Item
+from translator_server.messages import Call, Item, Languages
 from translator_server.models.copies import MB, SERVER_BYTES, WORK_BYTES
 
 
@@ -265,3 +265,21 @@ def test_no_request_fails_while_the_model_is_juggled(fake_server, world, pool):
         server.delete_model(clone)
         model.to_cpu(stay=True)
     assert all(all(each.result()) for each in clients)
+
+
+def test_a_clone_for_a_gpu_that_is_not_there_is_a_conflict(fake_server):
+    server = fake_server({"model": "one"})
+    with pytest.raises(ConflictError, match="No GPU"):
+        server.clone_model(0, {"gpu": 0})
+    with pytest.raises(BadRequestError, match="gpu"):
+        server.clone_model(0, {"gpu": False})
+
+
+@pytest.mark.parametrize("guess", [Languages(), Languages(("en",), ("de",), "en", "de")])
+def test_languages_that_could_not_be_read_are_not_trusted(fake_server, world, guess):
+    server = fake_server({"model": "missing", "source": "en", "target": "fr", "load": True})
+    server._backend.languages = lambda config: guess
+    with pytest.raises(LoadError):
+        server.translate([Item("hello", target="fr")])
+    (world.folder / "missing").touch()
+    assert server.translate([Item("hello", target="fr")])[0].target == "fr"

@@ -65,3 +65,45 @@ def test_new_weights_reach_a_model_its_clones_and_its_cache(fake_server, world):
     with pytest.raises(LoadError):
         server.reload_model(0)
     assert say(server) == ["hello v2"]
+
+
+def test_names_that_move_to_other_ids_never_find_the_wrong_model(fake_server, world, pool):
+    a, b, c = ({"model": name, "name": name, "load": True} for name in "abc")
+    for name in "abc":
+        (world.folder / name).write_text(name)
+    server = fake_server(a, b)
+    seen, prepare = [], server._backend._prepare
+
+    def prepare_and_ask(config):
+        seen.append(say(server, "a") + say(server, "b"))
+        return prepare(config)
+
+    server._backend._prepare = prepare_and_ask
+    world.write(c, a, b)
+    server.reload()
+    assert seen == [["hello a", "hello b"]] * 3
+    assert [say(server, model) for model in range(3)] == [["hello c"], ["hello a"], ["hello b"]]
+    assert len(world.engines) == 3
+
+
+def test_a_renamed_model_keeps_its_device_and_its_clones(fake_server, world):
+    world.gpus = 1
+    server = fake_server({"model": "one", "name": "old"})
+    server.models[0].to_gpu()
+    server.clone_model(0)
+    world.write({"model": "one", "name": "new"})
+    server.reload()
+    assert [model.label for model in server.models.values()] == ["new", "new"]
+    assert (say(server, "new"), world.live()) == (["hello"], [("one", "cuda:0", "running")])
+
+
+def test_only_a_load_makes_a_failed_model_ready(fake_server, world):
+    server = fake_server({"model": "missing", "load": True})
+    server.unload_model(0)
+    server.models[0].to_cpu(stay=True)
+    with pytest.raises(LoadError):
+        server.reload_model(0)
+    assert server.why_not_ready()
+    (world.folder / "missing").touch()
+    server.reload_model(0)
+    assert (server.why_not_ready(), server.models[0].loaded) == (None, True)

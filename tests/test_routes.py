@@ -37,6 +37,13 @@ def test_mixed_ids_names_and_ranks(fake_client, world):
     assert client.post("/translator/unload_model/a/b").json == {"model_id": 1, "status": "ok"}
 
 
+def test_an_items_keys_match_in_any_letter_case(fake_client, world):
+    (world.folder / "two").write_text("zwei")
+    client = fake_client({"model": "one"}, {"model": "two", "source": "en", "target": "de"})
+    items = [{"Src": "x", "ID": 1}, {"src": "y", "Target": "de"}, {"src": "z", "id": 0, "ID": 1}]
+    assert texts(client.post(TRANSLATE, json=items)) == [["x zwei", "y zwei", "z"]]
+
+
 def test_a_pivot_goes_through_english(fake_client, world):
     (world.folder / "there").write_text("english")
     (world.folder / "on").write_text("french")

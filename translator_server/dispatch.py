@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from translator_server.errors import UnsupportedLanguageError
 from translator_server.messages import Call, Item, Languages, Piece, Result, Translation
 from translator_server.models.base import Model
 from translator_server.routing import Leg, Route, route
@@ -18,8 +19,10 @@ class _LanguagesOf(Mapping[int, Languages]):
 
     def __init__(self, models: Mapping[int, Model]) -> None:
         self._models = models
+        self.asked: set[int] = set()
 
     def __getitem__(self, model_id: int) -> Languages:
+        self.asked.add(model_id)
         return self._models[model_id].languages()
 
     def __iter__(self) -> Iterator[int]:
@@ -31,7 +34,7 @@ class _LanguagesOf(Mapping[int, Languages]):
 
 def dispatch(items: Sequence[Item], models: Mapping[int, Model], call: Call) -> Pieces:
     """Each item's `model` is a key of `models`, or None."""
-    routes = route(items, _LanguagesOf(models))
+    routes = _routes(items, models, call)
     outward = {
         index: _on_leg(replace(item, ref=None, opt={**item.opt, "n_best": 1}), way.legs[0])
         for index, (item, way) in enumerate(zip(items, routes, strict=True))
@@ -59,6 +62,30 @@ def dispatch(items: Sequence[Item], models: Mapping[int, Model], call: Call) -> 
                     result = _joined(halfway[piece.index], result)
                 piece = replace(piece, result=_finished(result, routes[piece.index]))
             yield piece
+
+
+def _routes(items: Sequence[Item], models: Mapping[int, Model], call: Call) -> list[Route]:
+    """A model whose files could not be read knows only its config's pair, until it loads."""
+    languages = _LanguagesOf(models)
+    try:
+        routes = route(items, languages)
+    except UnsupportedLanguageError:
+        if not all(models[key].status().state == "failed" for key in languages.asked):
+            raise
+        unsure = languages.asked
+    else:
+        unsure = {
+            leg.model_id
+            for item, way in zip(items, routes, strict=True)
+            for leg in way.legs
+            if (item.source or item.target) and not leg.target and not models[leg.model_id].loaded
+        }
+        if not unsure:
+            return routes
+    for key in sorted(unsure):
+        call.on_model(models[key].label)
+        models[key].load(call)
+    return route(items, languages)
 
 
 def _on_leg(item: Item, leg: Leg) -> Item:

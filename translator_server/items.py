@@ -62,7 +62,7 @@ class ItemBody(BaseModel):
 
 
 class CloneOptions(ItemOptions):
-    gpu: int | None = Field(None, ge=-1, le=255)
+    gpu: int | None = Field(None, ge=-1, le=255, strict=True)
 
 
 class CloneBody(BaseModel):
@@ -77,6 +77,7 @@ class CloneBody(BaseModel):
 
 
 _ITEMS = TypeAdapter(list[ItemBody])
+_ITEM_KEYS = frozenset(ItemBody.model_fields)
 
 
 def validated(shape: type[Body], data: object) -> Body:
@@ -91,12 +92,21 @@ def limit_items(count: int) -> None:
         raise TooLargeError(f"A request takes {MAX_ITEMS} texts at most. Send several requests.")
 
 
+def _any_case(entry: dict[str, Any]) -> dict[str, Any]:
+    """Ignoring "Target" would give the wrong language in silence."""
+    if entry.keys() <= _ITEM_KEYS:
+        return entry
+    folded = {str(key).strip().lower(): value for key, value in entry.items()}
+    return {**{key: folded[key] for key in _ITEM_KEYS & folded.keys()}, **entry}
+
+
 def read_items(data: Any) -> list[Item]:
     """A bare object counts as a list of one."""
     entries = [data] if isinstance(data, dict) else data
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
+    entries = [_any_case(entry) for entry in entries]
     try:
         bodies = _ITEMS.validate_python(entries)
     except ValidationError as error:

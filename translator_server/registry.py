@@ -26,6 +26,7 @@ from translator_server.items import CloneBody, model_reference, read_items, vali
 from translator_server.messages import Call, Item, Result
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
+from translator_server.models.local import LocalModel
 
 logger = logging.getLogger(__name__)
 
@@ -130,8 +131,8 @@ class TranslationServer:
         times = {"translation": time.monotonic() - started}
         return [each.text for each in ranked], [each.score for each in ranked], n_best, times
 
-    def load_model(self, model_id: int | str, call: Call | None = None) -> None:
-        self.model(model_id).load(call)
+    def load_model(self, model_id: int | str) -> None:
+        self.model(model_id).load()
 
     def unload_model(self, model_id: int | str) -> None:
         self.model(model_id).unload()
@@ -158,7 +159,7 @@ class TranslationServer:
         except ServerModelError as error:
             with suppress(NotFoundError):
                 self.delete_model(clone_id)
-            if isinstance(error.__cause__, BadRequestError):
+            if isinstance(error.__cause__, BadRequestError | ConflictError):
                 raise error.__cause__ from None
             raise
         return clone_id, time.monotonic() - started
@@ -196,11 +197,12 @@ class TranslationServer:
             old = self.models
             changed = [key for key in entries if key in old and old[key].config != entries[key]]
             models = self._updated(config, entries, changed)
+            for clone_id, (root, _) in clones.items():
+                models[clone_id].label = models[root].label
             self._clones = clones
             self._adopt(config, models)
+        _close_others(old, models)
         removed = [key for key in old if key not in models]
-        for key in removed:
-            old[key].close()
         added = [key for key in models if key not in old]
         return {"added": added, "changed": changed, "removed": removed}
 
@@ -217,15 +219,19 @@ class TranslationServer:
         try:
             for key in changed:
                 model, before = models[key], models[key].config
-                model.reload(entries[key])
-                swapped.append((model, before))
+                if isinstance(model, LocalModel):
+                    # All change at one instant, so a name that moves never finds the wrong model.
+                    models[key] = model.successor(entries[key])
+                else:
+                    # On Ray an id has one deployment, which changes in place.
+                    model.reload(entries[key])
+                    swapped.append((model, before))
             for model in [*added, *(models[key] for key in changed)]:
                 if model.config.load:
                     model.load()
         except ServerModelError as error:
             self._backend.limits = self.config.limits
-            for model in added:
-                model.close()
+            _close_others(models, self.models)
             for model, before in swapped:
                 model.reload(before)
             raise ConfigError(f"{error} Nothing has changed.") from error
@@ -260,8 +266,17 @@ def _warm(model: Model) -> None:
         model.load()
 
 
+def _close_others(models: Mapping[int, Model], kept: Mapping[int, Model]) -> None:
+    for key, model in models.items():
+        if kept.get(key) is not model:
+            model.close()
+
+
 def _find(models: Mapping[int, Model], reference: int | str) -> Model:
-    key = model_reference(reference)
+    try:
+        key = model_reference(reference)
+    except ValueError as error:
+        raise BadRequestError(f"The id {error}.") from None
     if isinstance(key, int):
         found = models.get(key)
     else:

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StringConstraints,
     field_validator,
     model_validator,
 )
@@ -170,7 +171,8 @@ class Limits(Section):
     memory_mb: int | None = Field(None, ge=1)
 
 
-Key = Annotated[str, Field(min_length=1)]
+# A header loses the spaces around it, so a key that kept them could never match.
+Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Config(Section):

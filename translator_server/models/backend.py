@@ -10,7 +10,7 @@ from translator_server import formats
 from translator_server.config.schema import Limits, ModelConfig
 from translator_server.engines import cuda, open_engine
 from translator_server.engines.base import Engine, Placement
-from translator_server.errors import LoadError, ServerModelError
+from translator_server.errors import ConflictError, LoadError, ServerModelError
 from translator_server.formats.bundle import Bundle
 from translator_server.messages import Languages
 from translator_server.models.copies import Copies, Copy
@@ -109,7 +109,7 @@ class LocalBackend:
         )
         if (gpu := self.resolve(device)) != "cpu":
             if problem := self.missing_gpu(gpu):
-                raise LoadError(f'{problem} For the CPU, set "device": "cpu" or "auto".')
+                raise ConflictError(f'{problem} For the CPU, set "device": "cpu" or "auto".')
             compute_type = config.compute_type or bundle.gpu_compute_type
             try:
                 on_gpu = replace(on_cpu, device=gpu, compute_type=compute_type)

@@ -69,6 +69,11 @@ class Batcher:
             self._tickets.pop(ticket, None)
             ticket.waiting.clear()
 
+    def wake(self) -> None:
+        """A stream offers more of its sentences now."""
+        with self._changed:
+            self._changed.notify()
+
     def close(self) -> None:
         """Returns once the engine is idle. No ticket may be open."""
         with self._changed:
@@ -94,8 +99,6 @@ class Batcher:
         with self._changed:
             if hypotheses is not None:
                 job.ticket.deliver(job, hypotheses)
-            if job.ticket.waiting:
-                self._changed.notify()
             if job.trace:
                 job.trace.unfinished -= 1
                 if not job.trace.unfinished:

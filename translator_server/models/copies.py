@@ -153,6 +153,9 @@ class Copies:
             with self._lock:
                 self._in_memory.add(copy)
             return
+        with self._lock:
+            # An earlier try that failed has counted it in, and it must not wait for itself.
+            self._in_memory.discard(copy)
         gives_up = time.monotonic() + limits.request_timeout
         with self._making_room:
             while leaving := self._claim(copy, limits.memory_mb * MB - SERVER_BYTES):

@@ -78,15 +78,18 @@ class LocalModel:
         )
 
     def languages(self) -> Languages:
-        if self._languages is None:
-            self._languages = self._backend.languages(self.config)
-        return self._languages
+        known = self._languages or self._backend.languages(self.config)
+        # A load that has ended meanwhile knows better.
+        self._languages = known = self._languages or known
+        return known
 
     def translate(self, items: Sequence[Item], call: Call) -> Generator[Piece, None, None]:
         with self._using(call) as loaded:
             ticket = Ticket(loaded.copy.batcher, call, self.label)
             with closing(ticket):
-                yield from loaded.pipeline.translate(items, ticket.decode, self._count)
+                yield from loaded.pipeline.translate(
+                    items, ticket.decode, self._count, call.streaming
+                )
 
     def load(self, call: Call | None = None) -> None:
         with self._using(call or Call(stall_timeout=float("inf"))):
@@ -95,13 +98,24 @@ class LocalModel:
     def reload(self, config: ModelConfig | None = None) -> None:
         moved = config is not None and config.wanted_device != self.config.wanted_device
         device = config.wanted_device if config and moved else self._device
-        self._swap(config or self.config, device, fresh=config is None)
+        retry = self._error is not None
+        self._swap(config or self.config, device, fresh=config is None, load=retry)
+
+    def successor(self, config: ModelConfig) -> "LocalModel":
+        """A model to take this one's place, warm if this one is. This one serves on meanwhile."""
+        new = self.clone(config)
+        new._translated = self._translated
+        if self.label == self.config.label:
+            new.label = config.label
+        if self.loaded:
+            new._install(new._build(config, new._device, swap=True))
+        return new
 
     def unload(self) -> None:
         with self._locked():
             if self._load:
                 self._load.keep = False
-            held, self._error = self._detach(), None
+            held = self._detach()
         self._let_go(*held)
 
     def to_cpu(self, stay: bool = False) -> None:
@@ -254,11 +268,8 @@ class LocalModel:
             if load or self._loaded:
                 new = self._build(config, device, swap=self.loaded, fresh=fresh)
             with self._lock:
-                if config is not self.config:
-                    self._languages = None
-                    # A clone keeps its parent's label.
-                    self.label = config.label if self.label == self.config.label else self.label
-                self.config, self._device, self._error = config, device, None
+                self.config, self._device = config, device
+                self._languages = new.languages if new else None
                 held = self._install(new) if new else (None, False)
         self._let_go(*held)
 

@@ -32,7 +32,7 @@ class Pipeline:
         self._cache = SentenceCache(config.cache_size, label)
 
     def translate(
-        self, items: Sequence[Item], decode: Decode, count: Callable[[], None]
+        self, items: Sequence[Item], decode: Decode, count: Callable[[], None], streaming: bool
     ) -> Iterator[Piece]:
         """Every result has as many translations as its item's `n_best`."""
 
@@ -41,7 +41,7 @@ class Pipeline:
                 count()
                 yield hypotheses
 
-        tasks = [self._task(item) for item in items]
+        tasks = [self._task(item, streaming) for item in items]
         pieces = self._translate(
             tasks, self._bundle, lambda sentences: counted(self._cache.decode(sentences, decode))
         )
@@ -53,7 +53,7 @@ class Pipeline:
                     piece = replace(piece, result=padded)
             yield piece
 
-    def _task(self, item: Item) -> Task:
+    def _task(self, item: Item, streaming: bool) -> Task:
         languages = self._bundle.languages
         source = item.source or languages.default_source
         target = item.target or languages.default_target
@@ -65,7 +65,7 @@ class Pipeline:
             merged = {**self._glossary, **item.glossary} if item.glossary else self._glossary
             item = replace(item, glossary=merged)
         options = self._overridden(self._options, item.opt) if item.opt else self._options
-        return Task(item, options, self._bundle.frame(source, target))
+        return Task(item, options, self._bundle.frame(source, target), streaming)
 
     def _overridden(self, options: Decoding, overrides: Mapping[str, Any]) -> Decoding:
         options = replace(options, **overrides)

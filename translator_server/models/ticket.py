@@ -15,8 +15,9 @@ from translator_server.models.watch import Watch
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-# A stream starts with this many sentences under way, so that its first comes quickly.
-_STREAM_START = 4
+# A stream starts with this many sentences under way, and each that it reads lets as many more go.
+# So its first comes quickly, and a repair of that one finds a free worker.
+_STREAM_STEP = 4
 # In sentences.
 _SMALL_REQUEST, _LARGE_REQUEST = 4, 32
 
@@ -43,6 +44,8 @@ class Queue(Protocol):
 
     def withdraw(self, ticket: "Ticket") -> None: ...
 
+    def wake(self) -> None: ...
+
 
 class Ticket:
     """One request's place in a batcher. Closing it drops the sentences that are left."""
@@ -52,7 +55,7 @@ class Ticket:
         self.call, self.label = call, label
         self.waiting: deque[Job] = deque()
         self.due = 0.0
-        self.taken = self.finished = 0
+        self.taken = self._allowed = 0
         self.error: ServerModelError | None = None
         self.closed = False
         self._queue = queue
@@ -71,6 +74,8 @@ class Ticket:
     def decode(self, sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
         self._watch.progress()
         self._watch.patience()
+        # Later sentences are repairs, which may all go at once.
+        self._allowed += len(sentences) if self._allowed else _STREAM_STEP
         return self._results(self._queue.submit(self, sentences))
 
     def close(self) -> None:
@@ -79,12 +84,11 @@ class Ticket:
 
     def offer(self, rows: int) -> list[Sentence]:
         if self.call.streaming:
-            rows = min(rows, _STREAM_START + 4 * self.finished - self.taken)
+            rows = min(rows, self._allowed - self.taken)
         return [job.sentence for job in itertools.islice(self.waiting, max(rows, 0))]
 
     def deliver(self, job: Job, hypotheses: Sequence[Hypothesis]) -> None:
         job.hypotheses = hypotheses
-        self.finished += 1
         self._watch.progress()
         if job is self._awaited:
             self._changed.set()
@@ -103,3 +107,8 @@ class Ticket:
                 self._changed.wait(self._watch.patience())
                 self._changed.clear()
             yield job.hypotheses
+            if self.call.streaming and self.waiting:
+                self._allowed += _STREAM_STEP
+                # Time that the reader took is no stall.
+                self._watch.progress()
+                self._queue.wake()

@@ -103,8 +103,8 @@ class _Master(Arbiter):
 
 class _Worker(CarefulWorker):
     def init_signals(self) -> None:
-        super().init_signals()
         self._has_app, self._leaving = threading.Event(), False
+        super().init_signals()
         signal.signal(signal.SIGINT, self.handle_exit)
         signal.signal(signal.SIGHUP, lambda *_: self._in_thread(reload_config))
 

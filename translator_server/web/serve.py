@@ -59,8 +59,8 @@ def serve(
         return build_app(server, root, Admission(threads_for=seats))
 
     listener = _listen(host, port)
-    shown = f"[{host}]" if ":" in host else host
-    logger.info("Listening on http://%s:%d%s", shown, listener.getsockname()[1], root)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    logger.info("Listening on %s/ (the page) and %s%s/translate", url, url, root)
     if sys.platform == "win32":
         import waitress
 
