@@ -31,3 +31,24 @@ def boom(item: Any, model: Any) -> Any:
 
 def one_arg(item: Any) -> Any:
     return item
+
+
+def forgets(item: Any, model: Any) -> None:
+    pass
+
+
+def upper_text(line: str) -> str:
+    return line.upper()
+
+
+def apples_text(line: str) -> str:
+    return re.sub("pears", "apples", line)
+
+
+def apples_item(item: Any) -> Any:
+    item["seg"] = [apples_text(text) for text in item["seg"]]
+    return item
+
+
+def upper_item(item: Any) -> Any:
+    return {**item, "seg": [text.upper() for text in item.get("seg")]}

@@ -69,7 +69,7 @@ def test_a_folder_from_the_official_converter_gives_the_same(name, tmp_path, tmp
         ("marian", ("en",), ("fr",)),
         ("marian-multi", ("en",), ("es", "fr")),
         ("t5", ("en",), ("de", "fr", "ro")),
-        ("madlad", ("de", "en", "fr", "zh-Hant"), ("de", "en", "fr", "zh-Hant")),
+        ("madlad", *[("de", "en", "fr", "nan-Latn-TW", "zh-Hant")] * 2),
         ("nllb", ("de", "en", "fr", "zh", "zh-Hant"), ("de", "en", "fr", "zh", "zh-Hant")),
         ("pegasus", (), ()),
     ],
@@ -217,6 +217,30 @@ def test_marian_reads_groups_of_languages(declared, sources, targets, tmp_path_f
     edit(path / "tokenizer_config.json", **declared)
     found = formats.languages(ModelConfig(id=0, model=str(path)))
     assert (found.sources, found.targets) == (sources, targets)
+
+
+def test_marian_for_one_language_defaults_to_its_main_variety(tmp_path_factory):
+    path = copy_of("marian-multi", tmp_path_factory)
+    vocabulary = (path / "vocab.json").read_text().replace(">>spa<<", ">>cmn<<")
+    vocabulary = vocabulary.replace(">>fra<<", ">>cmn_Hans<<")
+    (path / "vocab.json").write_text(vocabulary.replace('"."', '">>yue<<"'))
+    edit(path / "tokenizer_config.json", target_lang="zho")
+    bundle = formats.prepare(ModelConfig(id=0, model=str(path)))
+    assert len(bundle.languages.targets) > 1
+    assert bundle.frame(None, None).before == (">>cmn_Hans<<",)
+
+
+def test_an_end_token_that_ctranslate2_adds_has_room(config, tmp_path):
+    """Marian's and fairseq's converters, and so Argos packages, leave that token to it."""
+    ready = Path(shutil.copytree(formats.prepare(config("marian")).path, tmp_path / "a" / "model"))
+    edit(ready / "config.json", add_source_eos=True)
+    for name in ("source.spm", "target.spm"):
+        shutil.copy(Path(config("marian").model, name), ready)
+    shutil.copy(ready / "source.spm", ready.parent / "sentencepiece.model")
+    (ready.parent / "metadata.json").write_text('{"from_code": "en", "to_code": "fr"}')
+    for path in (ready, ready.parent):
+        entry = {"model": str(path), "text": "raw", "opt": {"max_length": 2}}
+        assert len(translate(tmp_path, entry, "house " * 200)[0]) == 1
 
 
 def test_raw_t5_without_a_pair_takes_the_clients_own_prompt(tmp_path, tmp_path_factory):

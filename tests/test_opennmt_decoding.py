@@ -190,6 +190,13 @@ def test_hooks_get_what_they_got_from_opennmt(serve):
     assert (model.model_id, model.custom_opt) == (8, {"k": "v"})
 
 
+@pytest.mark.parametrize("kind", ["text", "item"])
+def test_hooks_from_before_the_model_argument_work(serve, kind):
+    entry = {"preprocess": hooks(f"apples_{kind}"), "postprocess": hooks(f"upper_{kind}")}
+    [result] = translate(serve(CT2 | entry), APPLES.replace("apples", "pears"))
+    assert result.translations[0].text == AEPFEL.upper()
+
+
 def test_no_segment_is_lost_without_a_postprocess_hook(serve):
     server = serve({**CT2, "preprocess": hooks("split"), "opt": {"n_best": 2}})
     [result] = translate(server, f" {APPLES} {APPLES}\n")
@@ -199,7 +206,7 @@ def test_no_segment_is_lost_without_a_postprocess_hook(serve):
 
 @pytest.mark.parametrize(
     ("key", "name"),
-    [("preprocess", "boom"), ("preprocess", "join"), ("postprocess", "post_keep")],
+    [("preprocess", "boom"), ("preprocess", "join"), ("postprocess", "forgets")],
 )
 def test_a_failing_hook_is_named(serve, key, name):
     with pytest.raises(HookError, match=name):

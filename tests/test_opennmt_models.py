@@ -98,6 +98,14 @@ def test_each_side_has_its_own_tokenizer(serve):
     assert best(translate(server, "fifty-six")) == ["▁sechs u nd fünfzig"]
 
 
+def test_the_source_tokenizer_alone_serves_a_target_with_other_pieces(serve, tmp_path):
+    def respell(saved):
+        saved["vocab"]["tgt"] = [t if t[0] == "<" else t.upper() for t in saved["vocab"]["tgt"]]
+
+    path = altered("transformer/model.pt", tmp_path / "m.pt", respell)
+    assert best(translate(serve({**TRANSFORMER, "model": path}), APPLES)) == [AEPFEL.upper()]
+
+
 def assert_refused(server, reason):
     """At load and by `check`, while model 1 serves on."""
     with pytest.raises(LoadError, match=reason):
@@ -161,3 +169,9 @@ def test_a_truncated_checkpoint_is_refused(serve, tmp_path):
     path = tmp_path / "cut.pt"
     path.write_bytes((DATA / "transformer/model.pt").read_bytes()[:100_000])
     assert_refused(serve({"model": str(path)}, CT2), "truncated")
+
+
+def test_an_rnn_without_torch_gives_the_install_command(serve, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: name != "torch" and find(name))
+    assert_refused(serve(LSTM, CT2), "pip install")

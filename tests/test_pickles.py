@@ -85,6 +85,12 @@ def test_a_tensor_outside_its_data_is_refused(tmp_path, layout):
         load_checkpoint(write_zip(tmp_path / "m.pt", tensor_pickle(*layout), bytes(16)))
 
 
+def test_the_field_of_a_model_trained_with_alignments_is_read(tmp_path):
+    module = "conmt.inputters.inputter\n"
+    pickled = f"{module}AlignField\n(tR(dVpreprocessing\n{module}parse_align_idx\nsb."
+    assert "preprocessing" in vars(load_checkpoint(write_zip(tmp_path / "m.pt", pickled)))
+
+
 def test_a_missing_file_is_named():
     with pytest.raises(LoadError, match=r"Cannot read absent\.pt"):
         load_checkpoint(Path("absent.pt"))

@@ -229,8 +229,9 @@ def t5(path: Path, **options: Any) -> Tiny:
 def madlad(path: Path) -> Tiny:
     import torch
     import transformers
+    from safetensors.torch import load_file, save_file
 
-    tags = ["<2de>", "<2en>", "<2fr>", "<2zh_Hant>", "<2translate>"]
+    tags = ["<2de>", "<2en>", "<2fr>", "<2zh_Hant>", "<2nan_Latn_TW>", "<2translate>"]
     train_pieces(path / "spiece.model", user_defined_symbols=tags, pad_id=1, bos_id=-1)
     tokenizer = transformers.T5Tokenizer.from_pretrained(path, extra_ids=0)
     config = transformers.T5Config(
@@ -244,6 +245,14 @@ def madlad(path: Path) -> Tiny:
         **T5,
     )
     _save(path, config, tokenizer, untie=True, dtype=torch.bfloat16)
+    # As on the hub, whose config is transformers 4's, and whose only table is the decoder's.
+    weights = load_file(path / "model.safetensors")
+    weights["decoder.embed_tokens.weight"] = weights.pop("shared.weight")
+    weights.pop("encoder.embed_tokens.weight", None)
+    save_file(weights, path / "model.safetensors", {"format": "pt"})
+    saved = json.loads((path / "config.json").read_text()) | {"tie_word_embeddings": False}
+    saved.pop("scale_decoder_outputs", None)
+    (path / "config.json").write_text(json.dumps(saved))
     return Tiny(path, prompt="<2fr> ")
 
 

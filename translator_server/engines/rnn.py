@@ -9,19 +9,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence, penalised
 from translator_server.engines.rnn_network import Network
+from translator_server.engines.torch_support import dtype, inference
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.formats.bundle import Bundle
 from translator_server.formats.opennmt_checkpoint import END, UNKNOWN, read_checkpoint
-from translator_server.formats.pickles import Array
+from translator_server.formats.transformer import Array
 from translator_server.messages import Decoding
-
-DTYPES = {
-    "default": torch.float32,
-    "auto": torch.float32,
-    "float32": torch.float32,
-    "float16": torch.float16,
-    "bfloat16": torch.bfloat16,
-}
 
 
 @dataclass(frozen=True)
@@ -50,11 +43,6 @@ class _Beam:
 
 class RnnEngine:
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
-        if placement.compute_type not in DTYPES:
-            raise LoadError(
-                f"An RNN model does not run as {placement.compute_type}. "
-                "Remove 'compute_type' and 'precision', or use float32 or float16."
-            )
         checkpoint = read_checkpoint(bundle.path)
         self._device, self._version = placement.device, checkpoint.version
         self._vocabulary = checkpoint.target_vocabulary
@@ -64,7 +52,7 @@ class RnnEngine:
         self.workers, self.batch_tokens = (placement.cores, 2048) if on_cpu else (1, 16384)
         try:
             self._start, self._end = self._target_ids[checkpoint.start_token], self._target_ids[END]
-            self._network = Network(checkpoint, DTYPES[placement.compute_type])
+            self._network = Network(checkpoint, dtype(placement.compute_type))
         except (KeyError, RuntimeError) as error:
             raise LoadError(
                 f"{bundle.path} does not hold the RNN that its options describe ({error!r}). "
@@ -87,14 +75,8 @@ class RnnEngine:
 
     def translate(self, batch: Batch) -> None:
         # Steps are small: threads that share one mostly wait for each other on a busy machine.
-        torch.set_num_threads(1)
-        try:
-            with torch.inference_mode():
-                last = self._search(batch)
-        except RuntimeError as error:
-            if any(sign in str(error) for sign in ("out of memory", "can't allocate")):
-                raise MemoryError(str(error)) from error
-            raise
+        with inference(threads=1):
+            last = self._search(batch)
         # Only now: a script may exit at its last result, which aborts a thread still in torch.
         for beam in last:
             batch.finish(beam.row, beam.best())
@@ -165,9 +147,8 @@ class RnnEngine:
             if banned:
                 scores[index, :, banned] = -torch.inf
             for number, path in enumerate(beam.paths if options.block_ngram_repeat else ()):
-                scores[
-                    index, number, _repeats(path.tokens, options.block_ngram_repeat)
-                ] = -torch.inf
+                repeats = _repeats(path.tokens, options.block_ngram_repeat)
+                scores[index, number, repeats] = -torch.inf
 
     def _advance(
         self,

@@ -10,18 +10,12 @@ import transformers
 
 from translator_server.engines import cuda
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence, penalised
+from translator_server.engines.torch_support import dtype, inference
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.formats.any_seq2seq import numbering
 from translator_server.formats.bundle import Bundle
 from translator_server.messages import Decoding
 
-DTYPES = {
-    "default": torch.float32,
-    "auto": torch.float32,
-    "float32": torch.float32,
-    "float16": torch.float16,
-    "bfloat16": torch.bfloat16,
-}
 # What `generate` needs of a model's own settings. The rest would override a request's.
 KEPT_SETTINGS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id")
 # transformers changes torch's global state while it loads.
@@ -33,11 +27,6 @@ class TransformersEngine:
     workers = 1
 
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
-        if placement.compute_type not in DTYPES:
-            raise LoadError(
-                f"The torch engine has no compute_type '{placement.compute_type}'. "
-                "Use float32, float16 or bfloat16, or the ctranslate2 engine."
-            )
         self.batch_tokens = 1024 if placement.device == "cpu" else 4096
         self._device, self._cores = placement.device, placement.cores
         self._numbering = numbering(bundle)
@@ -57,19 +46,10 @@ class TransformersEngine:
                 f"The torch engine has no '{options.engine_args[0][0]}'. "
                 "Remove it from ct2_translate_batch_args."
             )
-        if options.samples and options.random_sampling_temp <= 0:
-            raise BadRequestError("'random_sampling_temp' should be above 0 when sampling.")
 
     def translate(self, batch: Batch) -> None:
-        # The setting belongs to the calling thread, and other engines change its default.
-        torch.set_num_threads(self._cores)
-        try:
-            with torch.inference_mode():
-                self._translate(batch, range(len(batch.sentences)))
-        except RuntimeError as error:
-            if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
-                raise MemoryError(str(error)) from error
-            raise
+        with inference(self._cores):
+            self._translate(batch, range(len(batch.sentences)))
 
     def park(self) -> None:
         self._model.to("cpu")
@@ -198,12 +178,13 @@ def _search(options: Decoding) -> dict[str, Any]:
 
 
 def _load(bundle: Bundle, placement: Placement) -> Any:
+    precision = dtype(placement.compute_type)
     transformers.logging.disable_progress_bar()
     try:
         with _LOADING:
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
                 bundle.path,
-                dtype=DTYPES[placement.compute_type],
+                dtype=precision,
                 # The only implementation that reports attention.
                 attn_implementation="eager",
                 trust_remote_code=False,

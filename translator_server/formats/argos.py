@@ -15,7 +15,7 @@ from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError, missing_extra
 from translator_server.formats import cache
 from translator_server.formats.bundle import Bundle, Frame, Tokenizer
-from translator_server.formats.folder import Folder, ct2_positions, weight_files
+from translator_server.formats.folder import Folder
 from translator_server.formats.member import offered_languages
 from translator_server.formats.tokenizers import SentencePiece, check_vocabulary
 from translator_server.messages import Decoding, Languages
@@ -108,7 +108,7 @@ def prepare(config: ModelConfig) -> Bundle:
         target_tokenizer=tokenizer,
         languages=offered,
         frame=lambda source, target: Frame(target_prefix=prefix),
-        max_tokens=min(ct2_positions(weight_files(model.path)[0]) or MAX_TOKENS, MAX_TOKENS),
+        max_tokens=model.ct2_max_tokens(MAX_TOKENS),
         decoding=DECODING,
         text="document",
         cpu_compute_type="int8",

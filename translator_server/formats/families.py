@@ -123,7 +123,7 @@ FAMILIES = (
         "t5",
         "read_t5",
         "spiece.model",
-        tag=r"<2([a-z]{2,3}(?:[_-][A-Za-z]{2,4})?)>",
+        tag=r"<2([a-z]{2,3}(?:[_-][A-Za-z]{2,4}){0,2})>",
         tagging="target",
         lead=("▁",),
         min_tags=1,

@@ -60,6 +60,12 @@ class Folder:
                 return text.removesuffix("\n").split("\n")
         raise LoadError(f"{self.name} has no {side} vocabulary. Copy the whole folder.")
 
+    def ct2_max_tokens(self, ceiling: int) -> int:
+        """The longest input, less what CTranslate2 adds to it. Refuses weights that are cut."""
+        positions = _ct2_positions(weight_files(self.path)[0])
+        added = sum(bool(self.config.get(key)) for key in ("add_source_bos", "add_source_eos"))
+        return min(positions - added, ceiling) if positions else ceiling
+
     def token_ids(self, pieces: str, appended: Sequence[str], fairseq: bool) -> dict[str, int]:
         """From the file that records them, or else derived from the SentencePiece file."""
         ids = dict(self.json("vocab.json"))
@@ -106,7 +112,7 @@ def shards(index: Path) -> list[str]:
     return names
 
 
-def ct2_positions(path: Path) -> int | None:
+def _ct2_positions(path: Path) -> int | None:
     """The length of the shortest position table in a `model.bin`, which is checked to be whole."""
     lengths = []
     with path.open("rb") as file:

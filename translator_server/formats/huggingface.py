@@ -11,7 +11,7 @@ from translator_server.errors import LoadError, missing_extra
 from translator_server.formats import cache, hub, writers
 from translator_server.formats.bundle import Bundle
 from translator_server.formats.families import Family
-from translator_server.formats.folder import Folder, ct2_positions, weight_files
+from translator_server.formats.folder import Folder, weight_files
 from translator_server.formats.member import Member, identify, offered_languages
 from translator_server.messages import Decoding, Languages
 
@@ -52,7 +52,7 @@ def prepare(config: ModelConfig) -> Bundle:
     max_tokens = folder.config.get("max_position_embeddings") or family.max_tokens
     if engine == "torch" or folder.is_ct2:
         path = _whole(config)
-        max_tokens = _check_weights(path) or max_tokens
+        max_tokens = _checked_limit(Folder(path, folder.name), max_tokens)
         weight_bytes = sum(map(cache.folder_bytes, weight_files(path)))
     else:
         path = _converted(config, stamp, on_cpu, on_gpu)
@@ -93,7 +93,7 @@ def check(config: ModelConfig) -> list[str]:
         member.languages(config)
         member.tokenizers(config)
     if not repository:
-        _check_weights(folder.path)
+        _checked_limit(folder, 0)
     return []
 
 
@@ -186,16 +186,16 @@ def _wants_gpu(config: ModelConfig) -> bool:
     return device != "cpu" and ctranslate2.get_cuda_device_count() > 0
 
 
-def _check_weights(path: Path) -> int | None:
-    """Raises for a file that is cut short. Gives a CTranslate2 model's length limit."""
+def _checked_limit(folder: Folder, max_tokens: int) -> int:
+    """Raises for weights that are cut short. A CTranslate2 model's may lower the length limit."""
     from translator_server.formats.weights import safetensors_header
 
-    for file in weight_files(path):
-        if file.name == "model.bin":
-            return ct2_positions(file)
+    if folder.is_ct2:
+        return folder.ct2_max_tokens(max_tokens)
+    for file in weight_files(folder.path):
         if file.suffix == ".safetensors":
             safetensors_header(file)
-    return None
+    return max_tokens
 
 
 def _read(config: ModelConfig) -> "Transformer":

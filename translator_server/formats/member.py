@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from translator_server.config.schema import ModelConfig
@@ -44,14 +44,16 @@ class Member:
             source = target = tokenizers.TokenizerJson(folder.path / "tokenizer.json", control)
         else:
             raise folder.no_tokenizer(family.pieces)
-        tokenizers.check_vocabulary(source, self.source_vocabulary, folder.name)
-        if target is not source:
-            tokenizers.check_vocabulary(target, self.target_vocabulary, folder.name)
+        vocabularies = self.source_vocabulary, self.target_vocabulary
+        tokenizers.check_pair(source, target, vocabularies, folder.name)
         return source, target
 
     def languages(self, config: ModelConfig) -> Languages:
         sources, targets = self.family.sides(self.folder, self.tags, config)
-        return offered_languages(sources, targets, config)
+        offered = offered_languages(sources, targets, config)
+        # A model for one language may have tags for its varieties, as opus-mt-en-zh has.
+        declared = best_match(str(self.folder.setting("target_lang", "")), offered.targets)
+        return replace(offered, default_target=offered.default_target or declared)
 
     def framer(
         self, config: ModelConfig, tokenizer: Tokenizer
@@ -137,8 +139,9 @@ def offered_languages(
 
 
 def _by_tag(codes: Iterable[str]) -> dict[str, str]:
-    """Of two codes for one language, the shorter wins."""
-    return {normalise(code): code for code in sorted(codes, key=len, reverse=True)}
+    """Of two codes for one language, one that names its script wins, and then the shorter."""
+    ranked = sorted(codes, key=lambda code: (bool(re.search("_[A-Z][a-z]{3}", code)), -len(code)))
+    return {normalise(code): code for code in ranked}
 
 
 def _sample(tags: Iterable[str]) -> str:

@@ -1,14 +1,15 @@
 """OpenNMT-py's entries: a `.pt` checkpoint, or a CTranslate2 folder with the config's tokenizer."""
 
+import importlib.util
 from dataclasses import replace
 from functools import partial
 
 from translator_server.config.schema import ModelConfig
-from translator_server.errors import LoadError
+from translator_server.errors import LoadError, missing_extra
 from translator_server.formats import tokenizers
 from translator_server.formats.bundle import Bundle, Frame, Tokenizer
 from translator_server.formats.cache import folder_bytes, stamp
-from translator_server.formats.folder import Folder, ct2_positions
+from translator_server.formats.folder import Folder
 from translator_server.formats.opennmt_checkpoint import Checkpoint, read_checkpoint, weight_files
 from translator_server.formats.opennmt_transformer import MAX_TOKENS, max_tokens, read_transformer
 from translator_server.formats.writers import converted
@@ -21,17 +22,12 @@ RNN_MAX_TOKENS = 5000
 
 def prepare(config: ModelConfig) -> Bundle:
     path = config.path(config.weights)
-    source_tokenizer, target_tokenizer = tokenizers.from_config(config)
+    checkpoint, source_tokenizer, target_tokenizer = _opened(config)
     compute_type = config.compute_type or config.options.compute_type or "default"
-    checkpoint = None if path.is_dir() else read_checkpoint(path)
-    _check_fit(config, checkpoint, (source_tokenizer, target_tokenizer))
     source_stamp = stamp(path, *(weight_files(path) if checkpoint else ()))
     if checkpoint is None:
-        engine, longest, size = (
-            "ctranslate2",
-            _longest(Folder(path, config.weights)),
-            folder_bytes(path),
-        )
+        engine, longest = "ctranslate2", Folder(path, config.weights).ct2_max_tokens(MAX_TOKENS)
+        size = folder_bytes(path)
     elif checkpoint.is_transformer:
         saved = checkpoint.embeddings("encoder").dtype.name
         precision = saved if compute_type == "default" else compute_type
@@ -50,7 +46,7 @@ def prepare(config: ModelConfig) -> Bundle:
         source_tokenizer=source_tokenizer,
         target_tokenizer=target_tokenizer,
         languages=languages(config),
-        frame=_no_frame,
+        frame=lambda source, target: Frame(),
         # Scoring an output takes one position more than decoding it.
         max_tokens=longest - 1,
         decoding=_decoding(config, checkpoint),
@@ -70,31 +66,13 @@ def languages(config: ModelConfig) -> Languages:
 
 
 def check(config: ModelConfig) -> list[str]:
-    path = config.path(config.weights)
-    problems = tokenizers.check_files(config)
-    try:
-        checkpoint = None if path.is_dir() else read_checkpoint(path)
-        if not problems:
-            _check_fit(config, checkpoint, tokenizers.from_config(config))
-    except LoadError as error:
-        problems.append(str(error))
-    return problems
+    _opened(config)
+    return []
 
 
 def engine_name(config: ModelConfig) -> str | None:
     """None for a checkpoint, where only its content tells."""
     return config.engine or ("ctranslate2" if config.path(config.weights).is_dir() else None)
-
-
-def _longest(folder: Folder) -> int:
-    """Also refuses weights that are missing or cut short."""
-    positions = ct2_positions(folder.path / "model.bin") or MAX_TOKENS
-    added = sum(bool(folder.config.get(key)) for key in ("add_source_bos", "add_source_eos"))
-    return min(positions - added, MAX_TOKENS)
-
-
-def _no_frame(source: str | None, target: str | None) -> Frame:
-    return Frame()
 
 
 def _decoding(config: ModelConfig, checkpoint: Checkpoint | None) -> Decoding:
@@ -115,15 +93,15 @@ def _decoding(config: ModelConfig, checkpoint: Checkpoint | None) -> Decoding:
     return defaults
 
 
-def _check_fit(
-    config: ModelConfig, checkpoint: Checkpoint | None, pair: tuple[Tokenizer, Tokenizer]
-) -> None:
-    """That the config's engine and tokenizers are those of its weights."""
+def _opened(config: ModelConfig) -> tuple[Checkpoint | None, Tokenizer, Tokenizer]:
+    """The checkpoint, unless it is a folder, and the tokenizers, checked to fit each other."""
+    path = config.path(config.weights)
+    checkpoint = None if path.is_dir() else read_checkpoint(path)
     if checkpoint is None:
         kind, engines = "a CTranslate2 folder", ["ctranslate2"]
-        folder = Folder(config.path(config.weights), config.weights)
+        folder = Folder(path, config.weights)
         vocabularies = [folder.ct2_vocabulary(side) for side in ("source", "target")]
-        _longest(folder)
+        folder.ct2_max_tokens(MAX_TOKENS)
     else:
         kind, engines = "an OpenNMT-py RNN", ["torch"]
         if checkpoint.is_transformer:
@@ -134,5 +112,8 @@ def _check_fit(
             f"{config.weights} is {kind}, which does not run on the {config.engine} engine. "
             "Remove 'engine'."
         )
-    for tokenizer, vocabulary in zip(pair, vocabularies, strict=True):
-        tokenizers.check_vocabulary(tokenizer, vocabulary, config.weights)
+    source, target = tokenizers.from_config(config)
+    tokenizers.check_pair(source, target, vocabularies, config.weights)
+    if "torch" in engines and not importlib.util.find_spec("torch"):
+        raise missing_extra(f"{config.weights}, {kind},", "torch")
+    return checkpoint, source, target

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from translator_server.errors import LoadError
-from translator_server.formats.pickles import Array, load_checkpoint
-from translator_server.formats.transformer import sinusoids
+from translator_server.formats.pickles import load_checkpoint
+from translator_server.formats.transformer import Array, sinusoids
 from translator_server.formats.weights import read_safetensors
 
 UNKNOWN, START, END = "<unk>", "<s>", "</s>"

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from translator_server.errors import LoadError
+from translator_server.formats.transformer import Array
 
-Array = NDArray[Any]
 # From a storage's key, type name and number of elements.
 ReadStorage = Callable[[str, str, int], Array | None]
 
@@ -54,6 +53,7 @@ INERT = {
     "onmt.inputters.inputter.AlignField",
     "onmt.inputters.inputter.make_src",
     "onmt.inputters.inputter.make_tgt",
+    "onmt.inputters.inputter.parse_align_idx",
     "onmt.inputters.text_dataset.TextMultiField",
     "onmt.inputters.text_dataset._feature_tokenize",
     "onmt.utils.optimizers.Optimizer",
@@ -145,9 +145,12 @@ class _Unpickler(pickle.Unpickler):
 
 def _storage(data: Array, kind: str, count: int) -> Array:
     values: Array = np.frombuffer(data, STORAGES[kind], count)
-    if kind == "BFloat16Storage":
-        return (values.astype(np.uint32) << 16).view(np.float32)
-    return values
+    return from_bfloat16(values) if kind == "BFloat16Storage" else values
+
+
+def from_bfloat16(bits: Array) -> Array:
+    """NumPy lacks the type, which is the upper half of a float32."""
+    return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
 def _tensor(

@@ -1,6 +1,5 @@
 """Text to the token strings that a model reads, and back."""
 
-import importlib.util
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -62,10 +61,8 @@ class TokenizerJson:
     """A Hugging Face `tokenizer.json`."""
 
     def __init__(self, path: Path, control: Collection[str] = ()) -> None:
-        try:
-            import tokenizers
-        except ModuleNotFoundError as error:
-            raise missing_extra(f"A model with only a {path.name}", "torch") from error
+        import tokenizers
+
         try:
             self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
         except Exception as error:  # The library raises nothing narrower.
@@ -128,27 +125,9 @@ def from_config(config: ModelConfig, control: Collection[str] = ()) -> tuple[Tok
     """The source and target tokenizers that the `tokenizer` key describes."""
     if config.tokenizer is None:
         return Whitespace(), Whitespace()
-    if problems := check_files(config):
-        raise LoadError(problems[0])
     source, target = config.tokenizer.src, config.tokenizer.tgt
     first = _build(source, config, control)
     return first, first if source == target else _build(target, config, control)
-
-
-def check_files(config: ModelConfig) -> list[str]:
-    problems = []
-    for side in (config.tokenizer.src, config.tokenizer.tgt) if config.tokenizer else ():
-        paths = _paths(side, config).values()
-        missing = [path for path in paths if not path.is_file()]
-        problems += [f"The tokenizer file {path} is missing. Check its path." for path in missing]
-        if side.type == "pyonmttok" and not importlib.util.find_spec("pyonmttok"):
-            problems.append(str(missing_extra("A pyonmttok tokenizer", "pyonmttok")))
-        elif not missing:
-            try:
-                _build(side, config)
-            except LoadError as error:
-                problems.append(str(error))
-    return list(dict.fromkeys(problems))
 
 
 def check_vocabulary(tokenizer: Tokenizer, vocabulary: Collection[str], model_name: str) -> None:
@@ -168,15 +147,22 @@ def check_vocabulary(tokenizer: Tokenizer, vocabulary: Collection[str], model_na
         )
 
 
-def _paths(side: TokenizerConfig, config: ModelConfig) -> dict[str, Path]:
-    if side.type == "sentencepiece":
-        return {"model": config.path(side.model or "")}
-    named = {key: value for key, value in side.params.items() if key.endswith("path") and value}
-    return {key: config.path(str(value)) for key, value in named.items()}
+def check_pair(
+    source: Tokenizer, target: Tokenizer, vocabularies: Sequence[Collection[str]], model_name: str
+) -> None:
+    """One file for both sides need only fit the source: it joins any other file's pieces too."""
+    check_vocabulary(source, vocabularies[0], model_name)
+    if target is not source:
+        check_vocabulary(target, vocabularies[1], model_name)
 
 
-def _build(side: TokenizerConfig, config: ModelConfig, control: Collection[str] = ()) -> Tokenizer:
-    paths = _paths(side, config)
+def _build(side: TokenizerConfig, config: ModelConfig, control: Collection[str]) -> Tokenizer:
+    def existing(name: object) -> Path:
+        if not (path := config.path(str(name))).is_file():
+            raise LoadError(f"The tokenizer file {path} is missing. Check its path.")
+        return path
+
     if side.type == "sentencepiece":
-        return SentencePiece(paths["model"], control)
-    return Onmt(side.mode or "", {**side.params, **{key: str(paths[key]) for key in paths}})
+        return SentencePiece(existing(side.model), control)
+    paths = {key: name for key, name in side.params.items() if key.endswith("path") and name}
+    return Onmt(side.mode or "", side.params | {key: str(existing(paths[key])) for key in paths})

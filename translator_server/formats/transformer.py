@@ -4,8 +4,8 @@ Arrays are float32 or float16, and may be read-only views of a file. Weights tha
 the same array object.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -98,8 +98,6 @@ class Transformer:
     # Attention is reported as the mean of this decoder layer's first heads.
     alignment_layer: int = -1
     alignment_heads: int = 1
-    # JSON that is kept beside the converted model, for its reader's later use.
-    metadata: Mapping[str, Any] = field(default_factory=dict)
 
 
 def sinusoids(length: int, width: int, *, interleaved: bool, span: int | None = None) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from translator_server.errors import LoadError
 from translator_server.formats.folder import weight_files
-from translator_server.formats.pickles import load_checkpoint
+from translator_server.formats.pickles import from_bfloat16, load_checkpoint
 from translator_server.formats.transformer import Array
 
 # The safetensors library gives NumPy no bfloat16, and copies each tensor.
@@ -54,5 +54,5 @@ def read_safetensors(path: Path) -> dict[str, Array]:
             raise LoadError(f"{path} holds {kind} weights. Use the model that is not quantised.")
         offset = start + entry["data_offsets"][0]
         tensor = np.frombuffer(data, _DTYPES[kind], math.prod(shape), offset).reshape(shape)
-        tensors[name] = (tensor.astype("<u4") << 16).view("<f4") if kind == "BF16" else tensor
+        tensors[name] = from_bfloat16(tensor) if kind == "BF16" else tensor
     return tensors

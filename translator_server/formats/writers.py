@@ -1,13 +1,12 @@
 """Converts a model, once, to the files that its engine opens."""
 
-import json
 import pkgutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from translator_server.config.schema import ModelConfig
-from translator_server.errors import LoadError, missing_extra
+from translator_server.errors import missing_extra
 from translator_server.formats import onnx_layout
 from translator_server.formats.cache import cached
 from translator_server.formats.child import isolated
@@ -31,18 +30,11 @@ def converted(
 ) -> Path:
     """The cached folder for `config.engine`. `read` must pickle: it runs in a child process."""
     engine, precision = config.engine or "ctranslate2", _precision(compute_type)
-    if engine not in WRITERS:
-        raise LoadError(f"{config.weights} does not run on the {engine} engine. Remove 'engine'.")
     return cached(
         f"{label}-{engine}-{precision}",
         [source_stamp, str(onnx_layout.FORMAT_VERSION) if engine == "onnx" else ""],
         lambda folder: isolated(_convert, read, engine, folder, precision),
     )
-
-
-def metadata(folder: Path) -> dict[str, Any]:
-    """The `Transformer.metadata` of a converted model."""
-    return dict(json.loads((folder / "metadata.json").read_bytes()))
 
 
 def _precision(compute_type: str) -> str:
@@ -57,6 +49,4 @@ def _convert(read: "Callable[[], Transformer]", engine: str, folder: Path, preci
         write = pkgutil.resolve_name(WRITERS[engine])
     except ModuleNotFoundError as error:
         raise missing_extra(f"The {engine} engine ({error.name})", engine) from error
-    model = read()
-    write(model, folder, precision)
-    (folder / "metadata.json").write_text(json.dumps(dict(model.metadata)), encoding="utf-8")
+    write(read(), folder, precision)

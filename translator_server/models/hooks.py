@@ -1,12 +1,15 @@
 """OpenNMT-py's `preprocess` and `postprocess` hooks: users' functions around the pipeline."""
 
+import inspect
 import logging
 import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from types import SimpleNamespace
@@ -76,7 +79,20 @@ def _imported(path: str) -> Hook:
         ) from error
     if not callable(hook):
         raise LoadError(f"The hook '{path}' is not a function. Name it as module.function.")
+    try:
+        inspect.signature(hook, follow_wrapped=False).bind("item", "model")
+    except (TypeError, ValueError):
+        return partial(_call_old_hook, hook)
     return hook
+
+
+def _call_old_hook(hook: Callable[..., Any], value: Any, model: object) -> Any:
+    """Before OpenNMT-py 1.2 a hook had one argument: at first a text, later the item."""
+    if isinstance(value, dict):
+        # A hook that expects the item fails as soon as it looks into a text.
+        with suppress(TypeError, AttributeError):
+            return value | {"seg": [hook(text) for text in value["seg"]]}
+    return hook(value)
 
 
 def _references(package: Package) -> Iterator[str | None]:
@@ -106,8 +122,7 @@ class _Hooks:
         package |= {"seg": [item.src.strip()], "ref": [item.ref], "src_feats": [None], "n_seg": 1}
         for path, hook in self._before:
             package = self._call(path, hook, package)
-            texts = package.get("seg") if isinstance(package, dict) else None
-            if not isinstance(texts, list | tuple) or not all(_is_text(text) for text in texts):
+            if not _has_segments(package):
                 raise HookError(
                     f"The hook '{path}' should return the item, with a list of strings as 'seg'."
                 )
@@ -130,9 +145,11 @@ class _Hooks:
         value: Any = deepcopy(package) | {"seg": texts}
         for path, hook in self._after:
             value = self._call(path, hook, value)
+        if _has_segments(value):
+            return " ".join(value["seg"])
         if not _is_text(value):
             raise HookError(
-                f"The last postprocess hook, '{path}', should return a string, "
+                f"The last postprocess hook, '{path}', should return a string or the item, "
                 f"not {type(value).__name__}."
             )
         return str(value)
@@ -149,6 +166,11 @@ class _Hooks:
             ) from error
         finally:
             self._turn.release()
+
+
+def _has_segments(value: object) -> bool:
+    texts = value.get("seg") if isinstance(value, dict) else None
+    return isinstance(texts, list | tuple) and all(map(_is_text, texts))
 
 
 def _is_text(value: object) -> bool:
