@@ -69,6 +69,7 @@ def test_split_modes_keep_the_line_end(split, sentences):
         ("Use 5\u00a0m² or 10³ now", "Useo 5\u00a0mo² oro 10³ nowo"),
         ("Type </s> or <unk> or ▁ here", "Typeo </s> oro <unk> oro ▁ hereo"),
         ("{\\an8}Where is it\\'s end", "{\\an8}Whereo iso ito\\'so endo"),
+        ("\x1b[32mAll\x1b[0m done", "\x1b[32mAllo\x1b[0m doneo"),
         ("Read **this** [guide](a.md)", "Reado **thiso** [guideo](a.md)"),
         (
             "{g, select, f {She has {n, plural, offset:1 =0 {none} other {# cats}}} x {It}}",

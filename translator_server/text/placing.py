@@ -121,6 +121,8 @@ class _Placer:
                 node.start = node.end = self._best_gap(node.mark, gaps)
                 # Points keep their order: they may be the halves of an element.
                 gaps[: node.start] = False
+                # A wrap uses up the space that it replaces.
+                self._spaced[node.start] &= node.mark.marker != WRAP
         nodes.sort(key=lambda node: (node.start, node.end))
 
     def _gain(self, words: slice) -> Weights:

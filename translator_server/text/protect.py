@@ -59,6 +59,7 @@ _NAMES = (
 )
 _PROTECTED = re.compile(
     rf"(?:{'|'.join(_PLACEHOLDERS)})|(?P<name>{'|'.join(_NAMES)})|(?P<escape>(?:\\[nrt])+)"
+    r"|(?P<colour>\x1b\[[\d;]{0,30}m)"
 )
 # What every match above contains. Most sentences have none of it.
 _SIGN = re.compile(r"[{<`%\[$@#\\/_]|:\w|\.[a-z]|--|\(\)|[0-9a-f-]{12}")
@@ -122,6 +123,8 @@ def _placeholders(text: str) -> Iterator[Fold]:
         start, end = found.span()
         if found["escape"]:
             yield Fold(start, end, WRAP if text[end : end + 1].islower() else BREAK)
+        elif found["colour"]:
+            yield Fold(start, end, POINT)
         elif found["name"] and end - start <= 30 and _HAS_LETTER.search(found[0]):
             yield Fold(start, end, ATOM, found[0])
         else:
