@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from translator_server import TranslationServer
-from translator_server.formats import cache
+from translator_server.formats import cache, writers
 from translator_server.formats.pickles import load_checkpoint
 from translator_server.items import read_items
 from translator_server.messages import Result
@@ -40,6 +40,8 @@ def recorded(name: str) -> Any:
 def own_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cache, "root", lambda: tmp_path_factory.getbasetemp() / "opennmt-cache")
+        # A child process for each conversion is slow to start. The engines' tests use a real one.
+        patch.setattr(writers, "isolated", lambda function, *args: function(*args))
         yield
 
 

@@ -199,3 +199,13 @@ def test_a_parked_engine_resumes_with_the_same_results(name):
         on_gpu.engine.resume()
     on_cpu.engine.close()
     on_gpu.engine.close()
+
+
+def test_torch_running_out_of_memory_is_a_memory_error():
+    torch = pytest.importorskip("torch", reason="needs the 'torch' extra")
+    from translator_server.engines.torch_support import inference
+
+    with pytest.raises(MemoryError), inference(threads=1):
+        torch.empty(2**60, dtype=torch.uint8)
+    with pytest.raises(RuntimeError, match="size"), inference(threads=1):
+        torch.ones(2) @ torch.ones(3)

@@ -11,14 +11,18 @@ from tests.tiny_models import OTHER_WORDS as OTHERS
 from translator_server import formats
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
+from translator_server.formats import writers
 from translator_server.formats.bundle import Frame
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
 
 
 @pytest.fixture(autouse=True)
-def _own_cache(monkeypatch, tmp_path_factory):
+def _own_cache(monkeypatch, tmp_path_factory, request):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "families"))
+    # A child process for each conversion is slow to start, and adds only its handling of errors.
+    if "damage" not in request.fixturenames:
+        monkeypatch.setattr(writers, "isolated", lambda function, *args: function(*args))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """OpenNMT-py's checkpoints give the translations and scores that OpenNMT-py gave."""
 
 import importlib.util
+import json
 import shutil
 from contextlib import closing
 
@@ -24,6 +25,7 @@ from tests.opennmt_support import (
 )
 from translator_server import TranslationServer, formats
 from translator_server.errors import LoadError
+from translator_server.formats.bundle import Frame
 
 own_cache, serve = opennmt_support.own_cache, opennmt_support.serve
 
@@ -104,6 +106,14 @@ def test_the_source_tokenizer_alone_serves_a_target_with_other_pieces(serve, tmp
 
     path = altered("transformer/model.pt", tmp_path / "m.pt", respell)
     assert best(translate(serve({**TRANSFORMER, "model": path}), APPLES)) == [AEPFEL.upper()]
+
+
+def test_a_folder_with_language_tags_of_its_own_is_not_taken_for_madlad(serve, tmp_path):
+    path = shutil.copytree(DATA / "transformer_ct2", tmp_path / "tagged")
+    tokens = recorded("transformer_ct2/source_vocabulary.json")
+    (path / "source_vocabulary.json").write_text(json.dumps([*tokens[:-1], "<2de>"]))
+    config = serve({**CT2, "ct2_model": str(path), "target": "de"}).models[0].config
+    assert formats.prepare(config).frame(None, "de") == Frame()
 
 
 def assert_refused(server, reason):

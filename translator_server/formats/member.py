@@ -104,6 +104,9 @@ def identify(folder: Folder) -> Member | None:
             if not (family.min_tags or named or folder.has(family.pieces)):
                 continue
             source, target = folder.ct2_vocabulary("source"), folder.ct2_vocabulary("target")
+            # OpenNMT's padding. Its users' tags may look like a family's, and are theirs to send.
+            if "<blank>" in source[:4]:
+                return None
         elif folder.config.get("model_type") == family.model_type:
             source, target = _vocabularies(folder, family)
         else:
