@@ -10,7 +10,7 @@ from translator_server.errors import BadRequestError
 from translator_server.formats.bundle import Bundle, Tokenizer
 from translator_server.messages import Notice, Piece, Result, Translation, WarningCode
 from translator_server.models.document_sentence import Draft, Encode, Job, combined_score
-from translator_server.models.sentences import Decode, Task, room
+from translator_server.models.sentences import Decode, Task, room, watchful
 from translator_server.text.checks import joint
 from translator_server.text.glossary import apply_glossary
 from translator_server.text.languages import base_language
@@ -23,8 +23,9 @@ from translator_server.text.sentences import find_sentences, find_wraps
 # Models are trained on short sentences, and drop clauses from those much longer than this.
 _LONG_TOKENS = 100
 _MANY_ATOMS = 8
-# A sentence that needs a second try waits for this many more, so that their retries share a batch.
-_REPAIR_WINDOW = 48
+# Retries wait for each other, to share a batch. In a stream, they wait for this many sentences
+# at most, and for fewer near its start.
+_STREAM_REPAIR_WINDOW = 48
 _LISTED = 10
 _SAFE_CHARACTERS: WeakKeyDictionary[Tokenizer, set[str]] = WeakKeyDictionary()
 _MESSAGES: dict[WarningCode, str] = {
@@ -48,9 +49,10 @@ class _Document:
 
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
     # A sentence is tokenized to see that it fits, and again to be sent.
-    encode = cache(bundle.source_tokenizer.encode)
+    encode = cache(watchful(bundle.source_tokenizer.encode, decode))
     documents = [_read(task, bundle, encode) for task in tasks]
-    drafts = _drafts([job for document in documents for job in document.jobs], decode)
+    jobs = [job for document in documents for job in document.jobs]
+    drafts = _drafts(jobs, decode, streaming=any(task.streaming for task in tasks))
     for index, (task, document) in enumerate(zip(tasks, documents, strict=True)):
         ranks = [[document.gaps[0]] for _ in range(task.options.n_best)]
         done: list[Sequence[Draft]] = []
@@ -108,17 +110,20 @@ def _letters(prose: Prose) -> int:
     return sum(map(str.isalpha, prose.text))
 
 
-def _drafts(jobs: Sequence[Job], decode: Decode) -> Iterator[Sequence[Draft]]:
+def _drafts(jobs: Sequence[Job], decode: Decode, streaming: bool) -> Iterator[Sequence[Draft]]:
     """Each job's n-best list, in order, after a second try where the first had a fault."""
     if not jobs:
         return
     answers = zip(jobs, decode([job.first.sentence for job in jobs]), strict=True)
     drafted = ((job, job.drafts(job.first, hypotheses)) for job, hypotheses in answers)
+    done = 0
     for job, drafts in drafted:
+        done += 1
         if not (plan := job.plan_repair(drafts[0])):
             yield drafts
             continue
-        window = list(islice(drafted, _REPAIR_WINDOW))
+        window = list(islice(drafted, min(done - 1, _STREAM_REPAIR_WINDOW) if streaming else None))
+        done += len(window)
         plan += (sentence for other, found in window for sentence in other.plan_repair(found[0]))
         second = decode(plan)
         for other, found in ((job, drafts), *window):

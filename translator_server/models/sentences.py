@@ -1,5 +1,6 @@
 """What the raw and the document pipeline share: tokens to a framed sentence, and back."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ from translator_server.formats.bundle import Bundle, Frame
 from translator_server.messages import Decoding, Item, Piece
 
 # Queues all the sentences at once; the iterator then waits for each n-best list, in order.
+# Either raises once the request should stop.
 Decode = Callable[[Sequence[Sentence]], Iterator[Sequence[Hypothesis]]]
 
 
@@ -24,6 +26,18 @@ class Task:
 
 # Yields each task's pieces in order; `Piece.index` is the task's position.
 Translate = Callable[[Sequence[Task], Bundle, Decode], Iterator[Piece]]
+
+
+def watchful(encode: Callable[[str], list[str]], decode: Decode) -> Callable[[str], list[str]]:
+    """Tokenizing a large request takes seconds, in which its deadline or its client may go."""
+    calls = itertools.count(1)
+
+    def watched(text: str) -> list[str]:
+        if next(calls) % 256 == 0:
+            decode(())
+        return encode(text)
+
+    return watched
 
 
 def room(bundle: Bundle, frame: Frame) -> int:

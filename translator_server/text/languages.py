@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 # Codes that a model family or a client made up, or gave an arbitrary region.
 _ALIASES = {
+    "pob": "pt-br",
     "pb": "pt-br",
     "zt": "zh-hant",
     "ns": "nso",

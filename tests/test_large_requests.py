@@ -1,0 +1,22 @@
+import itertools
+
+import pytest
+
+from tests.support import Words
+from translator_server.errors import ClientGoneError
+from translator_server.messages import Call, Item
+
+
+def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, monkeypatch):
+    server = fake_server({"model": "one", "load": True, "text": "document"})
+    calls = itertools.count()
+    monkeypatch.setattr("translator_server.models.watch._POLL_SECONDS", 0)
+    monkeypatch.setattr(Words, "encode", lambda _, text: next(calls) * [] + text.split())
+
+    def check():
+        raise ClientGoneError
+
+    text = " ".join(f"This is line {n}." for n in range(5000))
+    with pytest.raises(ClientGoneError):
+        server.translate([Item(text)], Call(check=check))
+    assert next(calls) < 1000
