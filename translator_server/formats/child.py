@@ -14,16 +14,30 @@ from translator_server.errors import LoadError, ServerModelError
 
 T = TypeVar("T")
 
-_PROGRAM = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
-    f"from {__name__} import answer; answer()"
-)
+# The child ends with its parent, however that ends. It watches from before its slow imports.
+_PROGRAM = f"""
+import os, pickle, sys, threading, time
+parent, sys.path[:] = pickle.load(sys.stdin.buffer)
+def follow():
+    while os.name != "posix" or os.getppid() == parent:
+        time.sleep(0.05)
+    os._exit(1)
+threading.Thread(target=follow, daemon=True).start()
+from {__name__} import answer
+answer()
+"""
 
 
 def isolated(function: Callable[..., T], *args: Any) -> T:
     """Raises the function's own `ServerModelError` or `OSError`, and else `LoadError`."""
-    question = pickle.dumps(sys.path) + pickle.dumps((function, args))
-    child = subprocess.run([sys.executable, "-c", _PROGRAM], input=question, stdout=subprocess.PIPE)
+    question = pickle.dumps((os.getpid(), sys.path)) + pickle.dumps((function, args))
+    # A session of its own keeps Ctrl-C from it: admitted requests may be waiting for the model.
+    child = subprocess.run(
+        [sys.executable, "-c", _PROGRAM],
+        input=question,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
     if child.returncode:
         raise LoadError(
             f"The process that prepares the model ended with status {child.returncode}. "
@@ -44,8 +58,6 @@ def answer() -> None:
     try:
         function, args = pickle.load(sys.stdin.buffer)
         outcome = function(*args), None
-    except KeyboardInterrupt:
-        sys.exit(130)
     except ServerModelError as error:
         outcome = None, LoadError(str(error))
     except OSError as error:
