@@ -35,6 +35,7 @@ WRAPPED = "The council met on Tuesday to discuss a plan that"
         ("Please DO NOT OPEN it", ["Please do not open it"]),
         ("Hi {a} {b}, see X1 at www.example.org/a.", ["Hi X2, see X1 at X3."]),
         ("Copied %d of {count} files", ["Copied 23 of 25 files"]),
+        *((text, [text]) for text in ("Call AT&T", "Play r&b", "Drag&drop", "Tom & Ann")),
         ("In São Paulo", ["In Sao Paulo"]),
         ("Prices rose 5% during May, 50%off", ["Prices rose 5% during May, 50%off"]),
         ("I never said<br />that. Go<br />Stop", ["I never said that.", "Go", "Stop"]),
@@ -70,6 +71,11 @@ def test_split_modes_keep_the_line_end(split, sentences):
         ("Type </s> or <unk> or ▁ here", "Typeo </s> oro <unk> oro ▁ hereo"),
         ("{\\an8}Where is it\\'s end", "{\\an8}Whereo iso ito\\'so endo"),
         ("\x1b[32mAll\x1b[0m done", "\x1b[32mAllo\x1b[0m doneo"),
+        ("It is _very_ late, __far too__ late", "Ito iso _veryo_ lateo, __faro tooo__ lateo"),
+        ("See [it][the-id]\n\n[the-id]: a.md", "Seeo [ito][the-id]\n\n[the-id]: a.md"),
+        ("[note]: read this", "[noteo]: reado thiso"),
+        ("---\ntitle: Hi\ntags:\n  - cat\n---\nGo", "---\ntitle: Hi\ntags:\n  - cat\n---\nGoo"),
+        ("---\nGo home\n---\n", "---\nGoo homeo\n---\n"),
         ("Read **this** [guide](a.md)", "Reado **thiso** [guideo](a.md)"),
         (
             "{g, select, f {She has {n, plural, offset:1 =0 {none} other {# cats}}} x {It}}",
@@ -84,9 +90,22 @@ def test_layout_and_syntax_stay(src, expected):
 @pytest.mark.parametrize(
     "span",
     [
-        *("{0}", "{{ a | b }}", "{% if x %}", "#{x}", "%{x}", "%.2f", "%@", "%2$@", "%1", "%USER%"),
+        *(
+            "{0}",
+            "{{ a | b }}",
+            "{% now x %}",
+            "#{x}",
+            "%{x}",
+            "%.2f",
+            "%@",
+            "%2$@",
+            "%1",
+            "%USER%",
+        ),
         *("$HOME", "$t(a.b)", ":smile:", "[[page]]", "C:\\a\\b.txt", "/usr/bin", "@bob", "--force"),
         *("https://a.org/x_(y)", "o'neil@a.org", "a.org/b", "run()", "<name>", "{d, date, short}"),
+        *("%%name%%", "@@name@@", "##name##", "*|name|*", "<<name>>", "$2", "[!note]"),
+        *("__init__", "_TOTAL_", "https://a.org/_x_/b", "_x_@a.org"),
         "123e4567-e89b-12d3-a456-426614174000",
     ],
 )
@@ -117,6 +136,36 @@ def test_a_span_is_kept_where_the_model_puts_it(span):
 )
 def test_html_tags_follow_their_words(src, expected):
     assert Model(backwards).text(src, format="html") == expected
+
+
+@pytest.mark.parametrize(
+    ("src", "expected"),
+    [
+        ("&File", "&Fileo"),
+        ("E&xit", "&Exito"),
+        ("one[^a] two", "twoo oneo[^a]"),
+        ("Save &As", "&Aso Saveo"),
+        ("one {{#if a}}two three{{/if}} four", "oneo {{#if a}}threeo twoo{{/if}} fouro"),
+        ("{% if a %}one{% else %}two{% endif %}", "{% if a %}oneo{% else %}twoo{% endif %}"),
+    ],
+)
+def test_access_keys_footnotes_and_template_blocks_keep_working(src, expected):
+    assert Model(backwards).text(src) == expected
+
+
+@pytest.mark.parametrize(
+    ("src", "sentences"),
+    [
+        ('<p title="say translate=no here">One</p>', ["One"]),
+        ('<p class="notranslate-not">One</p>', ["One"]),
+        ("<p id='a'TRANSLATE = 'No'>One</p>", []),
+        ('Open <mrk mtype="protected">Game Center</mrk> now', ["Open X1 now"]),
+        ("Open <xliff:g>Game Center</xliff:g> now", ["Open X1 now"]),
+        ("Fish &amp chips&nbspnow", ["Fish & chips now"]),
+    ],
+)
+def test_attributes_and_entities_are_read_as_their_tools_read_them(src, sentences):
+    assert Model().sees(src, format="html") == sentences
 
 
 def test_without_attention_tags_go_by_their_words_translated_alone():
@@ -185,6 +234,21 @@ def test_glossary_takes_whole_words_and_the_longest_match(src, expected):
         "IT": "EDV",
     }
     assert Model().text(src, glossary=glossary) == expected
+
+
+@pytest.mark.parametrize(
+    ("src", "expected"),
+    [
+        ("a <b>red</b> wine now", "ao <b>Rotwein</b> nowo"),
+        ("a red <b>wine</b> now", "ao <b>Rotwein</b> nowo"),
+        ("a red  wine now", "ao Rotwein nowo"),
+        ("a red\nwine now", "ao Rotwein\nnowo"),
+        ("Don't ask Don's cat", "Dono'to asko Donald'so cato"),
+    ],
+)
+def test_a_term_is_found_across_tags_and_wraps_but_not_in_a_contraction(src, expected):
+    glossary = {"red wine": "Rotwein", "Don": "Donald"}
+    assert Model().text(src, glossary=glossary, split="punctuation") == expected
 
 
 def test_glossary_overrides_protection_of_a_whole_name_only():

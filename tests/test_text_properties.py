@@ -55,6 +55,7 @@ SCRAPS = [
         "```",
     ),
     *("<code>", "</code>", "<a href='x'>", "</a>", "<x/>", "<sup>", "</sup>", "](a)", "你好"),
+    *("_", "][a]", "]: a.b", "&nbsp", "{{#if}}", "---\n"),
 ]
 TAG = re.compile(r"<[^>]*>")
 
@@ -115,7 +116,8 @@ def test_markup_stays_well_formed_with_exactly_its_tags(text_format, aligns):
     rng = random.Random(3)
     for _ in range(300):
         text = markup(rng, iter(range(10_000)))
-        output = Model(mangler(rng), aligns).text(text, format=text_format)
+        glossary = rng.choice([{}, {"the house": "Haus", "is the": "ist", "house is": "sei"}])
+        output = Model(mangler(rng), aligns).text(text, format=text_format, glossary=glossary)
         assert Counter(TAG.findall(output)) == Counter(TAG.findall(text)), (text, output)
         ElementTree.fromstring(f"<root>{output}</root>")
         for span in SPANS:

@@ -45,6 +45,8 @@ def test_the_format_comes_from_the_flag_the_suffix_or_the_content(translate):
 def test_a_declared_encoding_is_read_and_the_output_declares_its_own(translate):
     page = "<meta charset='windows-1252'><p>Für</p>".encode("cp1252")
     assert translate("a.html", page) == "<meta charset='utf-8'><p>Füro</p>"
+    page = "<meta charset='ISO-8859-1'><p>“Für”</p>".encode("cp1252")
+    assert translate("a.html", page) == "<meta charset='utf-8'><p>“Füro”</p>"
 
 
 @pytest.mark.parametrize(

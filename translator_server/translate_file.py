@@ -1,5 +1,6 @@
 """The `translate` command: one file, or standard input, in this process."""
 
+import codecs
 import os
 import re
 import sys
@@ -104,7 +105,9 @@ def _read(path: Path | None, text_format: TextFormat | None) -> tuple[str, TextF
     except ValueError as error:
         declared = _DECLARED_ENCODING.search(head)
         try:
-            text = data.decode(declared[2] if declared else "utf-8")
+            encoding = codecs.lookup(declared[2] if declared else "utf-8").name
+            # Pages that declare Latin-1 hold Windows' quotation marks, and browsers show them.
+            text = data.decode("cp1252" if encoding == "iso8859-1" else encoding)
         except (ValueError, LookupError):
             raise BadRequestError(f"Cannot read {name}: {error}") from None
     if "\0" in text:

@@ -75,11 +75,11 @@ def _read(task: Task, bundle: Bundle, encode: Encode) -> _Document:
     if task.options.report_align and not bundle.aligns:
         raise BadRequestError("This model gives no word alignment. Turn opt.report_align off.")
     prose = protect_placeholders(read_markup(item.src, item.format, item.ignore_tags))
+    prose = find_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
     readable = apply_glossary(prose, item.glossary, escaped)
     tokenizer = bundle.source_tokenizer
     safe = _SAFE_CHARACTERS.setdefault(tokenizer, set())
     prose = protect_characters(readable, tokenizer.knows, safe, escaped)
-    prose = find_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
     document = _Document()
     if prose.cells:
         letters = _letters(readable)

@@ -32,9 +32,9 @@ _MARKUP = regex.compile(
     | <!(?:[^<>\["]++|"[^"]*+"){1,100}+(?:\[.*?(?:\]\s*+>|\Z)|>)""",
     regex.VERBOSE | regex.DOTALL,
 )
-# Stricter, since `a<b and c>d` is no tag in plain text.
+# Stricter, since `a<b and c>d` is no tag in plain text, and `<<name>>` is a placeholder.
 _TAG_IN_TEXT = regex.compile(
-    r"""<(?P<slash>/?)(?P<name>[A-Za-z0-9][\w:.-]*+)
+    r"""<(?!(?<=<<)\w++>>)(?P<slash>/?)(?P<name>[A-Za-z0-9][\w:.-]*+)
         (?:(?=\s[^<>=]*+=)(?:\s++[\w:.@-]++(?:=(?:"[^"]*+"|'[^']*+'|[^\s<>]++))?+){1,100}+)?\s*+/?>
     | (?P<aside><!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->)""",
     regex.VERBOSE,

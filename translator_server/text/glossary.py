@@ -1,13 +1,17 @@
 """Finds a glossary's terms: whole words, the longest match first."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from html import escape
 
-from translator_server.text.prose import ATOM, Fold, Prose, find_words
+from translator_server.text.prose import ATOM, OPEN, TAGS, WRAP, Fold, Prose, find_words
 
 # By a term's first word and then its length, the entries under their lower-case spelling.
 _Index = dict[str, dict[int, dict[str, dict[str, str]]]]
+# What may stand inside a term without being part of it: tags, and a second space.
+_UNSEEN = re.compile(rf"(?<=[ {WRAP}])[{TAGS}]{{0,8}} (?! )|(?!{WRAP})[{TAGS}]")
+_CONTRACTION = re.compile(r"(?<=n)['’]t\b", re.IGNORECASE)
 
 
 def apply_glossary(prose: Prose, glossary: Mapping[str, str], escaped: bool) -> Prose:
@@ -15,8 +19,14 @@ def apply_glossary(prose: Prose, glossary: Mapping[str, str], escaped: bool) -> 
     if not glossary:
         return prose
     taken = bytearray(len(prose.text))
-    folds = []
-    matches = list(_matches(prose.text, _index(tuple(glossary.items()))))
+    terms = []
+    unseen = {i for found in _UNSEEN.finditer(prose.text) for i in range(*found.span())}
+    seen = [i for i in range(len(taken)) if i not in unseen] if unseen else range(len(taken))
+    plain = _UNSEEN.sub("", prose.text).replace(WRAP, " ")
+    matches = [
+        (seen[start], seen[end - 1] + 1, translation)
+        for start, end, translation in _matches(plain, _index(tuple(glossary.items())))
+    ]
     # A term such as `example.com` has been protected by now, but the glossary overrides that.
     matches += (
         (position, position + 1, glossary[cell.written])
@@ -27,8 +37,22 @@ def apply_glossary(prose: Prose, glossary: Mapping[str, str], escaped: bool) -> 
         if not any(taken[start:end]):
             taken[start:end] = b"\1" * (end - start)
             written = escape(translation, quote=False) if escaped else translation
-            folds.append(Fold(start, end, ATOM, translation, written=written))
-    return prose.folded(sorted(folds))
+            terms.append(Fold(start, end, ATOM, translation, written=written))
+    return prose.folded(fold for term in sorted(terms) for fold in _with_tags(term, prose))
+
+
+def _with_tags(term: Fold, prose: Prose) -> Iterator[Fold]:
+    """The tags and line ends inside a term move to its edges, in their order."""
+    text, start, end = prose.text, term.start, term.end
+    inner = [(text[i], prose.cells[i]) for i in range(start, end) if text[i] in TAGS]
+    while inner and inner[0][0] == OPEN:
+        marker, cell = inner.pop(0)
+        yield Fold(start, start, marker, pair=cell.pair, written=cell.written)
+    if inner and inner[-1][0] == WRAP and text[end : end + 1] == " ":
+        end += 1
+    yield term._replace(end=end)
+    for marker, cell in inner:
+        yield Fold(end, end, marker, pair=cell.pair, written=cell.written)
 
 
 def _key(text: str) -> str:
@@ -51,7 +75,7 @@ def _matches(text: str, index: _Index) -> Iterator[tuple[int, int, str]]:
     ends = {end for _, end in words}
     for start, first_end in words:
         for length, entries in index.get(_key(text[start:first_end]), {}).items():
-            if start + length in ends:
+            if start + length in ends and not _CONTRACTION.match(text, start + length):
                 found = text[start : start + length]
                 translation = _translation(found, entries.get(_key(found), {}))
                 if translation is not None:

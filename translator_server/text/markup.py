@@ -35,48 +35,72 @@ _INLINE = _names(
     "a abbr b bdi bdo big cite code del dfn em font i img ins kbd mark q s samp small span strike "
     "strong sub sup time tt u var wbr g x bx ex ph bpt ept mrk pc sc ec"
 )
-_KEPT = _names("code pre script style kbd samp var textarea svg math bpt ept ph")
-_KEEP_ATTRIBUTE = re.compile(
-    r"""\s(?:(?:its:)?translate\s*=\s*["']?no\b|translatable\s*=\s*["']false"""
-    r"""|class\s*=\s*["']?[^"'=]*\bnotranslate\b)""",
-    re.IGNORECASE,
-)
+_KEPT = _names("code pre script style kbd samp var textarea svg math bpt ept ph xliff:g")
+_ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w:-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
+_KEEPING_VALUES = {
+    "translate": "no",
+    "its:translate": "no",
+    "translatable": "false",
+    "mtype": "protected",
+    "class": "notranslate",
+}
 _ANY_TAG = re.compile(r"<[^<>]*>")
 _ADDRESS = re.compile(r"(?:https?://|www\.|[@#])\S+")
 _RUNS_ON = re.compile(r"\s{0,80}(?:<[^<>]{0,200}>){0,4}(\w)")
 _NEXT_LINK = re.compile(r"\s{0,80}<a[\s>]", re.IGNORECASE)
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][\w.-]{0,40});")
+# Browsers read these without their semicolon too.
+_HTML_ENTITY = re.compile(rf"{_ENTITY.pattern}|&nbsp|&(?:amp|lt|gt|quot|copy|reg)(?![\w=])")
+# A menu's label with its access key, as in `&File` and `E&xit`, but not `AT&T` or `Drag&drop`.
+_ACCESS_KEY = re.compile(
+    r"(?:[\w'-]+ ){0,5}(?:[A-Z][a-z]?(?=&[a-z]))?(&)([^\W\d_]+)(?: [\w'-]+){0,5}[.…:?]{0,3}"
+)
 _ESCAPED_QUOTE = re.compile(r"""(?<!\\)\\(['"])""")
 _OWN_MARKER = re.compile(f"[{MARKERS}]+")
 _CODE = re.compile(
     r"(?P<fenced>^[ \t]{0,8}(?P<fence>```|~~~)[^`\n]*\n(?s:.*?)(?:^[ \t]{0,8}(?P=fence)|\Z))"
+    r"|(?P<front_matter>\A---\r?\n(?=[\w-]+:)(?:(?:[\w-]+:|[ #-]).*\n|\r?\n){1,200}?---\r?$)"
+    r"|(?P<definition>^ {0,3}\[[^\[\]\n]{1,100}\]:(?= +\S*[/.#]\S+(?: +[\"'(]|\s*$)))"
     r"|``[^`\n](?:[^`\n]|`(?!`)){0,500}``|`[^`\n]{1,500}`",
     re.MULTILINE,
 )
+_MARKDOWN_SIGN = re.compile(r"\][(\[:]|[*_`]|~~|\A---")
 _MARKDOWN = (
+    re.compile(r"(?<![\w\]])(!?\[)(?!X\d)[^\[\]\n]{1,300}(\]\[[^\[\]\n]{0,100}\])"),
     re.compile(r"(!?\[)[^\[\]\n]{1,300}(\]\((?:[^()\n]|\([^()\n]{0,80}\)){1,2000}\))"),
-    re.compile(r"(?<![\w*~])(\*{1,3}|~~)[^\s*~](?:[^*~\n]{0,300}[^\s*~])?(\1)(?![\w*])"),
+    re.compile(r"(?<![\w*~])(\*{1,3}|~~)[^\s*~|](?:[^*~\n]{0,300}[^\s*~])?(\1)(?![\w*])"),
+    # Not `__init__`, `_TOTAL_` or a part of an address, which are names.
+    re.compile(
+        rf"(?<![^\s(\"“{MARKERS}])(_(?=[^_\n]{{0,300}}[a-z])|__(?=[^_\n]{{1,300}} ))"
+        r"[^\s_](?:[^_\n]{0,300}[^\s_])?(\1)(?![\w/@]|\.\w)"
+    ),
 )
 _HTML_SPACE = re.compile(r"[ \t\r\n\f]{2,}|[\t\r\n\f]")
 
 
 def read_markup(text: str, text_format: TextFormat, ignore_tags: Collection[str] = ()) -> Prose:
     prose = Prose(text).folded(Fold(*own.span(), ATOM) for own in _OWN_MARKER.finditer(text))
-    if text_format == "text" and ("`" in text or "~~~" in text):
+    markdown = text_format == "text" and _MARKDOWN_SIGN.search(text)
+    if markdown:
         code = _CODE.finditer(prose.text)
-        prose = prose.folded(Fold(*c.span(), BREAK if c["fenced"] else ATOM) for c in code)
+        prose = prose.folded(Fold(*c.span(), BREAK if c.lastgroup else ATOM) for c in code)
     if "<" in text:
         kept = _KEPT | {name.lower() for name in ignore_tags}
         prose = prose.folded(_tags(prose.text, text_format, kept))
     if "&" in text:
-        entities = _ENTITY.finditer(prose.text)
+        entities = (_HTML_ENTITY if text_format == "html" else _ENTITY).finditer(prose.text)
         prose = prose.folded(Fold(*entity.span(), _meaning(entity[0])) for entity in entities)
+        if text_format == "text" and (label := _ACCESS_KEY.fullmatch(prose.text)):
+            # As a tag around its word, the sign goes to the start of that word's translation.
+            opening = Fold(*label.span(1), OPEN, pair=label.start(1))
+            closing = Fold(label.end(2), label.end(2), CLOSE, pair=label.start(1))
+            prose = prose.folded((opening, closing))
     if "\\" in text:
         quotes = _ESCAPED_QUOTE.finditer(prose.text)
         prose = prose.folded(Fold(*quote.span(), quote[1]) for quote in quotes)
     if text_format == "html":
         prose = prose.folded(Fold(*run.span(), " ") for run in _HTML_SPACE.finditer(prose.text))
-    elif text_format == "text" and ("](" in text or "*" in text or "~~" in text):
+    elif markdown:
         for number, pattern in enumerate(_MARKDOWN, 1):
             prose = prose.folded(
                 Fold(*found.span(group), marker, pair=number * len(text) + found.start())
@@ -117,7 +141,7 @@ def _fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -
         marker = _wordless(text, start, end)
         is_word = marker == ATOM and text[start - 1 : start] == " "
         return Fold(start, end, marker if inline or is_word else BREAK)
-    if tag.kind == "open" and (tag.name in kept or _KEEP_ATTRIBUTE.search(text, start, end)):
+    if tag.kind == "open" and (tag.name in kept or _asks_to_be_kept(text[start:end])):
         # An element that was left open may not move.
         if not (inline and tag.mate):
             return Fold(start, tag.reach, BREAK)
@@ -143,6 +167,13 @@ def _fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -
         # An empty element is an icon or an anchor in HTML, and a placeholder elsewhere.
         return Fold(start, tag.reach, POINT if text_format == "html" else marker)
     return Fold(start, end, OPEN, pair=start)
+
+
+def _asks_to_be_kept(tag: str) -> bool:
+    return "=" in tag and any(
+        _KEEPING_VALUES.get(name) in value.strip("\"'").split()
+        for name, value in _ATTRIBUTE.findall(tag.lower())
+    )
 
 
 def _is_inline(tag: Tag, text_format: TextFormat) -> bool:

@@ -35,6 +35,8 @@ _PLACEHOLDERS = (
     # A tag that was escaped, or is not quite one.
     rf"</?[\w!?][^\s<>{MARKERS}]{{0,80}}"
     rf"(?: /| [a-z]{{1,20}}| [\w-]{{1,40}}=[^<>\n{MARKERS}]{{0,200}})?>",
+    r"%%\w{1,60}%%|@@\w{1,60}@@|##\w{1,60}##|\*\|[\w:]{1,60}\|\*"
+    rf"|<<[^<>\s{MARKERS}]{{1,60}}>>",
     r"%#@\w{1,60}@|%[A-Za-z_]\w{1,60}%(?!\w)|%%|%<\w{1,60}>[a-z]?",
     r"%(?:\d{1,2}\$|\([\w.]{1,60}\))[-+0#,]{0,3}\d{0,3}(?:\.\d{1,3})?(?:ll|[lhz])?[A-Za-z@]",
     r"(?:(?<!\d)|(?=%[sd](?![a-z])))%[-+0#]{0,3}\d{0,3}(?:\.[\d*]{1,3})?(?:ll|[lhz])?"
@@ -42,6 +44,7 @@ _PLACEHOLDERS = (
     r"(?<!\d)%L?\d{1,2}(?!\d)",
     rf"\[X\d{{1,6}}X\]|\[\[[^\[\]\n{MARKERS}]{{1,100}}\]\]|\[/?[A-Z][A-Z_0-9]{{1,40}}\]",
     r"(?<!\w)\$(?:t?\([\w.:]{1,60}\)|[A-Za-z_]\w{0,60}\$?)",
+    r"(?<!\w)\$[1-9](?![\w-]|[.,]\d|\s(?:[mb]|tr)illion)|\[![\w-]{1,40}\]",
     r"(?<![\w:/]):[a-z_][a-z0-9_+]{1,40}:?",
     rf"(?<![\w\\])(?:[A-Za-z]:|\\)\\[^\s<>\"{MARKERS}]+(?<![.,;:!?)])",
     r"(?<![\w/.~)])(?:~|\.{1,2})?(?:/[\w.-]+){2,}/?(?<!\.)",
@@ -57,12 +60,19 @@ _NAMES = (
     rf"(?!\w)(?:/{_IN_URL}*(?<![.,;:!?']))?",
     rf"(?<![{_WORD}])(?=[A-Za-z0-9]{{0,60}}_)[{_WORD}]{{2,}}(?:\.[{_WORD}]+)*",
 )
+# A template's conditions and loops must keep their order, and the words between them.
+_CONTROL = (
+    rf"\{{\{{~? ?(?:[#/^]|else\b){_IN_BRACES}{{0,200}}\}}\}}"
+    rf"|\{{%-? ?(?:if|unless|for|el|end|case|when|block){_IN_BRACES}{{0,200}}%\}}"
+)
 _PROTECTED = re.compile(
-    rf"(?:{'|'.join(_PLACEHOLDERS)})|(?P<name>{'|'.join(_NAMES)})|(?P<escape>(?:\\[nrt])+)"
-    r"|(?P<colour>\x1b\[[\d;]{0,30}m)"
+    rf"(?P<control>{_CONTROL})|{'|'.join(_PLACEHOLDERS)}|(?P<name>{'|'.join(_NAMES)})"
+    r"|(?P<escape>(?:\\[nrt])+)"
+    # A terminal's colour, or Markdown's mark of a footnote.
+    r"|(?P<point>\x1b\[[\d;]{0,30}m|\[\^[\w-]{1,40}\])"
 )
 # What every match above contains. Most sentences have none of it.
-_SIGN = re.compile(r"[{<`%\[$@#\\/_]|:\w|\.[a-z]|--|\(\)|[0-9a-f-]{12}")
+_SIGN = re.compile(r"[{<`%\[$@#\\/_|]|:\w|\.[a-z]|--|\(\)|[0-9a-f-]{12}")
 _COUNT = re.compile(
     r"%[^@{]{0,70}[diu]|[$%]?[{(]+ ?(?:\w{0,30}(?:[_.]count|Count)|count|n|num\w*|total) ?[})]+s?"
 )
@@ -121,9 +131,11 @@ def _placeholders(text: str) -> Iterator[Fold]:
     numbers = cycle(range(23, 100, 2))
     for found in _PROTECTED.finditer(text):
         start, end = found.span()
-        if found["escape"]:
+        if found["control"]:
+            yield Fold(start, end, BREAK)
+        elif found["escape"]:
             yield Fold(start, end, WRAP if text[end : end + 1].islower() else BREAK)
-        elif found["colour"]:
+        elif found["point"]:
             yield Fold(start, end, POINT)
         elif found["name"] and end - start <= 30 and _HAS_LETTER.search(found[0]):
             yield Fold(start, end, ATOM, found[0])
