@@ -67,7 +67,8 @@ class FakeEngine:
         for row, sentence in enumerate(batch.sentences):
             tokens = (*sentence.tokens, *self.weights.split())
             ranks = range(sentence.options.n_best)
-            batch.finish(row, [Hypothesis(tokens, -1.0 - rank) for rank in ranks])
+            if batch.wanted(row):
+                batch.finish(row, [Hypothesis(tokens, -1.0 - rank) for rank in ranks])
 
     def park(self):
         self.state = "parked"

@@ -14,8 +14,10 @@ from translator_server.models.batching import Waiting, choose_batch, choose_refi
 GREEDY, BEAM = Decoding(), Decoding(beam_size=4)
 
 
-def queue(*lengths, options=GREEDY, resting=False):
-    return Waiting([Sentence(("x",) * length, (), 9, options) for length in lengths], resting)
+def queue(*lengths, options=GREEDY, resting=False, large=True):
+    return Waiting(
+        [Sentence(("x",) * length, (), 9, options) for length in lengths], resting, large
+    )
 
 
 @pytest.mark.parametrize(
@@ -32,6 +34,7 @@ def queue(*lengths, options=GREEDY, resting=False):
         ([queue(5), queue(40), queue(6)], 100, 1, [1, 0, 1]),
         ([queue(5), queue(5, 5, resting=True)], 100, 1, [1, 0]),
         ([queue(5, 5, 5, 5)], 100, 2, [2]),
+        ([queue(5, large=False)] * 4, 20, 1, [1, 1, 0, 0]),
     ],
 )
 def test_choose_batch(queues, budget, free_workers, counts):
@@ -102,6 +105,18 @@ def test_a_document_leaves_a_worker_free_while_lines_are_coming(
     assert world.batches[2] == ["second line"]
     world.decoding.set()
     assert len(large.result()) == 200
+
+
+def test_a_line_interrupts_one_batch_of_a_document_and_loses_nothing(fake_server, world, pool):
+    server = fake_server({"model": "one", "load": True}, cores=2)
+    world.decoding.clear()
+    large = pool.submit(server.translate, [Item(text) for text in document()])
+    wait_until(lambda: len(world.batches) == 2)
+    line = enqueue(server, pool, ["a line"])
+    world.decoding.set()
+    assert [result.translations[0].text for result in large.result()] == document()
+    assert line.result()[0].translations[0].text == "a line"
+    assert sum(map(len, world.batches)) == 201 + len(world.batches[0])
 
 
 def test_a_lone_document_uses_every_worker(fake_server, world, pool):

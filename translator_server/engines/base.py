@@ -70,7 +70,7 @@ class Engine(Protocol):
 
     # How many threads may be in `translate` at once.
     workers: int
-    # A batch's budget: padded source tokens times beam size.
+    # A batch's budget: padded source tokens, each counted (1 + beam size) / 2 times.
     batch_tokens: int
 
     def check(self, options: Decoding) -> None:

@@ -15,7 +15,8 @@ from translator_server.formats.bundle import Bundle
 from translator_server.formats.folder import Folder
 from translator_server.messages import Decoding
 
-CPU_BATCH_TOKENS = 1024
+# Memory grows with this faster than the rate does: 2,048 takes t5-small past 400 MB on two cores.
+CPU_BATCH_TOKENS = 1280
 GPU_BATCH_TOKENS = 8192
 UNLOAD_SECONDS = 5.0
 

@@ -34,8 +34,9 @@ class Batcher:
         self._changed = threading.Condition()
         # Those with waiting sentences, as an ordered set.
         self._tickets: dict[Ticket, None] = {}
-        # Workers that wait, and workers on a batch with a large request in it.
-        self._free, self._on_large = engine.workers, 0
+        self._free = engine.workers
+        # The running batches with a large request in them, oldest first.
+        self._large: list[_Batch] = []
         self._reserved_until = 0.0
         self._closed = False
         self._workers = [
@@ -54,14 +55,13 @@ class Batcher:
         jobs = [Job(sentence, ticket, now) for sentence in sentences]
         order = batching.queue_order(sentences, ticket.call.streaming)
         with self._changed:
-            if jobs and not ticket.closed:
-                # Later sentences are repairs, which the request is waiting for: they go first.
-                ticket.waiting.extendleft(jobs[position] for position in reversed(order))
-                if ticket not in self._tickets:
-                    ticket.due, self._tickets[ticket] = now, None
-                if ticket.small and ticket.label:
-                    self._reserved_until = now + RESERVE_SECONDS
-                self._changed.notify()
+            # Later sentences are repairs, which the request is waiting for: they go first.
+            self._put_first(ticket, [jobs[position] for position in order])
+            if ticket.small and ticket.label:
+                self._reserved_until = now + RESERVE_SECONDS
+                # The other workers go on, so a large request always advances.
+                if 1 < len(self._large) == self._engine.workers:
+                    self._large[0].interrupt()
         return deque(jobs)
 
     def withdraw(self, ticket: Ticket) -> None:
@@ -104,6 +104,13 @@ class Batcher:
                 if not job.trace.unfinished:
                     job.trace.span.end()
 
+    def _put_first(self, ticket: Ticket, jobs: Sequence[Job]) -> None:
+        if jobs and not ticket.closed:
+            ticket.waiting.extendleft(reversed(jobs))
+            if ticket not in self._tickets:
+                ticket.due, self._tickets[ticket] = self._clock(), None
+            self._changed.notify()
+
     def _work(self) -> None:
         while True:
             with self._changed:
@@ -112,16 +119,19 @@ class Batcher:
                         return
                     # What waits now may be held back only by the reserve, which runs out.
                     self._changed.wait(0.1 if self._tickets else None)
-                large = any(job.ticket.large for job in jobs)
+                batch = _Batch(self, jobs, may_refill=True)
                 self._free -= 1
-                self._on_large += large
+                if any(job.ticket.large for job in jobs):
+                    self._large.append(batch)
                 if self._tickets:
                     self._changed.notify()
-            self._run(self._observed(jobs), may_refill=True)
-            jobs.clear()
+            self._observed(jobs)
+            self._run(batch)
             with self._changed:
                 self._free += 1
-                self._on_large -= large
+                self._large = [other for other in self._large if other is not batch]
+            # An idle worker must not keep a finished request's text in memory.
+            del batch, jobs
 
     def _next_batch(self) -> list[Job]:
         tickets = [ticket for ticket in self._tickets if not self._held_back(ticket)]
@@ -130,7 +140,7 @@ class Batcher:
 
     def _held_back(self, ticket: Ticket) -> bool:
         """Whether the ticket must leave the last worker to small requests."""
-        last = 0 < self._on_large >= self._engine.workers - 1
+        last = 0 < len(self._large) >= self._engine.workers - 1
         return last and ticket.large and self._clock() < self._reserved_until
 
     def _take(
@@ -171,8 +181,7 @@ class Batcher:
                 job.trace = trace
         return jobs
 
-    def _run(self, jobs: Sequence[Job], may_refill: bool = False) -> None:
-        batch = _Batch(self, jobs, may_refill)
+    def _run(self, batch: "_Batch") -> None:
         try:
             self._engine.translate(batch)
             if any(map(batch.wanted, batch.unfinished)):
@@ -181,8 +190,13 @@ class Batcher:
         except Exception as error:
             self._retry(list(batch.unfinished.values()), error)
         else:
-            for job in batch.unfinished.values():
-                self.finish(job, None)
+            # The rows of an interrupted batch start again later.
+            with self._changed:
+                for job in reversed(batch.unfinished.values()):
+                    self.finish(job, None)
+                    job.trace = None
+                    job.ticket.taken -= 1
+                    self._put_first(job.ticket, [job])
 
     def _retry(self, jobs: list[Job], error: Exception) -> None:
         """Halve a batch that was too large; else find out whose sentences the engine fails on."""
@@ -198,7 +212,7 @@ class Batcher:
             for job in jobs:
                 self.finish(job, None)
         for part in parts:
-            self._run(part)
+            self._run(_Batch(self, part, may_refill=False))
 
     def _failure(self, error: Exception) -> ServerModelError:
         if isinstance(error, ServerModelError) and error.status < 500:
@@ -218,6 +232,15 @@ class _Batch:
         self.unfinished = dict(enumerate(jobs))
         self._batcher, self._may_refill = batcher, may_refill
         self._rows = itertools.count(len(jobs))
+        self._interrupted = False
+        # A beam cannot be stopped midway, and an engine that refills has room without stopping.
+        self._interruptible = self.sentences[0].options.beam_size == 1 and all(
+            job.ticket.large for job in jobs
+        )
+
+    def interrupt(self) -> None:
+        """Free the worker for a small request, at the cost of the rows' work so far."""
+        self._interrupted |= self._interruptible
 
     def finish(self, row: int, hypotheses: Sequence[Hypothesis]) -> None:
         if job := self.unfinished.pop(row, None):
@@ -225,17 +248,18 @@ class _Batch:
 
     def wanted(self, row: int) -> bool:
         job = self.unfinished.get(row)
-        return job is not None and not job.ticket.closed
+        return job is not None and not (job.ticket.closed or self._interrupted)
 
     def urgent(self, row: int) -> bool:
         job = self.unfinished.get(row)
         return job is not None and job.ticket.small
 
     def refill(self, rows: int, urgent_only: bool = False) -> Mapping[int, Sentence]:
+        self._interruptible = False
         # A batch that is refilled may never end, so rows that nobody wants leave it here.
         for row in [row for row, job in self.unfinished.items() if job.ticket.closed]:
             self._batcher.finish(self.unfinished.pop(row), None)
-        rows = rows if self._may_refill else 0
+        rows = rows if self._may_refill and not self._interrupted else 0
         jobs = self._batcher.refill(self.sentences[0].options, rows, urgent_only)
         added = {next(self._rows): job for job in jobs}
         self.unfinished.update(added)

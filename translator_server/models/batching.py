@@ -37,9 +37,11 @@ def choose_batch(budget: int, free_workers: int, queues: Sequence[Waiting]) -> l
     """How many sentences each request gives to a new batch. Requests come in turn order.
 
     The first request leads, so none waits for ever. Others join if their options are equal,
-    nearest in length first, while padded tokens times beam size stay within the budget.
+    nearest in length first, while their padded tokens stay within the budget.
     """
     lead = queues[0].sentences[0]
+    # A sentence's beams share the source's half of its memory.
+    width = (1 + lead.options.beam_size) / 2
     order = sorted(
         (i for i, queue in enumerate(queues) if queue.resting == queues[0].resting),
         key=lambda i: abs(len(queues[i].sentences[0].tokens) - len(lead.tokens)),
@@ -51,7 +53,7 @@ def choose_batch(budget: int, free_workers: int, queues: Sequence[Waiting]) -> l
     # Other free workers get their share, so that a lone request uses every core.
     for rows, index in enumerate(offered[: math.ceil(len(offered) / free_workers)], start=1):
         longest = max(longest, len(queues[index].sentences[counts[index]].tokens))
-        if rows > 1 and rows * longest * lead.options.beam_size > budget:
+        if rows > 1 and rows * longest * width > budget:
             break
         counts[index] += 1
     return counts

@@ -74,6 +74,8 @@ class Ticket:
     def decode(self, sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
         self._watch.progress()
         self._watch.patience()
+        if not sentences:
+            return iter(())
         # Later sentences are repairs, which may all go at once.
         self._allowed += len(sentences) if self._allowed else _STREAM_STEP
         return self._results(self._queue.submit(self, sentences))
