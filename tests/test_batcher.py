@@ -14,10 +14,8 @@ from translator_server.models.batching import Waiting, choose_batch, choose_refi
 GREEDY, BEAM = Decoding(), Decoding(beam_size=4)
 
 
-def queue(*lengths, options=GREEDY, resting=False, large=True):
-    return Waiting(
-        [Sentence(("x",) * length, (), 9, options) for length in lengths], resting, large
-    )
+def queue(*lengths, options=GREEDY, resting=False):
+    return Waiting([Sentence(("x",) * length, (), 9, options) for length in lengths], resting)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +24,7 @@ def queue(*lengths, options=GREEDY, resting=False, large=True):
         ([queue(5), queue(5), queue(5)], 100, 1, [1, 1, 1]),
         # The budget counts padding and the beam, and the lead goes even if it is over.
         ([queue(10, 2, 2)], 29, 1, [2]),
-        ([queue(5, 5, 5, options=BEAM)], 40, 1, [2]),
+        ([queue(5, 5, 5, options=BEAM)], 25, 1, [2]),
         ([queue(500), queue(1)], 100, 1, [1, 0]),
         ([queue(5), queue(5, options=BEAM), queue(5)], 100, 1, [1, 0, 1]),
         # Requests take turns, the nearest in length first.
@@ -34,7 +32,6 @@ def queue(*lengths, options=GREEDY, resting=False, large=True):
         ([queue(5), queue(40), queue(6)], 100, 1, [1, 0, 1]),
         ([queue(5), queue(5, 5, resting=True)], 100, 1, [1, 0]),
         ([queue(5, 5, 5, 5)], 100, 2, [2]),
-        ([queue(5, large=False)] * 4, 20, 1, [1, 1, 0, 0]),
     ],
 )
 def test_choose_batch(queues, budget, free_workers, counts):
