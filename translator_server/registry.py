@@ -26,7 +26,6 @@ from translator_server.items import CloneBody, model_reference, read_items, vali
 from translator_server.messages import Call, Item, Result
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
-from translator_server.models.local import LocalModel
 
 logger = logging.getLogger(__name__)
 
@@ -219,12 +218,9 @@ class TranslationServer:
         try:
             for key in changed:
                 model, before = models[key], models[key].config
-                if isinstance(model, LocalModel):
-                    # All change at one instant, so a name that moves never finds the wrong model.
-                    models[key] = model.successor(entries[key])
-                else:
-                    # On Ray an id has one deployment, which changes in place.
-                    model.reload(entries[key])
+                # Successors take over at one instant, so a name that moves finds no wrong model.
+                models[key] = model.successor(entries[key])
+                if models[key] is model:
                     swapped.append((model, before))
             for model in [*added, *(models[key] for key in changed)]:
                 if model.config.load:

@@ -48,6 +48,9 @@ class Model(Protocol):
     def reload(self, config: ModelConfig | None = None) -> None:
         """Swap to a new config, or else to the weights as they are now. On failure, serve on."""
 
+    def successor(self, config: ModelConfig) -> "Model":
+        """A model to take this one's place, warm if this one is. It may be this one, changed."""
+
     def unload(self) -> None:
         """Let go of the weights at once. Requests under way finish on them."""
 

@@ -102,7 +102,6 @@ class LocalModel:
         self._swap(config or self.config, device, fresh=config is None, load=retry)
 
     def successor(self, config: ModelConfig) -> "LocalModel":
-        """A model to take this one's place, warm if this one is. This one serves on meanwhile."""
         new = self.clone(config)
         new._translated = self._translated
         if self.label == self.config.label:

@@ -131,6 +131,11 @@ class RayModel:
         gpu = self._wants_gpu(config) if config and moved else self._gpu
         self._swap(config or self.config, gpu, self._mark if config else secrets.token_hex(8))
 
+    def successor(self, config: ModelConfig) -> "RayModel":
+        """An id has one deployment, which changes in place."""
+        self.reload(config)
+        return self
+
     def unload(self) -> None:
         with self._lock:
             self._error = None
