@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from tests.support import Words
-from translator_server.errors import ClientGoneError
+from translator_server.errors import ClientGoneError, TooLargeError
 from translator_server.messages import Call, Item
 
 
@@ -20,3 +20,11 @@ def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, mon
     with pytest.raises(ClientGoneError):
         server.translate([Item(text)], Call(check=check))
     assert next(calls) < 1000
+
+
+def test_the_sentences_of_a_request_are_bounded(fake_server, monkeypatch):
+    monkeypatch.setattr("translator_server.models.document.MAX_SENTENCES", 4)
+    server = fake_server({"model": "one", "text": "document"})
+    assert len(server.translate([Item("One.\nTwo.")] * 2)) == 2
+    with pytest.raises(TooLargeError, match="4 sentences"):
+        server.translate([Item("One.\nTwo.")] * 2 + [Item("Three.")])

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import islice
 from weakref import WeakKeyDictionary
 
-from translator_server.errors import BadRequestError
+from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.formats.bundle import Bundle, Tokenizer
 from translator_server.messages import Notice, Piece, Result, Translation, WarningCode
 from translator_server.models.document_sentence import Draft, Encode, Job, combined_score
@@ -20,6 +20,8 @@ from translator_server.text.prose import ATOM, Prose
 from translator_server.text.protect import protect_characters, protect_placeholders
 from translator_server.text.sentences import find_sentences, find_wraps
 
+# A body of one-letter lines would take gigabytes. 5 MiB of news has 40,000.
+MAX_SENTENCES = 100_000
 # Models are trained on short sentences, and drop clauses from those much longer than this.
 _LONG_TOKENS = 100
 _MANY_ATOMS = 8
@@ -50,8 +52,11 @@ class _Document:
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
     # A sentence is tokenized to see that it fits, and again to be sent.
     encode = cache(watchful(bundle.source_tokenizer.encode, decode))
-    documents = [_read(task, bundle, encode) for task in tasks]
-    jobs = [job for document in documents for job in document.jobs]
+    documents: list[_Document] = []
+    jobs: list[Job] = []
+    for task in tasks:
+        documents.append(_read(task, bundle, encode, MAX_SENTENCES - len(jobs)))
+        jobs += documents[-1].jobs
     drafts = _drafts(jobs, decode, streaming=any(task.streaming for task in tasks))
     for index, (task, document) in enumerate(zip(tasks, documents, strict=True)):
         ranks = [[document.gaps[0]] for _ in range(task.options.n_best)]
@@ -70,7 +75,7 @@ def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -
         yield Piece(index, "".join(ranks[0][sent:]), _result(task, document, done, ranks))
 
 
-def _read(task: Task, bundle: Bundle, encode: Encode) -> _Document:
+def _read(task: Task, bundle: Bundle, encode: Encode, max_sentences: int) -> _Document:
     item, escaped = task.item, task.item.format != "text"
     if task.options.report_align and not bundle.aligns:
         raise BadRequestError("This model gives no word alignment. Turn opt.report_align off.")
@@ -97,6 +102,10 @@ def _read(task: Task, bundle: Bundle, encode: Encode) -> _Document:
     language = base_language(item.source or bundle.languages.default_source or "en")
     done = 0
     for start, end in find_sentences(prose, None if item.split == "none" else language, fits):
+        if len(document.jobs) == max_sentences:
+            raise TooLargeError(
+                f"A request takes {MAX_SENTENCES} sentences at most. Send the text in parts."
+            )
         document.gaps.append(prose.written(done, start))
         document.jobs.append(
             Job(prose.part(start, end), task, bundle, encode, is_first=not document.jobs)
