@@ -5,6 +5,7 @@ python -m benchmarks.compare ENGLISH GERMAN [--beams 1 4] [--device cuda] [--cha
 
 import argparse
 import contextlib
+import socket
 import statistics
 import sys
 import threading
@@ -65,17 +66,19 @@ def measure(
         figures[LARGE] = len(english) / alone
         figures["BLEU"] = sacrebleu.corpus_bleu(texts, [list(german)]).score
 
-        with ThreadPoolExecutor(1) as pool:
-            large, done = pool.submit(one_request, server, send, english), threading.Event()
-            large.add_done_callback(lambda _: done.set())
-            time.sleep(1)
-            beside = closed_loop(server, english, 1, 3600, send, done, PAUSE_SECONDS)
-            large.result()
-        figures["A line beside it, p95, s"] = beside.p95
-        figures["The same, in idle medians"] = beside.p95 / loads[1].p50
         if tenfold:
             took, _ = one_request(server, send, [*english] * 10)
             figures["Ten times the request, in times its time"] = took / alone
+
+        # Last, so that nothing has to wait for the rest of this large request.
+        with contextlib.closing(server.connect()) as connection, ThreadPoolExecutor(1) as pool:
+            large, done = pool.submit(send, connection, english), threading.Event()
+            large.add_done_callback(lambda _: done.set())
+            time.sleep(1)
+            beside = closed_loop(server, english, 1, 2 * seconds, send, done, PAUSE_SECONDS)
+            connection.sock.shutdown(socket.SHUT_RDWR)
+        figures["A line beside it, p95, s"] = beside.p95
+        figures["The same, in idle medians"] = beside.p95 / loads[1].p50
     return {**figures, "Peak memory, MB": max(memory)}
 
 
@@ -116,7 +119,7 @@ def main() -> None:
     parser.add_argument("--beams", type=int, nargs="+", default=[1, 4])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=15, help="of each closed loop")
+    parser.add_argument("--seconds", type=float, default=10, help="of each closed loop")
     parser.add_argument("--sentences", type=int, help="use only the first so many")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--tenfold", action="store_true", help="in the last round, for ours")
@@ -133,7 +136,7 @@ def main() -> None:
         for number in range(1, options.rounds + 1):
             # The machine's speed drifts, so the order turns round each time.
             for name in [OFFLINE, *names][:: 1 if number % 2 else -1]:
-                tenfold = options.tenfold and number == options.rounds and name.startswith(OURS)
+                tenfold = options.tenfold and number == options.rounds and name == OURS
                 figures = (
                     offline(setting, english, german)
                     if name == OFFLINE

@@ -59,9 +59,9 @@ class Batcher:
             self._put_first(ticket, [jobs[position] for position in order])
             if ticket.small and ticket.label:
                 self._reserved_until = now + RESERVE_SECONDS
-                # The other workers go on, so a large request always advances.
+                # The youngest, so that the oldest always ends and a large request advances.
                 if 1 < len(self._large) == self._engine.workers:
-                    self._large[0].interrupt()
+                    self._large[-1].interrupt()
         return deque(jobs)
 
     def withdraw(self, ticket: Ticket) -> None:
