@@ -190,13 +190,16 @@ def test_it_asks_for_keys_under_another_url_root(tab, keyed):
     expect(card.locator(".state")).to_have_text("unloaded")
 
 
-def test_right_to_left_on_a_dark_phone(page):
+# The larger size stands for any font that is wider than this machine's.
+@pytest.mark.parametrize("font_size", ["100%", "130%"])
+def test_right_to_left_on_a_dark_phone(page, font_size):
     def style(selector, name):
         return page.locator(selector).evaluate(f"element => getComputedStyle(element).{name}")
 
     light = style("body", "backgroundColor")
     page.emulate_media(color_scheme="dark")
     page.set_viewport_size({"width": 320, "height": 640})
+    page.evaluate("size => document.documentElement.style.fontSize = size", font_size)
     page.fill("#input", "مرحبا بالعالم " + "ا" * 100)
     expect(page.locator("#output")).to_contain_text("مرحبا")
     assert style("#input", "direction") == style("#output", "direction") == "rtl"
