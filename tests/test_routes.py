@@ -66,6 +66,29 @@ def test_a_body_is_read_whatever_its_type_says(fake_client, encoding):
     assert texts(reply) == [["fünf"]]
 
 
+@pytest.mark.parametrize(
+    ("root", "items", "content_type"),
+    [
+        pytest.param("/translator", [{"src": "a", "feats": []}], "application/json", id="Trados"),
+        pytest.param("/translator", [{"src": "a"}], "application/json", id="OpenNMTClient"),
+        pytest.param(
+            "/translator-backend",
+            [{"id": 0, "src": "a b ."}, {"id": 0, "src": "c"}],
+            "application/json",
+            id="nmt-wizard-docker",
+        ),
+        pytest.param("/translator", [{"id": 0, "src": "a"}], None, id="a script"),
+    ],
+)
+def test_opennmt_clients(fake_client, root, items, content_type):
+    client = fake_client(url_root=root)
+    reply = client.post(f"{root}/translate", data=json.dumps(items), content_type=content_type)
+    assert reply.status_code == 200
+    assert [(entry["src"], entry["tgt"], entry["pred_score"]) for entry in reply.json[0]] == [
+        (item["src"], item["src"], -1.0) for item in items
+    ]
+
+
 @pytest.mark.parametrize(("root", "path"), [("/", "/health"), ("a/b/", "/a/b/health")])
 def test_any_url_root(fake_client, root, path):
     client = fake_client(url_root=root)
