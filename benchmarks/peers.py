@@ -23,6 +23,7 @@ from translator_server.models.machine import usable_cores
 
 PROMPT = "translate English to German: "
 OURS, OURS_ONNX = "translator-server", "translator-server, onnx"
+_QUIET = ["-q", "--no-warn-conflicts"]
 _ENGINE = [f"ctranslate2=={version('ctranslate2')}", "sentencepiece"]
 # One pip call a list. OpenNMT-py pins a torch that is too old, so its needs are named apart.
 _INSTALLS = {
@@ -71,7 +72,7 @@ def environment(name: str) -> Path:
         print(f"Installing {name} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         for packages in _INSTALLS[name]:
-            subprocess.run([folder / "bin" / "pip", "install", "-q", *packages], check=True)
+            subprocess.run([folder / "bin" / "pip", "install", *_QUIET, *packages], check=True)
         stamp.write_text(wanted)
     return folder / "bin"
 
