@@ -104,16 +104,21 @@ def test_a_document_leaves_a_worker_free_while_lines_are_coming(
     assert len(large.result()) == 200
 
 
-def test_a_line_interrupts_one_batch_of_a_document_and_loses_nothing(fake_server, world, pool):
-    server = fake_server({"model": "one", "load": True}, cores=2)
+@pytest.mark.parametrize("cores", [1, 2])
+def test_only_a_line_gets_the_spare_worker_beside_a_document(fake_server, world, pool, cores):
+    server = fake_server({"model": "one", "load": True}, cores=cores)
     world.decoding.clear()
     large = pool.submit(server.translate, [Item(text) for text in document()])
-    wait_until(lambda: len(world.batches) == 2)
-    line = enqueue(server, pool, ["a line"])
+    wait_until(lambda: len(world.batches) == cores)
+    paragraph = enqueue(server, pool, [f"paragraph {number}" for number in range(10)])
+    line = pool.submit(server.translate, [Item("a line")])
+    wait_until(lambda: len(world.batches) > cores)
+    assert world.batches[cores:] == [["a line"]]
     world.decoding.set()
     assert [result.translations[0].text for result in large.result()] == document()
     assert line.result()[0].translations[0].text == "a line"
-    assert sum(map(len, world.batches)) == 201 + len(world.batches[0])
+    assert len(paragraph.result()) == 10
+    assert sum(map(len, world.batches)) == 211
 
 
 def test_a_lone_document_uses_every_worker(fake_server, world, pool):

@@ -70,6 +70,8 @@ class Engine(Protocol):
 
     # How many threads may be in `translate` at once.
     workers: int
+    # Whether one more may be, for small requests, while all of those are busy with large ones.
+    spare_worker: bool
     # A batch's budget: padded source tokens, each counted (1 + beam size) / 2 times.
     batch_tokens: int
 

@@ -16,7 +16,7 @@ from translator_server.formats.folder import Folder
 from translator_server.messages import Decoding
 
 # Memory grows with this faster than the rate does: 2,048 takes t5-small past 400 MB on two cores.
-CPU_BATCH_TOKENS = 1280
+CPU_BATCH_TOKENS = 1152
 GPU_BATCH_TOKENS = 8192
 UNLOAD_SECONDS = 5.0
 
@@ -30,17 +30,18 @@ class CTranslate2Engine:
         self._cores = placement.cores if sized_by_us else 1
         if not on_cpu:
             preload_cublas()
+        self.spare_worker = on_cpu
         try:
-            self._translator = ctranslate2.Translator(
-                str(bundle.path), **_translator_args(placement)
-            )
+            args = _translator_args(placement)
+            args["inter_threads"] += self.spare_worker
+            self._translator = ctranslate2.Translator(str(bundle.path), **args)
         except (RuntimeError, ValueError, TypeError) as error:
             raise LoadError(
                 f"CTranslate2 cannot open {bundle.path} on {placement.device}: "
                 f"{str(error).splitlines()[0].rstrip('.')}. "
                 "Check the folder, 'compute_type' and 'ct2_translator_args'."
             ) from error
-        self.workers: int = self._translator.num_translators
+        self.workers: int = self._translator.num_translators - self.spare_worker
         # OpenNMT's entries, which alone are raw by default, keep OpenNMT-py's scores.
         folder, rescores = Folder(bundle.path, str(bundle.path)), bundle.text == "raw"
         self._model = Model(self._translator, folder, rescores)
@@ -87,6 +88,8 @@ def _unload(translator: Any, to_cpu: bool) -> bool:
 def _translator_args(placement: Placement) -> dict[str, Any]:
     device, _, index = placement.device.partition(":")
     args = dict(placement.args)
+    if args.get("inter_threads", 1) < 1:
+        raise ValueError("'inter_threads' must be 1 or more")
     # Workers of one thread each beat one worker of many.
     threads = args.get("intra_threads") or max(1, placement.cores // args.get("inter_threads", 1))
     if not args.keys() & {"inter_threads", "intra_threads"}:

@@ -129,6 +129,8 @@ class OnnxEngine:
         self.workers: int = placement.args.get("inter_threads") or max(
             1, placement.cores // threads
         )
+        # A running batch takes small requests in.
+        self.spare_worker = False
         step = _session(folder / STEP, threads)
         self._sessions = {
             "encoder": _session(folder / ENCODER, threads),

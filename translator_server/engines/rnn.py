@@ -50,6 +50,7 @@ class RnnEngine:
         self._target_ids = {token: i for i, token in enumerate(self._vocabulary)}
         on_cpu = placement.device == "cpu"
         self.workers, self.batch_tokens = (placement.cores, 2048) if on_cpu else (1, 16384)
+        self.spare_worker = on_cpu
         try:
             self._start, self._end = self._target_ids[checkpoint.start_token], self._target_ids[END]
             self._network = Network(checkpoint, dtype(placement.compute_type))

@@ -12,6 +12,7 @@ from translator_server.engines.base import Engine, Hypothesis, Sentence
 from translator_server.errors import EngineError, ServerModelError
 from translator_server.messages import Decoding
 from translator_server.models import batching
+from translator_server.models.machine import return_freed_memory
 from translator_server.models.ticket import BatchTrace, Job, Ticket
 from translator_server.telemetry import metrics, traces
 from translator_server.telemetry.logs import without_message
@@ -34,14 +35,15 @@ class Batcher:
         self._changed = threading.Condition()
         # Those with waiting sentences, as an ordered set.
         self._tickets: dict[Ticket, None] = {}
+        # -1 while the spare worker runs.
         self._free = engine.workers
-        # The running batches with a large request in them, oldest first.
-        self._large: list[_Batch] = []
+        # How many running batches have a large request in them.
+        self._large = 0
         self._reserved_until = 0.0
         self._closed = False
         self._workers = [
             threading.Thread(target=self._work, name="batcher", daemon=True)
-            for _ in range(engine.workers)
+            for _ in range(engine.workers + engine.spare_worker)
         ]
         for worker in self._workers:
             worker.start()
@@ -55,13 +57,14 @@ class Batcher:
         jobs = [Job(sentence, ticket, now) for sentence in sentences]
         order = batching.queue_order(sentences, ticket.call.streaming)
         with self._changed:
-            # Later sentences are repairs, which the request is waiting for: they go first.
-            self._put_first(ticket, [jobs[position] for position in order])
+            if jobs and not ticket.closed:
+                # Later sentences are repairs, which the request is waiting for: they go first.
+                ticket.waiting.extendleft(jobs[position] for position in reversed(order))
+                if ticket not in self._tickets:
+                    ticket.due, self._tickets[ticket] = self._clock(), None
+                self._changed.notify()
             if ticket.small and ticket.label:
                 self._reserved_until = now + RESERVE_SECONDS
-                # The youngest, so that the oldest always ends and a large request advances.
-                if 1 < len(self._large) == self._engine.workers:
-                    self._large[-1].interrupt()
         return deque(jobs)
 
     def withdraw(self, ticket: Ticket) -> None:
@@ -90,7 +93,7 @@ class Batcher:
             tickets = [
                 ticket
                 for ticket in self._tickets
-                if (ticket.small or not urgent_only) and (not self._free or self._held_back(ticket))
+                if (ticket.small or not urgent_only) and (self._free < 1 or self._held_back(ticket))
             ]
             jobs = self._take(tickets, rows, partial(batching.choose_refill, options, rows))
         return self._observed(jobs)
@@ -104,13 +107,6 @@ class Batcher:
                 if not job.trace.unfinished:
                     job.trace.span.end()
 
-    def _put_first(self, ticket: Ticket, jobs: Sequence[Job]) -> None:
-        if jobs and not ticket.closed:
-            ticket.waiting.extendleft(reversed(jobs))
-            if ticket not in self._tickets:
-                ticket.due, self._tickets[ticket] = self._clock(), None
-            self._changed.notify()
-
     def _work(self) -> None:
         while True:
             with self._changed:
@@ -121,26 +117,36 @@ class Batcher:
                     self._changed.wait(0.1 if self._tickets else None)
                 batch = _Batch(self, jobs, may_refill=True)
                 self._free -= 1
-                if any(job.ticket.large for job in jobs):
-                    self._large.append(batch)
+                large = any(job.ticket.large for job in jobs)
+                self._large += large
                 if self._tickets:
                     self._changed.notify()
             self._observed(jobs)
             self._run(batch)
+            # Or each of the engine's threads would keep the memory of its largest batch.
+            if large:
+                return_freed_memory()
             with self._changed:
                 self._free += 1
-                self._large = [other for other in self._large if other is not batch]
+                self._large -= large
             # An idle worker must not keep a finished request's text in memory.
             del batch, jobs
 
     def _next_batch(self) -> list[Job]:
-        tickets = [ticket for ticket in self._tickets if not self._held_back(ticket)]
-        choose = partial(batching.choose_batch, self._engine.batch_tokens, self._free)
-        return self._take(tickets, batching.MAX_ROWS * self._free, choose)
+        if self._free > 0:
+            tickets = [ticket for ticket in self._tickets if not self._held_back(ticket)]
+        elif self._large == self._engine.workers:
+            # The spare worker: a line shares the cores with a document rather than wait for it.
+            tickets = [ticket for ticket in self._tickets if ticket.small]
+        else:
+            return []
+        free = max(1, self._free)
+        choose = partial(batching.choose_batch, self._engine.batch_tokens, free)
+        return self._take(tickets, batching.MAX_ROWS * free, choose)
 
     def _held_back(self, ticket: Ticket) -> bool:
         """Whether the ticket must leave the last worker to small requests."""
-        last = 0 < len(self._large) >= self._engine.workers - 1
+        last = 0 < self._large >= self._engine.workers - 1
         return last and ticket.large and self._clock() < self._reserved_until
 
     def _take(
@@ -190,13 +196,8 @@ class Batcher:
         except Exception as error:
             self._retry(list(batch.unfinished.values()), error)
         else:
-            # The rows of an interrupted batch start again later.
-            with self._changed:
-                for job in reversed(batch.unfinished.values()):
-                    self.finish(job, None)
-                    job.trace = None
-                    job.ticket.taken -= 1
-                    self._put_first(job.ticket, [job])
+            for job in batch.unfinished.values():
+                self.finish(job, None)
 
     def _retry(self, jobs: list[Job], error: Exception) -> None:
         """Halve a batch that was too large; else find out whose sentences the engine fails on."""
@@ -232,15 +233,6 @@ class _Batch:
         self.unfinished = dict(enumerate(jobs))
         self._batcher, self._may_refill = batcher, may_refill
         self._rows = itertools.count(len(jobs))
-        self._interrupted = False
-        # A beam cannot be stopped midway, and an engine that refills has room without stopping.
-        self._interruptible = self.sentences[0].options.beam_size == 1 and all(
-            job.ticket.large for job in jobs
-        )
-
-    def interrupt(self) -> None:
-        """Free the worker for a small request, at the cost of the rows' work so far."""
-        self._interrupted |= self._interruptible
 
     def finish(self, row: int, hypotheses: Sequence[Hypothesis]) -> None:
         if job := self.unfinished.pop(row, None):
@@ -248,18 +240,17 @@ class _Batch:
 
     def wanted(self, row: int) -> bool:
         job = self.unfinished.get(row)
-        return job is not None and not (job.ticket.closed or self._interrupted)
+        return job is not None and not job.ticket.closed
 
     def urgent(self, row: int) -> bool:
         job = self.unfinished.get(row)
         return job is not None and job.ticket.small
 
     def refill(self, rows: int, urgent_only: bool = False) -> Mapping[int, Sentence]:
-        self._interruptible = False
         # A batch that is refilled may never end, so rows that nobody wants leave it here.
         for row in [row for row, job in self.unfinished.items() if job.ticket.closed]:
             self._batcher.finish(self.unfinished.pop(row), None)
-        rows = rows if self._may_refill and not self._interrupted else 0
+        rows = rows if self._may_refill else 0
         jobs = self._batcher.refill(self.sentences[0].options, rows, urgent_only)
         added = {next(self._rows): job for job in jobs}
         self.unfinished.update(added)
