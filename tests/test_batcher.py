@@ -9,7 +9,13 @@ from translator_server.engines.base import Sentence
 from translator_server.engines.spare_cores import share
 from translator_server.errors import ClientGoneError, DeadlineError, EngineError
 from translator_server.messages import Call, Decoding, Item
-from translator_server.models.batching import Waiting, choose_batch, choose_refill, queue_order
+from translator_server.models.batching import (
+    Waiting,
+    choose_batch,
+    choose_refill,
+    queue_order,
+    regroup_seconds,
+)
 
 GREEDY, BEAM = Decoding(), Decoding(beam_size=4)
 
@@ -36,6 +42,20 @@ def queue(*lengths, options=GREEDY, resting=False):
 )
 def test_choose_batch(queues, budget, free_workers, counts):
     assert choose_batch(budget, free_workers, queues) == counts
+
+
+@pytest.mark.parametrize(
+    ("ended", "took", "waiting", "seconds"),
+    [
+        (queue(5, 5, options=BEAM), 9.0, 1, 0.02),
+        (queue(5, 5, options=BEAM), 0.5, 0, 0.01),
+        (queue(5, 5, options=BEAM), 9.0, 2, 0),
+        (queue(5, options=BEAM), 9.0, 0, 0),
+        (queue(5, 5), 9.0, 0, 0),
+    ],
+)
+def test_a_worker_pauses_only_for_the_clients_of_a_beam(ended, took, waiting, seconds):
+    assert regroup_seconds(ended.sentences, took, waiting) == seconds
 
 
 def test_a_refill_takes_turns_and_yields_to_other_options():

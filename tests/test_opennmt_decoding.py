@@ -168,12 +168,15 @@ def test_ctranslate2_arguments_take_effect(serve):
         {**CT2, "ct2_translate_batch_args": {"suppress_sequences": [["▁Äpfel"]]}},
         {**CT2, "ct2_translate_batch_args": {"use_vmap": True}},
         {**CT2, "ct2_translator_args": {"inter_thread": 1}},
+        {**CT2, "ct2_translator_args": {"inter_threads": 0, "intra_threads": 1}},
     )
     assert "Äpfel" not in best(translate(server, APPLES, id=0))[0]
     with pytest.raises(LoadError, match="use_vmap"):
         translate(server, APPLES, id=1)
     with pytest.raises(LoadError, match="ct2_translator_args"):
         translate(server, APPLES, id=2)
+    with pytest.raises(LoadError, match="'inter_threads' must be 1 or more"):
+        translate(server, APPLES, id=3)
 
 
 def test_hooks_get_what_they_got_from_opennmt(serve):

@@ -26,7 +26,7 @@ RESERVE_SECONDS = 2.0
 
 
 class Batcher:
-    """No timer: a free worker takes what waits. What still waits can be dropped or reordered."""
+    """A free worker takes what waits. What still waits can be dropped or reordered."""
 
     def __init__(self, engine: Engine, clock: Callable[[], float] = time.monotonic) -> None:
         # Requests that failed in the engine since it last finished a batch.
@@ -122,10 +122,14 @@ class Batcher:
                 if self._tickets:
                     self._changed.notify()
             self._observed(jobs)
+            started = self._clock()
             self._run(batch)
             # Or each of the engine's threads would keep the memory of its largest batch.
             if large:
                 return_freed_memory()
+            else:
+                took = self._clock() - started
+                time.sleep(batching.regroup_seconds(batch.sentences, took, self.queued()))
             with self._changed:
                 self._free += 1
                 self._large -= large

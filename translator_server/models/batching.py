@@ -68,6 +68,16 @@ def choose_refill(options: Decoding, rows: int, queues: Sequence[Waiting]) -> li
     return counts
 
 
+def regroup_seconds(ended: Sequence[Sentence], took: float, waiting: int) -> float:
+    """How long a worker pauses after a batch, for a fiftieth of its time at most.
+
+    The rows of a beam end together, and their clients often come straight back. Without the
+    pause, the first of them would get the next batch to itself.
+    """
+    regroups = ended[0].options.beam_size > 1 and len(ended) > max(1, waiting)
+    return min(0.02, took / 50) if regroups else 0.0
+
+
 def _in_turns(queues: Sequence[Waiting], order: Sequence[int], options: Decoding) -> Iterator[int]:
     """One sentence of each request, round and round: queues of 3 and 1 give 0, 1, 0, 0."""
     for depth in itertools.count():
