@@ -125,7 +125,7 @@ class Batcher:
             started = self._clock()
             self._run(batch)
             # Or each of the engine's threads would keep the memory of its largest batch.
-            if large:
+            if not all(job.ticket.small for job in jobs):
                 return_freed_memory()
             else:
                 took = self._clock() - started
