@@ -106,9 +106,9 @@ class Replica:
         self._own: Spec = ("", "")
         self._last_used = time.monotonic()
 
-    async def reconfigure(self, spec: Sequence[str]) -> None:
-        """Serve calls this at the start, and on one replica after another when `spec` changes."""
-        config, mark = spec
+    async def reconfigure(self, user_config: dict[str, Sequence[str]]) -> None:
+        """Serve calls this at the start, and on one replica after another at a change."""
+        config, mark = user_config["spec"]
         try:
             await asyncio.to_thread(self._model((config, mark)).load)
         except LoadError as error:

@@ -79,7 +79,8 @@ class Cluster:
         bounds = {"min_replicas": replicas.min, "max_replicas": replicas.max}
         deployment = serve.deployment(
             Replica,
-            user_config=spec,
+            # Ray 2.60 can report only a mapping.
+            user_config={"spec": spec},
             ray_actor_options={"num_cpus": 0, "num_gpus": replicas.gpus}
             if gpu
             else {"num_cpus": replicas.cpus},
@@ -156,7 +157,7 @@ def _view(application: dict[str, Any], before: View) -> View:
     if reasons and reasons[-1] != before.error:
         logger.error("%s", reasons[-1])
     return View(
-        spec=tuple(deployment["deployment_config"]["user_config"]),
+        spec=tuple(deployment["deployment_config"]["user_config"]["spec"]),
         running=len(states) - states.count("STARTING"),
         updating="UPDATING" in states,
         starting=deployment["target_num_replicas"] > 0,
