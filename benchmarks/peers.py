@@ -17,9 +17,9 @@ from pathlib import Path
 
 from benchmarks.load import Send, send_items, uncached
 from benchmarks.servers import ROOT, Server, exchange, free_port, running, translator_server
-from translator_server import formats
+from translator_server import loading
 from translator_server.config.load import load_config
-from translator_server.models.machine import usable_cores
+from translator_server.machine import usable_cores
 
 PROMPT = "translate English to German: "
 OURS, OURS_ONNX = "translator-server", "translator-server, onnx"
@@ -48,7 +48,7 @@ class Setting:
 
     @property
     def weights(self) -> Path:
-        return formats.prepare(load_config(ROOT / "conf.json").models[0]).path
+        return loading.prepare(load_config(ROOT / "conf.json").models[0]).path
 
 
 @dataclass(frozen=True)

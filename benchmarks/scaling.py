@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.load import closed_loop, send_items, uncached
 from benchmarks.servers import ROOT, Server, translator_server
-from translator_server.models.ray_cluster import local_environment, local_node
+from translator_server.cluster.startup import local_environment, local_node
 
 CLIENTS = 16
 WANTED_SHARE = 0.7

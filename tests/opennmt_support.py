@@ -11,10 +11,10 @@ from typing import Any
 import pytest
 
 from translator_server import TranslationServer
-from translator_server.formats import cache, writers
-from translator_server.formats.pickles import load_checkpoint
-from translator_server.items import read_items
+from translator_server.loading import conversion, disk_cache
 from translator_server.messages import Result
+from translator_server.registry.items import read_items
+from translator_server.weights.pickles import load_checkpoint
 
 DATA = Path(__file__).parent / "data" / "opennmt"
 PIECES = {"type": "sentencepiece", "model": "transformer/sp.model"}
@@ -39,9 +39,9 @@ def recorded(name: str) -> Any:
 @pytest.fixture(scope="module", autouse=True)
 def own_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cache, "root", lambda: tmp_path_factory.getbasetemp() / "opennmt-cache")
+        patch.setattr(disk_cache, "root", lambda: tmp_path_factory.getbasetemp() / "opennmt-cache")
         # A child process for each conversion is slow to start. The engines' tests use a real one.
-        patch.setattr(writers, "isolated", lambda function, *args: function(*args))
+        patch.setattr(conversion, "isolated", lambda function, *args: function(*args))
         yield
 
 

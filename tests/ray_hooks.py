@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from translator_server.models.copies import Copy
-from translator_server.models.ticket import Ticket
+from translator_server.scheduling.ticket import Ticket
 
 
 def act(package, model):

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from translator_server.models.ray_cluster import local_environment
+from translator_server.cluster.startup import local_environment
 
 os.environ.update(local_environment())
 

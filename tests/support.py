@@ -5,9 +5,9 @@ import threading
 import time
 from pathlib import Path
 
+from translator_server.bundle import Bundle, Frame
 from translator_server.engines.base import Hypothesis
 from translator_server.errors import BadRequestError, LoadError
-from translator_server.formats.bundle import Bundle, Frame
 from translator_server.messages import Decoding, Languages
 
 ROOT = Path(__file__).parent.parent

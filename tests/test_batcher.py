@@ -6,10 +6,10 @@ import pytest
 
 from tests.support import wait_until
 from translator_server.engines.base import Sentence
-from translator_server.engines.spare_cores import share
+from translator_server.engines.ct2.spare_cores import share
 from translator_server.errors import ClientGoneError, DeadlineError, EngineError
 from translator_server.messages import Call, Decoding, Item
-from translator_server.models.batching import (
+from translator_server.scheduling.policy import (
     Waiting,
     choose_batch,
     choose_refill,
@@ -111,7 +111,7 @@ def test_a_line_does_not_wait_behind_a_document(busy, world, pool):
 def test_a_document_leaves_a_worker_free_while_lines_are_coming(
     fake_server, world, pool, monkeypatch
 ):
-    monkeypatch.setattr("translator_server.models.batcher.RESERVE_SECONDS", 1000)
+    monkeypatch.setattr("translator_server.scheduling.batcher.RESERVE_SECONDS", 1000)
     server = fake_server({"model": "one", "load": True}, cores=2)
     server.translate([Item("first line")])
     world.decoding.clear()

@@ -8,7 +8,7 @@ from tests.support import ROOT, TINY
 from translator_server.cli import main
 from translator_server.config.load import DEFAULT, find_config, load_config
 from translator_server.errors import ConfigError
-from translator_server.models.machine import usable_cores
+from translator_server.machine import usable_cores
 
 CLEAN = json.dumps(
     {"models": [{"model": "größe.pt", "device": "cpu"}], "api_keys": ["Key"]},

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from translator_server import formats
+from translator_server import loading
+from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import ENGINES, open_engine
 from translator_server.engines.base import Engine, Hypothesis, Placement, Sentence
 from translator_server.errors import BadRequestError
-from translator_server.formats.bundle import Bundle
 from translator_server.messages import Decoding
 
 DATA = Path(__file__).parent / "data" / "opennmt"
@@ -81,7 +81,7 @@ class Subject:
 def opened(name, device):
     library, keys = MODELS[name]
     pytest.importorskip(library, reason=f"needs {library}")
-    bundle = formats.prepare(ModelConfig(id=0, compute_type="float32", **keys))
+    bundle = loading.prepare(ModelConfig(id=0, compute_type="float32", **keys))
     assert bundle.engine == name
     return Subject(bundle, open_engine(bundle, Placement(device, "float32", cores=1)))
 

@@ -8,11 +8,11 @@ import pytest
 
 from tests.tiny_models import BUILDERS, SENTENCES, copy_of, serving, tiny, train_pieces, translate
 from tests.tiny_models import OTHER_WORDS as OTHERS
-from translator_server import formats
+from translator_server import loading
+from translator_server.bundle import Frame
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
-from translator_server.formats import writers
-from translator_server.formats.bundle import Frame
+from translator_server.loading import conversion
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
 
@@ -22,7 +22,7 @@ def _own_cache(monkeypatch, tmp_path_factory, request):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "families"))
     # A child process for each conversion is slow to start, and adds only its handling of errors.
     if "damage" not in request.fixturenames:
-        monkeypatch.setattr(writers, "isolated", lambda function, *args: function(*args))
+        monkeypatch.setattr(conversion, "isolated", lambda function, *args: function(*args))
 
 
 @pytest.fixture
@@ -53,8 +53,8 @@ def test_a_folder_from_the_official_converter_gives_the_same(name, tmp_path, tmp
     kept = [file.name for file in model.path.iterdir() if file.suffix in (".spm", ".model")]
     TransformersConverter(str(model.path), copy_files=kept).convert(str(tmp_path / "ready"))
     entry = model.entry(model=None, ct2_model="ready")
-    bundle = formats.prepare(ModelConfig(**entry, model_root=str(tmp_path)))
-    ours = formats.prepare(ModelConfig(**model.entry()))
+    bundle = loading.prepare(ModelConfig(**entry, model_root=str(tmp_path)))
+    ours = loading.prepare(ModelConfig(**model.entry()))
     assert (bundle.path, bundle.max_tokens) == (tmp_path / "ready", ours.max_tokens)
     assert bundle.frame("en", "fr") == ours.frame("en", "fr")
     texts = translate(tmp_path, entry, *SENTENCES)[0]
@@ -64,7 +64,7 @@ def test_a_folder_from_the_official_converter_gives_the_same(name, tmp_path, tmp
     for file in kept:
         (tmp_path / "ready" / file).unlink()
     with pytest.raises(LoadError, match="has no tokenizer"):
-        formats.prepare(ModelConfig(**entry, model_root=str(tmp_path)))
+        loading.prepare(ModelConfig(**entry, model_root=str(tmp_path)))
 
 
 @pytest.mark.parametrize(
@@ -79,17 +79,17 @@ def test_a_folder_from_the_official_converter_gives_the_same(name, tmp_path, tmp
     ],
 )
 def test_languages_come_from_the_model(name, sources, targets, config):
-    found = formats.languages(config(name, source=None, target=None, text=None))
+    found = loading.languages(config(name, source=None, target=None, text=None))
     assert (found.sources, found.targets) == (sources, targets)
 
 
 @pytest.mark.parametrize(("name", "count"), [("m2m100", 100), ("mbart50", 52)])
 def test_no_two_languages_share_a_tag(name, count, config):
-    assert len(formats.languages(config(name)).targets) == count
+    assert len(loading.languages(config(name)).targets) == count
 
 
 def test_frames_follow_the_pair(config):
-    frame = formats.prepare(config("nllb", target="fra_Latn")).frame
+    frame = loading.prepare(config("nllb", target="fra_Latn")).frame
     assert frame("zh-Hant", "de") == Frame(("zho_Hant",), ("</s>",), ("deu_Latn",))
     assert frame(None, None) == Frame(("eng_Latn",), ("</s>",), ("fra_Latn",))
 
@@ -98,20 +98,20 @@ def test_frames_follow_the_pair(config):
     ("name", "keys"), [("marian", {"source": "de"}), ("nllb", {"target": "sv"})]
 )
 def test_a_default_language_that_the_model_lacks_is_refused(name, keys, config):
-    (problem,) = formats.check(config(name, **keys))
+    (problem,) = loading.check(config(name, **keys))
     assert "does not have the" in problem
     with pytest.raises(LoadError, match="does not have the"):
-        formats.prepare(config(name, **keys))
+        loading.prepare(config(name, **keys))
 
 
 @pytest.mark.parametrize("name", ["madlad", "nllb", "nllb-legacy-json", "marian-multi", "pegasus"])
 def test_text_never_becomes_a_control_token(name, config):
-    tokens = formats.prepare(config(name)).source_tokenizer.encode("a </s> <2de> deu_Latn >>spa<<")
+    tokens = loading.prepare(config(name)).source_tokenizer.encode("a </s> <2de> deu_Latn >>spa<<")
     assert {"</s>", "<2de>", "deu_Latn", ">>spa<<"}.isdisjoint(tokens)
 
 
 def test_float32_is_not_made_from_int8(config):
-    small, exact = (formats.prepare(config("t5", compute_type=kind)) for kind in (None, "float32"))
+    small, exact = (loading.prepare(config("t5", compute_type=kind)) for kind in (None, "float32"))
     assert (small.path / "model.bin").stat().st_size < (exact.path / "model.bin").stat().st_size / 2
     assert "float16" not in small.gpu_compute_type
 
@@ -179,18 +179,18 @@ def test_the_torch_engine_refuses_to_invent_missing_weights(tmp_path, tmp_path_f
 
 
 def test_a_model_of_no_family_takes_the_torch_engine(config):
-    assert formats.engine_name(config("pegasus")) == "torch"
-    assert formats.engine_name(config("t5")) == "ctranslate2"
+    assert loading.engine_name(config("pegasus")) == "torch"
+    assert loading.engine_name(config("t5")) == "ctranslate2"
     with pytest.raises(LoadError, match='Set "engine": "torch"'):
-        formats.prepare(config("pegasus", engine="ctranslate2"))
+        loading.prepare(config("pegasus", engine="ctranslate2"))
 
 
 def test_changed_weights_are_converted_again(tmp_path_factory, config):
     path = copy_of("t5", tmp_path_factory)
-    before = formats.prepare(config("t5", model=str(path)))
-    assert formats.prepare(config("t5", model=str(path))).path == before.path
+    before = loading.prepare(config("t5", model=str(path)))
+    assert loading.prepare(config("t5", model=str(path))).path == before.path
     (path / "model.safetensors").touch()
-    after = formats.prepare(config("t5", model=str(path)))
+    after = loading.prepare(config("t5", model=str(path)))
     assert (after.path, after.stamp) != (before.path, before.stamp)
 
 
@@ -201,11 +201,11 @@ def test_a_gpu_gets_its_own_precision_or_else_what_is_cached(config, monkeypatch
         config("nllb", model=str(path), device=device, compute_type=None)
         for device in ("cpu", "auto")
     )
-    small, large = formats.prepare(on_cpu), formats.prepare(on_gpu)
+    small, large = loading.prepare(on_cpu), loading.prepare(on_gpu)
     assert small.weight_bytes < large.weight_bytes
     shutil.rmtree(large.path)
     large.path.touch()
-    assert formats.prepare(on_gpu).path == small.path
+    assert loading.prepare(on_gpu).path == small.path
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_a_gpu_gets_its_own_precision_or_else_what_is_cached(config, monkeypatch
 def test_marian_reads_groups_of_languages(declared, sources, targets, tmp_path_factory):
     path = copy_of("marian-multi", tmp_path_factory)
     edit(path / "tokenizer_config.json", **declared)
-    found = formats.languages(ModelConfig(id=0, model=str(path)))
+    found = loading.languages(ModelConfig(id=0, model=str(path)))
     assert (found.sources, found.targets) == (sources, targets)
 
 
@@ -229,14 +229,14 @@ def test_marian_for_one_language_defaults_to_its_main_variety(tmp_path_factory):
     vocabulary = vocabulary.replace(">>fra<<", ">>cmn_Hans<<")
     (path / "vocab.json").write_text(vocabulary.replace('"."', '">>yue<<"'))
     edit(path / "tokenizer_config.json", target_lang="zho")
-    bundle = formats.prepare(ModelConfig(id=0, model=str(path)))
+    bundle = loading.prepare(ModelConfig(id=0, model=str(path)))
     assert len(bundle.languages.targets) > 1
     assert bundle.frame(None, None).before == (">>cmn_Hans<<",)
 
 
 def test_an_end_token_that_ctranslate2_adds_has_room(config, tmp_path):
     """Marian's and fairseq's converters, and so Argos packages, leave that token to it."""
-    ready = Path(shutil.copytree(formats.prepare(config("marian")).path, tmp_path / "a" / "model"))
+    ready = Path(shutil.copytree(loading.prepare(config("marian")).path, tmp_path / "a" / "model"))
     edit(ready / "config.json", add_source_eos=True)
     for name in ("source.spm", "target.spm"):
         shutil.copy(Path(config("marian").model, name), ready)

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from tests.tiny_models import OTHER_WORDS, train_pieces, translate
-from translator_server import formats
+from translator_server import loading
 from translator_server.config.load import load_config
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import cuda
 from translator_server.errors import LoadError
-from translator_server.formats import tokenizers
-from translator_server.formats.argos import MosesBpe
+from translator_server.loading import tokenizers
+from translator_server.loading.sources.argos import MosesBpe
 
 DATA = Path(__file__).parent / "data" / "opennmt"
 EXAMPLES = Path(__file__).parents[1] / "available_models"
@@ -52,9 +52,9 @@ def package(folder: Path, changes: dict[str, bytes | None] | None = None) -> Mod
     ],
 )
 def test_check_and_load_name_the_same_problem(keys, message):
-    assert message in " ".join(formats.check(config(**keys)))
+    assert message in " ".join(loading.check(config(**keys)))
     with pytest.raises(LoadError, match=message):
-        formats.prepare(config(**keys))
+        loading.prepare(config(**keys))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_wrong_tokenizer_is_named(tokenizer, message):
 
 def test_an_argos_package_translates_like_the_model_inside(tmp_path):
     packed = package(tmp_path)
-    assert formats.languages(packed).targets == ("pt-BR",)
+    assert loading.languages(packed).targets == ("pt-BR",)
     with zipfile.ZipFile(packed.weights) as archive:
         archive.extractall(tmp_path)
     common = {"id": 0, "text": "raw", "compute_type": "float32", "opt": {"beam_size": 1}}
@@ -95,9 +95,9 @@ def test_an_argos_package_translates_like_the_model_inside(tmp_path):
 )
 def test_an_archive_with_a_path_outside_its_folder_is_not_unpacked(name, tmp_path):
     packed = package(tmp_path, {name: b"text"})
-    assert "outside its folder" in formats.check(packed)[0]
+    assert "outside its folder" in loading.check(packed)[0]
     with pytest.raises(LoadError, match="outside its folder"):
-        formats.prepare(packed)
+        loading.prepare(packed)
     assert list(tmp_path.iterdir()) == [Path(packed.weights)]
 
 
@@ -113,21 +113,21 @@ def test_an_archive_with_a_path_outside_its_folder_is_not_unpacked(name, tmp_pat
 )
 def test_an_incomplete_package_is_named(name, content, message, tmp_path):
     with pytest.raises(LoadError, match=message):
-        formats.prepare(package(tmp_path, {f"en_de/{name}": content}))
+        loading.prepare(package(tmp_path, {f"en_de/{name}": content}))
 
 
 def test_a_package_that_is_cut_short_or_swells_is_refused(tmp_path):
     packed = package(tmp_path, {"en_de/model/model.bin": bytes(2**25)})
-    assert "far more than a model" in formats.check(packed)[0]
+    assert "far more than a model" in loading.check(packed)[0]
     Path(packed.weights).write_bytes(Path(packed.weights).read_bytes()[:5000])
-    assert "cut short" in formats.check(packed)[0]
+    assert "cut short" in loading.check(packed)[0]
 
 
 def test_a_package_with_another_models_tokenizer_is_refused(tmp_path):
     train_pieces(tmp_path / "other.model", OTHER_WORDS)
     other = (tmp_path / "other.model").read_bytes()
     with pytest.raises(LoadError, match="is not the tokenizer of"):
-        formats.prepare(package(tmp_path, {"en_de/sentencepiece.model": other}))
+        loading.prepare(package(tmp_path, {"en_de/sentencepiece.model": other}))
 
 
 @pytest.mark.parametrize(
@@ -145,12 +145,12 @@ def test_bpe_merges_apply_in_order_to_moses_words(merges, tmp_path):
 @pytest.mark.parametrize("name", ["opus-mt", "nllb", "madlad"])
 def test_a_hub_example_passes_the_check(name):
     entries = load_config(EXAMPLES / f"{name}.example.json").models
-    assert [formats.check(entry) for entry in entries] == [[]] * len(entries)
+    assert [loading.check(entry) for entry in entries] == [[]] * len(entries)
 
 
 def test_the_opennmt_example_needs_only_its_files():
     (entry,) = load_config(EXAMPLES / "opennmt.example.json").models
-    assert formats.check(entry.model_copy(update={"model_root": str(DATA / "transformer")})) == []
+    assert loading.check(entry.model_copy(update={"model_root": str(DATA / "transformer")})) == []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.tiny_models import SENTENCES, tiny, translate
-from translator_server import formats
+from translator_server import loading
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 
@@ -67,22 +67,22 @@ def test_only_what_is_needed_is_downloaded_and_only_once(
     hub.files = needed | {"pytorch_model.bin": b"", "tf_model.h5": b"", "onnx/config.json": b""}
     entry = model.entry(model=REFERENCE)
     config = ModelConfig(**entry)
-    assert (formats.check(config), formats.engine_name(config), hub.served) == ([], None, set())
+    assert (loading.check(config), loading.engine_name(config), hub.served) == ([], None, set())
 
-    assert len(formats.languages(config).targets) == 52
+    assert len(loading.languages(config).targets) == 52
     assert not any("safetensors" in name for name in hub.served)
     assert translate(tmp_path, entry, *SENTENCES)[0] == model.reference()[0]
     assert hub.served == set(needed)
 
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     shutil.rmtree(tmp_path / "cache")
-    formats.prepare(config)
+    loading.prepare(config)
 
     shutil.rmtree(tmp_path / "hub")
     program = (
-        "import sys; from translator_server import formats;"
+        "import sys; from translator_server import loading;"
         "from translator_server.config.schema import ModelConfig;"
-        f"formats.prepare(ModelConfig(**{entry!r}));"
+        f"loading.prepare(ModelConfig(**{entry!r}));"
         "assert not {'torch', 'huggingface_hub', 'transformers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -91,7 +91,7 @@ def test_only_what_is_needed_is_downloaded_and_only_once(
 def test_a_first_start_without_a_network_says_what_to_do(hub, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with pytest.raises(LoadError, match=r"cannot be reached.*translator-server pull"):
-        formats.prepare(ModelConfig(id=0, model=REFERENCE))
+        loading.prepare(ModelConfig(id=0, model=REFERENCE))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_first_start_without_a_network_says_what_to_do(hub, monkeypatch):
 )
 def test_a_wrong_reference_is_named(hub, reference, message):
     with pytest.raises(LoadError, match=message):
-        formats.prepare(ModelConfig(id=0, model=reference))
+        loading.prepare(ModelConfig(id=0, model=reference))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from translator_server.text.detection import detect
-from translator_server.text.languages import best_match, language_name, normalise
+from translator_server.languages.codes import best_match, language_name, normalise
+from translator_server.languages.detection import detect
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from translator_server.messages import Call, Item
 def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, monkeypatch):
     server = fake_server({"model": "one", "load": True, "text": "document"})
     calls = itertools.count()
-    monkeypatch.setattr("translator_server.models.watch._POLL_SECONDS", 0)
+    monkeypatch.setattr("translator_server.deadline._POLL_SECONDS", 0)
     monkeypatch.setattr(Words, "encode", lambda _, text: next(calls) * [] + text.split())
 
     def check():
@@ -23,7 +23,7 @@ def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, mon
 
 
 def test_the_sentences_of_a_request_are_bounded(fake_server, monkeypatch):
-    monkeypatch.setattr("translator_server.models.document.MAX_SENTENCES", 4)
+    monkeypatch.setattr("translator_server.pipeline.document.MAX_SENTENCES", 4)
     server = fake_server({"model": "one", "text": "document"})
     assert len(server.translate([Item("One.\nTwo.")] * 2)) == 2
     with pytest.raises(TooLargeError, match="4 sentences"):

@@ -125,7 +125,7 @@ def test_a_bad_clone_leaves_nothing_behind(fake_server, opt):
 
 
 def test_the_number_of_clones_is_bounded(fake_server, monkeypatch):
-    monkeypatch.setattr("translator_server.registry.MAX_CLONES", 1)
+    monkeypatch.setattr("translator_server.registry.server.MAX_CLONES", 1)
     server = fake_server({"model": "one"})
     server.clone_model(0)
     with pytest.raises(ConflictError, match="clones"):

@@ -10,19 +10,19 @@ from pathlib import Path
 import pytest
 
 from translator_server.errors import LoadError
-from translator_server.formats import cache
-from translator_server.formats.child import isolated
+from translator_server.loading import disk_cache
+from translator_server.loading.child import isolated
 
 # Says when it starts and when it builds; the build then waits for a line.
 BUILDER = """
-from translator_server.formats import cache
+from translator_server.loading import disk_cache
 import filelock
 def build(folder):
     (folder / "weights").write_text("half")
     print("building", flush=True)
     (folder / "weights").write_text(input())
 print("started", flush=True)
-print((cache.cached("model", ["key"], build) / "weights").read_text())
+print((disk_cache.cached("model", ["key"], build) / "weights").read_text())
 """
 
 
@@ -49,42 +49,42 @@ def builder(*awaited: str) -> subprocess.Popen:
 def test_of_two_processes_one_builds_and_both_get_the_whole_entry():
     first = builder("started", "building")
     second = builder("started")
-    assert cache.find("model", ["key"]) is None
+    assert disk_cache.find("model", ["key"]) is None
     assert first.communicate("first\n")[0] == "first\n"
     assert second.communicate("second\n")[0] == "first\n"
 
 
 def test_leftovers_of_a_killed_build_go_and_those_of_a_running_one_stay():
     with builder("started", "building") as process:
-        cache.cached("other", [], write)
-        assert len(list(cache.root().glob("*.partial"))) == 1
+        disk_cache.cached("other", [], write)
+        assert len(list(disk_cache.root().glob("*.partial"))) == 1
         process.kill()
-    cache.cached("third", [], write)
-    assert not list(cache.root().glob("*.partial"))
-    assert (cache.cached("model", ["key"], write) / "weights").read_text() == "whole"
+    disk_cache.cached("third", [], write)
+    assert not list(disk_cache.root().glob("*.partial"))
+    assert (disk_cache.cached("model", ["key"], write) / "weights").read_text() == "whole"
 
 
-@pytest.mark.parametrize("name", ["weights", cache.MANIFEST])
+@pytest.mark.parametrize("name", ["weights", disk_cache.MANIFEST])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 2)])
 def test_a_damaged_entry_is_built_again(name, damage):
-    damage(cache.cached("model", [], write) / name)
-    assert cache.find("model", []) is None
-    assert (cache.cached("model", [], write) / "weights").read_text() == "whole"
+    damage(disk_cache.cached("model", [], write) / name)
+    assert disk_cache.find("model", []) is None
+    assert (disk_cache.cached("model", [], write) / "weights").read_text() == "whole"
 
 
 def test_a_new_format_version_does_not_read_old_entries(monkeypatch):
-    cache.cached("model", [], write)
-    monkeypatch.setattr(cache, "FORMAT_VERSION", cache.FORMAT_VERSION + 1)
-    assert cache.find("model", []) is None
+    disk_cache.cached("model", [], write)
+    monkeypatch.setattr(disk_cache, "FORMAT_VERSION", disk_cache.FORMAT_VERSION + 1)
+    assert disk_cache.find("model", []) is None
 
 
 def test_a_whole_entry_is_served_without_a_write():
-    entry = cache.cached("model", [], write)
-    for lock in cache.root().glob("*.lock"):
+    entry = disk_cache.cached("model", [], write)
+    for lock in disk_cache.root().glob("*.lock"):
         lock.unlink()
-    os.utime(cache.root(), (0, 0))
-    assert cache.cached("model", [], never) == entry
-    assert cache.root().stat().st_mtime == 0
+    os.utime(disk_cache.root(), (0, 0))
+    assert disk_cache.cached("model", [], never) == entry
+    assert disk_cache.root().stat().st_mtime == 0
 
 
 def test_a_full_disk_is_named_and_leaves_nothing():
@@ -93,15 +93,15 @@ def test_a_full_disk_is_named_and_leaves_nothing():
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with pytest.raises(LoadError, match=r"No space left.*XDG_CACHE_HOME"):
-        cache.cached("model", [], overflow)
-    assert not [path for path in cache.root().iterdir() if path.is_dir()]
+        disk_cache.cached("model", [], overflow)
+    assert not [path for path in disk_cache.root().iterdir() if path.is_dir()]
 
 
 def test_a_cache_folder_that_cannot_be_made_is_named(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     with pytest.raises(LoadError, match="XDG_CACHE_HOME"):
-        cache.cached("model", [], write)
+        disk_cache.cached("model", [], write)
 
 
 def test_a_child_returns_its_result_whatever_it_prints():

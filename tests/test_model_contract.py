@@ -16,6 +16,7 @@ import pytest
 from tests.ray_support import needs_ray
 from tests.support import OPENNMT, TINY, wait_until
 from translator_server import TranslationServer
+from translator_server.cluster.startup import local_node
 from translator_server.errors import (
     BadRequestError,
     ClientGoneError,
@@ -29,7 +30,6 @@ from translator_server.errors import (
 )
 from translator_server.messages import Call, Item
 from translator_server.models.backend import LocalBackend
-from translator_server.models.ray_cluster import local_node
 from translator_server.telemetry import metrics
 
 RECORDED = json.loads((OPENNMT / "expected" / "transformer_ct2_beam1_nbest1.json").read_text())
@@ -75,7 +75,7 @@ def config(tmp_path):
 def start(kind, config, request):
     def start(*models, **top):
         if kind == "ray":
-            from translator_server.models.ray_model import RayBackend
+            from translator_server.cluster.model import RayBackend
 
             server = TranslationServer(RayBackend(request.getfixturevalue("cluster")))
         else:

@@ -19,17 +19,17 @@ pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 import onnxruntime
 
 from tests.tiny_models import SENTENCES, tiny, translate
-from translator_server.engines import onnx_search
 from translator_server.engines.base import Hypothesis, Placement, Sentence
-from translator_server.engines.onnx import OnnxEngine, Race
-from translator_server.engines.onnx_slots import Slots
+from translator_server.engines.onnx import builder, writer
+from translator_server.engines.onnx.engine import OnnxEngine, Race
+from translator_server.engines.onnx.layout import PROBE, STEP, WEIGHTS
+from translator_server.engines.onnx.reference import reference_logits
+from translator_server.engines.onnx.slots import Slots
+from translator_server.engines.stepwise import loop
 from translator_server.errors import BadRequestError, LoadError
-from translator_server.formats import onnx_builder, onnx_graphs
-from translator_server.formats import transformer as parts
-from translator_server.formats.onnx_layout import PROBE, STEP, WEIGHTS
-from translator_server.formats.onnx_reference import reference_logits
 from translator_server.messages import Decoding
-from translator_server.registry import TranslationServer
+from translator_server.registry.server import TranslationServer
+from translator_server.weights import transformer as parts
 
 ROOT = Path(__file__).parent.parent
 CASES = json.loads((ROOT / "tests/data/text-cases.json").read_bytes())["cases"]
@@ -86,7 +86,7 @@ def opened(folder: Path, placement: Placement = CPU) -> OnnxEngine:
 def folders(tmp_path_factory: pytest.TempPathFactory) -> dict[str, Path]:
     made = {name: tmp_path_factory.mktemp(name) for name in ("int8", "float32")}
     for precision, folder in made.items():
-        onnx_graphs.write_onnx(model(), folder, precision)
+        writer.write_onnx(model(), folder, precision)
     return made
 
 
@@ -193,7 +193,7 @@ def test_bans_are_honoured(tmp_path: Path) -> None:
     bias = np.zeros(len(VOCABULARY), np.float32)
     bias[[1, 2, 3]] = 60, 40, 20
     projection = replace(model().projection, bias=bias)
-    onnx_graphs.write_onnx(model(projection=projection), tmp_path, "int8")
+    writer.write_onnx(model(projection=projection), tmp_path, "int8")
     engine = opened(tmp_path)
 
     def output(**options: Any) -> tuple[str, ...]:
@@ -222,7 +222,7 @@ def test_a_small_request_passes_a_large_one(folders: dict[str, Path], steps: lis
 
     steps.append(watch)
     engine.translate(queue)
-    assert seen[19:29] == [onnx_search.BULK_SLOTS, *[1] * 8, onnx_search.BULK_SLOTS]
+    assert seen[19:29] == [loop.BULK_SLOTS, *[1] * 8, loop.BULK_SLOTS]
     assert next(iter(queue.results)) == 70
     assert len(queue.results) == 71
 
@@ -233,7 +233,7 @@ def test_a_large_request_ends_amid_small_ones(folders: dict[str, Path]) -> None:
     assert set(range(9)) <= set(list(queue.results)[:250])
 
 
-@pytest.mark.parametrize(("length", "most"), [(2, onnx_search.SLOTS), (256, 8)])
+@pytest.mark.parametrize(("length", "most"), [(2, loop.SLOTS), (256, 8)])
 def test_slots_are_bounded_by_rows_and_by_tokens(
     folders: dict[str, Path], steps: list[Any], length: int, most: int
 ) -> None:
@@ -265,7 +265,7 @@ def test_a_row_that_nobody_wants_is_dropped(folders: dict[str, Path], steps: lis
 def test_the_largest_integer_products_do_not_saturate(tmp_path: Path, relu_first: bool) -> None:
     weight = np.repeat(np.float32([[1], [-1]]), 1024, axis=1)
     with (tmp_path / WEIGHTS).open("wb") as weights:
-        graph = onnx_builder.Graph(weights, "int8")
+        graph = builder.Graph(weights, "int8")
         x = graph.input("x", np.float32, "rows", 1, 1024)
         y = graph.linear(x, parts.Linear(weight), relu_first=relu_first)
         graph.save(tmp_path / STEP, {"y": y})
@@ -290,7 +290,7 @@ def test_the_self_check_refuses_wrong_output(
 def test_a_banned_token_does_not_blind_the_self_check(tmp_path: Path) -> None:
     bias = np.float32([-10_000] + [0] * (len(VOCABULARY) - 1))
     projection = replace(model().projection, bias=bias)
-    onnx_graphs.write_onnx(model(projection=projection), tmp_path, "int8")
+    writer.write_onnx(model(projection=projection), tmp_path, "int8")
     opened(tmp_path)
     np.save(tmp_path / PROBE, np.load(tmp_path / PROBE)[::-1])
     with pytest.raises(LoadError, match="self-check failed"):
@@ -320,7 +320,7 @@ def test_what_cannot_run_is_refused_at_load(folders: dict[str, Path], tmp_path: 
     with pytest.raises(LoadError, match="Delete that folder"):
         opened(tmp_path)
     with pytest.raises(LoadError, match=r"no float16.*int8 or float32"):
-        onnx_graphs.write_onnx(model(), tmp_path, "float16")
+        writer.write_onnx(model(), tmp_path, "float16")
 
 
 @pytest.fixture(scope="module")

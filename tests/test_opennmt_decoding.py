@@ -18,8 +18,8 @@ from tests.opennmt_support import (
     write_config,
 )
 from translator_server.errors import BadRequestError, HookError, LoadError
-from translator_server.models.hooks import check_hooks
-from translator_server.models.word_align import word_numbers
+from translator_server.pipeline.hooks import check_hooks
+from translator_server.pipeline.word_align import word_numbers
 
 own_cache, serve = opennmt_support.own_cache, opennmt_support.serve
 

@@ -23,9 +23,9 @@ from tests.opennmt_support import (
     translate,
     write_config,
 )
-from translator_server import TranslationServer, formats
+from translator_server import TranslationServer, loading
+from translator_server.bundle import Frame
 from translator_server.errors import LoadError
-from translator_server.formats.bundle import Frame
 
 own_cache, serve = opennmt_support.own_cache, opennmt_support.serve
 
@@ -79,16 +79,16 @@ def test_other_architectures(serve, name):
 def test_a_transformer_converts_once_and_again_when_it_changes(serve, tmp_path):
     path = shutil.copy(DATA / "transformer/model.pt", tmp_path)
     config = serve({**TRANSFORMER, "model": str(path)}).models[0].config
-    folder = formats.prepare(config).path
+    folder = loading.prepare(config).path
     written = (folder / "model.bin").stat().st_mtime_ns
-    assert (formats.prepare(config).path / "model.bin").stat().st_mtime_ns == written
+    assert (loading.prepare(config).path / "model.bin").stat().st_mtime_ns == written
     shutil.copy(DATA / "old12_transformer/model.pt", path)
-    assert formats.prepare(config).path != folder
+    assert loading.prepare(config).path != folder
 
 
 def test_precision_quantizes(serve):
     server = serve(TRANSFORMER, {**TRANSFORMER, "opt": {"precision": "int8"}})
-    full, small = (formats.prepare(model.config).weight_bytes for model in server.models.values())
+    full, small = (loading.prepare(model.config).weight_bytes for model in server.models.values())
     assert small < full
     assert best(translate(server, APPLES, id=1)) == [AEPFEL]
 
@@ -113,14 +113,14 @@ def test_a_folder_with_language_tags_of_its_own_is_not_taken_for_madlad(serve, t
     tokens = recorded("transformer_ct2/source_vocabulary.json")
     (path / "source_vocabulary.json").write_text(json.dumps([*tokens[:-1], "<2de>"]))
     config = serve({**CT2, "ct2_model": str(path), "target": "de"}).models[0].config
-    assert formats.prepare(config).frame(None, "de") == Frame()
+    assert loading.prepare(config).frame(None, "de") == Frame()
 
 
 def assert_refused(server, reason):
     """At load and by `check`, while model 1 serves on."""
     with pytest.raises(LoadError, match=reason):
         translate(server, APPLES, id=0)
-    assert any(reason in problem for problem in formats.check(server.models[0].config))
+    assert any(reason in problem for problem in loading.check(server.models[0].config))
     assert best(translate(server, APPLES, id=1)) == [AEPFEL]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from translator_server.errors import LoadError
-from translator_server.formats.pickles import load_checkpoint
+from translator_server.weights.pickles import load_checkpoint
 
 both_formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "legacy"])
 

@@ -65,7 +65,7 @@ def test_without_the_extra_the_install_command_is_given():
 
 def test_ray_is_imported_by_the_worker_alone():
     code = (
-        "import sys, translator_server.cli, translator_server.models.ray_cluster;"
+        "import sys, translator_server.cli, translator_server.cluster.startup;"
         "sys.exit('ray' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
@@ -139,7 +139,7 @@ def test_no_ray_process_outlives_a_server_that_is_killed():
 
 @needs_ray
 def test_a_request_is_cut_by_size():
-    from translator_server.models.ray_request import PART_CHARACTERS, cut
+    from translator_server.cluster.request import PART_CHARACTERS, cut
 
     half = PART_CHARACTERS // 2
     items = [Item("x" * length) for length in (1, half, 2, half + 1, 3 * half)]
@@ -150,7 +150,7 @@ def test_a_request_is_cut_by_size():
 
 @needs_ray
 def test_a_stream_that_starts_again_repeats_nothing():
-    from translator_server.models.ray_request import Joiner
+    from translator_server.cluster.request import Joiner
 
     def last(index, text, whole):
         return Piece(index, text, Result((Translation(whole, -1.0),)))

@@ -2,7 +2,7 @@ import pytest
 
 from translator_server.errors import BadRequestError, UnsupportedLanguageError
 from translator_server.messages import Item, Languages
-from translator_server.routing import Leg, route
+from translator_server.registry.routing import Leg, route
 
 MANY = (*(f"a{letter}" for letter in "abefkmnrsvyz"), "ja", "ko")
 MODELS = {

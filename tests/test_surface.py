@@ -11,8 +11,8 @@ from translator_server import TranslationServer, errors
 from translator_server.cli import COMMANDS, parser
 from translator_server.config.options import ItemOptions
 from translator_server.config.schema import Config, Limits, ModelConfig, Replicas
-from translator_server.items import ItemBody
 from translator_server.messages import WarningCode
+from translator_server.registry.items import ItemBody
 
 DOCS = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
 ERRORS = [

@@ -7,7 +7,7 @@ import pytest
 from tests.text_support import Model, copy
 from translator_server.config.schema import Config
 from translator_server.errors import BadRequestError
-from translator_server.translate_file import translate_file
+from translator_server.files.translate import translate_file
 
 
 def server(model):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from translator_server.bundle import Bundle, Frame
 from translator_server.engines.base import Hypothesis
-from translator_server.formats.bundle import Bundle, Frame
 from translator_server.messages import Decoding, Item, Languages
-from translator_server.models.document import translate_documents
-from translator_server.models.sentences import Task
+from translator_server.pipeline.document import translate_documents
+from translator_server.pipeline.framing import Task
 
 FRAME = Frame(before=("<to-de>",), after=("</s>",), target_prefix=("<de>",))
 

@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from translator_server.errors import ServerModelError
-    from translator_server.registry import TranslationServer
+    from translator_server.registry.server import TranslationServer
     from translator_server.web.app import create_app
-    from translator_server.web.serve import start
+    from translator_server.web.process.serve import start
 
 __all__ = ["ServerModelError", "TranslationServer", "create_app", "start"]
 
 _HOMES = {
     "ServerModelError": "errors",
-    "TranslationServer": "registry",
+    "TranslationServer": "registry.server",
     "create_app": "web.app",
-    "start": "web.serve",
+    "start": "web.process.serve",
 }
 
 

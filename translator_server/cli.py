@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import get_args
 
-from translator_server import formats
+from translator_server import loading
 from translator_server.config.load import config_name, find_config, load_config
 from translator_server.errors import ConfigError, ServerModelError
 from translator_server.messages import TextFormat
 from translator_server.models.backend import LocalBackend
-from translator_server.registry import TranslationServer
+from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.logs import configure_logging
 from translator_server.web.app import URL_ROOT
-from translator_server.web.serve import HOST, PORT, serve
+from translator_server.web.process.serve import HOST, PORT, serve
 
 COMMANDS = ("serve", "check", "pull", "translate")
 
@@ -78,7 +78,7 @@ def _serve(options: argparse.Namespace) -> None:
     if options.ray is None:
         serve(*where)
         return
-    from translator_server.models.ray_cluster import ray_backend
+    from translator_server.cluster.startup import ray_backend
 
     with ray_backend(options.ray) as make_backend:
         serve(*where, make_backend)
@@ -97,7 +97,7 @@ def _pull(options: argparse.Namespace) -> None:
     problems = []
     for model in load_config(find_config(options.config)).models:
         try:
-            print(f"Model {model.label} is ready in {formats.prepare(model).path}")
+            print(f"Model {model.label} is ready in {loading.prepare(model).path}")
         except ServerModelError as error:
             problems.append(f"model {model.label}: {error}")
     if problems:
@@ -105,7 +105,7 @@ def _pull(options: argparse.Namespace) -> None:
 
 
 def _translate(options: argparse.Namespace) -> None:
-    from translator_server.translate_file import translate_file
+    from translator_server.files.translate import translate_file
 
     path = find_config(options.config)
     config = load_config(path)

@@ -2,16 +2,16 @@
 
 import pkgutil
 
+from translator_server.bundle import Bundle
 from translator_server.engines.base import Engine, Placement
 from translator_server.errors import missing_extra
-from translator_server.formats.bundle import Bundle
 
 # `Bundle.engine`: its class, and the extra that installs its library.
 ENGINES: dict[str, tuple[str, str | None]] = {
-    "ctranslate2": ("translator_server.engines.ct2:CTranslate2Engine", None),
+    "ctranslate2": ("translator_server.engines.ct2.engine:CTranslate2Engine", None),
     "transformers": ("translator_server.engines.transformers:TransformersEngine", "torch"),
-    "rnn": ("translator_server.engines.rnn:RnnEngine", "torch"),
-    "onnx": ("translator_server.engines.onnx:OnnxEngine", "onnx"),
+    "rnn": ("translator_server.engines.rnn.engine:RnnEngine", "torch"),
+    "onnx": ("translator_server.engines.onnx.engine:OnnxEngine", "onnx"),
 }
 
 

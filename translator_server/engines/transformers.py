@@ -8,12 +8,12 @@ from typing import Any
 import torch
 import transformers
 
+from translator_server.bundle import Bundle
 from translator_server.engines import cuda
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence, penalised
 from translator_server.engines.torch_support import dtype, inference
 from translator_server.errors import BadRequestError, LoadError
-from translator_server.formats.any_seq2seq import numbering
-from translator_server.formats.bundle import Bundle
+from translator_server.loading.any_seq2seq import numbering
 from translator_server.messages import Decoding
 
 # What `generate` needs of a model's own settings. The rest would override a request's.

@@ -1,1 +1,1 @@
-"""A served model: its life cycle, its queue, and the way from text to tokens and back."""
+"""The life cycle of a model that runs in this process."""

@@ -6,19 +6,19 @@ import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from translator_server import formats
+from translator_server import loading
+from translator_server.bundle import Bundle
 from translator_server.config.schema import Limits, ModelConfig
 from translator_server.engines import cuda, open_engine
 from translator_server.engines.base import Engine, Placement
 from translator_server.errors import ConflictError, LoadError, ServerModelError
-from translator_server.formats.bundle import Bundle
+from translator_server.languages.codes import normalise
+from translator_server.machine import return_freed_memory, usable_cores
 from translator_server.messages import Languages
 from translator_server.models.copies import Copies, Copy
-from translator_server.models.hooks import check_hooks
 from translator_server.models.local import LocalModel
-from translator_server.models.machine import return_freed_memory, usable_cores
-from translator_server.models.pipeline import Pipeline
-from translator_server.text.languages import normalise
+from translator_server.pipeline.hooks import check_hooks
+from translator_server.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class LocalBackend:
 
     def __init__(
         self,
-        prepare: Callable[[ModelConfig], Bundle] = formats.prepare,
+        prepare: Callable[[ModelConfig], Bundle] = loading.prepare,
         open_engine: Callable[[Bundle, Placement], Engine] = open_engine,
         gpu_count: Callable[[], int] = cuda.gpu_count,
         clock: Callable[[], float] = time.monotonic,
@@ -55,19 +55,19 @@ class LocalBackend:
         return model
 
     def check(self, config: ModelConfig) -> list[str]:
-        return [*formats.check(config), *check_hooks(config)]
+        return [*loading.check(config), *check_hooks(config)]
 
     def close(self) -> None:
         """Nothing outlives the models."""
 
     def languages(self, config: ModelConfig) -> Languages:
         try:
-            return formats.languages(config)
+            return loading.languages(config)
         except ServerModelError:
             return configured_languages(config)
 
     def engine_name(self, config: ModelConfig) -> str | None:
-        return formats.engine_name(config)
+        return loading.engine_name(config)
 
     def resolve(self, device: str) -> str:
         if device != "auto":

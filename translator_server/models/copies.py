@@ -4,14 +4,14 @@ import threading
 import time
 from collections.abc import Callable
 
+from translator_server.bundle import Bundle
 from translator_server.config.schema import Limits
 from translator_server.engines.base import Engine, Placement, Sentence
 from translator_server.errors import LoadError
-from translator_server.formats.bundle import Bundle
+from translator_server.machine import return_freed_memory
 from translator_server.messages import Call, Decoding
-from translator_server.models.batcher import Batcher
-from translator_server.models.machine import return_freed_memory
-from translator_server.models.ticket import Ticket
+from translator_server.scheduling.batcher import Batcher
+from translator_server.scheduling.ticket import Ticket
 
 MB = 2**20
 # What the budget sets aside for the server itself, and for each copy's work beside its weights.

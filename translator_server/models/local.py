@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from translator_server.config.schema import ModelConfig
+from translator_server.deadline import Watch
 from translator_server.errors import (
     ConflictError,
     OverloadedError,
@@ -18,8 +19,7 @@ from translator_server.errors import (
 from translator_server.messages import Call, Item, Languages, Piece
 from translator_server.models.base import State, Status
 from translator_server.models.copies import Copy
-from translator_server.models.ticket import Ticket
-from translator_server.models.watch import Watch
+from translator_server.scheduling.ticket import Ticket
 from translator_server.telemetry import metrics
 
 if TYPE_CHECKING:

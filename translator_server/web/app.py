@@ -7,12 +7,14 @@ from flask import Flask
 
 from translator_server.config.load import find_config, load_config
 from translator_server.errors import ConfigError
-from translator_server.registry import TranslationServer
+from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.traces import start_tracing
-from translator_server.web import deepl, libretranslate, openai, openapi, opennmt, stream, webpage
+from translator_server.web import openapi
 from translator_server.web.admission import Admission
 from translator_server.web.context import Service
 from translator_server.web.guard import guard
+from translator_server.web.page import routes as page
+from translator_server.web.protocols import deepl, libretranslate, openai, opennmt, stream
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ PROTOCOLS = (
     libretranslate.PROTOCOL,
     deepl.PROTOCOL,
     openai.PROTOCOL,
-    webpage.PROTOCOL,
+    page.PROTOCOL,
 )
 
 

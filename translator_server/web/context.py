@@ -10,9 +10,9 @@ from flask import Blueprint, Response, current_app, g, request
 from pydantic_core import from_json
 
 from translator_server.errors import BadRequestError, ClientGoneError, ServerModelError
-from translator_server.items import limit_items
 from translator_server.messages import Call, Item, Result
-from translator_server.registry import TranslationServer
+from translator_server.registry.items import limit_items
+from translator_server.registry.server import TranslationServer
 from translator_server.text.encoding import decode_text
 from translator_server.web.access import header_key
 from translator_server.web.admission import Admission

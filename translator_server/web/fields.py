@@ -7,7 +7,7 @@ from flask import g, request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from translator_server.errors import BadRequestError
-from translator_server.items import Text, limit_items
+from translator_server.registry.items import Text, limit_items
 from translator_server.web.context import json_body
 
 _TEXT_FIELDS = ("q", "text")

@@ -8,14 +8,18 @@ from typing import Any
 from flask import Blueprint, Flask, Response, current_app, jsonify, request
 from pydantic import BaseModel, TypeAdapter
 
-from translator_server.items import CloneBody, ItemBody
+from translator_server.registry.items import CloneBody, ItemBody
 from translator_server.web import openapi_replies as replies
-from translator_server.web import opennmt
 from translator_server.web.access import access
 from translator_server.web.context import Protocol, server
-from translator_server.web.deepl import DeepLLanguagesQuery, DeepLResourceQuery, DeepLTranslateBody
-from translator_server.web.libretranslate import LibreDetectBody, LibreTranslateBody
-from translator_server.web.openai import ChatBody
+from translator_server.web.protocols import opennmt
+from translator_server.web.protocols.deepl import (
+    DeepLLanguagesQuery,
+    DeepLResourceQuery,
+    DeepLTranslateBody,
+)
+from translator_server.web.protocols.libretranslate import LibreDetectBody, LibreTranslateBody
+from translator_server.web.protocols.openai import ChatBody
 
 routes = Blueprint("openapi", __name__)
 PROTOCOL = Protocol(routes, opennmt.render_error, under_url_root=True)

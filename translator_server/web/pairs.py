@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
+from translator_server.languages.codes import base_language, normalise
+from translator_server.languages.detection import detect
 from translator_server.messages import Item, Result
-from translator_server.text.detection import detect
-from translator_server.text.languages import base_language, normalise
 from translator_server.web.context import server
 
 

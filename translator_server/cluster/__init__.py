@@ -1,0 +1,1 @@
+"""Models whose weights are on the replicas of a Ray Serve cluster."""

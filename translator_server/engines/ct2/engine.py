@@ -1,0 +1,106 @@
+"""The CTranslate2 engine."""
+
+import time
+import weakref
+from typing import Any
+
+import ctranslate2
+
+from translator_server.bundle import Bundle
+from translator_server.engines.base import Batch, Placement
+from translator_server.engines.ct2.search import Model, Search
+from translator_server.engines.ct2.spare_cores import spare_cores
+from translator_server.engines.cuda import preload_cublas
+from translator_server.errors import BadRequestError, EngineError, LoadError
+from translator_server.messages import Decoding
+from translator_server.weights.folder import Folder
+
+# Memory grows with this faster than the rate does: 2,048 takes t5-small past 400 MB on two cores.
+CPU_BATCH_TOKENS = 1152
+GPU_BATCH_TOKENS = 8192
+UNLOAD_SECONDS = 5.0
+
+
+class CTranslate2Engine:
+    def __init__(self, bundle: Bundle, placement: Placement) -> None:
+        on_cpu = placement.device == "cpu"
+        self.batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
+        # Where the config sets the threads, a batch borrows none.
+        sized_by_us = on_cpu and not placement.args.keys() & {"inter_threads", "intra_threads"}
+        self._cores = placement.cores if sized_by_us else 1
+        if not on_cpu:
+            preload_cublas()
+        self.spare_worker = on_cpu
+        try:
+            args = _translator_args(placement)
+            args["inter_threads"] += self.spare_worker
+            self._translator = ctranslate2.Translator(str(bundle.path), **args)
+        except (RuntimeError, ValueError, TypeError) as error:
+            raise LoadError(
+                f"CTranslate2 cannot open {bundle.path} on {placement.device}: "
+                f"{str(error).splitlines()[0].rstrip('.')}. "
+                "Check the folder, 'compute_type' and 'ct2_translator_args'."
+            ) from error
+        self.workers: int = self._translator.num_translators - self.spare_worker
+        # OpenNMT's entries, which alone are raw by default, keep OpenNMT-py's scores.
+        folder, rescores = Folder(bundle.path, str(bundle.path)), bundle.text == "raw"
+        self._model = Model(self._translator, folder, rescores)
+        # Also at exit: a worker that drops its callback while Python ends aborts the process.
+        self._release = weakref.finalize(self, _unload, self._translator, to_cpu=False)
+
+    def check(self, options: Decoding) -> None:
+        if dict(options.engine_args).get("use_vmap") and not self._model.folder.has("vmap.txt"):
+            raise BadRequestError("'use_vmap' needs a vmap.txt in the model's folder. Add one.")
+
+    def translate(self, batch: Batch) -> None:
+        rows = [row for row in range(len(batch.sentences)) if batch.wanted(row)]
+        if not rows:
+            return
+        try:
+            with spare_cores(self._cores) as cores:
+                Search(self._model, batch, cores).run(rows)
+        except RuntimeError as error:
+            if any(sign in str(error).lower() for sign in ("out of memory", "alloc")):
+                raise MemoryError(str(error)) from error
+            raise
+
+    def park(self) -> None:
+        if not _unload(self._translator, to_cpu=True):
+            raise EngineError("CTranslate2 did not let go of the GPU. Try again.")
+
+    def resume(self) -> None:
+        self._translator.load_model()
+
+    def close(self) -> None:
+        self._release()
+
+
+def _unload(translator: Any, to_cpu: bool) -> bool:
+    # CTranslate2 ignores an unload for a moment after it has handed back its last batch.
+    deadline = time.monotonic() + UNLOAD_SECONDS
+    translator.unload_model(to_cpu=to_cpu)
+    while translator.model_is_loaded and time.monotonic() < deadline:
+        time.sleep(0.001)
+        translator.unload_model(to_cpu=to_cpu)
+    return not translator.model_is_loaded
+
+
+def _translator_args(placement: Placement) -> dict[str, Any]:
+    device, _, index = placement.device.partition(":")
+    args = dict(placement.args)
+    if args.get("inter_threads", 1) < 1:
+        raise ValueError("'inter_threads' must be 1 or more")
+    # Workers of one thread each beat one worker of many.
+    threads = args.get("intra_threads") or max(1, placement.cores // args.get("inter_threads", 1))
+    if not args.keys() & {"inter_threads", "intra_threads"}:
+        threads = 1
+    workers = max(1, placement.cores // threads) if device == "cpu" else 1
+    # The placement has the last word on the device, since a model can be moved.
+    return {
+        "inter_threads": workers,
+        "compute_type": placement.compute_type,
+        **args,
+        "intra_threads": threads,
+        "device": device,
+        "device_index": int(index or 0),
+    }

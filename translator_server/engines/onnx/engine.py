@@ -1,0 +1,178 @@
+"""The ONNX Runtime engine: greedy decoding on the CPU, with a batch refilled at every step."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from translator_server.bundle import Bundle
+from translator_server.engines.base import Batch, Placement
+from translator_server.engines.onnx.layout import ENCODER, PROBE, STEP, Layout
+from translator_server.engines.onnx.slots import Slots
+from translator_server.engines.stepwise.loop import Search
+from translator_server.errors import BadRequestError, EngineError, LoadError
+from translator_server.messages import Decoding
+
+# Few first rows: the others can still be reordered while they wait in the queue.
+BATCH_TOKENS = 128
+# A lone worker with few rows steps on several cores, which takes a second copy of the weights.
+WIDE_THREADS = 4
+WIDE_ROWS = 4
+WIDE_MAX_BYTES = 128 * 2**20
+# How far the probe's logits may be from float32's, as a share of their spread.
+TOLERANCE = {"float32": 0.01, "int8": 0.3}
+
+
+class Race:
+    """Picks whichever has lately been faster: threads lose where other work has the cores."""
+
+    def __init__(self, first: str, second: str) -> None:
+        self._seconds = {first: 0.0, second: 0.0}
+        self._picks = 0
+
+    def pick(self) -> str:
+        faster, slower = sorted(self._seconds, key=self._seconds.__getitem__)
+        self._picks += 1
+        return faster if self._picks % 16 else slower
+
+    def record(self, name: str, seconds: float) -> None:
+        self._seconds[name] += (seconds - self._seconds[name]) / 8
+
+
+class OnnxEngine:
+    def __init__(self, bundle: Bundle, placement: Placement) -> None:
+        if placement.device != "cpu":
+            raise LoadError(
+                f"The onnx engine runs on the CPU only, not on {placement.device}. "
+                "Set 'device' to 'cpu', or remove 'engine' to use CTranslate2."
+            )
+        if others := sorted(placement.args.keys() - {"inter_threads", "intra_threads"}):
+            raise LoadError(
+                f"The onnx engine has no '{others[0]}'. Remove it from 'ct2_translator_args'."
+            )
+        self.batch_tokens = BATCH_TOKENS
+        self._running: set[Search] = set()
+        self._race = Race("wide", "narrow")
+        try:
+            self._open(bundle.path, placement)
+            error = self._probe_error(np.load(bundle.path / PROBE))
+        # ONNX Runtime's errors have no base class of their own.
+        except Exception as cause:
+            raise LoadError(
+                f"ONNX Runtime cannot run {bundle.path}: {cause}. Delete that folder to convert "
+                "the model again, or remove 'engine' to use CTranslate2."
+            ) from cause
+        if not error <= TOLERANCE[self.layout.precision]:
+            raise LoadError(
+                f"The onnx engine's self-check failed: at {self.layout.precision}, its output is "
+                f"{error:.0%} off the float32 result in {bundle.path}. Delete that folder, set "
+                "'compute_type' to float32, or remove 'engine' to use CTranslate2."
+            )
+
+    def check(self, options: Decoding) -> None:
+        refused = {
+            "beam_size": options.beam_size > 1,
+            "n_best": options.n_best > 1,
+            "random_sampling_topk": options.random_sampling_topk not in (0, 1),
+            "random_sampling_topp": options.random_sampling_topp > 0,
+            **{name: True for name, _ in options.engine_args},
+        }
+        for name, asked in refused.items():
+            if asked:
+                raise BadRequestError(
+                    f"The onnx engine only decodes greedily, so it cannot honour '{name}'. "
+                    "Leave that option out, or remove the model's 'engine' to use CTranslate2."
+                )
+
+    def translate(self, batch: Batch) -> None:
+        search = Search(self, batch)
+        self._running.add(search)
+        try:
+            search.run()
+        except Exception as error:
+            if any(sign in str(error) for sign in ("Failed to allocate", "bad_alloc")):
+                raise MemoryError(str(error)) from error
+            raise
+        finally:
+            self._running.remove(search)
+
+    def park(self) -> None:
+        raise EngineError("The onnx engine holds nothing on a GPU.")
+
+    resume = park
+
+    def close(self) -> None:
+        self._sessions.clear()
+
+    def encode(self, tokens: tuple[str, ...]) -> NDArray[np.float32]:
+        unknown = self._source_ids.get(self.layout.unknown_token, 0)
+        return self._encode([self._source_ids.get(token, unknown) for token in tokens])
+
+    def step(self, slots: Slots, tokens: Sequence[int]) -> NDArray[np.float32]:
+        if len(self._running) > 1 or len(tokens) > WIDE_ROWS:
+            return slots.step(self._sessions["narrow"], tokens)
+        name, started = self._race.pick(), time.perf_counter()
+        scores = slots.step(self._sessions[name], tokens)
+        self._race.record(name, time.perf_counter() - started)
+        return scores
+
+    def _open(self, folder: Path, placement: Placement) -> None:
+        self.layout = layout = Layout.load(folder)
+        self.target_ids = self._source_ids = _ids(layout.target_vocabulary)
+        if layout.source_vocabulary != layout.target_vocabulary:
+            self._source_ids = _ids(layout.source_vocabulary)
+        threads: int = placement.args.get("intra_threads") or 1
+        self.workers: int = placement.args.get("inter_threads") or max(
+            1, placement.cores // threads
+        )
+        # A running batch takes small requests in.
+        self.spare_worker = False
+        step = _session(folder / STEP, threads)
+        self._sessions = {
+            "encoder": _session(folder / ENCODER, threads),
+            "narrow": step,
+            "wide": step,
+        }
+        wide = min(placement.cores, WIDE_THREADS)
+        if not placement.args and wide > 1 and layout.step_bytes <= WIDE_MAX_BYTES:
+            self._sessions["wide"] = _session(folder / STEP, wide)
+
+    def _encode(self, ids: Sequence[int]) -> NDArray[np.float32]:
+        inputs = {"tokens": np.array([ids], np.int32)}
+        memory = np.asarray(self._sessions["encoder"].run(None, inputs)[0])
+        return memory.reshape(len(ids), -1, self.layout.heads, self.layout.head_size)
+
+    def _probe_error(self, expected: NDArray[np.float32]) -> float:
+        """Five rows, since a lone row and a block of four run on different kernels."""
+        slots, memory = Slots(self.layout, 5), self._encode(self.layout.probe_source)
+        for _ in range(5):
+            slots.add(memory)
+        errors = []
+        for token, logits in zip(self.layout.probe_target, expected, strict=True):
+            # A token that is banned by a huge bias would hide any error in the spread.
+            kept = logits > np.median(logits) - 1000
+            off = (slots.step(self._sessions["wide"], [token] * 5) - logits)[:, kept]
+            errors.append(off.std(axis=1).max() / logits[kept].std())
+        return float(np.mean(errors))
+
+
+def _ids(vocabulary: Sequence[str]) -> dict[str, int]:
+    return {token: index for index, token in enumerate(vocabulary)}
+
+
+def _session(path: Path, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # A plan of memory is kept for each shape ever seen, and gains nothing here.
+    options.enable_mem_pattern = False
+    # Its errors reach us as exceptions.
+    options.log_severity_level = 4
+    # Helper threads would otherwise spin on after a step, on a core that others need.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Finer shares of work, so that no thread waits long for another.
+    options.add_session_config_entry("session.dynamic_block_base", "4")
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])

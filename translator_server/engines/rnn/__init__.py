@@ -1,0 +1,1 @@
+"""The engine for OpenNMT-py's recurrent models."""

@@ -1,0 +1,229 @@
+"""The engine for OpenNMT-py's RNN models: torch, and a batched beam search."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from translator_server.bundle import Bundle
+from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence, penalised
+from translator_server.engines.rnn.network import Network
+from translator_server.engines.torch_support import dtype, inference
+from translator_server.errors import BadRequestError, LoadError
+from translator_server.messages import Decoding
+from translator_server.weights.opennmt_checkpoint import END, UNKNOWN, read_checkpoint
+from translator_server.weights.transformer import Array
+
+
+@dataclass(frozen=True)
+class _Path:
+    tokens: tuple[int, ...] = ()
+    # A row for each token, where the options need them.
+    attention: tuple[Array, ...] = ()
+
+
+@dataclass
+class _Beam:
+    """The search for one sentence."""
+
+    row: int
+    sentence: Sentence
+    prefix: list[int]
+    paths: list[_Path]
+    found: list[Hypothesis] = field(default_factory=list)
+    best_has_ended: bool = False
+
+    def best(self) -> list[Hypothesis]:
+        """A cut, empty one where the constraints left no token."""
+        ranked = sorted(self.found, key=lambda found: -found.score)
+        return ranked[: self.sentence.options.n_best] or [Hypothesis((), 0.0, complete=False)]
+
+
+class RnnEngine:
+    def __init__(self, bundle: Bundle, placement: Placement) -> None:
+        checkpoint = read_checkpoint(bundle.path)
+        self._device, self._version = placement.device, checkpoint.version
+        self._vocabulary = checkpoint.target_vocabulary
+        self._source_ids = {token: i for i, token in enumerate(checkpoint.source_vocabulary)}
+        self._target_ids = {token: i for i, token in enumerate(self._vocabulary)}
+        on_cpu = placement.device == "cpu"
+        self.workers, self.batch_tokens = (placement.cores, 2048) if on_cpu else (1, 16384)
+        self.spare_worker = on_cpu
+        try:
+            self._start, self._end = self._target_ids[checkpoint.start_token], self._target_ids[END]
+            self._network = Network(checkpoint, dtype(placement.compute_type))
+        except (KeyError, RuntimeError) as error:
+            raise LoadError(
+                f"{bundle.path} does not hold the RNN that its options describe ({error!r}). "
+                "Copy or save it again."
+            ) from error
+        try:
+            self.resume()
+        except (AssertionError, RuntimeError) as error:
+            raise LoadError(
+                f"torch cannot use {placement.device}: {error}. "
+                'Install a CUDA build of torch, or set "device": "cpu".'
+            ) from error
+
+    def check(self, options: Decoding) -> None:
+        for name, _ in options.engine_args:
+            raise BadRequestError(f"An RNN model has no CTranslate2 argument '{name}'. Remove it.")
+        for name in ("replace_unk", "report_align"):
+            if getattr(options, name) and self._network.attention == "none":
+                raise BadRequestError(f"'{name}' needs a model with attention. Turn it off.")
+
+    def translate(self, batch: Batch) -> None:
+        # Steps are small: threads that share one mostly wait for each other on a busy machine.
+        with inference(threads=1):
+            last = self._search(batch)
+        # Only now: a script may exit at its last result, which aborts a thread still in torch.
+        for beam in last:
+            batch.finish(beam.row, beam.best())
+
+    def park(self) -> None:
+        self._network.move("cpu")
+        torch.cuda.empty_cache()
+
+    def resume(self) -> None:
+        self._network.move(self._device)
+
+    def close(self) -> None:
+        self._network.move("meta")
+        torch.cuda.empty_cache()
+
+    def _search(self, batch: Batch) -> list[_Beam]:
+        """Finishes each row as it ends, but for the last ones, which it returns."""
+        options = batch.sentences[0].options
+        width = options.n_best if options.samples else options.beam_size
+        beams = [
+            _Beam(row, sentence, _ids(sentence.prefix, self._target_ids), [_Path()] * width)
+            for row, sentence in enumerate(batch.sentences)
+        ]
+        sources = [_ids(beam.sentence.tokens or (UNKNOWN,), self._source_ids) for beam in beams]
+        padded = pad_sequence([torch.tensor(source) for source in sources], batch_first=True)
+        lengths = torch.tensor([len(source) for source in sources])
+        memory, state = self._network.encode(padded.to(self._device), lengths)
+        state = state.select(torch.arange(len(beams), device=self._device).repeat_interleave(width))
+        tokens = torch.full((len(beams), width), self._start, device=self._device)
+        # Each path's summed log-probability; -inf once it has ended. A beam starts as one path.
+        sums = torch.zeros(len(beams), width, device=self._device)
+        sums[:, 1:] = 0 if options.samples else -torch.inf
+        attends = options.attention or options.report_align or options.replace_unk
+        while True:
+            logits, attention, state = self._network.step(tokens.flatten(), state, memory)
+            scores = logits.log_softmax(dim=1).view(len(beams), width, -1)
+            self._forbid(scores, beams, options)
+            sums, parents, tokens = (_sample if options.samples else _best)(scores, sums, options)
+            rows = attention.view(len(beams), width, -1).float().cpu().numpy() if attends else None
+            going_on, ended = [], []
+            steps = zip(sums.tolist(), parents.tolist(), tokens.tolist(), strict=True)
+            for index, (beam, step) in enumerate(zip(beams, steps, strict=True)):
+                if self._advance(beam, *step, None if rows is None else rows[index]):
+                    ended.append(beam)
+                elif batch.wanted(beam.row):
+                    going_on.append(index)
+            if not going_on:
+                return ended
+            for beam in ended:
+                batch.finish(beam.row, beam.best())
+            kept = torch.tensor(going_on, dtype=torch.long, device=self._device)
+            if len(going_on) < len(beams):
+                beams, memory = [beams[index] for index in going_on], memory.select(kept)
+            state = state.select((kept[:, None] * width + parents[kept]).flatten())
+            sums, tokens = sums.masked_fill(tokens == self._end, -torch.inf)[kept], tokens[kept]
+
+    def _forbid(self, scores: Tensor, beams: list[_Beam], options: Decoding) -> None:
+        """Rule out tokens in `scores`, which is [sentences, paths, vocabulary]."""
+        step = len(beams[0].paths[0].tokens)
+        for index, beam in enumerate(beams):
+            if step < len(beam.prefix):
+                forced = scores[index, :, beam.prefix[step]].clone()
+                scores[index] = -torch.inf
+                scores[index, :, beam.prefix[step]] = forced
+                continue
+            banned = [self._end] * (step < options.min_length)
+            banned += _ids([UNKNOWN] * options.ban_unk_token, self._target_ids)
+            if banned:
+                scores[index, :, banned] = -torch.inf
+            for number, path in enumerate(beam.paths if options.block_ngram_repeat else ()):
+                repeats = _repeats(path.tokens, options.block_ngram_repeat)
+                scores[index, number, repeats] = -torch.inf
+
+    def _advance(
+        self,
+        beam: _Beam,
+        sums: list[float],
+        parents: list[int],
+        tokens: list[int],
+        attention: Array | None,
+    ) -> bool:
+        """Extend a sentence's paths, keep those that end, and say whether its search is over."""
+        options = beam.sentence.options
+        beam.paths = [
+            _Path(
+                (*beam.paths[parent].tokens, token),
+                () if attention is None else (*beam.paths[parent].attention, attention[parent]),
+            )
+            for parent, token in zip(parents, tokens, strict=True)
+        ]
+        at_cap = len(beam.paths[0].tokens) >= beam.sentence.max_length
+        alive = 0
+        for path, total in zip(beam.paths, sums, strict=True):
+            if total > -torch.inf and (at_cap or path.tokens[-1] == self._end):
+                beam.found.append(self._hypothesis(path, total, beam.sentence))
+            else:
+                alive += total > -torch.inf
+        # Each version of OpenNMT-py has its own rule for when to stop.
+        remembered = beam.best_has_ended and self._version < 3
+        beam.best_has_ended = remembered or tokens[0] == self._end
+        enough = len(beam.paths) if self._version == 2 else options.n_best
+        return not alive or (beam.best_has_ended and len(beam.found) >= enough)
+
+    def _hypothesis(self, path: _Path, total: float, sentence: Sentence) -> Hypothesis:
+        complete = path.tokens[-1] == self._end
+        length = len(path.tokens) - complete
+        tokens = [self._vocabulary[token] for token in path.tokens[:length]]
+        tokens[: len(sentence.prefix)] = sentence.prefix[:length]
+        attention = None
+        if path.attention:
+            attention = np.stack(path.attention)[:length, : len(sentence.tokens)]
+            for index, token in enumerate(tokens if sentence.options.replace_unk else ()):
+                if token == UNKNOWN:
+                    tokens[index] = sentence.tokens[attention[index].argmax()]
+        score = penalised(total, len(path.tokens) - 1, sentence.options)
+        return Hypothesis(tuple(tokens), score, complete, attention)
+
+
+def _ids(tokens: tuple[str, ...] | list[str], vocabulary: dict[str, int]) -> list[int]:
+    unknown = vocabulary.get(UNKNOWN, 0)
+    return [vocabulary.get(token, unknown) for token in tokens]
+
+
+def _repeats(tokens: tuple[int, ...], size: int) -> list[int]:
+    """The tokens that would end an n-gram of `size` tokens for the second time."""
+    starts = range(len(tokens) - size + 1)
+    last = tokens[len(starts) :]
+    return [tokens[i + size - 1] for i in starts if tokens[i : i + size - 1] == last]
+
+
+def _best(scores: Tensor, sums: Tensor, options: Decoding) -> tuple[Tensor, Tensor, Tensor]:
+    """The next paths' sums, parents and tokens, each [sentences, paths], best first."""
+    totals, choices = (scores + sums[..., None]).flatten(1).topk(options.beam_size)
+    return totals, choices // scores.shape[2], choices % scores.shape[2]
+
+
+def _sample(scores: Tensor, sums: Tensor, options: Decoding) -> tuple[Tensor, Tensor, Tensor]:
+    """As `_best`, but each path draws its own next token."""
+    ranked, order = (scores / options.random_sampling_temp).sort(descending=True)
+    if options.random_sampling_topp > 0:
+        chances = ranked.softmax(dim=2)
+        ranked[chances.cumsum(dim=2) - chances >= options.random_sampling_topp] = -torch.inf
+    if options.random_sampling_topk > 1:
+        ranked[..., options.random_sampling_topk :] = -torch.inf
+    # Adding Gumbel noise and taking the largest draws from the softmax.
+    drawn = (ranked - torch.empty_like(ranked).exponential_().log()).argmax(dim=2, keepdim=True)
+    tokens = order.gather(2, drawn)
+    parents = torch.arange(sums.shape[1], device=sums.device).expand_as(sums)
+    return sums + scores.gather(2, tokens)[..., 0], parents, tokens[..., 0]

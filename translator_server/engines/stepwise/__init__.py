@@ -1,0 +1,1 @@
+"""The decoding loop that takes in new sentences at every step."""

@@ -1,0 +1,1 @@
+"""Language codes, and detecting the language of a text."""

@@ -1,0 +1,155 @@
+"""The Hugging Face families. To add one, add an entry to `FAMILIES`."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from translator_server.config.schema import ModelConfig
+from translator_server.languages.codes import best_match, language_name, normalise
+from translator_server.weights.folder import Folder
+
+# The codes of the sources and of the targets, each with its tag token if it has one.
+Sides = tuple[Mapping[str, str], Mapping[str, str]]
+
+M2M100_CODES = """af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy
+ga gd gl gu ha he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn
+mr ms my ne nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th tl tn tr uk ur
+uz vi wo xh yi yo zh zu"""
+MBART50_CODES = """ar_AR cs_CZ de_DE en_XX es_XX et_EE fi_FI fr_XX gu_IN hi_IN it_IT ja_XX kk_KZ
+ko_KR lt_LT lv_LV my_MM ne_NP nl_XX ro_RO ru_RU si_LK tr_TR vi_VN zh_CN af_ZA az_AZ bn_IN fa_IR
+he_IL hr_HR id_ID ka_GE km_KH mk_MK ml_IN mn_MN mr_IN pl_PL ps_AF pt_XX sv_SE sw_KE ta_IN te_IN
+th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI"""
+
+
+def _any_to_any(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
+    return tags, tags
+
+
+def _marian_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
+    named = re.search(r"opus-mt-(?:tc-.*?(?:big|base)-)?(\w+)-(\w+)", folder.name)
+
+    def side(key: str, group: int, configured: str | None) -> dict[str, str]:
+        codes = str(folder.setting(key) or (named[group] if named else "")).split("+")
+        # A longer code is often a group's, such as ROMANCE: then only the config can tell.
+        if len(codes) == 1 and len(normalise(codes[0])) != 2:
+            codes = [configured] if configured else []
+        return dict.fromkeys(codes, "")
+
+    # A vocabulary that also serves the other direction may hold that direction's tags.
+    declared = side("target_lang", 2, None)
+    if declared and not any(best_match(code, tags) for code in declared):
+        tags = {}
+    return side("source_lang", 1, config.source), tags or side("target_lang", 2, config.target)
+
+
+def _t5_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
+    # Raw text with no pair brings its own prompt.
+    if config.text == "raw" and not (config.source or config.target):
+        return {}, {}
+    tasks = " ".join(folder.setting("task_specific_params", {}))
+    pairs = re.findall(r"translation_(\w+)_to_(\w+)", tasks)
+    if not pairs:
+        pairs = [
+            (config.source or "en", code) for code in (config.target, "de", "fr", "ro") if code
+        ]
+    return {source: "" for source, _ in pairs}, {target: "" for _, target in pairs}
+
+
+def _t5_prompt(folder: Folder, source: str, target: str) -> str:
+    task = folder.setting("task_specific_params", {}).get(f"translation_{source}_to_{target}", {})
+    return str(
+        task.get("prefix") or f"translate {language_name(source)} to {language_name(target)}:"
+    )
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    # `model_type` in config.json, and the function of `architectures` that reads its weights.
+    model_type: str
+    layout: Literal["read_bart", "read_t5"]
+    # The SentencePiece file, and the target's where it has its own.
+    pieces: str
+    target_pieces: str | None = None
+    # Matches a language's tag in the vocabulary; its group is the code.
+    tag: str | None = None
+    # A model with fewer tags is of another family of the same type.
+    min_tags: int = 0
+    # Tags that follow the pieces, for folders that do not record their ids.
+    appended: tuple[str, ...] = ()
+    # "both": the source's tag starts the input, and the target's the output.
+    # "target": the target's tag, if any, starts the input, after the tokens of `lead`.
+    tagging: Literal["both", "target"] = "both"
+    lead: tuple[str, ...] = ()
+    prompt: Callable[[Folder, str, str], str] | None = None
+    sides: Callable[[Folder, Mapping[str, str], ModelConfig], Sides] = _any_to_any
+    max_tokens: int = 1024
+    # T5's activations overflow float16.
+    fits_float16: bool = True
+
+
+# The first that matches wins.
+FAMILIES = (
+    Family(
+        "NLLB",
+        "m2m_100",
+        "read_bart",
+        "sentencepiece.bpe.model",
+        tag=r"([a-z]{3}_[A-Z][a-z]{3})",
+        min_tags=2,
+    ),
+    Family(
+        "M2M100",
+        "m2m_100",
+        "read_bart",
+        "sentencepiece.bpe.model",
+        tag=r"__([a-z]{2,3})__",
+        min_tags=100,
+        appended=tuple(f"__{code}__" for code in M2M100_CODES.split()),
+    ),
+    Family(
+        "mBART-50",
+        "mbart",
+        "read_bart",
+        "sentencepiece.bpe.model",
+        tag=r"([a-z]{2}_[A-Z]{2})",
+        # mBART-25 frames its input otherwise.
+        min_tags=52,
+        appended=(*MBART50_CODES.split(), "<mask>"),
+    ),
+    Family(
+        "MADLAD-400",
+        "t5",
+        "read_t5",
+        "spiece.model",
+        tag=r"<2([a-z]{2,3}(?:[_-][A-Za-z]{2,4}){0,2})>",
+        tagging="target",
+        lead=("▁",),
+        min_tags=1,
+        max_tokens=512,
+        fits_float16=False,
+    ),
+    Family(
+        "T5",
+        "t5",
+        "read_t5",
+        "spiece.model",
+        tagging="target",
+        prompt=_t5_prompt,
+        sides=_t5_sides,
+        max_tokens=512,
+        fits_float16=False,
+    ),
+    Family(
+        "Marian",
+        "marian",
+        "read_bart",
+        "source.spm",
+        "target.spm",
+        tag=r">>(\w+)<<",
+        tagging="target",
+        sides=_marian_sides,
+        max_tokens=512,
+    ),
+)

@@ -1,0 +1,131 @@
+"""`hf:owner/name[@revision]`. The hub is asked once, and only in a child process."""
+
+import errno
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from translator_server.errors import LoadError
+from translator_server.loading import disk_cache
+from translator_server.loading.child import isolated
+from translator_server.weights.folder import WEIGHT_FILES, shards
+
+PREFIX = "hf:"
+TIMEOUT_SECONDS = 10
+_REFERENCE = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\S+))?")
+_SMALL_FILE = re.compile(
+    r"[\w.-]*((config|token|vocab|merges|vmap)[\w-]*\.(json|txt)|\.spm|\.model)"
+)
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    revision: str
+
+    @classmethod
+    def parse(cls, reference: str) -> "Repository":
+        found = _REFERENCE.fullmatch(reference)
+        if not found:
+            raise LoadError(f"'{reference}' names no hub model. Write hf:owner/name[@revision].")
+        return cls(found[1], found[2] or "main")
+
+    def known(self) -> Path | None:
+        """`description`, if that needs no network."""
+        return disk_cache.find(self.name, [self.revision])
+
+    def description(self) -> Path:
+        """A folder of the configs and tokenizer files, which pins the revision to a commit."""
+        return disk_cache.cached(
+            self.name, [self.revision], lambda to: isolated(self._describe, to)
+        )
+
+    def commit(self) -> str:
+        return (self.description() / "commit").read_text(encoding="ascii")
+
+    def whole(self) -> Path:
+        """The description with the weights, for an engine that opens them as they are."""
+        return disk_cache.cached(
+            f"{self.name}-whole", [self.commit()], lambda to: isolated(self._copy, to)
+        )
+
+    def download_weights(self) -> Path:
+        """The folder that holds them, in the hub client's own cache."""
+        commit, names = self._listing(self.commit())
+        first = self._download(next(name for name in WEIGHT_FILES if name in names), commit)
+        for shard in shards(first):
+            self._download(shard, commit)
+        return first.parent
+
+    def _describe(self, folder: Path) -> None:
+        from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+        disable_progress_bars()
+        commit, names = self._listing(self.revision)
+        for name in filter(_SMALL_FILE.fullmatch, names):
+            shutil.copyfile(self._download(name, commit), folder / name)
+        (folder / "commit").write_text(commit, encoding="ascii")
+
+    def _copy(self, folder: Path) -> None:
+        ignored = shutil.ignore_patterns(disk_cache.MANIFEST)
+        shutil.copytree(self.description(), folder, dirs_exist_ok=True, ignore=ignored)
+        source = self.download_weights()
+        first = next(name for name in WEIGHT_FILES if (source / name).is_file())
+        for name in (first, *shards(source / first)):
+            try:
+                os.link((source / name).resolve(), folder / name)
+            except OSError:
+                shutil.copyfile(source / name, folder / name)
+
+    def _listing(self, revision: str) -> tuple[str, list[str]]:
+        """The commit and its files, from the hub or else from an earlier download."""
+        import huggingface_hub as hub
+
+        try:
+            info = hub.model_info(self.name, revision=revision, timeout=TIMEOUT_SECONDS)
+        except Exception as error:  # Its HTTP library's errors share no other base.
+            for name in WEIGHT_FILES:
+                found = hub.try_to_load_from_cache(self.name, name, revision=revision)
+                if isinstance(found, str):
+                    snapshot = Path(found).parent
+                    return snapshot.name, [file.name for file in snapshot.iterdir()]
+            raise self._failure(error) from error
+        names = [file.rfilename for file in info.siblings or ()]
+        if set(names).isdisjoint(WEIGHT_FILES):
+            raise LoadError(
+                f"hf:{self.name} holds no safetensors, PyTorch or CTranslate2 weights. "
+                "Choose a repository that does."
+            )
+        if info.sha != revision and "config.json" in names:
+            # Only a download by the revision's name records its commit, for use without a network.
+            self._download("config.json", revision)
+        return info.sha or revision, names
+
+    def _download(self, name: str, revision: str) -> Path:
+        import huggingface_hub as hub
+
+        try:
+            return Path(hub.hf_hub_download(self.name, name, revision=revision))
+        except Exception as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> LoadError:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404):
+            return LoadError(
+                f"The hub does not give out {self.name}@{self.revision} (HTTP {status}). "
+                "Check the name and the revision; for a private or gated model, set HF_TOKEN."
+            )
+        if isinstance(error, OSError) and error.errno in (*disk_cache.NO_ROOM, errno.EACCES):
+            return LoadError(
+                f"Cannot save the download of hf:{self.name}: {error}. "
+                "Make room, or set HF_HOME to a writable folder."
+            )
+        return LoadError(
+            f"hf:{self.name} is not downloaded yet, and the Hugging Face hub cannot be reached "
+            f"({type(error).__name__}). Connect to the network once and run 'translator-server "
+            f"pull'; or run that on another machine and copy its cache to {disk_cache.root()}; "
+            "or set 'model' to a local folder."
+        )

@@ -1,0 +1,172 @@
+"""A folder as a member of its family: its vocabularies, tokenizers, languages and frames."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from translator_server.bundle import Frame, Tokenizer
+from translator_server.config.schema import ModelConfig
+from translator_server.errors import LoadError, UnsupportedLanguageError
+from translator_server.languages.codes import best_match, normalise
+from translator_server.loading import tokenizers
+from translator_server.loading.families import FAMILIES, Family
+from translator_server.messages import Languages
+from translator_server.weights.folder import Folder
+
+_CONTROL = re.compile(r"</?s>|<pad>|<mask>|<2\w+>|<(extra_id|unused)_\d+>|madeupword\d+")
+
+
+@dataclass(frozen=True)
+class Member:
+    folder: Folder
+    family: Family
+    source_vocabulary: Sequence[str]
+    target_vocabulary: Sequence[str]
+    # The tag token of each language code.
+    tags: Mapping[str, str]
+
+    def tokenizers(self, config: ModelConfig) -> tuple[Tokenizer, Tokenizer]:
+        folder, family = self.folder, self.family
+        control = {*self.tags.values(), *filter(_CONTROL.fullmatch, self.target_vocabulary)}
+        # Words added in fine-tuning are not in the SentencePiece file.
+        added = folder.json("tokenizer.json").get("added_tokens", ())
+        grown = any(not token["special"] and token["content"] not in control for token in added)
+        source: Tokenizer
+        target: Tokenizer
+        if config.tokenizer:
+            source, target = tokenizers.from_config(config, control)
+        elif folder.has(family.pieces) and not grown:
+            source = target = tokenizers.SentencePiece(folder.path / family.pieces, control)
+            if family.target_pieces:
+                target = tokenizers.SentencePiece(folder.path / family.target_pieces, control)
+        elif folder.has("tokenizer.json"):
+            source = target = tokenizers.TokenizerJson(folder.path / "tokenizer.json", control)
+        else:
+            raise folder.no_tokenizer(family.pieces)
+        vocabularies = self.source_vocabulary, self.target_vocabulary
+        tokenizers.check_pair(source, target, vocabularies, folder.name)
+        return source, target
+
+    def languages(self, config: ModelConfig) -> Languages:
+        sources, targets = self.family.sides(self.folder, self.tags, config)
+        offered = offered_languages(sources, targets, config)
+        # A model for one language may have tags for its varieties, as opus-mt-en-zh has.
+        declared = best_match(str(self.folder.setting("target_lang", "")), offered.targets)
+        return replace(offered, default_target=offered.default_target or declared)
+
+    def framer(
+        self, config: ModelConfig, tokenizer: Tokenizer
+    ) -> Callable[[str | None, str | None], Frame]:
+        # The closure must not hold `self`, whose vocabularies are large.
+        family, folder = self.family, Folder(self.folder.path, self.folder.name)
+        source_tags, target_tags = family.sides(folder, self.tags, config)
+        sources, targets = _by_tag(source_tags), _by_tag(target_tags)
+        defaults = self.languages(config)
+        end = () if folder.config.get("add_source_eos") else ("</s>",)
+        tag_comes_last = folder.setting("legacy_behaviour")
+
+        def code(tag: str | None, codes: Mapping[str, str], side: str) -> str:
+            if tag not in codes:
+                raise UnsupportedLanguageError(
+                    f"{folder.name} needs a {side} language. Give '{side}' in the request or in "
+                    f"the model's config: one of {_sample(codes)}."
+                )
+            return codes[tag or ""]
+
+        @cache
+        def frame(source: str | None, target: str | None) -> Frame:
+            source, target = source or defaults.default_source, target or defaults.default_target
+            if family.prompt and targets:
+                pair = code(source, sources, "source"), code(target, targets, "target")
+                return Frame(tuple(tokenizer.encode(family.prompt(folder, *pair))), end)
+            if not any(target_tags.values()):
+                return Frame((), end)
+            into = target_tags[code(target, targets, "target")]
+            if family.tagging == "target":
+                return Frame((*family.lead, into), end)
+            origin = source_tags[code(source, sources, "source")]
+            if tag_comes_last:
+                return Frame((), (*end, origin), (into,))
+            return Frame((origin,), end, (into,))
+
+        return frame
+
+
+def identify(folder: Folder) -> Member | None:
+    # ByT5 has T5's model type, but reads bytes.
+    if folder.setting("tokenizer_class") == "ByT5Tokenizer":
+        return None
+    for family in FAMILIES:
+        if folder.is_ct2:
+            # Such a folder records no model type: its tags, tokenizer or converter must tell.
+            named = str(folder.config.get("loader")).startswith(family.name)
+            if not (family.min_tags or named or folder.has(family.pieces)):
+                continue
+            source, target = folder.ct2_vocabulary("source"), folder.ct2_vocabulary("target")
+            # OpenNMT's padding. Its users' tags may look like a family's, and are theirs to send.
+            if "<blank>" in source[:4]:
+                return None
+        elif folder.config.get("model_type") == family.model_type:
+            source, target = _vocabularies(folder, family)
+        else:
+            continue
+        found = map(re.compile(family.tag).fullmatch, source) if family.tag else ()
+        tags = {match[1]: match[0] for match in found if match}
+        if len(tags) >= family.min_tags:
+            return Member(folder, family, source, target, tags)
+    return None
+
+
+def offered_languages(
+    sources: Iterable[str], targets: Iterable[str], config: ModelConfig
+) -> Languages:
+    """From a model's own codes. The config's pair, or the only choice, is the default."""
+
+    def side(
+        codes: Iterable[str], wanted: str | None, key: str
+    ) -> tuple[tuple[str, ...], str | None]:
+        tags = tuple(sorted(_by_tag(codes)))
+        if wanted is None:
+            return tags, tags[0] if len(tags) == 1 else None
+        if (match := best_match(wanted, tags)) is None:
+            raise LoadError(
+                f"{config.weights} does not have the {key} language '{wanted}'. "
+                f"Set '{key}' to one of {_sample(tags)}."
+            )
+        return tags, match
+
+    source_tags, source = side(sources, config.source, "source")
+    target_tags, target = side(targets, config.target, "target")
+    return Languages(source_tags, target_tags, source, target)
+
+
+def _by_tag(codes: Iterable[str]) -> dict[str, str]:
+    """Of two codes for one language, one that names its script wins, and then the shorter."""
+    ranked = sorted(codes, key=lambda code: (bool(re.search("_[A-Z][a-z]{3}", code)), -len(code)))
+    return {normalise(code): code for code in ranked}
+
+
+def _sample(tags: Iterable[str]) -> str:
+    ordered = sorted(tags)
+    return ", ".join(ordered[:12]) + (f" and {len(ordered) - 12} more" if ordered[12:] else "")
+
+
+def _vocabularies(folder: Folder, family: Family) -> tuple[list[str], list[str]]:
+    size = folder.config.get("vocab_size")
+    ids = folder.token_ids(family.pieces, family.appended, family.layout == "read_bart")
+    source = _in_order(ids, size or len(ids), folder)
+    if not (ids := folder.json("target_vocab.json")):
+        return source, source
+    return source, _in_order(ids, folder.config.get("decoder_vocab_size") or len(ids), folder)
+
+
+def _in_order(ids: Mapping[str, int], size: int, folder: Folder) -> list[str]:
+    # Tables are padded to round sizes, and tokenizers may list a few tags that a model lacks.
+    if abs(len(ids) - size) > max(256, size // 50):
+        raise LoadError(
+            f"The tokenizer in {folder.name} has {len(ids)} tokens, but the model has {size}. "
+            "Use the tokenizer files that the model was trained with."
+        )
+    tokens = {number: token for token, number in ids.items()}
+    return [tokens.get(number) or f"<unused_{number}>" for number in range(size)]

@@ -1,0 +1,168 @@
+"""Text to the token strings that a model reads, and back."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from translator_server.bundle import Tokenizer
+from translator_server.config.schema import ModelConfig, TokenizerConfig
+from translator_server.errors import LoadError, missing_extra
+
+
+class Whitespace:
+    """For text that the client has tokenized."""
+
+    def encode(self, text: str) -> list[str]:
+        return text.split()
+
+    def decode(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+    def knows(self, character: str) -> bool:
+        return True
+
+
+class SentencePiece:
+    """`control` are the model's own tokens, such as language tags: never text, in or out."""
+
+    def __init__(self, path: Path, control: Collection[str] = ()) -> None:
+        import sentencepiece
+
+        self.path, self._control = path, frozenset(control)
+        self._processor = sentencepiece.SentencePieceProcessor()
+        try:
+            self._processor.LoadFromSerializedProto(path.read_bytes())
+            self._processor.encode("a")
+        except OSError as error:
+            raise LoadError(f"Cannot read the tokenizer {path}: {error.strerror}.") from error
+        except (RuntimeError, ValueError) as error:
+            raise LoadError(
+                f"{path} is not a SentencePiece model, or is cut short. "
+                "Use the tokenizer file that the model was trained with."
+            ) from error
+
+    def encode(self, text: str) -> list[str]:
+        return spelled_out(self._processor.encode(text, out_type=str), self._control)
+
+    def decode(self, tokens: Sequence[str]) -> str:
+        pieces = [token for token in tokens if token not in self._control]
+        text: str = self._processor.decode_pieces(pieces) if pieces else ""
+        # A piece from outside this file, as in a vocabulary shared by two, keeps its mark.
+        return text.replace("▁", " ").lstrip(" ") if "▁" in text else text
+
+    def knows(self, character: str) -> bool:
+        return self._processor.unk_id() not in self._processor.encode(character)
+
+    def pieces(self) -> list[str]:
+        return list(self._processor.id_to_piece(list(range(self._processor.get_piece_size()))))
+
+
+class TokenizerJson:
+    """A Hugging Face `tokenizer.json`."""
+
+    def __init__(self, path: Path, control: Collection[str] = ()) -> None:
+        import tokenizers
+
+        try:
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        except Exception as error:  # The library raises nothing narrower.
+            raise LoadError(f"{path} is not a tokenizer: {error}. Copy it again.") from error
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        self._unknown = {"<unk>", "[UNK]"}
+        self._control = {*control, *(token.content for token in added if token.special)}
+        self._control -= self._unknown
+
+    def encode(self, text: str) -> list[str]:
+        tokens = self._tokenizer.encode(text, add_special_tokens=False).tokens
+        return spelled_out(tokens, self._control)
+
+    def decode(self, tokens: Sequence[str]) -> str:
+        pieces = [token for token in tokens if token not in self._control]
+        decoder = self._tokenizer.decoder
+        return str(decoder.decode(pieces) if decoder else " ".join(pieces)).strip(" ")
+
+    def knows(self, character: str) -> bool:
+        ids = self._tokenizer.encode(character, add_special_tokens=False).ids
+        return self._unknown.isdisjoint(map(self._tokenizer.id_to_token, ids))
+
+
+class Onmt:
+    """OpenNMT's tokenizer, `pyonmttok`."""
+
+    def __init__(self, mode: str, params: dict[str, Any]) -> None:
+        try:
+            import pyonmttok
+        except ModuleNotFoundError as error:
+            raise missing_extra("A pyonmttok tokenizer", "pyonmttok") from error
+        try:
+            self._tokenizer = pyonmttok.Tokenizer(mode, **params)
+        except (TypeError, ValueError, RuntimeError) as error:
+            # For an unknown name, the library's message is its whole signature.
+            cause = f"one of {sorted(params)} is wrong" if isinstance(error, TypeError) else error
+            raise LoadError(
+                f"Cannot build the pyonmttok tokenizer: {cause}. Check its 'mode' and 'params'."
+            ) from error
+
+    def encode(self, text: str) -> list[str]:
+        return list(self._tokenizer.tokenize(text)[0])
+
+    def decode(self, tokens: Sequence[str]) -> str:
+        return str(self._tokenizer.detokenize(list(tokens)))
+
+    def knows(self, character: str) -> bool:
+        return True
+
+
+def spelled_out(tokens: list[str], control: Collection[str]) -> list[str]:
+    """A control token that came from text becomes its characters."""
+    return [part for token in tokens for part in (token if token in control else (token,))]
+
+
+def from_config(config: ModelConfig, control: Collection[str] = ()) -> tuple[Tokenizer, Tokenizer]:
+    """The source and target tokenizers that the `tokenizer` key describes."""
+    if config.tokenizer is None:
+        return Whitespace(), Whitespace()
+    source, target = config.tokenizer.src, config.tokenizer.tgt
+    first = _build(source, config, control)
+    return first, first if source == target else _build(target, config, control)
+
+
+def check_vocabulary(tokenizer: Tokenizer, vocabulary: Collection[str], model_name: str) -> None:
+    """Another model's tokenizer would load, and give nonsense in silence."""
+    if not isinstance(tokenizer, SentencePiece):
+        return
+    # Any two vocabularies share their single characters. Either side may be the larger: one
+    # file can serve two languages, and one vocabulary two files.
+    pieces, known = (
+        {token for token in tokens if len(token) > 2 and token[0] != "<"}
+        for tokens in (tokenizer.pieces(), vocabulary)
+    )
+    if len(pieces & known) < 0.6 * min(len(pieces), len(known)):
+        raise LoadError(
+            f"{tokenizer.path} is not the tokenizer of {model_name}: they share few tokens. "
+            "Use the tokenizer file that the model was trained with."
+        )
+
+
+def check_pair(
+    source: Tokenizer, target: Tokenizer, vocabularies: Sequence[Collection[str]], model_name: str
+) -> None:
+    """One file for both sides need only fit the source: it joins any other file's pieces too."""
+    check_vocabulary(source, vocabularies[0], model_name)
+    if target is not source:
+        check_vocabulary(target, vocabularies[1], model_name)
+
+
+def _build(side: TokenizerConfig, config: ModelConfig, control: Collection[str]) -> Tokenizer:
+    def existing(name: object) -> Path:
+        if not (path := config.path(str(name))).is_file():
+            raise LoadError(f"The tokenizer file {path} is missing. Check its path.")
+        return path
+
+    if side.type == "sentencepiece":
+        return SentencePiece(existing(side.model), control)
+    paths = {key: name for key, name in side.params.items() if key.endswith("path") and name}
+    return Onmt(side.mode or "", side.params | {key: str(existing(paths[key])) for key in paths})

@@ -1,0 +1,1 @@
+"""From items to token sequences, and from hypotheses back to results."""

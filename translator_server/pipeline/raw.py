@@ -1,0 +1,83 @@
+"""The raw pipeline: each `src` reaches the model as it is, as one sentence."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from translator_server.bundle import Bundle
+from translator_server.engines.base import Hypothesis, Sentence
+from translator_server.errors import BadRequestError
+from translator_server.messages import Notice, Piece, Result, Translation
+from translator_server.pipeline.framing import Decode, Task, framed, room, unframed
+from translator_server.pipeline.word_align import word_alignment
+
+
+@dataclass(frozen=True)
+class _Source:
+    tokens: Sequence[str]
+    # How many more there were than the model reads.
+    dropped: int
+    # None where there is nothing to translate.
+    sentence: Sentence | None
+
+
+def translate_raw(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
+    sources = [_source(task, bundle) for task in tasks]
+    n_best_lists = decode([source.sentence for source in sources if source.sentence])
+    for index, (task, source) in enumerate(zip(tasks, sources, strict=True)):
+        if source.sentence:
+            result = _result(task, source, next(n_best_lists), bundle)
+        else:
+            blank = Translation(spaced_like(task.item.src, ""), 0.0)
+            result = Result((blank,) * task.options.n_best)
+        yield Piece(index, result.translations[0].text, result)
+
+
+def spaced_like(source: str, text: str) -> str:
+    """`text` between the whitespace that starts and ends `source`."""
+    rest = source.lstrip()
+    return source[: len(source) - len(rest)] + text + rest[len(rest.rstrip()) :]
+
+
+def _source(task: Task, bundle: Bundle) -> _Source:
+    item, options = task.item, task.options
+    if item.glossary or item.format != "text":
+        feature = "A glossary" if item.glossary else f"The format '{item.format}'"
+        raise BadRequestError(
+            f'{feature} needs a model with "text": "document", and this one takes its text raw. '
+            "Set that in the model's config, or send plain text."
+        )
+    text = item.src.strip()
+    tokens = bundle.source_tokenizer.encode(text) if text else []
+    if not tokens:
+        return _Source((), 0, None)
+    limit = room(bundle, task.frame)
+    kept = tokens[: min(limit, dict(options.engine_args).get("max_input_length") or limit)]
+    forced = bundle.target_tokenizer.encode(item.ref) if options.tgt_prefix and item.ref else []
+    return _Source(kept, len(tokens) - len(kept), framed(kept, task, bundle, forced))
+
+
+def _result(task: Task, source: _Source, n_best: Sequence[Hypothesis], bundle: Bundle) -> Result:
+    hypotheses = [unframed(hypothesis, task.frame) for hypothesis in n_best]
+    translations = tuple(
+        Translation(
+            spaced_like(task.item.src, bundle.target_tokenizer.decode(hypothesis.tokens)),
+            hypothesis.score,
+            (word_alignment(source.tokens, hypothesis),) if task.options.report_align else (),
+        )
+        for hypothesis in hypotheses
+    )
+    best, read = hypotheses[0], len(source.tokens)
+    warnings = []
+    if source.dropped:
+        message = (
+            f"Only the first {read} of the text's {read + source.dropped} tokens were translated. "
+            'Send it sentence by sentence, or set "text": "document" for the model.'
+        )
+        warnings.append(Notice("truncated", message))
+    if not best.complete:
+        message = (
+            f"The translation was cut at {len(best.tokens)} tokens. "
+            "Raise 'max_length' or 'max_length_ratio', or send shorter sentences."
+        )
+        warnings.append(Notice("truncated", message))
+    return Result(translations, tuple(warnings), read, len(best.tokens))

@@ -1,0 +1,1 @@
+"""The set of served models, and a request's way across them."""

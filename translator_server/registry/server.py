@@ -1,0 +1,329 @@
+"""The registry: which models there are, under which ids and names."""
+
+import atexit
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from translator_server.config.load import find_config, load_config
+from translator_server.config.schema import Config, ModelConfig
+from translator_server.errors import (
+    BadRequestError,
+    ConfigError,
+    ConflictError,
+    NotFoundError,
+    ServerModelError,
+    UnavailableError,
+)
+from translator_server.messages import Call, Item, Result
+from translator_server.models.backend import LocalBackend
+from translator_server.models.base import Backend, Model
+from translator_server.registry.dispatch import Pieces, dispatch
+from translator_server.registry.items import CloneBody, model_reference, read_items, validated
+
+logger = logging.getLogger(__name__)
+
+MAX_CLONES = 256
+_SWEEP_SECONDS = 0.5
+
+
+class TranslationServer:
+    """Serves the models of a config. Safe to call from many threads."""
+
+    def __init__(self, backend: Backend | None = None) -> None:
+        self.config = Config(models=())
+        # Replaced whole on each change, so that readers need no lock.
+        self.models: Mapping[int, Model] = {}
+        self.next_id = 0
+        # Called after the config or `next_id` has changed.
+        self.on_change: Callable[[], None] = lambda: None
+        self._backend = backend or LocalBackend()
+        self._path: Path | None = None
+        # For each clone: the configured model that it stems from, and what it overrides.
+        self._clones: dict[int, tuple[int, CloneBody]] = {}
+        self._changing = threading.Lock()
+        self._warming: list[threading.Thread] = []
+        self._warmed = False
+        self._closed = threading.Event()
+
+    def start(self, config_file: str | os.PathLike[str] | None = None) -> None:
+        """Read a config, and return once each `"load": true` model is warm or has failed."""
+        path = find_config(config_file)
+        self.open(load_config(path), path)
+        for thread in self._warming:
+            thread.join()
+
+    def open(self, config: Config, path: Path | None) -> None:
+        """Like `start`, but the models load in the background."""
+        if self.models:
+            raise ConflictError("This server has started. Call reload(), or make another.")
+        self._path = path
+        # Python may abort if it ends while a worker is inside an engine's native code.
+        atexit.register(self.close)
+        self._adopt(config, {entry.id: self._backend.model(entry) for entry in config.models})
+        self._warming = [
+            threading.Thread(target=_warm, args=[model], daemon=True)
+            for model in self.models.values()
+            if model.config.load
+        ]
+        for thread in [*self._warming, threading.Thread(target=self._keep_house, daemon=True)]:
+            thread.start()
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._closed.set()
+        self._backend.close()
+        for model in self.models.values():
+            model.close()
+
+    def why_not_ready(self) -> str | None:
+        if not self._warmed and any(thread.is_alive() for thread in self._warming):
+            return "Models are still loading. Try again shortly."
+        self._warmed = True
+        eager = [model.status() for model in self.models.values() if model.config.load]
+        if eager and all(status.error for status in eager):
+            return "No model has loaded. GET /models gives the reason for each."
+        return None
+
+    def model(self, reference: int | str) -> Model:
+        return _find(self.models, reference)
+
+    def is_clone(self, model_id: int) -> bool:
+        return model_id in self._clones
+
+    def list_models(self) -> list[dict[str, Any]]:
+        return [
+            {**_described(model), "clone": self.is_clone(key)} for key, model in self.models.items()
+        ]
+
+    def stream(self, items: Sequence[Item], call: Call | None = None) -> Pieces:
+        models = self.models
+        ids = {
+            name: _find(models, name).config.id
+            for name in {i.model for i in items}
+            if name is not None
+        }
+        resolved = [i if i.model is None else replace(i, model=ids[i.model]) for i in items]
+        return dispatch(
+            resolved, models, call or Call(stall_timeout=self.config.limits.request_timeout)
+        )
+
+    def translate(self, items: Sequence[Item], call: Call | None = None) -> list[Result]:
+        results = {piece.index: piece.result for piece in self.stream(items, call) if piece.result}
+        return [results[index] for index in range(len(items))]
+
+    def run(self, inputs: Any) -> tuple[list[str], list[float], int, dict[str, float]]:
+        """Translations and scores, `n_best` in a row for each input; `n_best`; and the time."""
+        started = time.monotonic()
+        results = self.translate(read_items(inputs))
+        n_best = max((len(result.translations) for result in results), default=1)
+        ranked = [result.ranked(rank) for result in results for rank in range(n_best)]
+        for index, result in enumerate(results):
+            for notice in result.warnings:
+                logger.warning("Input %d has the warning '%s'.", index, notice.code)
+        times = {"translation": time.monotonic() - started}
+        return [each.text for each in ranked], [each.score for each in ranked], n_best, times
+
+    def load_model(self, model_id: int | str) -> None:
+        self.model(model_id).load()
+
+    def unload_model(self, model_id: int | str) -> None:
+        self.model(model_id).unload()
+
+    def clone_model(
+        self,
+        model_id: int | str,
+        opt: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> tuple[int, float]:
+        started = time.monotonic()
+        changes = validated(CloneBody, {"opt": opt, "timeout": timeout})
+        with self._change():
+            parent = self.model(model_id)
+            if len(self._clones) >= MAX_CLONES:
+                raise ConflictError(f"There are {MAX_CLONES} clones. DELETE /models/<id> of one.")
+            root, inherited = self._clones.get(parent.config.id, (parent.config.id, CloneBody()))
+            clone_id, self.next_id = self.next_id, self.next_id + 1
+            clone = parent.clone(_cloned(parent.config, clone_id, changes))
+            self._clones[clone_id] = root, inherited.updated(changes)
+            self._adopt(self.config, {**self.models, clone_id: clone})
+        try:
+            clone.load()
+        except ServerModelError as error:
+            with suppress(NotFoundError):
+                self.delete_model(clone_id)
+            if isinstance(error.__cause__, BadRequestError | ConflictError):
+                raise error.__cause__ from None
+            raise
+        return clone_id, time.monotonic() - started
+
+    def delete_model(self, model_id: int | str) -> None:
+        with self._change():
+            model = self.model(model_id)
+            if self._clones.pop(model.config.id, None) is None:
+                raise ConflictError(
+                    f"Model {model.config.label} is not a clone. Unload it, or take it out of "
+                    "the config and POST /reload."
+                )
+            self.models = {key: other for key, other in self.models.items() if other is not model}
+        model.close()
+
+    def reload_model(self, model_id: int | str) -> None:
+        """Read a model's weights again. Its clones follow."""
+        with self._change():
+            model = self.model(model_id)
+            model.reload()
+            for clone_id, (root, _) in self._clones.items():
+                if root == model.config.id:
+                    self.models[clone_id].reload(self.models[clone_id].config)
+
+    def reload(self) -> dict[str, list[int]]:
+        """Read the config again: all of it takes effect, or none. Returns the ids that changed."""
+        with self._change():
+            config = load_config(self._path)
+            entries = {entry.id: entry for entry in config.models}
+            if taken := sorted(entries.keys() & self._clones.keys()):
+                raise ConfigError(f"A clone has the id {taken[0]}. Delete it, or use another id.")
+            clones = {key: clone for key, clone in self._clones.items() if clone[0] in entries}
+            for clone_id, (root, changes) in clones.items():
+                entries[clone_id] = _cloned(entries[root], clone_id, changes)
+            old = self.models
+            changed = [key for key in entries if key in old and old[key].config != entries[key]]
+            models = self._updated(config, entries, changed)
+            for clone_id, (root, _) in clones.items():
+                models[clone_id].label = models[root].label
+            self._clones = clones
+            self._adopt(config, models)
+        _close_others(old, models)
+        removed = [key for key in old if key not in models]
+        added = [key for key in models if key not in old]
+        return {"added": added, "changed": changed, "removed": removed}
+
+    def _updated(
+        self, config: Config, entries: Mapping[int, ModelConfig], changed: Sequence[int]
+    ) -> dict[int, Model]:
+        models = {key: self.models.get(key) or self._backend.model(entries[key]) for key in entries}
+        added = [model for key, model in models.items() if key not in self.models]
+        for entry in [*(model.config for model in added), *(entries[key] for key in changed)]:
+            if problems := self._backend.check(entry):
+                raise ConfigError(f"Model {entry.label}: {problems[0]} Nothing has changed.")
+        swapped: list[tuple[Model, ModelConfig]] = []
+        self._backend.limits = config.limits
+        try:
+            for key in changed:
+                model, before = models[key], models[key].config
+                # Successors take over at one instant, so a name that moves finds no wrong model.
+                models[key] = model.successor(entries[key])
+                if models[key] is model:
+                    swapped.append((model, before))
+            for model in [*added, *(models[key] for key in changed)]:
+                if model.config.load:
+                    model.load()
+        except ServerModelError as error:
+            self._backend.limits = self.config.limits
+            _close_others(models, self.models)
+            for model, before in swapped:
+                model.reload(before)
+            raise ConfigError(f"{error} Nothing has changed.") from error
+        return models
+
+    def _adopt(self, config: Config, models: Mapping[int, Model]) -> None:
+        self.config, self.models, self._backend.limits = config, models, config.limits
+        self.next_id = max(self.next_id, max(models, default=-1) + 1)
+        self.on_change()
+
+    @contextmanager
+    def _change(self) -> Iterator[None]:
+        if not self._changing.acquire(timeout=self.config.limits.lock_timeout):
+            raise UnavailableError("A reload is under way. Try again when it has finished.")
+        try:
+            yield
+        finally:
+            self._changing.release()
+
+    def _keep_house(self) -> None:
+        while not self._closed.wait(_SWEEP_SECONDS):
+            for model in self.models.values():
+                try:
+                    model.sweep()
+                except Exception:
+                    logger.exception("The idle check of model %s failed.", model.config.label)
+
+
+def _warm(model: Model) -> None:
+    # The model has logged the reason, and keeps it as its state.
+    with suppress(ServerModelError):
+        model.load()
+
+
+def _close_others(models: Mapping[int, Model], kept: Mapping[int, Model]) -> None:
+    for key, model in models.items():
+        if kept.get(key) is not model:
+            model.close()
+
+
+def _find(models: Mapping[int, Model], reference: int | str) -> Model:
+    try:
+        key = model_reference(reference)
+    except ValueError as error:
+        raise BadRequestError(f"The id {error}.") from None
+    if isinstance(key, int):
+        found = models.get(key)
+    else:
+        found = next((model for model in models.values() if model.config.name == key), None)
+    if found is None:
+        raise NotFoundError(
+            f"No such model {str(key)[:60]!r}. GET /models lists the ids and names."
+        )
+    return found
+
+
+def _cloned(parent: ModelConfig, clone_id: int, changes: CloneBody) -> ModelConfig:
+    opt = changes.opt.model_dump(exclude_none=True) if changes.opt else {}
+    return parent.model_copy(
+        update={
+            "id": clone_id,
+            "name": None,
+            "load": False,
+            "opt": {**parent.opt, **opt},
+            "device": None if "gpu" in opt else parent.device,
+            "timeout": parent.timeout if changes.timeout is None else changes.timeout,
+        }
+    )
+
+
+def _described(model: Model) -> dict[str, Any]:
+    config, status, languages = model.config, model.status(), model.languages()
+    names = [config.model] if config.model else config.models or [config.weights]
+    description = {
+        "model_id": config.id,
+        "name": config.name,
+        # Joined as OpenNMT-py joins them, with the "./" kept.
+        "models": [n if n.startswith("hf:") else os.path.join(config.model_root, n) for n in names],  # noqa: PTH118
+        "opt": dict(config.opt),
+        "timeout": config.timeout,
+        "loaded": model.loaded,
+        "languages": {
+            "sources": list(languages.sources),
+            "targets": list(languages.targets),
+            "source": languages.default_source,
+            "target": languages.default_target,
+        },
+        "state": status.state,
+        "device": status.device,
+        "engine": status.engine,
+        "queued": status.queued,
+        "translated": status.translated,
+    }
+    optional = {
+        "tokenizer": config.tokenizer and config.tokenizer.model_dump(exclude_unset=True),
+        "error": status.error,
+        "replicas": status.replicas,
+    }
+    return description | {key: value for key, value in optional.items() if value is not None}

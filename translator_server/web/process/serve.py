@@ -1,0 +1,86 @@
+"""Starting the server: the config, the port, and the WSGI server that the platform has."""
+
+import errno
+import logging
+import os
+import socket
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from flask import Flask
+
+from translator_server.config.load import config_name, find_config, load_config
+from translator_server.config.schema import Config
+from translator_server.errors import ConfigError
+from translator_server.models.backend import LocalBackend
+from translator_server.models.base import Backend
+from translator_server.registry.server import TranslationServer
+from translator_server.telemetry.logs import configure_logging
+from translator_server.telemetry.traces import start_tracing
+from translator_server.web.admission import MAX_ADMIN_CALLS, Admission
+from translator_server.web.app import URL_ROOT, build_app, clean_root
+
+logger = logging.getLogger(__name__)
+
+HOST, PORT = "127.0.0.1", 5000
+# Beyond those of admitted requests: they answer probes and refusals.
+_SPARE_THREADS = MAX_ADMIN_CALLS + 32
+
+
+def start(
+    config_file: str | os.PathLike[str] | None = None,
+    url_root: str = URL_ROOT,
+    host: str = HOST,
+    port: int = PORT,
+    debug: bool = False,
+) -> None:
+    """Serve until SIGTERM or Ctrl-C, then end the process."""
+    configure_logging(debug)
+    serve(find_config(config_file), url_root, host, port)
+
+
+def serve(
+    path: Path | None,
+    url_root: str,
+    host: str,
+    port: int,
+    make_backend: Callable[[], Backend] = LocalBackend,
+) -> None:
+    """`make_backend` is called in the worker process."""
+    first_config, root = load_config(path), clean_root(url_root)
+    logger.info("Config: %s", config_name(path))
+    seats = first_config.limits.max_concurrent_requests
+
+    def make_app(config: Config) -> Flask:
+        start_tracing()
+        server = TranslationServer(make_backend())
+        server.open(config, path)
+        return build_app(server, root, Admission(threads_for=seats))
+
+    listener = _listen(host, port)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    logger.info("Listening on %s/ (the page) and %s%s/translate", url, url, root)
+    if sys.platform == "win32":
+        import waitress
+
+        waitress.serve(make_app(first_config), sockets=[listener], threads=seats + _SPARE_THREADS)
+    else:
+        from translator_server.web.process.gunicorn import run_gunicorn
+
+        run_gunicorn(make_app, first_config, listener, seats + _SPARE_THREADS)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Bound here, as gunicorn would retry a taken port for five seconds and give no remedy."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise ConfigError(
+                f"Port {port} on {host} is in use. Stop what listens there, or give another --port."
+            ) from None
+        raise ConfigError(
+            f"Cannot listen on {host}:{port}: {error}. Check --ip and --port."
+        ) from None

@@ -1,0 +1,211 @@
+"""Reads what `torch.save` wrote, without torch, and without running any code that it names."""
+
+import math
+import pickle
+import struct
+import zipfile
+from collections import OrderedDict
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from translator_server.errors import LoadError
+from translator_server.weights.transformer import Array
+
+# From a storage's key, type name and number of elements.
+ReadStorage = Callable[[str, str, int], Array | None]
+
+LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+STORAGES = {
+    "DoubleStorage": "<f8",
+    "FloatStorage": "<f4",
+    "HalfStorage": "<f2",
+    "BFloat16Storage": "<u2",
+    "LongStorage": "<i8",
+    "IntStorage": "<i4",
+    "ShortStorage": "<i2",
+    "CharStorage": "i1",
+    "ByteStorage": "u1",
+    "BoolStorage": "?",
+}
+# Built-in types, which a pickle cannot alter.
+CONTAINERS = {
+    "builtins.set": set,
+    "builtins.frozenset": frozenset,
+    "builtins.dict": dict,
+    "builtins.list": list,
+    "builtins.int": int,
+    "collections.Counter": dict,
+    "collections.OrderedDict": OrderedDict,
+    "torch.Size": tuple,
+}
+# Options, old vocabularies and optimizers. Each becomes a `StandIn`; none is imported or called.
+INERT = {
+    "argparse.Namespace",
+    "builtins.getattr",
+    "functools.partial",
+    "_codecs.encode",
+    "numpy.dtype",
+    "numpy.core.multiarray.scalar",
+    "numpy._core.multiarray.scalar",
+    "onmt.inputters.inputter.AlignField",
+    "onmt.inputters.inputter.make_src",
+    "onmt.inputters.inputter.make_tgt",
+    "onmt.inputters.inputter.parse_align_idx",
+    "onmt.inputters.text_dataset.TextMultiField",
+    "onmt.inputters.text_dataset._feature_tokenize",
+    "onmt.utils.optimizers.Optimizer",
+    "torch.device",
+    "torch.float32",
+    "torch.int64",
+    "torch.optim.adam.Adam",
+    "torch.optim.sgd.SGD",
+    "torchtext.data.field.Field",
+    "torchtext.data.field.RawField",
+    "torchtext.data.pipeline.Pipeline",
+    "torchtext.data.utils._split_tokenizer",
+    "torchtext.vocab.Vocab",
+    "torchtext.vocab._default_unk_index",
+}
+
+
+class StandIn:
+    """Keeps a pickled object's attributes, and does nothing."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        if isinstance(state, dict):
+            vars(self).update(state)
+
+
+def load_checkpoint(path: Path) -> object:
+    """Tensors come as read-only arrays that map the file; bfloat16 ones as float32 copies."""
+    try:
+        with path.open("rb") as file:
+            is_zip = file.read(2) == b"PK"
+            file.seek(0)
+            data = np.asarray(np.memmap(file, np.uint8, "r"))
+            file.seek(0)
+            return _load_zip(file, data) if is_zip else _load_legacy(file, data)
+    except _ForbiddenNameError as error:
+        raise LoadError(
+            f"{path} refers to '{error}', which is not on the allow-list for checkpoints, "
+            "so it was not loaded. If you trust the file, save it again with only its weights, "
+            "vocabulary and options."
+        ) from None
+    except OSError as error:
+        raise LoadError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise LoadError(
+            f"{path} is truncated, damaged or not a PyTorch checkpoint ({error}). Copy it again."
+        ) from error
+
+
+class _ForbiddenNameError(Exception):
+    pass
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes], read_storage: ReadStorage) -> None:
+        super().__init__(file, encoding="utf-8")
+        self._read_storage = read_storage
+        self._storages: dict[str, Array | None] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        # A pickle can set attributes on what this returns, so functions and classes are new ones.
+        full_name = f"{'builtins' if module == '__builtin__' else module}.{name}"
+        if module in ("torch", "torch.cuda") and name in STORAGES:
+            return name
+        if full_name in CONTAINERS:
+            return CONTAINERS[full_name]
+        if full_name in INERT:
+            return type(name, (StandIn,), {})
+        if full_name in ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2"):
+            return lambda *arguments: _tensor(*arguments[:4])
+        if full_name == "torch._utils._rebuild_parameter":
+            return lambda tensor, *_: tensor
+        if full_name == "collections.defaultdict":
+            return lambda *_: {}
+        raise _ForbiddenNameError(full_name)
+
+    def persistent_load(self, pid: Any) -> Array | None:
+        _, kind, key, _, count, *view = pid
+        if key not in self._storages:
+            self._storages[key] = self._read_storage(key, kind, count)
+        storage = self._storages[key]
+        if storage is not None and view and view[0]:
+            _, start, length = view[0]
+            return storage[start : start + length]
+        return storage
+
+
+def _storage(data: Array, kind: str, count: int) -> Array:
+    values: Array = np.frombuffer(data, STORAGES[kind], count)
+    return from_bfloat16(values) if kind == "BFloat16Storage" else values
+
+
+def from_bfloat16(bits: Array) -> Array:
+    """NumPy lacks the type, which is the upper half of a float32."""
+    return (bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def _tensor(
+    storage: Array | None, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> Array | None:
+    if storage is None:
+        return None
+    if 0 in shape:
+        return np.empty(shape, storage.dtype)
+    last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+    # Strides of 0 repeat elements, with which a few bytes could ask for any amount of memory.
+    bloated = math.prod(shape) > max(storage.size, 2**20)
+    if min((offset, *shape, *strides)) < 0 or last >= storage.size or bloated:
+        raise ValueError("a tensor reaches outside its data")
+    steps = [step * storage.itemsize for step in strides]
+    # Unlike `as_strided`, this checks the bounds against the buffer itself.
+    return np.ndarray(shape, storage.dtype, storage, offset * storage.itemsize, steps)
+
+
+def _load_zip(file: IO[bytes], data: Array) -> object:
+    with zipfile.ZipFile(file) as archive:
+        folder = archive.namelist()[0].partition("/")[0]
+
+        def read_storage(key: str, kind: str, count: int) -> Array:
+            entry = archive.getinfo(f"{folder}/data/{key}")
+            if entry.compress_type != zipfile.ZIP_STORED:
+                return _storage(np.frombuffer(archive.read(entry), np.uint8), kind, count)
+            # The entry's header is 30 bytes, ending in the lengths of two more fields.
+            lengths = struct.unpack_from("<HH", data.data, entry.header_offset + 26)
+            start = entry.header_offset + 30 + sum(lengths)
+            return _storage(data[start : start + entry.file_size], kind, count)
+
+        with archive.open(f"{folder}/data.pkl") as pickled:
+            return _Unpickler(pickled, read_storage).load()
+
+
+def _load_legacy(file: IO[bytes], data: Array) -> object:
+    """Before torch 1.6: five pickles, the fourth the object, then each storage's size and bytes."""
+    declared: dict[str, tuple[str, int]] = {}
+
+    def declare(key: str, kind: str, count: int) -> None:
+        declared[key] = kind, count
+
+    def skim() -> Any:
+        return _Unpickler(file, declare).load()
+
+    if skim() != LEGACY_MAGIC:
+        raise ValueError("it lacks PyTorch's mark")
+    _version, _system = skim(), skim()
+    object_start = file.tell()
+    _object, keys = skim(), skim()
+    storages, position = {}, file.tell()
+    for key in keys:
+        kind, count = declared[key]
+        storages[key] = _storage(data[position + 8 :], kind, count)
+        position += 8 + count * np.dtype(STORAGES[kind]).itemsize
+    file.seek(object_start)
+    return _Unpickler(file, lambda key, *_: storages[key]).load()

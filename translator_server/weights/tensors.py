@@ -1,0 +1,58 @@
+"""The tensors of a Hugging Face folder, as NumPy arrays that are read from disk on demand."""
+
+import json
+import math
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from translator_server.errors import LoadError
+from translator_server.weights.folder import weight_files
+from translator_server.weights.pickles import from_bfloat16, load_checkpoint
+from translator_server.weights.transformer import Array
+
+# The safetensors library gives NumPy no bfloat16, and copies each tensor.
+_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+
+
+def read_weights(folder: Path) -> dict[str, Array]:
+    weights: dict[str, Array] = {}
+    for file in weight_files(folder):
+        tensors = read_safetensors(file) if file.suffix == ".safetensors" else load_checkpoint(file)
+        if not isinstance(tensors, dict):
+            raise LoadError(f"{file} is not a table of weights. Save it with save_pretrained().")
+        weights |= tensors
+    return {name.removeprefix("model."): tensor for name, tensor in weights.items()}
+
+
+def safetensors_header(path: Path) -> tuple[dict[str, Any], int]:
+    """The tensors' entries, and the offset of their data, which is checked to be all there."""
+    size = path.stat().st_size
+    try:
+        with path.open("rb") as file:
+            (length,) = struct.unpack("<Q", file.read(8))
+            entries = json.loads(file.read(min(length, 2**26)))
+        entries.pop("__metadata__", None)
+        if 8 + length + max(entry["data_offsets"][1] for entry in entries.values()) > size:
+            raise ValueError("cut short")
+    except (struct.error, ValueError, TypeError, KeyError, AttributeError) as error:
+        raise LoadError(
+            f"{path} is cut short, or is no safetensors file. Copy or download it again."
+        ) from error
+    return entries, 8 + length
+
+
+def read_safetensors(path: Path) -> dict[str, Array]:
+    entries, start = safetensors_header(path)
+    data = np.memmap(path, mode="r")
+    tensors = {}
+    for name, entry in entries.items():
+        kind, shape = entry["dtype"], entry["shape"]
+        if kind not in _DTYPES:
+            raise LoadError(f"{path} holds {kind} weights. Use the model that is not quantised.")
+        offset = start + entry["data_offsets"][0]
+        tensor = np.frombuffer(data, _DTYPES[kind], math.prod(shape), offset).reshape(shape)
+        tensors[name] = from_bfloat16(tensor) if kind == "BF16" else tensor
+    return tensors
