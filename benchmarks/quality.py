@@ -38,7 +38,7 @@ def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
 
 
 def holds(case: dict[str, Any], output: str) -> bool:
-    """Whether an output meets a case of tests/data/text-cases.json."""
+    """Whether an output meets a case of tests/text/cases.json."""
     source = case["src"]
     return (
         all(output.count(kept) == source.count(kept) for kept in case.get("keep", ()))
@@ -72,7 +72,7 @@ def tagged_terms(outputs: Sequence[str], references: Sequence[str]) -> list[bool
 
 
 def report_cases(url: str, data: Path) -> None:
-    cases = json.loads((ROOT / "tests/data/text-cases.json").read_bytes())["cases"]
+    cases = json.loads((ROOT / "tests/text/cases.json").read_bytes())["cases"]
     results = zip(cases, translate(url, cases), strict=True)
     print(f"cases: {sum(holds(case, result['tgt']) for case, result in results)} of {len(cases)}")
 

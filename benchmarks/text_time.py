@@ -39,7 +39,7 @@ def main() -> None:
     arguments = parser.parse_args()
     news = " ".join(arguments.news.read_text(encoding="utf-8").splitlines())
     # By name, which keeps the untyped tests out of the type check.
-    support = import_module("tests.text_support")
+    support = import_module("tests.support.word_model")
     # The first text pays for imports.
     support.Model(support.copy).text("Go.")
     for name in arguments.only:

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import World, wait_until
+from tests.support.stand_in import World, wait_until
 from translator_server import TranslationServer
 from translator_server.engines.cuda import gpu_count
 from translator_server.models.backend import LocalBackend, configured_languages

@@ -1,0 +1,157 @@
+"""The public surface. A release may add to these lists, and never takes from them."""
+
+import inspect
+from typing import get_args
+
+import pytest
+
+import translator_server
+from tests.support.stand_in import ROOT
+from translator_server import TranslationServer, errors
+from translator_server.cli import COMMANDS, parser
+from translator_server.config.options import ItemOptions
+from translator_server.config.schema import Config, Limits, ModelConfig, Replicas
+from translator_server.messages import WarningCode
+from translator_server.registry.items import ItemBody
+
+DOCS = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+ERRORS = [
+    kind
+    for kind in vars(errors).values()
+    if inspect.isclass(kind) and issubclass(kind, errors.ServerModelError)
+]
+
+
+@pytest.mark.parametrize(
+    ("offered", "pinned"),
+    [
+        (translator_server.__all__, "ServerModelError TranslationServer create_app start"),
+        (COMMANDS, "serve check pull translate"),
+        (
+            parser()._option_string_actions.keys() - {"-h", "--help"},
+            "-c --config -m --model_config -d --debug --ip --port --url_root --ray "
+            "--source --target --format -o --output",
+        ),
+        (
+            Config.model_fields,
+            "models models_root limits api_keys admin_keys public_languages cors_origins "
+            "legacy_status_codes",
+        ),
+        (
+            ModelConfig.model_fields,
+            "id name model models ct2_model model_root source target engine device compute_type "
+            "text load timeout on_timeout opt tokenizer preprocess postprocess custom_opt "
+            "ct2_translator_args ct2_translate_batch_args features glossary cache_size replicas",
+        ),
+        (
+            Limits.model_fields,
+            "max_body_bytes max_concurrent_requests request_timeout lock_timeout memory_mb",
+        ),
+        (Replicas.model_fields, "min max cpus gpus"),
+        (ItemBody.model_fields, "src id ref source target format glossary opt"),
+        (
+            ItemOptions.model_fields,
+            "beam_size n_best min_length max_length max_length_ratio length_penalty alpha "
+            "block_ngram_repeat replace_unk ban_unk_token random_sampling_topk "
+            "random_sampling_topp random_sampling_temp",
+        ),
+        (
+            get_args(WarningCode),
+            "truncated repetition untranslated placeholder_moved number_changed unknown_token",
+        ),
+    ],
+)
+def test_names_are_pinned_and_documented(offered, pinned):
+    assert set(offered) == set(pinned.split())
+    assert [name for name in offered if f"`{name}" not in DOCS] == []
+
+
+def test_error_codes():
+    assert {kind.code: kind.status for kind in ERRORS} == {
+        "bad_request": 400,
+        "bad_config": 400,
+        "unsupported_language": 400,
+        "unauthorized": 401,
+        "forbidden": 403,
+        "not_found": 404,
+        "method_not_allowed": 405,
+        "conflict": 409,
+        "too_large": 413,
+        "overloaded": 429,
+        "client_gone": 499,
+        "internal_error": 500,
+        "engine_failed": 500,
+        "hook_failed": 500,
+        "load_failed": 503,
+        "unavailable": 503,
+        "deadline_exceeded": 504,
+    }
+    assert all(f"`{kind.code}`" in DOCS for kind in ERRORS)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (translator_server.start, "config_file url_root host port debug"),
+        (translator_server.create_app, "config_file url_root"),
+        (TranslationServer.start, "self config_file"),
+        (TranslationServer.run, "self inputs"),
+        (TranslationServer.list_models, "self"),
+        (TranslationServer.clone_model, "self model_id opt timeout"),
+        (TranslationServer.load_model, "self model_id"),
+        (TranslationServer.unload_model, "self model_id"),
+        (TranslationServer.delete_model, "self model_id"),
+        (TranslationServer.reload_model, "self model_id"),
+        (TranslationServer.reload, "self"),
+        (TranslationServer.close, "self"),
+    ],
+)
+def test_signatures(function, arguments):
+    assert list(inspect.signature(function).parameters) == arguments.split()
+
+
+def test_routes_and_who_may_call_them(fake_client):
+    app = fake_client(url_root="/root").application
+    offered = {
+        " ".join(
+            [
+                getattr(app.view_functions[rule.endpoint], "access", "admin"),
+                ",".join(sorted(rule.methods - {"HEAD", "OPTIONS"})),
+                rule.rule.replace("<path:model>", "<id>"),
+            ]
+        )
+        for rule in app.url_map.iter_rules()
+        if not rule.rule.startswith("/page/")
+    }
+    assert sorted(offered, key=lambda route: route.split()[2]) == ROUTES
+
+
+ROUTES = [
+    "open GET /",
+    "translate POST /detect",
+    "languages GET,POST /languages",
+    "admin POST /root/clone_model/<id>",
+    "open GET /root/health",
+    "admin GET,POST /root/load_model/<id>",
+    "read GET /root/metrics",
+    "read GET /root/models",
+    "admin DELETE /root/models/<id>",
+    "open GET /root/openapi.json",
+    "open GET /root/ready",
+    "admin POST /root/reload",
+    "admin POST /root/reload_model/<id>",
+    "admin GET,POST /root/to_cpu/<id>",
+    "admin GET,POST /root/to_gpu/<id>",
+    "translate POST /root/translate",
+    "translate POST /root/translate/stream",
+    "admin GET,POST /root/unload_model/<id>",
+    "translate POST /translate",
+    "translate POST /v1/chat/completions",
+    "read GET /v1/models",
+    "read GET /v1/models/<id>",
+    "read GET /v2/glossary-language-pairs",
+    "languages GET,POST /v2/languages",
+    "translate GET,POST /v2/translate",
+    "read GET,POST /v2/usage",
+    "languages GET /v3/languages",
+]

@@ -1,0 +1,342 @@
+"""The ONNX Runtime engine: its graphs, its slots, and whom it serves when."""
+
+import json
+import random
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+pytest.importorskip("onnx", reason="needs the onnx extra")
+pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+
+import onnxruntime
+
+from tests.support.tiny_models import SENTENCES, tiny, translate
+from translator_server.engines.base import Hypothesis, Placement, Sentence
+from translator_server.engines.onnx import builder, writer
+from translator_server.engines.onnx.engine import OnnxEngine, Race
+from translator_server.engines.onnx.layout import PROBE, STEP, WEIGHTS
+from translator_server.engines.onnx.reference import reference_logits
+from translator_server.engines.onnx.slots import Slots
+from translator_server.engines.stepwise import loop
+from translator_server.errors import BadRequestError, LoadError
+from translator_server.messages import Decoding
+from translator_server.registry.server import TranslationServer
+from translator_server.weights import transformer as parts
+
+ROOT = Path(__file__).parents[2]
+CASES = json.loads((ROOT / "tests/text/cases.json").read_bytes())["cases"]
+VOCABULARY = ["<s>", "</s>", "<unk>", *(f"w{number}" for number in range(60))]
+WIDTH, HEADS = 48, 4
+CPU = Placement("cpu", "int8", cores=2)
+SUMS = Decoding(length_penalty="none")
+
+
+def model(**changes: Any) -> parts.Transformer:
+    """Random weights, with a head size that needs padding and both kinds of position."""
+    generator = np.random.default_rng(0)
+
+    def normal(*shape: int, spread: float = 0.15) -> Any:
+        return generator.normal(0, spread, shape).astype(np.float32)
+
+    def linear(outputs: int = WIDTH, inputs: int = WIDTH) -> parts.Linear:
+        return parts.Linear(normal(outputs, inputs), normal(outputs))
+
+    def norm() -> parts.Norm:
+        return parts.Norm(1 + normal(WIDTH), normal(WIDTH))
+
+    def attention() -> parts.Attention:
+        return parts.Attention(norm(), linear(), linear(), linear(), linear())
+
+    def stack(cross: Callable[[], Any]) -> parts.Stack:
+        layers = [
+            parts.Layer(
+                attention(), parts.FeedForward(norm(), linear(64), linear(inputs=64)), cross()
+            )
+            for _ in range(2)
+        ]
+        return parts.Stack(
+            VOCABULARY,
+            normal(len(VOCABULARY), WIDTH, spread=1),
+            layers,
+            HEADS,
+            positions=normal(300, WIDTH, spread=1),
+            relative_bias=normal(32, HEADS, spread=1),
+            final_norm=norm(),
+        )
+
+    whole = parts.Transformer(
+        stack(lambda: None), stack(attention), linear(len(VOCABULARY)), "relu", True, 1e-5
+    )
+    return replace(whole, **changes)
+
+
+def opened(folder: Path, placement: Placement = CPU) -> OnnxEngine:
+    return OnnxEngine(type("Bundle", (), {"path": folder}), placement)
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory: pytest.TempPathFactory) -> dict[str, Path]:
+    made = {name: tmp_path_factory.mktemp(name) for name in ("int8", "float32")}
+    for precision, folder in made.items():
+        writer.write_onnx(model(), folder, precision)
+    return made
+
+
+def sentence(length: int, cap: int, options: Decoding = SUMS, prefix: Any = ()) -> Sentence:
+    words = random.Random(length * 1000 + cap).choices(VOCABULARY[3:], k=length)
+    return Sentence(tuple(words), prefix, cap, options)
+
+
+class Queue:
+    """A batch of one first row, whose others wait. The engine polls `wanted` once a step."""
+
+    def __init__(self, sentences: Sequence[Sentence], small: Any = lambda row: True) -> None:
+        self.all, self.sentences, self.urgent = list(sentences), sentences[:1], small
+        self.waiting = list(range(1, len(sentences)))
+        self.results: dict[int, Hypothesis] = {}
+        self.dropped: set[int] = set()
+
+    def finish(self, row: int, hypotheses: Sequence[Hypothesis]) -> None:
+        assert row not in self.results
+        (self.results[row],) = hypotheses
+
+    def wanted(self, row: int) -> bool:
+        return row not in self.dropped
+
+    def refill(self, rows: int, urgent_only: bool = False) -> dict[int, Sentence]:
+        taken = [row for row in self.waiting if self.urgent(row) or not urgent_only][:rows]
+        self.waiting = [row for row in self.waiting if row not in taken]
+        return {row: self.all[row] for row in taken}
+
+
+def alone(engine: OnnxEngine, one: Sentence) -> Hypothesis:
+    engine.translate(queue := Queue([one]))
+    return queue.results[0]
+
+
+@pytest.fixture
+def steps(monkeypatch: pytest.MonkeyPatch) -> list[Callable[[Slots, int], None]]:
+    """Functions to call before each step, with the slots and the number of rows that advance."""
+    watchers: list[Callable[[Slots, int], None]] = []
+    step = Slots.step
+
+    def watched(slots: Slots, session: Any, tokens: Sequence[int]) -> Any:
+        for watcher in watchers:
+            watcher(slots, len(tokens))
+        return step(slots, session, tokens)
+
+    monkeypatch.setattr(Slots, "step", watched)
+    return watchers
+
+
+@pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
+@pytest.mark.parametrize("family", ["t5", "madlad", "marian", "m2m100", "nllb", "mbart50"])
+def test_each_family_matches_transformers_at_float32(
+    family: str, tmp_path: Path, tmp_path_factory: pytest.TempPathFactory, monkeypatch: Any
+) -> None:
+    built = tiny(family, tmp_path_factory)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    texts, scores = built.reference()
+    found = translate(tmp_path, built.entry(engine="onnx"), *SENTENCES)
+    assert found == (texts, pytest.approx(scores, abs=2e-4))
+
+
+def test_tokens_and_scores_are_those_of_plain_numpy(folders: dict[str, Path]) -> None:
+    # Long enough for both caches to grow, and for distances past the last bucket.
+    one = sentence(150, 140, replace(SUMS, min_length=140), prefix=("w7", "w8"))
+    found = alone(opened(folders["float32"]), one)
+    source, target = ([VOCABULARY.index(t) for t in each] for each in (one.tokens, found.tokens))
+    logits = reference_logits(model(), source, [0, *target[:-1]])[2:]
+    scores = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    scores[:, VOCABULARY.index("</s>")] = -np.inf
+    assert (found.tokens[:2], len(found.tokens), found.complete) == (("w7", "w8"), 140, False)
+    assert target[2:] == scores.argmax(axis=1).tolist()
+    assert found.score == pytest.approx(scores.max(axis=1).sum(), rel=1e-4)
+
+
+def test_an_int8_result_is_the_same_alone_and_under_load(folders: dict[str, Path]) -> None:
+    engine, chooser = opened(folders["int8"]), random.Random(0)
+    options = replace(SUMS, attention=True, min_length=90)
+    lengths = [1, 2, 5, 9, 14, 20, 30, 63, 64, 120, 200]
+    sentences = [sentence(*chooser.choices(lengths, k=2), options) for _ in range(90)]
+    queue = Queue(sentences, small=lambda row: row % 9 == 8)
+    # Under load, steps run on one thread; alone, on several.
+    opened(folders["int8"], replace(CPU, cores=1)).translate(queue)
+    assert len(queue.results) == len(sentences)
+    for row, one in enumerate(sentences):
+        loaded, lone = queue.results[row], alone(engine, one)
+        assert (loaded.tokens, loaded.score) == (lone.tokens, lone.score)
+        assert np.array_equal(loaded.attention, lone.attention)
+        assert loaded.attention.shape == (len(loaded.tokens), len(one.tokens))
+        assert loaded.attention.sum(axis=1) == pytest.approx(1, abs=1e-4)
+
+
+def test_the_faster_session_gets_most_steps_as_the_load_changes() -> None:
+    race = Race("wide", "narrow")
+    for wide, winner in ((3, "wide"), (9, "narrow"), (3, "wide")):
+        picks = []
+        for _ in range(400):
+            picks.append(race.pick())
+            race.record(picks[-1], wide if picks[-1] == "wide" else 4)
+        assert picks[-160:].count(winner) == 150
+
+
+def test_bans_are_honoured(tmp_path: Path) -> None:
+    bias = np.zeros(len(VOCABULARY), np.float32)
+    bias[[1, 2, 3]] = 60, 40, 20
+    projection = replace(model().projection, bias=bias)
+    writer.write_onnx(model(projection=projection), tmp_path, "int8")
+    engine = opened(tmp_path)
+
+    def output(**options: Any) -> tuple[str, ...]:
+        found = alone(engine, sentence(1, 9, Decoding(**options)))
+        assert found.complete
+        return found.tokens
+
+    assert output() == ()
+    assert output(min_length=3) == ("<unk>",) * 3
+    assert output(min_length=3, ban_unk_token=True) == ("w0",) * 3
+    assert output(min_length=3, replace_unk=True) == sentence(1, 9).tokens * 3
+    assert output(min_length=2, block_ngram_repeat=1) == ("<unk>", "w0")
+    assert output(min_length=4, block_ngram_repeat=2) == ("<unk>", "<unk>", "w0", "<unk>")
+
+
+def test_a_small_request_passes_a_large_one(folders: dict[str, Path], steps: list[Any]) -> None:
+    engine, endless = opened(folders["int8"]), replace(SUMS, min_length=100)
+    queue = Queue([sentence(5, 60, endless)] * 70 + [sentence(5, 8, endless)], lambda n: n == 70)
+    queue.waiting.remove(70)
+    seen: list[int] = []
+
+    def watch(slots: Slots, rows: int) -> None:
+        seen.append(rows)
+        if len(seen) == 20:
+            queue.waiting.append(70)
+
+    steps.append(watch)
+    engine.translate(queue)
+    assert seen[19:29] == [loop.BULK_SLOTS, *[1] * 8, loop.BULK_SLOTS]
+    assert next(iter(queue.results)) == 70
+    assert len(queue.results) == 71
+
+
+def test_a_large_request_ends_amid_small_ones(folders: dict[str, Path]) -> None:
+    queue = Queue([sentence(3, 4, replace(SUMS, min_length=9))] * 500, lambda row: row >= 9)
+    opened(folders["int8"]).translate(queue)
+    assert set(range(9)) <= set(list(queue.results)[:250])
+
+
+@pytest.mark.parametrize(("length", "most"), [(2, loop.SLOTS), (256, 8)])
+def test_slots_are_bounded_by_rows_and_by_tokens(
+    folders: dict[str, Path], steps: list[Any], length: int, most: int
+) -> None:
+    engine, used = opened(folders["int8"]), list[int]()
+    steps.append(lambda slots, rows: used.append(slots.used))
+    engine.translate(Queue([sentence(length, 20, replace(SUMS, min_length=20))] * 60))
+    assert max(used) == most
+
+
+def test_the_cache_shrinks_after_a_long_sentence(
+    folders: dict[str, Path], steps: list[Any]
+) -> None:
+    engine, endless, rooms = opened(folders["int8"]), replace(SUMS, min_length=9), list[int]()
+    steps.append(lambda slots, rows: rooms.append(slots._source.room))
+    engine.translate(Queue([sentence(280, 3, endless), sentence(4, 9, endless)]))
+    assert rooms[0] > 280 > 64 >= rooms[-1]
+
+
+def test_a_row_that_nobody_wants_is_dropped(folders: dict[str, Path], steps: list[Any]) -> None:
+    engine, endless, seen = opened(folders["int8"]), replace(SUMS, min_length=99), list[int]()
+    kept = sentence(6, 5, endless)
+    expected, queue = alone(engine, kept), Queue([sentence(4, 99, endless), kept])
+    steps += (lambda slots, rows: seen.append(rows)), (lambda slots, rows: queue.dropped.add(0))
+    engine.translate(queue)
+    assert (seen, queue.results) == ([2, 1, 1, 1, 1], {1: expected})
+
+
+@pytest.mark.parametrize("relu_first", [False, True])
+def test_the_largest_integer_products_do_not_saturate(tmp_path: Path, relu_first: bool) -> None:
+    weight = np.repeat(np.float32([[1], [-1]]), 1024, axis=1)
+    with (tmp_path / WEIGHTS).open("wb") as weights:
+        graph = builder.Graph(weights, "int8")
+        x = graph.input("x", np.float32, "rows", 1, 1024)
+        y = graph.linear(x, parts.Linear(weight), relu_first=relu_first)
+        graph.save(tmp_path / STEP, {"y": y})
+    rows = np.repeat(np.float32([3, -3, 0, 1, 1]), 1024).reshape(5, 1, 1024)
+    (found,) = onnxruntime.InferenceSession(tmp_path / STEP).run(None, {"x": rows})
+    assert found == pytest.approx((rows.clip(0) if relu_first else rows) @ weight.T, rel=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+@pytest.mark.parametrize("byte", [0, 0xFF])
+def test_the_self_check_refuses_wrong_output(
+    folders: dict[str, Path], tmp_path: Path, precision: str, byte: int
+) -> None:
+    folder = shutil.copytree(folders[precision], tmp_path / "copy")
+    with (folder / WEIGHTS).open("r+b") as weights:
+        weights.seek(-8000, 2)
+        weights.write(bytes([byte]) * 6000)
+    with pytest.raises(LoadError, match=r"self-check failed.*remove 'engine'"):
+        opened(folder)
+
+
+def test_a_banned_token_does_not_blind_the_self_check(tmp_path: Path) -> None:
+    bias = np.float32([-10_000] + [0] * (len(VOCABULARY) - 1))
+    projection = replace(model().projection, bias=bias)
+    writer.write_onnx(model(projection=projection), tmp_path, "int8")
+    opened(tmp_path)
+    np.save(tmp_path / PROBE, np.load(tmp_path / PROBE)[::-1])
+    with pytest.raises(LoadError, match="self-check failed"):
+        opened(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        (Decoding(beam_size=2), "beam_size"),
+        (Decoding(n_best=2), "n_best"),
+        (Decoding(random_sampling_topk=-1), "random_sampling_topk"),
+        (Decoding(random_sampling_topp=0.9), "random_sampling_topp"),
+        (Decoding(engine_args=(("patience", 2),)), "patience"),
+    ],
+)
+def test_other_searches_are_refused(folders: dict[str, Path], options: Decoding, name: str) -> None:
+    with pytest.raises(BadRequestError, match=f"'{name}'.*CTranslate2"):
+        opened(folders["int8"]).check(options)
+
+
+def test_what_cannot_run_is_refused_at_load(folders: dict[str, Path], tmp_path: Path) -> None:
+    with pytest.raises(LoadError, match=r"CPU only.*Set 'device'"):
+        opened(folders["int8"], replace(CPU, device="cuda:0"))
+    with pytest.raises(LoadError, match="'flash_attention'"):
+        opened(folders["int8"], replace(CPU, args={"flash_attention": True}))
+    with pytest.raises(LoadError, match="Delete that folder"):
+        opened(tmp_path)
+    with pytest.raises(LoadError, match=r"no float16.*int8 or float32"):
+        writer.write_onnx(model(), tmp_path, "float16")
+
+
+@pytest.fixture(scope="module")
+def t5_small() -> Iterator[TranslationServer]:
+    with closing(TranslationServer()) as server:
+        server.start(ROOT / "available_models/onnx.example.json")
+        yield server
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["kind"] for case in CASES])
+def test_text_cases(t5_small: TranslationServer, case: dict[str, Any]) -> None:
+    source = case["src"]
+    item = {key: case[key] for key in ("src", "target", "format", "glossary") if key in case}
+    (text,) = t5_small.run([{"id": 0, **item}])[0]
+    assert not re.search("⁇|<unk>|▁", text)
+    assert text == source or not case.get("unchanged")
+    assert len(text) <= case.get("max_chars", len(text))
+    assert [kept for kept in case.get("keep", ()) if text.count(kept) != source.count(kept)] == []
+    assert [pattern for pattern in case.get("match", ()) if not re.search(pattern, text)] == []

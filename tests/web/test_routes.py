@@ -1,0 +1,320 @@
+"""OpenNMT's routes and the guard in front of every route, on the stand-in engine."""
+
+import json
+import logging
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.support.stand_in import wait_until
+
+TRANSLATE = "/translator/translate"
+HELLO = [{"src": "hello"}]
+
+
+def texts(reply):
+    return [[entry["tgt"] for entry in rank] for rank in reply.json]
+
+
+def test_mixed_ids_names_and_ranks(fake_client, world):
+    (world.folder / "two").write_text("zwei")
+    client = fake_client({"model": "one"}, {"model": "two", "name": "a/b", "opt": {"n_best": 2}})
+    items = [
+        {"id": "1", "src": "x"},
+        {"id": 0.0, "src": "y"},
+        {"src": "z"},
+        {"id": "a/b", "src": ""},
+    ]
+    reply = client.post(TRANSLATE, json=items)
+    assert texts(reply) == [["x zwei", "y", "z zwei", ""]] * 2
+    assert reply.json[1][:2] == [
+        {"src": "x", "tgt": "x zwei", "n_best": 2, "pred_score": -2.0},
+        {"src": "y", "tgt": "y", "n_best": 1, "pred_score": -1.0},
+    ]
+    assert client.post("/translator/unload_model/a/b").json == {"model_id": 1, "status": "ok"}
+
+
+def test_an_items_keys_match_in_any_letter_case(fake_client, world):
+    (world.folder / "two").write_text("zwei")
+    client = fake_client({"model": "one"}, {"model": "two", "source": "en", "target": "de"})
+    items = [{"Src": "x", "ID": 1}, {"src": "y", "Target": "de"}, {"src": "z", "id": 0, "ID": 1}]
+    assert texts(client.post(TRANSLATE, json=items)) == [["x zwei", "y zwei", "z"]]
+
+
+def test_a_pivot_goes_through_english(fake_client, world):
+    (world.folder / "there").write_text("english")
+    (world.folder / "on").write_text("french")
+    client = fake_client(
+        {"model": "there", "source": "de", "target": "en"},
+        {"model": "on", "source": "en", "target": "fr"},
+    )
+    items = [{"src": "x", "source": "de", "target": target} for target in ("fr", "en", "de")]
+    reply = client.post(TRANSLATE, json=items)
+    assert texts(reply) == [["x english french", "x english", "x"]]
+    assert reply.json[0][0]["pred_score"] == -2.0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_a_body_is_read_whatever_its_type_says(fake_client, encoding):
+    body = '\r\n{"src": "fünf", "source": 7, "feats": []}\r\n'.encode(encoding)
+    reply = fake_client().post(
+        TRANSLATE, data=body, content_type="application/x-www-form-urlencoded"
+    )
+    assert texts(reply) == [["fünf"]]
+
+
+@pytest.mark.parametrize(
+    ("root", "items", "content_type"),
+    [
+        pytest.param("/translator", [{"src": "a", "feats": []}], "application/json", id="Trados"),
+        pytest.param("/translator", [{"src": "a"}], "application/json", id="OpenNMTClient"),
+        pytest.param(
+            "/translator-backend",
+            [{"id": 0, "src": "a b ."}, {"id": 0, "src": "c"}],
+            "application/json",
+            id="nmt-wizard-docker",
+        ),
+        pytest.param("/translator", [{"id": 0, "src": "a"}], None, id="a script"),
+    ],
+)
+def test_opennmt_clients(fake_client, root, items, content_type):
+    client = fake_client(url_root=root)
+    reply = client.post(f"{root}/translate", data=json.dumps(items), content_type=content_type)
+    assert reply.status_code == 200
+    assert [(entry["src"], entry["tgt"], entry["pred_score"]) for entry in reply.json[0]] == [
+        (item["src"], item["src"], -1.0) for item in items
+    ]
+
+
+@pytest.mark.parametrize(("root", "path"), [("/", "/health"), ("a/b/", "/a/b/health")])
+def test_any_url_root(fake_client, root, path):
+    client = fake_client(url_root=root)
+    assert client.get(path).json == {"status": "ok"}
+    assert texts(client.post(path.replace("health", "translate"), json=HELLO)) == [["hello"]]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "named"),
+    [
+        ("POST", "/translate", "[{", 400, "JSON"),
+        ("POST", "/translate", r'[{"src": "\ud83d"}]', 400, "JSON"),
+        ("POST", "/translate", '["x"]', 400, "list of objects"),
+        ("POST", "/translate", '[{"src": "x"}, {"src": 5}]', 400, "items[1].src"),
+        ("POST", "/translate", '[{"src": "x", "id": true}]', 400, "id"),
+        ("POST", "/translate", '[{"src": "x", "opt": {"beam_size": 999}}]', 400, "beam_size"),
+        ("POST", "/translate", '[{"src": "x", "opt": {"beam_size": 13}}]', 400, "beam_size"),
+        ("POST", "/translate", '[{"src": "x", "id": 9}]', 404, "No such model"),
+        ("POST", "/translate", '[{"src": "poison"}]', 500, "engine"),
+        pytest.param("POST", "/translate", json.dumps([{}] * 50_001), 413, "50000", id="items"),
+        ("GET", "/translate", "", 405, "POST"),
+        ("GET", "/nowhere", "", 404, "openapi.json"),
+        ("GET", "/to_gpu/0", "", 409, "No GPU"),
+        ("GET", "/to_gpu/0?device=x", "", 400, "device"),
+        ("GET", "/to_cpu/0?stay=maybe", "", 400, "stay"),
+        ("POST", "/clone_model/0", '{"model": "/etc/passwd"}', 400, "model"),
+        ("DELETE", "/models/0", "", 409, "not a clone"),
+    ],
+)
+def test_errors_are_json_and_name_the_cause(fake_client, method, path, body, status, named):
+    reply = fake_client().open(f"/translator{path}", method=method, data=body)
+    assert (reply.status_code, reply.json["status"]) == (status, "error")
+    assert named in reply.json["error"]
+    assert reply.json["code"] and reply.headers["X-Request-Id"]
+
+
+def test_legacy_status_codes(fake_client):
+    client = fake_client(legacy_status_codes=True)
+    reply = client.get("/translator/unload_model/9")
+    assert (reply.status_code, reply.json["status"], reply.json["model_id"]) == (200, "error", 9)
+    assert client.post(TRANSLATE, json=[{"src": "poison"}]).status_code == 200
+    assert client.post(TRANSLATE, data="[").status_code == 400
+
+
+def test_overload_is_refused_while_probes_and_admin_calls_answer(fake_client, world, pool):
+    client = fake_client(limits={"max_concurrent_requests": 1})
+    world.decoding.clear()
+    held = pool.submit(client.application.test_client().post, TRANSLATE, json=HELLO)
+    wait_until(lambda: world.batches)
+    refused = client.post(TRANSLATE, json=HELLO)
+    assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+    for path in ("health", "ready", "metrics", "models", "load_model/0"):
+        assert client.get(f"/translator/{path}").status_code == 200
+    world.decoding.set()
+    assert held.result().status_code == client.post(TRANSLATE, json=HELLO).status_code == 200
+
+
+def test_the_waiting_text_is_bounded_but_a_line_still_fits(fake_client, world, pool):
+    app = fake_client(limits={"max_body_bytes": 20_000}).application
+    admission = app.extensions["translator_server"].admission
+    world.decoding.clear()
+
+    def post(size):
+        return app.test_client().post(TRANSLATE, json=[{"src": "x" * size}]).status_code
+
+    held = [pool.submit(post, size) for size in (19_000, 19_001, 19_002, 19_003, 10)]
+    wait_until(lambda: admission.active == 5 and admission._bytes > 76_000)
+    assert (post(19_000), post(21_000)) == (429, 413)
+    world.decoding.set()
+    assert [each.result() for each in held] == [200] * 5
+    assert post(19_000) == 200
+
+
+def test_deadlines(fake_client, world):
+    client = fake_client(limits={"request_timeout": 0.3})
+    world.decoding.clear()
+    for timeout, status, named in [("0.05", 504, "deadline"), ("nan", 400, "X-Request-Timeout")]:
+        reply = client.post(TRANSLATE, json=HELLO, headers={"X-Request-Timeout": timeout})
+        assert (reply.status_code, named in reply.json["error"]) == (status, True)
+    assert "request_timeout" in client.post(TRANSLATE, json=HELLO).json["error"]
+
+
+def test_past_the_grace_period_a_request_still_gets_an_answer(fake_client, world, pool):
+    client = fake_client()
+    world.decoding.clear()
+    held = pool.submit(client.application.test_client().post, TRANSLATE, json=HELLO)
+    wait_until(lambda: world.batches)
+    client.application.extensions["translator_server"].admission.drain(grace=0)
+    assert held.result().status_code == client.post(TRANSLATE, json=HELLO).status_code == 503
+    probes = [client.get(f"/translator/{path}").status_code for path in ("ready", "health")]
+    assert probes == [503, 200]
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [
+        ("health", {}, 200),
+        ("ready", {}, 200),
+        ("models", {}, 401),
+        ("metrics", {"X-API-Key": "wröng"}, 403),
+        ("models", {"X-API-Key": "user"}, 200),
+        ("models", {"Authorization": "bearer root"}, 200),
+        ("unload_model/0", {}, 401),
+        ("unload_model/0", {"X-API-Key": "user"}, 403),
+        ("unload_model/0", {"X-API-Key": "root", "X-Forwarded-For": "192.0.2.1"}, 200),
+    ],
+)
+def test_keys(fake_client, path, headers, status):
+    client = fake_client(api_keys=["user"], admin_keys=["root"])
+    assert client.get(f"/translator/{path}", headers=headers).status_code == status
+    assert client.post(TRANSLATE, json=HELLO).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("address", "headers", "status"),
+    [
+        ("127.0.0.1", {}, 200),
+        ("::1", {"Host": "[::1]:5000"}, 200),
+        ("127.0.0.1", {"Origin": "http://localhost", "Sec-Fetch-Site": "same-origin"}, 200),
+        ("192.0.2.1", {}, 403),
+        ("127.0.0.1", {"X-Forwarded-For": "127.0.0.1"}, 403),
+        ("127.0.0.1", {"Forwarded": "for=192.0.2.1"}, 403),
+        ("127.0.0.1", {"Host": "localhost.example.org"}, 403),
+        ("127.0.0.1", {"Origin": "http://localhost:8000"}, 403),
+        ("127.0.0.1", {"Origin": "null"}, 403),
+        ("127.0.0.1", {"Referer": "https://example.org/"}, 403),
+        ("127.0.0.1", {"Sec-Fetch-Site": "cross-site"}, 403),
+    ],
+)
+def test_without_admin_keys_only_a_direct_local_caller_is_one(
+    fake_client, address, headers, status
+):
+    client = fake_client()
+    client.environ_base["REMOTE_ADDR"] = address
+    reply = client.get("/translator/unload_model/0", headers=headers)
+    assert reply.status_code == status
+    assert status == 200 or "admin_keys" in reply.json["error"]
+    assert client.post(TRANSLATE, json=HELLO, headers=headers).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("origins", "allowed"),
+    [([], None), (["https://b.example"], None), (["https://a.example/"], "https://a.example")],
+)
+def test_cors(fake_client, origins, allowed):
+    client = fake_client(cors_origins=origins, api_keys=["user"])
+    for method, status in [("OPTIONS", 200), ("POST", 401)]:
+        reply = client.open(TRANSLATE, method=method, headers={"Origin": "https://a.example"})
+        assert reply.status_code == status
+        assert reply.headers.get("Access-Control-Allow-Origin") == allowed
+
+
+def test_logs_and_metrics_hold_no_key_no_text_and_no_label_of_a_caller(fake_client, caplog):
+    client = fake_client(api_keys=["SECRET"])
+    client.environ_base["HTTP_X_API_KEY"] = "SECRET"
+    with caplog.at_level(logging.DEBUG, "translator_server"):
+        clone = client.post("/translator/clone_model/0").json["model_id"]
+        for item in ({"id": clone}, {"id": "SECRET"}, {"src": "SECRET poison"}):
+            client.post(f"{TRANSLATE}?key=SECRET", json=[{"src": "SECRET", **item}])
+        client.open("/SECRET", method="SECRET")
+        reply = client.get("/translator/metrics", headers={"X-Request-Id": "mine-1"})
+    lines = [record.fields for record in caplog.records if record.msg == "request"]
+    assert [line["status"] for line in lines] == [200, 200, 404, 500, 404, 200]
+    assert lines[-1]["id"] == reply.headers["X-Request-Id"] == "mine-1"
+    assert "SECRET" not in f"{lines}{caplog.text}{reply.text}"
+    for series in (
+        'errors_total{code="engine_failed",model="first",route="/translator/translate"}',
+        'requests_total{model="first",route="/translator/translate",status="200"}',
+        'tokens_total{model="first",side="target"}',
+        'model_state{model="first",state="unloaded"} 0.0',
+        "clones 1.0",
+    ):
+        assert f"translator_{series}" in reply.text
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+def test_promtool_accepts_the_metrics(fake_client):
+    client = fake_client()
+    client.post(TRANSLATE, json=HELLO)
+    scraped = client.get("/translator/metrics").data
+    checked = subprocess.run(["promtool", "check", "metrics"], input=scraped, capture_output=True)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, b"")
+
+
+KEYS = "id src ref source target format glossary opt beam_size n_best gpu timeout q text model"
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=9),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4)
+    ),
+    max_leaves=8,
+)
+ITEMS = st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=2).map(
+    lambda fields: {"src": "hello", "q": "hello", "text": ["hello"], "target": "de", **fields}
+)
+HEADERS = "Authorization X-API-Key X-Request-Id X-Request-Timeout Origin Referer Content-Type Host"
+
+
+def test_malformed_requests_never_give_a_server_error_or_a_page(fake_client):
+    model = {"model": "one", "source": "en", "target": "de", "text": "document"}
+    client = fake_client(model, cors_origins=["*"])
+    routes = [
+        (method, rule.rule)
+        for rule in client.application.url_map.iter_rules()
+        for method in sorted(rule.methods - {"HEAD", "OPTIONS"})
+        if rule.rule != "/"
+    ]
+
+    @settings(
+        max_examples=800, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    )
+    @given(
+        st.sampled_from(routes),
+        st.just("0") | st.text(st.characters(codec="utf-8"), max_size=6) | st.integers().map(str),
+        st.binary(max_size=20) | (VALUES | ITEMS).map(json.dumps),
+        st.dictionaries(
+            st.sampled_from(HEADERS.split()),
+            st.text(st.characters(min_codepoint=32, max_codepoint=255), max_size=12),
+            max_size=2,
+        ),
+    )
+    def send(route, model, body, headers):
+        path = route[1].replace("<path:model>", model)
+        with client.open(path, method=route[0], data=body, headers=headers) as reply:
+            assert reply.status_code < 500 or "X-Request-Timeout" in headers, reply.text
+            assert reply.mimetype != "text/html"
+
+    send()
