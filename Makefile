@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test benchmark
+.PHONY: run test quick benchmark
 
 run: $(VENV)/installed
 	$(BIN)/python server.py -c conf.json $(FLAGS)
@@ -13,6 +13,9 @@ test: $(VENV)/installed-for-tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+quick: $(VENV)/installed-for-tests
+	$(BIN)/pytest -m "not slow"
 
 benchmark: $(VENV)/installed-for-tests
 	$(BIN)/python -m benchmarks.compare $(FLAGS)

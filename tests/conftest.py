@@ -10,6 +10,12 @@ from translator_server.web.admission import Admission
 from translator_server.web.app import build_app
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "end_to_end":
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu_count():
         pytest.skip("needs a GPU")
