@@ -51,3 +51,5 @@ class Bundle:
     gpu_compute_type: str = "default"
     # Whether the engine's attention follows the words, well enough to place tags by.
     aligns: bool = False
+    # What the model writes for a word that its vocabulary lacks.
+    unknown_token: str = "<unk>"

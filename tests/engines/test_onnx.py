@@ -204,7 +204,6 @@ def test_bans_are_honoured(tmp_path: Path) -> None:
     assert output() == ()
     assert output(min_length=3) == ("<unk>",) * 3
     assert output(min_length=3, ban_unk_token=True) == ("w0",) * 3
-    assert output(min_length=3, replace_unk=True) == sentence(1, 9).tokens * 3
     assert output(min_length=2, block_ngram_repeat=1) == ("<unk>", "w0")
     assert output(min_length=4, block_ngram_repeat=2) == ("<unk>", "<unk>", "w0", "<unk>")
 

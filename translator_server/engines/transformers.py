@@ -150,9 +150,6 @@ class TransformersEngine:
             layers = result.cross_attentions
             index = len(layers) // 2 if "t5" in self._model.config.model_type else len(layers) - 2
             attention = layers[index][0].float().mean(0)[: len(tokens)].cpu().numpy()
-            if options.replace_unk:
-                for n in (n for n in range(len(tokens)) if ids[n] in self._unknown):
-                    tokens[n] = sentence.tokens[attention[n].argmax()]
         # As in CTranslate2, a forced token costs nothing.
         score = penalised(float(chosen[forced:].sum()), len(ids) - 1, options)
         return Hypothesis(tuple(tokens), score, complete, attention)

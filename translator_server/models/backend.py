@@ -88,7 +88,7 @@ class LocalBackend:
             bundle = self._prepare(config)
             copy = self._copy(config, bundle, device, swap, fresh)
             try:
-                pipeline = Pipeline(config, bundle, copy.engine.check, label)
+                pipeline = Pipeline(config, bundle, copy.engine.check)
             except BaseException:
                 self.copies.release(copy)
                 raise

@@ -21,6 +21,7 @@ from translator_server.models.base import State, Status
 from translator_server.models.copies import Copy
 from translator_server.scheduling.ticket import Ticket
 from translator_server.telemetry import metrics
+from translator_server.telemetry.meter import Meter
 
 if TYPE_CHECKING:
     from translator_server.models.backend import Loaded, LocalBackend
@@ -56,7 +57,8 @@ class LocalModel:
         self._error: str | None = None
         self._device = config.wanted_device
         self._languages: Languages | None = None
-        self._users = self._translated = 0
+        self._users = 0
+        self._meter = Meter(self.label)
         self._last_used = backend.clock()
         # Held for the whole of a load or a swap, so that they take turns.
         self._building = threading.Lock()
@@ -74,7 +76,7 @@ class LocalModel:
             engine=self._backend.engine_name(self.config),
             error=self._error,
             queued=loaded.copy.batcher.queued() if loaded else 0,
-            translated=self._translated,
+            translated=self._meter.sentences,
         )
 
     def languages(self) -> Languages:
@@ -88,7 +90,7 @@ class LocalModel:
             ticket = Ticket(loaded.copy.batcher, call, self.label)
             with closing(ticket):
                 yield from loaded.pipeline.translate(
-                    items, ticket.decode, self._count, call.streaming
+                    items, ticket.decode, self._meter, call.streaming
                 )
 
     def load(self, call: Call | None = None) -> None:
@@ -103,7 +105,7 @@ class LocalModel:
 
     def successor(self, config: ModelConfig) -> "LocalModel":
         new = self.clone(config)
-        new._translated = self._translated
+        new._meter.sentences = self._meter.sentences
         if self.label == self.config.label:
             new.label = config.label
         if self.loaded:
@@ -171,11 +173,6 @@ class LocalModel:
         return (
             not self._users and 0 <= self.config.timeout <= self._backend.clock() - self._last_used
         )
-
-    def _count(self) -> None:
-        metrics.SENTENCES.labels(self.label).inc()
-        with self._locked():
-            self._translated += 1
 
     @contextmanager
     def _locked(self, lock: "threading.Lock | None" = None) -> Iterator[None]:

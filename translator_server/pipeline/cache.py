@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.pipeline.framing import Decode
-from translator_server.telemetry import metrics
+from translator_server.telemetry.meter import Meter
 
 # An entry counts as several sentences once it holds more tokens and weights than this.
 _ENTRY_VALUES = 512
@@ -15,20 +15,19 @@ _ENTRY_VALUES = 512
 class SentenceCache:
     """A `Sentence` is the key: it holds all that the engine's result depends on."""
 
-    def __init__(self, size: int, label: str) -> None:
+    def __init__(self, size: int) -> None:
         self._room = self._size = size
-        self._hits = metrics.CACHE_HITS.labels(label)
         self._entries: OrderedDict[Sentence, Sequence[Hypothesis]] = OrderedDict()
         self._lock = threading.Lock()
 
     def decode(
-        self, sentences: Sequence[Sentence], decode: Decode
+        self, sentences: Sequence[Sentence], decode: Decode, meter: Meter
     ) -> Iterator[Sequence[Hypothesis]]:
         if not self._size or any(sentence.options.samples for sentence in sentences):
             return decode(sentences)
         known = {sentence: self._get(sentence) for sentence in sentences}
         missing = [sentence for sentence, hypotheses in known.items() if hypotheses is None]
-        self._hits.inc(len(sentences) - len(missing))
+        meter.record("cache_hits", len(sentences) - len(missing))
         decoded = decode(missing)
 
         def merged() -> Iterator[Sequence[Hypothesis]]:

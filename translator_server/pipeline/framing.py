@@ -61,9 +61,20 @@ def framed(
     )
 
 
-def unframed(hypothesis: Hypothesis, frame: Frame) -> Hypothesis:
-    """Without the frame's tokens, on either side of the attention too."""
-    start, attention = len(frame.target_prefix), hypothesis.attention
+def unframed(
+    hypothesis: Hypothesis, source: Sequence[str], task: Task, bundle: Bundle
+) -> Hypothesis:
+    """The hypothesis without the frame's tokens. `source` is the sentence's, also without them."""
+    frame = task.frame
+    start = len(frame.target_prefix)
+    tokens = hypothesis.tokens[start:]
+    attention = hypothesis.attention
     if attention is not None:
-        attention = attention[start:, len(frame.before) : attention.shape[1] - len(frame.after)]
-    return replace(hypothesis, tokens=hypothesis.tokens[start:], attention=attention)
+        attention = attention[start:, len(frame.before) : len(frame.before) + len(source)]
+        if task.options.replace_unk and source:
+            # The frame is gone by now, so no word of a prompt can be copied.
+            tokens = tuple(
+                source[weights.argmax()] if token == bundle.unknown_token else token
+                for token, weights in zip(tokens, attention, strict=True)
+            )
+    return replace(hypothesis, tokens=tokens, attention=attention)

@@ -14,13 +14,14 @@ from translator_server.pipeline.document import translate_documents
 from translator_server.pipeline.framing import Decode, Task, Translate
 from translator_server.pipeline.hooks import with_hooks
 from translator_server.pipeline.raw import translate_raw
+from translator_server.telemetry.meter import Meter
 
 _TEXT_MODES: dict[str, Translate] = {"document": translate_documents, "raw": translate_raw}
 
 
 class Pipeline:
     def __init__(
-        self, config: ModelConfig, bundle: Bundle, check: Callable[[Decoding], None], label: str
+        self, config: ModelConfig, bundle: Bundle, check: Callable[[Decoding], None]
     ) -> None:
         """`check` is the engine's: it refuses options that the engine cannot honour."""
         mode = config.text or bundle.text
@@ -29,21 +30,23 @@ class Pipeline:
         self._bundle, self._check, self._glossary = bundle, check, config.glossary
         self._options = self._overridden(bundle.decoding, config.options.decoding)
         self._translate = with_hooks(config, _TEXT_MODES[mode])
-        self._cache = SentenceCache(config.cache_size, label)
+        self._cache = SentenceCache(config.cache_size)
 
     def translate(
-        self, items: Sequence[Item], decode: Decode, count: Callable[[], None], streaming: bool
+        self, items: Sequence[Item], decode: Decode, meter: Meter, streaming: bool
     ) -> Iterator[Piece]:
         """Every result has as many translations as its item's `n_best`."""
 
         def counted(results: Iterator[Sequence[Hypothesis]]) -> Iterator[Sequence[Hypothesis]]:
             for hypotheses in results:
-                count()
+                meter.record("sentences")
                 yield hypotheses
 
         tasks = [self._task(item, streaming) for item in items]
         pieces = self._translate(
-            tasks, self._bundle, lambda sentences: counted(self._cache.decode(sentences, decode))
+            tasks,
+            self._bundle,
+            lambda sentences: counted(self._cache.decode(sentences, decode, meter)),
         )
         for piece in pieces:
             if piece.result:

@@ -57,7 +57,7 @@ def _source(task: Task, bundle: Bundle) -> _Source:
 
 
 def _result(task: Task, source: _Source, n_best: Sequence[Hypothesis], bundle: Bundle) -> Result:
-    hypotheses = [unframed(hypothesis, task.frame) for hypothesis in n_best]
+    hypotheses = [unframed(hypothesis, source.tokens, task, bundle) for hypothesis in n_best]
     translations = tuple(
         Translation(
             spaced_like(task.item.src, bundle.target_tokenizer.decode(hypothesis.tokens)),

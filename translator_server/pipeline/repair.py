@@ -120,7 +120,7 @@ class Job:
         choices, phrases = [drafts], []
         for attempt, hypotheses in zip(self._retries, answers, strict=False):
             if attempt.phrase:
-                tokens = unframed(hypotheses[0], self._task.frame).tokens
+                tokens = unframed(hypotheses[0], attempt.tokens, self._task, self._bundle).tokens
                 phrases.append((attempt.phrase, self._decoded(tokens)))
             else:
                 choices.append(self.drafts(attempt, hypotheses))
@@ -188,7 +188,8 @@ class Job:
     def _draft(
         self, attempt: Attempt, framed_hypothesis: Hypothesis, phrases: Sequence[tuple[Span, str]]
     ) -> Draft:
-        masked, hypothesis = attempt.masked, unframed(framed_hypothesis, self._task.frame)
+        masked = attempt.masked
+        hypothesis = unframed(framed_hypothesis, attempt.tokens, self._task, self._bundle)
         source = masked.text[:-1] if masked.stopped else masked.text
         output, faults = self._checked(source, hypothesis)
 

@@ -21,7 +21,7 @@ from translator_server.errors import (
     ServerModelError,
     UnavailableError,
 )
-from translator_server.messages import Call, Item, Result
+from translator_server.messages import Call, Item, Languages, Result
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
 from translator_server.registry.dispatch import Pieces, dispatch
@@ -93,6 +93,10 @@ class TranslationServer:
 
     def model(self, reference: int | str) -> Model:
         return _find(self.models, reference)
+
+    def languages(self) -> dict[int, Languages]:
+        """Each model's languages, by its id."""
+        return {model_id: model.languages() for model_id, model in self.models.items()}
 
     def is_clone(self, model_id: int) -> bool:
         return model_id in self._clones

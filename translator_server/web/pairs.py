@@ -10,7 +10,7 @@ from translator_server.web.context import server
 
 def served_pairs() -> dict[str, set[str]]:
     """Every language, with those that it can be translated into, directly or through English."""
-    known = [model.languages() for model in server().models.values()]
+    known = server().languages().values()
     everything = {normalise(tag) for each in known for tag in (*each.sources, *each.targets)}
     direct: dict[str, set[str]] = defaultdict(set)
     for each in known:

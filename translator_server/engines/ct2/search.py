@@ -195,10 +195,4 @@ class Search:
         if output.attention is None:
             return Hypothesis(tokens, score, complete)
         attention = np.array(output.attention, np.float32)[: len(tokens)]
-        if self._options.replace_unk:
-            source = self._sentences[output.row].tokens
-            tokens = tuple(
-                source[weights.argmax()] if token == self._unknown_token else token
-                for token, weights in zip(tokens, attention, strict=True)
-            )
         return Hypothesis(tokens, score, complete, attention)

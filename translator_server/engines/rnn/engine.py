@@ -189,9 +189,6 @@ class RnnEngine:
         attention = None
         if path.attention:
             attention = np.stack(path.attention)[:length, : len(sentence.tokens)]
-            for index, token in enumerate(tokens if sentence.options.replace_unk else ()):
-                if token == UNKNOWN:
-                    tokens[index] = sentence.tokens[attention[index].argmax()]
         score = penalised(total, len(path.tokens) - 1, sentence.options)
         return Hypothesis(tuple(tokens), score, complete, attention)
 

@@ -155,12 +155,7 @@ class Search:
     def _hypothesis(self, row: _Row) -> Hypothesis:
         complete, vocabulary = row.ids[-1] == self._end, self._graphs.layout.target_vocabulary
         ids = row.ids[1 : len(row.ids) - complete]
-        tokens = tuple(
-            row.sentence.tokens[row.attention[place].argmax()]
-            if token == self._unknown and self._options.replace_unk
-            else vocabulary[token]
-            for place, token in enumerate(ids)
-        )
+        tokens = tuple(vocabulary[token] for token in ids)
         # A cut hypothesis has no end token to count.
         score = penalised(row.log_probability, len(row.ids) - 2, self._options)
         attention = np.array(row.attention)[: len(ids)] if row.attention else None
