@@ -14,7 +14,7 @@ from translator_server import TranslationServer
 from translator_server.loading import conversion, disk_cache
 from translator_server.messages import Result
 from translator_server.registry.items import read_items
-from translator_server.weights.pickles import load_checkpoint
+from translator_server.weights.pickles import read_torch_file
 
 DATA = Path(__file__).parents[1] / "compat" / "opennmt"
 PIECES = {"type": "sentencepiece", "model": "transformer/sp.model"}
@@ -75,7 +75,7 @@ def best(results: list[Result]) -> list[str]:
 def altered(name: str, path: Path, change: Callable[[Any], object]) -> str:
     """A copy of a 3.x checkpoint, as `change` leaves it."""
     torch = pytest.importorskip("torch", reason="needs the 'torch' extra")
-    saved: Any = load_checkpoint(DATA / name)
+    saved: Any = read_torch_file(DATA / name)
     saved["opt"] = argparse.Namespace(**vars(saved["opt"]))
     for part in ("model", "generator"):
         saved[part] = {key: torch.tensor(value) for key, value in saved[part].items()}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from translator_server.errors import LoadError
-from translator_server.weights.pickles import load_checkpoint
+from translator_server.weights.pickles import read_torch_file
 
 both_formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "legacy"])
 
@@ -45,7 +45,7 @@ def test_tensors_equal_torchs(torch, tmp_path, zipped, dtype):
         "parameter": torch.nn.Parameter(torch.ones(2)),
     }
     torch.save(tensors, tmp_path / "m.pt", _use_new_zipfile_serialization=zipped)
-    loaded = load_checkpoint(tmp_path / "m.pt")
+    loaded = read_torch_file(tmp_path / "m.pt")
     assert list(loaded) == list(tensors)
     for name, tensor in tensors.items():
         assert np.array_equal(loaded[name], tensor.detach().double().numpy())
@@ -60,7 +60,7 @@ def test_a_function_outside_the_allow_list_is_named_and_not_run(tmp_path, zipped
     path, pickled = tmp_path / "m.pt", pickle.dumps(Touches())
     write_zip(path, pickled) if zipped else path.write_bytes(pickled)
     with pytest.raises(LoadError, match=r"io\.open'"):
-        load_checkpoint(path)
+        read_torch_file(path)
     assert not (tmp_path / "touched").exists()
 
 
@@ -71,26 +71,26 @@ def test_a_file_cut_anywhere_is_refused(torch, tmp_path, zipped):
     for length in range(0, len(content), 37):
         (cut := tmp_path / f"{length}.pt").write_bytes(content[:length])
         with pytest.raises(LoadError, match="truncated"):
-            load_checkpoint(cut)
+            read_torch_file(cut)
 
 
 def test_a_tensor_within_its_data_is_read(tmp_path):
     path = write_zip(tmp_path / "m.pt", tensor_pickle(1, 2, 2), np.arange(4, dtype="<f4").tobytes())
-    assert load_checkpoint(path).tolist() == [1, 3]
+    assert read_torch_file(path).tolist() == [1, 3]
 
 
 @pytest.mark.parametrize("layout", [(0, 5, 1), (3, 2, 1), (0, 2, -1), (-1, 1, 1), (0, 2**40, 0)])
 def test_a_tensor_outside_its_data_is_refused(tmp_path, layout):
     with pytest.raises(LoadError, match="outside its data"):
-        load_checkpoint(write_zip(tmp_path / "m.pt", tensor_pickle(*layout), bytes(16)))
+        read_torch_file(write_zip(tmp_path / "m.pt", tensor_pickle(*layout), bytes(16)))
 
 
 def test_the_field_of_a_model_trained_with_alignments_is_read(tmp_path):
     module = "conmt.inputters.inputter\n"
     pickled = f"{module}AlignField\n(tR(dVpreprocessing\n{module}parse_align_idx\nsb."
-    assert "preprocessing" in vars(load_checkpoint(write_zip(tmp_path / "m.pt", pickled)))
+    assert "preprocessing" in vars(read_torch_file(write_zip(tmp_path / "m.pt", pickled)))
 
 
 def test_a_missing_file_is_named():
     with pytest.raises(LoadError, match=r"Cannot read absent\.pt"):
-        load_checkpoint(Path("absent.pt"))
+        read_torch_file(Path("absent.pt"))

@@ -17,8 +17,8 @@ from translator_server.machine import return_freed_memory, usable_cores
 from translator_server.messages import Languages
 from translator_server.models.copies import Copies, Copy
 from translator_server.models.local import LocalModel
+from translator_server.pipeline import Pipeline
 from translator_server.pipeline.hooks import check_hooks
-from translator_server.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.messages import Notice, Piece, Result, Translation
 from translator_server.pipeline.framing import Decode, Task, framed, room, unframed
-from translator_server.pipeline.word_align import word_alignment
+from translator_server.pipeline.report_align import word_alignment
 
 
 @dataclass(frozen=True)

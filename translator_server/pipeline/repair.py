@@ -10,7 +10,7 @@ from translator_server.errors import BadRequestError
 from translator_server.languages.codes import base_language
 from translator_server.messages import Decoding, WarningCode
 from translator_server.pipeline.framing import Task, framed, room, unframed
-from translator_server.pipeline.word_align import word_alignment
+from translator_server.pipeline.report_align import word_alignment
 from translator_server.text import checks
 from translator_server.text.alignment import Weights, Words, attended, guessed
 from translator_server.text.capitals import mark_capitals

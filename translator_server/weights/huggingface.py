@@ -34,7 +34,7 @@ BANNED = -10_000
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Pretrained:
     folder: Folder
     weights: Mapping[str, Array]
     # By "encoder" and "decoder".
@@ -92,107 +92,107 @@ class Checkpoint:
         return ACTIVATIONS[name]
 
 
-def read_t5(checkpoint: Checkpoint) -> Transformer:
-    config = checkpoint.folder.config
+def read_t5(pretrained: Pretrained) -> Transformer:
+    config = pretrained.folder.config
     kind = config.get("feed_forward_proj", "relu")
     activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
-    decoder = _t5_stack(checkpoint, "decoder", config.get("num_decoder_layers"))
+    decoder = _t5_stack(pretrained, "decoder", config.get("num_decoder_layers"))
     scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
     return Transformer(
-        encoder=_t5_stack(checkpoint, "encoder", None),
+        encoder=_t5_stack(pretrained, "encoder", None),
         decoder=decoder,
-        projection=Linear(checkpoint.projection()),
-        activation=checkpoint.activation(config.get("dense_act_fn", activation)),
+        projection=Linear(pretrained.projection()),
+        activation=pretrained.activation(config.get("dense_act_fn", activation)),
         pre_norm=True,
         norm_epsilon=config.get("layer_norm_epsilon", 1e-6),
         rms_norm=True,
         scale_queries=False,
         output_scale=decoder.embeddings.shape[1] ** -0.5 if scaled else 1.0,
-        start_token=checkpoint.start_token(0),
+        start_token=pretrained.start_token(0),
         # T5's last layers attend to the prompt; the middle one follows the words.
         alignment_layer=len(decoder.layers) // 2,
         alignment_heads=decoder.heads,
     )
 
 
-def _t5_stack(checkpoint: Checkpoint, side: str, depth: int | None) -> Stack:
-    config = checkpoint.folder.config
+def _t5_stack(pretrained: Pretrained, side: str, depth: int | None) -> Stack:
+    config = pretrained.folder.config
 
     def attention(block: str, kind: str) -> Attention:
-        return checkpoint.attention(f"{block}.layer_norm", f"{block}.{kind}.{{}}", "qkvo")
+        return pretrained.attention(f"{block}.layer_norm", f"{block}.{kind}.{{}}", "qkvo")
 
     def layer(name: str) -> Layer:
         block = f"{name}.{2 if side == 'decoder' else 1}"
         dense = f"{block}.DenseReluDense"
-        gated = f"{dense}.wi_0.weight" in checkpoint.weights
+        gated = f"{dense}.wi_0.weight" in pretrained.weights
         feed_forward = FeedForward(
-            checkpoint.norm(f"{block}.layer_norm"),
-            inner=checkpoint.linear(f"{dense}.wi_0" if gated else f"{dense}.wi"),
-            outer=checkpoint.linear(f"{dense}.wo"),
-            multiplier=checkpoint.linear(f"{dense}.wi_1") if gated else None,
+            pretrained.norm(f"{block}.layer_norm"),
+            inner=pretrained.linear(f"{dense}.wi_0" if gated else f"{dense}.wi"),
+            outer=pretrained.linear(f"{dense}.wo"),
+            multiplier=pretrained.linear(f"{dense}.wi_1") if gated else None,
         )
         cross = attention(f"{name}.1", "EncDecAttention") if side == "decoder" else None
         return Layer(attention(f"{name}.0", "SelfAttention"), feed_forward, cross)
 
     bias = f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
     return Stack(
-        vocabulary=checkpoint.vocabularies[side],
-        embeddings=checkpoint.embeddings(side),
+        vocabulary=pretrained.vocabularies[side],
+        embeddings=pretrained.embeddings(side),
         layers=[layer(f"{side}.block.{n}.layer") for n in range(depth or config["num_layers"])],
         heads=config["num_heads"],
-        relative_bias=checkpoint.tensor(bias),
+        relative_bias=pretrained.tensor(bias),
         relative_max_distance=config.get("relative_attention_max_distance", 128),
-        final_norm=checkpoint.norm(f"{side}.final_layer_norm"),
+        final_norm=pretrained.norm(f"{side}.final_layer_norm"),
     )
 
 
-def read_bart(checkpoint: Checkpoint) -> Transformer:
+def read_bart(pretrained: Pretrained) -> Transformer:
     """Marian, M2M100 and mBART differ in their positions, and in which norms they have."""
-    folder, decoder = checkpoint.folder, _bart_stack(checkpoint, "decoder")
+    folder, decoder = pretrained.folder, _bart_stack(pretrained, "decoder")
     unbiased = np.zeros(len(decoder.vocabulary), np.float32)
-    bias = unbiased + checkpoint.weights.get("final_logits_bias", unbiased).ravel()
+    bias = unbiased + pretrained.weights.get("final_logits_bias", unbiased).ravel()
     bias[[words[0] for words in folder.setting("bad_words_ids", ()) if len(words) == 1]] = BANNED
     return Transformer(
-        encoder=_bart_stack(checkpoint, "encoder"),
+        encoder=_bart_stack(pretrained, "encoder"),
         decoder=decoder,
-        projection=Linear(checkpoint.projection(), bias if bias.any() else None),
-        activation=checkpoint.activation(folder.config["activation_function"]),
+        projection=Linear(pretrained.projection(), bias if bias.any() else None),
+        activation=pretrained.activation(folder.config["activation_function"]),
         pre_norm=decoder.final_norm is not None,
         norm_epsilon=1e-5,
-        start_token=checkpoint.start_token(decoder.vocabulary.index("</s>")),
+        start_token=pretrained.start_token(decoder.vocabulary.index("</s>")),
         # Garg et al. (2019) found the layer before the last to follow the words best.
         alignment_layer=max(0, len(decoder.layers) - 2),
         alignment_heads=decoder.heads,
     )
 
 
-def _bart_stack(checkpoint: Checkpoint, side: str) -> Stack:
-    config = checkpoint.folder.config
+def _bart_stack(pretrained: Pretrained, side: str) -> Stack:
+    config = pretrained.folder.config
 
     def attention(name: str) -> Attention:
         parts = ("q", "k", "v", "out")
-        return checkpoint.attention(f"{name}_layer_norm", f"{name}.{{}}_proj", parts)
+        return pretrained.attention(f"{name}_layer_norm", f"{name}.{{}}_proj", parts)
 
     def layer(name: str) -> Layer:
-        inner, outer = checkpoint.linear(f"{name}.fc1"), checkpoint.linear(f"{name}.fc2")
-        feed_forward = FeedForward(checkpoint.norm(f"{name}.final_layer_norm"), inner, outer)
+        inner, outer = pretrained.linear(f"{name}.fc1"), pretrained.linear(f"{name}.fc2")
+        feed_forward = FeedForward(pretrained.norm(f"{name}.final_layer_norm"), inner, outer)
         cross = attention(f"{name}.encoder_attn") if side == "decoder" else None
         return Layer(attention(f"{name}.self_attn"), feed_forward, cross)
 
     width, length = config["d_model"], config["max_position_embeddings"]
-    positions = checkpoint.weights.get(f"{side}.embed_positions.weight")
+    positions = pretrained.weights.get(f"{side}.embed_positions.weight")
     if positions is None and config["model_type"] == "marian":
         positions = sinusoids(length, width, interleaved=False)
     elif positions is None:
         positions = sinusoids(length + 2, width, interleaved=False, span=width // 2 - 1)
     return Stack(
-        vocabulary=checkpoint.vocabularies[side],
-        embeddings=checkpoint.embeddings(side),
+        vocabulary=pretrained.vocabularies[side],
+        embeddings=pretrained.embeddings(side),
         layers=[layer(f"{side}.layers.{n}") for n in range(config[f"{side}_layers"])],
         heads=config[f"{side}_attention_heads"],
         embedding_scale=width**0.5 if config.get("scale_embedding") else 1.0,
         # fairseq's tables start with two rows for padding.
         positions=positions[-length:],
-        embedding_norm=checkpoint.optional_norm(f"{side}.layernorm_embedding"),
-        final_norm=checkpoint.optional_norm(f"{side}.layer_norm"),
+        embedding_norm=pretrained.optional_norm(f"{side}.layernorm_embedding"),
+        final_norm=pretrained.optional_norm(f"{side}.layer_norm"),
     )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from translator_server.errors import LoadError
-from translator_server.weights.pickles import load_checkpoint
+from translator_server.weights.pickles import read_torch_file
 from translator_server.weights.tensors import read_safetensors
 from translator_server.weights.transformer import Array, sinusoids
 
@@ -87,7 +87,7 @@ class Checkpoint:
 
 def read_checkpoint(path: Path) -> Checkpoint:
     """Maps the weights without reading them. Raises `LoadError` for a feature we do not run."""
-    saved: Any = load_checkpoint(path)
+    saved: Any = read_torch_file(path)
     try:
         opt, vocab = vars(saved["opt"]), saved["vocab"]
         sides = dict(vocab)
@@ -116,7 +116,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return checkpoint
 
 
-def weight_files(path: Path) -> list[Path]:
+def safetensors_files(path: Path) -> list[Path]:
     """With `save_format: safetensors`, 3.x keeps the weights beside the checkpoint."""
     shard = re.compile(rf"{re.escape(path.stem)}(\.\d+)?\.safetensors")
     return sorted(file for file in path.parent.glob("*.safetensors") if shard.fullmatch(file.name))
@@ -150,7 +150,7 @@ def _weights(saved: Mapping[str, Any], path: Path) -> dict[str, Array]:
     if "model" in saved:
         generator = {f"generator.{key}": value for key, value in (saved["generator"] or {}).items()}
         named = saved["model"] | generator
-    elif files := weight_files(path):
+    elif files := safetensors_files(path):
         named = {key: value for file in files for key, value in read_safetensors(file).items()}
     else:
         raise LoadError(f"{path} holds no weights. Put its .safetensors files beside it.")

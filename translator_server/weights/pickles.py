@@ -41,7 +41,7 @@ CONTAINERS = {
     "collections.OrderedDict": OrderedDict,
     "torch.Size": tuple,
 }
-# Options, old vocabularies and optimizers. Each becomes a `StandIn`; none is imported or called.
+# Options, old vocabularies and optimizers. Each becomes a `InertObject`; none is imported or called.
 INERT = {
     "argparse.Namespace",
     "builtins.getattr",
@@ -71,7 +71,7 @@ INERT = {
 }
 
 
-class StandIn:
+class InertObject:
     """Keeps a pickled object's attributes, and does nothing."""
 
     def __init__(self, *arguments: object) -> None:
@@ -82,7 +82,7 @@ class StandIn:
             vars(self).update(state)
 
 
-def load_checkpoint(path: Path) -> object:
+def read_torch_file(path: Path) -> object:
     """Tensors come as read-only arrays that map the file; bfloat16 ones as float32 copies."""
     try:
         with path.open("rb") as file:
@@ -123,7 +123,7 @@ class _Unpickler(pickle.Unpickler):
         if full_name in CONTAINERS:
             return CONTAINERS[full_name]
         if full_name in INERT:
-            return type(name, (StandIn,), {})
+            return type(name, (InertObject,), {})
         if full_name in ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2"):
             return lambda *arguments: _tensor(*arguments[:4])
         if full_name == "torch._utils._rebuild_parameter":

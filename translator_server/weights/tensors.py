@@ -10,7 +10,7 @@ import numpy as np
 
 from translator_server.errors import LoadError
 from translator_server.weights.folder import weight_files
-from translator_server.weights.pickles import from_bfloat16, load_checkpoint
+from translator_server.weights.pickles import from_bfloat16, read_torch_file
 from translator_server.weights.transformer import Array
 
 # The safetensors library gives NumPy no bfloat16, and copies each tensor.
@@ -20,7 +20,7 @@ _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 def read_weights(folder: Path) -> dict[str, Array]:
     weights: dict[str, Array] = {}
     for file in weight_files(folder):
-        tensors = read_safetensors(file) if file.suffix == ".safetensors" else load_checkpoint(file)
+        tensors = read_safetensors(file) if file.suffix == ".safetensors" else read_torch_file(file)
         if not isinstance(tensors, dict):
             raise LoadError(f"{file} is not a table of weights. Save it with save_pretrained().")
         weights |= tensors

@@ -207,6 +207,6 @@ def _read(config: ModelConfig) -> "Transformer":
     assert member is not None
     weights = read_weights(repository.download_weights() if repository else folder.path)
     vocabularies = {"encoder": member.source_vocabulary, "decoder": member.target_vocabulary}
-    checkpoint = huggingface.Checkpoint(folder, weights, vocabularies)
-    model: Transformer = getattr(huggingface, member.family.layout)(checkpoint)
+    pretrained = huggingface.Pretrained(folder, weights, vocabularies)
+    model: Transformer = getattr(huggingface, member.family.layout)(pretrained)
     return model

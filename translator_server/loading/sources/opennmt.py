@@ -13,7 +13,11 @@ from translator_server.loading.conversion import converted
 from translator_server.loading.disk_cache import folder_bytes, stamp
 from translator_server.messages import Decoding, Languages
 from translator_server.weights.folder import Folder
-from translator_server.weights.opennmt_checkpoint import Checkpoint, read_checkpoint, weight_files
+from translator_server.weights.opennmt_checkpoint import (
+    Checkpoint,
+    read_checkpoint,
+    safetensors_files,
+)
 from translator_server.weights.opennmt_transformer import MAX_TOKENS, max_tokens, read_transformer
 
 # The length of OpenNMT-py's table of positions.
@@ -24,7 +28,7 @@ def prepare(config: ModelConfig) -> Bundle:
     path = config.path(config.weights)
     checkpoint, source_tokenizer, target_tokenizer = _opened(config)
     compute_type = config.compute_type or config.options.compute_type or "default"
-    source_stamp = stamp(path, *(weight_files(path) if checkpoint else ()))
+    source_stamp = stamp(path, *(safetensors_files(path) if checkpoint else ()))
     if checkpoint is None:
         engine, longest = "ctranslate2", Folder(path, config.weights).ct2_max_tokens(MAX_TOKENS)
         size = folder_bytes(path)
