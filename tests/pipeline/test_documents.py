@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.word_model import Model, backwards, copy, mark, says
+from tests.support.word_model import Model, append_o, backwards, copy, says
 from translator_server.errors import BadRequestError
 from translator_server.messages import Item
 from translator_server.text.elements import MAX_DEPTH
@@ -312,14 +312,14 @@ def test_a_cut_at_max_length_is_reported_on_its_own_item_and_sentence():
 
 
 def test_lost_placeholders_are_retried_together_in_another_spelling():
-    model = Model(lambda tokens: [pair for pair in mark(tokens) if "X" not in pair[1]])
+    model = Model(lambda tokens: [pair for pair in append_o(tokens) if "X" not in pair[1]])
     result = model.result("Hi {a} there. " * 20)
     assert (result.translations[0].text, result.warnings) == ("Hio {a} thereo. " * 20, ())
     assert len(model.calls) == 2
 
 
 def test_a_sentence_that_loses_a_clause_is_retried_clause_by_clause():
-    model = Model(lambda tokens: mark(tokens[:9]))
+    model = Model(lambda tokens: append_o(tokens[:9]))
     result = model.result("Nobody in the village had ever seen it, and 45 people came to look.")
     assert result.translations[0].text.endswith("ito, ando 45 peopleo cameo too looko.")
     assert not result.warnings
@@ -327,7 +327,7 @@ def test_a_sentence_that_loses_a_clause_is_retried_clause_by_clause():
 
 def test_pieces_come_one_a_sentence_before_later_ones_are_decoded():
     decoded = []
-    model = Model(lambda tokens: decoded.append(tokens) or mark(tokens))
+    model = Model(lambda tokens: decoded.append(tokens) or append_o(tokens))
     pieces = model.pieces(Item("<p>One. Two.</p>", format="html"), Item(""), Item("Three."))
     assert (next(pieces).text, len(decoded)) == ("<p>Oneo.", 1)
     assert [(p.index, p.text) for p in pieces] == [(0, " Twoo.</p>"), (1, ""), (2, "Threeo.")]

@@ -35,13 +35,13 @@ def copy(tokens):
     return list(enumerate(tokens))
 
 
-def mark(tokens):
+def append_o(tokens):
     """Translates a word by adding an `o`, which shows what the model was given."""
     return [(i, t + "o" if re.search("[a-z]$", t) else t) for i, t in enumerate(tokens)]
 
 
 def backwards(tokens):
-    words = [(i, t) for i, t in mark(tokens) if t != "."]
+    words = [(i, t) for i, t in append_o(tokens) if t != "."]
     return words[::-1] + [(len(tokens) - 1, ".")] * (tokens[-1] == ".")
 
 
@@ -52,7 +52,7 @@ def says(text):
 class Model:
     """`mind` maps source tokens to target tokens, each with the position that it attends to."""
 
-    def __init__(self, mind=mark, aligns=True, max_tokens=512):
+    def __init__(self, mind=append_o, aligns=True, max_tokens=512):
         self.mind, self.calls = mind, []
         self.bundle = Bundle(
             engine="fake",

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.word_model import Model, copy, mark
+from tests.support.word_model import Model, append_o, copy
 
 WORDS = ["the", "house", "Door", "is", "NOT OPEN YET", "red,", "old.", "Why?", '"so"', "12", "für"]
 SPANS = [
@@ -62,7 +62,7 @@ TAG = re.compile(r"<[^>]*>")
 
 def mangler(rng):
     def mind(tokens):
-        pairs = [pair for pair in mark(tokens) for _ in range(rng.choice([0, 1, 1, 1, 2, 7]))]
+        pairs = [pair for pair in append_o(tokens) for _ in range(rng.choice([0, 1, 1, 1, 2, 7]))]
         pairs += [(0, rng.choice(["<unk>", "▁&", "▁>", "▁X9"]))] * rng.randrange(2)
         if rng.random() < 0.7:
             rng.shuffle(pairs)

@@ -16,7 +16,7 @@ class SentenceCache:
     """A `Sentence` is the key: it holds all that the engine's result depends on."""
 
     def __init__(self, size: int) -> None:
-        self._room = self._size = size
+        self._free = self._size = size
         self._entries: OrderedDict[Sentence, Sequence[Hypothesis]] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -48,9 +48,9 @@ class SentenceCache:
     def _put(self, sentence: Sentence, hypotheses: Sequence[Hypothesis]) -> None:
         with self._lock:
             if self._entries.setdefault(sentence, hypotheses) is hypotheses:
-                self._room -= _weight(sentence, hypotheses)
-            while self._room < 0:
-                self._room += _weight(*self._entries.popitem(last=False))
+                self._free -= _weight(sentence, hypotheses)
+            while self._free < 0:
+                self._free += _weight(*self._entries.popitem(last=False))
 
 
 def _weight(sentence: Sentence, hypotheses: Sequence[Hypothesis]) -> int:

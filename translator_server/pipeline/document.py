@@ -10,15 +10,15 @@ from translator_server.bundle import Bundle, Tokenizer
 from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.languages.codes import base_language
 from translator_server.messages import Notice, Piece, Result, Translation, WarningCode
-from translator_server.pipeline.framing import Decode, Task, room, watchful
-from translator_server.pipeline.repair import Draft, Encode, Job, combined_score
-from translator_server.text.checks import joint
+from translator_server.pipeline.framing import Decode, Task, interruptible, max_text_tokens
+from translator_server.pipeline.repair import Draft, Encode, SentenceTranslator, combined_score
+from translator_server.text.checks import gap_after
 from translator_server.text.glossary import apply_glossary
 from translator_server.text.markup import read_markup
-from translator_server.text.masking import Style, mask
+from translator_server.text.masking import MaskStyle, mask
 from translator_server.text.prose import ATOM, Prose
 from translator_server.text.protect import protect_characters, protect_placeholders
-from translator_server.text.sentences import find_sentences, find_wraps
+from translator_server.text.sentences import find_sentences, fold_wraps
 
 # A body of one-letter lines would take gigabytes. 5 MiB of news has 40,000.
 MAX_SENTENCES = 100_000
@@ -42,8 +42,8 @@ _MESSAGES: dict[WarningCode, str] = {
 
 @dataclass
 class _Document:
-    jobs: list[Job] = field(default_factory=list)
-    # What stands before, between and after the sentences: one more than there are jobs.
+    translators: list[SentenceTranslator] = field(default_factory=list)
+    # What stands before, between and after the sentences: one more than there are translators.
     gaps: list[str] = field(default_factory=list)
     # Most of its words are in letters that the model does not have.
     unreadable: bool = False
@@ -51,23 +51,26 @@ class _Document:
 
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
     # A sentence is tokenized to see that it fits, and again to be sent.
-    encode = cache(watchful(bundle.source_tokenizer.encode, decode))
+    encode = cache(interruptible(bundle.source_tokenizer.encode, decode))
     documents: list[_Document] = []
-    jobs: list[Job] = []
+    translators: list[SentenceTranslator] = []
     for task in tasks:
-        documents.append(_read(task, bundle, encode, MAX_SENTENCES - len(jobs)))
-        jobs += documents[-1].jobs
-    drafts = _drafts(jobs, decode, streaming=any(task.streaming for task in tasks))
+        documents.append(_read(task, bundle, encode, MAX_SENTENCES - len(translators)))
+        translators += documents[-1].translators
+    drafts = _drafts(translators, decode, streaming=any(task.streaming for task in tasks))
     for index, (task, document) in enumerate(zip(tasks, documents, strict=True)):
         ranks = [[document.gaps[0]] for _ in range(task.options.n_best)]
         done: list[Sequence[Draft]] = []
         sent = 0
-        for job, gap in zip(document.jobs, document.gaps[1:], strict=True):
+        for translator, gap in zip(document.translators, document.gaps[1:], strict=True):
             done.append(next(drafts))
-            is_last = len(done) == len(document.jobs)
+            is_last = len(done) == len(document.translators)
             for rank, parts in enumerate(ranks):
                 draft = _at(done[-1], rank)
-                parts += draft.text, gap if is_last else joint(job.sentence.text, draft.output, gap)
+                parts += (
+                    draft.text,
+                    gap if is_last else gap_after(translator.sentence.text, draft.output, gap),
+                )
             if not is_last:
                 # The gap goes with the next sentence.
                 yield Piece(index, "".join(ranks[0][sent:-1]))
@@ -80,7 +83,7 @@ def _read(task: Task, bundle: Bundle, encode: Encode, max_sentences: int) -> _Do
     if task.options.report_align and not bundle.aligns:
         raise BadRequestError("This model gives no word alignment. Turn opt.report_align off.")
     prose = protect_placeholders(read_markup(item.src, item.format, item.ignore_tags))
-    prose = find_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
+    prose = fold_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
     readable = apply_glossary(prose, item.glossary, escaped)
     tokenizer = bundle.source_tokenizer
     safe = _SAFE_CHARACTERS.setdefault(tokenizer, set())
@@ -91,24 +94,26 @@ def _read(task: Task, bundle: Bundle, encode: Encode, max_sentences: int) -> _Do
         document.unreadable = letters > 3 and _letters(prose) < letters / 4
 
     # A translation may be longer than its source, and has to fit too.
-    limit = max(1, room(bundle, task.frame) * 2 // 3)
+    limit = max(1, max_text_tokens(bundle, task.frame) * 2 // 3)
     limit = limit if item.split == "none" else min(limit, _LONG_TOKENS)
 
     def fits(start: int, end: int) -> bool:
         if prose.text.count(ATOM, start, end) > _MANY_ATOMS:
             return False
-        return len(encode(mask(prose.part(start, end), Style()).text)) <= limit
+        return len(encode(mask(prose.part(start, end), MaskStyle()).text)) <= limit
 
     language = base_language(item.source or bundle.languages.default_source or "en")
     done = 0
     for start, end in find_sentences(prose, None if item.split == "none" else language, fits):
-        if len(document.jobs) == max_sentences:
+        if len(document.translators) == max_sentences:
             raise TooLargeError(
                 f"A request takes {MAX_SENTENCES} sentences at most. Send the text in parts."
             )
         document.gaps.append(prose.written(done, start))
-        document.jobs.append(
-            Job(prose.part(start, end), task, bundle, encode, is_first=not document.jobs)
+        document.translators.append(
+            SentenceTranslator(
+                prose.part(start, end), task, bundle, encode, is_first=not document.translators
+            )
         )
         done = end
     document.gaps.append(prose.written(done))
@@ -119,23 +124,30 @@ def _letters(prose: Prose) -> int:
     return sum(map(str.isalpha, prose.text))
 
 
-def _drafts(jobs: Sequence[Job], decode: Decode, streaming: bool) -> Iterator[Sequence[Draft]]:
-    """Each job's n-best list, in order, after a second try where the first had a fault."""
-    if not jobs:
+def _drafts(
+    translators: Sequence[SentenceTranslator], decode: Decode, streaming: bool
+) -> Iterator[Sequence[Draft]]:
+    """Each translator's n-best list, in order, after a second try where the first had a fault."""
+    if not translators:
         return
-    answers = zip(jobs, decode([job.first.sentence for job in jobs]), strict=True)
-    drafted = ((job, job.drafts(job.first, hypotheses)) for job, hypotheses in answers)
+    answers = zip(
+        translators, decode([translator.first.sentence for translator in translators]), strict=True
+    )
+    drafted = (
+        (translator, translator.drafts(translator.first, hypotheses))
+        for translator, hypotheses in answers
+    )
     done = 0
-    for job, drafts in drafted:
+    for translator, drafts in drafted:
         done += 1
-        if not (plan := job.plan_repair(drafts[0])):
+        if not (plan := translator.plan_repair(drafts[0])):
             yield drafts
             continue
         window = list(islice(drafted, min(done - 1, _STREAM_REPAIR_WINDOW) if streaming else None))
         done += len(window)
         plan += (sentence for other, found in window for sentence in other.plan_repair(found[0]))
         second = decode(plan)
-        for other, found in ((job, drafts), *window):
+        for other, found in ((translator, drafts), *window):
             yield other.repair(found, second)
 
 

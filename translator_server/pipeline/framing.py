@@ -28,7 +28,7 @@ class Task:
 Translate = Callable[[Sequence[Task], Bundle, Decode], Iterator[Piece]]
 
 
-def watchful(encode: Callable[[str], list[str]], decode: Decode) -> Callable[[str], list[str]]:
+def interruptible(encode: Callable[[str], list[str]], decode: Decode) -> Callable[[str], list[str]]:
     """Tokenizing a large request takes seconds, in which its deadline or its client may go."""
     calls = itertools.count(1)
 
@@ -40,7 +40,7 @@ def watchful(encode: Callable[[str], list[str]], decode: Decode) -> Callable[[st
     return watched
 
 
-def room(bundle: Bundle, frame: Frame) -> int:
+def max_text_tokens(bundle: Bundle, frame: Frame) -> int:
     """How many tokens of text fit in one sentence."""
     return bundle.max_tokens - len(frame.before) - len(frame.after)
 

@@ -24,9 +24,9 @@ from translator_server.pipeline.raw import spaced_like
 
 Hook = Callable[[Any, Any], Any]
 # The item as hooks see it: the client's keys, with its text as a list under "seg".
-Package = dict[str, Any]
+HookItem = dict[str, Any]
 
-TURN_SECONDS = 120
+LOCK_TIMEOUT_SECONDS = 120
 
 
 def with_hooks(config: ModelConfig, translate: Translate) -> Translate:
@@ -95,7 +95,7 @@ def _call_old_hook(hook: Callable[..., Any], value: Any, model: object) -> Any:
     return hook(value)
 
 
-def _references(package: Package) -> Iterator[str | None]:
+def _references(package: HookItem) -> Iterator[str | None]:
     """A hook that splits `seg` need not lengthen `ref`."""
     given = package.get("ref")
     known = given if isinstance(given, list | tuple) else [given]
@@ -115,9 +115,9 @@ class _Hooks:
             logger=logging.getLogger(__name__),
         )
         # OpenNMT-py ran a model's hooks one at a time, so they may not be thread-safe.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
-    def preprocess(self, item: Item) -> Package:
+    def preprocess(self, item: Item) -> HookItem:
         package = {key: deepcopy(value) for key, value in item.fields.items() if key != "src"}
         package |= {"seg": [item.src.strip()], "ref": [item.ref], "src_feats": [None], "n_seg": 1}
         for path, hook in self._before:
@@ -128,7 +128,7 @@ class _Hooks:
                 )
         return package
 
-    def join(self, item: Item, package: Package, parts: list[Result], rank: int) -> Translation:
+    def join(self, item: Item, package: HookItem, parts: list[Result], rank: int) -> Translation:
         """An item's translation at one rank, from those of its segments."""
         chosen = [part.translations[min(rank, len(part.translations) - 1)] for part in parts]
         texts = [translation.text for translation in chosen]
@@ -139,7 +139,7 @@ class _Hooks:
             tuple(pair for each in chosen if aligned for pair in each.alignments or [("", "")]),
         )
 
-    def _postprocess(self, package: Package, texts: list[str]) -> str:
+    def _postprocess(self, package: HookItem, texts: list[str]) -> str:
         if not self._after:
             return " ".join(texts)
         value: Any = deepcopy(package) | {"seg": texts}
@@ -155,7 +155,7 @@ class _Hooks:
         return str(value)
 
     def _call(self, path: str, hook: Hook, value: Any) -> Any:
-        if not self._turn.acquire(timeout=TURN_SECONDS):
+        if not self._lock.acquire(timeout=LOCK_TIMEOUT_SECONDS):
             raise UnavailableError(f"The hook '{path}' is held up by another request. Try again.")
         try:
             return hook(value, self._model)
@@ -165,7 +165,7 @@ class _Hooks:
                 "Fix the hook, or send the keys that it expects."
             ) from error
         finally:
-            self._turn.release()
+            self._lock.release()
 
 
 def _has_segments(value: object) -> bool:

@@ -7,7 +7,7 @@ from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.messages import Notice, Piece, Result, Translation
-from translator_server.pipeline.framing import Decode, Task, framed, room, unframed
+from translator_server.pipeline.framing import Decode, Task, framed, max_text_tokens, unframed
 from translator_server.pipeline.report_align import word_alignment
 
 
@@ -50,7 +50,7 @@ def _source(task: Task, bundle: Bundle) -> _Source:
     tokens = bundle.source_tokenizer.encode(text) if text else []
     if not tokens:
         return _Source((), 0, None)
-    limit = room(bundle, task.frame)
+    limit = max_text_tokens(bundle, task.frame)
     kept = tokens[: min(limit, dict(options.engine_args).get("max_input_length") or limit)]
     forced = bundle.target_tokenizer.encode(item.ref) if options.tgt_prefix and item.ref else []
     return _Source(kept, len(tokens) - len(kept), framed(kept, task, bundle, forced))

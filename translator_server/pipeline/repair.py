@@ -9,12 +9,17 @@ from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.languages.codes import base_language
 from translator_server.messages import Decoding, WarningCode
-from translator_server.pipeline.framing import Task, framed, room, unframed
+from translator_server.pipeline.framing import Task, framed, max_text_tokens, unframed
 from translator_server.pipeline.report_align import word_alignment
 from translator_server.text import checks
-from translator_server.text.alignment import Weights, Words, attended, guessed
-from translator_server.text.capitals import mark_capitals
-from translator_server.text.masking import Masked, Style, mask
+from translator_server.text.alignment import (
+    Alignment,
+    Words,
+    align_by_attention,
+    align_without_attention,
+)
+from translator_server.text.capitals import tag_capitals
+from translator_server.text.masking import Masked, MaskStyle, mask
 from translator_server.text.placing import restore
 from translator_server.text.prose import Prose, Span
 from translator_server.text.sentences import find_sentences
@@ -22,8 +27,8 @@ from translator_server.text.sentences import find_sentences
 Encode = Callable[[str], Sequence[str]]
 
 _UNKNOWN_TOKENS = ("<unk>", "[UNK]")
-_FIRST_STYLE = Style()
-_RETRY_STYLES = (Style(hints=False, full_stop=True), Style("__{}__", hints=False))
+_FIRST_STYLE = MaskStyle()
+_RETRY_STYLES = (MaskStyle(hints=False, full_stop=True), MaskStyle("__{}__", hints=False))
 # In characters.
 _SHORT = 60
 
@@ -63,19 +68,19 @@ def combined_score(drafts: Sequence[Draft], options: Decoding) -> float:
     return total / sum(draft.target_tokens + 1 for draft in drafts)
 
 
-class Job:
+class SentenceTranslator:
     """A sentence's way through the model: `first`, then at most one round of repair."""
 
     def __init__(
         self, sentence: Prose, task: Task, bundle: Bundle, encode: Encode, is_first: bool = False
     ) -> None:
         self._task, self._bundle, self._encode = task, bundle, encode
-        self.sentence = mark_capitals(sentence, self._is_common)
+        self.sentence = tag_capitals(sentence, self._is_common)
         self._forced = self._prefix() if is_first and task.options.tgt_prefix else ()
         masked = mask(self.sentence, _FIRST_STYLE)
         self.first = self._attempt(masked, attention=masked.has_tags)
         self._retries: Sequence[Attempt] = ()
-        self._clauses: Sequence[tuple[Span, Job]] = ()
+        self._clauses: Sequence[tuple[Span, SentenceTranslator]] = ()
 
     def drafts(
         self,
@@ -93,13 +98,13 @@ class Job:
         if faults & {"placeholder_moved", "repetition", "untranslated"}:
             others = {m.text: m for m in (mask(self.sentence, style) for style in _RETRY_STYLES)}
             others.pop(first.text, None)
-            attempts += (self._attempt(masked, bool(masked.marks)) for masked in others.values())
+            attempts += (self._attempt(masked, bool(masked.anchors)) for masked in others.values())
         # With no attention, the words between two tags are translated alone, to find them again.
         for start, end in first.phrases() if first.has_tags and not draft.attended else ():
             phrase = first.text[start:end].strip()
             if len(phrase) <= _SHORT and any(map(str.isalpha, phrase)):
                 attempts.append(self._attempt(Masked(phrase), False, phrase=(start, end)))
-        limit = room(self._bundle, self._task.frame)
+        limit = max_text_tokens(self._bundle, self._task.frame)
         self._retries = [attempt for attempt in attempts if len(attempt.tokens) <= limit]
 
         # A model that drops or invents text in a long sentence seldom does so in its clauses.
@@ -108,10 +113,18 @@ class Job:
             length = len(self.sentence.text)
             spans = find_sentences(self.sentence, None, lambda start, end: end - start < length)
             self._clauses = [
-                (span, Job(self.sentence.part(*span), self._task, self._bundle, self._encode))
+                (
+                    span,
+                    SentenceTranslator(
+                        self.sentence.part(*span), self._task, self._bundle, self._encode
+                    ),
+                )
                 for span in spans
             ]
-        return [a.sentence for a in (*self._retries, *(job.first for _, job in self._clauses))]
+        return [
+            a.sentence
+            for a in (*self._retries, *(translator.first for _, translator in self._clauses))
+        ]
 
     def repair(
         self, drafts: Sequence[Draft], answers: Iterator[Sequence[Hypothesis]]
@@ -126,7 +139,9 @@ class Job:
                 choices.append(self.drafts(attempt, hypotheses))
         if phrases:
             choices[0] = self.drafts(self.first, [draft.hypothesis for draft in drafts], phrases)
-        if clauses := [job.drafts(job.first, next(answers)) for _, job in self._clauses]:
+        if clauses := [
+            translator.drafts(translator.first, next(answers)) for _, translator in self._clauses
+        ]:
             choices.append([self._joined(rank) for rank in zip(*clauses, strict=False)])
         return min(choices, key=lambda choice: len(choice[0].faults))
 
@@ -155,7 +170,9 @@ class Job:
     def _prefix(self) -> Sequence[str]:
         tokenizer, ref = self._bundle.target_tokenizer, self._task.item.ref or ""
         tokens = tokenizer.encode(ref)
-        longest = min(room(self._bundle, self._task.frame), self._task.options.max_length)
+        longest = min(
+            max_text_tokens(self._bundle, self._task.frame), self._task.options.max_length
+        )
         if len(tokens) >= longest or not all(map(tokenizer.knows, "".join(ref.split()))):
             raise BadRequestError(
                 "'ref' is too long, or has a character that the model cannot write. "
@@ -193,21 +210,21 @@ class Job:
         source = masked.text[:-1] if masked.stopped else masked.text
         output, faults = self._checked(source, hypothesis)
 
-        def align(source_words: Words, target_words: Words) -> Weights:
+        def align(source_words: Words, target_words: Words) -> Alignment:
             if hypothesis.attention is None:
-                return guessed(source_words, target_words, phrases)
+                return align_without_attention(source_words, target_words, phrases)
             tokens = attempt.tokens, hypothesis.tokens
-            return attended(source_words, target_words, tokens, hypothesis.attention)
+            return align_by_attention(source_words, target_words, tokens, hypothesis.attention)
 
         def spell(words: str) -> str:
-            words = words.upper() if masked.shouted else words
+            words = words.upper() if masked.all_capitals else words
             words = words if self._task.item.format == "text" else escape(words, quote=False)
             return "".join(masked.spellings.get(c, c) for c in words) if masked.spellings else words
 
         if not output or hypothesis.tokens == tuple(attempt.tokens):
             # Nothing was translated, so not even the spacing should change.
             text = self.sentence.written()
-        elif masked.marks:
+        elif masked.anchors:
             text, misplaced = restore(masked, output, align, spell)
             faults += ("placeholder_moved" for _ in range(misplaced))
         else:

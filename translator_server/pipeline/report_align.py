@@ -25,12 +25,12 @@ def word_alignment(source: Sequence[str], hypothesis: Hypothesis) -> tuple[str, 
 
 def word_numbers(tokens: Sequence[str]) -> list[int]:
     """The word that each token is part of: ["▁a", "b", "▁c"] and ["a￭", "b", "c"] give 0 0 1."""
-    marks_spaces = any(SPACER in token for token in tokens)
+    uses_spacer = any(SPACER in token for token in tokens)
     numbers: list[int] = []
     word, joined = 0, True
     for token in tokens:
         closes_case = CLOSES_CASE in token
-        attached = SPACER not in token if marks_spaces else token.startswith(JOINER)
+        attached = SPACER not in token if uses_spacer else token.startswith(JOINER)
         word += not (joined or attached or closes_case)
         numbers.append(word)
         if not closes_case:

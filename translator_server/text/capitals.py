@@ -12,12 +12,12 @@ _UPPER = "A-ZÀ-ÖØ-ÞΑ-ΩЁА-Я"
 _RUN = re.compile(rf"(?<!\w)[{_UPPER}]{{2,}}(?:(?:,? |['’])[{_UPPER}]+)+(?!\w)")
 
 
-def is_shouted(text: str) -> bool:
+def is_all_capitals(text: str) -> bool:
     """Two capitals, as in `EU`, are likelier an abbreviation."""
     return text.isupper() and sum(map(str.isupper, text)) > 2
 
 
-def mark_capitals(sentence: Prose, is_common: Callable[[str], bool]) -> Prose:
+def tag_capitals(sentence: Prose, is_common: Callable[[str], bool]) -> Prose:
     """Put tags around each run of ordinary words in capitals: `DO NOT OPEN`, not `REST API`."""
     folds = []
     for run in () if sentence.text.isupper() else _RUN.finditer(sentence.text):
@@ -34,7 +34,7 @@ def lowered(sentence: Prose) -> str:
     """The text with its shouting in lower case, but for a first letter. No position moves."""
     text, cells = sentence.text, sentence.cells
     edges = [position for position, cell in cells.items() if cell.pair == CAPITALS]
-    if is_shouted(text):
+    if is_all_capitals(text):
         edges = [0, len(text)]
     if not edges:
         return text

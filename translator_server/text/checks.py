@@ -88,7 +88,7 @@ def match_ending(source: str, output: str) -> str:
     return output + source[-1] if source[-1] in ",;:" and output[-1:].isalnum() else output
 
 
-def joint(source: str, output: str, gap: str) -> str:
+def gap_after(source: str, output: str, gap: str) -> str:
     """What stands after a sentence: Chinese and Japanese put no space there, and others do."""
     was_wide, is_wide = (
         text.rstrip("\"'”’」』）)")[-1:] in _WIDE_STOPS for text in (source, output)

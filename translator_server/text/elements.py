@@ -27,7 +27,7 @@ _RAW_TEXT_END = {
 _MARKUP = regex.compile(
     r"""<(?P<slash>/?)(?P<name>[^\W\d][\w:.-]*+)
         (?:[^<>=]*+=\s*+(?:"[^"]*+"|'[^']*+')?+){0,100}+[^<>]*+>
-    | (?P<aside><!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z))
+    | (?P<comment><!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z))
     | <!\[CDATA\[ | \]\]>
     | <!(?:[^<>\["]++|"[^"]*+"){1,100}+(?:\[.*?(?:\]\s*+>|\Z)|>)""",
     regex.VERBOSE | regex.DOTALL,
@@ -36,7 +36,7 @@ _MARKUP = regex.compile(
 _TAG_IN_TEXT = regex.compile(
     r"""<(?!(?<=<<)\w++>>)(?P<slash>/?)(?P<name>[A-Za-z0-9][\w:.-]*+)
         (?:(?=\s[^<>=]*+=)(?:\s++[\w:.@-]++(?:=(?:"[^"]*+"|'[^']*+'|[^\s<>]++))?+){1,100}+)?\s*+/?>
-    | (?P<aside><!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->)""",
+    | (?P<comment><!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->)""",
     regex.VERBOSE,
 )
 
@@ -46,12 +46,12 @@ class Tag:
     start: int
     end: int
     # An aside is a comment or a processing instruction.
-    kind: Literal["open", "close", "empty", "aside", "declaration"]
+    kind: Literal["open", "close", "empty", "comment", "declaration"]
     name: str = ""
     parent: "Tag | None" = None
     mate: "Tag | None" = None
     # For an opening tag: where its element ends, closed or not.
-    reach: int = 0
+    element_end: int = 0
     # Whether text stands directly in the element.
     mixed: bool = False
 
@@ -63,9 +63,9 @@ def find_tags(text: str, text_format: TextFormat) -> list[Tag]:
     tags: list[Tag] = []
     html = text_format != "xml"
 
-    def pop(reach: int) -> Tag:
+    def pop(element_end: int) -> Tag:
         element = stack.pop()
-        element.reach = reach
+        element.element_end = element_end
         open_names[element.name] -= 1
         return element
 
@@ -110,7 +110,7 @@ def _scan(text: str, text_format: TextFormat) -> Iterator[Tag]:
         start, position = found.span()
         name = (found["name"] or "").lower()
         if not name:
-            yield Tag(start, position, "aside" if found["aside"] else "declaration")
+            yield Tag(start, position, "comment" if found["comment"] else "declaration")
         elif found["slash"]:
             yield Tag(start, position, "close", name)
         elif text[position - 2] == "/" or (text_format != "xml" and name in _VOID):

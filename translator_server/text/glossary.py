@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from html import escape
 
-from translator_server.text.prose import ATOM, OPEN, TAGS, WRAP, Fold, Prose, find_words
+from translator_server.text.prose import ATOM, OPEN, TAG_MARKERS, WRAP, Fold, Prose, find_words
 
 # By a term's first word and then its length, the entries under their lower-case spelling.
 _Index = dict[str, dict[int, dict[str, dict[str, str]]]]
 # What may stand inside a term without being part of it: tags, and a second space.
-_UNSEEN = re.compile(rf"(?<=[ {WRAP}])[{TAGS}]{{0,8}} (?! )|(?!{WRAP})[{TAGS}]")
+_UNSEEN = re.compile(rf"(?<=[ {WRAP}])[{TAG_MARKERS}]{{0,8}} (?! )|(?!{WRAP})[{TAG_MARKERS}]")
 _CONTRACTION = re.compile(r"(?<=n)['’]t\b", re.IGNORECASE)
 
 
@@ -44,7 +44,7 @@ def apply_glossary(prose: Prose, glossary: Mapping[str, str], escaped: bool) -> 
 def _with_tags(term: Fold, prose: Prose) -> Iterator[Fold]:
     """The tags and line ends inside a term move to its edges, in their order."""
     text, start, end = prose.text, term.start, term.end
-    inner = [(text[i], prose.cells[i]) for i in range(start, end) if text[i] in TAGS]
+    inner = [(text[i], prose.cells[i]) for i in range(start, end) if text[i] in TAG_MARKERS]
     while inner and inner[0][0] == OPEN:
         marker, cell = inner.pop(0)
         yield Fold(start, start, marker, pair=cell.pair, written=cell.written)

@@ -129,8 +129,8 @@ def _tags(text: str, text_format: TextFormat, kept: Collection[str]) -> Iterator
 
 def _fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -> Fold:
     start, end = tag.start, tag.end
-    if tag.kind in ("aside", "declaration"):
-        return Fold(start, end, POINT if tag.kind == "aside" else BREAK)
+    if tag.kind in ("comment", "declaration"):
+        return Fold(start, end, POINT if tag.kind == "comment" else BREAK)
     if tag.name == "br":
         return Fold(start, end, WRAP if _runs_on(text, start, end) else BREAK)
     if tag.name == "wbr":
@@ -144,9 +144,11 @@ def _fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -
     if tag.kind == "open" and (tag.name in kept or _asks_to_be_kept(text[start:end])):
         # An element that was left open may not move.
         if not (inline and tag.mate):
-            return Fold(start, tag.reach, BREAK)
+            return Fold(start, tag.element_end, BREAK)
         empty = tag.name in ("bpt", "ept") or (tag.mate and tag.mate.start == end)
-        return Fold(start, tag.reach, _wordless(text, start, tag.reach) if empty else ATOM)
+        return Fold(
+            start, tag.element_end, _wordless(text, start, tag.element_end) if empty else ATOM
+        )
     if not inline:
         return Fold(start, end, BREAK)
     if tag.kind == "empty":
@@ -159,13 +161,13 @@ def _fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -
     if tag.name in ("a", "sup") and tag.mate.start - end < 1000:
         content = _ANY_TAG.sub("", text[end : tag.mate.start])
         if tag.name == "sup" and not any(map(str.isalpha, content)):
-            return Fold(start, tag.reach, POINT)
+            return Fold(start, tag.element_end, POINT)
         if _ADDRESS.fullmatch(content):
-            return Fold(start, tag.reach, ATOM)
+            return Fold(start, tag.element_end, ATOM)
     if tag.mate.start == end:
-        marker = _wordless(text, start, tag.reach)
+        marker = _wordless(text, start, tag.element_end)
         # An empty element is an icon or an anchor in HTML, and a placeholder elsewhere.
-        return Fold(start, tag.reach, POINT if text_format == "html" else marker)
+        return Fold(start, tag.element_end, POINT if text_format == "html" else marker)
     return Fold(start, end, OPEN, pair=start)
 
 

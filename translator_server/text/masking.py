@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from translator_server.text.capitals import is_shouted, lowered
+from translator_server.text.capitals import is_all_capitals, lowered
 from translator_server.text.prose import (
     ATOM,
     CLOSE,
@@ -25,7 +25,7 @@ _STAND_IN = re.compile(r"\bX\d+|__ ?\d+ ?__")
 _IS_LETTER = re.compile(rf"[^\W_{UNSPACED}]").match
 
 
-class Style(NamedTuple):
+class MaskStyle(NamedTuple):
     """How atoms are spelled. A model that loses one spelling often keeps another."""
 
     pattern: str = "X{}"
@@ -34,7 +34,7 @@ class Style(NamedTuple):
     full_stop: bool = False
 
 
-class Mark(NamedTuple):
+class Anchor(NamedTuple):
     """A marker, at its range of the model's text. Only an atom's range is not empty."""
 
     start: int
@@ -49,40 +49,42 @@ class Mark(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Masked:
     text: str
-    marks: tuple[Mark, ...] = ()
+    anchors: tuple[Anchor, ...] = ()
     # The whole sentence was in capitals.
-    shouted: bool = False
+    all_capitals: bool = False
     # For each character that came as an entity, the entity.
     spellings: Mapping[str, str] = field(default_factory=dict)
     # A full stop was added.
     stopped: bool = False
 
     @property
-    def atoms(self) -> list[Mark]:
-        return [mark for mark in self.marks if mark.marker == ATOM]
+    def atoms(self) -> list[Anchor]:
+        return [anchor for anchor in self.anchors if anchor.marker == ATOM]
 
     @property
     def has_tags(self) -> bool:
-        return any(mark.marker != ATOM for mark in self.marks)
+        return any(anchor.marker != ATOM for anchor in self.anchors)
 
     def phrases(self) -> list[Span]:
         """The ranges that stand between two tags."""
-        starts = {mark.pair: mark.start for mark in self.marks if mark.marker == OPEN}
-        closes = (mark for mark in self.marks if mark.marker == CLOSE and mark.pair in starts)
-        return list(dict.fromkeys((starts[mark.pair], mark.start) for mark in closes))
+        starts = {anchor.pair: anchor.start for anchor in self.anchors if anchor.marker == OPEN}
+        closes = (
+            anchor for anchor in self.anchors if anchor.marker == CLOSE and anchor.pair in starts
+        )
+        return list(dict.fromkeys((starts[anchor.pair], anchor.start) for anchor in closes))
 
-    def find_atoms(self, output: str) -> tuple[dict[Span, Mark | None], list[Mark]]:
+    def find_atoms(self, output: str) -> tuple[dict[Span, Anchor | None], list[Anchor]]:
         """Where the output has each atom (None for a copy too many), and the atoms it lacks."""
-        waiting: dict[str, list[Mark]] = {}
+        waiting: dict[str, list[Anchor]] = {}
         for atom in reversed(self.atoms):
-            waiting.setdefault(_folded(self.text[atom.start : atom.end]), []).append(atom)
+            waiting.setdefault(_lowercased(self.text[atom.start : atom.end]), []).append(atom)
         if not waiting:
             return {}, []
-        folded = _folded(output)
-        matches = [(span, name) for name in waiting for span in _occurrences(name, folded)]
+        lowercased = _lowercased(output)
+        matches = [(span, name) for name in waiting for span in _occurrences(name, lowercased)]
         invented = (found for found in _STAND_IN.finditer(output) if found[0] not in self.text)
         matches += ((found.span(), "") for found in invented)
-        found: dict[Span, Mark | None] = {}
+        found: dict[Span, Anchor | None] = {}
         done = 0
         for span, name in sorted(matches, key=lambda match: (match[0][0], -match[0][1])):
             if span[0] >= done:
@@ -91,16 +93,16 @@ class Masked:
         return found, [atom for queue in waiting.values() for atom in queue]
 
 
-def mask(sentence: Prose, style: Style) -> Masked:
-    text, cells, shouted = lowered(sentence), sentence.cells, is_shouted(sentence.text)
+def mask(sentence: Prose, style: MaskStyle) -> Masked:
+    text, cells, all_capitals = lowered(sentence), sentence.cells, is_all_capitals(sentence.text)
     stop = "." if style.full_stop and (text[-1].isalnum() or text[-1] in MARKERS) else ""
     if not cells:
-        return Masked(_composed(" ".join(text.split())) + stop, (), shouted, {}, bool(stop))
+        return Masked(_composed(" ".join(text.split())) + stop, (), all_capitals, {}, bool(stop))
 
-    folded = _folded(text)
+    lowercased = _lowercased(text)
     spelled = (style.pattern.format(number) for number in count(1))
-    stand_ins = (name for name in spelled if name.lower() not in folded)
-    out, marks = "", []
+    stand_ins = (name for name in spelled if name.lower() not in lowercased)
+    out, anchors = "", []
     for start, piece in _pieces(text):
         if piece.isspace() or piece == WRAP:
             out += " " * (out[-1:] not in ("", " "))
@@ -109,12 +111,14 @@ def mask(sentence: Prose, style: Style) -> Masked:
             before, after = text[start - 1 : start], text[start + 1 : start + 2]
             if piece == ATOM:
                 name = _composed(" ".join(cell.hint.split())) if style.hints else ""
-                if not name or any(_occurrences(_folded(name), folded)):
+                if not name or any(_occurrences(_lowercased(name), lowercased)):
                     name = next(stand_ins)
                 before, after = out[-1:], text[start + 1 :].lstrip(OPEN + CLOSE + POINT)[:1]
                 out += " " * bool(_IS_LETTER(before) and _IS_LETTER(name))
             spaces = before.isspace(), after.isspace() or (after == WRAP and piece == ATOM)
-            marks.append(Mark(len(out), len(out + name), piece, cell.written, cell.pair, *spaces))
+            anchors.append(
+                Anchor(len(out), len(out + name), piece, cell.written, cell.pair, *spaces)
+            )
             out += name + " " * bool(_IS_LETTER(name[-1:]) and _IS_LETTER(after))
         elif not piece.isspace():
             out += _composed(piece)
@@ -125,7 +129,7 @@ def mask(sentence: Prose, style: Style) -> Masked:
     }
     if '"' in spellings:
         spellings = dict.fromkeys("“”„", spellings['"']) | spellings
-    return Masked(out.rstrip() + stop, tuple(marks), shouted, spellings, bool(stop))
+    return Masked(out.rstrip() + stop, tuple(anchors), all_capitals, spellings, bool(stop))
 
 
 def _pieces(text: str) -> Iterator[tuple[int, str]]:
@@ -136,7 +140,7 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _folded(text: str) -> str:
+def _lowercased(text: str) -> str:
     """In lower case, with every position unchanged."""
     return text.replace("İ", "i").lower()
 

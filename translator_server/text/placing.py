@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from translator_server.text.alignment import Weights, Words
+from translator_server.text.alignment import Alignment, Words
 from translator_server.text.capitals import CAPITALS
-from translator_server.text.masking import Mark, Masked
+from translator_server.text.masking import Anchor, Masked
 from translator_server.text.prose import ATOM, CLOSE, OPEN, WRAP, Span, find_words
 
 # A word goes inside a tag only if clearly more of its weight is inside than outside.
@@ -23,8 +23,8 @@ _ENDS_PHRASE = tuple(".,;:!?)]。，")
 class _Node:
     """An element with its children or, with no `closing`, a point."""
 
-    mark: Mark
-    closing: Mark | None = None
+    anchor: Anchor
+    closing: Anchor | None = None
     children: list["_Node"] = field(default_factory=list)
     # The target words that it goes around, or twice the word that it goes before.
     start: int = 0
@@ -34,7 +34,7 @@ class _Node:
 def restore(
     masked: Masked,
     output: str,
-    align: Callable[[Words, Words], Weights],
+    align: Callable[[Words, Words], Alignment],
     spell: Callable[[str], str],
 ) -> tuple[str, int]:
     """The finished sentence, and how many marks had no words to go by.
@@ -44,7 +44,7 @@ def restore(
     found, missing = masked.find_atoms(output)
     target = Words(output, find_words(output, list(found)))
     lost = set(missing)
-    nodes = _tree([mark for mark in masked.marks if mark.marker != ATOM or mark in lost])
+    nodes = _tree([anchor for anchor in masked.anchors if anchor.marker != ATOM or anchor in lost])
     faults = len(missing) + sum(atom is None for atom in found.values())
     if nodes:
         source = Words(masked.text, find_words(masked.text, [atom[:2] for atom in masked.atoms]))
@@ -58,7 +58,7 @@ def restore(
         placer.place(nodes, slice(0, len(source)), 0, len(target))
         faults += placer.misplaced
     placed = list(_flat(nodes))
-    edges = [index for index, mark in placed if mark.pair == CAPITALS]
+    edges = [index for index, anchor in placed if anchor.pair == CAPITALS]
     raised = {i for span in zip(edges[::2], edges[1::2], strict=False) for i in range(*span)}
     words = [
         spell(output[start:end].upper() if index in raised else output[start:end])
@@ -67,26 +67,26 @@ def restore(
     return _write(placed, _with_atoms(words, masked, target, found)), faults
 
 
-def _tree(marks: Sequence[Mark]) -> list[_Node]:
+def _tree(anchors: Sequence[Anchor]) -> list[_Node]:
     """A tag whose mate is in another sentence, or out of turn, is a point."""
     level: list[_Node] = []
     opened: list[int] = []
-    for mark in marks:
-        if mark.marker == CLOSE and opened and level[opened[-1]].mark.pair == mark.pair:
+    for anchor in anchors:
+        if anchor.marker == CLOSE and opened and level[opened[-1]].anchor.pair == anchor.pair:
             first = opened.pop()
-            level[first].closing, level[first].children = mark, level[first + 1 :]
+            level[first].closing, level[first].children = anchor, level[first + 1 :]
             del level[first + 1 :]
             continue
-        if mark.marker == CLOSE:
+        if anchor.marker == CLOSE:
             opened.clear()
-        elif mark.marker == OPEN:
+        elif anchor.marker == OPEN:
             opened.append(len(level))
-        level.append(_Node(mark))
+        level.append(_Node(anchor))
     return level
 
 
 class _Placer:
-    def __init__(self, source: Words, target: Words, weights: Weights) -> None:
+    def __init__(self, source: Words, target: Words, weights: Alignment) -> None:
         self._source, self._target, self._weights = source, target, weights
         # Column k: each target word's weight on the first k source words.
         self._before = np.pad(weights.cumsum(axis=1), ((0, 0), (1, 0)))
@@ -96,7 +96,7 @@ class _Placer:
     def place(self, nodes: list[_Node], parent: slice, low: int, high: int) -> None:
         """Give each node its target words within `low:high`, and sort the nodes by them."""
         elements = [
-            (node, self._source.touching(node.mark.start, node.closing.start))
+            (node, self._source.touching(node.anchor.start, node.closing.start))
             for node in nodes
             if node.closing
         ]
@@ -118,23 +118,23 @@ class _Placer:
             self.place(node.children, words, node.start, node.end)
         for node in nodes:
             if not node.closing:
-                node.start = node.end = self._best_gap(node.mark, gaps)
+                node.start = node.end = self._best_gap(node.anchor, gaps)
                 # Points keep their order: they may be the halves of an element.
                 gaps[: node.start] = False
                 # A wrap uses up the space that it replaces.
-                self._spaced[node.start] &= node.mark.marker != WRAP
+                self._spaced[node.start] &= node.anchor.marker != WRAP
         nodes.sort(key=lambda node: (node.start, node.end))
 
-    def _gain(self, words: slice) -> Weights:
+    def _gain(self, words: slice) -> Alignment:
         """How much more each target word belongs to these source words than to others."""
         inside = self._before[:, words.stop] - self._before[:, words.start]
-        gain: Weights = 2 * inside - self._before[:, -1] - _DOUBT
+        gain: Alignment = 2 * inside - self._before[:, -1] - _DOUBT
         return gain
 
     def _best_range(self, words: slice, free: NDArray[np.bool_]) -> Span:
         gain = self._gain(words)
-        if all(word[0].isalnum() for word in self._source.folded[words]):
-            gain[[not word[0].isalnum() for word in self._target.folded]] -= 0.5
+        if all(word[0].isalnum() for word in self._source.casefolded[words]):
+            gain[[not word[0].isalnum() for word in self._target.casefolded]] -= 0.5
         best, span, total, start = -np.inf, (0, 0), 0.0, 0
         for index in range(len(gain)):
             if not free[index]:
@@ -148,42 +148,45 @@ class _Placer:
         self.misplaced += bool(best < -0.9 - _DOUBT)
         start, end = span
         # Attention is weak on punctuation, so a quotation mark at the edge is taken as given.
-        source, target = self._source.folded[words], self._target.folded
+        source, target = self._source.casefolded[words], self._target.casefolded
         if not source[0].isalnum() and start and free[start - 1] and target[start].isalnum():
             start -= not (target[start - 1].isalnum() or self._spaced[start])
         if not source[-1].isalnum() and free[end : end + 1].any() and target[end - 1].isalnum():
             end += not (target[end].isalnum() or self._spaced[end])
         return start, end
 
-    def _best_gap(self, mark: Mark, gaps: NDArray[np.bool_]) -> int:
-        split = self._source.touching(mark.start, mark.start).stop
+    def _best_gap(self, anchor: Anchor, gaps: NDArray[np.bool_]) -> int:
+        split = self._source.touching(anchor.start, anchor.start).stop
         before = self._before[:, split]
         after = self._before[:, -1] - before
         score = np.pad((before - after).cumsum(), (1, 0))
         # A point that touches one word goes with that word, wherever the word went.
-        if mark.marker not in (WRAP, ATOM, OPEN, CLOSE) and mark.space_before != mark.space_after:
-            if mark.space_after and split > 0:
+        if (
+            anchor.marker not in (WRAP, ATOM, OPEN, CLOSE)
+            and anchor.space_before != anchor.space_after
+        ):
+            if anchor.space_after and split > 0:
                 score[1:] += 10 * self._weights[:, split - 1]
             elif split < len(self._source):
                 score[:-1] += 10 * self._weights[:, split]
-        if mark.marker == WRAP or (mark.space_before and mark.space_after):
+        if anchor.marker == WRAP or (anchor.space_before and anchor.space_after):
             score += 3 * self._spaced
-        elif mark.marker == ATOM:
+        elif anchor.marker == ATOM:
             score[1:-1] -= 3 * ~self._spaced[1:-1]
             score[-2:-1] += 3
         return int(np.where(gaps, score, -np.inf).argmax())
 
 
-def _flat(nodes: Sequence[_Node]) -> Iterator[tuple[int, Mark]]:
+def _flat(nodes: Sequence[_Node]) -> Iterator[tuple[int, Anchor]]:
     for node in nodes:
-        yield node.start, node.mark
+        yield node.start, node.anchor
         if node.closing:
             yield from _flat(node.children)
             yield node.end, node.closing
 
 
 def _with_atoms(
-    spelled: Sequence[str], masked: Masked, target: Words, found: Mapping[Span, Mark | None]
+    spelled: Sequence[str], masked: Masked, target: Words, found: Mapping[Span, Anchor | None]
 ) -> list[list[str]]:
     """For each target word, the space before it and how it is written."""
     gaps = (target.text[done:start] for (_, done), (start, _) in pairwise([(0, 0), *target.spans]))
@@ -197,11 +200,11 @@ def _with_atoms(
         # A stand-in was set off from a word that its atom touched, as in `{n}px` or `<5`.
         is_symbol = bool(_SYMBOL.fullmatch(atom.written))
         before, after = masked.text[: atom.start].casefold(), masked.text[atom.end :].casefold()
-        last = target.folded[index - 1] if index else ""
+        last = target.casefolded[index - 1] if index else ""
         touched = before.endswith(" " if is_symbol else f"{last} ")
         if last.isalnum() and (atom.space_before or touched):
             words[index][0] = " " * atom.space_before
-        following = target.folded[index + 1] if index + 1 < len(words) else ""
+        following = target.casefolded[index + 1] if index + 1 < len(words) else ""
         touched = after.startswith(" " if is_symbol else f" {following}")
         touched |= index == atom.start == 0 and after.startswith(" ")
         if following.isalnum() and (atom.space_after or touched):
@@ -209,7 +212,7 @@ def _with_atoms(
     return words
 
 
-def _write(marks: Sequence[tuple[int, Mark]], words: list[list[str]]) -> str:
+def _write(anchors: Sequence[tuple[int, Anchor]], words: list[list[str]]) -> str:
     """Closing tags keep to the word before them, and opening tags to the word after."""
     parts: list[str] = []
     # The space that is due before the next word, and whether one has just been written.
@@ -221,24 +224,24 @@ def _write(marks: Sequence[tuple[int, Mark]], words: list[list[str]]) -> str:
         parts.extend(("" if spaced else space, text))
         due, spaced = "", False
 
-    for index, mark in (*marks, (len(words), None)):
+    for index, anchor in (*anchors, (len(words), None)):
         for position in range(written, index):
             write(words[position][1], due)
             due = words[position + 1][0] if position + 1 < len(words) else ""
         written = index
-        if mark is None:
+        if anchor is None:
             break
         runs_on = index < len(words) and not words[index][1].startswith(_ENDS_PHRASE)
-        if mark.marker == OPEN:
+        if anchor.marker == OPEN:
             was_spaced = spaced or bool(due)
-            write(mark.written, due)
+            write(anchor.written, due)
             spaced = was_spaced
-        elif mark.marker == ATOM or (mark.space_before and mark.marker != CLOSE):
-            write(mark.written, " ")
-            due = " " * (runs_on and (mark.space_after or mark.marker == ATOM))
-        elif mark.marker == WRAP:
-            write(mark.written, "")
-            due = " " * (runs_on and mark.space_after)
+        elif anchor.marker == ATOM or (anchor.space_before and anchor.marker != CLOSE):
+            write(anchor.written, " ")
+            due = " " * (runs_on and (anchor.space_after or anchor.marker == ATOM))
+        elif anchor.marker == WRAP:
+            write(anchor.written, "")
+            due = " " * (runs_on and anchor.space_after)
         else:
-            parts.append(mark.written)
+            parts.append(anchor.written)
     return "".join(parts)

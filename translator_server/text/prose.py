@@ -17,8 +17,8 @@ CLOSE = "\ufdd2"
 POINT = "\ufdd3"  # Stands between words: the model does not see it.
 WRAP = "\ufdd4"  # A point that takes the place of a space.
 BREAK = "\ufdd5"  # No sentence crosses it.
-TAGS = OPEN + CLOSE + POINT + WRAP
-MARKERS = ATOM + TAGS + BREAK
+TAG_MARKERS = OPEN + CLOSE + POINT + WRAP
+MARKERS = ATOM + TAG_MARKERS + BREAK
 
 # For character classes: the scripts that put no space between words.
 UNSPACED = (

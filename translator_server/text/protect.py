@@ -12,7 +12,7 @@ from translator_server.text.prose import (
     BREAK,
     MARKERS,
     POINT,
-    TAGS,
+    TAG_MARKERS,
     UNSPACED,
     WRAP,
     Fold,
@@ -97,7 +97,7 @@ _QUOTES = "'\"‘’‚“”„«»"
 _FIXED_SPACE = re.compile(rf"(?<=[\w.{ATOM}])[\u00a0\u2007\u2009\u202f]+(?=[\w€$£%{ATOM}])")
 _ATOM_RUN = re.compile(rf"{ATOM}(?: ?{ATOM})+")
 _HAS_LETTER = re.compile(r"[^\W\d_]")
-_NEXT_LETTER = re.compile(rf"[ {TAGS}]{{0,8}}(\w)")
+_NEXT_LETTER = re.compile(rf"[ {TAG_MARKERS}]{{0,8}}(\w)")
 
 
 def protect_placeholders(prose: Prose) -> Prose:

@@ -12,7 +12,7 @@ from translator_server.text.prose import (
     CLOSE,
     OPEN,
     POINT,
-    TAGS,
+    TAG_MARKERS,
     UNSPACED,
     WRAP,
     Fold,
@@ -27,19 +27,21 @@ _WRAPPED_LINE = 40
 _GAP = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|(?<!\S)[|•·](?!\S)")
 _LIST_MARKER = (
     r"(?:[-–—*+•◦▪‣·>]+|#{1,6}|\[[ xX]\]|\(?(?:\d{1,3}(?:\.\d{1,3}){0,5}|[a-z]|[ivx]{1,5})[.)]"
-    rf"|\(?[A-Z]\))(?=[\s{TAGS}])|\(\d{{1,3}}\)(?=[A-Z])"
+    rf"|\(?[A-Z]\))(?=[\s{TAG_MARKERS}])|\(\d{{1,3}}\)(?=[A-Z])"
 )
-_LEAD = re.compile(rf"(?:[\s{TAGS}]|{_LIST_MARKER})*")
+_LEAD = re.compile(rf"(?:[\s{TAG_MARKERS}]|{_LIST_MARKER})*")
 _LIST_ITEM = re.compile(_LIST_MARKER)
-_WORDS = re.compile(rf"[^\W\d_][{TAGS}]?[^\s\d!-@\[-`{{-~{ATOM}{TAGS}]|(?=\w)[{UNSPACED}]|I['’]")
+_WORDS = re.compile(
+    rf"[^\W\d_][{TAG_MARKERS}]?[^\s\d!-@\[-`{{-~{ATOM}{TAG_MARKERS}]|(?=\w)[{UNSPACED}]|I['’]"
+)
 _MAY_END = re.compile(r"[.!?…。！？｡।॥؟۔։።။។]")
 # The splitter never splits inside these, and would hand the model several sentences at once.
 _HIDDEN = str.maketrans(
-    dict.fromkeys("\"'‘’‚“”„«»‹›()[]{}「」『』（）《》" + TAGS, " ") | {ATOM: "Ω"}
+    dict.fromkeys("\"'‘’‚“”„«»‹›()[]{}「」『』（）《》" + TAG_MARKERS, " ") | {ATOM: "Ω"}
 )
 _APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
 _CLOSERS = re.compile(rf"(?:[\"'’”“»«›)\]」』）》{CLOSE}{POINT}]|\s[»”](?!\w))*")
-_NEXT = re.compile(rf"[\s{TAGS}]*(.?)", re.DOTALL)
+_NEXT = re.compile(rf"[\s{TAG_MARKERS}]*(.?)", re.DOTALL)
 _INITIAL = re.compile(r"(?<![^\s.(])[A-Z]\.$")
 _SHOUTED_LABEL = re.compile(rf"[A-Z]{{4,}}[A-Z ]{{0,30}}:{CLOSE}?(?= )")
 _CLAUSE_ENDS = tuple(
@@ -50,7 +52,7 @@ _CLAUSE_ENDS = tuple(
 _MEASURED = 2000
 
 
-def find_wraps(prose: Prose, always: bool, any_length: bool) -> Prose:
+def fold_wraps(prose: Prose, always: bool, any_length: bool) -> Prose:
     """Mark the line ends that fall inside a sentence. XML is wrapped at `any_length`."""
     text = prose.text
     if "\n" not in text and "\r" not in text:
@@ -141,7 +143,7 @@ def _trimmed(prose: Prose, start: int, end: int) -> Span:
     text, cells = prose.text, prose.cells
     first = _match(_LEAD, text, start, end).end()
     last = end
-    while last > first and (text[last - 1].isspace() or text[last - 1] in TAGS):
+    while last > first and (text[last - 1].isspace() or text[last - 1] in TAG_MARKERS):
         last -= 1
     if not cells:
         return first, last

@@ -41,7 +41,7 @@ CONTAINERS = {
     "collections.OrderedDict": OrderedDict,
     "torch.Size": tuple,
 }
-# Options, old vocabularies and optimizers. Each becomes a `InertObject`; none is imported or called.
+# Options, old vocabularies and optimizers. Each becomes an `InertObject`; none is imported.
 INERT = {
     "argparse.Namespace",
     "builtins.getattr",

@@ -185,11 +185,14 @@ class _Step(_Blocks):
             shape = "rows", self.stack.heads, f"{side}_room", _cached_head_size(self.stack)
             for index in range(2 * len(self.stack.layers)):
                 graph.input(f"{side}_{index}", np.float32, *shape)
-        self.source_room, self.target_room = self.length("source_0", 2), self.length("target_0", 2)
+        self.source_capacity, self.target_capacity = (
+            self.length("source_0", 2),
+            self.length("target_0", 2),
+        )
         positions = op("Unsqueeze", self.positions, np.array([1]))
-        self.bias = self.position_bias(positions, self.count(self.target_room), causal=True)
+        self.bias = self.position_bias(positions, self.count(self.target_capacity), causal=True)
         ends = op("Unsqueeze", self.source_lengths, np.array([1, 2, 3]))
-        inside = op("Less", self.count(self.source_room), ends)
+        inside = op("Less", self.count(self.source_capacity), ends)
         self.mask = op("Where", inside, np.float32(0), np.float32(-1e30))
 
         x = self.embed(tokens, positions)
@@ -206,7 +209,7 @@ class _Step(_Blocks):
 
     def attend_to_target(self, block: Attention, layer: int, x: str) -> str:
         packed = self.graph.linear(x, joined([block.query, block.key, block.value]))
-        lengths = self.positions, self.target_room
+        lengths = self.positions, self.target_capacity
         x = self.attend("target", layer, (packed, "", ""), lengths, self.bias)[0]
         return self.graph.linear(x, block.output)
 
@@ -214,7 +217,7 @@ class _Step(_Blocks):
         # The operator always appends a key and a value. The query stands in, and is masked.
         query = self.graph.linear(x, block.query)
         aligns = layer == self.model.alignment_layer % len(self.stack.layers)
-        lengths = self.source_lengths, self.source_room
+        lengths = self.source_lengths, self.source_capacity
         x, *shares = self.attend("source", layer, (query,) * 3, lengths, self.mask, aligns)
         if aligns:
             heads = self.op("Gather", shares[0], np.arange(self.model.alignment_heads), axis=1)
