@@ -5,7 +5,8 @@ import pytest
 from tests.support.stand_in import World, wait_until
 from translator_server import TranslationServer
 from translator_server.engines.cuda import gpu_count
-from translator_server.models.backend import LocalBackend, configured_languages
+from translator_server.models.backend import LocalBackend
+from translator_server.models.loader import Loader
 from translator_server.web.admission import Admission
 from translator_server.web.app import build_app
 
@@ -39,18 +40,22 @@ def fake_server(world, pool):
 
     def start(*models, cores=1, **top):
         world.write(*models, **top)
-        backend = LocalBackend(
-            world.prepare, world.open_engine, lambda: world.gpus, lambda: world.now, cores
+        loader = Loader(
+            world.inspect,
+            world.prepare,
+            world.open_engine,
+            lambda: world.gpus,
+            lambda: world.now,
+            cores,
         )
-        backend.check = world.check
-        backend.languages = configured_languages
-        servers.append(TranslationServer(backend))
+        servers.append(TranslationServer(LocalBackend(loader)))
         servers[-1].start(world.config_file)
         return servers[-1]
 
     yield start
     world.loading.set()
     world.decoding.set()
+    world.hub_answers.set()
     pool.shutdown()
     for server in servers:
         server.close()

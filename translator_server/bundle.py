@@ -1,4 +1,4 @@
-"""A model that is ready to open, whatever format it came in."""
+"""What `loading` finds out about a model, for the pipeline and the engines to use."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from translator_server.messages import Decoding, Languages
 
 
 class Tokenizer(Protocol):
-    """Safe to call from several threads. Text never becomes a control token."""
+    """It is safe to call from several threads, and never turns text into a control token."""
 
     def encode(self, text: str) -> list[str]: ...
 
@@ -19,9 +19,23 @@ class Tokenizer(Protocol):
         """Whether the model's vocabulary can spell the character."""
 
 
+class TokenIds(Protocol):
+    """Converts between tokens and the ids of a model whose own files list no vocabulary."""
+
+    def source_ids(self, tokens: Sequence[str]) -> list[int]: ...
+
+    def target_ids(self, tokens: Sequence[str]) -> list[int]: ...
+
+    def target_tokens(self, ids: Sequence[int]) -> list[str]: ...
+
+
 @dataclass(frozen=True)
 class Frame:
-    """The tokens around a sentence that tell the model what to do with it."""
+    """The tokens around a sentence that tell the model what to do with it.
+
+    For NLLB, English to German, they are `eng_Latn` before, `</s>` after, and `deu_Latn` as the
+    forced start of the output.
+    """
 
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
@@ -29,27 +43,45 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class Inspection:
+    """What a model's config and small files say about it. No weights are read for this."""
+
+    languages: Languages
+    # The engine's name in conf.json, or None while that is unknown.
+    engine: str | None
+    # False if the files could not be read. `languages` is then only the pair that the config names.
+    complete: bool = True
+    # Each is a reason why the model cannot load.
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Bundle:
-    # A key of `engines.ENGINES`, and the file or folder that this engine opens.
+    """A model that is ready for an engine to open on one device, whatever source it came from."""
+
+    # A key of `engines.ENGINES`.
     engine: str
+    # The file or folder that the engine opens.
     path: Path
-    # Changes whenever the weights do.
+    # This string changes whenever the weights do.
     stamp: str
     # Roughly the memory that the loaded weights take.
     weight_bytes: int
     source_tokenizer: Tokenizer
     target_tokenizer: Tokenizer
     languages: Languages
-    # From a source and a target tag of `languages`, or None for one that it does not know.
+    # Gives the frame for a source and a target of `languages`. None stands for the default.
     frame: Callable[[str | None, str | None], Frame]
-    # The longest input and output, frame included.
+    # The most tokens in an input or an output, with its frame.
     max_tokens: int
-    # What holds where the config is silent.
+    # The defaults for the config's `opt` and `text`.
     decoding: Decoding
     text: Literal["document", "raw"]
-    cpu_compute_type: str = "default"
-    gpu_compute_type: str = "default"
-    # Whether the engine's attention follows the words, well enough to place tags by.
+    # What the engine computes in: see `loading.precision`.
+    compute_type: str = "default"
+    # Whether the engine's attention follows the words well enough to place tags by.
     aligns: bool = False
     # What the model writes for a word that its vocabulary lacks.
     unknown_token: str = "<unk>"
+    # Only the transformers engine needs these.
+    token_ids: TokenIds | None = None

@@ -12,6 +12,7 @@ from translator_server.config.load import config_name, find_config, load_config
 from translator_server.errors import ConfigError, ServerModelError
 from translator_server.messages import TextFormat
 from translator_server.models.backend import LocalBackend
+from translator_server.models.loader import Loader
 from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.logs import configure_logging
 from translator_server.web.app import URL_ROOT
@@ -97,7 +98,8 @@ def _pull(options: argparse.Namespace) -> None:
     problems = []
     for model in load_config(find_config(options.config)).models:
         try:
-            print(f"Model {model.label} is ready in {loading.prepare(model).path}")
+            bundle = loading.prepare(model, Loader().resolve(model.wanted_device))
+            print(f"Model {model.label} is ready in {bundle.path}")
         except ServerModelError as error:
             problems.append(f"model {model.label}: {error}")
     if problems:

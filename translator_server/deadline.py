@@ -1,35 +1,43 @@
-"""When a waiting request must give up."""
+"""Decides when a waiting request must give up."""
 
 import time
 
 from translator_server.errors import DeadlineError
 from translator_server.messages import Call
 
-_POLL_SECONDS = 0.2
+# How often a waiting request checks that its client is still there.
+POLL_SECONDS = 0.2
 
 
-class Watch:
+class Deadline:
+    """A request gives up at its own deadline, when it has stalled, or when its client has gone.
+
+    Every wait has the form `while not event.wait(deadline.check())`.
+    """
+
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._progressed = self._polled = time.monotonic()
+        self._last_progress = self._last_poll = time.monotonic()
 
-    def progress(self) -> None:
-        self._progressed = time.monotonic()
+    def note_progress(self) -> None:
+        """Start the stall timeout again."""
+        self._last_progress = time.monotonic()
 
-    def patience(self) -> float:
-        """How long to wait before asking again. Raises if the wait is over."""
-        call, now = self._call, time.monotonic()
+    def check(self) -> float:
+        """Raise if the request must give up. Else return the seconds until the next check."""
+        call = self._call
+        now = time.monotonic()
         if call.deadline is not None and now >= call.deadline:
             raise DeadlineError(
                 "The request passed its deadline. Raise X-Request-Timeout, or send less text."
             )
-        stalls_at = self._progressed + call.stall_timeout
+        stalls_at = self._last_progress + call.stall_timeout
         if now >= stalls_at:
             raise DeadlineError(
                 f"No sentence of the request finished in {call.stall_timeout:g} s: the model is "
                 "loading or overloaded. Try again, or raise limits.request_timeout."
             )
-        if now - self._polled >= _POLL_SECONDS:
-            self._polled = now
+        if now - self._last_poll >= POLL_SECONDS:
+            self._last_poll = now
             call.check()
-        return min(_POLL_SECONDS, stalls_at - now, (call.deadline or stalls_at) - now)
+        return min(POLL_SECONDS, stalls_at - now, (call.deadline or stalls_at) - now)

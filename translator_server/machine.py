@@ -10,14 +10,14 @@ from pathlib import Path
 def usable_cores(
     cgroups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
 ) -> int:
-    """The cores of the affinity mask, or the container's CPU quota if that is less."""
+    """Count the cores of the affinity mask, or take the container's CPU quota if that is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quotas = [math.ceil(quota) for quota in _quotas(cgroups, own)]
     return max(1, min([cores or 1, *quotas]))
 
 
 def _quotas(cgroups: Path, own: Path) -> list[float]:
-    """Those of the process's control group and of each above it, in version 2 or 1."""
+    """Read the CPU quotas of the process's control group and of each one above it (v2 or v1)."""
     quotas = []
     for line in _read(own).splitlines():
         _, controllers, name = line.split(":", 2)
@@ -29,7 +29,7 @@ def _quotas(cgroups: Path, own: Path) -> list[float]:
                 _read(folder / "cpu.cfs_quota_us"),
                 _read(folder / "cpu.cfs_period_us"),
             ]
-            # No limit reads "max" or "-1".
+            # A group with no quota has "max" or "-1" here.
             if limit[0].isdigit():
                 quotas.append(int(limit[0]) / int(limit[1]))
     return quotas
@@ -43,6 +43,6 @@ def _read(path: Path) -> str:
 
 
 def return_freed_memory() -> None:
-    """glibc keeps freed memory in the process until it is asked."""
+    """glibc keeps freed memory in the process until it is asked to give it back."""
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)

@@ -17,7 +17,7 @@ from tests.support.ray_environment import needs_ray
 from tests.support.stand_in import ROOT, TINY, wait_until
 from translator_server.messages import Item, Piece, Result, Translation
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 

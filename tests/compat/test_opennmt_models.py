@@ -120,7 +120,10 @@ def assert_refused(server, reason):
     """At load and by `check`, while model 1 serves on."""
     with pytest.raises(LoadError, match=reason):
         translate(server, APPLES, id=0)
-    assert any(reason in problem for problem in loading.check(server.models[0].config))
+    assert any(
+        reason in problem
+        for problem in loading.inspect(server.models[0].config, may_download=False).problems
+    )
     assert best(translate(server, APPLES, id=1)) == [AEPFEL]
 
 

@@ -69,7 +69,7 @@ def snapshot(folder):
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    """The release's folder, as if `pull` had run here. Nothing in it may change afterwards."""
+    """The release's folder, as if `pull` had run here."""
     home = Path(shutil.copytree(RELEASE, tmp_path.resolve() / "home"))
     for file in (home / "models").rglob("*"):
         os.utime(file, (MODIFIED_SECONDS, MODIFIED_SECONDS))
@@ -81,19 +81,32 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("HF_HOME", str(home / "empty-hub-cache"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    before = snapshot(home)
-    yield home
-    # File modes do not stop root, so the test looks for writes instead of forbidding them.
-    assert snapshot(home) == before
+    return home
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] if "torch" in n else []) for n in EXPECTED]
+)
 def test_a_released_cache_serves_with_no_network_and_no_write(home, name):
     if name in LIBRARIES:
         pytest.importorskip(LIBRARIES[name])
     expected = EXPECTED[name]
+    before = snapshot(home)
     with closing(TranslationServer()) as server:
         server.start("conf.json")
         texts, scores, _, _ = server.run([{"id": name, "src": expected["src"]}])
     assert texts == [expected["tgt"]]
     assert scores == pytest.approx([expected["pred_score"]], abs=0.01)
+    # File modes do not stop root, so the test looks for writes instead of forbidding them.
+    assert snapshot(home) == before
+
+
+def test_a_released_entry_that_was_damaged_is_built_again(home):
+    for weights in home.glob("cache/*/*-int8-*/model.bin"):
+        weights.write_bytes(b"\xff" * weights.stat().st_size)
+    with closing(TranslationServer()) as server:
+        server.start("conf.json")
+        expected = EXPECTED["folder"]
+        assert server.run([{"id": "folder", "src": expected["src"]}])[0] == [expected["tgt"]]
+        # The hub is out of reach, but the cache also has that model in float32.
+        assert server.run([{"id": "hub", "src": expected["src"]}])[0] == [expected["tgt"]]

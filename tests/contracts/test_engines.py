@@ -11,6 +11,7 @@ from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import ENGINES, open_engine
 from translator_server.engines.base import Engine, Hypothesis, Placement, Sentence
+from translator_server.engines.rules import is_out_of_memory
 from translator_server.errors import BadRequestError
 from translator_server.messages import Decoding
 
@@ -27,6 +28,7 @@ MODELS = {
         {"model": "hf:google-t5/t5-small", "engine": "torch", "target": "de"},
     ),
 }
+MARKS = {"rnn": pytest.mark.slow, "transformers": pytest.mark.slow}
 GREEDY_ONLY = {"onnx"}
 TEXTS = (
     "I have bought nine apples.",
@@ -86,7 +88,9 @@ def opened(name, device):
     return Subject(bundle, open_engine(bundle, Placement(device, "float32", cores=1)))
 
 
-@pytest.fixture(scope="module", params=ENGINES)
+@pytest.fixture(
+    scope="module", params=[pytest.param(name, marks=MARKS.get(name, ())) for name in ENGINES]
+)
 def subject(request):
     subject = opened(request.param, "cpu")
     yield subject
@@ -201,11 +205,12 @@ def test_a_parked_engine_resumes_with_the_same_results(name):
     on_gpu.engine.close()
 
 
-def test_torch_running_out_of_memory_is_a_memory_error():
+@pytest.mark.slow
+def test_torch_running_out_of_memory_is_recognised():
     torch = pytest.importorskip("torch", reason="needs the 'torch' extra")
-    from translator_server.engines.torch_support import inference
-
-    with pytest.raises(MemoryError), inference(threads=1):
+    with pytest.raises(RuntimeError) as too_large:
         torch.empty(2**60, dtype=torch.uint8)
-    with pytest.raises(RuntimeError, match="size"), inference(threads=1):
+    with pytest.raises(RuntimeError) as wrong_size:
         torch.ones(2) @ torch.ones(3)
+    assert is_out_of_memory(too_large.value)
+    assert not is_out_of_memory(wrong_size.value)

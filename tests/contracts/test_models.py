@@ -30,6 +30,7 @@ from translator_server.errors import (
 )
 from translator_server.messages import Call, Item
 from translator_server.models.backend import LocalBackend
+from translator_server.models.loader import Loader
 from translator_server.telemetry import metrics
 
 RECORDED = json.loads((OPENNMT / "expected" / "transformer_ct2_beam1_nbest1.json").read_text())
@@ -38,8 +39,13 @@ TARGETS = [entry["tgt"] for entry in RECORDED["response"][0]]
 SHOUTED = TARGETS[0].replace("habe", "HABE")
 MODEL = {**TINY, "postprocess": ["tests.support.ray_hooks.act"]}
 PATIENCE = 90
-
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:ray")
+# Ray's own code uses what is deprecated, and leaves files open.
+ON_RAY = [
+    needs_ray,
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::DeprecationWarning:ray"),
+    pytest.mark.filterwarnings("ignore::FutureWarning:ray"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -53,13 +59,13 @@ def cluster():
         ray.shutdown()
 
 
-@pytest.fixture(params=["local", pytest.param("ray", marks=needs_ray)])
+@pytest.fixture(params=["local", pytest.param("ray", marks=ON_RAY)])
 def kind(request):
     return request.param
 
 
 def on_ray(test):
-    return needs_ray(pytest.mark.parametrize("kind", ["ray"])(test))
+    return pytest.mark.parametrize("kind", [pytest.param("ray", marks=ON_RAY)])(test)
 
 
 @pytest.fixture
@@ -79,7 +85,7 @@ def start(kind, config, request):
 
             server = TranslationServer(RayBackend(request.getfixturevalue("cluster")))
         else:
-            server = TranslationServer(LocalBackend(cores=1))
+            server = TranslationServer(LocalBackend(Loader(cores=1)))
         request.addfinalizer(server.close)
         server.start(config(*models or [MODEL], **top))
         return server
@@ -123,6 +129,12 @@ def traffic(server, pool):
             each.result()
 
 
+def sample(name):
+    lines = metrics.exposition([]).decode().splitlines()
+    start = f'translator_{name}{{model="counted"}} '
+    return next((float(line.removeprefix(start)) for line in lines if line.startswith(start)), 0)
+
+
 def applications():
     from ray import serve
 
@@ -131,13 +143,12 @@ def applications():
 
 def test_translations_are_opennmts_and_are_counted(start):
     server = start({**MODEL, "name": "counted", "cache_size": 0})
-    counter = metrics.SENTENCES.labels("counted")._value
-    before = counter.get()
+    before = sample("sentences_total")
     assert texts(server) == TARGETS
     status = server.model(0).status()
     assert (status.state, status.device, status.engine) == ("ready", "cpu", "ctranslate2")
-    assert status.translated == counter.get() - before == len(SOURCES)
-    assert metrics.BATCH_SIZE.labels("counted")._sum.get() >= len(SOURCES)
+    assert status.translated == sample("sentences_total") - before == len(SOURCES)
+    assert sample("batch_sentences_sum") >= len(SOURCES)
 
 
 def test_a_large_request_keeps_its_order(start):
@@ -200,9 +211,9 @@ def test_closing_a_stream_drops_the_work_that_is_left(start, tmp_path):
 
 def test_a_clone_has_its_own_options_and_its_parents_weights(start):
     server = start()
-    weights = told(server, "weights")
+    opened = told(server, "engines opened")
     clone, _ = server.clone_model(0, {"n_best": 3, "beam_size": 5})
-    assert set(told(server, "weights", clone)) <= set(weights)
+    assert told(server, "engines opened", clone) == opened
     results = server.translate([Item("five", clone), Item("five", 0)])
     assert [len(result.translations) for result in results] == [3, 1]
     server.delete_model(clone)
@@ -211,11 +222,11 @@ def test_a_clone_has_its_own_options_and_its_parents_weights(start):
 
 def test_new_options_take_effect_on_the_same_weights(start, config):
     server = start()
-    weights = told(server, "weights")
+    opened = told(server, "engines opened")
     config({**MODEL, "opt": {"beam_size": 2, "n_best": 2}})
     assert server.reload()["changed"] == [0]
     assert len(server.translate([Item("five")])[0].translations) == 2
-    assert set(told(server, "weights")) <= set(weights)
+    assert told(server, "engines opened") == opened
 
 
 def test_new_weights_come_in_with_no_failed_request(start, config, pool, tmp_path):
@@ -297,6 +308,16 @@ def test_a_front_leaves_its_replicas_to_the_next(start):
 
 
 @on_ray
+def test_the_polls_of_serve_go_on_after_an_unexpected_error(start, monkeypatch):
+    from translator_server.cluster.deployment import Cluster
+
+    start({**MODEL, "load": False})
+    polls = []
+    monkeypatch.setattr(Cluster, "refresh", lambda cluster: polls.append(cluster) or {}["surprise"])
+    wait_until(lambda: len(polls) > len(set(polls)))
+
+
+@on_ray
 def test_a_front_with_a_wrong_config_harms_no_other(start):
     sound = start()
     pid = told(sound, "pid")
@@ -311,8 +332,8 @@ def test_one_fronts_idle_timeout_spares_what_another_uses(start, pool):
     busy = start()
     pid = told(busy, "pid")
     with traffic(busy, pool):
-        idle = start({**MODEL, "timeout": 3, "on_timeout": "unload"})
-        idle.model(0)._last_used -= 60
+        idle = start({**MODEL, "timeout": 2, "on_timeout": "unload"})
+        time.sleep(2.1)
         idle.model(0).sweep()
         assert idle.model(0).loaded
     assert told(busy, "pid") == pid

@@ -22,9 +22,9 @@ from tests.support.tiny_models import SENTENCES, tiny, translate
 from translator_server.engines.base import Hypothesis, Placement, Sentence
 from translator_server.engines.onnx import builder, writer
 from translator_server.engines.onnx.engine import OnnxEngine, Race
-from translator_server.engines.onnx.layout import PROBE, STEP, WEIGHTS
+from translator_server.engines.onnx.layout import PROBE, STEP, WEIGHTS, Layout
 from translator_server.engines.onnx.reference import reference_logits
-from translator_server.engines.onnx.slots import Slots
+from translator_server.engines.onnx.slots import KeyValueCache, Slots
 from translator_server.engines.stepwise import loop
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
@@ -137,6 +137,7 @@ def steps(monkeypatch: pytest.MonkeyPatch) -> list[Callable[[Slots, int], None]]
     return watchers
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
 @pytest.mark.parametrize("family", ["t5", "madlad", "marian", "m2m100", "nllb", "mbart50"])
 def test_each_family_matches_transformers_at_float32(
@@ -242,13 +243,12 @@ def test_slots_are_bounded_by_rows_and_by_tokens(
     assert max(used) == most
 
 
-def test_the_cache_shrinks_after_a_long_sentence(
-    folders: dict[str, Path], steps: list[Any]
-) -> None:
-    engine, endless, rooms = opened(folders["int8"]), replace(SUMS, min_length=9), list[int]()
-    steps.append(lambda slots, rows: rooms.append(slots._source.room))
-    engine.translate(Queue([sentence(280, 3, endless), sentence(4, 9, endless)]))
-    assert rooms[0] > 280 > 64 >= rooms[-1]
+def test_the_cache_shrinks_after_a_long_sentence(folders: dict[str, Path]) -> None:
+    cache = KeyValueCache(Layout.load(folders["int8"]), slots=2)
+    cache.fit(incoming=280)
+    grown = cache.room
+    cache.fit(incoming=4)
+    assert grown > 280 > 64 >= cache.room
 
 
 def test_a_row_that_nobody_wants_is_dropped(folders: dict[str, Path], steps: list[Any]) -> None:
@@ -329,6 +329,7 @@ def t5_small() -> Iterator[TranslationServer]:
         yield server
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=[case["kind"] for case in CASES])
 def test_text_cases(t5_small: TranslationServer, case: dict[str, Any]) -> None:
     source = case["src"]

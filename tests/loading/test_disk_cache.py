@@ -35,6 +35,10 @@ def write(folder: Path):
     (folder / "weights").write_text("whole")
 
 
+def overwrite(file: Path):
+    file.write_bytes(b"7" * file.stat().st_size)
+
+
 def never(folder: Path):
     pytest.fail("built again")
 
@@ -64,12 +68,22 @@ def test_leftovers_of_a_killed_build_go_and_those_of_a_running_one_stay():
     assert (disk_cache.cached("model", ["key"], write) / "weights").read_text() == "whole"
 
 
-@pytest.mark.parametrize("name", ["weights", disk_cache.MANIFEST])
-@pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 2)])
+@pytest.mark.parametrize("name", ["weights", disk_cache.MANIFEST, disk_cache.CHECKSUMS])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 2), overwrite])
 def test_a_damaged_entry_is_built_again(name, damage):
     damage(disk_cache.cached("model", [], write) / name)
     assert disk_cache.find("model", []) is None
     assert (disk_cache.cached("model", [], write) / "weights").read_text() == "whole"
+
+
+def test_a_damaged_entry_that_cannot_be_built_again_is_named():
+    def offline(folder: Path):
+        raise LoadError("There is no network.")
+
+    entry = disk_cache.cached("model", [], write)
+    overwrite(entry / "weights")
+    with pytest.raises(LoadError, match=f"{entry} is damaged.*no network"):
+        disk_cache.cached("model", [], offline)
 
 
 def test_a_new_format_version_does_not_read_old_entries(monkeypatch):

@@ -22,7 +22,10 @@ from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 from translator_server.loading import conversion
 
-pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -87,13 +90,13 @@ def test_a_folder_from_the_official_converter_gives_the_same(name, tmp_path, tmp
     ],
 )
 def test_languages_come_from_the_model(name, sources, targets, config):
-    found = loading.languages(config(name, source=None, target=None, text=None))
+    found = loading.inspect(config(name, source=None, target=None, text=None)).languages
     assert (found.sources, found.targets) == (sources, targets)
 
 
 @pytest.mark.parametrize(("name", "count"), [("m2m100", 100), ("mbart50", 52)])
 def test_no_two_languages_share_a_tag(name, count, config):
-    assert len(loading.languages(config(name)).targets) == count
+    assert len(loading.inspect(config(name)).languages.targets) == count
 
 
 def test_frames_follow_the_pair(config):
@@ -106,7 +109,7 @@ def test_frames_follow_the_pair(config):
     ("name", "keys"), [("marian", {"source": "de"}), ("nllb", {"target": "sv"})]
 )
 def test_a_default_language_that_the_model_lacks_is_refused(name, keys, config):
-    (problem,) = loading.check(config(name, **keys))
+    (problem,) = loading.inspect(config(name, **keys), may_download=False).problems
     assert "does not have the" in problem
     with pytest.raises(LoadError, match="does not have the"):
         loading.prepare(config(name, **keys))
@@ -121,7 +124,6 @@ def test_text_never_becomes_a_control_token(name, config):
 def test_float32_is_not_made_from_int8(config):
     small, exact = (loading.prepare(config("t5", compute_type=kind)) for kind in (None, "float32"))
     assert (small.path / "model.bin").stat().st_size < (exact.path / "model.bin").stat().st_size / 2
-    assert "float16" not in small.gpu_compute_type
 
 
 def test_int8_weights_are_those_of_the_official_converter(tmp_path, tmp_path_factory):
@@ -187,8 +189,8 @@ def test_the_torch_engine_refuses_to_invent_missing_weights(tmp_path, tmp_path_f
 
 
 def test_a_model_of_no_family_takes_the_torch_engine(config):
-    assert loading.engine_name(config("pegasus")) == "torch"
-    assert loading.engine_name(config("t5")) == "ctranslate2"
+    assert loading.inspect(config("pegasus"), may_download=False).engine == "torch"
+    assert loading.inspect(config("t5"), may_download=False).engine == "ctranslate2"
     with pytest.raises(LoadError, match='Set "engine": "torch"'):
         loading.prepare(config("pegasus", engine="ctranslate2"))
 
@@ -203,17 +205,13 @@ def test_changed_weights_are_converted_again(tmp_path_factory, config):
 
 
 def test_a_gpu_gets_its_own_precision_or_else_what_is_cached(config, monkeypatch, tmp_path_factory):
-    monkeypatch.setattr("ctranslate2.get_cuda_device_count", lambda: 1)
-    path = copy_of("nllb", tmp_path_factory)
-    on_cpu, on_gpu = (
-        config("nllb", model=str(path), device=device, compute_type=None)
-        for device in ("cpu", "auto")
-    )
-    small, large = loading.prepare(on_cpu), loading.prepare(on_gpu)
+    monkeypatch.setattr("ctranslate2.get_supported_compute_types", lambda *_: {"int8", "float16"})
+    entry = config("nllb", model=str(copy_of("nllb", tmp_path_factory)), compute_type=None)
+    small, large = loading.prepare(entry, "cpu"), loading.prepare(entry, "cuda:0")
     assert small.weight_bytes < large.weight_bytes
     shutil.rmtree(large.path)
     large.path.touch()
-    assert loading.prepare(on_gpu).path == small.path
+    assert loading.prepare(entry, "cuda:0").path == small.path
 
 
 @pytest.mark.parametrize(
@@ -227,7 +225,7 @@ def test_a_gpu_gets_its_own_precision_or_else_what_is_cached(config, monkeypatch
 def test_marian_reads_groups_of_languages(declared, sources, targets, tmp_path_factory):
     path = copy_of("marian-multi", tmp_path_factory)
     edit(path / "tokenizer_config.json", **declared)
-    found = loading.languages(ModelConfig(id=0, model=str(path)))
+    found = loading.inspect(ModelConfig(id=0, model=str(path))).languages
     assert (found.sources, found.targets) == (sources, targets)
 
 

@@ -6,14 +6,23 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.support.tiny_models import SENTENCES, tiny, translate
+from tests.support.stand_in import ROOT, TINY
+from tests.support.tiny_models import SENTENCES, serving, tiny, translate
 from translator_server import loading
 from translator_server.config.schema import ModelConfig
-from translator_server.errors import LoadError
+from translator_server.errors import LoadError, UnsupportedLanguageError
+from translator_server.loading.hub import TIMEOUT_SECONDS
+from translator_server.messages import Call, Item
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses"),
+]
 
 COMMIT = "1234567890" * 4
 REFERENCE = "hf:owner/tiny"
@@ -21,6 +30,9 @@ REFERENCE = "hf:owner/tiny"
 
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.answers.wait(60)
+        if self.server.is_down:
+            return self.send_error(502)
         files, name = self.server.files, self.path.partition("?")[0].rpartition("/")[2]
         if self.path.startswith("/api/models/owner/tiny/"):
             siblings = [{"rfilename": name} for name in files]
@@ -47,6 +59,8 @@ class Hub(BaseHTTPRequestHandler):
 def hub(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files, server.served = {}, set()
+        server.is_down, server.answers = False, threading.Event()
+        server.answers.set()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -56,6 +70,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         yield server
+        server.answers.set()
         server.shutdown()
 
 
@@ -67,9 +82,13 @@ def test_only_what_is_needed_is_downloaded_and_only_once(
     hub.files = needed | {"pytorch_model.bin": b"", "tf_model.h5": b"", "onnx/config.json": b""}
     entry = model.entry(model=REFERENCE)
     config = ModelConfig(**entry)
-    assert (loading.check(config), loading.engine_name(config), hub.served) == ([], None, set())
+    assert (
+        loading.inspect(config, may_download=False).problems,
+        loading.inspect(config, may_download=False).engine,
+        hub.served,
+    ) == ((), None, set())
 
-    assert len(loading.languages(config).targets) == 52
+    assert len(loading.inspect(config).languages.targets) == 52
     assert not any("safetensors" in name for name in hub.served)
     assert translate(tmp_path, entry, *SENTENCES)[0] == model.reference()[0]
     assert hub.served == set(needed)
@@ -86,6 +105,29 @@ def test_only_what_is_needed_is_downloaded_and_only_once(
         "assert not {'torch', 'huggingface_hub', 'transformers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.fixture
+def beside_a_lazy_hub_model(hub, tmp_path):
+    folder = ROOT / "tests/compat/5be8a54/models/marian"
+    hub.files = {file.name: file.read_bytes() for file in folder.iterdir()}
+    return serving(tmp_path, TINY | {"source": "en", "target": "fr"}, {"model": REFERENCE})
+
+
+def test_no_request_waits_for_a_hub_that_never_answers(hub, beside_a_lazy_hub_model):
+    hub.answers.clear()
+    with beside_a_lazy_hub_model as server:
+        call = Call(deadline=time.monotonic() + TIMEOUT_SECONDS / 2)
+        assert server.translate([Item("five", target="fr")], call)[0].model_id == 0
+
+
+def test_a_hub_that_was_down_is_asked_again(hub, beside_a_lazy_hub_model):
+    hub.is_down = True
+    with beside_a_lazy_hub_model as server:
+        with pytest.raises(UnsupportedLanguageError):
+            server.run([{"src": "A house.", "target": "de"}])
+        hub.is_down = False
+        assert server.run([{"src": "A house.", "target": "de"}])[0] == ["Haus."]
 
 
 def test_a_first_start_without_a_network_says_what_to_do(hub, monkeypatch):

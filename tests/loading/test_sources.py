@@ -52,7 +52,7 @@ def package(folder: Path, changes: dict[str, bytes | None] | None = None) -> Mod
     ],
 )
 def test_check_and_load_name_the_same_problem(keys, message):
-    assert message in " ".join(loading.check(config(**keys)))
+    assert message in " ".join(loading.inspect(config(**keys), may_download=False).problems)
     with pytest.raises(LoadError, match=message):
         loading.prepare(config(**keys))
 
@@ -73,7 +73,7 @@ def test_a_wrong_tokenizer_is_named(tokenizer, message):
 
 def test_an_argos_package_translates_like_the_model_inside(tmp_path):
     packed = package(tmp_path)
-    assert loading.languages(packed).targets == ("pt-BR",)
+    assert loading.inspect(packed).languages.targets == ("pt-BR",)
     with zipfile.ZipFile(packed.weights) as archive:
         archive.extractall(tmp_path)
     common = {"id": 0, "text": "raw", "compute_type": "float32", "opt": {"beam_size": 1}}
@@ -95,7 +95,7 @@ def test_an_argos_package_translates_like_the_model_inside(tmp_path):
 )
 def test_an_archive_with_a_path_outside_its_folder_is_not_unpacked(name, tmp_path):
     packed = package(tmp_path, {name: b"text"})
-    assert "outside its folder" in loading.check(packed)[0]
+    assert "outside its folder" in loading.inspect(packed, may_download=False).problems[0]
     with pytest.raises(LoadError, match="outside its folder"):
         loading.prepare(packed)
     assert list(tmp_path.iterdir()) == [Path(packed.weights)]
@@ -118,9 +118,9 @@ def test_an_incomplete_package_is_named(name, content, message, tmp_path):
 
 def test_a_package_that_is_cut_short_or_swells_is_refused(tmp_path):
     packed = package(tmp_path, {"en_de/model/model.bin": bytes(2**25)})
-    assert "far more than a model" in loading.check(packed)[0]
+    assert "far more than a model" in loading.inspect(packed, may_download=False).problems[0]
     Path(packed.weights).write_bytes(Path(packed.weights).read_bytes()[:5000])
-    assert "cut short" in loading.check(packed)[0]
+    assert "cut short" in loading.inspect(packed, may_download=False).problems[0]
 
 
 def test_a_package_with_another_models_tokenizer_is_refused(tmp_path):
@@ -145,12 +145,19 @@ def test_bpe_merges_apply_in_order_to_moses_words(merges, tmp_path):
 @pytest.mark.parametrize("name", ["opus-mt", "nllb", "madlad"])
 def test_a_hub_example_passes_the_check(name):
     entries = load_config(EXAMPLES / f"{name}.example.json").models
-    assert [loading.check(entry) for entry in entries] == [[]] * len(entries)
+    assert [loading.inspect(entry, may_download=False).problems for entry in entries] == [()] * len(
+        entries
+    )
 
 
 def test_the_opennmt_example_needs_only_its_files():
     (entry,) = load_config(EXAMPLES / "opennmt.example.json").models
-    assert loading.check(entry.model_copy(update={"model_root": str(DATA / "transformer")})) == []
+    assert (
+        loading.inspect(
+            entry.model_copy(update={"model_root": str(DATA / "transformer")}), may_download=False
+        ).problems
+        == ()
+    )
 
 
 @pytest.mark.parametrize(

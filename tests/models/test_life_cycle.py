@@ -15,7 +15,7 @@ from translator_server.errors import (
     OverloadedError,
     UnavailableError,
 )
-from translator_server.messages import Call, Item, Languages
+from translator_server.messages import Call, Item
 from translator_server.models.copies import MB, SERVER_BYTES, WORK_BYTES
 
 
@@ -204,8 +204,9 @@ def test_a_move_waits_only_so_long_for_a_load(fake_server, world, pool):
     world.gpus = 1
     server = fake_server({"model": "one"}, limits={"lock_timeout": 0.2})
     world.loading.clear()
+    world.on_prepare = (begun := []).append
     pool.submit(say, server)
-    wait_until(server.models[0]._building.locked)
+    wait_until(lambda: begun)
     with pytest.raises(UnavailableError, match="lock_timeout"):
         server.models[0].to_gpu()
 
@@ -234,13 +235,9 @@ def test_a_budget_unloads_the_least_recently_used(fake_server, world):
 
 def test_a_budget_holds_and_fails_no_request(fake_server, world, pool):
     server = budgeted(fake_server, world)
-    at_once, open_engine = [], world.open_engine
-    server._backend.copies._open_engine = lambda *args: (
-        at_once.append(len(world.live()) + 1) or open_engine(*args)
-    )
     texts = list(pool.map(lambda n: say(server, f"text {n}", n % 3), range(300)))
     assert texts == [f"text {n}" for n in range(300)]
-    assert max(at_once) == 2
+    assert world.most_engines_at_once == 2
 
 
 def test_weights_beyond_the_budget_are_refused(fake_server, world):
@@ -275,11 +272,50 @@ def test_a_clone_for_a_gpu_that_is_not_there_is_a_conflict(fake_server):
         server.clone_model(0, {"gpu": False})
 
 
-@pytest.mark.parametrize("guess", [Languages(), Languages(("en",), ("de",), "en", "de")])
-def test_languages_that_could_not_be_read_are_not_trusted(fake_server, world, guess):
-    server = fake_server({"model": "missing", "source": "en", "target": "fr", "load": True})
-    server._backend.languages = lambda config: guess
-    with pytest.raises(LoadError):
-        server.translate([Item("hello", target="fr")])
-    (world.folder / "missing").touch()
-    assert server.translate([Item("hello", target="fr")])[0].target == "fr"
+def test_a_parked_model_wakes_as_it_was_with_no_file(fake_server, world):
+    world.gpus = 1
+    server = fake_server({"model": "one", "device": "cuda"})
+    say(server)
+    (world.folder / "one").unlink()
+    for wake in (lambda: say(server), server.models[0].to_gpu, server.models[0].load):
+        server.models[0].to_cpu()
+        assert world.live() == [("one", "cuda:0", "parked")]
+        wake()
+        assert (state(server), world.live()) == ("ready", [("one", "cuda:0", "running")])
+    # The sentence cache has outlived the parks.
+    assert (len(world.engines), world.batches) == (1, [["hello"]])
+
+
+def test_a_model_that_cannot_wake_stays_parked_or_with_auto_takes_the_cpu(fake_server, world):
+    world.gpus = 1
+    server = fake_server({"model": "one", "device": "cuda"}, {"model": "two", "device": "auto"})
+    for model in server.models.values():
+        model.load()
+        model.to_cpu()
+    world.resumes_fail = True
+    with pytest.raises(LoadError, match=r"return to its GPU.*out of memory"):
+        say(server)
+    assert say(server, model=1) == "hello"
+    assert world.live() == [("one", "cuda:0", "parked"), ("two", "cpu", "running")]
+    world.resumes_fail = False
+    assert (say(server), server.models[0].status().error) == ("hello", None)
+
+
+def test_a_park_that_fails_is_an_error_and_the_model_serves_on(fake_server, world):
+    world.gpus, world.parks_fail = 1, True
+    server = fake_server({"model": "one", "device": "cuda", "load": True})
+    with pytest.raises(EngineError, match=r"could not leave cuda:0.*stuck"):
+        server.models[0].to_cpu()
+    assert (state(server), say(server)) == ("ready", "hello")
+
+
+def test_a_park_that_fails_after_the_last_request_shows_in_the_state(fake_server, world, pool):
+    world.gpus, world.parks_fail = 1, True
+    server = fake_server({"model": "one", "device": "cuda", "load": True})
+    world.decoding.clear()
+    request = pool.submit(say, server)
+    wait_until(lambda: world.batches)
+    server.models[0].to_cpu()
+    assert state(server) == "parked"
+    world.decoding.set()
+    assert (request.result(), state(server)) == ("hello", "ready")

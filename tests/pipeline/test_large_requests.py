@@ -10,7 +10,7 @@ from translator_server.messages import Call, Item
 def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, monkeypatch):
     server = fake_server({"model": "one", "load": True, "text": "document"})
     calls = itertools.count()
-    monkeypatch.setattr("translator_server.deadline._POLL_SECONDS", 0)
+    monkeypatch.setattr("translator_server.deadline.POLL_SECONDS", 0)
     monkeypatch.setattr(Words, "encode", lambda _, text: next(calls) * [] + text.split())
 
     def check():

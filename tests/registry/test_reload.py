@@ -1,6 +1,7 @@
 import pytest
 
 from translator_server.errors import ConfigError, LoadError
+from translator_server.models.copies import MB, SERVER_BYTES, WORK_BYTES
 
 
 def say(server, model=0):
@@ -72,13 +73,8 @@ def test_names_that_move_to_other_ids_never_find_the_wrong_model(fake_server, wo
     for name in "abc":
         (world.folder / name).write_text(name)
     server = fake_server(a, b)
-    seen, prepare = [], server._backend._prepare
-
-    def prepare_and_ask(config):
-        seen.append(say(server, "a") + say(server, "b"))
-        return prepare(config)
-
-    server._backend._prepare = prepare_and_ask
+    seen = []
+    world.on_prepare = lambda config: seen.append(say(server, "a") + say(server, "b"))
     world.write(c, a, b)
     server.reload()
     assert seen == [["hello a", "hello b"]] * 3
@@ -107,3 +103,31 @@ def test_only_a_load_makes_a_failed_model_ready(fake_server, world):
     (world.folder / "missing").touch()
     server.reload_model(0)
     assert (server.why_not_ready(), server.models[0].loaded) == (None, True)
+
+
+def test_a_reload_exceeds_the_budget_by_one_copy_and_spares_what_did_not_change(fake_server, world):
+    world.weight_bytes = 100 * MB
+    limits = {"memory_mb": (SERVER_BYTES + 4 * (world.weight_bytes + WORK_BYTES)) // MB}
+    server = fake_server(*({"model": name} for name in ("kept", "a", "b", "c")), limits=limits)
+    for model in server.models.values():
+        model.load()
+    world.write(*({"model": name} for name in ("kept", "x", "y", "z")), limits=limits)
+    server.reload()
+    assert world.most_engines_at_once == 5
+    assert [name for name, *_ in world.live()] == ["kept", "x", "y", "z"]
+
+
+def test_a_reload_leaves_parked_models_parked(fake_server, world):
+    world.gpus = 1
+    one, two = ({"model": name, "device": "cuda", "load": True} for name in ("one", "two"))
+    server = fake_server(one, two)
+    for model in server.models.values():
+        model.to_cpu()
+    # The first model's weights stay the same, so they must not so much as visit the GPU.
+    world.resumes_fail = True
+    world.write({**one, "opt": {"n_best": 2}}, {**two, "model": "new"})
+    server.reload()
+    assert [model["state"] for model in server.list_models()] == ["parked", "parked"]
+    assert world.live() == [("one", "cuda:0", "parked"), ("new", "cuda:0", "parked")]
+    world.resumes_fail = False
+    assert say(server) == ["hello"] * 2

@@ -13,8 +13,8 @@ from translator_server.scheduling.policy import (
     Waiting,
     choose_batch,
     choose_refill,
+    pause_after_batch,
     queue_order,
-    regroup_seconds,
 )
 
 GREEDY, BEAM = Decoding(), Decoding(beam_size=4)
@@ -55,7 +55,7 @@ def test_choose_batch(queues, budget, free_workers, counts):
     ],
 )
 def test_a_worker_pauses_only_for_the_clients_of_a_beam(ended, took, waiting, seconds):
-    assert regroup_seconds(ended.sentences, took, waiting) == seconds
+    assert pause_after_batch(ended.sentences, took, waiting) == seconds
 
 
 def test_a_refill_takes_turns_and_yields_to_other_options():
@@ -111,7 +111,7 @@ def test_a_line_does_not_wait_behind_a_document(busy, world, pool):
 def test_a_document_leaves_a_worker_free_while_lines_are_coming(
     fake_server, world, pool, monkeypatch
 ):
-    monkeypatch.setattr("translator_server.scheduling.batcher.RESERVE_SECONDS", 1000)
+    monkeypatch.setattr("translator_server.scheduling.policy.RESERVE_SECONDS", 1000)
     server = fake_server({"model": "one", "load": True}, cores=2)
     server.translate([Item("first line")])
     world.decoding.clear()
@@ -156,7 +156,7 @@ def test_a_failed_batch_fails_only_the_guilty_request(busy, world, pool):
     assert isinstance(bad.exception(), EngineError)
 
 
-def test_a_batch_that_does_not_fit_is_halved(fake_server, world):
+def test_a_batch_that_does_not_fit_is_freed_and_then_halved(fake_server, world):
     world.rows_that_fit = 3
     server = fake_server({"model": "one"})
     assert server.run([{"src": text} for text in document(12)])[0] == document(12)

@@ -1,12 +1,18 @@
-"""A hook that lets a test see into the process that translates, and act there."""
+"""A hook that lets a test see into the process that translates, and act there.
 
-import gc
+Importing this module makes that process note each engine that opens, and each ticket that decodes.
+"""
+
 import os
 import time
+import weakref
 from pathlib import Path
 
-from translator_server.models.copies import Copy
+from translator_server.engines.ct2.engine import CTranslate2Engine
 from translator_server.scheduling.ticket import Ticket
+
+_opened = []
+_tickets = weakref.WeakSet()
 
 
 def act(package, model):
@@ -23,23 +29,26 @@ def act(package, model):
     return " ".join(package["seg"])
 
 
-def _alive(kind):
-    return [each for each in gc.get_objects() if type(each) is kind]
+def _observe(kind, name, note):
+    method = getattr(kind, name)
+
+    def observed(self, *arguments):
+        note(self)
+        return method(self, *arguments)
+
+    setattr(kind, name, observed)
 
 
-def _weights():
-    """Names each copy of weights that the process has open."""
-    for copy in _alive(Copy):
-        vars(copy).setdefault("name", os.urandom(8).hex())
-    return sorted(copy.name for copy in _alive(Copy) if copy.opened)
+_observe(CTranslate2Engine, "__init__", lambda engine: _opened.append(None))
+_observe(Ticket, "decode", _tickets.add)
 
 
 def _calls():
+    calls = [ticket.call for ticket in list(_tickets) if not ticket.closed]
     return [
-        (each.call.request_id, dict(each.call.trace), each.call.deadline - time.monotonic())
-        for each in _alive(Ticket)
-        if not each.closed
+        (call.request_id, dict(call.trace), call.deadline and call.deadline - time.monotonic())
+        for call in calls
     ]
 
 
-TELL = {"pid": os.getpid, "weights": _weights, "calls": _calls}
+TELL = {"pid": os.getpid, "engines opened": lambda: (os.getpid(), len(_opened)), "calls": _calls}

@@ -3,11 +3,14 @@
 import json
 import threading
 import time
+import weakref
+from dataclasses import replace
 from pathlib import Path
 
-from translator_server.bundle import Bundle, Frame
+from translator_server.bundle import Bundle, Frame, Inspection
 from translator_server.engines.base import Hypothesis
 from translator_server.errors import BadRequestError, LoadError
+from translator_server.loading import from_config_alone
 from translator_server.messages import Decoding, Languages
 
 ROOT = Path(__file__).parents[2]
@@ -39,6 +42,10 @@ class Words:
         return True
 
 
+class Tensor:
+    """Stands for the memory of a batch."""
+
+
 class FakeEngine:
     """Copies its input and adds its weights' text. The word "poison" fails its batch."""
 
@@ -64,7 +71,9 @@ class FakeEngine:
         if any("poison" in text for text in texts):
             raise RuntimeError("poisoned")
         if len(texts) > self.world.rows_that_fit:
-            raise MemoryError
+            self.world.tensors.add(tensor := Tensor())
+            raise MemoryError(len([tensor]))
+        assert not self.world.tensors, "a failed batch still holds its memory"
         for row, sentence in enumerate(batch.sentences):
             tokens = (*sentence.tokens, *self.weights.split())
             ranks = range(sentence.options.n_best)
@@ -72,9 +81,13 @@ class FakeEngine:
                 batch.finish(row, [Hypothesis(tokens, -1.0 - rank) for rank in ranks])
 
     def park(self):
+        if self.world.parks_fail:
+            raise RuntimeError("the GPU is stuck")
         self.state = "parked"
 
     def resume(self):
+        if self.world.resumes_fail:
+            raise RuntimeError("CUDA failed with error out of memory")
         self.state = "running"
 
     def close(self):
@@ -82,7 +95,10 @@ class FakeEngine:
 
 
 class World:
-    """All that is outside a `LocalBackend`. A model is a text file, and its text the weights."""
+    """All that is outside a `Loader`. A model is a text file, and its text the weights.
+
+    A model whose name starts with "hub" has languages that only the stand-in hub can tell.
+    """
 
     def __init__(self, folder):
         self.folder, self.config_file = folder, folder / "conf.json"
@@ -92,6 +108,14 @@ class World:
         self.loading, self.decoding = threading.Event(), threading.Event()
         self.loading.set()
         self.decoding.set()
+        self.hub_answers = threading.Event()
+        self.hub_answers.set()
+        self.hub_is_up, self.hub_calls = True, 0
+        self.parks_fail = self.resumes_fail = False
+        self.tensors = weakref.WeakSet()
+        # It is called with the config as each load begins.
+        self.on_prepare = lambda config: None
+        self.most_engines_at_once = 0
 
     def write(self, *models, **top):
         for model in models:
@@ -100,15 +124,32 @@ class World:
         config = {"models_root": str(self.folder), "models": models, **top}
         self.config_file.write_text(json.dumps(config))
 
-    def check(self, config):
-        return [] if config.path(config.weights).exists() else ["There is no such file."]
+    def inspect(self, config, may_download):
+        unknown = from_config_alone(config)
+        if not config.path(config.weights).exists():
+            return replace(unknown, problems=("There is no such file.",))
+        if config.weights.startswith("hub"):
+            if not may_download:
+                return unknown
+            self.hub_calls += 1
+            assert self.hub_answers.wait(30)
+            if not self.hub_is_up:
+                return replace(unknown, problems=("The hub is down.",))
+        return Inspection(self.languages(config), "fake")
 
-    def prepare(self, config):
+    def languages(self, config):
+        if config.weights.startswith("hub"):
+            return Languages(("en",), ("fr", "ro"), "en", config.target)
+        return from_config_alone(config).languages if config.target else Languages()
+
+    def prepare(self, config, device):
+        self.on_prepare(config)
         assert self.loading.wait(30)
+        if config.weights.startswith("hub") and not self.hub_is_up:
+            raise LoadError("The hub is down.")
         path = config.path(config.weights)
         if not path.exists() or path.read_text() == "garbage":
             raise LoadError(f"{path.name} is not a model.")
-        source, target = config.source, config.target
         return Bundle(
             engine="fake",
             path=path,
@@ -116,7 +157,7 @@ class World:
             weight_bytes=self.weight_bytes,
             source_tokenizer=Words(),
             target_tokenizer=Words(),
-            languages=Languages((source,), (target,), source, target) if target else Languages(),
+            languages=self.languages(config),
             frame=lambda source, target: Frame(),
             max_tokens=1000,
             decoding=Decoding(),
@@ -124,8 +165,9 @@ class World:
         )
 
     def open_engine(self, bundle, placement):
-        self.engines.append(FakeEngine(self, bundle, placement))
-        return self.engines[-1]
+        self.engines.append(engine := FakeEngine(self, bundle, placement))
+        self.most_engines_at_once = max(self.most_engines_at_once, len(self.live()))
+        return engine
 
     def live(self):
         return [(e.name, e.device, e.state) for e in self.engines if e.state != "closed"]

@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,16 +18,18 @@ from ray.exceptions import RayError
 from ray.serve.context import _get_global_client
 from ray.serve.exceptions import RayServeException
 
-from translator_server.cluster.replica import MAX_REQUESTS, Replica, Spec
+from translator_server.cluster.replica import MAX_REQUESTS, REPORT_SECONDS, Replica, Spec
 from translator_server.config.schema import Limits, Replicas
 from translator_server.errors import LoadError, UnavailableError
 
 logger = logging.getLogger(__name__)
 
-# Replicas restart when this changes. Raise it when what crosses to them does.
-_VERSION = "1"
+# Replicas restart when this changes. Raise it whenever what is sent to them changes its shape.
+_VERSION = "2"
 _PREFIX = "translator-"
 _POLL_SECONDS = 1.0
+# Finds our own message in a traceback that ends "...errors.LoadError: On node a (10.0.0.2): ...".
+_LOAD_ERROR = re.compile(r"\.LoadError: (On node .*)")
 _AUTOSCALING = {
     "target_ongoing_requests": 2,
     "metrics_interval_s": 1,
@@ -42,9 +44,11 @@ class View:
     """A deployment, as Serve last described it."""
 
     spec: Spec | None = None
-    # Replicas that have their weights; of those, some may be taking up a new config.
+    # How many replicas have their weights.
     running: int = 0
+    # Whether one of those is taking up a new config.
     updating: bool = False
+    # Whether Serve wants any replica at all.
     starting: bool = True
     # Since when replicas have been wanted and no node has had room for any.
     unplaced_since: float | None = None
@@ -57,7 +61,7 @@ class Cluster:
         handler = signal.getsignal(signal.SIGTERM)
         ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level="error")
         if threading.current_thread() is threading.main_thread():
-            # Ray's own would end the process with no drain.
+            # Ray has installed a handler that would end the process with no drain.
             signal.signal(signal.SIGTERM, handler)
         logging.getLogger("ray.serve").setLevel(logging.CRITICAL)
         serve.start(proxy_location="Disabled")
@@ -66,10 +70,10 @@ class Cluster:
         # Deployments that Serve is still taking down.
         self.leaving: set[str] = set()
         self.closed = threading.Event()
-        # Changes and looks take turns, so that no view is older than the last change.
+        # Deployments and status polls share one lock, so no view is older than the last change.
         self._lock = threading.Lock()
         self.refresh()
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._poll, daemon=True).start()
 
     def gpu_count(self) -> int:
         return int(ray.cluster_resources().get("GPU", 0))
@@ -85,7 +89,7 @@ class Cluster:
             if gpu
             else {"num_cpus": replicas.cpus},
             max_ongoing_requests=MAX_REQUESTS,
-            max_queued_requests=max(64, self.limits.max_concurrent_requests // 2),
+            max_queued_requests=self.limits.waiters_per_model,
             max_constructor_retry_count=3,
             health_check_period_s=2,
             graceful_shutdown_wait_loop_s=0.2,
@@ -99,7 +103,7 @@ class Cluster:
         )
         # Left to itself, Serve makes up a version each time, and so restarts every replica.
         bound = deployment.options(version=_VERSION, _internal=True).bind(math.ceil(replicas.cpus))
-        with self._turn():
+        with self._talking_to_serve():
             serve.run_many(
                 [serve.RunTarget(bound, name, route_prefix=None)],
                 wait_for_ingress_deployment_creation=False,
@@ -110,13 +114,13 @@ class Cluster:
 
     def delete(self, name: str) -> None:
         """Serve lets the requests under way finish."""
-        with self._turn():
+        with self._talking_to_serve():
             serve.delete(name, _blocking=False)
             self.views = {other: view for other, view in self.views.items() if other != name}
             self.leaving.add(name)
 
     def refresh(self) -> None:
-        with self._turn():
+        with self._talking_to_serve():
             # The public `serve.status` does not say whether a replica has found a node.
             applications = _get_global_client().get_serve_details()["applications"]
             self.views = {
@@ -127,7 +131,7 @@ class Cluster:
             self.leaving = applications.keys() - self.views.keys()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _talking_to_serve(self) -> Iterator[None]:
         silent = UnavailableError("Ray Serve does not answer. Check the cluster's head node.")
         if not self._lock.acquire(timeout=self.limits.lock_timeout):
             raise silent
@@ -138,10 +142,15 @@ class Cluster:
         finally:
             self._lock.release()
 
-    def _watch(self) -> None:
+    def _poll(self) -> None:
         while not self.closed.wait(_POLL_SECONDS):
-            with suppress(UnavailableError):
+            try:
                 self.refresh()
+            except UnavailableError:
+                # Requests report this themselves, if it lasts.
+                pass
+            except Exception:
+                logger.exception("Ray Serve's status could not be read. The polls go on.")
 
 
 def _view(application: dict[str, Any], before: View) -> View:
@@ -151,7 +160,7 @@ def _view(application: dict[str, Any], before: View) -> View:
     live = [each for each in deployment["replicas"] if each["state"] != "STOPPING"]
     states = [each["state"] for each in live]
     unplaced = live and not any(each.get("node_id") for each in live)
-    reasons = re.findall(r"\.LoadError: (On node .*)", deployment["message"])
+    reasons = _LOAD_ERROR.findall(deployment["message"])
     if not reasons and deployment["status"] == "DEPLOY_FAILED":
         reasons = [f"A replica did not start: {deployment['message'].strip().splitlines()[-1]}"]
     if reasons and reasons[-1] != before.error:
@@ -170,15 +179,16 @@ class Deployment:
     """A model's replicas on one kind of device. They go when the last holder lets go."""
 
     def __init__(self, cluster: Cluster, model_id: int, gpu: bool) -> None:
-        self.cluster, self.gpu = cluster, gpu
+        self.cluster = cluster
+        self.gpu = gpu
         self.name = f"{_PREFIX}{model_id}{'-gpu' if gpu else ''}"
         # What the replicas should load as they start, and how many there should be.
         self.wanted: tuple[Spec, Replicas] = (("", ""), Replicas())
-        # Replaced at each failed load, so that all who waited for that one can tell.
+        # Each failed load puts a new object here, so all who waited for that load can tell.
         self.failure: LoadError | None = None
         self.holders = 0
-        # By replica: when it last reported, and the sentences that waited there.
-        self.queued: dict[str, tuple[float, int]] = {}
+        # For each replica: when it last reported, and how many sentences waited there.
+        self._queues: dict[str, tuple[float, int]] = {}
         self._published: tuple[Spec, Replicas, Limits] | None = None
         self._lock = threading.Lock()
 
@@ -195,8 +205,18 @@ class Deployment:
     def running(self) -> int:
         return view.running if (view := self.view) else 0
 
+    def note_queue(self, replica: str, sentences: int) -> None:
+        self._queues = {**self._recent_queues(), replica: (time.monotonic(), sentences)}
+
+    def queued(self) -> int:
+        return sum(sentences for _, sentences in self._recent_queues().values())
+
+    def _recent_queues(self) -> dict[str, tuple[float, int]]:
+        since = time.monotonic() - 2 * REPORT_SECONDS
+        return {replica: report for replica, report in self._queues.items() if report[0] > since}
+
     def is_up(self) -> bool:
-        """Looks again if the last look says no."""
+        """Whether a replica runs. If the last poll says no, this polls again."""
         if not self.running:
             self.cluster.refresh()
         return self.running > 0
@@ -213,9 +233,9 @@ class Deployment:
                 self.cluster.delete(self.name)
 
     def publish(self) -> None:
-        """Also puts the deployment up again if another front has taken it down."""
+        """Tell Serve what is `wanted`. This also undoes another front's taking it down."""
         with self._lock:
-            # Put up again before it is gone, a failed deployment would keep its failure.
+            # A failed deployment would keep its failure if it were put up before it has gone.
             if self.failure and not self._published and self.name in self.cluster.leaving:
                 return
             wanted = (*self.wanted, self.cluster.limits)
@@ -224,15 +244,16 @@ class Deployment:
                 self._published = wanted
 
     def check(self, known_failure: LoadError | None) -> None:
-        """Raises if a request should wait for a replica no longer."""
+        """Raise if a request should stop waiting for a replica. Else see that one is coming."""
         with self._lock:
             if (view := self.view) and view.error and not view.running:
-                self.failure, self._published = LoadError(view.error), None
+                self.failure = LoadError(view.error)
+                self._published = None
                 # Serve would not try it again, and the next request should.
                 self.cluster.delete(self.name)
         if self.failure is not known_failure:
             raise LoadError(str(self.failure))
-        # Replicas that serve are given no config before one has answered by it.
+        # Replicas that are serving get a new config only once one of them has answered by it.
         if not self.running:
             self.publish()
         if problem := self.no_room():
@@ -249,10 +270,11 @@ class Deployment:
         )
 
     def roll(self) -> None:
-        """Returns once the running replicas have taken up `wanted`, or raises why one did not."""
+        """Return once the running replicas have taken up `wanted`, or raise why one did not."""
         self.publish()
-        gives_up, calm = time.monotonic() + self.cluster.limits.request_timeout, 0
-        # Between two replicas, Serve shows none updating for a moment.
+        gives_up = time.monotonic() + self.cluster.limits.request_timeout
+        # Between two replicas, Serve shows none updating for a moment, so it takes three polls.
+        calm = 0
         while calm < 3 and time.monotonic() < gives_up:
             time.sleep(0.15)
             self.cluster.refresh()
@@ -262,7 +284,7 @@ class Deployment:
             calm = 0 if view.updating else calm + 1
 
     def idle_seconds(self) -> float:
-        """As a replica sees it, which counts the requests of other fronts too."""
+        """Ask a replica how long it has been idle, which counts other fronts' requests too."""
         if not self.running:
             return math.inf
         try:

@@ -1,4 +1,4 @@
-"""The child process of `ray_cluster`: it runs a node on loopback, or tries an address."""
+"""The child process of `startup`: it runs a node on loopback, or tries an address."""
 
 import os
 import signal

@@ -9,7 +9,7 @@ import logging
 import socket
 import threading
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -27,10 +27,11 @@ from translator_server.errors import (
     ServerModelError,
 )
 from translator_server.messages import Call, Item, Piece
-from translator_server.models.backend import LocalBackend
+from translator_server.models.loader import Loader
 from translator_server.models.local import LocalModel
-from translator_server.telemetry import metrics, traces
+from translator_server.telemetry import traces
 from translator_server.telemetry.logs import configure_logging, without_message
+from translator_server.telemetry.meter import Measure, Meter
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,43 +40,23 @@ MAX_REQUESTS = 128
 REPORT_SECONDS = 1.0
 # A config other than the deployment's is dropped after this long without a request.
 _KEEP_SECONDS = 60.0
-_FORWARDED = ("SENTENCES", "CACHE_HITS", "QUEUE_WAIT", "BATCH_SIZE", "LOAD_TIME")
 
-# A config as JSON, and a mark that changes when its weights are to be read again.
+# A config as JSON, and a revision that changes when its weights are to be read again.
 Spec = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Report:
-    """Errors travel in here too: Serve would log a raised one, which may quote a user's text."""
+    """A replica's news of a request. It carries errors too, as Serve would log a raised one."""
 
     pieces: list[Piece]
-    # Each names a metric of `telemetry.metrics`, its method, and a value.
-    measures: list[tuple[str, str, float]]
+    measures: list[tuple[Measure, float]]
     # In a report on work that goes on: a replica's name, and the sentences that wait there.
     queued: tuple[str, int] | None = None
     last: bool = False
     error: ServerModelError | None = None
     # Pickling drops an error's cause.
     cause: BadRequestError | None = None
-
-
-@dataclass(frozen=True)
-class _Forwarder:
-    """Stands in for a metric. Nobody scrapes a replica, so its measures go to a front."""
-
-    name: str
-    measures: defaultdict[str, deque[tuple[str, str, float]]]
-    label: str = ""
-
-    def labels(self, label: str) -> "_Forwarder":
-        return _Forwarder(self.name, self.measures, label)
-
-    def inc(self, value: float = 1) -> None:
-        self.measures[self.label].append((self.name, "inc", value))
-
-    def observe(self, value: float) -> None:
-        self.measures[self.label].append((self.name, "observe", value))
 
 
 @dataclass
@@ -96,25 +77,26 @@ class Replica:
         configure_logging()
         traces.start_tracing()
         _stay_on_loopback()
-        self._measures: defaultdict[str, deque[tuple[str, str, float]]] = defaultdict(deque)
-        for name in _FORWARDED:
-            setattr(metrics, name, _Forwarder(name, self._measures))
-        self._backend = LocalBackend(cores=cores)
+        # Nobody scrapes a replica, so each model's measures wait here for a report to a front.
+        self._measures: dict[Spec, deque[tuple[Measure, float]]] = {}
+        self._loader = Loader(cores=cores)
         self._threads = ThreadPoolExecutor(MAX_REQUESTS)
         self._models: dict[Spec, LocalModel] = {}
         self._used: dict[Spec, float] = {}
+        # This is the deployment's own config. The others came with requests.
         self._own: Spec = ("", "")
         self._last_used = time.monotonic()
 
     async def reconfigure(self, user_config: dict[str, Sequence[str]]) -> None:
         """Serve calls this at the start, and on one replica after another at a change."""
-        config, mark = user_config["spec"]
+        config, revision = user_config["spec"]
         try:
-            await asyncio.to_thread(self._model((config, mark)).load)
+            await asyncio.to_thread(self._model((config, revision)).load)
         except LoadError as error:
             raise _on_this_node(error) from None
-        before, self._own = self._own, (config, mark)
-        if mark and mark != before[1]:
+        before = self._own
+        self._own = config, revision
+        if revision and revision != before[1]:
             await self._drop_others(unused_for=0)
 
     async def check_health(self) -> None:
@@ -128,8 +110,11 @@ class Replica:
     async def translate(
         self, spec: Spec, items: Sequence[Item], call: Call, seconds_left: float | None
     ) -> AsyncIterator[Report]:
-        """With no items, it loads the model. It reports at least every `REPORT_SECONDS`."""
-        model, work, loop = self._model(spec), _Work(), asyncio.get_running_loop()
+        """Translate, with a report at least every `REPORT_SECONDS`. With no items, only load."""
+        model = self._model(spec)
+        measures = self._measures[spec]
+        work = _Work()
+        loop = asyncio.get_running_loop()
         deadline = None if seconds_left is None else time.monotonic() + seconds_left
         call = replace(call, deadline=deadline, check=work.check)
         running = loop.run_in_executor(self._threads, _translate, model, items, call, work, loop)
@@ -142,9 +127,11 @@ class Replica:
                 await work.changed.wait()
                 work.changed.clear()
                 timer.cancel()
-                self._used[spec] = self._last_used = time.monotonic()
+                self._last_used = time.monotonic()
+                if spec in self._used:
+                    self._used[spec] = self._last_used
                 last = running.done()
-                report = Report(_drained(work.pieces), _drained(self._measures[model.label]))
+                report = Report(_drained(work.pieces), _drained(measures))
                 if last:
                     error, cause = running.result()
                     yield replace(report, last=True, error=error, cause=cause)
@@ -161,16 +148,20 @@ class Replica:
     def _model(self, spec: Spec) -> LocalModel:
         self._used[spec] = time.monotonic()
         if spec not in self._models:
-            self._models[spec] = self._backend.model(ModelConfig.model_validate_json(spec[0]))
-            self._models[spec].label = str(hash(spec))
+            config = ModelConfig.model_validate_json(spec[0])
+            measures = self._measures[spec] = deque()
+            meter = Meter(config.label, lambda _, measure, value: measures.append((measure, value)))
+            self._models[spec] = LocalModel(config, self._loader, meter)
         return self._models[spec]
 
     async def _drop_others(self, unused_for: float) -> None:
         since = time.monotonic() - unused_for
         unused = [spec for spec, used in self._used.items() if spec != self._own and used <= since]
         self._used = {spec: used for spec, used in self._used.items() if spec not in unused}
-        for model in [self._models.pop(spec) for spec in unused if spec in self._models]:
-            self._measures.pop(model.label, None)
+        models = [self._models.pop(spec) for spec in unused]
+        for spec in unused:
+            del self._measures[spec]
+        for model in models:
             await asyncio.to_thread(model.close)
 
 

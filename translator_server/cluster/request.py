@@ -15,19 +15,19 @@ from ray.serve.exceptions import BackPressureError, RayServeException
 
 from translator_server.cluster.deployment import Deployment
 from translator_server.cluster.replica import Report, Spec
-from translator_server.deadline import Watch
+from translator_server.deadline import Deadline
 from translator_server.errors import DeadlineError, OverloadedError, UnavailableError
 from translator_server.messages import Call, Item, Piece
 
 logger = logging.getLogger(__name__)
 
-# About two batches of sentences.
+# A part holds about two batches of sentences.
 PART_CHARACTERS = 8000
-# Enough that a replica is never idle, and that one large request makes Ray add replicas.
+# With this many, a replica is never idle, and one large request makes Ray add replicas.
 _PARTS_PER_REPLICA = 3
 # A request that is itself what kills replicas must not go on to kill them all.
 MAX_DEATHS = 3
-# Longer than `Watch` waits, so that the deployment is checked between two tries.
+# This is longer than a `Deadline`'s poll, so that the deployment is checked between two tries.
 _RETRY_SECONDS = 0.25
 
 # Reports are read on this loop, as Serve's blocking reads have no timeout.
@@ -43,7 +43,7 @@ class _Part:
 
 
 def cut(items: Sequence[Item], streaming: bool) -> list[list[int]]:
-    """The items' positions, in parts. Like lengths go together, unless the order matters."""
+    """Cut the items' positions into parts. Similar lengths go together, except in a stream."""
     parts: list[list[int]] = [[]]
     size = 0
     for index in sorted(range(len(items)), key=lambda i: i if streaming else -len(items[i].src)):
@@ -64,14 +64,15 @@ class Joiner:
         self._repeats: dict[int, int] = {}
 
     def restart(self, indices: Sequence[int]) -> list[int]:
-        """Those that are left to do."""
+        """Return the items that are left to do, and prepare to skip their repeated pieces."""
         left = [index for index in indices if index not in self.finished]
         self._repeats |= {index: len(self._sent[index]) for index in left if index in self._sent}
         return left
 
     def take(self, piece: Piece) -> Piece | None:
-        """None for a piece that the caller has had."""
-        index, result = piece.index, piece.result
+        """Return the piece to pass on, or None if the caller has had it already."""
+        index = piece.index
+        result = piece.result
         if self._repeats.get(index):
             self._repeats[index] -= 1
             if not result:
@@ -87,31 +88,35 @@ class Joiner:
 
 
 class Request:
-    """With no items, it is a load."""
+    """A request with no items loads the model."""
 
     def __init__(
         self, deployment: Deployment, spec: Spec, items: Sequence[Item], call: Call
     ) -> None:
-        self._deployment, self._spec, self._items, self._call = deployment, spec, items, call
+        self._deployment = deployment
+        self._spec = spec
+        self._items = items
+        self._call = call
         self._waiting = deque(map(_Part, cut(items, call.streaming)))
-        self._flying: dict[_Part, Future[None]] = {}
+        self._in_flight: dict[_Part, Future[None]] = {}
         self._inbox: queue.SimpleQueue[tuple[_Part, Report | Exception]] = queue.SimpleQueue()
-        self._joiner, self._watch = Joiner(), Watch(call)
+        self._joiner = Joiner()
+        self._deadline = Deadline(call)
         self._known_failure = deployment.failure
         self._answered = False
 
-    def pieces(self, count: Callable[[Report], None]) -> Generator[Piece, None, None]:
+    def pieces(self, record: Callable[[Report], None]) -> Generator[Piece, None, None]:
         self._deployment.check(self._known_failure)
         try:
-            while self._waiting or self._flying:
+            while self._waiting or self._in_flight:
                 part, report = self._next()
                 if isinstance(report, Exception):
                     self._retry(part, report)
                     continue
                 self._answered = True
-                count(report)
+                record(report)
                 if report.last:
-                    del self._flying[part]
+                    del self._in_flight[part]
                 for piece in report.pieces:
                     if taken := self._joiner.take(replace(piece, index=part.indices[piece.index])):
                         yield taken
@@ -121,25 +126,25 @@ class Request:
                 if report.last and not self._items and not self._deployment.is_up():
                     self._waiting.append(_Part([], delay=_RETRY_SECONDS))
                 # The replica itself gives up if no sentence finishes.
-                self._watch.progress()
+                self._deadline.note_progress()
         finally:
-            for future in self._flying.values():
+            for future in self._in_flight.values():
                 future.cancel()
 
     def _next(self) -> tuple[_Part, Report | Exception]:
         while True:
             running = self._deployment.running
             try:
-                patience = self._watch.patience()
+                patience = self._deadline.check()
             except DeadlineError:
                 if running or self._answered:
                     raise
                 raise UnavailableError(
                     f"No replica of {self._deployment.name} was ready in time. Try again."
                 ) from None
-            while self._waiting and len(self._flying) < _PARTS_PER_REPLICA * max(1, running):
+            while self._waiting and len(self._in_flight) < _PARTS_PER_REPLICA * max(1, running):
                 part = self._waiting.popleft()
-                self._flying[part] = asyncio.run_coroutine_threadsafe(self._send(part), _LOOP)
+                self._in_flight[part] = asyncio.run_coroutine_threadsafe(self._send(part), _LOOP)
             try:
                 return self._inbox.get(timeout=patience)
             except queue.Empty:
@@ -147,7 +152,8 @@ class Request:
 
     async def _send(self, part: _Part) -> None:
         await asyncio.sleep(part.delay)
-        call, reports = self._call, None
+        call = self._call
+        reports = None
         # Each machine has its own monotonic clock, and the call's functions stay here.
         left = None if call.deadline is None else call.deadline - time.monotonic()
         try:
@@ -171,7 +177,7 @@ class Request:
             self._inbox.put((part, error))
 
     def _retry(self, part: _Part, error: Exception) -> None:
-        del self._flying[part]
+        del self._in_flight[part]
         if isinstance(error, BackPressureError) and not self._answered:
             raise OverloadedError(f"Too many wait for {self._deployment.name}. Try again.")
         if not isinstance(error, RayError | RayServeException):
@@ -179,9 +185,11 @@ class Request:
         deaths = part.deaths
         if isinstance(error, RayError):
             deaths += 1
-            name, request_id = self._deployment.name, self._call.request_id
+            name = self._deployment.name
             kind = type(error).__name__
-            logger.warning("Request %s lost a replica of %s (%s).", request_id, name, kind)
+            logger.warning(
+                "Request %s lost a replica of %s (%s).", self._call.request_id, name, kind
+            )
             if deaths >= MAX_DEATHS:
                 raise UnavailableError(
                     f"{deaths} replicas of {name} died on this request. See their logs."

@@ -20,7 +20,7 @@ _PROBE_SECONDS = 45
 
 @contextmanager
 def ray_backend(address: str) -> Iterator[Callable[[], Backend]]:
-    """Gives a function for the worker process to call. 'local' is a cluster for this block."""
+    """Give the worker process a function that joins Ray. 'local' runs a cluster meanwhile."""
     if not (find_spec("ray") and find_spec("starlette")):
         raise missing_extra("--ray", "ray")
     with ExitStack() as stack:
@@ -33,7 +33,7 @@ def ray_backend(address: str) -> Iterator[Callable[[], Backend]]:
 
 
 def local_environment() -> dict[str, str]:
-    """What the nodes of a cluster on loopback share with those who join it."""
+    """The variables that a cluster on loopback shares with those who join it."""
     return {
         # Despite its name, this is what keeps Ray from swapping 127.0.0.1 for a public address.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -46,7 +46,7 @@ def local_environment() -> dict[str, str]:
 
 @contextmanager
 def local_node(cpus: int = 0, head: str = "") -> Iterator[str]:
-    """Runs a node on loopback, and gives its cluster's address. 0 is all the machine's cores.
+    """Run a node on loopback, and give its cluster's address. With `cpus` 0, it has every core.
 
     The node ends when its standard input closes, as it does however this process ends.
     """
@@ -76,7 +76,7 @@ def local_node(cpus: int = 0, head: str = "") -> Iterator[str]:
 
 
 def _probe(address: str) -> None:
-    """Ray tries a wrong address for minutes, and ends the process on some faults."""
+    """Try the address in a child: Ray retries a wrong one for minutes, or ends the process."""
     host, _, port = address.rpartition(":")
     if "://" in address or not (host and port.isdecimal() and int(port) < 2**16):
         raise ConfigError(f"--ray takes 'local' or the head node's HOST:PORT, not {address!r}.")
@@ -103,7 +103,7 @@ def _probe(address: str) -> None:
 
 
 def _importing_us() -> dict[str, str]:
-    """The server may run from a checkout that is not installed."""
+    """An environment in which a child can import this package, even if it is not installed."""
     folders = [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])]
     return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
 

@@ -16,10 +16,18 @@ from pydantic import (
 )
 
 from translator_server.config.options import ModelOptions, read_options
+from translator_server.engines import ENGINES
 
 
 def _folded(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _engine(name: str) -> str:
+    names = dict.fromkeys(kind.public_name for kind in ENGINES.values())
+    if name not in names:
+        raise ValueError(f"should be one of {', '.join(map(repr, names))}")
+    return name
 
 
 def _device(name: str) -> str:
@@ -92,7 +100,7 @@ class ModelConfig(Section):
     model_root: str = "."
     source: str | None = None
     target: str | None = None
-    engine: Annotated[Literal["ctranslate2", "torch", "onnx"] | None, AnyCase] = None
+    engine: Annotated[str, AnyCase, AfterValidator(_engine)] | None = None
     device: Annotated[str, AnyCase, AfterValidator(_device)] | None = None
     compute_type: Annotated[ComputeType | None, AnyCase] = None
     text: Annotated[Literal["document", "raw"] | None, AnyCase] = None
@@ -169,6 +177,11 @@ class Limits(Section):
     request_timeout: Seconds = 300
     lock_timeout: Seconds = 30
     memory_mb: int | None = Field(None, ge=1)
+
+    @property
+    def waiters_per_model(self) -> int:
+        """How many requests may wait for one model to load, or for a replica of it."""
+        return max(64, self.max_concurrent_requests // 2)
 
 
 # A header loses the spaces around it, so a key that kept them could never match.

@@ -1,26 +1,86 @@
-"""The engines, each imported only when a model needs it."""
+"""The table of engines. Each one is imported only when a model needs it."""
 
 import pkgutil
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
 
 from translator_server.bundle import Bundle
+from translator_server.engines import ct2
 from translator_server.engines.base import Engine, Placement
+from translator_server.engines.onnx import layout
 from translator_server.errors import missing_extra
 
-# `Bundle.engine`: its class, and the extra that installs its library.
-ENGINES: dict[str, tuple[str, str | None]] = {
-    "ctranslate2": ("translator_server.engines.ct2.engine:CTranslate2Engine", None),
-    "transformers": ("translator_server.engines.transformers:TransformersEngine", "torch"),
-    "rnn": ("translator_server.engines.rnn.engine:RnnEngine", "torch"),
-    "onnx": ("translator_server.engines.onnx.engine:OnnxEngine", "onnx"),
+
+@dataclass(frozen=True)
+class EngineKind:
+    # What `engine` calls it in conf.json.
+    public_name: str
+    # "module:name" of a class that follows `base.Engine`, below this package.
+    engine_class: str
+    # The compute types that it has on a device, which is "cpu" or "cuda:N".
+    compute_types: Callable[[str], Collection[str]]
+    # Its default compute types on a CPU and on a GPU, best first.
+    cpu_defaults: tuple[str, ...]
+    gpu_defaults: tuple[str, ...] = ()
+    # "module:name" of its `write(transformer, folder, precision)`, if it has a file format.
+    writer: str | None = None
+    # This is part of a cache entry's key, so change it whenever the writer's output changes.
+    format_version: str = ""
+    # Whether it can run a file of one precision in another.
+    converts_at_load: bool = False
+    # The pip extra that installs its library.
+    extra: str | None = None
+
+
+_TORCH: dict[str, Any] = {
+    "public_name": "torch",
+    "compute_types": lambda device: ("float32", "float16", "bfloat16"),
+    "cpu_defaults": ("float32",),
+    "gpu_defaults": ("float16", "bfloat16"),
+    "extra": "torch",
+}
+ENGINES = {
+    "ctranslate2": EngineKind(
+        "ctranslate2",
+        "ct2.engine:CTranslate2Engine",
+        ct2.compute_types,
+        cpu_defaults=("int8",),
+        gpu_defaults=("float16", "int8_float32"),
+        writer="ct2.writer:write_ct2",
+        converts_at_load=True,
+    ),
+    "onnx": EngineKind(
+        "onnx",
+        "onnx.engine:OnnxEngine",
+        lambda device: ("int8", "float32"),
+        cpu_defaults=("int8",),
+        gpu_defaults=("int8",),
+        writer="onnx.writer:write_onnx",
+        format_version=str(layout.FORMAT_VERSION),
+        extra="onnx",
+    ),
+    "transformers": EngineKind(engine_class="transformers:TransformersEngine", **_TORCH),
+    "rnn": EngineKind(engine_class="rnn.engine:RnnEngine", **_TORCH),
 }
 
 
+def public_name(engine: str) -> str:
+    return ENGINES[engine].public_name if engine in ENGINES else engine
+
+
 def open_engine(bundle: Bundle, placement: Placement) -> Engine:
-    name, extra = ENGINES[bundle.engine]
+    engine_class = imported(bundle.engine, ENGINES[bundle.engine].engine_class)
+    engine: Engine = engine_class(bundle, placement)
+    return engine
+
+
+def imported(engine: str, name: str) -> Any:
+    """Import an engine's class or writer, or say which extra it needs."""
     try:
-        engine: Engine = pkgutil.resolve_name(name)(bundle, placement)
+        return pkgutil.resolve_name(f"{__name__}.{name}")
     except ModuleNotFoundError as error:
+        extra = ENGINES[engine].extra
         if extra is None:
             raise
-        raise missing_extra(f"The {bundle.engine} engine ({error.name})", extra) from error
-    return engine
+        raise missing_extra(f"The {engine} engine ({error.name})", extra) from error

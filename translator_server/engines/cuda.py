@@ -6,13 +6,13 @@ import functools
 import sys
 from pathlib import Path
 
-# In the order of their dependencies.
+# The second library needs the first.
 CUBLAS = ("libcublasLt.so.12", "libcublas.so.12")
 
 
 @functools.cache
 def gpu_count() -> int:
-    """Starts CUDA where there is a driver, so never call it before a fork."""
+    """This starts CUDA where there is a driver, so never call it before a fork."""
     import ctranslate2
 
     return int(ctranslate2.get_cuda_device_count())
@@ -23,7 +23,7 @@ def preload_cublas() -> None:
     for folder in sys.path:
         libraries = [Path(folder, "nvidia", "cublas", "lib", name) for name in CUBLAS]
         if all(library.is_file() for library in libraries):
-            # If this fails, the system's copy may still serve; warm-up tells.
+            # If this fails, the system's copy may still serve. The warm-up will tell.
             with contextlib.suppress(OSError):
                 for library in libraries:
                     ctypes.CDLL(str(library))
@@ -31,7 +31,7 @@ def preload_cublas() -> None:
 
 
 def explain(error: BaseException) -> str | None:
-    """The cause and remedy of a failure that is due to the installation, else None."""
+    """Give the cause and the remedy, if the failure is due to the installation."""
     message = str(error).lower()
     if "cublas" in message and "not found" in message:
         return (

@@ -10,13 +10,13 @@ import transformers
 
 from translator_server.bundle import Bundle
 from translator_server.engines import cuda
-from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence, penalised
+from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence
+from translator_server.engines.rules import needs_attention, penalised
 from translator_server.engines.torch_support import dtype, inference
 from translator_server.errors import BadRequestError, LoadError
-from translator_server.loading.any_seq2seq import numbering
 from translator_server.messages import Decoding
 
-# What `generate` needs of a model's own settings. The rest would override a request's.
+# `generate` needs these of a model's own settings. The rest would override a request's options.
 KEPT_SETTINGS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id")
 # transformers changes torch's global state while it loads.
 _LOADING = threading.Lock()
@@ -29,8 +29,10 @@ class TransformersEngine:
 
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         self.batch_tokens = 1024 if placement.device == "cpu" else 4096
-        self._device, self._cores = placement.device, placement.cores
-        self._numbering = numbering(bundle)
+        self._device = placement.device
+        self._cores = placement.cores
+        assert bundle.token_ids is not None
+        self._token_ids = bundle.token_ids
         self._model = _load(bundle, placement)
         saved = self._model.generation_config
         self._banned = [words[0] for words in saved.bad_words_ids or () if len(words) == 1]
@@ -39,7 +41,9 @@ class TransformersEngine:
         ends = saved.eos_token_id
         self._ends = set(ends) if isinstance(ends, list) else {ends}
         self._pad = saved.pad_token_id or 0
-        self._unknown = [n for n in self._numbering.forced_ids(["<unk>"]) if n is not None]
+        # The tokenizer of a model that has no such token gives None.
+        unknown = self._token_ids.target_ids([bundle.unknown_token])
+        self._unknown = [number for number in unknown if number is not None]
 
     def check(self, options: Decoding) -> None:
         if options.engine_args:
@@ -85,11 +89,11 @@ class TransformersEngine:
             self._translate(batch, again)
 
     def _generate(self, batch: Batch, rows: Sequence[int], longest: int) -> list[list[list[int]]]:
-        """For each row, its outputs: the start token, the ids, then padding."""
+        """Return each row's outputs. One has the start token, the ids, and then padding."""
         sentences = [batch.sentences[row] for row in rows]
         options = sentences[0].options
-        sources = [self._numbering.ids(sentence.tokens) for sentence in sentences]
-        prefixes = [self._numbering.forced_ids(sentence.prefix) for sentence in sentences]
+        sources = [self._token_ids.source_ids(sentence.tokens) for sentence in sentences]
+        prefixes = [self._token_ids.target_ids(sentence.prefix) for sentence in sentences]
         width = max(map(len, sources))
         banned = self._banned + (self._unknown if options.ban_unk_token else [])
         search = _search(options)
@@ -104,7 +108,7 @@ class TransformersEngine:
             return scores
 
         def stop(so_far: Any, scores: Any, **_: Any) -> Any:
-            """One flag for each row of `so_far`. Beam search passes its candidates' rows."""
+            """Return a flag for each row of `so_far`, which has several rows for each sentence."""
             done = [not batch.wanted(row) for row in rows]
             if "num_beams" not in search:
                 capped = (so_far.shape[1] > sentence.max_length for sentence in sentences)
@@ -130,11 +134,12 @@ class TransformersEngine:
         return ids[: end + 1]
 
     def _scored(self, sentence: Sentence, start: int, ids: list[int]) -> Hypothesis:
-        """One pass over a finished output. `generate` reports scores only after its own changes."""
-        options, forced = sentence.options, len(sentence.prefix)
-        attends = options.attention or options.report_align or options.replace_unk
+        """Score an output in one more pass, as `generate` reports only scores that it altered."""
+        options = sentence.options
+        forced = len(sentence.prefix)
+        attends = needs_attention(options)
         result = self._model(
-            input_ids=self._tensor([self._numbering.ids(sentence.tokens)]),
+            input_ids=self._tensor([self._token_ids.source_ids(sentence.tokens)]),
             decoder_input_ids=self._tensor([[start, *ids[:-1]]]),
             output_attentions=attends,
             use_cache=False,
@@ -143,10 +148,10 @@ class TransformersEngine:
         logits[:, self._banned] = -torch.inf
         chosen = logits.log_softmax(-1).gather(1, self._tensor(ids)[:, None])
         complete = ids[-1] in self._ends
-        tokens = self._numbering.tokens(ids[:-1] if complete else ids)
+        tokens = self._token_ids.target_tokens(ids[:-1] if complete else ids)
         attention = None
         if attends:
-            # The same layers as in a converted model.
+            # This is the layer that a converted model would use.
             layers = result.cross_attentions
             index = len(layers) // 2 if "t5" in self._model.config.model_type else len(layers) - 2
             attention = layers[index][0].float().mean(0)[: len(tokens)].cpu().numpy()
@@ -183,7 +188,7 @@ def _load(bundle: Bundle, placement: Placement) -> Any:
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
                 bundle.path,
                 dtype=precision,
-                # The only implementation that reports attention.
+                # No other implementation reports its attention.
                 attn_implementation="eager",
                 trust_remote_code=False,
                 output_loading_info=True,

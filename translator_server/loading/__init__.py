@@ -1,4 +1,4 @@
-"""What a config names as its model: finding its format, and making it ready for an engine."""
+"""From a config to a bundle: finding the model's source, and making its files ready."""
 
 import importlib
 from collections.abc import Iterator
@@ -6,75 +6,69 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol, cast
 
-from translator_server.bundle import Bundle
+from translator_server.bundle import Bundle, Inspection
 from translator_server.config.ct2_args import with_ct2_batch_args
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
+from translator_server.languages.codes import normalise
 from translator_server.messages import Decoding, Languages
 
-# Modules of this package. The first whose `claims(config)` holds has the model.
-FORMATS = ("argos", "huggingface")
-# This one has whatever is left.
-FALLBACK = "opennmt"
+# The modules of `sources/`. The first one that claims a config has its model.
+SOURCES = ("argos", "huggingface", "opennmt")
 
 
-class Format(Protocol):
-    """A module with these functions. Each may raise `LoadError`."""
+class Source(Protocol):
+    """A module with these functions. Each may raise `LoadError` or `OSError`."""
 
-    def prepare(self, config: ModelConfig) -> Bundle: ...
+    def claims(self, config: ModelConfig) -> bool:
+        """Whether the config's model is of this source."""
 
-    def languages(self, config: ModelConfig) -> Languages: ...
+    def inspect(self, config: ModelConfig, may_download: bool) -> Inspection | None:
+        """Read and check the small files. Return None if that would take a forbidden download."""
 
-    def check(self, config: ModelConfig) -> list[str]: ...
-
-    def engine_name(self, config: ModelConfig) -> str | None: ...
+    def prepare(self, config: ModelConfig, device: str) -> Bundle: ...
 
 
-def prepare(config: ModelConfig) -> Bundle:
-    """Downloads and converts if need be. Once that is cached, it is quick and needs no network."""
+def inspect(config: ModelConfig, may_download: bool = True) -> Inspection:
+    """Find a model's languages, engine and problems. This reads no weights, and raises nothing."""
+    problems = _refusals(config)
+    found = None
+    try:
+        with _file_errors():
+            found = _source(config).inspect(config, may_download)
+        with_ct2_batch_args(Decoding(), config.ct2_translate_batch_args)
+    except LoadError as error:
+        problems.append(str(error))
+    return replace(found or from_config_alone(config), problems=tuple(problems))
+
+
+def prepare(config: ModelConfig, device: str = "cpu") -> Bundle:
+    """Download and convert if need be. Once that is cached, this is quick and needs no network."""
     if refusals := _refusals(config):
         raise LoadError(" ".join(refusals))
     with _file_errors():
-        bundle = _format(config).prepare(config)
+        bundle = _source(config).prepare(config, device)
     decoding = with_ct2_batch_args(bundle.decoding, config.ct2_translate_batch_args)
     return replace(bundle, decoding=decoding)
 
 
-def languages(config: ModelConfig) -> Languages:
-    """Reads no weights. For a hub model, the first call downloads its small files."""
-    with _file_errors():
-        return _format(config).languages(config)
+def from_config_alone(config: ModelConfig) -> Inspection:
+    """What is known of a model whose files have not been read."""
+    source = normalise(config.source) if config.source else None
+    target = normalise(config.target) if config.target else None
+    languages = Languages((source,) if source else (), (target,) if target else (), source, target)
+    return Inspection(languages, config.engine, complete=False)
 
 
-def check(config: ModelConfig) -> list[str]:
-    """The problems that show without weights and without a network."""
-    try:
-        with_ct2_batch_args(Decoding(), config.ct2_translate_batch_args)
-        with _file_errors():
-            return _refusals(config) + _format(config).check(config)
-    except LoadError as error:
-        return [*_refusals(config), str(error)]
-
-
-def engine_name(config: ModelConfig) -> str | None:
-    """The public name of the model's engine, where that is known without a network."""
-    try:
-        return _format(config).engine_name(config)
-    except (LoadError, OSError):
-        return config.engine
-
-
-def _format(config: ModelConfig) -> Format:
-    for name in FORMATS:
-        module = importlib.import_module(f"{__name__}.sources.{name}")
-        if module.claims(config):
-            return cast(Format, module)
-    if not (path := config.path(config.weights)).exists():
-        raise LoadError(
-            f"There is no model at {path}. Check the path and 'models_root'; "
-            "a hub model is written hf:owner/name."
-        )
-    return cast(Format, importlib.import_module(f"{__name__}.sources.{FALLBACK}"))
+def _source(config: ModelConfig) -> Source:
+    for name in SOURCES:
+        source = cast(Source, importlib.import_module(f"{__name__}.sources.{name}"))
+        if source.claims(config):
+            return source
+    raise LoadError(
+        f"There is no model at {config.path(config.weights)}. Check the path and 'models_root'; "
+        "a hub model is written hf:owner/name."
+    )
 
 
 def _refusals(config: ModelConfig) -> list[str]:

@@ -8,17 +8,16 @@ from typing import Any
 from translator_server.bundle import Bundle, Frame
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
-from translator_server.loading.member import identify
 from translator_server.loading.tokenizers import spelled_out
 from translator_server.messages import Decoding, Languages
 from translator_server.weights.folder import Folder
 
-# For a model that states no limit, since attention's memory grows with the square of the length.
+# A model that states no limit gets this one, as attention's memory grows with the length squared.
 DEFAULT_MAX_TOKENS = 1024
 
 
 class AutoTokenizer:
-    """Whichever tokenizer transformers finds for the folder."""
+    """Whichever tokenizer transformers finds for the folder. It is also the `bundle.TokenIds`."""
 
     def __init__(self, path: Path) -> None:
         import transformers
@@ -35,7 +34,7 @@ class AutoTokenizer:
         # Without any tokenizer file, transformers makes one of the special tokens alone.
         if len(self._tokenizer) <= len(self._control) + 2:
             raise LoadError(f"{path} has no tokenizer. Copy the model's tokenizer files into it.")
-        # Its calls change its settings.
+        # A call to the tokenizer changes its settings, so calls go one at a time.
         self._lock = threading.Lock()
 
     def encode(self, text: str) -> list[str]:
@@ -48,18 +47,18 @@ class AutoTokenizer:
             return str(self._tokenizer.convert_tokens_to_string(words)).strip(" ")
 
     def knows(self, character: str) -> bool:
-        return self._tokenizer.unk_token_id not in self.ids(self.encode(character))
+        return self._tokenizer.unk_token_id not in self.source_ids(self.encode(character))
 
-    def ids(self, tokens: Sequence[str]) -> list[int]:
+    def source_ids(self, tokens: Sequence[str]) -> list[int]:
         with self._lock:
             return list(self._tokenizer.convert_tokens_to_ids(list(tokens)))
 
-    def tokens(self, ids: Sequence[int]) -> list[str]:
+    def target_tokens(self, ids: Sequence[int]) -> list[str]:
         with self._lock:
             return [token or "" for token in self._tokenizer.convert_ids_to_tokens(list(ids))]
 
-    def forced_ids(self, tokens: Sequence[str]) -> list[int]:
-        return self.ids(tokens)
+    def target_ids(self, tokens: Sequence[str]) -> list[int]:
+        return self.source_ids(tokens)
 
     def frame(self, first_output: int | None) -> Frame:
         """The special tokens that the tokenizer puts around a text."""
@@ -68,38 +67,12 @@ class AutoTokenizer:
         start = whole.index(bare[0])
         forced = [] if first_output is None else [first_output]
         parts = whole[:start], whole[start + len(bare) :], forced
-        return Frame(*(tuple(self.tokens(ids)) for ids in parts))
+        return Frame(*(tuple(self.target_tokens(ids)) for ids in parts))
 
 
-class Numbering:
-    """The ids of a family's tokens."""
-
-    def __init__(self, source: Sequence[str], target: Sequence[str]) -> None:
-        self._target = target
-        self._source_ids = {token: number for number, token in enumerate(source)}
-        self._target_ids = {token: number for number, token in enumerate(target)}
-
-    def ids(self, tokens: Sequence[str]) -> list[int]:
-        return [self._source_ids.get(token, self._source_ids["<unk>"]) for token in tokens]
-
-    def forced_ids(self, tokens: Sequence[str]) -> list[int]:
-        return [self._target_ids.get(token, self._target_ids["<unk>"]) for token in tokens]
-
-    def tokens(self, ids: Sequence[int]) -> list[str]:
-        return [self._target[number] for number in ids]
-
-
-def numbering(bundle: Bundle) -> Numbering | AutoTokenizer:
-    """What turns the bundle's tokens into the model's ids, and back."""
-    if isinstance(bundle.source_tokenizer, AutoTokenizer):
-        return bundle.source_tokenizer
-    member = identify(Folder(bundle.path, bundle.path.name))
-    assert member is not None
-    return Numbering(member.source_vocabulary, member.target_vocabulary)
-
-
-def bundle(path: Path, stamp: str, languages: Languages) -> Bundle:
-    folder, tokenizer = Folder(path, path.name), AutoTokenizer(path)
+def bundle(path: Path, stamp: str, languages: Languages, compute_type: str) -> Bundle:
+    folder = Folder(path, path.name)
+    tokenizer = AutoTokenizer(path)
     frame = tokenizer.frame(folder.setting("forced_bos_token_id"))
     return Bundle(
         engine="transformers",
@@ -112,8 +85,8 @@ def bundle(path: Path, stamp: str, languages: Languages) -> Bundle:
         frame=lambda source, target: frame,
         max_tokens=folder.config.get("max_position_embeddings") or DEFAULT_MAX_TOKENS,
         decoding=Decoding(),
-        # With no language named, it may well not translate, but summarise or correct.
+        # A model with no target language may summarise or correct, so its text is left alone.
         text="document" if languages.targets else "raw",
-        cpu_compute_type="float32",
-        gpu_compute_type="float32",
+        compute_type=compute_type,
+        token_ids=tokenizer,
     )

@@ -1,6 +1,7 @@
 """Runs a download or a conversion in a child process, so that its memory goes back afterwards.
 
-A fork is unsafe among threads, and multiprocessing's spawn would run the user's script again.
+The child is a new interpreter: a fork is unsafe among threads, and multiprocessing's spawn
+would run the user's script again.
 """
 
 import os
@@ -14,7 +15,7 @@ from translator_server.errors import LoadError, ServerModelError
 
 T = TypeVar("T")
 
-# The child ends with its parent, however that ends. It watches from before its slow imports.
+# The child exits when its parent has gone. It starts watching for that before its slow imports.
 _PROGRAM = f"""
 import os, pickle, sys, threading, time
 parent, sys.path[:] = pickle.load(sys.stdin.buffer)
@@ -29,9 +30,9 @@ answer()
 
 
 def isolated(function: Callable[..., T], *args: Any) -> T:
-    """Raises the function's own `ServerModelError` or `OSError`, and else `LoadError`."""
+    """Call a function in a child. Its `OSError` is raised as such, and any other as `LoadError`."""
     question = pickle.dumps((os.getpid(), sys.path)) + pickle.dumps((function, args))
-    # A session of its own keeps Ctrl-C from it: admitted requests may be waiting for the model.
+    # Its own process session keeps Ctrl-C from it, as admitted requests may wait for the model.
     child = subprocess.run(
         [sys.executable, "-c", _PROGRAM],
         input=question,
@@ -51,6 +52,7 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
 
 
 def answer() -> None:
+    """This is the child's side: it reads the call from its input, and writes the outcome."""
     # What a library prints must not mix with the answer.
     channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -1,52 +1,47 @@
-"""Converts a model, once, to the files that its engine opens."""
+"""Converts a Transformer, once, to the files that its engine opens."""
 
-import pkgutil
+import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from translator_server.config.schema import ModelConfig
-from translator_server.engines.onnx import layout
-from translator_server.errors import missing_extra
+from translator_server.engines import ENGINES, imported
+from translator_server.errors import LoadError
+from translator_server.loading import disk_cache
 from translator_server.loading.child import isolated
-from translator_server.loading.disk_cache import cached
+from translator_server.loading.precision import Precision
 
 if TYPE_CHECKING:
     from translator_server.weights.transformer import Transformer
 
-# An engine's writer, called as `write(transformer, folder, precision)`.
-WRITERS = {
-    "ctranslate2": "translator_server.engines.ct2.writer:write_ct2",
-    "onnx": "translator_server.engines.onnx.writer:write_onnx",
-}
+logger = logging.getLogger(__name__)
+
+
+def converting_engines() -> list[str]:
+    """The engines that can run any Transformer that we can read."""
+    return [name for name, kind in ENGINES.items() if kind.writer]
 
 
 def converted(
-    config: ModelConfig,
-    label: str,
-    source_stamp: str,
-    read: "Callable[[], Transformer]",
-    compute_type: str,
+    label: str, stamp: str, read: "Callable[[], Transformer]", engine: str, precision: Precision
 ) -> Path:
-    """The cached folder for `config.engine`. `read` must pickle: it runs in a child process."""
-    engine, precision = config.engine or "ctranslate2", _precision(compute_type)
-    return cached(
-        f"{label}-{engine}-{precision}",
-        [source_stamp, str(layout.FORMAT_VERSION) if engine == "onnx" else ""],
-        lambda folder: isolated(_convert, read, engine, folder, precision),
-    )
-
-
-def _precision(compute_type: str) -> str:
-    """What to store. Engines convert at load, so only a type that loses nothing more will do."""
-    if compute_type.startswith("int8") or compute_type == "auto":
-        return "int8"
-    return "float16" if compute_type == "float16" else "float32"
-
-
-def _convert(read: "Callable[[], Transformer]", engine: str, folder: Path, precision: str) -> None:
+    """Return the cache entry for an engine. `read` must pickle, as it runs in a child process."""
+    key = [stamp, ENGINES[engine].format_version]
+    build = partial(isolated, _convert, read, engine, precision.stored)
     try:
-        write = pkgutil.resolve_name(WRITERS[engine])
-    except ModuleNotFoundError as error:
-        raise missing_extra(f"The {engine} engine ({error.name})", engine) from error
-    write(read(), folder, precision)
+        return disk_cache.cached(f"{label}-{engine}-{precision.stored}", key, build)
+    except LoadError as error:
+        # A cache that was filled for another device, and cannot be added to, still serves.
+        for stored in precision.fallbacks:
+            if entry := disk_cache.find(f"{label}-{engine}-{stored}", key):
+                logger.warning("%s The cached %s weights are used instead.", error, stored)
+                return entry
+        raise
+
+
+def _convert(read: "Callable[[], Transformer]", engine: str, stored: str, folder: Path) -> None:
+    writer = ENGINES[engine].writer
+    assert writer is not None
+    write = imported(engine, writer)
+    write(read(), folder, stored)

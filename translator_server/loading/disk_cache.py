@@ -1,7 +1,8 @@
 """The folder of downloaded and converted models.
 
-An entry is built under a lock in a scratch folder, then renamed, so it is whole or absent. Its
-manifest lists the size of each file, which shows an entry that was damaged afterwards.
+An entry is built in a scratch folder under a lock, and then renamed, so it is whole or absent.
+Its manifest has each file's size, and its checksums each file's CRC-32. An entry that no longer
+matches them is built again. The first release wrote no checksums, and its entries stay valid.
 """
 
 import errno
@@ -12,28 +13,39 @@ import os
 import re
 import shutil
 import uuid
+import zlib
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeVar
 
 from translator_server.errors import LoadError
 
-# Raise this whenever a reader or a writer changes what it produces.
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# This is part of every entry's name, so raising it abandons all that users have pulled.
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+CHECKSUMS = "checksums.json"
 LOCK_SECONDS = 3600
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
-logger = logging.getLogger(__name__)
+# Entries that this thread takes as damaged: see `rebuilding_on_failure`.
+_suspects: ContextVar[Sequence[Path]] = ContextVar("suspects", default=())
 
 
 def root() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    # Unlike `Path.expanduser`, this does not raise for a user who has no home folder.
     return Path(os.path.expanduser(base)).absolute() / "translator-server"  # noqa: PTH111
 
 
 def stamp(*paths: Path) -> str:
-    """Changes when one of the files does, or a file directly inside one of the folders."""
-    files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
+    """This changes when one of the files does, or a file directly inside one of the folders."""
+    files: list[Path] = []
+    for path in paths:
+        files += path.iterdir() if path.is_dir() else [path]
     states = [(file.resolve(), file.stat()) for file in sorted(files) if file.is_file()]
     return _digest([f"{file} {state.st_size} {state.st_mtime_ns}" for file, state in states])
 
@@ -43,21 +55,63 @@ def folder_bytes(path: Path) -> int:
 
 
 def find(label: str, key: Sequence[str]) -> Path | None:
-    """The entry, if it is there and whole. Writes nothing."""
+    """Return the entry if it is there and whole. This writes nothing."""
     entry = _entry(label, key)
     try:
-        sizes = json.loads((entry / MANIFEST).read_bytes())
-        return (
-            entry if all((entry / name).stat().st_size == sizes[name] for name in sizes) else None
-        )
-    except (OSError, ValueError):
+        sizes = dict(json.loads((entry / MANIFEST).read_bytes()))
+        if any((entry / name).stat().st_size != size for name, size in sizes.items()):
+            return None
+        if CHECKSUMS not in sizes:
+            return None if entry in _suspects.get() else entry
+        checksums = dict(json.loads((entry / CHECKSUMS).read_bytes()))
+        return entry if all(_crc(entry / name) == checksums[name] for name in checksums) else None
+    except (OSError, ValueError, TypeError):
         return None
 
 
 def cached(label: str, key: Sequence[str], build: Callable[[Path], None]) -> Path:
-    """The entry's folder. If it is missing, `build` first fills an empty one."""
+    """Return the entry's folder. If it is missing or damaged, `build` first fills an empty one."""
     if found := find(label, key):
         return found
+    entry = _entry(label, key)
+    is_damaged = entry.is_dir()
+    try:
+        _build_once(label, key, build)
+    except LoadError as error:
+        if is_damaged:
+            raise LoadError(
+                f"The cache entry {entry} is damaged, and cannot be built again. {error}"
+            ) from error
+        raise
+    return entry
+
+
+def rebuilding_on_failure(load: Callable[[], T]) -> T:
+    """Call `load`. If its error points into entries that have no checksums, try with new ones.
+
+    Such an entry shows its damage only by failing. It is replaced only once the new one is whole.
+    """
+    try:
+        return load()
+    except LoadError as error:
+        named = [entry for entry in root().glob("*") if str(entry) in str(error)]
+        suspects = [entry for entry in named if not (entry / CHECKSUMS).exists()]
+        if not suspects:
+            raise
+        logger.warning("%s The cache entry may be damaged, so it is built again.", error)
+        token = _suspects.set(suspects)
+        try:
+            return load()
+        except LoadError as again:
+            if str(again) == str(error):
+                raise
+            raise LoadError(f"{error} {again}") from again
+        finally:
+            _suspects.reset(token)
+
+
+def _build_once(label: str, key: Sequence[str], build: Callable[[Path], None]) -> None:
+    """Of several processes that want an entry, one builds it while the others wait."""
     from filelock import FileLock, Timeout
 
     entry = _entry(label, key)
@@ -74,22 +128,24 @@ def cached(label: str, key: Sequence[str], build: Callable[[Path], None]) -> Pat
     except OSError as error:
         cause = error.strerror or error
         culprit = Path(error.filename or entry)
-        if error.errno in NO_ROOM or culprit.is_relative_to(root()) or culprit in root().parents:
+        is_the_cache = culprit.is_relative_to(root()) or culprit in root().parents
+        if error.errno in DISK_IS_FULL or is_the_cache:
             raise LoadError(
                 f"Cannot write to the model cache {root()}: {cause}. "
                 "Make room there, or set XDG_CACHE_HOME to a writable folder."
             ) from error
         raise LoadError(f"Cannot use {culprit}: {cause}. Check the path and its owner.") from error
-    return entry
 
 
 def _build(entry: Path, build: Callable[[Path], None]) -> None:
     _remove_leftovers(entry)
-    # A name of its own: the child of a killed process may still be writing to an earlier one.
+    # The name is new each time, as a killed process's child may still write to an earlier one.
     scratch = entry.with_name(f"{entry.name}.{uuid.uuid4().hex}.partial")
     scratch.mkdir()
     try:
         build(scratch)
+        checksums = {name: _crc(scratch / name) for name in _sizes(scratch)}
+        (scratch / CHECKSUMS).write_text(json.dumps(checksums), encoding="utf-8")
         (scratch / MANIFEST).write_text(json.dumps(_sizes(scratch)), encoding="utf-8")
         shutil.rmtree(entry, ignore_errors=True)
         scratch.rename(entry)
@@ -97,13 +153,13 @@ def _build(entry: Path, build: Callable[[Path], None]) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _remove_leftovers(held: Path) -> None:
-    """A scratch folder is abandoned if nobody else holds its entry's lock."""
+def _remove_leftovers(locked_entry: Path) -> None:
+    """A scratch folder has been abandoned if no other process holds its entry's lock."""
     from filelock import FileLock
 
-    for scratch in held.parent.glob("*.partial"):
+    for scratch in locked_entry.parent.glob("*.partial"):
         entry = scratch.with_suffix("").with_suffix("")
-        if entry == held:
+        if entry == locked_entry:
             shutil.rmtree(scratch, ignore_errors=True)
             continue
         try:
@@ -114,6 +170,7 @@ def _remove_leftovers(held: Path) -> None:
 
 
 def _entry(label: str, key: Sequence[str]) -> Path:
+    # The label "owner/name" becomes "owner-name".
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", label).strip("-")[-80:]
     return root() / f"{name}-{_digest([str(FORMAT_VERSION), label, *key])}"
 
@@ -125,3 +182,11 @@ def _digest(parts: Sequence[str]) -> str:
 def _sizes(folder: Path) -> dict[str, int]:
     files = (file for file in folder.rglob("*") if file.is_file())
     return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            crc = zlib.crc32(block, crc)
+    return crc

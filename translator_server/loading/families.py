@@ -9,7 +9,7 @@ from translator_server.config.schema import ModelConfig
 from translator_server.languages.codes import best_match, language_name, normalise
 from translator_server.weights.folder import Folder
 
-# The codes of the sources and of the targets, each with its tag token if it has one.
+# A model's source codes and its target codes, each mapped to its tag token or to "".
 Sides = tuple[Mapping[str, str], Mapping[str, str]]
 
 M2M100_CODES = """af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy
@@ -21,13 +21,18 @@ ko_KR lt_LT lv_LV my_MM ne_NP nl_XX ro_RO ru_RU si_LK tr_TR vi_VN zh_CN af_ZA az
 he_IL hr_HR id_ID ka_GE km_KH mk_MK ml_IN mn_MN mr_IN pl_PL ps_AF pt_XX sv_SE sw_KE ta_IN te_IN
 th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI"""
 
+# Finds the pair in opus-mt-en-de and in opus-mt-tc-big-en-pt.
+_OPUS_NAME = re.compile(r"opus-mt-(?:tc-.*?(?:big|base)-)?(\w+)-(\w+)")
+# Finds the pair in translation_en_to_de.
+_T5_TASK = re.compile(r"translation_(\w+)_to_(\w+)")
+
 
 def _any_to_any(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
     return tags, tags
 
 
 def _marian_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
-    named = re.search(r"opus-mt-(?:tc-.*?(?:big|base)-)?(\w+)-(\w+)", folder.name)
+    named = _OPUS_NAME.search(folder.name)
 
     def side(key: str, group: int, configured: str | None) -> dict[str, str]:
         codes = str(folder.setting(key) or (named[group] if named else "")).split("+")
@@ -48,7 +53,7 @@ def _t5_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> S
     if config.text == "raw" and not (config.source or config.target):
         return {}, {}
     tasks = " ".join(folder.setting("task_specific_params", {}))
-    pairs = re.findall(r"translation_(\w+)_to_(\w+)", tasks)
+    pairs = _T5_TASK.findall(tasks)
     if not pairs:
         pairs = [
             (config.source or "en", code) for code in (config.target, "de", "fr", "ro") if code
@@ -66,23 +71,25 @@ def _t5_prompt(folder: Folder, source: str, target: str) -> str:
 @dataclass(frozen=True)
 class Family:
     name: str
-    # `model_type` in config.json, and the function of `architectures` that reads its weights.
+    # `model_type` in config.json, and the function of `weights.huggingface` that reads it.
     model_type: str
     layout: Literal["read_bart", "read_t5"]
     # The SentencePiece file, and the target's where it has its own.
     pieces: str
     target_pieces: str | None = None
-    # Matches a language's tag in the vocabulary; its group is the code.
+    # This pattern matches a language's tag in the vocabulary. Its group is the language's code.
     tag: str | None = None
     # A model with fewer tags is of another family of the same type.
     min_tags: int = 0
-    # Tags that follow the pieces, for folders that do not record their ids.
+    # These tags follow the pieces in the vocabulary, for a folder that does not record their ids.
     appended: tuple[str, ...] = ()
     # "both": the source's tag starts the input, and the target's the output.
     # "target": the target's tag, if any, starts the input, after the tokens of `lead`.
     tagging: Literal["both", "target"] = "both"
     lead: tuple[str, ...] = ()
+    # Gives the words that ask for a source and a target, for a family that has no tags.
     prompt: Callable[[Folder, str, str], str] | None = None
+    # Gives the languages on each side, from the tags that the vocabulary has.
     sides: Callable[[Folder, Mapping[str, str], ModelConfig], Sides] = _any_to_any
     max_tokens: int = 1024
     # T5's activations overflow float16.
@@ -96,7 +103,7 @@ FAMILIES = (
         "m2m_100",
         "read_bart",
         "sentencepiece.bpe.model",
-        tag=r"([a-z]{3}_[A-Z][a-z]{3})",
+        tag=r"([a-z]{3}_[A-Z][a-z]{3})",  # deu_Latn
         min_tags=2,
     ),
     Family(
@@ -104,7 +111,7 @@ FAMILIES = (
         "m2m_100",
         "read_bart",
         "sentencepiece.bpe.model",
-        tag=r"__([a-z]{2,3})__",
+        tag=r"__([a-z]{2,3})__",  # __de__
         min_tags=100,
         appended=tuple(f"__{code}__" for code in M2M100_CODES.split()),
     ),
@@ -113,7 +120,7 @@ FAMILIES = (
         "mbart",
         "read_bart",
         "sentencepiece.bpe.model",
-        tag=r"([a-z]{2}_[A-Z]{2})",
+        tag=r"([a-z]{2}_[A-Z]{2})",  # de_DE
         # mBART-25 frames its input otherwise.
         min_tags=52,
         appended=(*MBART50_CODES.split(), "<mask>"),
@@ -123,7 +130,7 @@ FAMILIES = (
         "t5",
         "read_t5",
         "spiece.model",
-        tag=r"<2([a-z]{2,3}(?:[_-][A-Za-z]{2,4}){0,2})>",
+        tag=r"<2([a-z]{2,3}(?:[_-][A-Za-z]{2,4}){0,2})>",  # <2de>, <2zh_Hant>
         tagging="target",
         lead=("▁",),
         min_tags=1,
@@ -147,7 +154,7 @@ FAMILIES = (
         "read_bart",
         "source.spm",
         "target.spm",
-        tag=r">>(\w+)<<",
+        tag=r">>(\w+)<<",  # >>fra<<
         tagging="target",
         sides=_marian_sides,
         max_tokens=512,

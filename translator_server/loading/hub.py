@@ -1,4 +1,4 @@
-"""`hf:owner/name[@revision]`. The hub is asked once, and only in a child process."""
+"""Models named `hf:owner/name[@revision]`. The hub is asked once, and only in a child process."""
 
 import errno
 import os
@@ -14,7 +14,9 @@ from translator_server.weights.folder import WEIGHT_FILES, shards
 
 PREFIX = "hf:"
 TIMEOUT_SECONDS = 10
+# Matches hf:google-t5/t5-small and hf:t5-small@v1. Its groups are the name and the revision.
 _REFERENCE = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\S+))?")
+# Matches configs and tokenizer files, such as config.json, vocab.json and source.spm.
 _SMALL_FILE = re.compile(
     r"[\w.-]*((config|token|vocab|merges|vmap)[\w-]*\.(json|txt)|\.spm|\.model)"
 )
@@ -32,12 +34,12 @@ class Repository:
             raise LoadError(f"'{reference}' names no hub model. Write hf:owner/name[@revision].")
         return cls(found[1], found[2] or "main")
 
-    def known(self) -> Path | None:
-        """`description`, if that needs no network."""
-        return disk_cache.find(self.name, [self.revision])
+    def is_described(self) -> bool:
+        """Whether `description` needs no network."""
+        return disk_cache.find(self.name, [self.revision]) is not None
 
     def description(self) -> Path:
-        """A folder of the configs and tokenizer files, which pins the revision to a commit."""
+        """Return the cache entry of the small files. It also pins the revision to a commit."""
         return disk_cache.cached(
             self.name, [self.revision], lambda to: isolated(self._describe, to)
         )
@@ -46,13 +48,13 @@ class Repository:
         return (self.description() / "commit").read_text(encoding="ascii")
 
     def whole(self) -> Path:
-        """The description with the weights, for an engine that opens them as they are."""
+        """Return a cache entry that also has the weights, for an engine that opens them as such."""
         return disk_cache.cached(
             f"{self.name}-whole", [self.commit()], lambda to: isolated(self._copy, to)
         )
 
     def download_weights(self) -> Path:
-        """The folder that holds them, in the hub client's own cache."""
+        """Download the weights into the hub client's own cache, and return their folder."""
         commit, names = self._listing(self.commit())
         first = self._download(next(name for name in WEIGHT_FILES if name in names), commit)
         for shard in shards(first):
@@ -69,7 +71,7 @@ class Repository:
         (folder / "commit").write_text(commit, encoding="ascii")
 
     def _copy(self, folder: Path) -> None:
-        ignored = shutil.ignore_patterns(disk_cache.MANIFEST)
+        ignored = shutil.ignore_patterns(disk_cache.MANIFEST, disk_cache.CHECKSUMS)
         shutil.copytree(self.description(), folder, dirs_exist_ok=True, ignore=ignored)
         source = self.download_weights()
         first = next(name for name in WEIGHT_FILES if (source / name).is_file())
@@ -80,7 +82,7 @@ class Repository:
                 shutil.copyfile(source / name, folder / name)
 
     def _listing(self, revision: str) -> tuple[str, list[str]]:
-        """The commit and its files, from the hub or else from an earlier download."""
+        """Return the commit and its files' names, from the hub or else from an earlier download."""
         import huggingface_hub as hub
 
         try:
@@ -118,7 +120,7 @@ class Repository:
                 f"The hub does not give out {self.name}@{self.revision} (HTTP {status}). "
                 "Check the name and the revision; for a private or gated model, set HF_TOKEN."
             )
-        if isinstance(error, OSError) and error.errno in (*disk_cache.NO_ROOM, errno.EACCES):
+        if isinstance(error, OSError) and error.errno in (*disk_cache.DISK_IS_FULL, errno.EACCES):
             return LoadError(
                 f"Cannot save the download of hf:{self.name}: {error}. "
                 "Make room, or set HF_HOME to a writable folder."

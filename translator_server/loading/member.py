@@ -11,14 +11,20 @@ from translator_server.errors import LoadError, UnsupportedLanguageError
 from translator_server.languages.codes import best_match, normalise
 from translator_server.loading import tokenizers
 from translator_server.loading.families import FAMILIES, Family
+from translator_server.loading.vocabularies import no_tokenizer, read_vocabularies
 from translator_server.messages import Languages
 from translator_server.weights.folder import Folder
 
+# Tokens that are never text, such as </s>, <2de>, <extra_id_7> and madeupword0001.
 _CONTROL = re.compile(r"</?s>|<pad>|<mask>|<2\w+>|<(extra_id|unused)_\d+>|madeupword\d+")
+# The script in a code such as zho_Hant.
+_SCRIPT = re.compile(r"_[A-Z][a-z]{3}")
 
 
 @dataclass(frozen=True)
 class Member:
+    """A folder whose family has been identified."""
+
     folder: Folder
     family: Family
     source_vocabulary: Sequence[str]
@@ -27,7 +33,8 @@ class Member:
     tags: Mapping[str, str]
 
     def tokenizers(self, config: ModelConfig) -> tuple[Tokenizer, Tokenizer]:
-        folder, family = self.folder, self.family
+        folder = self.folder
+        family = self.family
         control = {*self.tags.values(), *filter(_CONTROL.fullmatch, self.target_vocabulary)}
         # Words added in fine-tuning are not in the SentencePiece file.
         added = folder.json("tokenizer.json").get("added_tokens", ())
@@ -43,7 +50,7 @@ class Member:
         elif folder.has("tokenizer.json"):
             source = target = tokenizers.TokenizerJson(folder.path / "tokenizer.json", control)
         else:
-            raise folder.no_tokenizer(family.pieces)
+            raise no_tokenizer(folder, family)
         vocabularies = self.source_vocabulary, self.target_vocabulary
         tokenizers.check_pair(source, target, vocabularies, folder.name)
         return source, target
@@ -58,8 +65,9 @@ class Member:
     def framer(
         self, config: ModelConfig, tokenizer: Tokenizer
     ) -> Callable[[str | None, str | None], Frame]:
-        # The closure must not hold `self`, whose vocabularies are large.
-        family, folder = self.family, Folder(self.folder.path, self.folder.name)
+        """Return `Bundle.frame`, which holds neither `self` nor its large vocabularies."""
+        family = self.family
+        folder = Folder(self.folder.path, self.folder.name)
         source_tags, target_tags = family.sides(folder, self.tags, config)
         sources, targets = _by_tag(source_tags), _by_tag(target_tags)
         defaults = self.languages(config)
@@ -76,7 +84,8 @@ class Member:
 
         @cache
         def frame(source: str | None, target: str | None) -> Frame:
-            source, target = source or defaults.default_source, target or defaults.default_target
+            source = source or defaults.default_source
+            target = target or defaults.default_target
             if family.prompt and targets:
                 pair = code(source, sources, "source"), code(target, targets, "target")
                 return Frame(tuple(tokenizer.encode(family.prompt(folder, *pair))), end)
@@ -94,21 +103,22 @@ class Member:
 
 
 def identify(folder: Folder) -> Member | None:
+    """Find the folder's family, if it has one."""
     # ByT5 has T5's model type, but reads bytes.
     if folder.setting("tokenizer_class") == "ByT5Tokenizer":
         return None
     for family in FAMILIES:
         if folder.is_ct2:
-            # Such a folder records no model type: its tags, tokenizer or converter must tell.
+            # Such a folder records no model type, so its tags, tokenizer or converter must tell.
             named = str(folder.config.get("loader")).startswith(family.name)
             if not (family.min_tags or named or folder.has(family.pieces)):
                 continue
             source, target = folder.ct2_vocabulary("source"), folder.ct2_vocabulary("target")
-            # OpenNMT's padding. Its users' tags may look like a family's, and are theirs to send.
+            # Only OpenNMT pads with <blank>. Its users send their own tags, whatever they resemble.
             if "<blank>" in source[:4]:
                 return None
         elif folder.config.get("model_type") == family.model_type:
-            source, target = _vocabularies(folder, family)
+            source, target = read_vocabularies(folder, family)
         else:
             continue
         found = map(re.compile(family.tag).fullmatch, source) if family.tag else ()
@@ -121,7 +131,7 @@ def identify(folder: Folder) -> Member | None:
 def offered_languages(
     sources: Iterable[str], targets: Iterable[str], config: ModelConfig
 ) -> Languages:
-    """From a model's own codes. The config's pair, or the only choice, is the default."""
+    """Normalise a model's own codes. The default is the config's pair, or else the only choice."""
 
     def side(
         codes: Iterable[str], wanted: str | None, key: str
@@ -142,31 +152,11 @@ def offered_languages(
 
 
 def _by_tag(codes: Iterable[str]) -> dict[str, str]:
-    """Of two codes for one language, one that names its script wins, and then the shorter."""
-    ranked = sorted(codes, key=lambda code: (bool(re.search("_[A-Z][a-z]{3}", code)), -len(code)))
+    """Map tags to codes. Of two for one tag, one with a script wins, then the shorter."""
+    ranked = sorted(codes, key=lambda code: (bool(_SCRIPT.search(code)), -len(code)))
     return {normalise(code): code for code in ranked}
 
 
 def _sample(tags: Iterable[str]) -> str:
     ordered = sorted(tags)
     return ", ".join(ordered[:12]) + (f" and {len(ordered) - 12} more" if ordered[12:] else "")
-
-
-def _vocabularies(folder: Folder, family: Family) -> tuple[list[str], list[str]]:
-    size = folder.config.get("vocab_size")
-    ids = folder.token_ids(family.pieces, family.appended, family.layout == "read_bart")
-    source = _in_order(ids, size or len(ids), folder)
-    if not (ids := folder.json("target_vocab.json")):
-        return source, source
-    return source, _in_order(ids, folder.config.get("decoder_vocab_size") or len(ids), folder)
-
-
-def _in_order(ids: Mapping[str, int], size: int, folder: Folder) -> list[str]:
-    # Tables are padded to round sizes, and tokenizers may list a few tags that a model lacks.
-    if abs(len(ids) - size) > max(256, size // 50):
-        raise LoadError(
-            f"The tokenizer in {folder.name} has {len(ids)} tokens, but the model has {size}. "
-            "Use the tokenizer files that the model was trained with."
-        )
-    tokens = {number: token for token, number in ids.items()}
-    return [tokens.get(number) or f"<unused_{number}>" for number in range(size)]

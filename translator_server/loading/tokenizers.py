@@ -10,7 +10,7 @@ from translator_server.errors import LoadError, missing_extra
 
 
 class Whitespace:
-    """For text that the client has tokenized."""
+    """Splits at spaces, for text that the client has tokenized itself."""
 
     def encode(self, text: str) -> list[str]:
         return text.split()
@@ -23,12 +23,13 @@ class Whitespace:
 
 
 class SentencePiece:
-    """`control` are the model's own tokens, such as language tags: never text, in or out."""
+    """`control` has the model's own tokens, such as tags. Text never becomes or shows them."""
 
     def __init__(self, path: Path, control: Collection[str] = ()) -> None:
         import sentencepiece
 
-        self.path, self._control = path, frozenset(control)
+        self.path = path
+        self._control = frozenset(control)
         self._processor = sentencepiece.SentencePieceProcessor()
         try:
             self._processor.LoadFromSerializedProto(path.read_bytes())
@@ -47,7 +48,7 @@ class SentencePiece:
     def decode(self, tokens: Sequence[str]) -> str:
         pieces = [token for token in tokens if token not in self._control]
         text: str = self._processor.decode_pieces(pieces) if pieces else ""
-        # A piece from outside this file, as in a vocabulary shared by two, keeps its mark.
+        # SentencePiece leaves the ▁ on a piece that is not in this file, such as the other side's.
         return text.replace("▁", " ").lstrip(" ") if "▁" in text else text
 
     def knows(self, character: str) -> bool:
@@ -117,7 +118,7 @@ class Onmt:
 
 
 def spelled_out(tokens: list[str], control: Collection[str]) -> list[str]:
-    """A control token that came from text becomes its characters."""
+    """Split any control token that came from text into its characters: </s> gives < / s >."""
     return [part for token in tokens for part in (token if token in control else (token,))]
 
 
@@ -131,7 +132,7 @@ def from_config(config: ModelConfig, control: Collection[str] = ()) -> tuple[Tok
 
 
 def check_vocabulary(tokenizer: Tokenizer, vocabulary: Collection[str], model_name: str) -> None:
-    """Another model's tokenizer would load, and give nonsense in silence."""
+    """Refuse another model's tokenizer, which would load and then give nonsense in silence."""
     if not isinstance(tokenizer, SentencePiece):
         return
     # Any two vocabularies share their single characters. Either side may be the larger: one
@@ -150,7 +151,7 @@ def check_vocabulary(tokenizer: Tokenizer, vocabulary: Collection[str], model_na
 def check_pair(
     source: Tokenizer, target: Tokenizer, vocabularies: Sequence[Collection[str]], model_name: str
 ) -> None:
-    """One file for both sides need only fit the source: it joins any other file's pieces too."""
+    """A file that serves both sides need only fit the source, as it can join any pieces."""
     check_vocabulary(source, vocabularies[0], model_name)
     if target is not source:
         check_vocabulary(target, vocabularies[1], model_name)

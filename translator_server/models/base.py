@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from translator_server.config.schema import Limits, ModelConfig
-from translator_server.messages import Call, Item, Languages, Piece
+from translator_server.messages import Call, Item, Piece
+from translator_server.models.inspector import Inspector
+from translator_server.telemetry.meter import Meter
 
 State = Literal["unloaded", "loading", "ready", "parked", "failed"]
 
@@ -17,53 +19,55 @@ class Status:
     engine: str | None
     # Why the last load failed.
     error: str | None = None
-    # Sentences waiting now, and sentences translated since the start.
+    # The sentences that wait now, and those translated since the start.
     queued: int = 0
     translated: int = 0
     replicas: int | None = None
 
 
 class Model(Protocol):
-    # The model's name in metrics. A clone has its parent's, which keeps their number bounded.
-    label: str
+    meter: Meter
+    inspector: Inspector
 
     @property
     def config(self) -> ModelConfig: ...
 
     @property
+    def label(self) -> str:
+        """The model's name in logs and metrics. A clone has its parent's."""
+
+    @property
     def loaded(self) -> bool: ...
 
     def status(self) -> Status:
-        """Never waits for a load or a translation."""
-
-    def languages(self) -> Languages:
-        """Known without loading the weights."""
+        """Report the present state. This never waits, and reads no file."""
 
     def translate(self, items: Sequence[Item], call: Call) -> Generator[Piece, None, None]:
-        """Loads if need be. Closing the generator drops the work that is left."""
+        """Load if need be, and translate. Closing the generator drops the work that is left."""
 
     def load(self, call: Call | None = None) -> None:
         """Return once the model is warm, or raise the reason why it is not."""
 
     def reload(self, config: ModelConfig | None = None) -> None:
-        """Swap to a new config, or else to the weights as they are now. On failure, serve on."""
+        """Swap to a new config, or else read the weights again. On a failure, the old serves on."""
 
     def successor(self, config: ModelConfig) -> "Model":
-        """A model to take this one's place, warm if this one is. It may be this one, changed."""
+        """Return a model with a new config, in this one's state. It may be this one, changed."""
 
     def unload(self) -> None:
-        """Let go of the weights at once. Requests under way finish on them."""
+        """Let go of the weights at once. Requests that are under way finish on them."""
 
     def to_cpu(self, stay: bool = False) -> None:
         """Free the GPU until the next request or, with `stay`, serve from the CPU."""
 
-    def to_gpu(self, device: int | None = None) -> None: ...
+    def to_gpu(self, device: int | None = None) -> None:
+        """Serve from a GPU. On a failure, the model serves on where it is."""
 
     def clone(self, config: ModelConfig) -> "Model":
-        """An unloaded model that shares what it can with this one."""
+        """Return an unloaded model that shares what it can with this one."""
 
     def sweep(self) -> None:
-        """Act on the idle timeout, if it has passed."""
+        """Act on the idle timeout, if it has passed. The registry calls this twice a second."""
 
     def close(self) -> None:
         """Unload for good. A request that has already chosen this model is still answered."""
@@ -72,12 +76,13 @@ class Model(Protocol):
 class Backend(Protocol):
     """Where models run."""
 
-    limits: Limits
+    def set_limits(self, limits: Limits) -> None: ...
 
-    def model(self, config: ModelConfig) -> Model: ...
+    def model(self, config: ModelConfig) -> Model:
+        """Return a new, unloaded model."""
 
     def check(self, config: ModelConfig) -> list[str]:
-        """What is wrong with an entry, as far as that shows without loading it."""
+        """List what is wrong with an entry, as far as that shows without weights or a network."""
 
     def close(self) -> None:
-        """Called before the models are closed, so that what other servers share can stay."""
+        """This is called before the models are closed, so that what others share can stay up."""

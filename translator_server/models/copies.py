@@ -1,193 +1,286 @@
-"""Weights in memory: shared between models, counted, and kept within the memory budget."""
+"""Weights in memory: shared between models, held by leases, and kept within the memory budget.
 
+A copy's leases decide its state. It runs while any lease is active, is parked while all of them
+are parked, and is freed when the last one is released.
+"""
+
+import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
 
 from translator_server.bundle import Bundle
 from translator_server.config.schema import Limits
 from translator_server.engines.base import Engine, Placement, Sentence
-from translator_server.errors import LoadError
+from translator_server.errors import EngineError, LoadError
 from translator_server.machine import return_freed_memory
 from translator_server.messages import Call, Decoding
 from translator_server.scheduling.batcher import Batcher
 from translator_server.scheduling.ticket import Ticket
 
+logger = logging.getLogger(__name__)
+
 MB = 2**20
-# What the budget sets aside for the server itself, and for each copy's work beside its weights.
+# The budget sets this much aside for the server itself, and for each copy's working memory.
 SERVER_BYTES = 100 * MB
 WORK_BYTES = 60 * MB
-# Letting go waits this long for the memory, and no longer: a dropped batch may still be running.
-_SETTLE_SECONDS = 2.0
+# A release waits this long for the memory to be freed. It can take longer, because the engine
+# may still be running a batch whose requests have gone.
+_RELEASE_SECONDS = 2.0
+# A first translation can be slow, so a warm-up gets at least this long.
+_WARM_UP_SECONDS = 300
 
 
 class Copy:
-    """Weights on one device, with their engine and batcher.
-
-    It runs while it has users, is parked while it has only parkers, and is freed with the last.
-    """
+    """One model's weights on one device, with the engine and the batcher that run them."""
 
     engine: Engine
     batcher: Batcher
 
     def __init__(self, key: str, bundle: Bundle, placement: Placement) -> None:
-        self.key, self.bundle, self.placement = key, bundle, placement
+        # Models with equal keys share a copy.
+        self.key = key
+        self.bundle = bundle
+        self.placement = placement
         self.size = bundle.weight_bytes + WORK_BYTES
-        # Serving models and requests; parked models; requests alone. Under the pool's lock.
-        self.users = self.parkers = self.requests = 0
+
+        # The pool's lock guards these.
+        self.leases: set[Lease] = set()
         self.last_used = time.monotonic()
-        # Held while the engine opens, parks, resumes or closes.
+        # The copy whose place this one takes in a reload or a move, until that one is freed.
+        self.replaces: Copy | None = None
+
+        # This lock guards the next two, and is held while the engine opens, parks or closes.
         self.changing = threading.Lock()
-        self.opened = self.running = False
+        self.state: Literal["closed", "running", "parked"] = "closed"
+        self.warm = False
 
 
-class Copies:
+class Lease:
+    """The hold of one model, or of one request, on a copy."""
+
+    def __init__(self, pool: "Pool", copy: Copy, on_evict: Callable[[Copy], None] | None) -> None:
+        """Create a lease under the pool's lock. A request has no `on_evict`: it is waited for."""
+        self.copy = copy
+        self.on_evict = on_evict
+        self.parked = False
+        self._pool = pool
+        copy.leases.add(self)
+
+    def for_request(self) -> "Lease | None":
+        """Give a request a lease of its own, or None if this one is parked."""
+        with self._pool.lock:
+            return None if self.parked else Lease(self._pool, self.copy, None)
+
+    def renew(self) -> "Lease":
+        """Give the same holder another, active lease. Call `Pool.start` to wake its copy."""
+        with self._pool.lock:
+            return Lease(self._pool, self.copy, self.on_evict)
+
+    def park(self) -> None:
+        """Keep the weights, but let them leave the GPU once no other lease is active.
+
+        If they cannot leave, the lease becomes active again, and this raises `EngineError`.
+        """
+        with self._pool.lock:
+            self.parked = True
+        self._pool.settle(self.copy)
+
+    def release(self) -> None:
+        with self._pool.lock:
+            self.copy.leases.discard(self)
+            self.copy.last_used = time.monotonic()
+            if _is_needed(self.copy):
+                return
+        settling = threading.Thread(target=self._settle, daemon=True)
+        try:
+            settling.start()
+            settling.join(_RELEASE_SECONDS)
+        except RuntimeError:
+            # Python is exiting, and starts no more threads.
+            self._settle()
+
+    def _settle(self) -> None:
+        # The pool has logged the failure, and whoever released this lease did not ask for a park.
+        with suppress(EngineError):
+            self._pool.settle(self.copy)
+
+
+class Pool:
+    """All the copies in this process."""
+
     def __init__(
-        self,
-        open_engine: Callable[[Bundle, Placement], Engine],
-        evict: Callable[[Copy], None],
-        limits: Callable[[], Limits],
+        self, open_engine: Callable[[Bundle, Placement], Engine], limits: Callable[[], Limits]
     ) -> None:
-        """`evict` makes every model let go of a copy."""
-        self._open_engine, self._evict, self._limits = open_engine, evict, limits
-        self._lock = threading.Lock()
-        # Those that a model may join. An evicted or replaced copy only drains.
-        self._shared: dict[str, Copy] = {}
+        self._open_engine = open_engine
+        self._limits = limits
+        # This lock is only ever held for a moment. Take it after a copy's `changing`, not before.
+        self.lock = threading.Lock()
+        # The copies that a model may join, by key. Any other copy only finishes its requests.
+        self._joinable: dict[str, Copy] = {}
+        # The copies that count against the budget.
         self._in_memory: set[Copy] = set()
-        self._making_room = threading.Lock()
+        # Loads that have to evict go one at a time.
+        self._evicting = threading.Lock()
 
-    def acquire(
-        self, bundle: Bundle, placement: Placement, swap: bool = False, fresh: bool = False
-    ) -> Copy:
-        """A warm copy, with one more user. A `swap` may exceed the budget; `fresh` shares none."""
+    def lease(
+        self,
+        bundle: Bundle,
+        placement: Placement,
+        on_evict: Callable[[Copy], None],
+        replaces: Copy | None = None,
+        share: bool = True,
+    ) -> Lease:
+        """Lease the copy of these weights, which may still be closed or parked: see `start`.
+
+        The pool calls `on_evict` when it wants the lease released. The copy that a new one
+        `replaces` serves on meanwhile, so the budget may be exceeded by that one copy.
+        """
         key = repr((bundle.engine, bundle.path.resolve(), bundle.stamp, placement))
-        with self._lock:
-            copy = self._shared.get(key)
-            if fresh or copy is None:
-                copy = self._shared[key] = Copy(key, bundle, placement)
-            copy.users += 1
-        try:
-            with copy.changing:
-                if not copy.running:
-                    self._start(copy, swap)
-        except BaseException:
-            self.release(copy)
-            raise
-        return copy
+        with self.lock:
+            copy = self._joinable.get(key) if share else None
+            if copy is None:
+                copy = self._joinable[key] = Copy(key, bundle, placement)
+                copy.replaces = replaces
+            return Lease(self, copy, on_evict)
 
-    def retain(self, copy: Copy, users: int = 0, parkers: int = 0, requests: int = 0) -> None:
-        """Change the counts of a copy that the caller knows to have another holder."""
-        with self._lock:
-            copy.users += users + requests
-            copy.parkers += parkers
-            copy.requests += requests
-            copy.last_used = time.monotonic()
-
-    def release(self, copy: Copy, users: int = 1, parkers: int = 0, requests: int = 0) -> None:
-        self.retain(copy, -users, -parkers, -requests)
-        if not copy.users:
-            settling = threading.Thread(target=self._settle, args=[copy], daemon=True)
-            try:
-                settling.start()
-                settling.join(_SETTLE_SECONDS)
-            except RuntimeError:
-                # Python is ending, and starts no more threads.
-                self._settle(copy)
-
-    def retire(self, copy: Copy) -> None:
-        """Take a copy from its models. Requests under way finish on it."""
-        with self._lock:
-            self._unshare(copy)
-        self._evict(copy)
-
-    def _start(self, copy: Copy, swap: bool) -> None:
-        if copy.opened:
-            copy.engine.resume()
-        else:
-            self._reserve(copy, swap)
-            copy.engine = self._open_engine(copy.bundle, copy.placement)
-            copy.opened = True
-        copy.batcher = Batcher(copy.engine)
-        try:
-            _warm(copy, self._limits().request_timeout)
-        except BaseException:
-            copy.batcher.close()
-            raise
-        copy.running = True
-
-    def _settle(self, copy: Copy) -> None:
+    def start(self, copy: Copy, wake: bool = True) -> None:
+        """Return once a leased copy runs and is warm. Without `wake`, a parked one stays parked."""
         with copy.changing:
-            with self._lock:
-                if copy.users:
+            if copy.state == "closed":
+                self._reserve_memory(copy)
+                copy.engine = self._open_engine(copy.bundle, copy.placement)
+                _run(copy)
+            elif copy.state == "parked":
+                if not wake:
                     return
-                keep = copy.parkers > 0
-                if not keep:
-                    self._unshare(copy)
-            try:
-                if copy.running:
-                    copy.running = False
-                    copy.batcher.close()
-                    if keep:
-                        copy.engine.park()
-                if copy.opened and not keep:
-                    copy.opened = False
-                    copy.engine.close()
-            finally:
-                if not keep:
-                    return_freed_memory()
-                    with self._lock:
-                        self._in_memory.discard(copy)
+                copy.engine.resume()
+                _run(copy)
+            if not copy.warm:
+                _warm_up(copy, max(self._limits().request_timeout, _WARM_UP_SECONDS))
+                copy.warm = True
 
-    def _unshare(self, copy: Copy) -> None:
-        if self._shared.get(copy.key) is copy:
-            del self._shared[copy.key]
+    def settle(self, copy: Copy) -> None:
+        """Park or free a copy, if its leases allow that."""
+        with copy.changing:
+            with self.lock:
+                if _is_needed(copy):
+                    return
+                keep_weights = bool(copy.leases)
+                if not keep_weights:
+                    self._stop_sharing(copy)
+            if not keep_weights:
+                self._free(copy)
+            elif copy.state == "running":
+                self._park(copy)
 
-    def _reserve(self, copy: Copy, swap: bool) -> None:
+    def evict(self, copy: Copy) -> None:
+        """Take a copy from its models. The requests that are under way finish on it."""
+        with self.lock:
+            self._stop_sharing(copy)
+            holders = [lease.on_evict for lease in copy.leases if lease.on_evict]
+        for on_evict in holders:
+            on_evict(copy)
+
+    def _park(self, copy: Copy) -> None:
+        copy.batcher.close()
+        try:
+            copy.engine.park()
+        except Exception as error:
+            # Some of the weights may have moved. If they do not come back either, the engine's
+            # next requests fail, and its models are loaded again.
+            with suppress(Exception):
+                copy.engine.resume()
+            _run(copy)
+            with self.lock:
+                for lease in copy.leases:
+                    lease.parked = False
+            message = f"The weights could not leave {copy.placement.device}, and serve on there"
+            logger.error("%s: %s", message, error)
+            raise EngineError(f"{message}: {error}. Try again, or unload the model.") from error
+        copy.state = "parked"
+        copy.warm = False
+
+    def _free(self, copy: Copy) -> None:
+        try:
+            if copy.state == "running":
+                copy.batcher.close()
+            if copy.state != "closed":
+                copy.engine.close()
+        finally:
+            copy.state = "closed"
+            return_freed_memory()
+            with self.lock:
+                self._in_memory.discard(copy)
+                copy.replaces = None
+                for other in self._in_memory:
+                    if other.replaces is copy:
+                        other.replaces = None
+
+    def _stop_sharing(self, copy: Copy) -> None:
+        if self._joinable.get(copy.key) is copy:
+            del self._joinable[copy.key]
+
+    def _reserve_memory(self, copy: Copy) -> None:
+        """Count a copy against the budget, first evicting others until it fits."""
         limits = self._limits()
-        if limits.memory_mb is not None and copy.bundle.weight_bytes > limits.memory_mb * MB:
+        if limits.memory_mb is None:
+            with self.lock:
+                self._in_memory.add(copy)
+            return
+        if copy.bundle.weight_bytes > limits.memory_mb * MB:
             raise LoadError(
                 f"its weights take {copy.bundle.weight_bytes // MB} MB, more than "
                 f"limits.memory_mb ({limits.memory_mb}). Raise that, or use a smaller model."
             )
-        if limits.memory_mb is None or swap:
-            with self._lock:
-                self._in_memory.add(copy)
-            return
-        with self._lock:
-            # An earlier try that failed has counted it in, and it must not wait for itself.
-            self._in_memory.discard(copy)
         gives_up = time.monotonic() + limits.request_timeout
-        with self._making_room:
-            while leaving := self._claim(copy, limits.memory_mb * MB - SERVER_BYTES):
+        with self._evicting:
+            while in_the_way := self._try_to_fit(copy, limits.memory_mb * MB - SERVER_BYTES):
                 if time.monotonic() > gives_up:
                     raise LoadError("busy models fill limits.memory_mb. Raise it, or try again.")
-                # Again on each round: a copy that was loading has no holder to evict yet.
-                for other in leaving:
-                    self.retire(other)
+                # This repeats, because a model can give up a copy only once it has loaded it.
+                for other in in_the_way:
+                    self.evict(other)
                 time.sleep(0.02)
 
-    def _claim(self, copy: Copy, budget: int) -> list[Copy]:
-        """Count the copy in if it fits or is alone; else name those that have to go first."""
-        with self._lock:
-            excess = sum(other.size for other in self._in_memory) + copy.size - budget
-            leaving = []
-            for other in sorted(self._in_memory, key=self._eviction_order):
+    def _try_to_fit(self, copy: Copy, budget: int) -> list[Copy]:
+        """Count the copy in if it fits or is alone. Else return the copies that have to go."""
+        with self.lock:
+            others = [other for other in self._in_memory if other not in (copy, copy.replaces)]
+            excess = copy.size + sum(other.size for other in others) - budget
+            in_the_way = []
+            for other in sorted(others, key=self._eviction_order):
                 if excess <= 0:
                     break
                 excess -= other.size
-                leaving.append(other)
-            if not leaving:
+                in_the_way.append(other)
+            if not in_the_way:
                 self._in_memory.add(copy)
-            return leaving
+            return in_the_way
 
-    def _eviction_order(self, copy: Copy) -> tuple[bool, bool, float]:
-        """Those already draining, then the idle, each least recently used first."""
-        busy = copy.requests > 0 or (copy.users > 0 and not copy.running)
-        return self._shared.get(copy.key) is copy, busy, copy.last_used
+    def _eviction_order(self, copy: Copy) -> tuple[int, float]:
+        """Rank copies that are leaving anyway, then idle ones, then busy ones, each by last use."""
+        is_replaced = any(other.replaces is copy for other in self._in_memory)
+        if is_replaced or self._joinable.get(copy.key) is not copy:
+            return 0, copy.last_used
+        has_requests = any(lease.on_evict is None for lease in copy.leases)
+        is_starting = _is_needed(copy) and not copy.warm
+        return (2 if has_requests or is_starting else 1), copy.last_used
 
 
-def _warm(copy: Copy, timeout: float) -> None:
-    """A missing GPU library shows only at the first translation."""
+def _is_needed(copy: Copy) -> bool:
+    return any(not lease.parked for lease in copy.leases)
+
+
+def _run(copy: Copy) -> None:
+    copy.batcher = Batcher(copy.engine)
+    copy.state = "running"
+
+
+def _warm_up(copy: Copy, timeout: float) -> None:
+    """Translate one word, because a missing GPU library shows only at the first translation."""
     bundle = copy.bundle
     languages = bundle.languages
     frame = bundle.frame(
@@ -196,7 +289,7 @@ def _warm(copy: Copy, timeout: float) -> None:
     )
     tokens = (*frame.before, *bundle.source_tokenizer.encode("a"), *frame.after)
     sentence = Sentence(tokens, frame.target_prefix, len(frame.target_prefix) + 2, Decoding())
-    ticket = Ticket(copy.batcher, Call(stall_timeout=max(timeout, 300)), label=None)
+    ticket = Ticket(copy.batcher, Call(stall_timeout=timeout), meter=None)
     try:
         next(ticket.decode([sentence]))
     finally:

@@ -1,30 +1,35 @@
-"""A model that runs in this process: its state, its lock, and who is using it."""
+"""A model that runs in this process: its state, and the changes from one state to another.
+
+A model is ready while it holds a `Loaded`, which has its lease on a copy of the weights. Each
+request takes a lease of its own, so the model can be unloaded, parked or swapped at any moment
+without harming a request that is under way.
+"""
 
 import logging
+import math
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 
 from translator_server.config.schema import ModelConfig
-from translator_server.deadline import Watch
+from translator_server.deadline import Deadline
 from translator_server.errors import (
     ConflictError,
+    EngineError,
+    LoadError,
     OverloadedError,
     ServerModelError,
     UnavailableError,
 )
-from translator_server.messages import Call, Item, Languages, Piece
+from translator_server.messages import Call, Item, Piece
 from translator_server.models.base import State, Status
 from translator_server.models.copies import Copy
+from translator_server.models.inspector import Inspector
+from translator_server.models.loader import Loaded, Loader
 from translator_server.scheduling.ticket import Ticket
-from translator_server.telemetry import metrics
 from translator_server.telemetry.meter import Meter
-
-if TYPE_CHECKING:
-    from translator_server.models.backend import Loaded, LocalBackend
 
 logger = logging.getLogger(__name__)
 
@@ -33,278 +38,336 @@ MAX_FAILURES = 3
 
 
 @dataclass
-class _Load:
-    """A load under way. It ends with a share of the copy for each waiter, or with an error."""
+class _PendingLoad:
+    """A load or a wake on a thread of its own. Requests that arrive meanwhile wait for it."""
 
     waiters: int = 0
-    # False after an unload: the waiters are served, and then the weights go.
+    # An unload clears this. The waiters are then still served, and the weights go afterwards.
     keep: bool = True
-    outcome: "Loaded | ServerModelError | None" = None
+    # The load ends with an error, or with one `Loaded` for each waiter.
+    error: LoadError | None = None
+    for_waiters: list[Loaded] = field(default_factory=list)
     done: threading.Event = field(default_factory=threading.Event)
 
 
 class LocalModel:
-    """See `base.Model` for what each method promises."""
+    """See `base.Model` for what each public method promises."""
 
-    def __init__(self, config: ModelConfig, backend: "LocalBackend") -> None:
-        self.config, self.label = config, config.label
-        self._backend, self._copies = backend, backend.copies
-        # Guards the fields below. Never held while loading or decoding.
-        self._lock = threading.Lock()
+    def __init__(self, config: ModelConfig, loader: Loader, meter: Meter | None = None) -> None:
+        self.config = config
+        self.meter = meter or Meter(config.label)
+        self.inspector = Inspector(config, loader.inspect, loader.clock)
+        self._loader = loader
+
+        # Loads and swaps hold this lock from start to end, so that they go one at a time.
+        self._build_lock = threading.Lock()
+        # This lock guards the fields below. It is never held while weights load, move or run.
+        self._state_lock = threading.Lock()
         self._loaded: Loaded | None = None
-        self._parked = self._closed = False
-        self._load: _Load | None = None
+        self._pending: _PendingLoad | None = None
         self._error: str | None = None
+        self._closed = False
+        # Where the next load goes: the config's device, until a move changes it.
         self._device = config.wanted_device
-        self._languages: Languages | None = None
-        self._users = 0
-        self._meter = Meter(self.label)
-        self._last_used = backend.clock()
-        # Held for the whole of a load or a swap, so that they take turns.
-        self._building = threading.Lock()
+        self._requests = 0
+        self._last_used = loader.clock()
+
+    @property
+    def label(self) -> str:
+        return self.meter.label
 
     @property
     def loaded(self) -> bool:
         return self._loaded is not None
 
     def status(self) -> Status:
-        with self._locked():
-            loaded, state = self._loaded, self._state()
+        with self._state_lock:
+            loaded = self._loaded
+            state = self._state()
         return Status(
             state=state,
-            device=loaded.copy.placement.device if loaded else self._backend.resolve(self._device),
-            engine=self._backend.engine_name(self.config),
+            device=loaded.device if loaded else self._loader.resolve(self._device),
+            engine=loaded.inspection.engine if loaded else self.inspector.latest.engine,
             error=self._error,
-            queued=loaded.copy.batcher.queued() if loaded else 0,
-            translated=self._meter.sentences,
+            queued=loaded.lease.copy.batcher.queued() if loaded else 0,
+            translated=self.meter.sentences,
         )
 
-    def languages(self) -> Languages:
-        known = self._languages or self._backend.languages(self.config)
-        # A load that has ended meanwhile knows better.
-        self._languages = known = self._languages or known
-        return known
-
     def translate(self, items: Sequence[Item], call: Call) -> Generator[Piece, None, None]:
-        with self._using(call) as loaded:
-            ticket = Ticket(loaded.copy.batcher, call, self.label)
+        with self._leased(call) as loaded:
+            ticket = Ticket(loaded.lease.copy.batcher, call, self.meter)
             with closing(ticket):
                 yield from loaded.pipeline.translate(
-                    items, ticket.decode, self._meter, call.streaming
+                    items, ticket.decode, self.meter, call.streaming
                 )
 
     def load(self, call: Call | None = None) -> None:
-        with self._using(call or Call(stall_timeout=float("inf"))):
+        with self._leased(call or Call(stall_timeout=math.inf)):
             pass
 
-    def reload(self, config: ModelConfig | None = None) -> None:
-        moved = config is not None and config.wanted_device != self.config.wanted_device
-        device = config.wanted_device if config and moved else self._device
-        retry = self._error is not None
-        self._swap(config or self.config, device, fresh=config is None, load=retry)
-
-    def successor(self, config: ModelConfig) -> "LocalModel":
-        new = self.clone(config)
-        new._meter.sentences = self._meter.sentences
-        if self.label == self.config.label:
-            new.label = config.label
-        if self.loaded:
-            new._install(new._build(config, new._device, swap=True))
-        return new
-
     def unload(self) -> None:
-        with self._locked():
-            if self._load:
-                self._load.keep = False
-            held = self._detach()
-        self._let_go(*held)
-
-    def to_cpu(self, stay: bool = False) -> None:
-        if stay:
-            self._swap(self.config, "cpu")
-        else:
-            self._park()
-
-    def to_gpu(self, device: int | None = None) -> None:
-        named = [name for name in (self._device, self.config.wanted_device) if ":" in name]
-        wanted = f"cuda:{device}" if device is not None else next(iter(named), "cuda:0")
-        if problem := self._backend.missing_gpu(wanted):
-            raise ConflictError(f"{problem} Model {self.config.label} stays where it is.")
-        self._swap(self.config, wanted, load=True)
-
-    def clone(self, config: ModelConfig) -> "LocalModel":
-        clone = self._backend.model(config)
-        clone.label = self.label
-        if config.wanted_device == self.config.wanted_device:
-            clone._device = self._device
-        return clone
-
-    def sweep(self) -> None:
-        loaded = self._loaded
-        if loaded and loaded.copy.batcher.failures >= MAX_FAILURES:
-            logger.warning("Model %s keeps failing, so it is loaded again.", self.config.label)
-            self._copies.retire(loaded.copy)
-            with self._locked():
-                self._begin_load()
-        elif self.config.on_timeout == "to_cpu":
-            self._park(only_if_idle=True)
-        else:
-            with self._locked():
-                held = self._detach() if self._idle() else (None, False)
-            self._let_go(*held)
+        with self._state_lock:
+            if self._pending:
+                self._pending.keep = False
+        self._unload_if(lambda loaded: True)
 
     def close(self) -> None:
         self._closed = True
         self.unload()
 
-    def evict(self, copy: Copy) -> None:
-        with self._locked():
-            held = self._detach() if self._loaded and self._loaded.copy is copy else (None, False)
-        self._let_go(*held)
+    def reload(self, config: ModelConfig | None = None) -> None:
+        has_failed = self._error is not None
+        if config is None:
+            self._swap(self.config, self._device, share=False, must_load=has_failed)
+        else:
+            self._swap(config, self._device_under(config), must_load=has_failed)
+
+    def to_cpu(self, stay: bool = False) -> None:
+        loaded = self._loaded
+        if stay:
+            self._swap(self.config, "cpu")
+        elif loaded and loaded.device != "cpu":
+            loaded.lease.park()
+
+    def to_gpu(self, device: int | None = None) -> None:
+        wanted = self._last_named_gpu() if device is None else f"cuda:{device}"
+        if problem := self._loader.missing_gpu(wanted):
+            raise ConflictError(f"{problem} Model {self.config.label} stays where it is.")
+        loaded = self._loaded
+        if loaded and loaded.device == wanted:
+            self._device = wanted
+            self.load()
+        else:
+            self._swap(self.config, wanted, must_load=True, stay_parked=False)
+
+    def clone(self, config: ModelConfig) -> "LocalModel":
+        clone = LocalModel(config, self._loader, Meter(self.label))
+        clone._device = self._device_under(config)
+        clone.inspector = self.inspector
+        return clone
+
+    def successor(self, config: ModelConfig) -> "LocalModel":
+        new = LocalModel(config, self._loader)
+        new._device = self._device_under(config)
+        new.meter.sentences = self.meter.sentences
+        if old := self._loaded:
+            loaded = new._build(config, new._device, old.lease.copy, parked=old.lease.parked)
+            with new._state_lock:
+                new._install(loaded)
+        return new
+
+    def sweep(self) -> None:
+        loaded = self._loaded
+        if loaded is None:
+            return
+        if loaded.lease.copy.batcher.failures >= MAX_FAILURES:
+            logger.warning("Model %s keeps failing, so it is loaded again.", self.config.label)
+            self._loader.pool.evict(loaded.lease.copy)
+            with self._state_lock:
+                self._begin_load()
+        elif self.config.on_timeout == "unload":
+            self._unload_if(lambda loaded: self._is_idle())
+        elif self._is_idle() and not loaded.lease.parked:
+            # A park that fails has been logged, and is tried again after another timeout.
+            self._last_used = self._loader.clock()
+            with suppress(EngineError):
+                self.to_cpu()
 
     def _state(self) -> State:
-        if self._loaded and not self._parked:
+        if self._loaded and not self._loaded.lease.parked:
             return "ready"
-        if self._load and self._load.keep:
+        if self._pending and self._pending.keep:
             return "loading"
-        return "parked" if self._loaded else "failed" if self._error else "unloaded"
+        if self._loaded:
+            return "parked"
+        return "failed" if self._error else "unloaded"
 
-    def _idle(self) -> bool:
-        return (
-            not self._users and 0 <= self.config.timeout <= self._backend.clock() - self._last_used
-        )
+    def _is_idle(self) -> bool:
+        idle_seconds = self._loader.clock() - self._last_used
+        return not self._requests and 0 <= self.config.timeout <= idle_seconds
+
+    def _device_under(self, config: ModelConfig) -> str:
+        """A model that was moved stays there, unless the new config names another device."""
+        same = config.wanted_device == self.config.wanted_device
+        return self._device if same else config.wanted_device
+
+    def _last_named_gpu(self) -> str:
+        devices = (self._device, self.config.wanted_device)
+        return next((device for device in devices if device.startswith("cuda:")), "cuda:0")
+
+    # A request's hold on the weights.
 
     @contextmanager
-    def _locked(self, lock: "threading.Lock | None" = None) -> Iterator[None]:
-        lock, timeout = lock or self._lock, self._backend.limits.lock_timeout
-        if not lock.acquire(timeout=timeout):
+    def _leased(self, call: Call) -> Iterator[Loaded]:
+        """Give a request the model's pipeline and a lease of its own, loading first if need be."""
+        with self._state_lock:
+            at_hand = _for_request(self._loaded) or self._join_load()
+            self._requests += 1
+        try:
+            loaded = at_hand if isinstance(at_hand, Loaded) else self._wait_for(at_hand, call)
+            try:
+                yield loaded
+            finally:
+                loaded.lease.release()
+        finally:
+            with self._state_lock:
+                self._requests -= 1
+                self._last_used = self._loader.clock()
+
+    def _join_load(self) -> _PendingLoad:
+        pending = self._begin_load()
+        # A slow load must not take up every thread of the server.
+        if pending.waiters >= self._loader.limits.waiters_per_model:
+            raise OverloadedError(
+                f"Too many wait for model {self.config.label} to load. Try again."
+            )
+        pending.waiters += 1
+        return pending
+
+    def _wait_for(self, pending: _PendingLoad, call: Call) -> Loaded:
+        deadline = Deadline(call)
+        try:
+            while not pending.done.wait(deadline.check()):
+                pass
+        except ServerModelError:
+            with self._state_lock:
+                # If the load has just ended, it has made a lease that this request must take.
+                if self._pending is pending:
+                    pending.waiters -= 1
+                    raise
+        if pending.error:
+            # Each waiter raises an error of its own, because raising one writes its traceback.
+            raise LoadError(*pending.error.args) from pending.error.__cause__
+        return pending.for_waiters.pop()
+
+    # Loads and swaps.
+
+    def _begin_load(self) -> _PendingLoad:
+        """Call this under the state lock."""
+        if self._pending is None:
+            self._pending = _PendingLoad()
+            threading.Thread(target=self._run_load, args=[self._pending], daemon=True).start()
+        self._pending.keep = True
+        return self._pending
+
+    def _run_load(self, pending: _PendingLoad) -> None:
+        surplus = None
+        with self._build_lock:
+            try:
+                loaded = self._wake_or_build()
+            except LoadError as error:
+                logger.error("%s", error)
+                with self._state_lock:
+                    self._pending = None
+                    self._error = str(error)
+                    pending.error = error
+            else:
+                with self._state_lock:
+                    self._pending = None
+                    leased = (_for_request(loaded) for _ in range(pending.waiters))
+                    pending.for_waiters = [each for each in leased if each]
+                    surplus = self._install(loaded) if pending.keep else loaded
+        _release(surplus)
+        pending.done.set()
+
+    def _wake_or_build(self) -> Loaded:
+        """A parked model keeps its pipeline and needs no file. If it fails, it stays parked."""
+        with self._state_lock:
+            held = self._loaded
+            renewed = replace(held, lease=held.lease.renew()) if held else None
+        if renewed is None:
+            return self._build(self.config, self._device)
+        try:
+            self._loader.wake(self.config, renewed.lease)
+        except LoadError as error:
+            if self._device != "auto":
+                raise
+            logger.warning("%s It falls back to the CPU.", error)
+            return self._build(self.config, "cpu", renewed.lease.copy)
+        return renewed
+
+    def _swap(
+        self,
+        config: ModelConfig,
+        device: str,
+        share: bool = True,
+        must_load: bool = False,
+        stay_parked: bool = True,
+    ) -> None:
+        """Build the new beside the old, which serves meanwhile, and serves on if the build fails.
+
+        An unloaded model only takes note of the config and the device, unless it `must_load`.
+        """
+        timeout = self._loader.limits.lock_timeout
+        if not self._build_lock.acquire(timeout=timeout):
             raise UnavailableError(
                 f"Model {self.config.label} has been busy loading or moving for {timeout:g} s. "
                 "Try again, or raise limits.lock_timeout."
             )
         try:
-            yield
-        finally:
-            lock.release()
-
-    @contextmanager
-    def _using(self, call: Call) -> "Iterator[Loaded]":
-        """Holds a share of the copy, so that nothing frees it while the request runs."""
-        with self._locked():
-            source = self._loaded if self._loaded and not self._parked else self._join_load()
-            if not isinstance(source, _Load):
-                self._copies.retain(source.copy, requests=1)
-            self._users += 1
-        try:
-            loaded = self._await(source, call) if isinstance(source, _Load) else source
-            try:
-                yield loaded
-            finally:
-                self._copies.release(loaded.copy, users=0, requests=1)
-        finally:
-            with self._locked():
-                self._users -= 1
-                self._last_used = self._backend.clock()
-
-    def _begin_load(self) -> _Load:
-        if self._load is None:
-            self._load = _Load()
-            threading.Thread(target=self._run_load, args=[self._load], daemon=True).start()
-        self._load.keep = True
-        return self._load
-
-    def _join_load(self) -> _Load:
-        load = self._begin_load()
-        # A slow load must not take up every thread of the server.
-        if load.waiters >= max(64, self._backend.limits.max_concurrent_requests // 2):
-            raise OverloadedError(
-                f"Too many wait for model {self.config.label} to load. Try again."
-            )
-        load.waiters += 1
-        return load
-
-    def _await(self, load: _Load, call: Call) -> "Loaded":
-        watch = Watch(call)
-        try:
-            while not load.done.wait(watch.patience()):
-                pass
-        except ServerModelError:
-            with self._locked():
-                if load.outcome is None:
-                    load.waiters -= 1
-                    raise
-        assert load.outcome is not None
-        if isinstance(load.outcome, ServerModelError):
-            raise type(load.outcome)(*load.outcome.args) from load.outcome.__cause__
-        return load.outcome
-
-    def _run_load(self, load: _Load) -> None:
-        with self._building:
-            try:
-                outcome: Loaded | ServerModelError = self._build(self.config, self._device)
-            except ServerModelError as error:
-                outcome = error
-                logger.error("%s", error)
-            with self._lock:
-                self._load, load.outcome = None, outcome
-                if isinstance(outcome, ServerModelError):
-                    held, self._error = self._detach(), str(outcome)
-                else:
-                    self._copies.retain(outcome.copy, requests=load.waiters)
-                    held = self._install(outcome) if load.keep else (outcome, False)
-        self._let_go(*held)
-        load.done.set()
-
-    def _swap(
-        self, config: ModelConfig, device: str, fresh: bool = False, load: bool = False
-    ) -> None:
-        """Build the new beside the old, which serves meanwhile, and serves on if that fails."""
-        with self._locked(self._building):
             new = None
-            if load or self._loaded:
-                new = self._build(config, device, swap=self.loaded, fresh=fresh)
-            with self._lock:
-                self.config, self._device = config, device
-                self._languages = new.languages if new else None
-                held = self._install(new) if new else (None, False)
-        self._let_go(*held)
+            if old := self._loaded:
+                parked = stay_parked and old.lease.parked
+                new = self._build(config, device, old.lease.copy, share, parked)
+            elif must_load:
+                new = self._build(config, device, share=share)
+            with self._state_lock:
+                if new is None:
+                    # Its files may have changed, and no load has read them.
+                    self.inspector = Inspector(config, self._loader.inspect, self._loader.clock)
+                self.config = config
+                self._device = device
+                surplus = self._install(new) if new else None
+        finally:
+            self._build_lock.release()
+        _release(surplus)
 
     def _build(
-        self, config: ModelConfig, device: str, swap: bool = False, fresh: bool = False
-    ) -> "Loaded":
+        self,
+        config: ModelConfig,
+        device: str,
+        replaces: Copy | None = None,
+        share: bool = True,
+        parked: bool = False,
+    ) -> Loaded:
         started = time.monotonic()
-        loaded = self._backend.load(config, device, self.label, swap, fresh)
+        loaded = self._loader.load(config, device, self._on_evict, replaces, share, parked)
         seconds = time.monotonic() - started
-        metrics.LOAD_TIME.labels(self.label).observe(seconds)
-        place = loaded.copy.placement.device
-        logger.info("Model %s is ready on %s after %.1f s.", config.label, place, seconds)
+        self.meter.record("load_time", seconds)
+        logger.info("Model %s is ready on %s after %.1f s.", config.label, loaded.device, seconds)
         return loaded
 
-    def _park(self, only_if_idle: bool = False) -> None:
-        with self._locked():
-            loaded = self._loaded
-            if not loaded or self._parked or loaded.copy.placement.device == "cpu":
-                return
-            if only_if_idle and not self._idle():
-                return
-            self._parked = True
-            self._copies.retain(loaded.copy, parkers=1)
-        self._copies.release(loaded.copy)
-
-    def _install(self, new: "Loaded") -> "tuple[Loaded | None, bool]":
-        """Under the lock. Returns what to let go of, outside it."""
+    def _install(self, new: Loaded) -> Loaded | None:
+        """Call this under the state lock. Release what it returns outside that lock."""
         if self._closed:
-            return new, False
-        old = self._detach()
-        self._loaded, self._languages, self._error = new, new.languages, None
-        self._last_used = self._backend.clock()
+            return new
+        old = self._loaded
+        self._loaded = new
+        self._error = None
+        self._last_used = self._loader.clock()
+        self.inspector.learn(new.inspection)
         return old
 
-    def _detach(self) -> "tuple[Loaded | None, bool]":
-        held = self._loaded, self._parked
-        self._loaded, self._parked = None, False
-        return held
+    def _on_evict(self, copy: Copy) -> None:
+        self._unload_if(lambda loaded: loaded.lease.copy is copy)
 
-    def _let_go(self, loaded: "Loaded | None", parked: bool) -> None:
-        if loaded:
-            self._copies.release(loaded.copy, users=int(not parked), parkers=int(parked))
+    def _unload_if(self, condition: Callable[[Loaded], bool]) -> None:
+        with self._state_lock:
+            loaded = self._loaded
+            if loaded is None or not condition(loaded):
+                return
+            self._loaded = None
+        loaded.lease.release()
+
+
+def _for_request(loaded: Loaded | None) -> Loaded | None:
+    """The same pipeline with a new lease, or None if the model is not ready."""
+    if loaded is None:
+        return None
+    lease = loaded.lease.for_request()
+    return Loaded(lease, loaded.pipeline, loaded.inspection) if lease else None
+
+
+def _release(loaded: Loaded | None) -> None:
+    if loaded:
+        loaded.lease.release()

@@ -26,30 +26,36 @@ from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
 from translator_server.registry.dispatch import Pieces, dispatch
 from translator_server.registry.items import CloneBody, model_reference, read_items, validated
+from translator_server.registry.listing import describe
+from translator_server.registry.reload import build_models, close_all_but
 
 logger = logging.getLogger(__name__)
 
 MAX_CLONES = 256
 _SWEEP_SECONDS = 0.5
+# This many callers may wait for a list of languages. More could take every thread of the server.
+_LIST_WAITERS = 8
 
 
 class TranslationServer:
-    """Serves the models of a config. Safe to call from many threads."""
+    """Serves the models of a config. It is safe to call from many threads."""
 
     def __init__(self, backend: Backend | None = None) -> None:
         self.config = Config(models=())
-        # Replaced whole on each change, so that readers need no lock.
+        # This is replaced whole on each change, so that readers need no lock.
         self.models: Mapping[int, Model] = {}
         self.next_id = 0
-        # Called after the config or `next_id` has changed.
+        # This is called after the config or `next_id` has changed.
         self.on_change: Callable[[], None] = lambda: None
         self._backend = backend or LocalBackend()
         self._path: Path | None = None
         # For each clone: the configured model that it stems from, and what it overrides.
         self._clones: dict[int, tuple[int, CloneBody]] = {}
+        # Clones, deletions and reloads hold this lock, so that they go one at a time.
         self._changing = threading.Lock()
         self._warming: list[threading.Thread] = []
         self._warmed = False
+        self._list_waiters = threading.Semaphore(_LIST_WAITERS)
         self._closed = threading.Event()
 
     def start(self, config_file: str | os.PathLike[str] | None = None) -> None:
@@ -60,7 +66,7 @@ class TranslationServer:
             thread.join()
 
     def open(self, config: Config, path: Path | None) -> None:
-        """Like `start`, but the models load in the background."""
+        """Serve a config as `start` does, but let its models load in the background."""
         if self.models:
             raise ConflictError("This server has started. Call reload(), or make another.")
         self._path = path
@@ -72,7 +78,7 @@ class TranslationServer:
             for model in self.models.values()
             if model.config.load
         ]
-        for thread in [*self._warming, threading.Thread(target=self._keep_house, daemon=True)]:
+        for thread in [*self._warming, threading.Thread(target=self._sweep_models, daemon=True)]:
             thread.start()
 
     def close(self) -> None:
@@ -95,25 +101,24 @@ class TranslationServer:
         return _find(self.models, reference)
 
     def languages(self) -> dict[int, Languages]:
-        """Each model's languages, by its id."""
-        return {model_id: model.languages() for model_id, model in self.models.items()}
+        """Each model's languages, by its id, as far as they are known."""
+        return self._languages_of(self.models)
 
     def is_clone(self, model_id: int) -> bool:
         return model_id in self._clones
 
     def list_models(self) -> list[dict[str, Any]]:
-        return [
-            {**_described(model), "clone": self.is_clone(key)} for key, model in self.models.items()
-        ]
+        models = self.models
+        languages = self._languages_of(models)
+        return [describe(models[key], languages[key], self.is_clone(key)) for key in models]
 
     def stream(self, items: Sequence[Item], call: Call | None = None) -> Pieces:
         models = self.models
-        ids = {
-            name: _find(models, name).config.id
-            for name in {i.model for i in items}
-            if name is not None
-        }
-        resolved = [i if i.model is None else replace(i, model=ids[i.model]) for i in items]
+        names = {item.model for item in items}
+        ids = {name: _find(models, name).config.id for name in names if name is not None}
+        resolved = [
+            item if item.model is None else replace(item, model=ids[item.model]) for item in items
+        ]
         return dispatch(
             resolved, models, call or Call(stall_timeout=self.config.limits.request_timeout)
         )
@@ -123,7 +128,7 @@ class TranslationServer:
         return [results[index] for index in range(len(items))]
 
     def run(self, inputs: Any) -> tuple[list[str], list[float], int, dict[str, float]]:
-        """Translations and scores, `n_best` in a row for each input; `n_best`; and the time."""
+        """Return translations, scores, `n_best` and times. Each input has `n_best` in a row."""
         started = time.monotonic()
         results = self.translate(read_items(inputs))
         n_best = max((len(result.translations) for result in results), default=1)
@@ -153,7 +158,7 @@ class TranslationServer:
             if len(self._clones) >= MAX_CLONES:
                 raise ConflictError(f"There are {MAX_CLONES} clones. DELETE /models/<id> of one.")
             root, inherited = self._clones.get(parent.config.id, (parent.config.id, CloneBody()))
-            clone_id, self.next_id = self.next_id, self.next_id + 1
+            clone_id = self.next_id
             clone = parent.clone(_cloned(parent.config, clone_id, changes))
             self._clones[clone_id] = root, inherited.updated(changes)
             self._adopt(self.config, {**self.models, clone_id: clone})
@@ -162,6 +167,7 @@ class TranslationServer:
         except ServerModelError as error:
             with suppress(NotFoundError):
                 self.delete_model(clone_id)
+            # A load that failed on what the caller asked for is the caller's error, and no 503.
             if isinstance(error.__cause__, BadRequestError | ConflictError):
                 raise error.__cause__ from None
             raise
@@ -188,7 +194,7 @@ class TranslationServer:
                     self.models[clone_id].reload(self.models[clone_id].config)
 
     def reload(self) -> dict[str, list[int]]:
-        """Read the config again: all of it takes effect, or none. Returns the ids that changed."""
+        """Read the config again, and return the ids that changed. All takes effect, or nothing."""
         with self._change():
             config = load_config(self._path)
             entries = {entry.id: entry for entry in config.models}
@@ -199,46 +205,36 @@ class TranslationServer:
                 entries[clone_id] = _cloned(entries[root], clone_id, changes)
             old = self.models
             changed = [key for key in entries if key in old and old[key].config != entries[key]]
-            models = self._updated(config, entries, changed)
+            self._backend.set_limits(config.limits)
+            try:
+                models = build_models(self._backend, old, entries, changed)
+            except ServerModelError:
+                self._backend.set_limits(self.config.limits)
+                raise
             for clone_id, (root, _) in clones.items():
-                models[clone_id].label = models[root].label
+                models[clone_id].meter.label = models[root].label
             self._clones = clones
             self._adopt(config, models)
-        _close_others(old, models)
+        close_all_but(models, old)
         removed = [key for key in old if key not in models]
         added = [key for key in models if key not in old]
         return {"added": added, "changed": changed, "removed": removed}
 
-    def _updated(
-        self, config: Config, entries: Mapping[int, ModelConfig], changed: Sequence[int]
-    ) -> dict[int, Model]:
-        models = {key: self.models.get(key) or self._backend.model(entries[key]) for key in entries}
-        added = [model for key, model in models.items() if key not in self.models]
-        for entry in [*(model.config for model in added), *(entries[key] for key in changed)]:
-            if problems := self._backend.check(entry):
-                raise ConfigError(f"Model {entry.label}: {problems[0]} Nothing has changed.")
-        swapped: list[tuple[Model, ModelConfig]] = []
-        self._backend.limits = config.limits
+    def _languages_of(self, models: Mapping[int, Model]) -> dict[int, Languages]:
+        """Just after the start, a few callers may wait a moment for a hub model's languages."""
+        for model in models.values():
+            model.inspector.start()
+        may_wait = self._list_waiters.acquire(blocking=False)
         try:
-            for key in changed:
-                model, before = models[key], models[key].config
-                # Successors take over at one instant, so a name that moves finds no wrong model.
-                models[key] = model.successor(entries[key])
-                if models[key] is model:
-                    swapped.append((model, before))
-            for model in [*added, *(models[key] for key in changed)]:
-                if model.config.load:
-                    model.load()
-        except ServerModelError as error:
-            self._backend.limits = self.config.limits
-            _close_others(models, self.models)
-            for model, before in swapped:
-                model.reload(before)
-            raise ConfigError(f"{error} Nothing has changed.") from error
-        return models
+            return {key: each.inspector.current(may_wait).languages for key, each in models.items()}
+        finally:
+            if may_wait:
+                self._list_waiters.release()
 
     def _adopt(self, config: Config, models: Mapping[int, Model]) -> None:
-        self.config, self.models, self._backend.limits = config, models, config.limits
+        self._backend.set_limits(config.limits)
+        self.config = config
+        self.models = models
         self.next_id = max(self.next_id, max(models, default=-1) + 1)
         self.on_change()
 
@@ -251,7 +247,11 @@ class TranslationServer:
         finally:
             self._changing.release()
 
-    def _keep_house(self) -> None:
+    def _sweep_models(self) -> None:
+        # This makes a lazy model's languages known before anyone asks for them.
+        for model in self.models.values():
+            if not model.config.load:
+                model.inspector.start()
         while not self._closed.wait(_SWEEP_SECONDS):
             for model in self.models.values():
                 try:
@@ -264,12 +264,6 @@ def _warm(model: Model) -> None:
     # The model has logged the reason, and keeps it as its state.
     with suppress(ServerModelError):
         model.load()
-
-
-def _close_others(models: Mapping[int, Model], kept: Mapping[int, Model]) -> None:
-    for key, model in models.items():
-        if kept.get(key) is not model:
-            model.close()
 
 
 def _find(models: Mapping[int, Model], reference: int | str) -> Model:
@@ -300,34 +294,3 @@ def _cloned(parent: ModelConfig, clone_id: int, changes: CloneBody) -> ModelConf
             "timeout": parent.timeout if changes.timeout is None else changes.timeout,
         }
     )
-
-
-def _described(model: Model) -> dict[str, Any]:
-    config, status, languages = model.config, model.status(), model.languages()
-    names = [config.model] if config.model else config.models or [config.weights]
-    description = {
-        "model_id": config.id,
-        "name": config.name,
-        # Joined as OpenNMT-py joins them, with the "./" kept.
-        "models": [n if n.startswith("hf:") else os.path.join(config.model_root, n) for n in names],  # noqa: PTH118
-        "opt": dict(config.opt),
-        "timeout": config.timeout,
-        "loaded": model.loaded,
-        "languages": {
-            "sources": list(languages.sources),
-            "targets": list(languages.targets),
-            "source": languages.default_source,
-            "target": languages.default_target,
-        },
-        "state": status.state,
-        "device": status.device,
-        "engine": status.engine,
-        "queued": status.queued,
-        "translated": status.translated,
-    }
-    optional = {
-        "tokenizer": config.tokenizer and config.tokenizer.model_dump(exclude_unset=True),
-        "error": status.error,
-        "replicas": status.replicas,
-    }
-    return description | {key: value for key, value in optional.items() if value is not None}

@@ -1,4 +1,8 @@
-"""The queue in front of an engine, and the workers that feed the engine from it."""
+"""The queue in front of an engine, and the worker threads that feed the engine from it.
+
+A free worker takes what waits, at once. The engine has no queue of its own, so a sentence can be
+dropped or overtaken until the moment when it enters a batch.
+"""
 
 import itertools
 import logging
@@ -9,62 +13,73 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from translator_server.engines.base import Engine, Hypothesis, Sentence
+from translator_server.engines.rules import is_out_of_memory
 from translator_server.errors import EngineError, ServerModelError
 from translator_server.machine import return_freed_memory
 from translator_server.messages import Decoding
 from translator_server.scheduling import policy
 from translator_server.scheduling.ticket import BatchTrace, Job, Ticket
-from translator_server.telemetry import metrics, traces
+from translator_server.telemetry import traces
 from translator_server.telemetry.logs import without_message
 
 logger = logging.getLogger(__name__)
 
-# After its turn, a request yields to fresh ones for this long.
-REST_SECONDS = 2.0
-# For this long after a small request, large ones leave a worker free for the next.
-RESERVE_SECONDS = 2.0
-
 
 class Batcher:
-    """A free worker takes what waits. What still waits can be dropped or reordered."""
-
     def __init__(self, engine: Engine, clock: Callable[[], float] = time.monotonic) -> None:
-        # Requests that failed in the engine since it last finished a batch.
+        # How many requests have failed in the engine since it last finished a batch.
         self.failures = 0
-        self._engine, self._clock = engine, clock
+        self._engine = engine
+        self._clock = clock
+
+        # This condition's lock guards the fields below, and those of the tickets.
         self._changed = threading.Condition()
-        # Those with waiting sentences, as an ordered set.
+        # The tickets that have waiting sentences. The dict serves as an ordered set.
         self._tickets: dict[Ticket, None] = {}
-        # -1 while the spare worker runs.
-        self._free = engine.workers
-        # How many running batches have a large request in them.
-        self._large = 0
+        # How many batches are running, and how many of those hold a large request's sentences.
+        self._running = 0
+        self._running_large = 0
+        # Until then, large requests leave one worker to small ones.
         self._reserved_until = 0.0
         self._closed = False
-        self._workers = [
-            threading.Thread(target=self._work, name="batcher", daemon=True)
-            for _ in range(engine.workers + engine.spare_worker)
+
+        threads = engine.workers + 1 if engine.spare_worker else engine.workers
+        self._threads = [
+            threading.Thread(target=self._work, name="batcher", daemon=True) for _ in range(threads)
         ]
-        for worker in self._workers:
-            worker.start()
+        for thread in self._threads:
+            thread.start()
 
     def queued(self) -> int:
         with self._changed:
             return sum(len(ticket.waiting) for ticket in self._tickets)
 
+    def close(self) -> None:
+        """Return once the engine is idle. No ticket may be open."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        for thread in self._threads:
+            thread.join()
+
+    # These are called by tickets, on their requests' threads.
+
     def submit(self, ticket: Ticket, sentences: Sequence[Sentence]) -> deque[Job]:
+        """Queue the sentences, and return their jobs in the order given."""
         now = self._clock()
         jobs = [Job(sentence, ticket, now) for sentence in sentences]
         order = policy.queue_order(sentences, ticket.call.streaming)
         with self._changed:
             if jobs and not ticket.closed:
-                # Later sentences are repairs, which the request is waiting for: they go first.
+                # A request's later sentences are repairs that it is waiting for, so they go first.
                 ticket.waiting.extendleft(jobs[position] for position in reversed(order))
                 if ticket not in self._tickets:
-                    ticket.due, self._tickets[ticket] = self._clock(), None
+                    ticket.next_turn = self._clock()
+                    self._tickets[ticket] = None
                 self._changed.notify()
-            if ticket.small and ticket.label:
-                self._reserved_until = now + RESERVE_SECONDS
+            is_warm_up = ticket.meter is None
+            if ticket.small and not is_warm_up:
+                self._reserved_until = now + policy.RESERVE_SECONDS
         return deque(jobs)
 
     def withdraw(self, ticket: Ticket) -> None:
@@ -73,32 +88,25 @@ class Batcher:
             ticket.waiting.clear()
 
     def wake(self) -> None:
-        """A stream offers more of its sentences now."""
+        """Tell the workers that a stream offers more of its sentences now."""
         with self._changed:
             self._changed.notify()
 
-    def close(self) -> None:
-        """Returns once the engine is idle. No ticket may be open."""
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-        for worker in self._workers:
-            worker.join()
+    # These are called by running batches, on the engine's threads.
 
     def refill(self, options: Decoding, rows: int, urgent_only: bool) -> list[Job]:
         if not self._tickets or rows < 1:
             return []
         with self._changed:
-            # What a free worker may take is left to it.
-            tickets = [
-                ticket
-                for ticket in self._tickets
-                if (ticket.small or not urgent_only) and (self._free < 1 or self._held_back(ticket))
-            ]
+            tickets = [ticket for ticket in self._tickets if not self._a_free_worker_takes(ticket)]
+            if urgent_only:
+                tickets = [ticket for ticket in tickets if ticket.small]
             jobs = self._take(tickets, rows, partial(policy.choose_refill, options, rows))
-        return self._observed(jobs)
+        self._record_entry(jobs)
+        return jobs
 
     def finish(self, job: Job, hypotheses: Sequence[Hypothesis] | None) -> None:
+        """Every job that a batch took ends here, with no hypotheses if it was dropped."""
         with self._changed:
             if hypotheses is not None:
                 job.ticket.deliver(job, hypotheses)
@@ -107,51 +115,64 @@ class Batcher:
                 if not job.trace.unfinished:
                     job.trace.span.end()
 
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                while not (jobs := self._next_batch()):
-                    if self._closed:
-                        return
-                    # What waits now may be held back only by the reserve, which runs out.
-                    self._changed.wait(0.1 if self._tickets else None)
-                batch = _Batch(self, jobs, may_refill=True)
-                self._free -= 1
-                large = any(job.ticket.large for job in jobs)
-                self._large += large
-                if self._tickets:
-                    self._changed.notify()
-            self._observed(jobs)
-            started = self._clock()
-            self._run(batch)
-            # Or each of the engine's threads would keep the memory of its largest batch.
-            if not all(job.ticket.small for job in jobs):
-                return_freed_memory()
-            else:
-                took = self._clock() - started
-                time.sleep(policy.regroup_seconds(batch.sentences, took, self.queued()))
-            with self._changed:
-                self._free += 1
-                self._large -= large
-            # An idle worker must not keep a finished request's text in memory.
-            del batch, jobs
+    # The rest runs on the workers.
 
-    def _next_batch(self) -> list[Job]:
-        if self._free > 0:
-            tickets = [ticket for ticket in self._tickets if not self._held_back(ticket)]
-        elif self._large == self._engine.workers:
-            # The spare worker: a line shares the cores with a document rather than wait for it.
+    def _work(self) -> None:
+        while self._run_next_batch():
+            pass
+
+    def _run_next_batch(self) -> bool:
+        """Wait for a batch and run it. Return False once the batcher is closed."""
+        with self._changed:
+            while not (jobs := self._choose_batch()):
+                if self._closed:
+                    return False
+                # Nothing signals the end of the reserve, so poll while anything waits.
+                self._changed.wait(0.1 if self._tickets else None)
+            is_large = any(job.ticket.large for job in jobs)
+            self._running += 1
+            if is_large:
+                self._running_large += 1
+            if self._tickets:
+                self._changed.notify()
+
+        self._record_entry(jobs)
+        started = self._clock()
+        self._run(_Batch(self, jobs, may_refill=True))
+        if all(job.ticket.small for job in jobs):
+            sentences = [job.sentence for job in jobs]
+            time.sleep(policy.pause_after_batch(sentences, self._clock() - started, self.queued()))
+        else:
+            # glibc keeps a heap for each thread, so trim it after a large batch.
+            return_freed_memory()
+
+        with self._changed:
+            self._running -= 1
+            if is_large:
+                self._running_large -= 1
+        return True
+
+    def _choose_batch(self) -> list[Job]:
+        free_workers = self._engine.workers - self._running
+        if free_workers > 0:
+            tickets = [ticket for ticket in self._tickets if not self._is_held_back(ticket)]
+        elif self._running_large == self._engine.workers:
+            # This is the spare worker. With it, a line shares the cores with a document, and does
+            # not wait for one of the document's batches to end.
+            free_workers = 1
             tickets = [ticket for ticket in self._tickets if ticket.small]
         else:
             return []
-        free = max(1, self._free)
-        choose = partial(policy.choose_batch, self._engine.batch_tokens, free)
-        return self._take(tickets, policy.MAX_ROWS * free, choose)
+        choose = partial(policy.choose_batch, self._engine.batch_tokens, free_workers)
+        return self._take(tickets, policy.MAX_ROWS * free_workers, choose)
 
-    def _held_back(self, ticket: Ticket) -> bool:
+    def _a_free_worker_takes(self, ticket: Ticket) -> bool:
+        return self._running < self._engine.workers and not self._is_held_back(ticket)
+
+    def _is_held_back(self, ticket: Ticket) -> bool:
         """Whether the ticket must leave the last worker to small requests."""
-        last = 0 < self._large >= self._engine.workers - 1
-        return last and ticket.large and self._clock() < self._reserved_until
+        only_one_is_left = self._running_large >= max(1, self._engine.workers - 1)
+        return ticket.large and only_one_is_left and self._clock() < self._reserved_until
 
     def _take(
         self,
@@ -159,10 +180,11 @@ class Batcher:
         rows: int,
         choose: Callable[[Sequence[policy.Waiting]], list[int]],
     ) -> list[Job]:
+        """Show the policy up to `rows` sentences of each ticket, and take those that it chooses."""
         now = self._clock()
         queues = {
-            ticket: policy.Waiting(offered, resting=ticket.due > now)
-            for ticket in sorted(tickets, key=lambda ticket: ticket.due)
+            ticket: policy.Waiting(offered, resting=ticket.next_turn > now)
+            for ticket in sorted(tickets, key=lambda ticket: ticket.next_turn)
             if (offered := ticket.offer(rows))
         }
         if not queues:
@@ -172,71 +194,75 @@ class Batcher:
             if count:
                 jobs += (ticket.waiting.popleft() for _ in range(count))
                 ticket.taken += count
-                ticket.due = now + REST_SECONDS
+                ticket.next_turn = now + policy.REST_SECONDS
                 if not ticket.waiting:
                     del self._tickets[ticket]
         return jobs
 
-    def _observed(self, jobs: list[Job]) -> list[Job]:
-        if not jobs or not jobs[0].ticket.label:
-            return jobs
+    def _record_entry(self, jobs: Sequence[Job]) -> None:
+        """Measure and trace jobs that enter the engine together."""
+        if not jobs or jobs[0].ticket.meter is None:
+            return
         now = self._clock()
-        metrics.BATCH_SIZE.labels(jobs[0].ticket.label).observe(len(jobs))
+        jobs[0].ticket.meter.record("batch_size", len(jobs))
         for job in jobs:
-            metrics.QUEUE_WAIT.labels(job.ticket.label).observe(now - job.queued_at)
+            if job.ticket.meter:
+                job.ticket.meter.record("queue_wait", now - job.queued_at)
         waits = {job.ticket: (job.ticket.call.trace, now - job.queued_at) for job in jobs}
         if span := traces.start_batch(list(waits.values()), len(jobs)):
             trace = BatchTrace(span, len(jobs))
             for job in jobs:
                 job.trace = trace
-        return jobs
 
     def _run(self, batch: "_Batch") -> None:
+        retries: list[list[Job]] = []
         try:
             self._engine.translate(batch)
             if any(map(batch.wanted, batch.unfinished)):
                 raise RuntimeError("a sentence was left without a result")
             self.failures = 0
         except Exception as error:
-            self._retry(list(batch.unfinished.values()), error)
-        else:
+            jobs = list(batch.unfinished.values())
+            retries = _parts_to_retry(jobs, error)
+            if jobs and not retries:
+                jobs[0].ticket.fail(self._as_request_error(error))
+        # The retries run only now, because the error's traceback kept the failed batch's tensors.
+        for part in retries:
+            self._run(_Batch(self, part, may_refill=False))
+        if not retries:
             for job in batch.unfinished.values():
                 self.finish(job, None)
 
-    def _retry(self, jobs: list[Job], error: Exception) -> None:
-        """Halve a batch that was too large; else find out whose sentences the engine fails on."""
-        tickets = dict.fromkeys(job.ticket for job in jobs)
-        if isinstance(error, MemoryError) and len(jobs) > 1:
-            parts = [jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]]
-        elif len(tickets) > 1:
-            parts = [[job for job in jobs if job.ticket is ticket] for ticket in tickets]
-        else:
-            parts = []
-            for ticket in tickets:
-                ticket.fail(self._failure(error))
-            for job in jobs:
-                self.finish(job, None)
-        for part in parts:
-            self._run(_Batch(self, part, may_refill=False))
-
-    def _failure(self, error: Exception) -> ServerModelError:
+    def _as_request_error(self, error: Exception) -> ServerModelError:
         if isinstance(error, ServerModelError) and error.status < 500:
             return error
         self.failures += 1
         logger.error("The engine failed: %s", without_message(error))
-        if isinstance(error, MemoryError):
+        if is_out_of_memory(error):
             return EngineError("Out of memory on one sentence. Lower beam_size or max_length.")
         return EngineError(f"The engine failed: {error}. Try again; if it persists, see the log.")
 
 
+def _parts_to_retry(jobs: list[Job], error: Exception) -> list[list[Job]]:
+    """Halve a batch that was too large. Else split it by request, to find the one that fails."""
+    if is_out_of_memory(error) and len(jobs) > 1:
+        return [jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]]
+    tickets = dict.fromkeys(job.ticket for job in jobs)
+    if len(tickets) > 1:
+        return [[job for job in jobs if job.ticket is ticket] for ticket in tickets]
+    return []
+
+
 class _Batch:
-    """The engine's view of its rows: see `engines.base.Batch`."""
+    """The engine's view of some jobs: see `engines.base.Batch`."""
 
     def __init__(self, batcher: Batcher, jobs: Sequence[Job], may_refill: bool) -> None:
         self.sentences = [job.sentence for job in jobs]
+        # By row number.
         self.unfinished = dict(enumerate(jobs))
-        self._batcher, self._may_refill = batcher, may_refill
-        self._rows = itertools.count(len(jobs))
+        self._batcher = batcher
+        self._may_refill = may_refill
+        self._row_numbers = itertools.count(len(jobs))
 
     def finish(self, row: int, hypotheses: Sequence[Hypothesis]) -> None:
         if job := self.unfinished.pop(row, None):
@@ -251,11 +277,12 @@ class _Batch:
         return job is not None and job.ticket.small
 
     def refill(self, rows: int, urgent_only: bool = False) -> Mapping[int, Sentence]:
-        # A batch that is refilled may never end, so rows that nobody wants leave it here.
+        # A batch that is refilled may never end, so the rows that nobody wants leave it here.
         for row in [row for row, job in self.unfinished.items() if job.ticket.closed]:
             self._batcher.finish(self.unfinished.pop(row), None)
-        rows = rows if self._may_refill else 0
+        if not self._may_refill:
+            return {}
         jobs = self._batcher.refill(self.sentences[0].options, rows, urgent_only)
-        added = {next(self._rows): job for job in jobs}
+        added = {next(self._row_numbers): job for job in jobs}
         self.unfinished.update(added)
         return {row: job.sentence for row, job in added.items()}

@@ -7,19 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from translator_server.deadline import Watch
+from translator_server.deadline import Deadline
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import ServerModelError
 from translator_server.messages import Call
+from translator_server.scheduling import policy
+from translator_server.telemetry.meter import Meter
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
-
-# A stream starts with this many sentences under way, and each that it reads lets as many more go.
-# So its first comes quickly, and a repair of that one finds a free worker.
-_STREAM_STEP = 4
-# In sentences.
-_SMALL_REQUEST, _LARGE_REQUEST = 4, 32
 
 
 @dataclass(eq=False)
@@ -32,6 +28,8 @@ class BatchTrace:
 
 @dataclass(eq=False, slots=True)
 class Job:
+    """One sentence of one request, from when it is queued until its hypotheses are read."""
+
     sentence: Sentence
     ticket: "Ticket"
     queued_at: float
@@ -40,6 +38,8 @@ class Job:
 
 
 class Queue(Protocol):
+    """What a ticket needs of the `Batcher`."""
+
     def submit(self, ticket: "Ticket", sentences: Sequence[Sentence]) -> deque[Job]: ...
 
     def withdraw(self, ticket: "Ticket") -> None: ...
@@ -48,36 +48,53 @@ class Queue(Protocol):
 
 
 class Ticket:
-    """One request's place in a batcher. Closing it drops the sentences that are left."""
+    """One request's place in a batcher. Closing it drops the sentences that are left.
 
-    def __init__(self, queue: Queue, call: Call, label: str | None) -> None:
-        """`label` is the model's; a warm-up has none, and stays out of the metrics."""
-        self.call, self.label = call, label
-        self.waiting: deque[Job] = deque()
-        self.due = 0.0
-        self.taken = self._allowed = 0
-        self.error: ServerModelError | None = None
+    The request's thread calls `decode` and `close`. The batcher's workers call the rest.
+    """
+
+    def __init__(self, queue: Queue, call: Call, meter: Meter | None) -> None:
+        """A warm-up has no `meter`, which keeps it out of the metrics."""
+        self.call = call
+        self.meter = meter
         self.closed = False
+
+        # The batcher's lock guards these three.
+        # The jobs that no batch has taken yet, in the order in which they should go.
+        self.waiting: deque[Job] = deque()
+        # How many jobs batches have taken.
+        self.taken = 0
+        # The ticket with the earliest time is next in turn. It is resting while that is ahead.
+        self.next_turn = 0.0
+
         self._queue = queue
-        self._watch = Watch(call)
+        self._deadline = Deadline(call)
+        self._error: ServerModelError | None = None
+        # A stream may have this many jobs taken, so that it stays close to its reader.
+        self._stream_allowance = 0
+        # The request's thread sleeps on the event until this job is done.
         self._awaited: Job | None = None
-        self._changed = threading.Event()
+        self._wake_reader = threading.Event()
 
     @property
     def small(self) -> bool:
-        return self.taken + len(self.waiting) <= _SMALL_REQUEST
+        return self.taken + len(self.waiting) <= policy.SMALL_REQUEST
 
     @property
     def large(self) -> bool:
-        return self.taken + len(self.waiting) > _LARGE_REQUEST
+        return self.taken + len(self.waiting) > policy.LARGE_REQUEST
 
     def decode(self, sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
-        self._watch.progress()
-        self._watch.patience()
+        """Queue all the sentences now. The iterator waits for each one's n-best list, in order."""
+        self._deadline.note_progress()
+        self._deadline.check()
         if not sentences:
             return iter(())
-        # Later sentences are repairs, which may all go at once.
-        self._allowed += len(sentences) if self._allowed else _STREAM_STEP
+        if self._stream_allowance:
+            # A later call brings repairs, which the reader is waiting for, so all may go at once.
+            self._stream_allowance += len(sentences)
+        else:
+            self._stream_allowance = policy.STREAM_STEP
         return self._results(self._queue.submit(self, sentences))
 
     def close(self) -> None:
@@ -85,32 +102,33 @@ class Ticket:
         self._queue.withdraw(self)
 
     def offer(self, rows: int) -> list[Sentence]:
+        """Show up to `rows` sentences that a batch may take now."""
         if self.call.streaming:
-            rows = min(rows, self._allowed - self.taken)
+            rows = min(rows, self._stream_allowance - self.taken)
         return [job.sentence for job in itertools.islice(self.waiting, max(rows, 0))]
 
     def deliver(self, job: Job, hypotheses: Sequence[Hypothesis]) -> None:
         job.hypotheses = hypotheses
-        self._watch.progress()
+        self._deadline.note_progress()
         if job is self._awaited:
-            self._changed.set()
+            self._wake_reader.set()
 
     def fail(self, error: ServerModelError) -> None:
-        self.error = error
+        self._error = error
         self.close()
-        self._changed.set()
+        self._wake_reader.set()
 
     def _results(self, jobs: deque[Job]) -> Iterator[Sequence[Hypothesis]]:
         while jobs:
             self._awaited = job = jobs.popleft()
             while job.hypotheses is None:
-                if self.error:
-                    raise self.error
-                self._changed.wait(self._watch.patience())
-                self._changed.clear()
+                if self._error:
+                    raise self._error
+                self._wake_reader.wait(self._deadline.check())
+                self._wake_reader.clear()
             yield job.hypotheses
             if self.call.streaming and self.waiting:
-                self._allowed += _STREAM_STEP
-                # Time that the reader took is no stall.
-                self._watch.progress()
+                self._stream_allowance += policy.STREAM_STEP
+                # The time that the reader took does not count as a stall.
+                self._deadline.note_progress()
                 self._queue.wake()

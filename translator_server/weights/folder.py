@@ -3,14 +3,12 @@
 import json
 import os
 import struct
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from translator_server.errors import LoadError
-from translator_server.loading.tokenizers import SentencePiece
 
-# In order of preference. An index lists the shards.
+# These are in order of preference. An index lists the shards that hold the weights.
 WEIGHT_FILES = (
     "model.bin",
     "model.safetensors",
@@ -22,7 +20,9 @@ WEIGHT_FILES = (
 
 class Folder:
     def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name = path, name
+        """`name` is what the config calls the model, for messages."""
+        self.path = path
+        self.name = name
         self._documents: dict[str, Any] = {}
         self.is_ct2 = any(path.glob("*_vocabulary.*"))
         self.config: dict[str, Any] = self.json("config.json")
@@ -31,7 +31,7 @@ class Folder:
         return (self.path / name).is_file()
 
     def json(self, name: str) -> Any:
-        """Empty if the file is absent."""
+        """Read a JSON file once. One that is absent counts as empty."""
         if name not in self._documents:
             kind = list if name.endswith("_vocabulary.json") else dict
             try:
@@ -46,7 +46,7 @@ class Folder:
         return self._documents[name]
 
     def setting(self, key: str, default: Any = None) -> Any:
-        """From whichever config has it: transformers has moved keys between them."""
+        """Find a key in whichever config has it, as transformers has moved keys between them."""
         names = ("generation_config", "config", "tokenizer_config", "special_tokens_map")
         values = (self.json(f"{name}.json").get(key) for name in names)
         return next((value for value in values if value is not None), default)
@@ -60,37 +60,15 @@ class Folder:
                 return text.removesuffix("\n").split("\n")
         raise LoadError(f"{self.name} has no {side} vocabulary. Copy the whole folder.")
 
+    def ct2_positions(self) -> int | None:
+        """The length of the shortest position table. This raises if `model.bin` is cut short."""
+        return _ct2_positions(weight_files(self.path)[0])
+
     def ct2_max_tokens(self, ceiling: int) -> int:
-        """The longest input, less what CTranslate2 adds to it. Refuses weights that are cut."""
-        positions = _ct2_positions(weight_files(self.path)[0])
+        """The longest input, less the tokens that CTranslate2 adds to it."""
+        positions = self.ct2_positions()
         added = sum(bool(self.config.get(key)) for key in ("add_source_bos", "add_source_eos"))
         return min(positions - added, ceiling) if positions else ceiling
-
-    def token_ids(self, pieces: str, appended: Sequence[str], fairseq: bool) -> dict[str, int]:
-        """From the file that records them, or else derived from the SentencePiece file."""
-        ids = dict(self.json("vocab.json"))
-        if not ids and (fast := self.json("tokenizer.json")):
-            ids = fast.get("model", {}).get("vocab", {})
-            ids = ids if isinstance(ids, dict) else {row[0]: n for n, row in enumerate(ids)}
-            return ids | {token["content"]: token["id"] for token in fast.get("added_tokens", ())}
-        if not ids:
-            if not self.has(pieces):
-                raise self.no_tokenizer(pieces)
-            tokens = SentencePiece(self.path / pieces).pieces()
-            tokens = ["<s>", "<pad>", "</s>", "<unk>", *tokens[3:]] if fairseq else tokens
-            ids = {token: number for number, token in enumerate(tokens)}
-        listed = self.setting("additional_special_tokens") or self.setting("extra_special_tokens")
-        for token in appended or listed or ():
-            ids.setdefault(token["content"] if isinstance(token, dict) else token, len(ids))
-        added = self.setting("added_tokens_decoder", {})
-        ids |= {token["content"]: int(number) for number, token in added.items()}
-        return ids | dict(self.json("added_tokens.json"))
-
-    def no_tokenizer(self, pieces: str) -> LoadError:
-        return LoadError(
-            f"{self.name} has no tokenizer. Copy the model's {pieces}, "
-            "with its other tokenizer files, into the folder."
-        )
 
 
 def weight_files(path: Path) -> list[Path]:
@@ -113,7 +91,7 @@ def shards(index: Path) -> list[str]:
 
 
 def _ct2_positions(path: Path) -> int | None:
-    """The length of the shortest position table in a `model.bin`, which is checked to be whole."""
+    """Walk over the variables of a `model.bin` without reading their values."""
     lengths = []
     with path.open("rb") as file:
 
@@ -121,6 +99,7 @@ def _ct2_positions(path: Path) -> int | None:
             return struct.unpack(f"<{layout}", file.read(struct.calcsize(f"<{layout}")))
 
         try:
+            # Before version 4, the file has another layout.
             if read("I")[0] in (1, 2, 3):
                 return None
             _, _, count = read(f"{read('H')[0]}sII")
@@ -128,7 +107,8 @@ def _ct2_positions(path: Path) -> int | None:
                 name, rank = read(f"{read('H')[0]}sB")
                 *shape, _, size = read(f"{rank}IBI")
                 file.seek(size, os.SEEK_CUR)
-                lengths += shape[:1] if b"position_encodings" in name else []
+                if b"position_encodings" in name:
+                    lengths += shape[:1]
             read("I")
         except struct.error as error:
             raise LoadError(

@@ -15,7 +15,7 @@ from translator_server.errors import BadRequestError, EngineError, LoadError
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
 
-# Memory grows with this faster than the rate does: 2,048 takes t5-small past 400 MB on two cores.
+# A larger budget adds more memory than speed: 2,048 takes t5-small past 400 MB on two cores.
 CPU_BATCH_TOKENS = 1152
 GPU_BATCH_TOKENS = 8192
 UNLOAD_SECONDS = 5.0
@@ -31,21 +31,23 @@ class CTranslate2Engine:
         if not on_cpu:
             preload_cublas()
         self.spare_worker = on_cpu
+        spare_workers = 1 if self.spare_worker else 0
         try:
             args = _translator_args(placement)
-            args["inter_threads"] += self.spare_worker
+            args["inter_threads"] += spare_workers
             self._translator = ctranslate2.Translator(str(bundle.path), **args)
-        except (RuntimeError, ValueError, TypeError) as error:
+        except (RuntimeError, ValueError, TypeError, MemoryError) as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
             raise LoadError(
                 f"CTranslate2 cannot open {bundle.path} on {placement.device}: "
-                f"{str(error).splitlines()[0].rstrip('.')}. "
+                f"{cause}. "
                 "Check the folder, 'compute_type' and 'ct2_translator_args'."
             ) from error
-        self.workers: int = self._translator.num_translators - self.spare_worker
-        # OpenNMT's entries, which alone are raw by default, keep OpenNMT-py's scores.
-        folder, rescores = Folder(bundle.path, str(bundle.path)), bundle.text == "raw"
-        self._model = Model(self._translator, folder, rescores)
-        # Also at exit: a worker that drops its callback while Python ends aborts the process.
+        self.workers: int = self._translator.num_translators - spare_workers
+        # Only OpenNMT's models are raw by default, and they keep OpenNMT-py's scores.
+        folder = Folder(bundle.path, str(bundle.path))
+        self._model = Model(self._translator, folder, rescores=bundle.text == "raw")
+        # This runs at exit too: a worker that drops its callback then would abort the process.
         self._release = weakref.finalize(self, _unload, self._translator, to_cpu=False)
 
     def check(self, options: Decoding) -> None:
@@ -56,13 +58,8 @@ class CTranslate2Engine:
         rows = [row for row in range(len(batch.sentences)) if batch.wanted(row)]
         if not rows:
             return
-        try:
-            with spare_cores(self._cores) as cores:
-                Search(self._model, batch, cores).run(rows)
-        except RuntimeError as error:
-            if any(sign in str(error).lower() for sign in ("out of memory", "alloc")):
-                raise MemoryError(str(error)) from error
-            raise
+        with spare_cores(self._cores) as cores:
+            Search(self._model, batch, cores).run(rows)
 
     def park(self) -> None:
         if not _unload(self._translator, to_cpu=True):
@@ -95,11 +92,11 @@ def _translator_args(placement: Placement) -> dict[str, Any]:
     if not args.keys() & {"inter_threads", "intra_threads"}:
         threads = 1
     workers = max(1, placement.cores // threads) if device == "cpu" else 1
-    # The placement has the last word on the device, since a model can be moved.
+    # The placement has the last word on the device and the precision, since a model can be moved.
     return {
         "inter_threads": workers,
-        "compute_type": placement.compute_type,
         **args,
+        "compute_type": placement.compute_type,
         "intra_threads": threads,
         "device": device,
         "device_index": int(index or 0),

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from translator_server.engines.base import Batch, Hypothesis, penalised
+from translator_server.engines.base import Batch, Hypothesis
 from translator_server.engines.ct2.spare_cores import SpareCores
+from translator_server.engines.rules import needs_attention, penalised
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
 
@@ -18,7 +19,7 @@ from translator_server.weights.folder import Folder
 class Model:
     translator: Any
     folder: Folder
-    # Whether a score ignores the constraints that its search was under.
+    # Whether outputs are scored again without the search's constraints, as OpenNMT-py scores them.
     rescores: bool
 
     @cached_property
@@ -37,7 +38,7 @@ class _Output:
 
 
 def _batch_args(options: Decoding, model: Model) -> dict[str, Any]:
-    """`translate_batch`'s arguments, but for those that depend on the sentences."""
+    """Return `translate_batch`'s arguments, except those that depend on the sentences."""
     beam_size = 1 if options.samples else options.beam_size
     # Under a penalty that CTranslate2 lacks, it searches with none and we rank what it finds.
     # With none, it also goes on until its best path ends, as OpenNMT-py's search does.
@@ -51,9 +52,9 @@ def _batch_args(options: Decoding, model: Model) -> dict[str, Any]:
         "no_repeat_ngram_size": options.block_ngram_repeat,
         "disable_unk": options.ban_unk_token,
         **dict(options.engine_args),
-        "return_attention": options.attention or options.report_align or options.replace_unk,
+        "return_attention": needs_attention(options),
         "return_scores": True,
-        # Otherwise both input and output are cut with no sign of it.
+        # Without these two, CTranslate2 cuts the input and the output with no sign of it.
         "max_input_length": 0,
         "return_end_token": True,
     }
@@ -65,10 +66,19 @@ def _batch_args(options: Decoding, model: Model) -> dict[str, Any]:
     return args
 
 
+def _length(hypothesis: Hypothesis) -> int:
+    """Count its tokens as `max_length` does, with the end token."""
+    return len(hypothesis.tokens) + 1 if hypothesis.complete else len(hypothesis.tokens)
+
+
 class Search:
+    """One batch's run. A greedy row is handed back at its last token, and a beam's at the end."""
+
     def __init__(self, model: Model, batch: Batch, cores: SpareCores) -> None:
         self._cores = cores
-        self._translator, self._batch, self._sentences = model.translator, batch, batch.sentences
+        self._translator = model.translator
+        self._batch = batch
+        self._sentences = batch.sentences
         self._options = options = self._sentences[0].options
         self._args = args = _batch_args(options, model)
         ends = args.get("end_token") or model.folder.config.get("eos_token", "</s>")
@@ -91,8 +101,9 @@ class Search:
         longest = max(self._sentences[row].max_length for row in rows)
         for row, outputs in self._decode(rows, longest).items():
             ranked = sorted(map(self._hypothesis, outputs), key=lambda found: -found.score)
-            best, cap = ranked[: self._options.n_best], self._sentences[row].max_length
-            if cap < longest and any(len(found.tokens) + found.complete > cap for found in best):
+            best = ranked[: self._options.n_best]
+            cap = self._sentences[row].max_length
+            if cap < longest and any(_length(found) > cap for found in best):
                 overlong[cap].append(row)
             else:
                 self._batch.finish(row, best)
@@ -102,7 +113,7 @@ class Search:
             self.run(again)
 
     def _decode(self, rows: Sequence[int], longest: int) -> dict[int, list[_Output]]:
-        """The outputs of the rows that are still awaited when the search ends."""
+        """Return the outputs of the rows that are still awaited when the search ends."""
         prefixes = [list(self._sentences[row].prefix) or None for row in rows]
         results = self._translator.translate_batch(
             [self._source(row) for row in rows],
@@ -124,7 +135,7 @@ class Search:
         return by_row
 
     def _watcher(self, rows: Sequence[int]) -> Callable[[Any], bool]:
-        """A callback for each greedy token, which returns True to stop the token's row."""
+        """Make the callback that gets each greedy token, and returns True to stop its row."""
         outputs = [_Output(row, []) for row in rows]
         running = set(range(len(rows)))
 
@@ -167,7 +178,7 @@ class Search:
                 output.attention[0] = first[output.row].attention[0][0]
 
     def _rescore(self, outputs: Sequence[_Output]) -> None:
-        """CTranslate2 takes a forced token as certain, and shares out a banned one's chance."""
+        """A search takes a forced token as certain, and gives a banned one's chance to the rest."""
         results = self._translator.score_batch(
             [self._source(output.row) for output in outputs],
             [output.tokens for output in outputs],

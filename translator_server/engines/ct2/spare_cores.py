@@ -13,21 +13,21 @@ from pathlib import Path
 
 import ctranslate2
 
-# A step is too short to share among more.
+# A step is too short to share among more threads than this.
 MAX_THREADS = 4
-# Of all models in the process.
+# The running batches of all models in the process.
 _running: set["SpareCores"] = set()
 
 
 @functools.cache
 def _thread_setter() -> Callable[[int], object] | None:
-    """Only the Linux wheels carry a library that can be told apart from others in the process."""
+    """Find CTranslate2's own OpenMP. Only the Linux wheels carry one that can be told apart."""
     libraries = Path(ctranslate2.__file__).parent.with_suffix(".libs").glob("libgomp*")
     return next((ctypes.CDLL(str(path)).omp_set_num_threads for path in libraries), None)
 
 
 def _idle_cores() -> int:
-    """Of the machine, at this moment. Threads that meet at barriers must not wait for a core."""
+    """Count the machine's idle cores now. A thread with no core would hold up all the others."""
     try:
         runnable = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[0])
     except (OSError, ValueError, IndexError):
@@ -36,14 +36,16 @@ def _idle_cores() -> int:
 
 
 def share(cores: int, batches: int, threads: int, idle: Callable[[], int]) -> int:
-    """The threads for the next step of a batch that now has `threads`."""
+    """Return how many threads a batch gets for its next step, given that it now has `threads`."""
     fair = min(MAX_THREADS, cores // batches)
     return max(1, min(fair, threads + idle())) if fair > 1 else 1
 
 
 class SpareCores:
     def __init__(self, cores: int) -> None:
-        self._cores, self._threads, self._step = cores, 1, -1
+        self._cores = cores
+        self._threads = 1
+        self._step = -1
 
     def at_step(self, step: int) -> None:
         if step != self._step:
@@ -51,7 +53,7 @@ class SpareCores:
             self._use(share(self._cores, len(_running), self._threads, _idle_cores))
 
     def give_back(self) -> None:
-        """With the batch's last token: the worker's next batch may be a beam, with no callback."""
+        """Call this at the batch's last token, as the worker's next batch may have no callback."""
         self._use(1)
 
     def _use(self, threads: int) -> None:

@@ -13,11 +13,12 @@ from translator_server.bundle import Bundle
 from translator_server.engines.base import Batch, Placement
 from translator_server.engines.onnx.layout import ENCODER, PROBE, STEP, Layout
 from translator_server.engines.onnx.slots import Slots
-from translator_server.engines.stepwise.loop import Search
+from translator_server.engines.stepwise.loop import SLOTS, Loop
+from translator_server.engines.stepwise.vocabulary import Vocabulary
 from translator_server.errors import BadRequestError, EngineError, LoadError
 from translator_server.messages import Decoding
 
-# Few first rows: the others can still be reordered while they wait in the queue.
+# A batch starts with few rows, so that the others can still be reordered in the queue.
 BATCH_TOKENS = 128
 # A lone worker with few rows steps on several cores, which takes a second copy of the weights.
 WIDE_THREADS = 4
@@ -28,7 +29,7 @@ TOLERANCE = {"float32": 0.01, "int8": 0.3}
 
 
 class Race:
-    """Picks whichever has lately been faster: threads lose where other work has the cores."""
+    """Picks the session that has lately been faster. More threads lose when the cores are busy."""
 
     def __init__(self, first: str, second: str) -> None:
         self._seconds = {first: 0.0, second: 0.0}
@@ -55,7 +56,7 @@ class OnnxEngine:
                 f"The onnx engine has no '{others[0]}'. Remove it from 'ct2_translator_args'."
             )
         self.batch_tokens = BATCH_TOKENS
-        self._running: set[Search] = set()
+        self._running: set[_Runner] = set()
         self._race = Race("wide", "narrow")
         try:
             self._open(bundle.path, placement)
@@ -89,16 +90,12 @@ class OnnxEngine:
                 )
 
     def translate(self, batch: Batch) -> None:
-        search = Search(self, batch)
-        self._running.add(search)
+        runner = _Runner(self)
+        self._running.add(runner)
         try:
-            search.run()
-        except Exception as error:
-            if any(sign in str(error) for sign in ("Failed to allocate", "bad_alloc")):
-                raise MemoryError(str(error)) from error
-            raise
+            Loop(runner, batch).run()
         finally:
-            self._running.remove(search)
+            self._running.remove(runner)
 
     def park(self) -> None:
         raise EngineError("The onnx engine holds nothing on a GPU.")
@@ -109,27 +106,29 @@ class OnnxEngine:
         self._sessions.clear()
 
     def encode(self, tokens: tuple[str, ...]) -> NDArray[np.float32]:
-        unknown = self._source_ids.get(self.layout.unknown_token, 0)
-        return self._encode([self._source_ids.get(token, unknown) for token in tokens])
+        return self._encode([self._source_vocabulary.id_of(token) for token in tokens])
 
     def step(self, slots: Slots, tokens: Sequence[int]) -> NDArray[np.float32]:
         if len(self._running) > 1 or len(tokens) > WIDE_ROWS:
             return slots.step(self._sessions["narrow"], tokens)
-        name, started = self._race.pick(), time.perf_counter()
+        name = self._race.pick()
+        started = time.perf_counter()
         scores = slots.step(self._sessions[name], tokens)
         self._race.record(name, time.perf_counter() - started)
         return scores
 
     def _open(self, folder: Path, placement: Placement) -> None:
         self.layout = layout = Layout.load(folder)
-        self.target_ids = self._source_ids = _ids(layout.target_vocabulary)
+        special = layout.start_token, layout.end_token, layout.unknown_token
+        self.target_vocabulary = Vocabulary(layout.target_vocabulary, *special)
+        self._source_vocabulary = self.target_vocabulary
         if layout.source_vocabulary != layout.target_vocabulary:
-            self._source_ids = _ids(layout.source_vocabulary)
+            self._source_vocabulary = Vocabulary(layout.source_vocabulary, *special)
         threads: int = placement.args.get("intra_threads") or 1
         self.workers: int = placement.args.get("inter_threads") or max(
             1, placement.cores // threads
         )
-        # A running batch takes small requests in.
+        # No spare worker is needed, as a running batch takes small requests in.
         self.spare_worker = False
         step = _session(folder / STEP, threads)
         self._sessions = {
@@ -147,8 +146,9 @@ class OnnxEngine:
         return memory.reshape(len(ids), -1, self.layout.heads, self.layout.head_size)
 
     def _probe_error(self, expected: NDArray[np.float32]) -> float:
-        """Five rows, since a lone row and a block of four run on different kernels."""
-        slots, memory = Slots(self.layout, 5), self._encode(self.layout.probe_source)
+        """The probe runs as five rows, since a lone row and a block of four use other kernels."""
+        slots = Slots(self.layout, 5)
+        memory = self._encode(self.layout.probe_source)
         for _ in range(5):
             slots.add(memory)
         errors = []
@@ -160,8 +160,21 @@ class OnnxEngine:
         return float(np.mean(errors))
 
 
-def _ids(vocabulary: Sequence[str]) -> dict[str, int]:
-    return {token: index for index, token in enumerate(vocabulary)}
+class _Runner:
+    """See `stepwise.loop.Runner`."""
+
+    def __init__(self, engine: OnnxEngine) -> None:
+        self.vocabulary = engine.target_vocabulary
+        self._engine = engine
+        self._slots = Slots(engine.layout, SLOTS)
+        self.remove = self._slots.remove
+        self.attention = self._slots.attention
+
+    def add(self, tokens: tuple[str, ...]) -> None:
+        self._slots.add(self._engine.encode(tokens))
+
+    def step(self, tokens: list[int]) -> NDArray[np.float32]:
+        return self._engine.step(self._slots, tokens)
 
 
 def _session(path: Path, threads: int) -> Any:
@@ -173,6 +186,6 @@ def _session(path: Path, threads: int) -> Any:
     options.log_severity_level = 4
     # Helper threads would otherwise spin on after a step, on a core that others need.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Finer shares of work, so that no thread waits long for another.
+    # This cuts the work into finer shares, so that no thread waits long for another.
     options.add_session_config_entry("session.dynamic_block_base", "4")
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from translator_server.engines.onnx.layout import Layout
 
-# A cache's room is a multiple of this many positions.
+# A cache's room, the number of positions that it can hold, is a multiple of this many positions.
 ROOM_STEP = 32
 # A slot keeps the memory for this many positions between sentences, and gives back any more.
 KEPT_POSITIONS = 48
@@ -28,13 +28,14 @@ class _Pages:
 
     def release(self, row: int) -> None:
         """Give back the whole pages of a row that is no longer read."""
-        size, page = self.array.strides[0], mmap.PAGESIZE
-        start, end = math.ceil(row * size / page) * page, (row + 1) * size // page * page
+        size = self.array.strides[0]
+        start = math.ceil(row * size / mmap.PAGESIZE) * mmap.PAGESIZE
+        end = (row + 1) * size // mmap.PAGESIZE * mmap.PAGESIZE
         if start < end and hasattr(mmap, "MADV_DONTNEED"):
             self._map.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 
-class _Cache:
+class KeyValueCache:
     """One side's keys and values for each layer, as [slots, heads, positions, head size]."""
 
     def __init__(self, layout: Layout, slots: int) -> None:
@@ -62,7 +63,8 @@ class _Cache:
 
     def replace(self, slot: int, by: int) -> None:
         """Drop a slot's sentence, and move that of `by` there, if that is another."""
-        dropped, moved = self.lengths[slot], self.lengths[by] if slot != by else 0
+        dropped = self.lengths[slot]
+        moved = self.lengths[by] if slot != by else 0
         for part in self.parts:
             if dropped > KEPT_POSITIONS:
                 part.release(slot)
@@ -77,7 +79,7 @@ class Slots:
 
     def __init__(self, layout: Layout, size: int) -> None:
         self.used = 0
-        self._source, self._target = _Cache(layout, size), _Cache(layout, size)
+        self._source, self._target = KeyValueCache(layout, size), KeyValueCache(layout, size)
         self._tokens = np.zeros((size, 1), np.int32)
         self._scores = _Pages(size, len(layout.target_vocabulary)).array
         self._attention = np.zeros((size, 1, 1), np.float32)
@@ -101,7 +103,8 @@ class Slots:
         """Feed a token to each of the last slots. Gives the log-probabilities of their next."""
         self._fit()
         first = self.used - len(tokens)
-        rows, key = slice(first, self.used), (session, first, self.used)
+        rows = slice(first, self.used)
+        key = session, first, self.used
         self._tokens[rows, 0] = tokens
         if key not in self._bindings:
             self._bindings[key] = self._bind(session, rows)

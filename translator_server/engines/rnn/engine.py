@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from translator_server.bundle import Bundle
-from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence, penalised
+from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence
 from translator_server.engines.rnn.network import Network
+from translator_server.engines.rules import banned_tokens, needs_attention, penalised
 from translator_server.engines.torch_support import dtype, inference
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
@@ -36,7 +37,7 @@ class _Beam:
     best_has_ended: bool = False
 
     def best(self) -> list[Hypothesis]:
-        """A cut, empty one where the constraints left no token."""
+        """Return the n-best list. If the constraints left no token, it has one empty hypothesis."""
         ranked = sorted(self.found, key=lambda found: -found.score)
         return ranked[: self.sentence.options.n_best] or [Hypothesis((), 0.0, complete=False)]
 
@@ -44,15 +45,19 @@ class _Beam:
 class RnnEngine:
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         checkpoint = read_checkpoint(bundle.path)
-        self._device, self._version = placement.device, checkpoint.version
+        self._device = placement.device
+        self._version = checkpoint.version
         self._vocabulary = checkpoint.target_vocabulary
         self._source_ids = {token: i for i, token in enumerate(checkpoint.source_vocabulary)}
         self._target_ids = {token: i for i, token in enumerate(self._vocabulary)}
         on_cpu = placement.device == "cpu"
-        self.workers, self.batch_tokens = (placement.cores, 2048) if on_cpu else (1, 16384)
+        self.workers = placement.cores if on_cpu else 1
+        self.batch_tokens = 2048 if on_cpu else 16384
         self.spare_worker = on_cpu
         try:
-            self._start, self._end = self._target_ids[checkpoint.start_token], self._target_ids[END]
+            self._start = self._target_ids[checkpoint.start_token]
+            self._end = self._target_ids[END]
+            self._unknown = self._target_ids.get(UNKNOWN, 0)
             self._network = Network(checkpoint, dtype(placement.compute_type))
         except (KeyError, RuntimeError) as error:
             raise LoadError(
@@ -78,7 +83,8 @@ class RnnEngine:
         # Steps are small: threads that share one mostly wait for each other on a busy machine.
         with inference(threads=1):
             last = self._search(batch)
-        # Only now: a script may exit at its last result, which aborts a thread still in torch.
+        # These wait until torch is done. A script may exit at its last result, and that would
+        # abort a thread that is still in torch.
         for beam in last:
             batch.finish(beam.row, beam.best())
 
@@ -94,7 +100,7 @@ class RnnEngine:
         torch.cuda.empty_cache()
 
     def _search(self, batch: Batch) -> list[_Beam]:
-        """Finishes each row as it ends, but for the last ones, which it returns."""
+        """Finish each row as it ends, except the last ones, which are returned."""
         options = batch.sentences[0].options
         width = options.n_best if options.samples else options.beam_size
         beams = [
@@ -110,7 +116,7 @@ class RnnEngine:
         # Each path's summed log-probability; -inf once it has ended. A beam starts as one path.
         sums = torch.zeros(len(beams), width, device=self._device)
         sums[:, 1:] = 0 if options.samples else -torch.inf
-        attends = options.attention or options.report_align or options.replace_unk
+        attends = needs_attention(options)
         while True:
             logits, attention, state = self._network.step(tokens.flatten(), state, memory)
             scores = logits.log_softmax(dim=1).view(len(beams), width, -1)
@@ -143,13 +149,9 @@ class RnnEngine:
                 scores[index] = -torch.inf
                 scores[index, :, beam.prefix[step]] = forced
                 continue
-            banned = [self._end] * (step < options.min_length)
-            banned += _ids([UNKNOWN] * options.ban_unk_token, self._target_ids)
-            if banned:
-                scores[index, :, banned] = -torch.inf
-            for number, path in enumerate(beam.paths if options.block_ngram_repeat else ()):
-                repeats = _repeats(path.tokens, options.block_ngram_repeat)
-                scores[index, number, repeats] = -torch.inf
+            for number, path in enumerate(beam.paths):
+                if banned := banned_tokens(path.tokens, options, self._end, self._unknown):
+                    scores[index, number, banned] = -torch.inf
 
     def _advance(
         self,
@@ -173,9 +175,10 @@ class RnnEngine:
         for path, total in zip(beam.paths, sums, strict=True):
             if total > -torch.inf and (at_cap or path.tokens[-1] == self._end):
                 beam.found.append(self._hypothesis(path, total, beam.sentence))
-            else:
-                alive += total > -torch.inf
-        # Each version of OpenNMT-py has its own rule for when to stop.
+            elif total > -torch.inf:
+                alive += 1
+        # A search stops once its best path has ended and it has enough hypotheses. Before 3.0,
+        # OpenNMT-py remembered an earlier best path's end, and 2.x wanted a whole beam of them.
         remembered = beam.best_has_ended and self._version < 3
         beam.best_has_ended = remembered or tokens[0] == self._end
         enough = len(beam.paths) if self._version == 2 else options.n_best
@@ -183,7 +186,7 @@ class RnnEngine:
 
     def _hypothesis(self, path: _Path, total: float, sentence: Sentence) -> Hypothesis:
         complete = path.tokens[-1] == self._end
-        length = len(path.tokens) - complete
+        length = len(path.tokens) - 1 if complete else len(path.tokens)
         tokens = [self._vocabulary[token] for token in path.tokens[:length]]
         tokens[: len(sentence.prefix)] = sentence.prefix[:length]
         attention = None
@@ -198,21 +201,14 @@ def _ids(tokens: tuple[str, ...] | list[str], vocabulary: dict[str, int]) -> lis
     return [vocabulary.get(token, unknown) for token in tokens]
 
 
-def _repeats(tokens: tuple[int, ...], size: int) -> list[int]:
-    """The tokens that would end an n-gram of `size` tokens for the second time."""
-    starts = range(len(tokens) - size + 1)
-    last = tokens[len(starts) :]
-    return [tokens[i + size - 1] for i in starts if tokens[i : i + size - 1] == last]
-
-
 def _best(scores: Tensor, sums: Tensor, options: Decoding) -> tuple[Tensor, Tensor, Tensor]:
-    """The next paths' sums, parents and tokens, each [sentences, paths], best first."""
+    """Return the next paths' sums, parents and tokens, each [sentences, paths], best first."""
     totals, choices = (scores + sums[..., None]).flatten(1).topk(options.beam_size)
     return totals, choices // scores.shape[2], choices % scores.shape[2]
 
 
 def _sample(scores: Tensor, sums: Tensor, options: Decoding) -> tuple[Tensor, Tensor, Tensor]:
-    """As `_best`, but each path draws its own next token."""
+    """Return the same as `_best`, but let each path draw its own next token."""
     ranked, order = (scores / options.random_sampling_temp).sort(descending=True)
     if options.random_sampling_topp > 0:
         chances = ranked.softmax(dim=2)

@@ -4,77 +4,31 @@ import json
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from translator_server.bundle import Bundle, Frame, Tokenizer
+from translator_server.bundle import Bundle, Frame, Inspection, Tokenizer
 from translator_server.config.schema import ModelConfig
-from translator_server.errors import LoadError, missing_extra
+from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
 from translator_server.loading.member import offered_languages
+from translator_server.loading.moses_bpe import MosesBpe
+from translator_server.loading.precision import Traits, choose_precision
 from translator_server.loading.tokenizers import SentencePiece, check_vocabulary
-from translator_server.messages import Decoding, Languages
+from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
 
 METADATA = "metadata.json"
-# Left packed: the sentence splitters' data.
+# Only these are unpacked. The rest of a package is data for Argos' own sentence splitters.
 UNPACKED = ("model", "sentencepiece.model", "bpe.model")
 # Weights hardly compress, so an archive that grows more than this is not a model.
 MAX_GROWTH = 100
 MAX_TOKENS = 512
-# What Argos Translate itself uses.
+# These are Argos Translate's own settings.
 DECODING = Decoding(beam_size=4, alpha=0.2, replace_unk=True)
-
-
-class MosesBpe:
-    """Moses' word splitting, then the merges of subword-nmt."""
-
-    def __init__(self, path: Path, source: str, target: str) -> None:
-        try:
-            import sacremoses
-        except ModuleNotFoundError as error:
-            raise missing_extra("An Argos package with a bpe.model", "argos") from error
-        self._normaliser = sacremoses.MosesPunctNormalizer(source)
-        self._splitter = sacremoses.MosesTokenizer(source)
-        self._joiner = sacremoses.MosesDetokenizer(target)
-        lines = path.read_text(encoding="utf-8", errors="replace").strip("\n").split("\n")
-        # From version 0.2 of the file, the end mark is part of a word's last letter.
-        self._marks_letter = lines[0].strip() == "#version: 0.2"
-        merges = [
-            tuple(line.strip().split(" ")) for line in lines if not line.startswith("#version")
-        ]
-        if any(len(merge) != 2 for merge in merges):
-            raise LoadError(f"{path} is not a list of BPE merges. Download the package again.")
-        self._ranks = {merge: rank for rank, merge in reversed(list(enumerate(merges)))}
-
-    def encode(self, text: str) -> list[str]:
-        words = self._splitter.tokenize(self._normaliser.normalize(text))
-        return [piece for word in words for piece in self._pieces(word)]
-
-    def decode(self, tokens: Sequence[str]) -> str:
-        words = " ".join(tokens).replace("@@ ", "").removesuffix("@@").split(" ")
-        return str(self._joiner.detokenize(words))
-
-    def knows(self, character: str) -> bool:
-        return True
-
-    def _pieces(self, word: str) -> list[str]:
-        parts = [*word[:-1], f"{word[-1]}</w>"] if self._marks_letter else [*word, "</w>"]
-        while known := [pair for pair in pairwise(parts) if pair in self._ranks]:
-            best = min(known, key=self._ranks.__getitem__)
-            merged: list[str] = []
-            for part in parts:
-                if merged and (merged[-1], part) == best:
-                    merged[-1] += part
-                else:
-                    merged.append(part)
-            parts = merged
-        *inner, last = filter(None, (part.removesuffix("</w>") for part in parts))
-        return [*(f"{part}@@" for part in inner), last]
 
 
 def claims(config: ModelConfig) -> bool:
@@ -84,9 +38,11 @@ def claims(config: ModelConfig) -> bool:
     return (path / METADATA).is_file() and (path / "model").is_dir()
 
 
-def prepare(config: ModelConfig) -> Bundle:
-    package, offered = config.path(config.weights), languages(config)
-    metadata, root = _metadata(package), package
+def prepare(config: ModelConfig, device: str) -> Bundle:
+    package = config.path(config.weights)
+    languages = inspect(config, may_download=True).languages
+    metadata = _metadata(package)
+    root = package
     if package.is_file():
         root = disk_cache.cached(
             package.stem, [disk_cache.stamp(package)], partial(_unpack, package)
@@ -108,30 +64,22 @@ def prepare(config: ModelConfig) -> Bundle:
         weight_bytes=disk_cache.folder_bytes(model.path),
         source_tokenizer=tokenizer,
         target_tokenizer=tokenizer,
-        languages=offered,
+        languages=languages,
         frame=lambda source, target: Frame(target_prefix=prefix),
         max_tokens=model.ct2_max_tokens(MAX_TOKENS),
         decoding=DECODING,
         text="document",
-        cpu_compute_type="int8",
-        gpu_compute_type="float16",
+        compute_type=choose_precision(config, "ctranslate2", Traits(), device).compute_type,
+        unknown_token=model.config.get("unk_token") or "<unk>",
     )
 
 
-def languages(config: ModelConfig) -> Languages:
+def inspect(config: ModelConfig, may_download: bool) -> Inspection:
     if config.engine not in (None, "ctranslate2"):
         raise LoadError("An Argos package runs only on the ctranslate2 engine. Remove 'engine'.")
     metadata = _metadata(config.path(config.weights))
-    return offered_languages([metadata["from_code"]], [metadata["to_code"]], config)
-
-
-def check(config: ModelConfig) -> list[str]:
-    languages(config)
-    return []
-
-
-def engine_name(config: ModelConfig) -> str | None:
-    return "ctranslate2"
+    languages = offered_languages([metadata["from_code"]], [metadata["to_code"]], config)
+    return Inspection(languages, "ctranslate2")
 
 
 def _metadata(package: Path) -> dict[str, Any]:
@@ -158,7 +106,7 @@ def _unpack(package: Path, folder: Path) -> None:
             path = PurePosixPath(entry.filename)
             if entry.is_dir() or not any(path.is_relative_to(top / name) for name in UNPACKED):
                 continue
-            # Written as a plain file whatever its mode says, so that none is a link.
+            # Each entry is written as a plain file whatever its mode says, so none is a link.
             target = folder / path.relative_to(top)
             target.parent.mkdir(parents=True, exist_ok=True)
             with archive.open(entry) as packed, target.open("wb") as unpacked:
@@ -167,11 +115,11 @@ def _unpack(package: Path, folder: Path) -> None:
 
 @contextmanager
 def _opened(package: Path) -> Iterator[tuple[zipfile.ZipFile, PurePosixPath]]:
-    """An archive that is safe to unpack, and the package's folder within it."""
+    """Check that the archive is safe to unpack, and give it with the package's folder in it."""
     try:
         with zipfile.ZipFile(package) as archive:
             for name in archive.namelist():
-                # Windows' rules find every escape that POSIX's do, and drives and backslashes.
+                # Windows' rules find all that POSIX's do, and also drives and backslashes.
                 path = PureWindowsPath(name)
                 if path.anchor or ".." in path.parts or any(":" in part for part in path.parts):
                     raise LoadError(

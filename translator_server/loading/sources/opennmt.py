@@ -1,16 +1,18 @@
-"""OpenNMT-py's entries: a `.pt` checkpoint, or a CTranslate2 folder with the config's tokenizer."""
+"""OpenNMT-py's models: a `.pt` checkpoint, or a CTranslate2 folder with the config's tokenizer."""
 
 import importlib.util
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from translator_server.bundle import Bundle, Frame, Tokenizer
+from translator_server.bundle import Bundle, Frame, Inspection, Tokenizer
 from translator_server.config.schema import ModelConfig
+from translator_server.engines import public_name
 from translator_server.errors import LoadError, missing_extra
 from translator_server.languages.codes import normalise
 from translator_server.loading import tokenizers
-from translator_server.loading.conversion import converted
+from translator_server.loading.conversion import converted, converting_engines
 from translator_server.loading.disk_cache import folder_bytes, stamp
+from translator_server.loading.precision import Traits, choose_precision
 from translator_server.messages import Decoding, Languages
 from translator_server.weights.folder import Folder
 from translator_server.weights.opennmt_checkpoint import (
@@ -20,63 +22,78 @@ from translator_server.weights.opennmt_checkpoint import (
 )
 from translator_server.weights.opennmt_transformer import MAX_TOKENS, max_tokens, read_transformer
 
-# The length of OpenNMT-py's table of positions.
+# This is the length of OpenNMT-py's table of positions.
 RNN_MAX_TOKENS = 5000
 
 
-def prepare(config: ModelConfig) -> Bundle:
+@dataclass(frozen=True)
+class _Opened:
+    # None for a CTranslate2 folder.
+    checkpoint: Checkpoint | None
+    engine: str
+    source_tokenizer: Tokenizer
+    target_tokenizer: Tokenizer
+
+
+def claims(config: ModelConfig) -> bool:
+    """A checkpoint may have any name, so this source comes last and takes any path."""
+    return config.path(config.weights).exists()
+
+
+def inspect(config: ModelConfig, may_download: bool) -> Inspection:
+    return Inspection(_languages(config), public_name(_open(config).engine))
+
+
+def prepare(config: ModelConfig, device: str) -> Bundle:
     path = config.path(config.weights)
-    checkpoint, source_tokenizer, target_tokenizer = _opened(config)
-    compute_type = config.compute_type or config.options.compute_type or "default"
-    source_stamp = stamp(path, *(safetensors_files(path) if checkpoint else ()))
+    opened = _open(config)
+    checkpoint = opened.checkpoint
+    unknown_token = "<unk>"
     if checkpoint is None:
-        engine, longest = "ctranslate2", Folder(path, config.weights).ct2_max_tokens(MAX_TOKENS)
+        folder = Folder(path, config.weights)
+        weights_stamp = stamp(path)
+        precision = choose_precision(config, opened.engine, Traits(saved_as="default"), device)
+        longest = folder.ct2_max_tokens(MAX_TOKENS)
         size = folder_bytes(path)
+        unknown_token = folder.config.get("unk_token") or unknown_token
     elif checkpoint.is_transformer:
-        saved = checkpoint.embeddings("encoder").dtype.name
-        precision = saved if compute_type == "default" else compute_type
+        weights_stamp = stamp(path, *safetensors_files(path))
+        traits = Traits(saved_as=checkpoint.embeddings("encoder").dtype.name)
+        precision = choose_precision(config, opened.engine, traits, device)
         read = partial(read_transformer, path.absolute())
-        path = converted(config, f"opennmt-{path.stem}", source_stamp, read, precision)
-        engine, longest = config.engine or "ctranslate2", max_tokens(checkpoint)
+        path = converted(f"opennmt-{path.stem}", weights_stamp, read, opened.engine, precision)
+        longest = max_tokens(checkpoint)
         size = folder_bytes(path)
     else:
-        engine, longest = "rnn", RNN_MAX_TOKENS
+        weights_stamp = stamp(path, *safetensors_files(path))
+        precision = choose_precision(config, opened.engine, Traits(saved_as="float32"), device)
+        longest = RNN_MAX_TOKENS
         size = 4 * sum(weight.size for weight in checkpoint.weights.values())
     return Bundle(
-        engine=engine,
+        engine=opened.engine,
         path=path,
-        stamp=source_stamp,
+        stamp=weights_stamp,
         weight_bytes=size,
-        source_tokenizer=source_tokenizer,
-        target_tokenizer=target_tokenizer,
-        languages=languages(config),
+        source_tokenizer=opened.source_tokenizer,
+        target_tokenizer=opened.target_tokenizer,
+        languages=_languages(config),
         frame=lambda source, target: Frame(),
         # Scoring an output takes one position more than decoding it.
         max_tokens=longest - 1,
         decoding=_decoding(config, checkpoint),
         text="raw",
-        # CPUs do not compute in float16.
-        cpu_compute_type="default" if compute_type == "float16" else compute_type,
-        gpu_compute_type=compute_type,
+        compute_type=precision.compute_type,
+        unknown_token=unknown_token,
     )
 
 
-def languages(config: ModelConfig) -> Languages:
-    """A checkpoint does not say which languages it has."""
+def _languages(config: ModelConfig) -> Languages:
+    """A checkpoint does not say which languages it has, so only the config can."""
     if not config.target:
         return Languages()
-    source, target = normalise(config.source) if config.source else None, normalise(config.target)
+    source = normalise(config.source) if config.source else None
+    target = normalise(config.target)
     return Languages((source,) if source else (), (target,), source, target)
-
-
-def check(config: ModelConfig) -> list[str]:
-    _opened(config)
-    return []
-
-
-def engine_name(config: ModelConfig) -> str | None:
-    """None for a checkpoint, where only its content tells."""
-    return config.engine or ("ctranslate2" if config.path(config.weights).is_dir() else None)
 
 
 def _decoding(config: ModelConfig, checkpoint: Checkpoint | None) -> Decoding:
@@ -97,27 +114,29 @@ def _decoding(config: ModelConfig, checkpoint: Checkpoint | None) -> Decoding:
     return defaults
 
 
-def _opened(config: ModelConfig) -> tuple[Checkpoint | None, Tokenizer, Tokenizer]:
-    """The checkpoint, unless it is a folder, and the tokenizers, checked to fit each other."""
+def _open(config: ModelConfig) -> _Opened:
+    """Read all but the weights, and check that the engine and the tokenizers fit the model."""
     path = config.path(config.weights)
     checkpoint = None if path.is_dir() else read_checkpoint(path)
     if checkpoint is None:
         kind, engines = "a CTranslate2 folder", ["ctranslate2"]
         folder = Folder(path, config.weights)
         vocabularies = [folder.ct2_vocabulary(side) for side in ("source", "target")]
-        folder.ct2_max_tokens(MAX_TOKENS)
+        # This raises if the weights are cut short.
+        folder.ct2_positions()
     else:
-        kind, engines = "an OpenNMT-py RNN", ["torch"]
+        kind, engines = "an OpenNMT-py RNN", ["rnn"]
         if checkpoint.is_transformer:
-            kind, engines = "an OpenNMT-py Transformer", ["ctranslate2", "onnx"]
+            kind, engines = "an OpenNMT-py Transformer", converting_engines()
         vocabularies = [checkpoint.source_vocabulary, checkpoint.target_vocabulary]
-    if config.engine not in (None, *engines):
+    engine = next((name for name in engines if config.engine in (None, public_name(name))), None)
+    if engine is None:
         raise LoadError(
             f"{config.weights} is {kind}, which does not run on the {config.engine} engine. "
             "Remove 'engine'."
         )
     source, target = tokenizers.from_config(config)
     tokenizers.check_pair(source, target, vocabularies, config.weights)
-    if "torch" in engines and not importlib.util.find_spec("torch"):
+    if engine == "rnn" and not importlib.util.find_spec("torch"):
         raise missing_extra(f"{config.weights}, {kind},", "torch")
-    return checkpoint, source, target
+    return _Opened(checkpoint, engine, source, target)

@@ -1,0 +1,51 @@
+"""The rules of a search that all engines share."""
+
+from collections.abc import Sequence
+
+from translator_server.messages import Decoding
+
+# How the allocators of CUDA, C++, ONNX Runtime and torch (on POSIX, then on Windows) say it.
+_OUT_OF_MEMORY = (
+    "out of memory",
+    "alloc_failed",
+    "bad_alloc",
+    "failed to allocate",
+    "can't allocate",
+    "not enough memory",
+)
+
+
+def penalised(log_probability: float, tokens: int, options: Decoding) -> float:
+    """The score of a hypothesis that has `tokens` tokens before its last one."""
+    length = max(1, tokens + options.length_offset)
+    if options.length_penalty == "avg":
+        return float(log_probability / length**options.alpha)
+    if options.length_penalty == "wu":
+        return float(log_probability / ((5 + length) / 6) ** options.alpha)
+    return log_probability
+
+
+def needs_attention(options: Decoding) -> bool:
+    """Whether hypotheses must carry their attention. The pipeline replaces unknown tokens by it."""
+    return options.attention or options.report_align or options.replace_unk
+
+
+def banned_tokens(output: Sequence[int], options: Decoding, end: int, unknown: int) -> list[int]:
+    """The ids that may not follow the output so far.
+
+    With `block_ngram_repeat` 2, the output a b c a bans b, which would repeat "a b".
+    """
+    banned = [unknown] if options.ban_unk_token else []
+    if len(output) < options.min_length:
+        banned.append(end)
+    if size := options.block_ngram_repeat:
+        starts = range(len(output) - size + 1)
+        last = output[len(starts) :]
+        banned += (output[i + size - 1] for i in starts if output[i : i + size - 1] == last)
+    return banned
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Most libraries raise a plain `RuntimeError` for this, so its message has to tell."""
+    message = str(error).lower()
+    return isinstance(error, MemoryError) or any(sign in message for sign in _OUT_OF_MEMORY)

@@ -1,0 +1,147 @@
+"""From a config and a device to warm weights and a pipeline."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from translator_server import engines, loading
+from translator_server.bundle import Bundle, Inspection
+from translator_server.config.schema import Limits, ModelConfig
+from translator_server.engines import cuda
+from translator_server.engines.base import Engine, Placement
+from translator_server.errors import ConflictError, LoadError, ServerModelError
+from translator_server.loading import disk_cache
+from translator_server.machine import return_freed_memory, usable_cores
+from translator_server.models.copies import Copy, Lease, Pool
+from translator_server.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What a model needs to translate. The copy may be shared; the pipeline is the model's own."""
+
+    lease: Lease
+    pipeline: Pipeline
+    inspection: Inspection
+
+    @property
+    def device(self) -> str:
+        return self.lease.copy.placement.device
+
+
+class Loader:
+    """Its arguments are all that a model touches outside the process, so tests replace them."""
+
+    def __init__(
+        self,
+        inspect: Callable[[ModelConfig, bool], Inspection] = loading.inspect,
+        prepare: Callable[[ModelConfig, str], Bundle] = loading.prepare,
+        open_engine: Callable[[Bundle, Placement], Engine] = engines.open_engine,
+        gpu_count: Callable[[], int] = cuda.gpu_count,
+        clock: Callable[[], float] = time.monotonic,
+        cores: int | None = None,
+    ) -> None:
+        self.inspect = inspect
+        self.clock = clock
+        self.limits = Limits()
+        self.pool = Pool(open_engine, lambda: self.limits)
+        self._prepare = prepare
+        self._gpu_count = gpu_count
+        self._cores = cores or usable_cores()
+
+    def resolve(self, device: str) -> str:
+        """Turn "auto" into the device that it stands for on this machine."""
+        if device != "auto":
+            return device
+        return "cuda:0" if self._gpu_count() else "cpu"
+
+    def missing_gpu(self, device: str) -> str | None:
+        """Say what is wrong, if this machine has no such GPU."""
+        count = self._gpu_count()
+        if int(device.removeprefix("cuda:")) < count:
+            return None
+        if count:
+            return f"There is no {device}: this machine has cuda:0 to cuda:{count - 1}."
+        return "No GPU was found. Check that nvidia-smi shows one, or use the CPU."
+
+    def load(
+        self,
+        config: ModelConfig,
+        device: str,
+        on_evict: Callable[[Copy], None],
+        replaces: Copy | None = None,
+        share: bool = True,
+        parked: bool = False,
+    ) -> Loaded:
+        """Whatever goes wrong is raised as a `LoadError` that names the model.
+
+        `on_evict`, `replaces` and `share` are those of `Pool.lease`. With `parked`, weights for a
+        GPU end up parked, and stay there only for as long as it takes to try new ones.
+        """
+
+        def open_on(device: str, bundle: Bundle) -> Loaded:
+            args = config.ct2_translator_args
+            placement = Placement(device, bundle.compute_type, self._cores, args)
+            lease = self.pool.lease(bundle, placement, on_evict, replaces, share)
+            parks = parked and device != "cpu"
+            try:
+                self.pool.start(lease.copy, wake=not parks)
+                pipeline = Pipeline(config, bundle, lease.copy.engine.check)
+                if parks:
+                    lease.park()
+            except BaseException:
+                lease.release()
+                raise
+            engine = engines.public_name(bundle.engine)
+            return Loaded(lease, pipeline, Inspection(bundle.languages, engine))
+
+        with _naming_the_model(config, "load"):
+            loaded = disk_cache.rebuilding_on_failure(lambda: self._load(config, device, open_on))
+        return_freed_memory()
+        return loaded
+
+    def wake(self, config: ModelConfig, lease: Lease) -> None:
+        """Bring parked weights back to their GPU. On a `LoadError`, the lease is released."""
+        with _naming_the_model(config, "return to its GPU"):
+            try:
+                self.pool.start(lease.copy)
+            except BaseException:
+                lease.release()
+                raise
+
+    def _load(
+        self, config: ModelConfig, wanted: str, open_on: Callable[[str, Bundle], Loaded]
+    ) -> Loaded:
+        device = self.resolve(wanted)
+        if device != "cpu":
+            if problem := self.missing_gpu(device):
+                raise ConflictError(f'{problem} For the CPU, set "device": "cpu" or "auto".')
+            bundle = self._prepare(config, device)
+            try:
+                return open_on(device, bundle)
+            except Exception as error:
+                if wanted != "auto":
+                    raise
+                logger.warning("Model %s falls back to the CPU: %s", config.label, _reason(error))
+        return open_on("cpu", self._prepare(config, "cpu"))
+
+
+@contextmanager
+def _naming_the_model(config: ModelConfig, action: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        logger.debug("The load failed here:", exc_info=True)
+        raise LoadError(f"Model {config.label} did not {action}: {_reason(error)}") from error
+
+
+def _reason(error: BaseException) -> str:
+    if remedy := cuda.explain(error):
+        return remedy
+    if isinstance(error, ServerModelError):
+        return str(error)
+    return f"{type(error).__name__}: {error}. Run with -d for the details."

@@ -1,0 +1,48 @@
+"""A model as `/models` describes it."""
+
+import os
+from typing import Any
+
+from translator_server.config.schema import ModelConfig
+from translator_server.messages import Languages
+from translator_server.models.base import Model
+
+
+def describe(model: Model, languages: Languages, is_clone: bool) -> dict[str, Any]:
+    config = model.config
+    status = model.status()
+    description = {
+        "model_id": config.id,
+        "name": config.name,
+        "models": _paths(config),
+        "opt": dict(config.opt),
+        "timeout": config.timeout,
+        "loaded": model.loaded,
+        "languages": {
+            "sources": list(languages.sources),
+            "targets": list(languages.targets),
+            "source": languages.default_source,
+            "target": languages.default_target,
+        },
+        "state": status.state,
+        "device": status.device,
+        "engine": status.engine,
+        "queued": status.queued,
+        "translated": status.translated,
+        "clone": is_clone,
+    }
+    optional = {
+        "tokenizer": config.tokenizer and config.tokenizer.model_dump(exclude_unset=True),
+        "error": status.error,
+        "replicas": status.replicas,
+    }
+    return description | {key: value for key, value in optional.items() if value is not None}
+
+
+def _paths(config: ModelConfig) -> list[str]:
+    names = [config.model] if config.model else config.models or [config.weights]
+    # OpenNMT-py keeps a leading "./" here, which pathlib would drop.
+    return [
+        name if name.startswith("hf:") else os.path.join(config.model_root, name)  # noqa: PTH118
+        for name in names
+    ]

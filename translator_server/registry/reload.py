@@ -1,0 +1,49 @@
+"""Builds the models of a new config beside those that serve, so that all change or none does."""
+
+from collections.abc import Mapping, Sequence
+
+from translator_server.config.schema import ModelConfig
+from translator_server.errors import ConfigError, ServerModelError
+from translator_server.models.base import Backend, Model
+
+
+def build_models(
+    backend: Backend,
+    serving: Mapping[int, Model],
+    entries: Mapping[int, ModelConfig],
+    changed: Sequence[int],
+) -> dict[int, Model]:
+    """Return a model for each entry: the one that serves, its successor, or a new one.
+
+    The registry swaps them in at one instant, so a name that moves to another id never finds the
+    wrong model. On a failure this undoes its work, and raises `ConfigError`.
+    """
+    added = [key for key in entries if key not in serving]
+    for key in (*added, *changed):
+        if problems := backend.check(entries[key]):
+            raise ConfigError(f"Model {entries[key].label}: {problems[0]} Nothing has changed.")
+
+    models = {key: serving.get(key) or backend.model(entry) for key, entry in entries.items()}
+    # A model on Ray is its own successor, so undoing its change takes another reload.
+    changed_in_place: list[tuple[Model, ModelConfig]] = []
+    try:
+        for key in changed:
+            old_config = serving[key].config
+            models[key] = serving[key].successor(entries[key])
+            if models[key] is serving[key]:
+                changed_in_place.append((models[key], old_config))
+        for key in (*added, *changed):
+            if models[key].config.load and not models[key].loaded:
+                models[key].load()
+    except ServerModelError as error:
+        close_all_but(serving, models)
+        for model, old_config in changed_in_place:
+            model.reload(old_config)
+        raise ConfigError(f"{error} Nothing has changed.") from error
+    return models
+
+
+def close_all_but(kept: Mapping[int, Model], models: Mapping[int, Model]) -> None:
+    for key, model in models.items():
+        if kept.get(key) is not model:
+            model.close()
