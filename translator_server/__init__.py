@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 __all__ = ["ServerModelError", "TranslationServer", "create_app", "start"]
 
-_HOMES = {
+_MODULES = {
     "ServerModelError": "errors",
     "TranslationServer": "registry.server",
     "create_app": "web.app",
@@ -19,9 +19,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """On demand, so that a conversion process or a Ray replica does not import Flask."""
+    """Import an export on first use, so that conversions and Ray replicas never load Flask."""
     from importlib import import_module
 
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

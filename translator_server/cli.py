@@ -19,12 +19,14 @@ from translator_server.web.app import URL_ROOT
 from translator_server.web.process.serve import HOST, PORT, serve
 
 COMMANDS = ("serve", "check", "pull", "translate")
+# This is the status that a shell reports for a program that Ctrl-C ended.
+_INTERRUPTED_STATUS = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parser().parse_intermixed_args(arguments)
-    quiet = options.command in ("check", "translate")
-    configure_logging(options.debug, logging.WARNING if quiet else logging.INFO)
+    is_quiet = options.command in ("check", "translate")
+    configure_logging(options.debug, logging.WARNING if is_quiet else logging.INFO)
     if options.file and options.command != "translate":
         parser().error(f"only 'translate' takes a file. For a config, use -c {options.file}")
     commands = {"serve": _serve, "check": _check, "pull": _pull, "translate": _translate}
@@ -33,24 +35,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except ServerModelError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED_STATUS)
 
 
 def parser() -> argparse.ArgumentParser:
-    """One parser and no subcommands, so that a flag may stand before or after the command."""
+    """There are no subparsers, so that a flag may stand before or after the command."""
     parser = argparse.ArgumentParser(
         prog="translator-server", description="A REST server for machine translation."
     )
-    add = parser.add_argument
-    add(
+    parser.add_argument(
         "command",
         nargs="?",
         default="serve",
         choices=COMMANDS,
         help="serve (the default); check a config; pull its models for use offline; or translate",
     )
-    add("file", nargs="?", metavar="FILE", help="what to translate (default: standard input)")
-    add(
+    parser.add_argument(
+        "file", nargs="?", metavar="FILE", help="what to translate (default: standard input)"
+    )
+    parser.add_argument(
         "-c",
         "--config",
         "-m",
@@ -58,31 +61,37 @@ def parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="default: available_models/conf.json, else conf.json, else t5-small",
     )
-    add("-d", "--debug", action="store_true", help="log in detail")
-    add = parser.add_argument_group("serve").add_argument
-    add("--ip", default=HOST, help="default: %(default)s")
-    add("--port", type=int, default=PORT, help="default: %(default)s")
-    add("--url_root", default=URL_ROOT, help="default: %(default)s")
-    add("--ray", metavar="ADDRESS", help="run the models on a Ray cluster; 'local' starts one")
-    add = parser.add_argument_group("translate").add_argument
-    add("--source", metavar="LANGUAGE", help="or 'auto' (default: the model's)")
-    add("--target", metavar="LANGUAGE", help="default: the model's")
-    add(
+    parser.add_argument("-d", "--debug", action="store_true", help="log in detail")
+
+    serving = parser.add_argument_group("serve")
+    serving.add_argument("--ip", default=HOST, help="default: %(default)s")
+    serving.add_argument("--port", type=int, default=PORT, help="default: %(default)s")
+    serving.add_argument("--url_root", default=URL_ROOT, help="default: %(default)s")
+    serving.add_argument(
+        "--ray", metavar="ADDRESS", help="run the models on a Ray cluster; 'local' starts one"
+    )
+
+    translating = parser.add_argument_group("translate")
+    translating.add_argument(
+        "--source", metavar="LANGUAGE", help="or 'auto' (default: the model's)"
+    )
+    translating.add_argument("--target", metavar="LANGUAGE", help="default: the model's")
+    translating.add_argument(
         "--format", type=str.lower, choices=get_args(TextFormat), help="default: by the file's name"
     )
-    add("-o", "--output", metavar="PATH", help="default: standard output")
+    translating.add_argument("-o", "--output", metavar="PATH", help="default: standard output")
     return parser
 
 
 def _serve(options: argparse.Namespace) -> None:
-    where = find_config(options.config), options.url_root, options.ip, options.port
+    path = find_config(options.config)
     if options.ray is None:
-        serve(*where)
+        serve(path, options.url_root, options.ip, options.port)
         return
     from translator_server.cluster.startup import ray_backend
 
     with ray_backend(options.ray) as make_backend:
-        serve(*where, make_backend)
+        serve(path, options.url_root, options.ip, options.port, make_backend)
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -111,11 +120,11 @@ def _translate(options: argparse.Namespace) -> None:
 
     path = find_config(options.config)
     config = load_config(path)
-    # Only the models that the text needs are loaded, however long that takes.
-    lazy = tuple(model.model_copy(update={"load": False}) for model in config.models)
-    patient = config.limits.model_copy(update={"request_timeout": float("inf")})
+    # Load only the models that the text needs, and wait for them however long that takes.
+    models = tuple(model.model_copy(update={"load": False}) for model in config.models)
+    limits = config.limits.model_copy(update={"request_timeout": float("inf")})
     with closing(TranslationServer()) as server:
-        server.open(config.model_copy(update={"models": lazy, "limits": patient}), path)
+        server.open(config.model_copy(update={"models": models, "limits": limits}), path)
         translate_file(
             server, options.file, options.source, options.target, options.format, options.output
         )

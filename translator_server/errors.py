@@ -1,10 +1,12 @@
-"""Every failure that a caller can see. A message gives the cause, then the remedy."""
+"""Every failure that a caller can see. A message gives the cause, and then the remedy."""
 
 from pydantic import ValidationError
 
+_MAX_EXPLAINED_PROBLEMS = 5
+
 
 class ServerModelError(Exception):
-    """Base of all errors. Each kind carries its HTTP status and a stable code."""
+    """The base of all errors. Each kind has an HTTP status and a code that never changes."""
 
     status = 500
     code = "internal_error"
@@ -45,7 +47,7 @@ class MethodNotAllowedError(ServerModelError):
 
 
 class ConflictError(ServerModelError):
-    """A sound request that is not possible now, such as a move to a GPU that is not there."""
+    """The request is valid but not possible now, such as a move to a GPU that is not there."""
 
     status = 409
     code = "conflict"
@@ -62,7 +64,7 @@ class OverloadedError(ServerModelError):
 
 
 class ClientGoneError(ServerModelError):
-    """Seen only in logs and metrics, under nginx's status: nobody is left to read the reply."""
+    """Nobody is left to read the reply, so only logs and metrics show it. nginx also uses 499."""
 
     status = 499
     code = "client_gone"
@@ -92,6 +94,7 @@ class DeadlineError(ServerModelError):
 
 
 def missing_extra(feature: str, extra: str) -> LoadError:
+    """Make the error for a feature whose optional dependencies are not installed."""
     return LoadError(
         f"{feature} needs the '{extra}' extra. "
         f"In the translator-server folder, run: pip install '.[{extra}]'"
@@ -99,13 +102,18 @@ def missing_extra(feature: str, extra: str) -> LoadError:
 
 
 def explain(error: ValidationError, root: str = "") -> str:
-    """Each wrong key and what is wrong with it, without the values: they may be keys or text."""
+    """Name each wrong key and its fault, as in "items[1].src: Input should be a valid string."
+
+    The values are left out, because they may be API keys or a user's text.
+    """
     problems = []
-    for problem in error.errors(include_url=False, include_input=False)[:5]:
-        steps = (
-            f"[{step}]" if isinstance(step, int) else f".{step:.60}" for step in problem["loc"]
-        )
-        where = (root + "".join(steps)).lstrip(".")
-        what = problem["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
-        problems.append(f"{where}: {what}" if where else what)
+    for problem in error.errors(include_url=False, include_input=False)[:_MAX_EXPLAINED_PROBLEMS]:
+        path = root
+        for step in problem["loc"]:
+            # A caller chooses the keys, so a long one is cut.
+            path += f"[{step}]" if isinstance(step, int) else f".{step[:60]}"
+        path = path.lstrip(".")
+        # What the schema calls a tuple is a list in the JSON that the user wrote.
+        fault = problem["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
+        problems.append(f"{path}: {fault}" if path else fault)
     return "; ".join(problems).rstrip(".") + "."

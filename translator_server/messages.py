@@ -1,10 +1,15 @@
-"""The records that pass between stages. They are frozen, and they pickle to cross to a replica."""
+"""The values that pass between the web layer, the registry and the models.
+
+They are frozen, so threads can share them. Items and results also pickle, to reach a Ray replica.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 TextFormat = Literal["text", "html", "xml"]
+# Where a sentence may end: at punctuation and line breaks, at punctuation alone, or nowhere.
+SplitMode = Literal["all", "punctuation", "none"]
 WarningCode = Literal[
     "truncated",
     "repetition",
@@ -17,22 +22,23 @@ WarningCode = Literal[
 
 @dataclass(frozen=True)
 class Item:
-    """One text to translate. Past routing, `source` and `target` are the model's own tags."""
+    """One text to translate. After routing, `source` and `target` are the model's own tags."""
 
     src: str
+    # A model's id or name. With None, routing chooses the model.
     model: int | str | None = None
     source: str | None = None
     target: str | None = None
     format: TextFormat = "text"
+    # The start of the translation, for a model with `Decoding.tgt_prefix`.
     ref: str | None = None
     glossary: Mapping[str, str] = field(default_factory=dict)
-    # Validated fields of `Decoding` that override the model's.
+    # Fields of `Decoding` that override the model's. They have been validated.
     opt: Mapping[str, Any] = field(default_factory=dict)
-    # Elements whose content stays as it is.
+    # The content of elements with these names is not translated.
     ignore_tags: tuple[str, ...] = ()
-    # "punctuation" reads a line break as a space; "none" takes the text as one sentence.
-    split: Literal["all", "punctuation", "none"] = "all"
-    # The item as the client sent it, for hooks.
+    split: SplitMode = "all"
+    # The item as the client sent it, which hooks are given.
     fields: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -48,7 +54,7 @@ class Notice:
 class Translation:
     text: str
     score: float
-    # With `report_align`: for each segment, its word alignment and the scores of that.
+    # With `report_align`, each segment has a pair here: its word alignment, and that one's scores.
     alignments: tuple[tuple[str, str], ...] = ()
 
 
@@ -60,22 +66,26 @@ class Result:
     warnings: tuple[Notice, ...] = ()
     source_tokens: int = 0
     target_tokens: int = 0
-    # The registry fills in the rest.
+    # A model leaves the remaining fields empty, and the registry fills them in.
     model_id: int | None = None
     source: str | None = None
     target: str | None = None
-    # From 0 to 1, where the source language was detected.
+    # If the source language was detected, this is its probability, from 0 to 1.
     confidence: float | None = None
 
     def ranked(self, rank: int) -> Translation:
-        """Past the last rank, the last repeats."""
+        """Return the translation of this rank, from 0, or the last one if there are too few."""
         return self.translations[min(rank, len(self.translations) - 1)]
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Part of an item's best translation. An item's pieces join to it; the last has the result."""
+    """A part of an item's best translation.
 
+    An item's pieces come in order and join to that translation. Only the last has the `result`.
+    """
+
+    # The item's position in its request.
     index: int
     text: str
     result: Result | None = None
@@ -83,7 +93,11 @@ class Piece:
 
 @dataclass(frozen=True)
 class Languages:
-    """A model translates each of `sources` into each other of `targets`. Empty if unknown."""
+    """A model translates each of its `sources` into each of its `targets`, other than itself.
+
+    Both are empty if its languages are unknown. A model with targets and no sources reads any
+    language.
+    """
 
     sources: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
@@ -91,43 +105,45 @@ class Languages:
     default_target: str | None = None
 
 
-def _nothing(*_: object) -> None:
+def _do_nothing(*_: object) -> None:
     return None
 
 
 @dataclass(frozen=True)
 class Call:
-    """What holds for a whole request."""
+    """What a request's items have in common: its id, its time limits and its callbacks."""
 
     request_id: str = ""
-    # On `time.monotonic`'s clock.
+    # When the whole request times out, by `time.monotonic`.
     deadline: float | None = None
-    # Seconds that may pass with no sentence finished.
+    # The request also times out when none of its sentences has finished for this many seconds.
     stall_timeout: float = 300.0
-    # The caller reads pieces as they come, so the start of a text goes first.
+    # Whether the caller reads pieces as they come. If so, the start of a text is translated first.
     streaming: bool = False
-    # The request's span, as W3C headers.
+    # The request's span, as W3C Trace Context headers.
     trace: Mapping[str, str] = field(default_factory=dict)
-    # Polled while waiting. Raises once the request should stop: its client has gone, say.
-    check: Callable[[], None] = _nothing
-    # Told the label of each model that the request goes to.
-    on_model: Callable[[str], None] = _nothing
+    # A waiting request polls this. It raises when the request should stop, as after a hang-up.
+    check: Callable[[], None] = _do_nothing
+    # This is called with the label of each model that the request goes to.
+    on_model: Callable[[str], None] = _do_nothing
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """Decoding options, under OpenNMT-py's names. Only equal ones share a batch."""
+    """Decoding options, under OpenNMT-py's names. A batch's sentences all have the same."""
 
     beam_size: int = 1
     n_best: int = 1
     min_length: int = 0
     max_length: int = 512
-    # A sentence's cap is this many times its source tokens, plus the margin; 0 turns that off.
+    # A translation may have this many times its source's tokens, plus the margin. With a ratio
+    # of 0, only `max_length` limits it.
     max_length_ratio: float = 3.0
     max_length_margin: int = 16
     length_penalty: Literal["none", "avg", "wu"] = "avg"
     alpha: float = 1.0
-    # A penalty counts the target tokens plus this: the end token, and for OpenNMT-py the start.
+    # The length penalty adds this to the number of target tokens. It is 1 for the end token, or 2
+    # for an OpenNMT-py model, which also counts the start token.
     length_offset: int = 1
     block_ngram_repeat: int = 0
     replace_unk: bool = False
@@ -135,14 +151,15 @@ class Decoding:
     random_sampling_topk: int = 1
     random_sampling_topp: float = 0.0
     random_sampling_temp: float = 1.0
-    # An item's `ref` starts its translation.
+    # Whether an item's `ref` is forced as the start of its translation.
     tgt_prefix: bool = False
     report_align: bool = False
-    # Set by the pipeline, where it needs `Hypothesis.attention`.
+    # The pipeline sets this when it needs `Hypothesis.attention`.
     attention: bool = False
-    # `ct2_translate_batch_args`, as sorted pairs of hashable values.
+    # The rest of `ct2_translate_batch_args`. They are sorted pairs, to keep this class hashable.
     engine_args: tuple[tuple[str, Any], ...] = ()
 
     @property
     def samples(self) -> bool:
+        """Whether tokens are drawn at random, instead of found by a search."""
         return self.random_sampling_topk not in (0, 1) or self.random_sampling_topp > 0

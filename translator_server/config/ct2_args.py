@@ -1,4 +1,4 @@
-"""`ct2_translate_batch_args`: keyword arguments of CTranslate2's `translate_batch`."""
+"""Reads `ct2_translate_batch_args`, the keyword arguments of CTranslate2's `translate_batch`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from translator_server.errors import LoadError
 from translator_server.messages import Decoding
 
-# These become fields of `Decoding`, so that `opt` overrides them and the batcher sees them.
-AS_DECODING = {
+# These arguments become fields of `Decoding`, so that `opt` can override them and the batcher can
+# see them. The others reach CTranslate2 through `Decoding.engine_args`.
+_DECODING_FIELDS = {
     "beam_size": "beam_size",
     "num_hypotheses": "n_best",
     "min_decoding_length": "min_length",
@@ -23,8 +24,8 @@ AS_DECODING = {
     "sampling_topp": "random_sampling_topp",
     "sampling_temperature": "random_sampling_temp",
 }
-# The server sizes the batches, and asks for the results that it needs.
-WITHOUT_EFFECT = {"max_batch_size", "batch_type", "return_scores", "return_attention"}
+# The server itself sizes the batches, and asks for the scores and the attention that it needs.
+_WITHOUT_EFFECT = {"max_batch_size", "batch_type", "return_scores", "return_attention"}
 
 
 class _Arguments(BaseModel):
@@ -54,25 +55,34 @@ class _Arguments(BaseModel):
 
 
 def with_ct2_batch_args(decoding: Decoding, args: Mapping[str, Any]) -> Decoding:
-    """A model's defaults under its arguments. Raises `LoadError`, naming one that is wrong."""
+    """Apply the arguments to a model's defaults, or raise a `LoadError` that names a wrong one."""
+    given = _validate(args)
+    fields: dict[str, Any] = {}
+    engine_args = dict(decoding.engine_args)
+    for name, value in given.model_dump(exclude_none=True).items():
+        if name in _DECODING_FIELDS:
+            fields[_DECODING_FIELDS[name]] = value
+        else:
+            engine_args[name] = value
+    # CTranslate2's `length_penalty` is the exponent of the penalty that OpenNMT-py calls "avg".
+    if given.length_penalty is not None:
+        fields["length_penalty"] = "avg"
+    # To sample from every token, CTranslate2 takes 0 and OpenNMT-py takes -1.
+    if given.sampling_topk == 0:
+        fields["random_sampling_topk"] = -1
+    # In these cases CTranslate2 ignores `sampling_topp`, but `Decoding` would start to sample.
+    if given.sampling_topp == 1 or given.sampling_topk in (None, 1):
+        fields.pop("random_sampling_topp", None)
+    return replace(decoding, **fields, engine_args=tuple(sorted(engine_args.items())))
+
+
+def _validate(args: Mapping[str, Any]) -> _Arguments:
+    with_effect = {name: value for name, value in args.items() if name not in _WITHOUT_EFFECT}
     try:
-        given = _Arguments.model_validate(
-            {k: v for k, v in args.items() if k not in WITHOUT_EFFECT}
-        )
+        return _Arguments.model_validate(with_effect)
     except ValidationError as error:
         first = error.errors()[0]
         cause = "not supported" if first["type"] == "extra_forbidden" else f"wrong ({first['msg']})"
         raise LoadError(
             f"'{first['loc'][0]}' in ct2_translate_batch_args is {cause}. Correct or remove it."
         ) from None
-    values = given.model_dump(exclude_none=True)
-    fields = {ours: values.pop(theirs) for theirs, ours in AS_DECODING.items() if theirs in values}
-    if "alpha" in fields:
-        fields["length_penalty"] = "avg"
-    # CTranslate2 and OpenNMT-py spell "every token" differently.
-    if given.sampling_topk == 0:
-        fields["random_sampling_topk"] = -1
-    if given.sampling_topp == 1 or given.sampling_topk in (None, 1):
-        fields.pop("random_sampling_topp", None)
-    engine_args = dict(decoding.engine_args) | values
-    return replace(decoding, **fields, engine_args=tuple(sorted(engine_args.items())))

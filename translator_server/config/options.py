@@ -1,4 +1,7 @@
-"""The `opt` object of a model, a clone or an item."""
+"""Reads the `opt` object of a model, a clone or an item.
+
+Its keys are the options of OpenNMT-py's translator. Each is honoured, refused or without effect.
+"""
 
 import difflib
 import functools
@@ -31,7 +34,7 @@ class ItemOptions(BaseModel):
 
 
 class HonouredOptions(ItemOptions):
-    """What the config may set: more keys, and wider bounds."""
+    """The options that the config may set. It has more keys than a caller, and wider bounds."""
 
     beam_size: int | None = Field(None, ge=1, le=1024)
     n_best: int | None = Field(None, ge=1, le=1024)
@@ -48,8 +51,9 @@ class HonouredOptions(ItemOptions):
     int8: bool | None = None
 
 
-# Each with the value at which it does nothing, and what to do instead.
-REFUSED: dict[str, tuple[object, str]] = {
+# These options would change the output, and are not implemented. Each has the value at which it
+# does nothing and is accepted, and then the remedy for any other value.
+_REFUSED: dict[str, tuple[object, str]] = {
     "config": ("", "Move that file's options into 'opt'."),
     "coverage_penalty": ("none", "Remove it, or use 'length_penalty'."),
     "data_type": ("text", "Only text is translated."),
@@ -64,8 +68,9 @@ REFUSED: dict[str, tuple[object, str]] = {
     "transforms": ("", "Use the model's 'tokenizer' key and hooks."),
     "world_size": (1, "Use one GPU for each model."),
 }
-# Keys that do not change the output, by the warning that they get.
-WITHOUT_EFFECT = {
+# These options do not change the output. They are grouped by the reason that their warning gives.
+# The first group has no reason, and gets no warning.
+_KEYS_BY_REASON = {
     "": """
     avg_raw_probs beta dynamic_dict gpu_backend gpu_verbose_level group_size
     image_channel_size master_ip master_port model models output parallel_mode sample_rate
@@ -97,71 +102,79 @@ WITHOUT_EFFECT = {
     tokenmask_temperature upper_corpus_ratio
     """,
 }
-REASONS = {key: reason for reason, keys in WITHOUT_EFFECT.items() for key in keys.split()}
-KNOWN = frozenset({*HonouredOptions.model_fields, *REFUSED, *REASONS})
-COMPUTE_TYPES = {"fp32": "float32", "fp16": "float16", "int8": "int8"}
+_WITHOUT_EFFECT = {key: reason for reason, keys in _KEYS_BY_REASON.items() for key in keys.split()}
+_KNOWN = frozenset({*HonouredOptions.model_fields, *_REFUSED, *_WITHOUT_EFFECT})
+_COMPUTE_TYPES = {"fp32": "float32", "fp16": "float16", "int8": "int8"}
+# OpenNMT-py adds this many tokens to the limit that `max_length_ratio` gives.
+_OPENNMT_LENGTH_MARGIN = 5
 
 
 @dataclass(frozen=True)
 class ModelOptions:
     """A model's `opt`, sorted by what each key does."""
 
-    # Fields of `Decoding`.
+    # The values for fields of `Decoding`.
     decoding: Mapping[str, Any] = field(default_factory=dict)
-    # What `gpu` asks for: "cpu" or "cuda:N".
+    # The device that `gpu` asks for: "cpu" or "cuda:N".
     device: str | None = None
-    # What `precision`, `fp32` or `int8` asks for.
+    # The compute type that `precision`, `fp32` or `int8` asks for.
     compute_type: str | None = None
-    # Why the model cannot load, one reason for each option that cannot be honoured.
+    # A message for each option that cannot be honoured. Any of them keeps the model from loading.
     refusals: tuple[str, ...] = ()
-    # About keys that are unknown or have no effect.
+    # A message for each key that is unknown or has no effect.
     warnings: tuple[str, ...] = ()
 
 
 def read_options(opt: Mapping[str, Any]) -> ModelOptions:
-    """Raises a `ValueError`, such as pydantic's, that names the key of a wrong value."""
-    return _read(json.dumps(dict(opt), default=str))
+    """Sort a model's `opt`. A wrong value raises a `ValueError` that names its key."""
+    # Results are cached, and a dict cannot be a cache's key, so its JSON stands for it.
+    return _read_json_options(json.dumps(dict(opt), default=str))
 
 
 @functools.lru_cache(maxsize=1024)
-def _read(text: str) -> ModelOptions:
-    opt = {_in_full(key): value for key, value in json.loads(text).items()}
+def _read_json_options(text: str) -> ModelOptions:
+    opt = {_expand_prefix(key): value for key, value in json.loads(text).items()}
+    # `beta` is the weight of the coverage penalty, which does nothing without it.
     if _is_off(opt.get("beta"), 0):
         opt.pop("coverage_penalty", None)
-    honoured, refusals, warnings = {}, [], []
+
+    honoured = {}
+    refusals = []
+    warnings = []
     for key, value in opt.items():
-        # In 3.x `tgt_prefix` is a transform's text, and the flag is `tgt_file_prefix`.
+        # In OpenNMT-py 3, `tgt_prefix` is a transform's text, like `src_prefix`. The flag that
+        # had that name before is `tgt_file_prefix` there.
         name = "src_prefix" if key == "tgt_prefix" and isinstance(value, str) else key
         if name in HonouredOptions.model_fields:
             honoured[key] = value
-        elif name in REFUSED:
-            default, remedy = REFUSED[name]
+        elif name in _REFUSED:
+            default, remedy = _REFUSED[name]
             if not _is_off(value, default):
                 refusals.append(f"The option '{key}' is not supported. {remedy}")
-        elif name not in REASONS:
-            nearest = difflib.get_close_matches(key, KNOWN, n=1)
+        elif name in _WITHOUT_EFFECT:
+            reason = _WITHOUT_EFFECT[name]
+            if reason and value:
+                warnings.append(f"The option '{key}' has no effect: {reason}.")
+        else:
+            nearest = difflib.get_close_matches(key, _KNOWN, n=1)
             hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
             warnings.append(f"The option '{key}' is unknown, and ignored.{hint}")
-        elif REASONS[name] and value:
-            warnings.append(f"The option '{key}' has no effect: {REASONS[name]}.")
-    values = HonouredOptions.model_validate(honoured).model_dump(exclude_none=True)
-    gpu = values.pop("gpu", None)
-    flags = [name for name in ("fp32", "int8") if values.pop(name, False)]
-    precision = values.pop("precision", "") or next(iter(flags), "")
+
+    options = HonouredOptions.model_validate(honoured)
     return ModelOptions(
-        decoding=_as_decoding(values),
-        device=None if gpu is None else f"cuda:{gpu}" if gpu >= 0 else "cpu",
-        compute_type=COMPUTE_TYPES.get(precision),
+        decoding=_decoding_fields(options),
+        device=_device(options),
+        compute_type=_compute_type(options),
         refusals=tuple(refusals),
         warnings=tuple(warnings),
     )
 
 
-def _in_full(key: str) -> str:
+def _expand_prefix(key: str) -> str:
     """OpenNMT-py gave the keys to argparse, which takes any prefix that only one option has."""
-    if key in KNOWN:
+    if key in _KNOWN:
         return key
-    matches = [known for known in KNOWN if known.startswith(key)]
+    matches = [known for known in _KNOWN if known.startswith(key)]
     return matches[0] if len(matches) == 1 else key
 
 
@@ -169,11 +182,27 @@ def _is_off(value: object, default: object) -> bool:
     return not value or value in (default, str(default))
 
 
-def _as_decoding(values: dict[str, Any]) -> dict[str, Any]:
-    if "tgt_file_prefix" in values:
-        values["tgt_prefix"] = values.pop("tgt_file_prefix")
-    if "max_length_ratio" in values:
-        values["max_length_margin"] = 5
-    if values.get("random_sampling_temp") == 0:
-        values |= {"random_sampling_temp": 1, "random_sampling_topk": 1, "random_sampling_topp": 0}
-    return values
+def _decoding_fields(options: HonouredOptions) -> dict[str, Any]:
+    fields = options.model_dump(exclude_none=True, exclude={"gpu", "precision", "fp32", "int8"})
+    if "tgt_file_prefix" in fields:
+        fields["tgt_prefix"] = fields.pop("tgt_file_prefix")
+    if "max_length_ratio" in fields:
+        fields["max_length_margin"] = _OPENNMT_LENGTH_MARGIN
+    # A temperature of 0 means that the likeliest token is always taken.
+    if options.random_sampling_temp == 0:
+        fields |= {"random_sampling_temp": 1, "random_sampling_topk": 1, "random_sampling_topp": 0}
+    return fields
+
+
+def _device(options: HonouredOptions) -> str | None:
+    if options.gpu is None:
+        return None
+    return f"cuda:{options.gpu}" if options.gpu >= 0 else "cpu"
+
+
+def _compute_type(options: HonouredOptions) -> str | None:
+    if options.precision:
+        return _COMPUTE_TYPES[options.precision]
+    if options.fp32:
+        return "float32"
+    return "int8" if options.int8 else None

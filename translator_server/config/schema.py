@@ -1,4 +1,4 @@
-"""The keys of conf.json."""
+"""The keys of conf.json, with their types and defaults. docs/configuration.md explains each."""
 
 import re
 from pathlib import Path
@@ -18,8 +18,13 @@ from pydantic import (
 from translator_server.config.options import ModelOptions, read_options
 from translator_server.engines import ENGINES
 
+# Matches "cpu", "auto", "cuda" and "cuda:1".
+_DEVICE = re.compile(r"cpu|auto|cuda(:\d+)?")
+# Matches "3" and "-1".
+_INTEGER = re.compile(r"-?\d+")
 
-def _folded(value: object) -> object:
+
+def _lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -30,13 +35,14 @@ def _engine(name: str) -> str:
     return name
 
 
-def _device(name: str) -> str:
-    if not re.fullmatch(r"cpu|auto|cuda(:\d+)?", name):
+def _normalise_device(name: str) -> str:
+    if not _DEVICE.fullmatch(name):
         raise ValueError("should be 'cpu', 'cuda', 'cuda:N' or 'auto'")
     return "cuda:0" if name == "cuda" else name
 
 
-AnyCase = BeforeValidator(_folded)
+# A value with this annotation matches in any letter case.
+AnyCase = BeforeValidator(_lower_case)
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
 ComputeType = Literal[
     "default",
@@ -53,6 +59,8 @@ ComputeType = Literal[
 
 
 class Section(BaseModel):
+    """The base of every object in conf.json."""
+
     model_config = ConfigDict(frozen=True, protected_namespaces=(), allow_inf_nan=False)
 
 
@@ -63,7 +71,7 @@ class TokenizerConfig(Section):
     params: dict[str, Any] = {}
 
     @model_validator(mode="after")
-    def _complete(self) -> "TokenizerConfig":
+    def _require_model_or_mode(self) -> "TokenizerConfig":
         needed = "model" if self.type == "sentencepiece" else "mode"
         if not getattr(self, needed):
             raise ValueError(f"a {self.type} tokenizer needs '{needed}'")
@@ -78,12 +86,12 @@ class Tokenizers(Section):
 class Replicas(Section):
     min: int = Field(1, ge=0)
     max: int = Field(1, ge=1)
-    # What one replica reserves: cores, and on a GPU its share of that.
+    # Each replica reserves this many cores and, if it runs on a GPU, this share of the GPU.
     cpus: float = Field(1, gt=0, le=1024)
     gpus: float = Field(1, gt=0, le=1)
 
     @model_validator(mode="after")
-    def _ordered(self) -> "Replicas":
+    def _require_min_up_to_max(self) -> "Replicas":
         if self.min > self.max:
             raise ValueError("'min' should not be above 'max'")
         return self
@@ -93,15 +101,15 @@ class ModelConfig(Section):
     id: int = Field(ge=0)
     name: str | None = Field(None, min_length=1)
     model: str | None = Field(None, min_length=1)
-    # Several paths are an ensemble, which is refused at load.
+    # OpenNMT-py takes several paths as an ensemble. Such a model is refused when it loads.
     models: tuple[str, ...] = ()
     ct2_model: str | None = None
-    # What relative paths start from. Reading the file fills in `models_root`.
+    # Relative paths start from here. `load_config` sets it to `models_root` where it is absent.
     model_root: str = "."
     source: str | None = None
     target: str | None = None
     engine: Annotated[str, AnyCase, AfterValidator(_engine)] | None = None
-    device: Annotated[str, AnyCase, AfterValidator(_device)] | None = None
+    device: Annotated[str, AnyCase, AfterValidator(_normalise_device)] | None = None
     compute_type: Annotated[ComputeType | None, AnyCase] = None
     text: Annotated[Literal["document", "raw"] | None, AnyCase] = None
     load: bool = False
@@ -121,31 +129,31 @@ class ModelConfig(Section):
 
     @field_validator("tokenizer", mode="before")
     @classmethod
-    def _one_for_both_sides(cls, value: object) -> object:
-        if isinstance(value, dict) and not value.keys() & {"src", "tgt"}:
+    def _use_one_tokenizer_for_both_sides(cls, value: object) -> object:
+        if isinstance(value, dict) and "src" not in value and "tgt" not in value:
             return {"src": value, "tgt": value} if value else None
         return value
 
     @field_validator("replicas", mode="before")
     @classmethod
-    def _fixed_number(cls, value: object) -> object:
+    def _read_number_as_min_and_max(cls, value: object) -> object:
         return {"min": value, "max": value} if isinstance(value, int) else value
 
     @field_validator("opt")
     @classmethod
-    def _readable(cls, opt: dict[str, Any]) -> dict[str, Any]:
+    def _check_options(cls, opt: dict[str, Any]) -> dict[str, Any]:
         read_options(opt)
         return opt
 
     @field_validator("name")
     @classmethod
-    def _not_an_id(cls, name: str | None) -> str | None:
-        if name and re.fullmatch(r"-?\d+", name):
+    def _refuse_numeric_name(cls, name: str | None) -> str | None:
+        if name and _INTEGER.fullmatch(name):
             raise ValueError("should not be a number, which would be read as an id")
         return name
 
     @model_validator(mode="after")
-    def _has_weights(self) -> "ModelConfig":
+    def _require_weights(self) -> "ModelConfig":
         if not (self.model or self.models or self.ct2_model):
             raise ValueError("needs 'model', such as \"hf:google-t5/t5-small\", or 'ct2_model'")
         return self
@@ -156,6 +164,7 @@ class ModelConfig(Section):
 
     @property
     def label(self) -> str:
+        """What messages and metrics call this model."""
         return self.name or str(self.id)
 
     @property
@@ -164,10 +173,11 @@ class ModelConfig(Section):
 
     @property
     def weights(self) -> str:
-        """What the config names as the weights to serve."""
+        """The path or the hub name of the weights to serve, as the config has it."""
         return self.ct2_model or self.model or self.models[0]
 
     def path(self, name: str) -> Path:
+        """Resolve a path that stands in this model's config."""
         return Path(self.model_root) / Path(name).expanduser()
 
 
@@ -184,7 +194,7 @@ class Limits(Section):
         return max(64, self.max_concurrent_requests // 2)
 
 
-# A header loses the spaces around it, so a key that kept them could never match.
+# HTTP drops the spaces around a header's value, so a key that kept them could never match.
 Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 

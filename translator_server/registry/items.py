@@ -1,4 +1,4 @@
-"""The bodies of OpenNMT's protocol, checked and turned into records."""
+"""Validates the items and the clone options that OpenNMT's routes and the Python API both take."""
 
 import re
 from typing import Annotated, Any, TypeVar
@@ -21,13 +21,16 @@ from translator_server.messages import Item, TextFormat
 MAX_ITEMS = 50_000
 MAX_GLOSSARY_TERMS = 10_000
 
-Body = TypeVar("Body", bound=BaseModel)
+Shape = TypeVar("Shape", bound=BaseModel)
+
+# Matches an id that is written as a string, such as "3".
+_ID_AS_TEXT = re.compile(r"\s*-?[0-9]{1,18}\s*")
 
 
 def model_reference(value: object) -> int | str:
-    """An id, also one written as "3" or 3.0, or else a served name."""
+    """Return a model's id, which may be written as 3, "3" or 3.0, or else its served name."""
     if isinstance(value, str):
-        return int(value) if re.fullmatch(r"\s*-?[0-9]{1,18}\s*", value) else value
+        return int(value) if _ID_AS_TEXT.fullmatch(value) else value
     if isinstance(value, int) and not isinstance(value, bool):
         return value
     if isinstance(value, float) and value.is_integer():
@@ -35,7 +38,7 @@ def model_reference(value: object) -> int | str:
     raise ValueError("should be a model's id or its name")
 
 
-def _encodable(text: str) -> str:
+def _refuse_surrogates(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:
@@ -43,8 +46,8 @@ def _encodable(text: str) -> str:
     return text
 
 
-Text = Annotated[str, Field(strict=True), AfterValidator(_encodable)]
-# Old clients may keep anything under these names for their hooks, so no type is refused here.
+Text = Annotated[str, Field(strict=True), AfterValidator(_refuse_surrogates)]
+# Old clients may keep any value under `source` or `target` for their hooks, so no type is refused.
 Language = Annotated[str, BeforeValidator(str)]
 
 
@@ -72,15 +75,19 @@ class CloneBody(BaseModel):
     timeout: int | float | None = Field(None, ge=-1e9, le=1e9)
 
     def updated(self, later: "CloneBody") -> "CloneBody":
-        first, second = (body.model_dump(exclude_none=True) for body in (self, later))
-        return CloneBody(**{**first, **second, "opt": first.get("opt", {}) | second.get("opt", {})})
+        """Combine the changes of a clone with those of a clone of it. The later ones win."""
+        own = self.model_dump(exclude_none=True)
+        added = later.model_dump(exclude_none=True)
+        opt = own.get("opt", {}) | added.get("opt", {})
+        return CloneBody.model_validate(own | added | {"opt": opt})
 
 
 _ITEMS = TypeAdapter(list[ItemBody])
 _ITEM_KEYS = frozenset(ItemBody.model_fields)
 
 
-def validated(shape: type[Body], data: object) -> Body:
+def validated(shape: type[Shape], data: object) -> Shape:
+    """Validate a request's data, or raise a `BadRequestError` that names the wrong keys."""
     try:
         return shape.model_validate(data)
     except ValidationError as error:
@@ -92,21 +99,25 @@ def limit_items(count: int) -> None:
         raise TooLargeError(f"A request takes {MAX_ITEMS} texts at most. Send several requests.")
 
 
-def _any_case(entry: dict[str, Any]) -> dict[str, Any]:
-    """Ignoring "Target" would give the wrong language in silence."""
+def _with_lower_case_keys(entry: dict[str, Any]) -> dict[str, Any]:
+    """Add `target` for a key such as "Target": to ignore it would give the wrong language.
+
+    A key that is already spelt exactly wins, and the client's own keys stay for its hooks.
+    """
     if entry.keys() <= _ITEM_KEYS:
         return entry
     folded = {str(key).strip().lower(): value for key, value in entry.items()}
-    return {**{key: folded[key] for key in _ITEM_KEYS & folded.keys()}, **entry}
+    known = {key: value for key, value in folded.items() if key in _ITEM_KEYS}
+    return known | entry
 
 
 def read_items(data: Any) -> list[Item]:
-    """A bare object counts as a list of one."""
+    """Read a list of items, as `/translate` takes it. A bare object counts as a list of one."""
     entries = [data] if isinstance(data, dict) else data
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
-    entries = [_any_case(entry) for entry in entries]
+    entries = [_with_lower_case_keys(entry) for entry in entries]
     try:
         bodies = _ITEMS.validate_python(entries)
     except ValidationError as error:
