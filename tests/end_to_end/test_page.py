@@ -60,7 +60,8 @@ def translates(page, text, expected):
 
 
 def test_every_file_is_served_without_a_key_under_a_strict_policy(keyed):
-    names = {path.name for path in (ROOT / "translator_server/web/page").iterdir()} - {"index.html"}
+    files = (ROOT / "translator_server/web/page").iterdir()
+    names = [path.name for path in files if path.suffix in (".css", ".js", ".svg")]
     for path in ["/", *(f"/page/{name}" for name in names)]:
         reply = keyed.call("GET", path)
         policy = reply.headers["Content-Security-Policy"]

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -65,7 +66,7 @@ def test_the_default_config_translates_into_three_languages():
         assert "maison" in french["tgt"] and "Casa" in romanian["tgt"]
         cut = translate(server, "The house is wonderful.", opt={"max_length": 2}).json[0][0]
         assert "truncated" in [warning["code"] for warning in cut["warnings"]]
-        loaded = " ".join(open(f"/proc/{pid}/maps").read() for pid in server.process_ids())  # noqa: PTH123, SIM115
+        loaded = " ".join(Path(f"/proc/{pid}/maps").read_text() for pid in server.process_ids())
         assert not [name for name in ("libtorch", "onnxruntime", "_raylet") if name in loaded]
 
 
@@ -196,13 +197,15 @@ def test_broken_http_gets_json(tiny, sent, status):
 
 
 def test_silent_connections_hold_no_thread(tiny):
-    threads = f"/proc/{tiny.process_ids()[1]}/task"
-    before = len(os.listdir(threads))  # noqa: PTH208
+    def threads():
+        return len(list(Path(f"/proc/{tiny.process_ids()[1]}/task").iterdir()))
+
+    before = threads()
     with contextlib.ExitStack() as silent:
         for _ in range(400):
             silent.enter_context(socket.create_connection(("127.0.0.1", tiny.port)))
         assert tiny.call("GET", "/translator/health").status == 200
-        assert len(os.listdir(threads)) <= before + 1  # noqa: PTH208
+        assert threads() <= before + 1
 
 
 def test_spans_reach_a_receiver_under_the_callers_trace():

@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tests.support.protocol_servers import ADMIN_KEY, KEYED_ROOT
-from translator_server.web.openapi import OPERATIONS
+from translator_server.web.wire_protocol import operation_of
 
 pytest_plugins = ["tests.support.protocol_servers"]
 
@@ -35,7 +35,8 @@ def test_schemathesis_finds_nothing(keyed, tmp_path):
 
 
 def test_every_route_is_described(fake_client):
-    assert set(fake_client().application.view_functions) - {"webpage.page"} == set(OPERATIONS)
+    views = fake_client().application.view_functions
+    assert [name for name, view in views.items() if not operation_of(view)] == ["webpage.page"]
 
 
 def test_security_follows_the_config(keyless, keyed):

@@ -148,14 +148,16 @@ def test_overload_is_refused_while_probes_and_admin_calls_answer(fake_client, wo
 
 def test_the_waiting_text_is_bounded_but_a_line_still_fits(fake_client, world, pool):
     app = fake_client(limits={"max_body_bytes": 20_000}).application
-    admission = app.extensions["translator_server"].admission
     world.decoding.clear()
+
+    def queued():
+        return app.test_client().get("/translator/models").json[0]["queued"]
 
     def post(size):
         return app.test_client().post(TRANSLATE, json=[{"src": "x" * size}]).status_code
 
     held = [pool.submit(post, size) for size in (19_000, 19_001, 19_002, 19_003, 10)]
-    wait_until(lambda: admission.active == 5 and admission._bytes > 76_000)
+    wait_until(lambda: sum(map(len, world.batches)) + queued() == 5)
     assert (post(19_000), post(21_000)) == (429, 413)
     world.decoding.set()
     assert [each.result() for each in held] == [200] * 5

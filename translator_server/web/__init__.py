@@ -1,1 +1,1 @@
-"""HTTP: one blueprint a protocol, and the process that serves them."""
+"""The HTTP server: a Flask app with a blueprint for each protocol, and its process."""

@@ -1,4 +1,4 @@
-"""The Flask app: the table of protocols, behind one guard."""
+"""Builds the Flask app: every protocol's routes, behind one guard."""
 
 import logging
 import os
@@ -11,65 +11,60 @@ from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.traces import start_tracing
 from translator_server.web import openapi
 from translator_server.web.admission import Admission
-from translator_server.web.context import Service
-from translator_server.web.guard import guard
+from translator_server.web.context import Service, declared_methods, service
+from translator_server.web.guard import install_guard
 from translator_server.web.page import routes as page
-from translator_server.web.protocols import deepl, libretranslate, openai, opennmt, stream
+from translator_server.web.protocols import load_protocols
 
 logger = logging.getLogger(__name__)
 
 URL_ROOT = "/translator"
-# Where two have the same path, the earlier one serves it.
-PROTOCOLS = (
-    opennmt.PROTOCOL,
-    stream.PROTOCOL,
-    openapi.PROTOCOL,
-    libretranslate.PROTOCOL,
-    deepl.PROTOCOL,
-    openai.PROTOCOL,
-    page.PROTOCOL,
-)
 
 
 def create_app(
     config_file: str | os.PathLike[str] | None = None, url_root: str = URL_ROOT
 ) -> Flask:
-    """For any WSGI server: one process, several threads, and called after the fork."""
-    path, server = find_config(config_file), TranslationServer()
+    """Make the app for any WSGI server. Call this after the fork, in one process with threads."""
+    path = find_config(config_file)
+    server = TranslationServer()
     start_tracing()
     server.open(load_config(path), path)
     return build_app(server, url_root, Admission())
 
 
 def build_app(server: TranslationServer, url_root: str, admission: Admission) -> Flask:
-    root = clean_root(url_root)
+    root = normalise_url_root(url_root)
     app = Flask(__name__, static_folder=None)
-    # The guard bounds the whole body. Merging slashes would answer with an HTML redirect.
+    # The guard limits the whole body, so Flask's own limits on forms are not needed.
     app.config.update(MAX_FORM_MEMORY_SIZE=None, MAX_FORM_PARTS=None)
+    # Werkzeug would answer a doubled slash with an HTML redirect.
     app.url_map.merge_slashes = False
-    protocols = {protocol.blueprint.name: protocol for protocol in PROTOCOLS}
-    app.extensions["translator_server"] = Service(server, admission, root, protocols)
-    guard(app)
-    for protocol in PROTOCOLS:
-        app.register_blueprint(
-            protocol.blueprint, url_prefix=root if protocol.under_url_root else None
-        )
-    _report_collisions(app)
+
+    protocols = [*load_protocols(), openapi.PROTOCOL, page.PROTOCOL]
+    by_blueprint = {protocol.blueprint.name: protocol for protocol in protocols}
+    app.extensions["translator_server"] = Service(server, admission, root, by_blueprint)
+    install_guard(app)
+    for protocol in protocols:
+        prefix = root if protocol.under_url_root else None
+        app.register_blueprint(protocol.blueprint, url_prefix=prefix)
+    _warn_of_collisions(app)
     return app
 
 
-def _report_collisions(app: Flask) -> None:
+def _warn_of_collisions(app: Flask) -> None:
+    """A URL root such as `/` or `/v2` puts OpenNMT's routes on another protocol's paths."""
     taken = set()
     for rule in app.url_map.iter_rules():
-        for method in sorted((rule.methods or set()) - {"HEAD", "OPTIONS"}):
-            if (route := f"{method} {rule.rule}") in taken:
-                loser = rule.endpoint.partition(".")[0]
+        for method in declared_methods(rule.methods):
+            route = f"{method} {rule.rule}"
+            if route in taken:
+                loser = service(app).protocol_of(rule).blueprint.name
                 logger.warning("Under this --url_root, %s is OpenNMT's, not %s's.", route, loser)
             taken.add(route)
 
 
-def clean_root(url_root: str) -> str:
-    """With one slash before it and none after; empty for the root itself."""
-    if set(url_root) & set("<>?#% "):
+def normalise_url_root(url_root: str) -> str:
+    """Return the root with a slash before it and none after. For `/` itself, that is empty."""
+    if any(character in url_root for character in "<>?#% "):
         raise ConfigError(f"--url_root {url_root!r} should be a plain path, such as {URL_ROOT}.")
-    return "".join(f"/{step}" for step in url_root.split("/") if step)
+    return "".join(f"/{segment}" for segment in url_root.split("/") if segment)

@@ -1,46 +1,39 @@
-"""What a view needs of the request that it answers."""
+"""What a view can reach while it answers a request: the server, and the request's own state."""
 
 import math
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from flask import Blueprint, Response, current_app, g, request
-from pydantic_core import from_json
+from flask import Flask, current_app, g, request
+from werkzeug.routing import Rule
 
-from translator_server.errors import BadRequestError, ClientGoneError, ServerModelError
+from translator_server.errors import BadRequestError, ClientGoneError
 from translator_server.messages import Call, Item, Result
 from translator_server.registry.items import limit_items
 from translator_server.registry.server import TranslationServer
-from translator_server.text.encoding import decode_text
-from translator_server.web.access import header_key
 from translator_server.web.admission import Admission
-from translator_server.web.record import Record
-
-
-@dataclass(frozen=True)
-class Protocol:
-    """A family of routes, with its own way of passing a key and its own shape of error."""
-
-    blueprint: Blueprint
-    render_error: Callable[[ServerModelError], Response]
-    # May read the body, which is then read before the key is checked.
-    find_key: Callable[[], str | None] = header_key
-    under_url_root: bool = False
+from translator_server.web.record import RequestRecord
+from translator_server.web.wire_protocol import WireProtocol
 
 
 @dataclass(frozen=True)
 class Service:
+    """What all requests to one app share. The app keeps it in `extensions`."""
+
     server: TranslationServer
     admission: Admission
     url_root: str
-    # By blueprint name.
-    protocols: dict[str, Protocol]
+    # The keys are the names of the protocols' blueprints.
+    protocols: dict[str, WireProtocol]
+
+    def protocol_of(self, rule: Rule) -> WireProtocol:
+        blueprint_name = rule.endpoint.partition(".")[0]
+        return self.protocols[blueprint_name]
 
 
-def service() -> Service:
-    found: Service = current_app.extensions["translator_server"]
+def service(app: Flask = current_app) -> Service:
+    found: Service = app.extensions["translator_server"]
     return found
 
 
@@ -48,25 +41,28 @@ def server() -> TranslationServer:
     return service().server
 
 
-def record() -> Record:
-    found: Record = g.record
+def record() -> RequestRecord:
+    found: RequestRecord = g.record
     return found
 
 
-def json_body(default: object = ...) -> Any:
-    """JSON in any Unicode encoding, whatever the content type says. `default` is for no body."""
-    data = request.get_data()
-    if default is not ... and not data.strip():
-        return default
-    try:
-        return from_json(decode_text(data), allow_inf_nan=False)
-    except ValueError as error:
-        raise BadRequestError(f"The body is not valid JSON: {str(error).rstrip('.')}.") from None
+def declared_methods(methods: Iterable[str] | None) -> list[str]:
+    """Leave HEAD and OPTIONS out of a route's methods, because Flask adds them by itself."""
+    return sorted(set(methods or ()) - {"HEAD", "OPTIONS"})
+
+
+def translate(items: Sequence[Item]) -> list[Result]:
+    limit_items(len(items))
+    return server().translate(items, current_call())
 
 
 def current_call(streaming: bool = False) -> Call:
-    """It holds no Flask state, so it stays usable while a reply streams."""
-    admission, connection = service().admission, request.environ.get("gunicorn.socket")
+    """Describe the request to the registry.
+
+    The `Call` refers to none of Flask's context, so it stays usable while a reply streams.
+    """
+    admission = service().admission
+    connection = request.environ.get("gunicorn.socket")
 
     def check() -> None:
         admission.check_grace()
@@ -80,13 +76,8 @@ def current_call(streaming: bool = False) -> Call:
         streaming=streaming,
         trace=record().trace,
         check=check,
-        on_model=record().served_by,
+        on_model=record().set_model,
     )
-
-
-def translate(items: Sequence[Item]) -> list[Result]:
-    limit_items(len(items))
-    return server().translate(items, current_call())
 
 
 def _deadline() -> float | None:
@@ -104,9 +95,12 @@ def _deadline() -> float | None:
 
 def _has_closed(connection: socket.socket) -> bool:
     try:
-        return not connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
-    except (BlockingIOError, ValueError):
-        # A TLS socket cannot be peeked at, and raises ValueError.
+        return connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) == b""
+    except BlockingIOError:
+        # The connection is open, and the client has sent nothing more.
+        return False
+    except ValueError:
+        # A TLS socket does not allow peeking, so assume that it is open.
         return False
     except OSError:
         return True

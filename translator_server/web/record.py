@@ -1,4 +1,4 @@
-"""What is kept of a request: its access line, its metrics and its span."""
+"""What is recorded about a request: its line in the access log, its metrics and its span."""
 
 import logging
 import re
@@ -11,19 +11,24 @@ from translator_server.telemetry import metrics, traces
 
 logger = logging.getLogger("translator_server.access")
 
-_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+_KNOWN_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+# An id that is safe to repeat in a log or a header, such as "shop-42:a.b".
+_SAFE_REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
-class Record:
-    """It names the route and not the path, as a path or a query may hold a key or text."""
+class RequestRecord:
+    """Collects the facts about one request, and reports them when it ends.
+
+    It keeps the route's pattern instead of the URL, because a URL may hold a key or a user's text.
+    """
 
     def __init__(self, request: Request) -> None:
         self.started = time.monotonic()
-        given = request.headers.get("X-Request-Id", "")
-        self.request_id = given if re.fullmatch(r"[\w.:-]{1,128}", given, re.ASCII) else new_id()
-        self.model = ""
+        given_id = request.headers.get("X-Request-Id", "")
+        self.request_id = given_id if _SAFE_REQUEST_ID.fullmatch(given_id) else new_request_id()
         self.error_code: str | None = None
-        self._method = request.method if request.method in _METHODS else "OTHER"
+        self._model = ""
+        self._method = request.method if request.method in _KNOWN_METHODS else "OTHER"
         self._route = request.url_rule.rule if request.url_rule else "unmatched"
         self._client = request.remote_addr or "-"
         self._span, self.trace = traces.start_request(
@@ -31,15 +36,23 @@ class Record:
             request.headers,  # type: ignore[arg-type]
         )
 
-    def served_by(self, label: str) -> None:
-        self.model = label
+    def set_model(self, label: str) -> None:
+        """A request that goes to several models is recorded under the last."""
+        self._model = label
 
     def end(self, status: int) -> None:
         seconds = time.monotonic() - self.started
-        metrics.REQUESTS.labels(self._route, self.model, str(status)).inc()
-        metrics.LATENCY.labels(self._route, self.model).observe(seconds)
+        self._count(status, seconds)
+        self._log(status, seconds)
+        self._end_span(status)
+
+    def _count(self, status: int, seconds: float) -> None:
+        metrics.REQUESTS.labels(self._route, self._model, str(status)).inc()
+        metrics.LATENCY.labels(self._route, self._model).observe(seconds)
         if self.error_code:
-            metrics.ERRORS.labels(self._route, self.model, self.error_code).inc()
+            metrics.ERRORS.labels(self._route, self._model, self.error_code).inc()
+
+    def _log(self, status: int, seconds: float) -> None:
         fields = {
             "id": self.request_id,
             "client": self._client,
@@ -47,20 +60,24 @@ class Record:
             "route": self._route,
             "status": status,
             "ms": round(seconds * 1000, 1),
-            "model": self.model,
+            "model": self._model,
             "code": self.error_code,
         }
-        logger.info("request", extra={"fields": {k: v for k, v in fields.items() if v}})
-        if self._span:
-            attributes: dict[str, str | int] = {
-                "http.request.method": self._method,
-                "http.route": self._route,
-                "http.response.status_code": status,
-                "translator.request_id": self.request_id,
-                "translator.model": self.model,
-            }
-            traces.end_request(self._span, attributes, failed=status >= 500)
+        present = {name: value for name, value in fields.items() if value}
+        logger.info("request", extra={"fields": present})
+
+    def _end_span(self, status: int) -> None:
+        if not self._span:
+            return
+        attributes: dict[str, str | int] = {
+            "http.request.method": self._method,
+            "http.route": self._route,
+            "http.response.status_code": status,
+            "translator.request_id": self.request_id,
+            "translator.model": self._model,
+        }
+        traces.end_request(self._span, attributes, failed=status >= 500)
 
 
-def new_id() -> str:
+def new_request_id() -> str:
     return uuid.uuid4().hex

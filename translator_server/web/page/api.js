@@ -1,14 +1,15 @@
 // Calls to the server, and the key that they carry.
 
 export const $ = (id) => document.getElementById(id);
+// The address of a route under the server's URL root.
 export const url = (path) => new URL(document.documentElement.dataset.root + path, location).href;
 
 let key = remembered("key") ?? "";
-let asking = null;
+let pendingDialog = null;
 
 export const hasKey = () => key !== "";
 
-// A browser that blocks storage throws on any use of it.
+// These two keep values for this tab. A browser that blocks storage throws on any use of it.
 export function remembered(name) {
   try {
     return sessionStorage.getItem(name);
@@ -21,33 +22,37 @@ export function remember(name, value) {
   try {
     sessionStorage.setItem(name, value);
   } catch {
-    // It then lasts until the page is left.
+    // The value then lasts only until the page is left.
   }
 }
 
-// Resolves to whether a key was given. Callers at the same time share one dialog.
+// Resolves to whether the user gave a key. Calls that overlap share one dialog.
 export function askForKey(reason) {
-  asking ??= new Promise((resolve) => {
+  pendingDialog ??= new Promise((resolve) => {
     const dialog = $("key-dialog");
     $("key-reason").textContent = reason;
     $("key").value = "";
     dialog.returnValue = "";
     dialog.onclose = () => {
       const saved = dialog.returnValue === "save";
-      if (saved) remember("key", (key = $("key").value.trim()));
-      asking = null;
+      if (saved) {
+        key = $("key").value.trim();
+        remember("key", key);
+      }
+      pendingDialog = null;
       resolve(saved);
     };
     dialog.showModal();
   });
-  return asking;
+  return pendingDialog;
 }
 
-// Throws the server's own message. With `ask`, a refused key is asked for and the call repeated.
-export async function call(path, { ask = true, ...options } = {}) {
+// Fetches an address with the key, and throws the server's own message for an error. With `ask`,
+// a missing or refused key opens the dialog, and the call is repeated with the new key.
+export async function call(address, { ask = true, ...options } = {}) {
   for (;;) {
     const headers = hasKey() ? { Authorization: `Bearer ${key}` } : {};
-    const response = await fetch(url(path), { ...options, headers }).catch((error) => {
+    const response = await fetch(address, { ...options, headers }).catch((error) => {
       throw error.name === "AbortError" ? error : new Error("The server cannot be reached.");
     });
     const isJson = response.headers.get("Content-Type") === "application/json";
@@ -62,7 +67,7 @@ export async function call(path, { ask = true, ...options } = {}) {
   }
 }
 
-// The data of each server-sent event, as it arrives.
+// Yields the data of each server-sent event as it arrives.
 export async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
@@ -85,7 +90,7 @@ export function languageName(tag) {
 
 export const modelName = (model) => model.name ?? `Model ${model.model_id}`;
 
-// Leaves equal text alone, so that a refresh does not drop a selection or repeat an alert.
+// Writes only a changed text, so that a refresh neither drops a selection nor repeats an alert.
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }

@@ -1,31 +1,34 @@
 // Switches between the views, and keeps both up to date with the server's models.
 
-import { $, askForKey, call, setText } from "./api.js";
+import { $, askForKey, call, setText, url } from "./api.js";
 import { showModels } from "./models.js";
 import { offerModels, translate } from "./translate.js";
 
 const REFRESH_MS = 1000;
+const RETRY_MS = 5000;
 let timer;
+// Refreshes may overlap. Each has a number, and only the latest one shows its reply.
 let latest = 0;
 
 async function refresh(ask = false) {
-  const mine = ++latest;
+  latest += 1;
+  const number = latest;
   clearTimeout(timer);
   let problem = "";
   try {
-    const models = await (await call("/models", { ask })).json();
-    if (mine !== latest) return;
-    offerModels(models);
+    const models = await (await call(url("/models"), { ask })).json();
+    if (number !== latest) return;
     showModels(models, refresh);
+    await offerModels(models);
     if (!models.length) problem = "This server has no models. Add one to its config.";
   } catch (error) {
     problem = error.message;
   }
-  if (mine !== latest) return;
+  if (number !== latest) return;
   setText($("server-error"), problem);
   if (document.hidden) return;
   if (!$("models-view").hidden) timer = setTimeout(refresh, REFRESH_MS);
-  else if (problem) timer = setTimeout(refresh, 5 * REFRESH_MS);
+  else if (problem) timer = setTimeout(refresh, RETRY_MS);
 }
 
 function showView() {

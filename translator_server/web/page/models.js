@@ -1,6 +1,6 @@
-// The models view: a card for each model, updated in place so that it keeps the focus.
+// The models view. Each model has a card, which is updated in place so that it keeps the focus.
 
-import { $, call, languageName, modelName, setText } from "./api.js";
+import { $, call, languageName, modelName, setText, url } from "./api.js";
 
 const RATE_WINDOW_MS = 5000;
 const ACTIONS = {
@@ -38,7 +38,7 @@ function newCard(id, refresh) {
       card.busy = true;
       fill(card, card.model);
       try {
-        await call(path, { method });
+        await call(url(path), { method });
       } catch (error) {
         card.refusal = error.message;
       }
@@ -52,10 +52,11 @@ function newCard(id, refresh) {
 }
 
 function fill(card, model) {
+  // A button's press fills the card again from the same reply, which is no new sample.
   if (model !== card.model) card.samples.push([performance.now(), model.translated]);
   card.model = model;
   card.element.dataset.state = model.state;
-  const about = [`id ${model.model_id}`, model.clone && "clone", pairs(model.languages)];
+  const about = [`id ${model.model_id}`, model.clone && "clone", languageSummary(model.languages)];
   const fields = {
     name: modelName(model),
     state: model.state,
@@ -72,14 +73,15 @@ function fill(card, model) {
   }
   const onCpu = model.device === "cpu";
   const hidden = { gpu: !onCpu, cpu: onCpu, delete: !model.clone };
-  const idle = { load: model.state === "ready", unload: model.state === "unloaded" };
+  const pointless = { load: model.state === "ready", unload: model.state === "unloaded" };
   for (const button of card.element.querySelectorAll("button")) {
     button.hidden = Boolean(hidden[button.dataset.action]);
-    // Not `disabled`, which would throw the keyboard's focus off the button just pressed.
-    button.setAttribute("aria-disabled", card.busy || Boolean(idle[button.dataset.action]));
+    // `disabled` would take the keyboard's focus off the button that was just pressed.
+    button.setAttribute("aria-disabled", card.busy || Boolean(pointless[button.dataset.action]));
   }
 }
 
+// Gives the sentences translated per second. A sample is a time and the model's count at that time.
 function rate(samples) {
   const [now, count] = samples.at(-1);
   while (samples[0][0] < now - RATE_WINDOW_MS) samples.shift();
@@ -87,7 +89,7 @@ function rate(samples) {
   return now > then ? (Math.max(0, count - before) / ((now - then) / 1000)).toFixed(1) : "–";
 }
 
-function pairs({ sources, targets }) {
+function languageSummary({ sources, targets }) {
   const some = (tags) =>
     tags.length > 4 ? `${tags.length} languages` : tags.map(languageName).join(", ") || "any";
   return targets.length ? `${some(sources)} → ${some(targets)}` : "languages not set";

@@ -1,5 +1,6 @@
-"""Serves the web page's files, which are in `page/`."""
+"""Serves the web page's files, which are in this folder."""
 
+from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from urllib.parse import quote
@@ -7,15 +8,20 @@ from urllib.parse import quote
 from flask import Blueprint, Response
 
 from translator_server.web.access import access
-from translator_server.web.context import Protocol, service
+from translator_server.web.context import service
 from translator_server.web.protocols import opennmt
 
 routes = Blueprint("webpage", __name__)
-PROTOCOL = Protocol(routes, opennmt.render_error)
+PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, under_url_root=False)
 
-# Named here, as Windows' registry may give a script another type.
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_ASSETS = "'style.css','icon.svg','api.js','main.js','translate.js','models.js'"
+_ASSETS = ("style.css", "icon.svg", "api.js", "main.js", "translate.js", "models.js")
+# `mimetypes` reads Windows' registry, which may give a script a type that browsers refuse to run.
+_MEDIA_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -28,10 +34,11 @@ _HEADERS = {
 
 
 @routes.get("/", defaults={"name": "index.html"})
-@routes.get(f"/page/<any({_ASSETS}):name>")
+@routes.get(f"/page/<any({','.join(map(repr, _ASSETS))}):name>")
 @access("open")
 def page(name: str) -> Response:
     text = (files(__package__) / name).read_text(encoding="utf-8")
-    # Relative to the page, so that it also works under a proxy's prefix.
+    # The URL root is given relative to the page, so that it also works under a proxy's prefix.
     text = text.replace("{{root}}", escape(f".{quote(service().url_root)}"))
-    return Response(text, mimetype=_TYPES[name.rpartition(".")[2]], headers=_HEADERS)
+    suffix = name.rpartition(".")[2]
+    return Response(text, mimetype=_MEDIA_TYPES[suffix], headers=_HEADERS)

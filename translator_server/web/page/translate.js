@@ -4,60 +4,87 @@ import {
   $, call, events, hasKey, languageName, modelName, remember, remembered, url,
 } from "./api.js";
 
+// Typing has to pause for this long before the text is sent.
 const PAUSE_MS = 250;
-const [input, output, source, target] = ["input", "output", "source", "target"].map($);
-const [model, format, swap] = ["model", "format", "swap"].map($);
+const input = $("input");
+const output = $("output");
+const source = $("source");
+const target = $("target");
+const model = $("model");
+const format = $("format");
+const swap = $("swap");
+
 let models = [];
-let offered = "";
+// The server's targets for each source, for when it chooses the model.
+let servedTargets = new Map();
+// The models' ids, names and languages as JSON: those in the pickers, and those last heard of.
+let shownSignature = "";
+let latestSignature = "";
 let detected = null;
+// The AbortController of the translation that is under way.
 let running = null;
 // Whether the output is the whole translation of the input as it is now.
-let current = false;
+let outputIsCurrent = false;
 let timer;
 
-export function offerModels(list) {
+// Fills the pickers again if the models have changed, and keeps the user's choices if it can.
+export async function offerModels(list) {
   const signature = JSON.stringify(list.map((each) => [each.model_id, each.name, each.languages]));
-  if (signature === offered) return;
-  const first = offered === "";
-  [models, offered] = [list, signature];
+  latestSignature = signature;
+  if (signature === shownSignature) return;
+  // LibreTranslate's list, which stands beside the page, has every served pair, pivots included.
+  const languages = await (await call("languages", { ask: false })).json();
+  if (signature !== latestSignature || signature === shownSignature) return;
+
+  const isFirst = shownSignature === "";
+  models = list;
+  servedTargets = new Map(languages.map(({ code, targets }) => [code, targets]));
+  shownSignature = signature;
   const choices = models.map((each) => [String(each.model_id), modelName(each)]);
   if (models.some((each) => each.languages.targets.length)) choices.unshift(["", "By language"]);
-  const last = first ? JSON.parse(remembered("choice") ?? "{}") : choice();
-  fillSelect(model, choices, last.model);
-  offerLanguages(last.source, last.target);
-  if (first || JSON.stringify(last) !== JSON.stringify(choice())) translate();
+  const previous = isFirst ? JSON.parse(remembered("choice") ?? "{}") : choice();
+  fillSelect(model, choices, previous.model);
+  offerLanguages(previous.source, previous.target);
+  if (isFirst || JSON.stringify(previous) !== JSON.stringify(choice())) translate();
 }
 
 const choice = () => ({ model: model.value, source: source.value, target: target.value });
-const chosenLanguages = () =>
-  models.filter((each) => ["", String(each.model_id)].includes(model.value)).map((m) => m.languages);
 
-// The targets that the chosen models reach from a language, directly or through English.
+// Gives the languages of the chosen model or, under "By language", those of every model.
+function chosenLanguages() {
+  const chosen = models.filter((each) => ["", String(each.model_id)].includes(model.value));
+  return chosen.map((each) => each.languages);
+}
+
+// Gives those of the chosen models' targets that the server serves from a language.
 function targetsFrom(tag) {
-  const direct = (from) =>
-    chosenLanguages()
-      .filter(({ sources }) => from === "auto" || !sources.length || sources.includes(from))
-      .flatMap(({ targets }) => targets);
-  const found = direct(tag);
-  return [...found, ...(found.includes("en") ? direct("en") : [])].filter((each) => each !== tag);
+  const targets = chosenLanguages().flatMap((each) => each.targets);
+  if (tag === "auto") return targets;
+  const served = servedTargets.get(tag) ?? [];
+  return targets.filter((each) => served.includes(each));
+}
+
+// Gives a picker's options for these tags, sorted by the languages' names.
+function languageOptions(tags) {
+  const options = [...new Set(tags)].map((tag) => [tag, languageName(tag)]);
+  return options.sort(([, name], [, other]) => name.localeCompare(other));
 }
 
 function offerLanguages(from, into) {
   const known = chosenLanguages().filter(({ targets }) => targets.length);
-  const named = (tags) =>
-    [...new Set(tags)].map((tag) => [tag, languageName(tag)]).sort((a, b) => a[1].localeCompare(b[1]));
-  source.disabled = target.disabled = !known.length;
+  source.disabled = known.length === 0;
+  target.disabled = known.length === 0;
   if (known.length) {
-    const sources = named(known.flatMap((each) => each.sources));
+    const sources = languageOptions(known.flatMap((each) => each.sources));
     fillSelect(source, [["auto", "Detect language"], ...sources], from, known[0].source);
-    fillSelect(target, named(targetsFrom(source.value)), into, known[0].target);
+    fillSelect(target, languageOptions(targetsFrom(source.value)), into, known[0].target);
   } else {
     fillSelect(source, [["", "Source"]]);
     fillSelect(target, [["", "Target"]]);
   }
 }
 
-// Selects the first of `wanted` that is on offer.
+// Replaces a picker's options, and selects the first of `wanted` that is among them.
 function fillSelect(select, options, ...wanted) {
   select.replaceChildren(...options.map(([value, label]) => new Option(label, value)));
   select.value = wanted.find((value) => options.some(([each]) => each === value)) ?? options[0]?.[0];
@@ -81,16 +108,20 @@ function showControls() {
   if (source.options[0]?.value === "auto") {
     source.options[0].text = detected ? `${languageName(detected)} (detected)` : "Detect language";
   }
-  const readable = [...source.options].some((option) => option.value === target.value);
-  swap.disabled = !(from && readable && targetsFrom(target.value).includes(from));
+  const targetIsASource = [...source.options].some((option) => option.value === target.value);
+  swap.disabled = !(from && targetIsASource && targetsFrom(target.value).includes(from));
   swap.title = swap.disabled ? "No model translates the other way" : "Swap languages";
   input.lang = from ?? "";
   const length = [...input.value].length;
   $("count").textContent = length ? `${length.toLocaleString("en")} character${length > 1 ? "s" : ""}` : "";
   $("clear").disabled = !length;
   $("copy").disabled = !output.hasChildNodes();
+  $("curl").textContent = curlCommand();
+}
+
+function curlCommand() {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  $("curl").textContent = [
+  return [
     `curl ${quoted(url("/translate"))}`,
     "-H 'Content-Type: application/json'",
     ...(hasKey() ? ['-H "Authorization: Bearer $KEY"'] : []),
@@ -101,15 +132,17 @@ function showControls() {
 function cancel() {
   clearTimeout(timer);
   running?.abort();
-  current = false;
+  outputIsCurrent = false;
 }
 
 export async function translate() {
   cancel();
-  const { signal } = (running = new AbortController());
-  if (offered) remember("choice", JSON.stringify(choice()));
+  running = new AbortController();
+  const { signal } = running;
+  if (shownSignature) remember("choice", JSON.stringify(choice()));
   if (source.value !== "auto" || !input.value.trim()) detected = null;
-  $("error").textContent = $("status").textContent = "";
+  $("error").textContent = "";
+  $("status").textContent = "";
   $("warnings").replaceChildren();
   try {
     if (input.value.trim()) await stream(signal);
@@ -135,7 +168,7 @@ async function stream(signal) {
   $("status").textContent = "Translating…";
   showControls();
   const body = JSON.stringify([item(input.value)]);
-  const response = await call("/translate/stream", { method: "POST", body, signal });
+  const response = await call(url("/translate/stream"), { method: "POST", body, signal });
   for await (const event of events(response)) {
     signal.throwIfAborted();
     if (event.status === "error") throw new Error(event.error);
@@ -148,7 +181,7 @@ async function stream(signal) {
       $("warnings").replaceChildren(...(event.warnings ?? []).map(warning));
       const ms = Math.round(performance.now() - started);
       $("status").textContent = ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`;
-      current = true;
+      outputIsCurrent = true;
       return;
     }
   }
@@ -156,14 +189,15 @@ async function stream(signal) {
 }
 
 function warning({ code, message }) {
-  const [line, title] = [document.createElement("li"), document.createElement("strong")];
+  const line = document.createElement("li");
+  const title = document.createElement("strong");
   line.className = "notice warning";
   title.textContent = code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
   line.append(title, message);
   return line;
 }
 
-function copies(button, element) {
+function copyOnClick(button, element) {
   const label = button.textContent;
   button.onclick = async () => {
     try {
@@ -192,7 +226,7 @@ model.onchange = source.onchange = () => {
 };
 target.onchange = format.onchange = translate;
 swap.onclick = () => {
-  if (current) input.value = output.textContent;
+  if (outputIsCurrent) input.value = output.textContent;
   offerLanguages(target.value, actualSource());
   translate();
 };
@@ -201,5 +235,5 @@ $("clear").onclick = () => {
   input.focus();
   translate();
 };
-copies($("copy"), output);
-copies($("copy-curl"), $("curl"));
+copyOnClick($("copy"), output);
+copyOnClick($("copy-curl"), $("curl"));

@@ -1,4 +1,4 @@
-"""The process under gunicorn: one worker that drains on SIGTERM and reloads on SIGHUP."""
+"""Runs the app under gunicorn, with one worker that drains on SIGTERM and reloads on SIGHUP."""
 
 import contextlib
 import logging
@@ -22,16 +22,23 @@ from translator_server.config.schema import Config
 from translator_server.errors import ServerModelError
 from translator_server.telemetry.traces import stop_tracing
 from translator_server.web.admission import GRACE_SECONDS
-from translator_server.web.context import Service
-from translator_server.web.process.worker import CarefulWorker
-from translator_server.web.protocols.opennmt import reload_config
+from translator_server.web.context import Service, service
+from translator_server.web.process.worker import ResponsiveWorker
+from translator_server.web.protocols.admin import reload_config
 
 logger = logging.getLogger(__name__)
+
+# An idle connection needs a file descriptor but no thread.
+_FILES_FOR_EACH_THREAD = 16
+# These descriptors are kept for models, logs and downloads.
+_RESERVED_FILES = 256
 
 
 def run_gunicorn(
     make_app: Callable[[Config], Flask], config: Config, listener: socket.socket, threads: int
 ) -> None:
+    """Serve until a signal ends the process. `make_app` is called in each new worker."""
+    open_files = _raise_file_limit(_FILES_FOR_EACH_THREAD * threads)
     settings = {
         "bind": f"fd://{listener.detach()}",
         # A second worker would have its own weights and registry.
@@ -39,35 +46,44 @@ def run_gunicorn(
         "worker_class": _Worker,
         "logger_class": _Logger,
         "threads": threads,
-        "worker_connections": max(threads + 1, _raise_file_limit(16 * threads) - 256),
-        # Longer than a load balancer's usual 60 s, so that it is never the one surprised.
+        "worker_connections": max(threads + 1, open_files - _RESERVED_FILES),
+        # A load balancer usually closes an idle connection after 60 s. If the server closed it
+        # first, the balancer could send a request into a closed connection.
         "keepalive": 75,
         "timeout": 120,
         "graceful_timeout": GRACE_SECONDS + 10,
         "limit_request_line": 8190,
         "control_socket_disable": True,
-        # Else any loopback caller could move the routes with a SCRIPT_NAME header.
+        # By default, any loopback caller could move the routes with a SCRIPT_NAME header.
         "forwarder_headers": "",
     }
     _Master(_Application(make_app, config, settings)).run()
 
 
 def _raise_file_limit(wanted: int) -> int:
+    """Raise the limit on open files as far as the system allows. Return how many may be used."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-    return wanted
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return wanted
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return allowed
 
 
 class _Application(BaseApplication):
+    """Builds a worker's app. A worker that replaces a dead one starts from that one's state.
+
+    The state is the last good config and the next free model id. It is kept in an unnamed file,
+    which the master opens and every worker inherits.
+    """
+
     def __init__(
         self, make_app: Callable[[Config], Flask], config: Config, settings: dict[str, Any]
     ) -> None:
-        self._make_app, self._settings = make_app, settings
-        # A nameless file that outlives a worker: the last good config, and the next free id.
-        self._memory = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._remember(config, 0)
+        self._make_app = make_app
+        self._settings = settings
+        self._state_file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._save_state(config, next_id=0)
         super().__init__()
 
     def load_config(self) -> None:
@@ -75,74 +91,81 @@ class _Application(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Flask:
-        """Runs in each new worker."""
-        self._memory.seek(0)
-        config, next_id = pickle.loads(self._memory.read())
+        """gunicorn calls this in each new worker."""
+        self._state_file.seek(0)
+        config, next_id = pickle.loads(self._state_file.read())
         app = self._make_app(config)
-        server = app.extensions["translator_server"].server
+        server = service(app).server
         server.next_id = max(server.next_id, next_id)
-        server.on_change = lambda: self._remember(server.config, server.next_id)
+        server.on_change = lambda: self._save_state(server.config, server.next_id)
         return app
 
-    def _remember(self, config: Config, next_id: int) -> None:
-        os.pwrite(self._memory.fileno(), pickle.dumps((config, next_id)), 0)
+    def _save_state(self, config: Config, next_id: int) -> None:
+        # A pickle marks its own end, so the rest of a longer, earlier one does no harm.
+        os.pwrite(self._state_file.fileno(), pickle.dumps((config, next_id)), 0)
 
 
 class _Master(Arbiter):
     def handle_hup(self) -> None:
-        """gunicorn would replace the worker, and with it every loaded model."""
+        """Pass SIGHUP on. gunicorn would replace the worker, and lose every loaded model."""
         self.kill_workers(signal.SIGHUP)
 
     def handle_int(self) -> None:
-        """Ctrl-C drains as SIGTERM does; a second one stops at once."""
+        """Ctrl-C drains as SIGTERM does. A second Ctrl-C stops the server at once."""
         self.handle_term()
 
     def handle_ttin(self) -> None:
-        """gunicorn would add a worker."""
+        """Ignore SIGTTIN, on which gunicorn would add a worker."""
 
 
-class _Worker(CarefulWorker):
+class _Worker(ResponsiveWorker):
     def init_signals(self) -> None:
-        self._has_app, self._leaving = threading.Event(), False
+        self._app_loaded = threading.Event()
+        self._exiting = False
         super().init_signals()
         signal.signal(signal.SIGINT, self.handle_exit)
-        signal.signal(signal.SIGHUP, lambda *_: self._in_thread(reload_config))
+        signal.signal(signal.SIGHUP, lambda *_: self._run_in_thread(reload_config))
 
     def handle_exit(self, number: int, frame: object) -> None:
-        if not self._leaving:
-            self._leaving = True
-            self._in_thread(self._drain)
+        # Ctrl-C arrives twice: from the terminal, and as the master's SIGTERM.
+        if not self._exiting:
+            self._exiting = True
+            self._run_in_thread(self._drain_and_stop)
 
     def handle_quit(self, number: int, frame: object) -> None:
         os._exit(0)
 
     def run(self) -> None:
-        self._has_app.set()
+        self._app_loaded.set()
         super().run()
         self.service.server.close()
         stop_tracing()
         sys.stdout.flush()
-        # A download or a batch that nobody waits for must not hold up the exit.
+        # A normal exit would wait for threads, such as a download or a batch that nobody wants.
         os._exit(0)
 
-    def _in_thread(self, action: Callable[[Service], object]) -> None:
-        def act() -> None:
-            self._has_app.wait()
-            # The action has logged it.
+    def _run_in_thread(self, action: Callable[[Service], object]) -> None:
+        """A signal's handler runs on the main loop, which has to go on answering requests."""
+
+        def run_action() -> None:
+            # A signal may arrive while the app is still being built.
+            self._app_loaded.wait()
+            # The action logs its own errors.
             with contextlib.suppress(ServerModelError):
                 action(self.service)
 
-        threading.Thread(target=act, daemon=True).start()
+        threading.Thread(target=run_action, daemon=True).start()
 
-    def _drain(self, service: Service) -> None:
-        """The port stays open meanwhile, so that newcomers get a 503 and not a reset."""
-        logger.info("Shutting down after %d requests under way.", service.admission.active)
-        service.admission.drain()
+    def _drain_and_stop(self, service: Service) -> None:
+        """The port stays open during the drain, so new requests get a 503 instead of a reset."""
+        admission = service.admission
+        logger.info("Shutting down after %d requests under way.", admission.active_translations)
+        admission.drain()
         super().handle_exit(signal.SIGTERM, None)
 
 
 class _Logger(Logger):
     def setup(self, cfg: object) -> None:
-        """gunicorn's warnings go through our handler; its debug lines would quote requests."""
+        """Send gunicorn's warnings to our handler. Its debug lines would quote requests."""
         self.error_log.propagate = True
         self.error_log.setLevel(logging.WARNING)

@@ -1,4 +1,4 @@
-"""Starting the server: the config, the port, and the WSGI server that the platform has."""
+"""Starts the server: reads the config, binds the port, and runs the platform's WSGI server."""
 
 import errno
 import logging
@@ -19,12 +19,13 @@ from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.logs import configure_logging
 from translator_server.telemetry.traces import start_tracing
 from translator_server.web.admission import MAX_ADMIN_CALLS, Admission
-from translator_server.web.app import URL_ROOT, build_app, clean_root
+from translator_server.web.app import URL_ROOT, build_app, normalise_url_root
 
 logger = logging.getLogger(__name__)
 
-HOST, PORT = "127.0.0.1", 5000
-# Beyond those of admitted requests: they answer probes and refusals.
+HOST = "127.0.0.1"
+PORT = 5000
+# Each translation slot has a thread. These further ones answer admin calls, probes and refusals.
 _SPARE_THREADS = MAX_ADMIN_CALLS + 32
 
 
@@ -47,32 +48,35 @@ def serve(
     port: int,
     make_backend: Callable[[], Backend] = LocalBackend,
 ) -> None:
-    """`make_backend` is called in the worker process."""
-    first_config, root = load_config(path), clean_root(url_root)
+    """Serve the config at `path`. `make_backend` is called in the worker, after the fork."""
+    first_config = load_config(path)
+    root = normalise_url_root(url_root)
     logger.info("Config: %s", config_name(path))
-    seats = first_config.limits.max_concurrent_requests
+    slots = first_config.limits.max_concurrent_requests
+    threads = slots + _SPARE_THREADS
 
     def make_app(config: Config) -> Flask:
         start_tracing()
         server = TranslationServer(make_backend())
         server.open(config, path)
-        return build_app(server, root, Admission(threads_for=seats))
+        return build_app(server, root, Admission(slots_at_start=slots))
 
     listener = _listen(host, port)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    host_in_url = f"[{host}]" if listener.family == socket.AF_INET6 else host
+    url = f"http://{host_in_url}:{listener.getsockname()[1]}"
     logger.info("Listening on %s/ (the page) and %s%s/translate", url, url, root)
     if sys.platform == "win32":
         import waitress
 
-        waitress.serve(make_app(first_config), sockets=[listener], threads=seats + _SPARE_THREADS)
+        waitress.serve(make_app(first_config), sockets=[listener], threads=threads)
     else:
         from translator_server.web.process.gunicorn import run_gunicorn
 
-        run_gunicorn(make_app, first_config, listener, seats + _SPARE_THREADS)
+        run_gunicorn(make_app, first_config, listener, threads)
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    """Bound here, as gunicorn would retry a taken port for five seconds and give no remedy."""
+    """Bind the port. gunicorn would retry a taken one for five seconds, and name no remedy."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=4096)

@@ -1,1 +1,21 @@
-"""One module for each family of routes."""
+"""The protocols that the server speaks, one in each module.
+
+To add one, write a module as `web/wire_protocol.py` describes, and put its name in `PROTOCOLS`.
+"""
+
+from importlib import import_module
+
+from translator_server.web.wire_protocol import WireProtocol
+
+# Where two protocols have a route on the same path, the earlier one serves it.
+PROTOCOLS = (
+    "opennmt",
+    "admin",
+    "libretranslate",
+    "deepl",
+    "openai",
+)
+
+
+def load_protocols() -> list[WireProtocol]:
+    return [import_module(f"{__name__}.{name}").PROTOCOL for name in PROTOCOLS]

@@ -1,43 +1,86 @@
 """DeepL's protocol for text."""
 
 import threading
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from flask import Blueprint, Response, jsonify, request
+from flask import Blueprint, Response, jsonify
 from pydantic import BeforeValidator
+from typing_extensions import NotRequired
 
 from translator_server.config.schema import AnyCase
 from translator_server.errors import ServerModelError, UnauthorizedError
 from translator_server.languages.codes import base_language, closeness, language_name
-from translator_server.messages import Item, Result
+from translator_server.messages import Item, Result, SplitMode
 from translator_server.registry.items import validated
 from translator_server.web import context
-from translator_server.web.access import access, header_key
-from translator_server.web.context import Protocol
-from translator_server.web.fields import Code, Fields, Texts, fields, key_field
-from translator_server.web.pairs import served_pairs, source_of
+from translator_server.web.access import access, authorization_token
+from translator_server.web.bodies import Body, Code, Texts, fields, key_field
+from translator_server.web.languages import served_pairs, source_language
+from translator_server.web.wire_protocol import (
+    GET_OR_POST,
+    Reply,
+    ReplyWithWarnings,
+    WireProtocol,
+    documented,
+)
 
 routes = Blueprint("deepl", __name__)
-GET_OR_POST = ["GET", "POST"]
 
-# DeepL's own library refuses a bare EN or PT as a target.
-_VARIANTS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT"), "zh": ("zh-Hans",)}
-_SPLITS: dict[str, Literal["all", "punctuation", "none"]] = {
-    "0": "none",
-    "1": "all",
-    "nonewlines": "punctuation",
-}
+# These are listed beside their language, since DeepL's own library refuses a bare EN or PT target.
+_TARGET_VARIANTS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT"), "zh": ("zh-Hans",)}
+_SPLIT_MODES: dict[str, SplitMode] = {"0": "none", "1": "all", "nonewlines": "punctuation"}
 # There is no quota, but clients need a limit to compare the count with.
 _CHARACTER_LIMIT = 10**12
-_characters = 0
-_counting = threading.Lock()
 
 
-def _switch(value: object) -> object:
-    return str(int(value)) if isinstance(value, int) else value
+class _CharacterCount:
+    """The characters that this process has translated through this protocol."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._lock = threading.Lock()
+
+    def add(self, characters: int) -> None:
+        with self._lock:
+            self.total += characters
 
 
-class DeepLTranslateBody(Fields):
+_characters = _CharacterCount()
+
+
+class DeepLError(Reply):
+    message: str
+    code: str
+
+
+def _render_error(error: ServerModelError) -> Response:
+    message, status = str(error), error.status
+    if isinstance(error, UnauthorizedError):
+        message = "This route needs an API key. Send 'Authorization: DeepL-Auth-Key KEY'."
+        status = 403
+    response = jsonify(message=message, code=error.code)
+    response.status_code = status
+    return response
+
+
+PROTOCOL = WireProtocol(
+    "DeepL",
+    routes,
+    _render_error,
+    DeepLError,
+    find_key=lambda: authorization_token("DeepL-Auth-Key") or key_field("auth_key"),
+    key_schemes={"deepl": {"type": "http", "scheme": "DeepL-Auth-Key"}},
+)
+
+
+def _as_digit(value: object) -> object:
+    """In JSON, clients also send "0" and "1" as numbers or as booleans."""
+    if isinstance(value, bool):
+        return "1" if value else "0"
+    return str(value) if isinstance(value, int) else value
+
+
+class DeepLTranslateBody(Body):
     """DeepL's other options are accepted, and have no effect."""
 
     text: Texts
@@ -46,125 +89,159 @@ class DeepLTranslateBody(Fields):
     tag_handling: Annotated[Literal["xml", "html"] | None, AnyCase] = None
     ignore_tags: Texts = []  # noqa: RUF012
     split_sentences: Annotated[
-        Literal["0", "1", "nonewlines"] | None, AnyCase, BeforeValidator(_switch)
+        Literal["0", "1", "nonewlines"] | None, AnyCase, BeforeValidator(_as_digit)
     ] = None
 
 
-class DeepLLanguagesQuery(Fields):
-    type: Annotated[Literal["source", "target"], AnyCase] = "source"
+class DeepLTranslation(ReplyWithWarnings):
+    text: str
+    detected_source_language: str
+    billed_characters: int
 
 
-class DeepLResourceQuery(Fields):
-    resource: Code = "translate_text"
-
-
-def render_error(error: ServerModelError) -> Response:
-    no_key = isinstance(error, UnauthorizedError)
-    remedy = "This route needs an API key. Send 'Authorization: DeepL-Auth-Key KEY'."
-    response = jsonify(message=remedy if no_key else str(error), code=error.code)
-    response.status_code = 403 if no_key else error.status
-    return response
-
-
-def find_key() -> str | None:
-    scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "deepl-auth-key":
-        return key.strip()
-    return key_field("auth_key") or header_key()
-
-
-PROTOCOL = Protocol(routes, render_error, find_key)
+class DeepLTranslations(Reply):
+    translations: list[DeepLTranslation]
 
 
 @routes.route("/v2/translate", methods=GET_OR_POST)
 @access("translate")
+@documented(
+    "Translate texts",
+    fields=DeepLTranslateBody,
+    example={"text": ["Hello."], "source_lang": "EN", "target_lang": "DE"},
+    reply=DeepLTranslations,
+)
 def translate() -> Response:
-    global _characters
     body = validated(DeepLTranslateBody, fields())
-    split = _SPLITS[body.split_sentences or ("nonewlines" if body.tag_handling == "html" else "1")]
-    ignored = tuple(tag.strip() for tags in body.ignore_tags for tag in tags.split(","))
+    default_split = "nonewlines" if body.tag_handling == "html" else "1"
+    # A form sends the tags in one string, separated by commas.
+    ignore_tags = tuple(tag.strip() for tags in body.ignore_tags for tag in tags.split(","))
     items = [
         Item(
             text,
             source=body.source_lang,
             target=body.target_lang,
             format=body.tag_handling or "text",
-            ignore_tags=ignored,
-            split=split,
+            ignore_tags=ignore_tags,
+            split=_SPLIT_MODES[body.split_sentences or default_split],
         )
         for text in body.text
     ]
     results = context.translate(items)
-    with _counting:
-        _characters += sum(map(len, body.text))
-    return jsonify(translations=[_entry(*pair) for pair in zip(items, results, strict=True)])
+    _characters.add(sum(len(text) for text in body.text))
+    return jsonify(translations=list(map(_translation, items, results)))
 
 
-def _entry(item: Item, result: Result) -> dict[str, Any]:
-    entry = {
+def _translation(item: Item, result: Result) -> DeepLTranslation:
+    source, _ = source_language(item, result)
+    entry: DeepLTranslation = {
         "text": result.translations[0].text,
-        "detected_source_language": base_language(source_of(item, result)[0]).upper(),
+        "detected_source_language": base_language(source).upper(),
         "billed_characters": len(item.src),
     }
-    return entry | ({"warnings": result.warnings} if result.warnings else {})
+    if result.warnings:
+        entry["warnings"] = list(result.warnings)
+    return entry
+
+
+class DeepLLanguagesQuery(Body):
+    type: Annotated[Literal["source", "target"], AnyCase] = "source"
+
+
+class DeepLLanguage(Reply):
+    language: str
+    name: str
+    supports_formality: NotRequired[bool]
 
 
 @routes.route("/v2/languages", methods=GET_OR_POST)
 @access("languages")
+@documented(
+    "List the sources or the targets",
+    fields=DeepLLanguagesQuery,
+    optional_body=True,
+    reply=list[DeepLLanguage],
+)
 def languages() -> Response:
-    sources, targets = _offered()
-    as_target = validated(DeepLLanguagesQuery, fields()).type == "target"
-    return jsonify(
-        [
-            {"language": tag.upper(), "name": language_name(tag)}
-            | ({"supports_formality": False} if as_target else {})
-            for tag in sorted(targets if as_target else sources)
-        ]
-    )
+    wants_targets = validated(DeepLLanguagesQuery, fields()).type == "target"
+    sources, targets = _sources_and_targets()
+    listed = []
+    for tag in sorted(targets if wants_targets else sources):
+        language: DeepLLanguage = {"language": tag.upper(), "name": language_name(tag)}
+        if wants_targets:
+            language["supports_formality"] = False
+        listed.append(language)
+    return jsonify(listed)
+
+
+class DeepLResourceQuery(Body):
+    resource: Code = "translate_text"
+
+
+class DeepLResourceLanguage(Reply):
+    lang: str
+    name: str
+    usable_as_source: bool
+    usable_as_target: bool
+    status: str
+    features: dict[str, dict[str, str]]
 
 
 @routes.get("/v3/languages")
 @access("languages")
+@documented("List the languages", fields=DeepLResourceQuery, reply=list[DeepLResourceLanguage])
 def languages_by_resource() -> Response:
-    """Glossaries, documents and DeepL's other resources have no languages here."""
-    for_text = validated(DeepLResourceQuery, fields()).resource == "translate_text"
-    sources, targets = _offered()
-    return jsonify(
-        [
-            {
-                "lang": tag,
-                "name": language_name(tag),
-                "usable_as_source": tag in sources,
-                "usable_as_target": tag in targets,
-                "status": "stable",
-                "features": {"tag_handling": {"status": "stable"}},
-            }
-            for tag in sorted(sources | targets)
-            if for_text
-        ]
-    )
+    if validated(DeepLResourceQuery, fields()).resource != "translate_text":
+        # Glossaries, documents and DeepL's other resources are not served.
+        return jsonify([])
+    sources, targets = _sources_and_targets()
+    listed: list[DeepLResourceLanguage] = [
+        {
+            "lang": tag,
+            "name": language_name(tag),
+            "usable_as_source": tag in sources,
+            "usable_as_target": tag in targets,
+            "status": "stable",
+            "features": {"tag_handling": {"status": "stable"}},
+        }
+        for tag in sorted(sources | targets)
+    ]
+    return jsonify(listed)
 
 
-def _offered() -> tuple[set[str], set[str]]:
-    """DeepL names a source without its region, and a target with each region."""
-    pairs = served_pairs()
-    sources = {
-        base_language(tag) if closeness(base_language(tag), tag) else tag
-        for tag, targets in pairs.items()
-        if targets
-    }
-    targets = {target for found in pairs.values() for target in found}
-    return sources, targets | {variant for tag in targets for variant in _VARIANTS.get(tag, ())}
+def _sources_and_targets() -> tuple[set[str], set[str]]:
+    """Name the languages as DeepL does: a source without its region, a target with each region."""
+    sources = set()
+    targets = set()
+    for tag, its_targets in served_pairs().items():
+        if its_targets:
+            # A tag with a script, such as zh-Hant, stays whole: its base language would not match.
+            base = base_language(tag)
+            sources.add(base if closeness(base, tag) else tag)
+        targets.update(its_targets)
+    variants = {variant for tag in targets for variant in _TARGET_VARIANTS.get(tag, ())}
+    return sources, targets | variants
+
+
+class DeepLUsage(Reply):
+    character_count: int
+    character_limit: int
 
 
 @routes.route("/v2/usage", methods=GET_OR_POST)
 @access("read")
+@documented("Characters translated since the start", reply=DeepLUsage)
 def usage() -> Response:
-    return jsonify(character_count=_characters, character_limit=_CHARACTER_LIMIT)
+    return jsonify(character_count=_characters.total, character_limit=_CHARACTER_LIMIT)
+
+
+class DeepLGlossaryPairs(Reply):
+    supported_languages: list[dict[str, str]]
 
 
 @routes.get("/v2/glossary-language-pairs")
 @access("read")
+@documented("Always an empty list", reply=DeepLGlossaryPairs)
 def glossary_pairs() -> Response:
-    """Weblate asks before it translates. With no pairs, it does not try to upload a glossary."""
+    """Weblate calls this before it translates. Given no pairs, it uploads no glossary."""
     return jsonify(supported_languages=[])

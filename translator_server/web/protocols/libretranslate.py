@@ -4,26 +4,68 @@ from typing import Annotated, Any
 
 from flask import Blueprint, Response, jsonify
 from pydantic import Field
+from typing_extensions import NotRequired
 
 from translator_server.config.schema import AnyCase
 from translator_server.errors import ServerModelError, UnauthorizedError
 from translator_server.languages.codes import language_name
 from translator_server.languages.detection import detect as detect_language
-from translator_server.messages import Item, Result, TextFormat
+from translator_server.messages import Item, Notice, Result, TextFormat
 from translator_server.registry.items import Text, validated
 from translator_server.web import context
-from translator_server.web.access import access, header_key
-from translator_server.web.context import Protocol
-from translator_server.web.fields import Code, Fields, Texts, fields, key_field
-from translator_server.web.pairs import served_pairs, source_of
+from translator_server.web.access import access
+from translator_server.web.bodies import Body, Code, Texts, fields, key_field
+from translator_server.web.languages import served_pairs, source_language
+from translator_server.web.wire_protocol import (
+    GET_OR_POST,
+    Reply,
+    ReplyWithWarnings,
+    WireProtocol,
+    documented,
+)
 
 routes = Blueprint("libretranslate", __name__)
 
-# LibreTranslate has renamed these, and a client knows one name or the other.
-_CODES = {"zh": ("zh", "zh-Hans"), "zh-Hant": ("zt", "zh-Hant"), "pt-BR": ("pb", "pt-BR")}
+# LibreTranslate has renamed these languages. A client knows the old code or the new one.
+_OLD_AND_NEW_CODES = {
+    "zh": ("zh", "zh-Hans"),
+    "zh-Hant": ("zt", "zh-Hant"),
+    "pt-BR": ("pb", "pt-BR"),
+}
+# After the likeliest language, /detect lists only those with at least this probability.
+_MIN_LISTED_PROBABILITY = 0.01
 
 
-class LibreTranslateBody(Fields):
+class LibreError(Reply):
+    error: str
+
+
+def _render_error(error: ServerModelError) -> Response:
+    message, status = str(error), error.status
+    if isinstance(error, UnauthorizedError):
+        message = "This route needs an API key. Send it as 'api_key'."
+        status = 403
+    response = jsonify(error=message)
+    response.status_code = status
+    return response
+
+
+PROTOCOL = WireProtocol(
+    "LibreTranslate",
+    routes,
+    _render_error,
+    LibreError,
+    find_key=lambda: key_field("api_key"),
+    key_schemes={"libretranslate": {"type": "apiKey", "in": "query", "name": "api_key"}},
+)
+
+
+class LibreDetection(Reply):
+    language: str
+    confidence: float
+
+
+class LibreTranslateBody(Body):
     q: Texts
     source: Code = "auto"
     target: Code
@@ -31,79 +73,97 @@ class LibreTranslateBody(Fields):
     alternatives: int = Field(0, ge=0, le=31)
 
 
-class LibreDetectBody(Fields):
-    q: Text
+class LibreTranslation(ReplyWithWarnings):
+    translatedText: str
+    detectedLanguage: LibreDetection
+    alternatives: NotRequired[list[str]]
 
 
-def render_error(error: ServerModelError) -> Response:
-    no_key = isinstance(error, UnauthorizedError)
-    response = jsonify(
-        error="This route needs an API key. Send it as 'api_key'." if no_key else str(error)
-    )
-    response.status_code = 403 if no_key else error.status
-    return response
-
-
-PROTOCOL = Protocol(routes, render_error, lambda: key_field("api_key") or header_key())
+class LibreTranslations(Reply):
+    translatedText: list[str]
+    detectedLanguage: list[LibreDetection]
+    alternatives: NotRequired[list[list[str]]]
+    warnings: NotRequired[list[list[Notice]]]
 
 
 @routes.post("/translate")
 @access("translate")
+@documented(
+    "Translate a text or a list of texts",
+    fields=LibreTranslateBody,
+    example={"q": "Hello.", "source": "en", "target": "de"},
+    reply=LibreTranslation | LibreTranslations,
+)
 def translate() -> Response:
     body = validated(LibreTranslateBody, fields())
     opt = {"n_best": body.alternatives + 1} if body.alternatives else {}
     items = [
-        Item(q, source=body.source, target=body.target, format=body.format, opt=opt) for q in body.q
+        Item(text, source=body.source, target=body.target, format=body.format, opt=opt)
+        for text in body.q
     ]
     results = context.translate(items)
-    columns: dict[str, list[Any]] = {
+    sources = map(source_language, items, results)
+    # Each key of the reply has a list with one value for each text.
+    reply: dict[str, list[Any]] = {
         "translatedText": [result.translations[0].text for result in results],
-        # Also where the source was given, as the TWP extension always reads it.
-        "detectedLanguage": [
-            _detected(*source_of(*pair)) for pair in zip(items, results, strict=True)
-        ],
+        # The TWP extension always reads this, even where it has named the source.
+        "detectedLanguage": [_detection(tag, probability) for tag, probability in sources],
     }
     if body.alternatives:
-        columns["alternatives"] = [_alternatives(result) for result in results]
+        reply["alternatives"] = [_alternatives(result) for result in results]
     if any(result.warnings for result in results):
-        columns["warnings"] = [result.warnings for result in results]
+        reply["warnings"] = [result.warnings for result in results]
+    # A client that sent a string instead of a list gets single values back.
     if isinstance(fields()["q"], str):
-        return jsonify({name: column[0] for name, column in columns.items()})
-    return jsonify(columns)
+        return jsonify({key: values[0] for key, values in reply.items()})
+    return jsonify(reply)
+
+
+def _alternatives(result: Result) -> list[str]:
+    distinct = list(dict.fromkeys(translation.text for translation in result.translations))
+    return distinct[1:]
+
+
+def _detection(tag: str, probability: float) -> LibreDetection:
+    return {"language": _codes(tag)[0], "confidence": round(100 * probability, 1)}
+
+
+def _codes(tag: str) -> tuple[str, ...]:
+    return _OLD_AND_NEW_CODES.get(tag, (tag,))
+
+
+class LibreDetectBody(Body):
+    q: Text
 
 
 @routes.post("/detect")
 @access("translate")
+@documented("Detect a text's language", fields=LibreDetectBody, reply=list[LibreDetection])
 def detect() -> Response:
     text = validated(LibreDetectBody, fields()).q
-    best, *others = detect_language(text, [tag for tag, into in served_pairs().items() if into])
-    return jsonify([_detected(*each) for each in (best, *(o for o in others if o[1] >= 0.01))])
+    sources = [tag for tag, targets in served_pairs().items() if targets]
+    best, *others = detect_language(text, sources)
+    detections = [_detection(*best)]
+    for tag, probability in others:
+        if probability >= _MIN_LISTED_PROBABILITY:
+            detections.append(_detection(tag, probability))
+    return jsonify(detections)
 
 
-@routes.route("/languages", methods=["GET", "POST"])
+class LibreLanguage(Reply):
+    code: str
+    name: str
+    targets: list[str]
+
+
+@routes.route("/languages", methods=GET_OR_POST)
 @access("languages")
+@documented("List the languages", reply=list[LibreLanguage])
 def languages() -> Response:
-    """Languages that are only targets are listed too: Weblate looks for both sides in `code`."""
-    return jsonify(
-        [
-            {
-                "code": code,
-                "name": language_name(tag),
-                "targets": sorted(other for target in targets for other in _codes(target)),
-            }
-            for tag, targets in served_pairs().items()
-            for code in _codes(tag)
-        ]
-    )
-
-
-def _codes(tag: str) -> tuple[str, ...]:
-    return _CODES.get(tag, (tag,))
-
-
-def _detected(tag: str, probability: float) -> dict[str, Any]:
-    return {"language": _codes(tag)[0], "confidence": round(100 * probability, 1)}
-
-
-def _alternatives(result: Result) -> list[str]:
-    return list(dict.fromkeys(each.text for each in result.translations))[1:]
+    """A language that is only a target is listed too, as Weblate seeks both sides in `code`."""
+    listed: list[LibreLanguage] = []
+    for tag, targets in served_pairs().items():
+        target_codes = sorted(code for target in targets for code in _codes(target))
+        for code in _codes(tag):
+            listed.append({"code": code, "name": language_name(tag), "targets": target_codes})
+    return jsonify(listed)

@@ -1,4 +1,4 @@
-"""OpenAI's chat completions: the last user message is the text to translate."""
+"""OpenAI's chat completions. The last user message is the text to translate."""
 
 import time
 import uuid
@@ -8,37 +8,123 @@ from functools import partial
 from typing import Any, Literal
 
 from flask import Blueprint, Response, jsonify, request
+from typing_extensions import NotRequired
 
 from translator_server.errors import BadRequestError, ServerModelError
 from translator_server.messages import Item, Piece, Result
 from translator_server.registry.items import Text, validated
 from translator_server.web import context
 from translator_server.web.access import access
-from translator_server.web.context import Protocol, json_body, server
-from translator_server.web.fields import Fields
-from translator_server.web.protocols.stream import Event, event_stream
+from translator_server.web.bodies import Body, json_body
+from translator_server.web.context import server
+from translator_server.web.events import Event, event_stream
+from translator_server.web.wire_protocol import (
+    MODEL_IN_PATH,
+    Reply,
+    ReplyWithWarnings,
+    WireProtocol,
+    documented,
+)
 
 routes = Blueprint("openai", __name__)
 
+# Clients expect a model to have a time of creation, so each gets that of the process.
 _STARTED = int(time.time())
 _ERROR_TYPES = {401: "authentication_error", 403: "authentication_error", 429: "rate_limit_error"}
 
 
-class ChatPart(Fields):
+class ChatErrorDetail(Reply):
+    message: str
+    type: str
+    param: None
+    code: str
+
+
+class ChatError(Reply):
+    error: ChatErrorDetail
+
+
+def _error_body(error: ServerModelError) -> ChatError:
+    general_type = "server_error" if error.status >= 500 else "invalid_request_error"
+    error_type = _ERROR_TYPES.get(error.status, general_type)
+    return {"error": {"message": str(error), "type": error_type, "param": None, "code": error.code}}
+
+
+def _render_error(error: ServerModelError) -> Response:
+    body = _error_body(error)
+    status = error.status
+    if status in (401, 403):
+        body["error"]["code"] = "invalid_api_key"
+        status = 401
+    elif status == 404 and request.url_rule:
+        # The route exists, so it is the model that was not found.
+        body["error"]["code"] = "model_not_found"
+    response = jsonify(body)
+    response.status_code = status
+    return response
+
+
+PROTOCOL = WireProtocol("OpenAI", routes, _render_error, ChatError)
+
+
+class ChatModel(Reply):
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+
+
+class ChatModels(Reply):
+    object: Literal["list"]
+    data: list[ChatModel]
+
+
+@routes.get("/v1/models")
+@access("read")
+@documented("List the served names", reply=ChatModels)
+def models() -> Response:
+    listed = [_chat_model(model.config.label) for model in server().models.values()]
+    return jsonify(object="list", data=listed)
+
+
+@routes.get("/v1/models/<path:model>")
+@access("read")
+@documented("Look up a served name", parameters=(MODEL_IN_PATH,), reply=ChatModel)
+def one_model(model: str) -> Response:
+    name, _, _ = _parse_model(model)
+    # This raises for a name that is not served.
+    server().model(name)
+    return jsonify(_chat_model(model))
+
+
+def _chat_model(name: str) -> ChatModel:
+    return {"id": name, "object": "model", "created": _STARTED, "owned_by": "translator-server"}
+
+
+def _parse_model(model: str) -> tuple[str, str | None, str | None]:
+    """Split `name:source:target`, unless the whole string is a served name with colons in it."""
+    is_served_name = any(each.config.name == model for each in server().models.values())
+    if is_served_name or model.count(":") < 2:
+        return model, None, None
+    name, source, target = model.rsplit(":", 2)
+    return name, source or None, target or None
+
+
+class ChatPart(Body):
     type: Text
     text: Text | None = None
 
 
-class ChatMessage(Fields):
+class ChatMessage(Body):
     role: Text
     content: Text | list[ChatPart] | None = None
 
 
-class ChatStreamOptions(Fields):
+class ChatStreamOptions(Body):
     include_usage: bool | None = None
 
 
-class ChatBody(Fields):
+class ChatBody(Body):
     """`model` is a served name, or `name:source:target`. Other options have no effect."""
 
     model: Text
@@ -48,64 +134,57 @@ class ChatBody(Fields):
     n: Literal[1] | None = None
 
 
-def error_body(error: ServerModelError) -> dict[str, Any]:
-    kind = "server_error" if error.status >= 500 else "invalid_request_error"
-    kind = _ERROR_TYPES.get(error.status, kind)
-    return {"error": {"message": str(error), "type": kind, "param": None, "code": error.code}}
+class ChatChoice(ReplyWithWarnings):
+    """A whole reply has `message`, and a chunk has `delta`."""
+
+    index: int
+    logprobs: None
+    finish_reason: Literal["stop", "length"] | None
+    message: NotRequired[dict[str, str | None]]
+    delta: NotRequired[dict[str, str]]
 
 
-def render_error(error: ServerModelError) -> Response:
-    body, status = error_body(error), error.status
-    if status in (401, 403):
-        body["error"]["code"], status = "invalid_api_key", 401
-    elif status == 404 and request.url_rule:
-        body["error"]["code"] = "model_not_found"
-    response = jsonify(body)
-    response.status_code = status
-    return response
+class ChatUsage(Reply):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
 
 
-PROTOCOL = Protocol(routes, render_error)
-
-
-@routes.get("/v1/models")
-@access("read")
-def models() -> Response:
-    return jsonify(object="list", data=[_card(m.config.label) for m in server().models.values()])
-
-
-@routes.get("/v1/models/<path:model>")
-@access("read")
-def one_model(model: str) -> Response:
-    server().model(_chosen(model)[0])
-    return jsonify(_card(model))
-
-
-def _card(name: str) -> dict[str, Any]:
-    return {"id": name, "object": "model", "created": _STARTED, "owned_by": "translator-server"}
+class ChatCompletion(Reply):
+    id: str
+    object: Literal["chat.completion", "chat.completion.chunk"]
+    created: int
+    model: str
+    choices: list[ChatChoice]
+    usage: NotRequired[ChatUsage | None]
 
 
 @routes.post("/v1/chat/completions")
 @access("translate")
+@documented(
+    "Translate the last user message; a stream ends with [DONE]",
+    body=ChatBody,
+    example={"model": "0", "messages": [{"role": "user", "content": "Hello."}]},
+    reply=ChatCompletion,
+    events=ChatCompletion | ChatError,
+)
 def complete() -> Response:
     body = validated(ChatBody, json_body())
-    item = Item(_last_user_text(body.messages), *_chosen(body.model))
-    head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": body.model}
+    name, source, target = _parse_model(body.model)
+    item = Item(_last_user_text(body.messages), model=name, source=source, target=target)
+    # A whole reply has these keys, and so has every chunk of a stream.
+    common = {
+        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "created": int(time.time()),
+        "model": body.model,
+    }
     if body.stream:
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
-        return event_stream([item], partial(_chunks, head, with_usage), error_body)
+        return event_stream([item], partial(_chunks, common, with_usage), _error_body)
     (result,) = context.translate([item])
     message = {"role": "assistant", "content": result.translations[0].text, "refusal": None}
-    choices = [_choice(result, message=message)]
-    return jsonify(**head, object="chat.completion", choices=choices, usage=_usage(result))
-
-
-def _chosen(model: str) -> tuple[str, str | None, str | None]:
-    """The name, the source and the target. A served name may itself have colons."""
-    if model.count(":") < 2 or any(m.config.name == model for m in server().models.values()):
-        return model, None, None
-    name, source, target = model.rsplit(":", 2)
-    return name, source or None, target or None
+    choices = [_last_choice(result, message=message)]
+    return jsonify(**common, object="chat.completion", choices=choices, usage=_usage(result))
 
 
 def _last_user_text(messages: list[ChatMessage]) -> str:
@@ -119,28 +198,37 @@ def _last_user_text(messages: list[ChatMessage]) -> str:
     return "\n".join(part.text or "" for part in content)
 
 
-def _chunks(head: dict[str, Any], with_usage: bool, pieces: Iterator[Piece]) -> Iterator[Event]:
-    chunk = head | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
-    yield chunk | {"choices": [_choice(None, delta={"role": "assistant", "content": ""})]}
+def _chunks(common: dict[str, Any], with_usage: bool, pieces: Iterator[Piece]) -> Iterator[Event]:
+    """Send the role, the text piece by piece, the reason for finishing, and then the usage."""
+    chunk = common | {"object": "chat.completion.chunk"}
+    if with_usage:
+        chunk["usage"] = None
+    yield chunk | {"choices": [_choice(delta={"role": "assistant", "content": ""})]}
     for piece in pieces:
-        yield chunk | {"choices": [_choice(None, delta={"content": piece.text})]}
+        yield chunk | {"choices": [_choice(delta={"content": piece.text})]}
         if piece.result:
-            yield chunk | {"choices": [_choice(piece.result, delta={})]}
+            yield chunk | {"choices": [_last_choice(piece.result, delta={})]}
             if with_usage:
                 yield chunk | {"choices": [], "usage": _usage(piece.result)}
     yield "[DONE]"
 
 
-def _choice(result: Result | None, **content: object) -> dict[str, Any]:
-    choice = {"index": 0, "logprobs": None, "finish_reason": None, **content}
-    if result:
-        cut = any(notice.code == "truncated" for notice in result.warnings)
-        choice["finish_reason"] = "length" if cut else "stop"
-        if result.warnings:
-            choice["warnings"] = [asdict(notice) for notice in result.warnings]
+def _choice(**content: object) -> dict[str, Any]:
+    return {"index": 0, "logprobs": None, "finish_reason": None, **content}
+
+
+def _last_choice(result: Result, **content: object) -> dict[str, Any]:
+    choice = _choice(**content)
+    is_truncated = any(notice.code == "truncated" for notice in result.warnings)
+    choice["finish_reason"] = "length" if is_truncated else "stop"
+    if result.warnings:
+        choice["warnings"] = [asdict(notice) for notice in result.warnings]
     return choice
 
 
-def _usage(result: Result) -> dict[str, int]:
-    read, written = result.source_tokens, result.target_tokens
-    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+def _usage(result: Result) -> ChatUsage:
+    return {
+        "prompt_tokens": result.source_tokens,
+        "completion_tokens": result.target_tokens,
+        "total_tokens": result.source_tokens + result.target_tokens,
+    }

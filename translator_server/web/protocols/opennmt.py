@@ -1,96 +1,206 @@
-"""OpenNMT-py's routes, and the admin routes and probes that go with them."""
+"""OpenNMT-py's protocol, which is this server's own: translation, the models, and the probes.
 
-import logging
-from typing import Any, get_args
+The routes that change a model are in `admin.py`. The request's items are read by
+`registry/items.py`, because the Python API takes the same ones.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, Literal, get_args
 
 from flask import Blueprint, Response, g, jsonify, request
+from typing_extensions import NotRequired
 
-from translator_server.errors import (
-    BadRequestError,
-    OverloadedError,
-    ServerModelError,
-    UnavailableError,
-)
-from translator_server.messages import Item, Result
-from translator_server.models.base import Model, State
-from translator_server.registry.items import CloneBody, read_items, validated
+from translator_server import messages
+from translator_server.errors import OverloadedError, ServerModelError, UnavailableError
+from translator_server.models.base import State
+from translator_server.registry.items import ItemBody, read_items
 from translator_server.telemetry import metrics
 from translator_server.web import context
 from translator_server.web.access import access
-from translator_server.web.context import Protocol, Service, json_body, record, server, service
-
-logger = logging.getLogger(__name__)
+from translator_server.web.bodies import json_body
+from translator_server.web.context import server, service
+from translator_server.web.events import Event, event_stream
+from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol, documented
 
 routes = Blueprint("opennmt", __name__)
-GET_OR_POST = ["GET", "POST"]
+
+# A forced or forbidden token can give a score of minus infinity, which JSON cannot hold.
+_LOWEST_SCORE = -1e30
+# Matches an id that fits in 64 bits, such as "3".
+_MODEL_ID = re.compile(r"[0-9]{1,18}")
 
 
-def error_body(error: ServerModelError) -> dict[str, Any]:
+class Error(Reply):
+    status: Literal["error"]
+    error: str
+    code: str
+    model_id: NotRequired[int]
+
+
+def _error_body(error: ServerModelError) -> Error:
     return {"status": "error", "error": str(error), "code": error.code}
 
 
-def render_error(error: ServerModelError) -> Response:
-    body = error_body(error)
-    reference = (request.view_args or {}).get("model", "")
-    if reference.isascii() and reference.isdigit() and len(reference) < 19:
-        body["model_id"] = int(reference)
+def _render_error(error: ServerModelError) -> Response:
+    body = _error_body(error)
+    model_in_path = (request.view_args or {}).get("model", "")
+    if _MODEL_ID.fullmatch(model_in_path):
+        body["model_id"] = int(model_in_path)
     response = jsonify(body)
-    # OpenNMT-py answers 200 only for what goes wrong once a request has reached the models.
-    legacy = server().config.legacy_status_codes and g.get("reached_models")
-    response.status_code = (
-        200 if legacy and not isinstance(error, OverloadedError) else error.status
-    )
+    is_legacy = server().config.legacy_status_codes and g.get("allows_legacy_status", False)
+    if not is_legacy or isinstance(error, OverloadedError):
+        response.status_code = error.status
     return response
 
 
-PROTOCOL = Protocol(routes, render_error, under_url_root=True)
+def allow_legacy_status() -> None:
+    """From here on, `legacy_status_codes` gives this request's errors the status 200.
+
+    OpenNMT-py answers 200 only for what goes wrong after a request has reached the models.
+    """
+    g.allows_legacy_status = True
+
+
+PROTOCOL = WireProtocol(
+    "OpenNMT", routes, _render_error, Error, under_url_root=True, has_legacy_status=True
+)
+
+
+class Translation(ReplyWithWarnings):
+    src: str
+    tgt: str
+    n_best: int
+    pred_score: float
+    align: NotRequired[list[str]]
+    align_score: NotRequired[list[str]]
 
 
 @routes.post("/translate")
 @access("translate")
+@documented(
+    "Translate; the reply is indexed by rank, then by item",
+    body=list[ItemBody] | ItemBody,
+    example=[{"src": "Hello."}],
+    reply=list[list[Translation]],
+)
 def translate() -> Response:
     items = read_items(json_body())
-    g.reached_models = True
+    allow_legacy_status()
     results = context.translate(items)
     ranks = max((len(result.translations) for result in results), default=1)
     return jsonify(
         [
-            [_entry(*pair, rank) for pair in zip(items, results, strict=True)]
+            [_translation(item, result, rank) for item, result in zip(items, results, strict=True)]
             for rank in range(ranks)
         ]
     )
 
 
-def _entry(item: Item, result: Result, rank: int) -> dict[str, Any]:
-    translation = result.ranked(rank)
-    entry = {
+def _translation(item: messages.Item, result: messages.Result, rank: int) -> Translation:
+    ranked = result.ranked(rank)
+    entry: Translation = {
         "src": item.src,
-        "tgt": translation.text,
+        "tgt": ranked.text,
         "n_best": len(result.translations),
-        # JSON has no infinity, which a forced or forbidden token can give.
-        "pred_score": max(-1e30, translation.score),
+        "pred_score": max(_LOWEST_SCORE, ranked.score),
     }
-    if translation.alignments:
-        entry["align"], entry["align_score"] = zip(*translation.alignments, strict=True)
+    if ranked.alignments:
+        entry["align"] = [alignment for alignment, _ in ranked.alignments]
+        entry["align_score"] = [scores for _, scores in ranked.alignments]
     if result.warnings:
-        entry["warnings"] = result.warnings
+        entry["warnings"] = list(result.warnings)
     return entry
+
+
+class Piece(ReplyWithWarnings):
+    """The optional keys come with an item's last piece."""
+
+    index: int
+    tgt: str
+    finished: bool
+    pred_score: NotRequired[float]
+    source: NotRequired[str]
+    target: NotRequired[str]
+    confidence: NotRequired[float]
+
+
+@routes.post("/translate/stream")
+@access("translate")
+@documented(
+    "Translate, with an event for each sentence",
+    body=list[ItemBody] | ItemBody,
+    example=[{"src": "Hello. How are you?"}],
+    events=Piece | Error,
+    operation_id="stream_translate",
+)
+def translate_stream() -> Response:
+    return event_stream(read_items(json_body()), _piece_events, _error_body)
+
+
+def _piece_events(pieces: Iterator[messages.Piece]) -> Iterator[Event]:
+    for piece in pieces:
+        event = {"index": piece.index, "tgt": piece.text, "finished": piece.result is not None}
+        if result := piece.result:
+            optional = {
+                "pred_score": max(_LOWEST_SCORE, result.translations[0].score),
+                "source": result.source,
+                "target": result.target,
+                "confidence": result.confidence,
+                "warnings": [asdict(notice) for notice in result.warnings] or None,
+            }
+            event |= {name: value for name, value in optional.items() if value is not None}
+        yield event
+
+
+class ModelLanguages(Reply):
+    sources: list[str]
+    targets: list[str]
+    source: str | None
+    target: str | None
+
+
+class Model(Reply):
+    model_id: int
+    name: str | None
+    models: list[str]
+    opt: dict[str, Any]
+    timeout: float
+    loaded: bool
+    languages: ModelLanguages
+    state: State
+    device: str
+    engine: str | None
+    queued: int
+    translated: int
+    clone: bool
+    tokenizer: NotRequired[dict[str, Any]]
+    error: NotRequired[str]
+    replicas: NotRequired[int]
 
 
 @routes.get("/models")
 @access("read")
+@documented("List the models", reply=list[Model])
 def models() -> Response:
     return jsonify(server().list_models())
 
 
+class Ok(Reply):
+    status: Literal["ok"]
+
+
 @routes.get("/health")
 @access("open")
+@documented("Whether the process is alive", reply=Ok)
 def health() -> Response:
     return jsonify(status="ok")
 
 
 @routes.get("/ready")
 @access("open")
+@documented("Whether the server should get traffic", reply=Ok)
 def ready() -> Response:
     if service().admission.draining:
         raise UnavailableError("The server is shutting down.")
@@ -101,107 +211,30 @@ def ready() -> Response:
 
 @routes.get("/metrics")
 @access("read")
+@documented("Metrics, in Prometheus' text format", reply=str)
 def prometheus() -> Response:
-    models = server().models
-    statuses = {m.label: m.status() for key, m in models.items() if not server().is_clone(key)}
-    states: dict[tuple[str, ...], int] = {
-        (label, state): int(status.state == state)
-        for label, status in statuses.items()
-        for state in get_args(State)
-    }
-    queued: dict[tuple[str, ...], int] = {(label,): s.queued for label, s in statuses.items()}
-    replicas: dict[tuple[str, ...], int] = {
-        (label,): s.replicas for label, s in statuses.items() if s.replicas is not None
-    }
+    """Counters are updated as things happen. The gauges are read here, at each scrape."""
+    # The keys of these three are the values of a gauge's labels.
+    states: dict[tuple[str, ...], int] = {}
+    queued: dict[tuple[str, ...], int] = {}
+    replicas: dict[tuple[str, ...], int] = {}
+    clones = 0
+    for model_id, model in server().models.items():
+        if server().is_clone(model_id):
+            clones += 1
+            continue
+        status = model.status()
+        for state in get_args(State):
+            states[model.label, state] = 1 if status.state == state else 0
+        queued[(model.label,)] = status.queued
+        if status.replicas is not None:
+            replicas[(model.label,)] = status.replicas
+    active = service().admission.active_translations
     gauges = [
         metrics.gauge("model_state", "1 for the state a model is in.", ["model", "state"], states),
         metrics.gauge("queue_sentences", "Sentences waiting for a worker.", ["model"], queued),
         metrics.gauge("model_replicas", "Replicas running under Ray.", ["model"], replicas),
-        metrics.gauge("clones", "Clones.", [], {(): len(models) - len(statuses)}),
-        metrics.gauge(
-            "active_requests", "Requests under way.", [], {(): service().admission.active}
-        ),
+        metrics.gauge("clones", "Clones.", [], {(): clones}),
+        metrics.gauge("active_requests", "Requests under way.", [], {(): active}),
     ]
     return Response(metrics.exposition(gauges), content_type=metrics.CONTENT_TYPE)
-
-
-def _model(reference: str) -> Model:
-    g.reached_models = True
-    model = server().model(reference)
-    record().model = model.label
-    return model
-
-
-def _done(model: Model) -> Response:
-    return jsonify(model_id=model.config.id, status="ok")
-
-
-@routes.post("/clone_model/<path:model>")
-def clone_model(model: str) -> Response:
-    body = validated(CloneBody, json_body(default={}))
-    opt = body.opt.model_dump(exclude_none=True) if body.opt else None
-    clone_id, seconds = server().clone_model(_model(model).config.id, opt, body.timeout)
-    return jsonify(status="ok", model_id=clone_id, load_time=seconds)
-
-
-@routes.route("/load_model/<path:model>", methods=GET_OR_POST)
-def load_model(model: str) -> Response:
-    (found := _model(model)).load(context.current_call())
-    return _done(found)
-
-
-@routes.route("/unload_model/<path:model>", methods=GET_OR_POST)
-def unload_model(model: str) -> Response:
-    (found := _model(model)).unload()
-    return _done(found)
-
-
-@routes.route("/to_cpu/<path:model>", methods=GET_OR_POST)
-def to_cpu(model: str) -> Response:
-    stay = request.args.get("stay", "false").lower()
-    if stay not in ("true", "1", "false", "0"):
-        raise BadRequestError("'stay' should be true or false.")
-    (found := _model(model)).to_cpu(stay=stay in ("true", "1"))
-    return _done(found)
-
-
-@routes.route("/to_gpu/<path:model>", methods=GET_OR_POST)
-def to_gpu(model: str) -> Response:
-    device = request.args.get("device")
-    if device is not None and not (device.isascii() and device.isdigit() and len(device) < 4):
-        raise BadRequestError("'device' should be a GPU's number, such as 0.")
-    (found := _model(model)).to_gpu(None if device is None else int(device))
-    return _done(found)
-
-
-@routes.delete("/models/<path:model>")
-def delete_model(model: str) -> Response:
-    server().delete_model((found := _model(model)).config.id)
-    return _done(found)
-
-
-@routes.post("/reload_model/<path:model>")
-def reload_model(model: str) -> Response:
-    server().reload_model((found := _model(model)).config.id)
-    return _done(found)
-
-
-@routes.post("/reload")
-def reload() -> Response:
-    return jsonify(status="ok", **reload_config(service()))
-
-
-def reload_config(service: Service) -> dict[str, Any]:
-    """For the route and for SIGHUP. The outcome is logged either way."""
-    try:
-        changes = service.server.reload()
-    except ServerModelError as error:
-        logger.error("The reload failed, and the old config serves on. %s", error)
-        raise
-    logger.info("Reloaded the config.", extra={"fields": changes})
-    threads_for = service.admission.threads_for
-    if threads_for and service.server.config.limits.max_concurrent_requests > threads_for:
-        note = f"limits.max_concurrent_requests stays at {threads_for} until a restart."
-        logger.warning("%s", note)
-        return {**changes, "note": note}
-    return changes
