@@ -12,12 +12,11 @@ from pydantic import BaseModel, ValidationError
 
 from translator_server.config.schema import Config, Limits, ModelConfig, TokenizerConfig
 from translator_server.errors import ConfigError, explain
-from translator_server.text.encoding import decode_text
 
 logger = logging.getLogger(__name__)
 
-SEARCHED = ("available_models/conf.json", "conf.json")
-# Equal to the repository's conf.json, for an installed server that has none.
+SEARCHED_PATHS = ("available_models/conf.json", "conf.json")
+# An installed server has no conf.json, so this repeats the repository's. A test keeps them equal.
 DEFAULT = {
     "models_root": "./available_models",
     "models": [
@@ -39,10 +38,10 @@ _KEY_VARIABLES = {"api_keys": "TRANSLATOR_API_KEYS", "admin_keys": "TRANSLATOR_A
 
 
 def find_config(given: str | os.PathLike[str] | None) -> Path | None:
-    """The file to read, or None for the built-in default."""
+    """Return the file to read, or None for the built-in default."""
     if given is not None:
         return Path(given)
-    return next((path for path in map(Path, SEARCHED) if path.is_file()), None)
+    return next((path for path in map(Path, SEARCHED_PATHS) if path.is_file()), None)
 
 
 def config_name(path: Path | None) -> str:
@@ -50,31 +49,38 @@ def config_name(path: Path | None) -> str:
 
 
 def load_config(path: Path | None) -> Config:
-    """Logs a warning for each key that has no effect."""
+    """Read a config, or raise a `ConfigError`. Each key that has no effect is logged."""
     name = config_name(path)
     warnings: list[str] = []
     try:
         data = _read_json(path) if path else DEFAULT
-        config = Config.model_validate(_completed(data, path, warnings))
-        _refuse_twins("id", [model.id for model in config.models])
-        _refuse_twins("name", [model.name for model in config.models if model.name])
+        config = Config.model_validate(_prepare_config(data, path, warnings))
+        _refuse_duplicates("id", [model.id for model in config.models])
+        _refuse_duplicates("name", [model.name for model in config.models if model.name])
         for index, model in enumerate(config.models):
-            warnings += (f"models[{index}].opt: {text}" for text in model.options.warnings)
+            warnings.extend(f"models[{index}].opt: {text}" for text in model.options.warnings)
     except ValidationError as error:
         raise ConfigError(f"{name}: {explain(error)}") from None
     except ValueError as error:
         raise ConfigError(f"{name}: {error}") from None
     finally:
+        # A misspelt key often explains an error, so the warnings are logged in either case.
         for warning in warnings:
             logger.warning("%s: %s", name, warning)
     return config
 
 
 def _read_json(path: Path) -> object:
+    """Given bytes, the `json` module reads UTF-8, UTF-16 and UTF-32, with or without a BOM."""
     try:
-        return json.loads(decode_text(path.read_bytes()), object_pairs_hook=_without_repeats)
+        return json.loads(path.read_bytes(), object_pairs_hook=_warn_of_repeated_keys)
     except OSError as error:
         raise ValueError(f"{error.strerror}. Give the path of a config file with -c.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(
+            f"line {line} is not valid {error.encoding.upper()}. Save it as UTF-8."
+        ) from None
     except json.JSONDecodeError as error:
         raise ValueError(
             f"line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}. "
@@ -84,48 +90,71 @@ def _read_json(path: Path) -> object:
         raise ValueError("it is nested too deeply to be a config.") from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """The last of a repeated key wins, as under OpenNMT-py, but not in silence."""
+def _warn_of_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The last value of a repeated key wins, as it does under OpenNMT-py."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             logger.warning("The key %r stands %d times in one object; the last counts.", key, count)
     return dict(pairs)
 
 
-def _completed(data: object, path: Path | None, warnings: list[str]) -> dict[str, Any]:
-    """With known keys only, and with the defaults that depend on other keys filled in."""
+def _prepare_config(data: object, path: Path | None, warnings: list[str]) -> dict[str, Any]:
+    """Drop the unknown keys, and fill in the defaults that depend on something else.
+
+    A value of the wrong type is left as it is, so that the schema reports it under its key.
+    """
     if not isinstance(data, dict):
         raise ValueError('it should be an object, such as {"models": [...]}.')
-    top = _known(data, Config, "", warnings)
-    if isinstance(top.get("limits"), dict):
-        top["limits"] = _known(top["limits"], Limits, "limits.", warnings)
-    for key, variable in _KEY_VARIABLES.items():
-        if isinstance(keys := top.get(key, []), list):
-            top[key] = [*keys, *os.environ.get(variable, "").replace(",", " ").split()]
-    if not isinstance(entries := top.get("models"), list):
+    config = _known_keys(data, Config, "", warnings)
+    if isinstance(config.get("limits"), dict):
+        config["limits"] = _known_keys(config["limits"], Limits, "limits.", warnings)
+    _add_keys_from_environment(config)
+
+    entries = config.get("models")
+    if not isinstance(entries, list):
         raise ValueError("'models' should be a list, with an object for each model.")
-
-    root = top.get("models_root", Config.model_fields["models_root"].default)
-    models = []
-    for index, entry in enumerate(entries):
-        where = f"models[{index}]"
-        if not isinstance(entry, dict):
-            raise ValueError(f'{where} should be an object, such as {{"model": "…"}}.')
-        model = _known(entry, ModelConfig, f"{where}.", warnings)
-        model["model_root"] = _folder(model.get("model_root", root), path)
-        if isinstance(tokenizer := model.get("tokenizer"), dict):
-            model["tokenizer"] = _known_tokenizer(tokenizer, f"{where}.tokenizer.", warnings)
-        models.append(model)
-    taken = {str(model["id"]) for model in models if "id" in model}
-    free = (number for number in range(len(models)) if str(number) not in taken)
-    top["models"] = [model if "id" in model else {**model, "id": next(free)} for model in models]
-    return top
+    models = [
+        _prepare_model(entry, f"models[{index}]", warnings) for index, entry in enumerate(entries)
+    ]
+    models_root = config.get("models_root", Config.model_fields["models_root"].default)
+    for model in models:
+        model["model_root"] = _find_folder(model.get("model_root", models_root), path)
+    _assign_missing_ids(models)
+    config["models"] = models
+    return config
 
 
-def _known(
+def _add_keys_from_environment(config: dict[str, Any]) -> None:
+    for name, variable in _KEY_VARIABLES.items():
+        keys = config.get(name, [])
+        if isinstance(keys, list):
+            config[name] = keys + os.environ.get(variable, "").replace(",", " ").split()
+
+
+def _prepare_model(entry: object, where: str, warnings: list[str]) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise ValueError(f'{where} should be an object, such as {{"model": "…"}}.')
+    model = _known_keys(entry, ModelConfig, f"{where}.", warnings)
+    if isinstance(model.get("tokenizer"), dict):
+        model["tokenizer"] = _prepare_tokenizer(model["tokenizer"], f"{where}.tokenizer.", warnings)
+    return model
+
+
+def _prepare_tokenizer(data: dict[str, Any], where: str, warnings: list[str]) -> dict[str, Any]:
+    """`data` is either one tokenizer, or a tokenizer under each of `src` and `tgt`."""
+    sides = {key.lower(): value for key, value in data.items()}
+    if "src" not in sides and "tgt" not in sides:
+        return _known_keys(data, TokenizerConfig, where, warnings)
+    for side, tokenizer in sides.items():
+        if isinstance(tokenizer, dict):
+            sides[side] = _known_keys(tokenizer, TokenizerConfig, f"{where}{side}.", warnings)
+    return sides
+
+
+def _known_keys(
     data: dict[str, Any], section: type[BaseModel], where: str, warnings: list[str]
 ) -> dict[str, Any]:
-    """Keys match in any letter case, and null counts as absent."""
+    """Keep the keys that `section` has. They match in any case, and null counts as absent."""
     known = {}
     for key, value in data.items():
         name = key.strip().lower()
@@ -138,29 +167,27 @@ def _known(
     return known
 
 
-def _known_tokenizer(data: dict[str, Any], where: str, warnings: list[str]) -> dict[str, Any]:
-    sides = {key.lower(): value for key, value in data.items()}
-    if not sides.keys() & {"src", "tgt"}:
-        return _known(data, TokenizerConfig, where, warnings)
-    return {
-        side: _known(value, TokenizerConfig, f"{where}{side}.", warnings)
-        if isinstance(value, dict)
-        else value
-        for side, value in sides.items()
-    }
+def _find_folder(folder: object, config_path: Path | None) -> object:
+    """Look for a relative folder in the working directory, and then beside the config."""
+    if not isinstance(folder, str):
+        return folder
+    # `Path` would drop a leading "./", which /models shows as OpenNMT-py does.
+    folder = os.path.expanduser(folder)  # noqa: PTH111
+    if config_path and not Path(folder).is_dir() and (config_path.parent / folder).is_dir():
+        return str(config_path.parent / folder)
+    return folder
 
 
-def _folder(root: object, config: Path | None) -> object:
-    """A relative folder is looked up from the working directory, then from the config's."""
-    if not isinstance(root, str):
-        return root
-    root = os.path.expanduser(root)  # noqa: PTH111 - Path would drop the "./" that /models shows
-    if config and not Path(root).is_dir() and (config.parent / root).is_dir():
-        return str(config.parent / root)
-    return root
+def _assign_missing_ids(models: list[dict[str, Any]]) -> None:
+    # The ids have not been validated yet, and "1" will be read as 1.
+    taken = {str(model["id"]) for model in models if "id" in model}
+    free = (number for number in range(len(models)) if str(number) not in taken)
+    for model in models:
+        if "id" not in model:
+            model["id"] = next(free)
 
 
-def _refuse_twins(key: str, values: list[int] | list[str]) -> None:
+def _refuse_duplicates(key: str, values: list[int] | list[str]) -> None:
     for value, count in Counter(values).items():
         if count > 1:
             raise ValueError(f"{count} models have the {key} {value!r}. Give each its own.")
