@@ -1,6 +1,7 @@
 """The public surface. A release may add to these lists, and never takes from them."""
 
 import inspect
+import re
 from typing import get_args
 
 import pytest
@@ -13,8 +14,11 @@ from translator_server.config.options import ItemOptions
 from translator_server.config.schema import Config, Limits, ModelConfig, Replicas
 from translator_server.messages import WarningCode
 from translator_server.registry.items import ItemBody
+from translator_server.web.access import access_of
 
 DOCS = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+# Matches "-c" and "--url_root", but not the end of "t5-small".
+FLAG = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
 ERRORS = [
     kind
     for kind in vars(errors).values()
@@ -28,7 +32,7 @@ ERRORS = [
         (translator_server.__all__, "ServerModelError TranslationServer create_app start"),
         (COMMANDS, "serve check pull translate"),
         (
-            parser()._option_string_actions.keys() - {"-h", "--help"},
+            set(FLAG.findall(parser().format_help())) - {"-h", "--help"},
             "-c --config -m --model_config -d --debug --ip --port --url_root --ray "
             "--source --target --format -o --output",
         ),
@@ -115,7 +119,7 @@ def test_routes_and_who_may_call_them(fake_client):
     offered = {
         " ".join(
             [
-                getattr(app.view_functions[rule.endpoint], "access", "admin"),
+                access_of(app.view_functions[rule.endpoint]),
                 ",".join(sorted(rule.methods - {"HEAD", "OPTIONS"})),
                 rule.rule.replace("<path:model>", "<id>"),
             ]
@@ -155,3 +159,24 @@ ROUTES = [
     "read GET,POST /v2/usage",
     "languages GET /v3/languages",
 ]
+
+
+def test_operation_ids(fake_client):
+    """Clients that are generated from the OpenAPI document name their methods after these."""
+    paths = fake_client().get("/translator/openapi.json").json["paths"]
+    offered = [
+        operation["operationId"].removesuffix(f"_{method}")
+        for methods in paths.values()
+        for method, operation in methods.items()
+    ]
+    assert set(offered) == set(OPERATION_IDS.split())
+
+
+OPERATION_IDS = """
+    opennmt_translate stream_translate opennmt_models opennmt_health opennmt_ready
+    opennmt_prometheus openapi_document opennmt_clone_model opennmt_load_model opennmt_unload_model
+    opennmt_to_cpu opennmt_to_gpu opennmt_delete_model opennmt_reload_model opennmt_reload
+    libretranslate_translate libretranslate_detect libretranslate_languages deepl_translate
+    deepl_languages deepl_languages_by_resource deepl_usage deepl_glossary_pairs openai_models
+    openai_one_model openai_complete
+"""

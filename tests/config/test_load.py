@@ -46,6 +46,8 @@ def test_a_config_loads_as_people_save_it(load, saved):
     ("content", "message"),
     [
         (CLEAN.encode("latin-1"), "line 4 is not valid UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "is not valid UTF-16"),
+        pytest.param(b"[" * 100_000, "nested too deeply", id="deep"),
         (b'{"models": [],}', "line 1, column"),
         (b"", "not valid JSON"),
         ([], "should be an object"),
@@ -101,6 +103,7 @@ def test_which_config_is_taken(tmp_path, monkeypatch):
         assert find_config(None) == Path(name)
 
 
+@pytest.mark.slow
 def test_check_and_pull(tmp_path, capsys):
     path = tmp_path / "conf.json"
     path.write_text(json.dumps({"models": [TINY]}))

@@ -94,6 +94,20 @@ def test_detect_and_swap(page):
     assert (page.input_value("#source"), page.input_value("#target")) == ("ar", "en")
 
 
+def test_the_targets_are_those_that_the_server_serves(page):
+    def targets():
+        options = page.locator("#target option").all()
+        return {option.get_attribute("value") for option in options}
+
+    # From Arabic, every target but English needs a pivot.
+    page.select_option("#source", "ar")
+    assert targets() == {"en", "de", "fr", "ro", "zh", "zh-Hant", "pt-BR"}
+    page.select_option("#model", "1")
+    assert targets() == {"en"}
+    page.select_option("#model", label="t5-small")
+    assert targets() == {"de", "fr", "ro"}
+
+
 def test_errors_and_warnings_are_shown(page):
     page.fill("#input", "这是一个非常漂亮的房子。")
     expect(page.locator("#warnings")).to_contain_text("Untranslated")

@@ -1,8 +1,10 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from translator_server.errors import BadRequestError, UnsupportedLanguageError
 from translator_server.messages import Item, Languages
-from translator_server.registry.routing import Leg, route
+from translator_server.registry.routing import Leg, route, served_pairs
 
 MANY = (*(f"a{letter}" for letter in "abefkmnrsvyz"), "ja", "ko")
 MODELS = {
@@ -71,3 +73,34 @@ def test_an_unsupported_pair_lists_the_supported_ones(item, message):
 
 def test_an_id_looks_up_no_other_model():
     assert route([Item("x", 0)], {0: MODELS[0], 1: None})[0].target == "de"
+
+
+def test_served_pairs_include_pivots_and_languages_that_are_only_targets():
+    assert served_pairs({model_id: MODELS[model_id] for model_id in range(4)}) == {
+        "de": set(),
+        "en": {"de", "fr", "pt", "pt-BR"},
+        "es": {"en", "de", "fr", "pt", "pt-BR"},
+        "fr": set(),
+        "pt": set(),
+        "pt-BR": set(),
+    }
+
+
+def tags(min_size):
+    codes = st.sampled_from(["en", "de", "es", "zh", "zh-Hant"])
+    return st.lists(codes, min_size=min_size, max_size=2, unique=True).map(tuple)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.builds(Languages, tags(0), tags(1)), min_size=1, max_size=4))
+def test_a_pair_is_listed_exactly_if_it_has_a_route(listed):
+    def has_route(source, target):
+        try:
+            return bool(route([Item("x", source=source, target=target)], models)[0].legs)
+        except UnsupportedLanguageError:
+            return False
+
+    models = dict(enumerate(listed))
+    pairs = served_pairs(models)
+    for source, targets in pairs.items():
+        assert targets == {target for target in pairs if has_route(source, target)}

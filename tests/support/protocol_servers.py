@@ -1,4 +1,8 @@
-"""Two real servers, shared by the tests of the protocols and the page. PYTEST_DONT_REWRITE"""
+"""Servers for the tests of the protocols and the page. PYTEST_DONT_REWRITE
+
+`stand_in` runs in the test's process, and serves the tests of shapes. `keyless` and `keyed` are
+real servers with real weights, so the tests that use them are marked `slow`.
+"""
 
 import json
 from urllib.parse import urlencode
@@ -8,9 +12,13 @@ import pytest
 from benchmarks.servers import translator_server
 from tests.support.stand_in import TINY
 
-KEY, ADMIN_KEY, KEYED_ROOT = "user-secret", "admin-secret", "/api/mt"
+KEY = "user-secret"
+ADMIN_KEY = "admin-secret"
+KEYED_ROOT = "/api/mt"
 HOUSE, HAUS = "The house is wonderful.", "Das Haus ist wunderbar."
 APPLES, AEPFEL = "I have bought eighty-five apples.", "Ich habe fünfundachtzig Äpfel gekauft."
+# The stand-in copies its input. In a sentence this short, that draws no "untranslated" warning.
+THANKS = "Thank you."
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 T5 = {
     "name": "t5-small",
@@ -23,10 +31,38 @@ T5 = {
     "load": True,
     "opt": {"beam_size": 1},
 }
+# The source, the target, and the word that the stand-in model adds to each sentence.
+STAND_IN_PAIRS = [
+    ("en", "de", "german"),
+    ("ar", "en", "english"),
+    ("en", "zh", "simplified"),
+    ("en", "zh-Hant", "traditional"),
+    ("en", "pt-BR", "brazilian"),
+]
+
+
+@pytest.fixture
+def stand_in(fake_client, world):
+    """Starts an app with these top-level keys, and returns its test client.
+
+    Each model of `STAND_IN_PAIRS` is named after its word, and turns "Hello." into
+    "Hello. german", say. The model "raw" has no languages and copies, and "broken" cannot load.
+    """
+
+    def start(**top):
+        models = []
+        for source, target, word in STAND_IN_PAIRS:
+            (world.folder / word).write_text(word)
+            pair = {"source": source, "target": target}
+            models.append({"model": word, "name": word, "text": "document", **pair})
+        models += [{"model": "raw", "name": "raw"}, {"model": "missing", "name": "broken"}]
+        return fake_client(*models, **top)
+
+    return start
 
 
 def tiny(source, target, **keys):
-    """It writes German, whichever pair it is given."""
+    """A tiny real model. It writes German, whichever pair it is given."""
     return TINY | {"source": source, "target": target, "text": "document"} | keys
 
 
@@ -34,7 +70,7 @@ def tiny(source, target, **keys):
 def keyless():
     models = [
         T5,
-        tiny("ar", "en", name="from:arabic:"),
+        tiny("ar", "en"),
         tiny("en", "ar"),
         tiny("en", "zh"),
         tiny("en", "zh-Hant"),
@@ -57,16 +93,21 @@ def keyed():
         yield server
 
 
-def send(server, encoding, path, fields, headers=None, method="POST"):
+def send(client, encoding, path, fields, headers=None, method="POST"):
+    """Send fields through a test client, as "json", as a "form" or in the "query"."""
     encoded = urlencode(fields, doseq=True)
     if encoding == "query":
-        return server.call(method, f"{path}?{encoded}", None, headers)
+        return client.open(f"{path}?{encoded}", method=method, headers=headers)
     if encoding == "form":
-        return server.call(method, path, encoded.encode(), FORM | (headers or {}))
-    return server.call(method, path, fields, headers)
+        return client.open(path, method=method, data=encoded, headers=FORM | (headers or {}))
+    return client.open(path, method=method, json=fields, headers=headers)
 
 
-def events(body):
-    *blocks, rest = body.decode("ascii").split("\n\n")
+def events(reply):
+    """Read and close a test client's stream. Return each event's data, parsed if it is JSON."""
+    with reply:
+        assert (reply.status_code, reply.mimetype) == (200, "text/event-stream")
+        *blocks, rest = reply.data.decode("ascii").split("\n\n")
     assert not rest and all(block.startswith("data: ") for block in blocks)
-    return [json.loads(block.removeprefix("data: ")) for block in blocks]
+    data = [block.removeprefix("data: ") for block in blocks]
+    return [text if text == "[DONE]" else json.loads(text) for text in data]

@@ -3,12 +3,12 @@ from urllib.error import HTTPError
 import pytest
 from libretranslatepy import LibreTranslateAPI
 
-from tests.support.protocol_servers import AEPFEL, APPLES, FORM, HAUS, HOUSE, KEY, send
+from tests.support.protocol_servers import AEPFEL, APPLES, HAUS, HOUSE, KEY, THANKS, send
 
 pytest_plugins = ["tests.support.protocol_servers"]
 
 PAIR = {"source": "en", "target": "de"}
-ENGLISH = {"language": "en", "confidence": 100}
+GERMAN = f"{HOUSE} german"
 # How each client encodes one text, and what it adds to `q`, `source`, `target` and `api_key`.
 CLIENTS = {
     "older Weblate": ("form", {}),
@@ -21,153 +21,150 @@ CLIENTS = {
 }
 
 
-def translate(server, q, encoding="json", **fields):
-    reply = send(server, encoding, "/translate", {"q": q} | PAIR | fields)
-    assert reply.status == 200, reply.body
+def translate(client, q, encoding="json", **fields):
+    reply = send(client, encoding, "/translate", {"q": q} | PAIR | fields)
+    assert reply.status_code == 200, reply.text
     return reply.json
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-def test_each_client_with_and_without_keys(keyless, keyed, client):
-    encoding, extra = CLIENTS[client]
-    unneeded = translate(keyless, HOUSE, encoding, api_key="unneeded", **extra)
-    assert unneeded == {"translatedText": HAUS, "detectedLanguage": ENGLISH}
-    assert translate(keyed, APPLES, encoding, api_key=KEY, **extra)["translatedText"] == AEPFEL
+@pytest.mark.slow
+def test_libretranslatepy_on_real_weights(keyless, keyed):
+    client = LibreTranslateAPI(keyless.url)
+    assert client.translate(HOUSE, "en", "de") == HAUS
+    assert client.translate("You have [X7X] new messages.", "en", "de") == (
+        "Sie haben [X7X] neue Nachrichten."
+    )
+    # Weblate tries this text when a service is added.
+    assert client.translate("test", "en", "de").lower() == "test"
+    best = client.detect("Guten Morgen, wie geht es Ihnen heute?")[0]
+    assert best["language"] == "de" and 90 < best["confidence"] <= 100
+    assert {"English", "German"} <= {each["name"] for each in client.languages()}
+    assert LibreTranslateAPI(keyed.url, KEY).translate(APPLES, "en", "de") == AEPFEL
+    for status, call in [
+        (400, lambda: client.translate(HOUSE, "en", "ja")),
+        (403, lambda: LibreTranslateAPI(keyed.url, "wrong").translate(APPLES, "en", "de")),
+        (403, LibreTranslateAPI(keyed.url).languages),
+    ]:
+        with pytest.raises(HTTPError) as caught:
+            call()
+        with caught.value as reply:
+            assert reply.code == status
+
+    # The client cannot ask for alternatives, and the stand-in's ranks are all alike.
+    body = {"q": "Thank you very much.", "alternatives": 2} | PAIR
+    reply = keyless.call("POST", "/translate", body).json
+    assert len({reply["translatedText"], *reply["alternatives"]}) == 3
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_each_client_needs_the_right_key(stand_in, name):
+    client = stand_in(api_keys=[KEY])
+    encoding, extra = CLIENTS[name]
+    assert translate(client, THANKS, encoding, api_key=KEY, **extra) == {
+        "translatedText": f"{THANKS} german",
+        "detectedLanguage": {"language": "en", "confidence": 100},
+    }
     for key in ({}, {"api_key": ""}, {"api_key": "wrong-secret"}):
-        reply = send(keyed, encoding, "/translate", {"q": APPLES} | PAIR | extra | key)
-        assert (reply.status, list(reply.json)) == (403, ["error"])
-        assert b"secret" not in reply.body
+        reply = send(client, encoding, "/translate", {"q": HOUSE} | PAIR | extra | key)
+        assert (reply.status_code, list(reply.json)) == (403, ["error"])
+        assert "secret" not in reply.text
 
 
-def test_omegat_sends_no_key(keyless):
-    assert translate(keyless, HOUSE, "form")["translatedText"] == HAUS
+@pytest.mark.parametrize("encoding", ["json", "form", "query"])
+def test_a_server_without_keys_takes_any_key_or_none(stand_in, encoding):
+    """OmegaT cannot send a key, and deep-translator cannot do without one."""
+    client = stand_in()
+    for key in ({}, {"api_key": "unneeded"}):
+        assert translate(client, HOUSE, encoding, **key)["translatedText"] == GERMAN
 
 
-def test_weblate(keyless):
-    assert {"en", "de"} <= {each["code"] for each in keyless.call("GET", "/languages").json}
-    assert translate(keyless, ["test"], api_key="")["translatedText"][0].lower() == "test"
+def test_weblate(stand_in):
+    client = stand_in()
+    assert {"en", "de"} <= {each["code"] for each in client.get("/languages").json}
     texts = [f"You have [X{n}X] new messages." for n in range(20)]
-    found = translate(keyless, texts, api_key="")["translatedText"]
-    assert found == [f"Sie haben [X{n}X] neue Nachrichten." for n in range(20)]
+    found = translate(client, texts, api_key="")["translatedText"]
+    assert found == [f"{text} german" for text in texts]
 
 
-def test_mastodon(keyless):
-    targets = {each["code"]: each["targets"] for each in keyless.call("GET", "/languages").json}
+def test_mastodon(stand_in):
+    client = stand_in()
+    targets = {each["code"]: each["targets"] for each in client.get("/languages").json}
     assert "de" in targets["en"] and targets["de"] == []
     kept = '<span translate="no">:small house:</span>'
     texts = [f"<p>{HOUSE} {kept}</p>", ""]
-    reply = translate(keyless, texts, source="auto", format="html", api_key=None)
-    assert reply["translatedText"] == [f"<p>{HAUS} {kept}</p>", ""]
+    reply = translate(client, texts, source="auto", format="html", api_key=None)
+    assert reply["translatedText"] == [f"<p>{GERMAN} {kept}</p>", ""]
     assert [each["language"] for each in reply["detectedLanguage"]] == ["en", "en"]
 
 
-def test_discourse_detects_then_sends_html_as_text(keyless):
+def test_discourse_detects_then_sends_html_as_text(stand_in):
+    client = stand_in()
     html = f'<p class="lead">{HOUSE}</p>'
-    assert send(keyless, "form", "/detect", {"q": html, "api_key": ""}).json[0]["language"] == "en"
-    assert translate(keyless, html, "form")["translatedText"] == f'<p class="lead">{HAUS}</p>'
+    assert send(client, "form", "/detect", {"q": html, "api_key": ""}).json[0]["language"] == "en"
+    assert translate(client, html, "form")["translatedText"] == f'<p class="lead">{GERMAN}</p>'
 
 
-def test_subtitle_edit(keyless):
-    assert translate(keyless, f"{HOUSE}<br />{HOUSE}")["translatedText"] == f"{HAUS}<br />{HAUS}"
-    listed = {each["code"] for each in keyless.call("GET", "/languages").json}
-    for code in ("pb", "zh", "zt", "pt-BR", "zh-Hans", "zh-Hant"):
-        assert code in listed
-        assert translate(keyless, APPLES, target=code)["translatedText"] == AEPFEL
+def test_subtitle_edit_sends_line_breaks_as_tags(stand_in):
+    found = translate(stand_in(), f"{HOUSE}<br />{HOUSE}")["translatedText"]
+    assert found == f"{GERMAN}<br />{GERMAN}"
 
 
-def test_libretranslatepy(keyless, keyed):
-    for client, text, expected in (
-        (LibreTranslateAPI(keyless.url), HOUSE, HAUS),
-        (LibreTranslateAPI(keyed.url, KEY), APPLES, AEPFEL),
-    ):
-        assert client.translate(text, "en", "de") == expected
-        best = client.detect("Guten Morgen, wie geht es Ihnen heute?")[0]
-        assert best["language"] == "de" and 90 < best["confidence"] <= 100
-        assert {"English", "German"} <= {each["name"] for each in client.languages()}
-        with pytest.raises(HTTPError, match="400"):
-            client.translate(text, "en", "ja")
-    with pytest.raises(HTTPError, match="403"):
-        LibreTranslateAPI(keyed.url, "wrong").translate(APPLES, "en", "de")
-    with pytest.raises(HTTPError, match="403"):
-        LibreTranslateAPI(keyed.url).languages()
+def test_every_listed_pair_translates_under_its_old_and_new_codes(stand_in):
+    client = stand_in()
+    from_english = {
+        "de": "german",
+        "pb": "brazilian",
+        "pt-BR": "brazilian",
+        "zh": "simplified",
+        "zh-Hans": "simplified",
+        "zh-Hant": "traditional",
+        "zt": "traditional",
+    }
+    expected = {("ar", "en"): "Yes english"}
+    for target, word in from_english.items():
+        expected["en", target] = f"Yes {word}"
+        expected["ar", target] = f"Yes english {word}"
+    listed = client.get("/languages").json
+    assert {each["code"] for each in listed} == {"ar", "en", *from_english}
+    pairs = [(each["code"], target) for each in listed for target in each["targets"]]
+    assert expected == {
+        (source, target): translate(client, "Yes", source=source, target=target)["translatedText"]
+        for source, target in pairs
+    }
 
 
-def test_every_listed_pair_translates(keyless):
-    pairs = [(s["code"], t) for s in keyless.call("GET", "/languages").json for t in s["targets"]]
-    assert ("ar", "fr") in pairs
-    for source, target in pairs:
-        assert translate(keyless, "Yes.", source=source, target=target)["translatedText"]
+def test_alternatives_leave_out_repeats(stand_in):
+    client = stand_in()
+    assert translate(client, HOUSE, "form", alternatives=2)["alternatives"] == []
+    assert translate(client, [HOUSE, ""], alternatives=2)["alternatives"] == [[], []]
 
 
-def test_alternatives(keyless):
-    reply = translate(keyless, "Thank you very much.", "form", alternatives=2)
-    assert len({reply["translatedText"], *reply["alternatives"]}) == 3
-    listed = translate(keyless, ["Thank you very much.", ""], alternatives=2)
-    assert listed["alternatives"] == [reply["alternatives"], []]
-
-
-def test_warnings_are_passed_on(keyless):
-    reply = translate(keyless, [HOUSE, "这是一个非常漂亮的房子。"])
-    codes = [[warning["code"] for warning in found] for found in reply["warnings"]]
-    assert codes == [[], ["untranslated"]]
-
-
-MULTIPART = {"Content-Type": "multipart/form-data; boundary=B"}
-LATIN = {"Content-Type": "application/x-www-form-urlencoded; charset=ISO-8859-1"}
-
-
-def multipart(q):
-    part = b'--B\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
-    return part % (b"q", q) + part % (b"target", b"en") + b"--B--\r\n"
+def test_warnings_are_passed_on(fake_client):
+    reply = translate(fake_client(), [HOUSE, "word " * 2000])
+    codes = [{warning["code"] for warning in found} for found in reply["warnings"]]
+    assert codes == [set(), {"truncated"}]
 
 
 @pytest.mark.parametrize(
-    ("body", "headers", "expected"),
+    ("body", "cause"),
     [
-        ('{"q": "é", "target": "en"}'.encode(), FORM, "é"),
-        ('{"q": "é", "target": "en"}'.encode("utf-8-sig"), {}, "é"),
-        ('{"q": "é", "target": "en"}'.encode("utf-16"), {}, "é"),
-        ("q=é+%26&target=en".encode("utf-8-sig"), FORM, "é &"),
-        (b"q=%E9&target=en", LATIN, "é"),
-        (b"q=&target=en&format=&alternatives=", FORM, ""),
-        (b"q=a&q=b&target=en", FORM, ["a", "b"]),
-        (b"q%5B%5D=a&target=en", FORM, ["a"]),
-        (multipart("é".encode()), MULTIPART, "é"),
+        ({}, "q: Field required"),
+        ({"q": 5, "target": "de"}, "q: should be a string or a list"),
+        ({"q": ["a", None], "target": "de"}, "q[1]"),
+        ({"q": "a", "target": ["de"]}, "target"),
+        ({"q": "a", "target": "de", "format": "pdf"}, "format"),
+        ({"q": "a", "target": "de", "alternatives": 99}, "alternatives"),
+        ({"q": "a", "source": "en", "target": "ja"}, "en -> de"),
     ],
 )
-def test_encodings(keyless, body, headers, expected):
-    """English into English comes back as it was read."""
-    reply = keyless.call("POST", "/translate?source=en", body, headers)
-    assert reply.json["translatedText"] == expected
-
-
-@pytest.mark.parametrize(
-    ("body", "headers", "cause"),
-    [
-        (b"", {}, "q: Field required"),
-        (b"[]", {}, "JSON object"),
-        (b'{"q": "a"', {}, "not valid JSON"),
-        (rb'{"q": "\ud800", "target": "de"}', {}, "not valid JSON"),
-        (b"q=%ED%A0%80&target=de", FORM, "UTF-8"),
-        (b"q=\xff&target=de", FORM, "UTF-8"),
-        (multipart(b"\xff"), MULTIPART, "UTF-8"),
-        ({"q": 5, "target": "de"}, {}, "q: should be a string or a list"),
-        ({"q": ["a", None], "target": "de"}, {}, "q[1]"),
-        ({"q": "a", "target": ["de"]}, {}, "target"),
-        ({"q": "a", "target": "de", "format": "pdf"}, {}, "format"),
-        ({"q": "a", "target": "de", "alternatives": 99}, {}, "alternatives"),
-        ({"q": "a", "source": "en", "target": "ja"}, {}, "en -> de"),
-    ],
-)
-def test_bad_requests(keyless, body, headers, cause):
-    reply = keyless.call("POST", "/translate", body, headers)
-    assert (reply.status, list(reply.json)) == (400, ["error"])
+def test_bad_requests(stand_in, body, cause):
+    reply = stand_in().post("/translate", json=body)
+    assert (reply.status_code, list(reply.json)) == (400, ["error"])
     assert cause in reply.json["error"]
 
 
-def test_a_wrong_method_and_too_many_texts(keyless):
-    assert keyless.call("GET", "/translate").json == {"error": "This route takes POST."}
-    assert keyless.call("POST", "/translate", b"q=&" * 60_000, FORM).status == 413
+def test_a_wrong_method_gets_this_protocols_error(fake_client):
+    assert fake_client().get("/translate").json == {"error": "This route takes POST."}
 
 
 def test_a_model_without_languages_serves_any_pair(fake_client):

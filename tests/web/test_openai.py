@@ -1,111 +1,147 @@
-import openai
-import pytest
-import sentencepiece
+from unittest.mock import ANY
 
-from tests.support.protocol_servers import AEPFEL, APPLES, HAUS, HOUSE, KEY
+import pytest
+
+from tests.support.protocol_servers import AEPFEL, APPLES, HAUS, HOUSE, KEY, THANKS, events
 from tests.support.stand_in import TINY
+from translator_server.errors import EngineError
+from translator_server.messages import Piece
+from translator_server.web.context import service
 
 pytest_plugins = ["tests.support.protocol_servers"]
 
-
-def connect(server, key="unneeded"):
-    return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0)
-
-
-@pytest.fixture(scope="module")
-def client(keyless):
-    with connect(keyless) as opened:
-        yield opened
+COMPLETIONS = "/v1/chat/completions"
+GERMAN = f"{HOUSE} german"
 
 
-def complete(client, model, content, **options):
-    messages = [{"role": "user", "content": content}]
-    return client.chat.completions.create(model=model, messages=messages, **options)
+def chat(model, content, **options):
+    return {"model": model, "messages": [{"role": "user", "content": content}], **options}
 
 
-def test_models(client):
-    assert [model.id for model in client.models.list()][:3] == ["t5-small", "from:arabic:", "2"]
-    assert client.models.retrieve("t5-small").id == "t5-small"
+@pytest.mark.slow
+def test_the_official_client_on_real_weights(keyless, keyed):
+    import openai
+    import sentencepiece
+
+    def connect(server, key):
+        return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0)
+
+    with connect(keyless, "unneeded") as client:
+        create = client.chat.completions.create
+        assert [model.id for model in client.models.list()][:2] == ["t5-small", "1"]
+        reply = create(**chat("t5-small:en:fr", HOUSE))
+        assert reply.choices[0].message.content == "La maison est merveilleuse."
+        chunks = create(**chat("t5-small", f"{HOUSE} {HOUSE}", stream=True))
+        assert [chunk.choices[0].delta.content for chunk in chunks] == ["", HAUS, f" {HAUS}", None]
+        with pytest.raises(openai.NotFoundError):
+            create(**chat("gpt", HOUSE))
+    with connect(keyed, KEY) as client:
+        reply = client.chat.completions.create(**chat("tiny", APPLES))
+        assert reply.choices[0].message.content == AEPFEL
+        tokenizer = sentencepiece.SentencePieceProcessor(TINY["tokenizer"]["model"])
+        assert reply.usage.prompt_tokens == len(tokenizer.encode(APPLES))
+        assert reply.usage.completion_tokens == len(tokenizer.encode(AEPFEL))
+    with connect(keyed, "wrong") as client, pytest.raises(openai.AuthenticationError):
+        client.models.list()
 
 
-def test_the_last_user_message_is_translated(client):
+def test_models(fake_client):
+    client = fake_client({"model": "one", "name": "first"}, {"model": "two"})
+    listed = client.get("/v1/models").json["data"]
+    assert [model["id"] for model in listed] == ["first", "1"]
+    assert client.get("/v1/models/first").json == listed[0]
+    assert client.get("/v1/models/gpt").json["error"]["code"] == "model_not_found"
+    assert client.get("/v1/nowhere").json["error"]["code"] == "not_found"
+
+
+def test_the_last_user_message_is_translated(stand_in):
     messages = [
         {"role": "system", "content": "You are a translator."},
         {"role": "user", "content": "Good morning."},
         {"role": "assistant", "content": None},
-        {"role": "user", "content": [{"type": "text", "text": HOUSE}] * 2},
+        {"role": "user", "content": [{"type": "text", "text": THANKS}] * 2},
     ]
-    reply = client.chat.completions.create(model="t5-small", messages=messages, temperature=0.7)
-    (choice,) = reply.choices
-    assert (choice.message.content, choice.finish_reason) == (f"{HAUS}\n{HAUS}", "stop")
+    body = {"model": "german", "messages": messages, "temperature": 0.7}
+    message = {"role": "assistant", "content": f"{THANKS} german\n{THANKS} german", "refusal": None}
+    assert stand_in().post(COMPLETIONS, json=body).json == {
+        "id": ANY,
+        "object": "chat.completion",
+        "created": ANY,
+        "model": "german",
+        "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 4, "completion_tokens": 6, "total_tokens": 10},
+    }
+
+
+@pytest.mark.parametrize("model", ["0", "a:b:", "a:b::en:de", "a:b::auto:de", "0::de"])
+def test_a_name_may_have_colons_and_be_followed_by_a_pair(fake_client, world, model):
+    (world.folder / "one").write_text("german")
+    client = fake_client({"model": "one", "name": "a:b:", "source": "en", "target": "de"})
+    reply = client.post(COMPLETIONS, json=chat(model, HOUSE)).json
+    assert (reply["model"], reply["choices"][0]["message"]["content"]) == (model, GERMAN)
+
+
+def test_a_stream_has_a_chunk_for_each_sentence(stand_in):
+    client = stand_in()
+    body = chat("german", f"{HOUSE} Good morning.\n\nThank you.")
+    whole = client.post(COMPLETIONS, json=body).json
+    body["stream"] = True
+    *chunks, done = events(client.post(COMPLETIONS, json=body))
+    choices = [chunk["choices"][0] for chunk in chunks]
+    first, *pieces, last = [choice["delta"] for choice in choices]
+    assert (first, last, done) == ({"role": "assistant", "content": ""}, {}, "[DONE]")
+    assert [choice["finish_reason"] for choice in choices] == [None] * 4 + ["stop"]
+    assert "".join(each["content"] for each in pieces) == whole["choices"][0]["message"]["content"]
+
+    body["stream_options"] = {"include_usage": True}
+    *chunks, usage, _ = events(client.post(COMPLETIONS, json=body))
+    assert [chunk["usage"] for chunk in chunks] == [None] * 5
+    assert (usage["choices"], usage["usage"]) == ([], whole["usage"])
 
 
 @pytest.mark.parametrize(
-    ("model", "text", "expected"),
-    [
-        ("0", HOUSE, HAUS),
-        ("t5-small:en:fr", HOUSE, "La maison est merveilleuse."),
-        ("t5-small:auto:de", HOUSE, HAUS),
-        ("from:arabic:", APPLES, AEPFEL),
-        ("from:arabic::ar:en", APPLES, AEPFEL),
-    ],
+    ("raised", "code"), [(EngineError("No."), "engine_failed"), (KeyError(HOUSE), "internal_error")]
 )
-def test_model_names(client, model, text, expected):
-    reply = complete(client, model, text)
-    assert (reply.model, reply.choices[0].message.content) == (model, expected)
+def test_a_stream_ends_with_its_error(fake_client, monkeypatch, raised, code):
+    def failing(items, call):
+        yield Piece(0, "Start.")
+        raise raised
+
+    client = fake_client()
+    monkeypatch.setattr(service(client.application).server, "stream", failing)
+    found = events(client.post(COMPLETIONS, json=chat("first", HOUSE, stream=True)))
+    assert found[-1]["error"]["code"] == code
+    assert HOUSE not in str(found)
 
 
-def test_token_counts_are_the_tokenizers(client):
-    tokenizer = sentencepiece.SentencePieceProcessor(TINY["tokenizer"]["model"])
-    read, written = (2 * len(tokenizer.encode(text)) for text in (APPLES, AEPFEL))
-    usage = complete(client, "2", f"{APPLES} {APPLES}").usage
-    assert (usage.prompt_tokens, usage.completion_tokens) == (read, written)
-    assert usage.total_tokens == read + written
-
-
-def test_a_stream_equals_the_whole_reply(client):
-    text = f"{HOUSE} Good morning.\n\nThank you."
-    whole = complete(client, "t5-small", text)
-    *chunks, last = complete(
-        client, "t5-small", text, stream=True, stream_options={"include_usage": True}
-    )
-    pieces = [chunk.choices[0].delta.content for chunk in chunks]
-    assert "".join(filter(None, pieces)) == whole.choices[0].message.content
-    assert len(list(filter(None, pieces))) == 3
-    assert chunks[0].choices[0].delta.role == "assistant"
-    assert chunks[-1].choices[0].finish_reason == "stop"
-    assert (last.choices, last.usage) == ([], whole.usage)
-    assert all(chunk.choices for chunk in complete(client, "t5-small", HOUSE, stream=True))
-
-
-def test_a_cut_translation_finishes_with_length(client):
-    choice = complete(client, "raw", f"{APPLES} " * 400).choices[0]
-    assert (choice.finish_reason, choice.warnings[0]["code"]) == ("length", "truncated")
+def test_a_cut_translation_finishes_with_length(fake_client):
+    (choice,) = fake_client().post(COMPLETIONS, json=chat("0", "word " * 2000)).json["choices"]
+    assert (choice["finish_reason"], choice["warnings"][0]["code"]) == ("length", "truncated")
 
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
-    ("model", "content", "options", "kind", "code"),
+    ("body", "status", "code"),
     [
-        ("gpt", HOUSE, {}, openai.NotFoundError, "model_not_found"),
-        ("t5-small:en:ja", HOUSE, {}, openai.BadRequestError, "unsupported_language"),
-        ("t5-small", None, {}, openai.BadRequestError, "bad_request"),
-        ("t5-small", [{"type": "image_url"}], {}, openai.BadRequestError, "bad_request"),
-        ("t5-small", HOUSE, {"n": 2}, openai.BadRequestError, "bad_request"),
-        ("<b>broken</b>", HOUSE, {}, openai.InternalServerError, "load_failed"),
+        (chat("gpt", HOUSE), 404, "model_not_found"),
+        (chat("german:en:ja", HOUSE), 400, "unsupported_language"),
+        (chat("german", None), 400, "bad_request"),
+        (chat("german", [{"type": "image_url"}]), 400, "bad_request"),
+        (chat("german", HOUSE, n=2), 400, "bad_request"),
+        (chat("broken", HOUSE), 503, "load_failed"),
     ],
 )
-def test_errors(client, stream, model, content, options, kind, code):
-    with pytest.raises(kind) as caught:
-        complete(client, model, content, stream=stream, **options)
-    assert caught.value.code == code
+def test_errors(stand_in, stream, body, status, code):
+    reply = stand_in().post(COMPLETIONS, json=body | {"stream": stream})
+    kind = "server_error" if status == 503 else "invalid_request_error"
+    assert reply.status_code == status
+    assert reply.json == {"error": {"message": ANY, "type": kind, "param": None, "code": code}}
 
 
-def test_keys(keyed):
-    with connect(keyed, KEY) as client:
-        assert complete(client, "tiny", APPLES).choices[0].message.content == AEPFEL
-    with connect(keyed, "wrong-secret") as client:
-        for call in (client.models.list, lambda: complete(client, "tiny", APPLES)):
-            with pytest.raises(openai.AuthenticationError) as caught:
-                call()
-            assert caught.value.code == "invalid_api_key" and "secret" not in str(caught.value)
+@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong-secret"}])
+def test_a_missing_or_wrong_key_gets_401(fake_client, headers):
+    client = fake_client(api_keys=[KEY])
+    for method, path in [("GET", "/v1/models"), ("POST", COMPLETIONS)]:
+        reply = client.open(path, method=method, headers=headers)
+        assert (reply.status_code, reply.json["error"]["code"]) == (401, "invalid_api_key")
+        assert "secret" not in reply.text

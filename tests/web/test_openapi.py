@@ -3,12 +3,17 @@ import os
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+from flask import Blueprint, jsonify
 from jsonschema import Draft202012Validator
 
 from tests.support.protocol_servers import ADMIN_KEY, KEYED_ROOT
-from translator_server.web.wire_protocol import operation_of
+from translator_server.web import protocols
+from translator_server.web.access import access
+from translator_server.web.bodies import Body, key_field
+from translator_server.web.wire_protocol import Reply, WireProtocol, documented, operation_of
 
 pytest_plugins = ["tests.support.protocol_servers"]
 
@@ -18,6 +23,7 @@ CHECKS = (
 )
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_nothing(keyed, tmp_path):
     """FUZZ_EXAMPLES=500 makes it a long run, with boundary values too."""
     examples = os.environ.get("FUZZ_EXAMPLES")
@@ -39,13 +45,54 @@ def test_every_route_is_described(fake_client):
     assert [name for name, view in views.items() if not operation_of(view)] == ["webpage.page"]
 
 
-def test_security_follows_the_config(keyless, keyed):
-    paths = keyed.call("GET", f"{KEYED_ROOT}/openapi.json").json["paths"]
+def test_security_follows_the_config(fake_client):
+    client = fake_client(api_keys=["user"], admin_keys=["root"])
+    paths = client.get("/translator/openapi.json").json["paths"]
     assert {"deepl": []} in paths["/v2/translate"]["post"]["security"]
-    assert paths[f"{KEYED_ROOT}/reload"]["post"]["security"]
-    assert not paths[f"{KEYED_ROOT}/health"]["get"]["security"]
-    paths = keyless.call("GET", "/translator/openapi.json").json["paths"]
+    assert paths["/translator/reload"]["post"]["security"]
+    assert not paths["/translator/health"]["get"]["security"]
+    paths = fake_client().get("/translator/openapi.json").json["paths"]
     assert not any(each["security"] for path in paths.values() for each in path.values())
+
+
+def test_a_new_protocol_needs_only_its_module_and_its_name_in_the_table(fake_client, monkeypatch):
+    class EchoBody(Body):
+        text: str
+
+    class Echo(Reply):
+        text: str
+
+    def render_error(error):
+        response = jsonify(text=error.code)
+        response.status_code = error.status
+        return response
+
+    routes = Blueprint("echo", __name__)
+
+    @routes.post("/echo")
+    @access("read")
+    @documented("Say hello", fields=EchoBody, reply=Echo)
+    def say():
+        return jsonify(text="hello")
+
+    scheme = {"type": "apiKey", "in": "query", "name": "token"}
+    protocol = WireProtocol(
+        "Echo", routes, render_error, Echo, lambda: key_field("token"), {"echo": scheme}
+    )
+    monkeypatch.setitem(
+        sys.modules, f"{protocols.__name__}.echo", SimpleNamespace(PROTOCOL=protocol)
+    )
+    monkeypatch.setattr(protocols, "PROTOCOLS", (*protocols.PROTOCOLS, "echo"))
+
+    client = fake_client(api_keys=["user"])
+    assert client.post("/echo").json == {"text": "unauthorized"}
+    assert client.post("/echo?token=user").json == {"text": "hello"}
+    document = client.get("/translator/openapi.json").json
+    operation = document["paths"]["/echo"]["post"]
+    assert (operation["operationId"], operation["tags"]) == ("echo_say_post", ["Echo"])
+    assert {"echo": []} in operation["security"]
+    assert document["components"]["securitySchemes"]["echo"] == scheme
+    assert {"Echo", "EchoBody"} <= document["components"]["schemas"].keys()
 
 
 @pytest.mark.parametrize("legacy", [False, True])
