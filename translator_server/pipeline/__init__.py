@@ -1,4 +1,8 @@
-"""From items to sentences and back, for one config on one set of weights."""
+"""Turns items into sentences of tokens, and the engine's hypotheses back into results.
+
+The pipeline runs on the request's own thread. It knows nothing of queues or devices: it reaches
+the engine only through the `Decode` function that it is given.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -6,7 +10,7 @@ from typing import Any
 
 from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
-from translator_server.engines.base import Hypothesis
+from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import LoadError
 from translator_server.messages import Decoding, Item, Piece
 from translator_server.pipeline.cache import SentenceCache
@@ -16,18 +20,23 @@ from translator_server.pipeline.hooks import with_hooks
 from translator_server.pipeline.raw import translate_raw
 from translator_server.telemetry.meter import Meter
 
+# The keys are the values of a model's "text" setting.
 _TEXT_MODES: dict[str, Translate] = {"document": translate_documents, "raw": translate_raw}
 
 
 class Pipeline:
+    """The text handling of one model's config, on one set of weights."""
+
     def __init__(
         self, config: ModelConfig, bundle: Bundle, check: Callable[[Decoding], None]
     ) -> None:
-        """`check` is the engine's: it refuses options that the engine cannot honour."""
+        """`check` comes from the engine, and refuses the options that it cannot honour."""
         mode = config.text or bundle.text
         if config.glossary and mode == "raw":
             raise LoadError('A glossary needs "text": "document". Set that, or remove it.')
-        self._bundle, self._check, self._glossary = bundle, check, config.glossary
+        self._bundle = bundle
+        self._check = check
+        self._glossary = config.glossary
         self._options = self._overridden(bundle.decoding, config.options.decoding)
         self._translate = with_hooks(config, _TEXT_MODES[mode])
         self._cache = SentenceCache(config.cache_size)
@@ -35,36 +44,23 @@ class Pipeline:
     def translate(
         self, items: Sequence[Item], decode: Decode, meter: Meter, streaming: bool
     ) -> Iterator[Piece]:
-        """Every result has as many translations as its item's `n_best`."""
+        """Yield the items' pieces in order. Each result has exactly `n_best` translations."""
 
-        def counted(results: Iterator[Sequence[Hypothesis]]) -> Iterator[Sequence[Hypothesis]]:
-            for hypotheses in results:
-                meter.record("sentences")
-                yield hypotheses
+        def decode_through_cache(sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
+            return _counted(self._cache.decode(sentences, decode, meter), meter)
 
         tasks = [self._task(item, streaming) for item in items]
-        pieces = self._translate(
-            tasks,
-            self._bundle,
-            lambda sentences: counted(self._cache.decode(sentences, decode, meter)),
-        )
-        for piece in pieces:
-            if piece.result:
-                found = piece.result.translations
-                if missing := tasks[piece.index].options.n_best - len(found):
-                    padded = replace(piece.result, translations=found + found[-1:] * missing)
-                    piece = replace(piece, result=padded)
-            yield piece
+        for piece in self._translate(tasks, self._bundle, decode_through_cache):
+            yield _padded(piece, tasks[piece.index].options.n_best)
 
     def _task(self, item: Item, streaming: bool) -> Task:
         languages = self._bundle.languages
         source = item.source or languages.default_source
         target = item.target or languages.default_target
-        if (
-            self._glossary
-            and languages.default_source in (source, None)
-            and languages.default_target in (target, None)
-        ):
+        # A model's glossary was written for its default pair, and applies to no other.
+        source_is_default = languages.default_source in (source, None)
+        target_is_default = languages.default_target in (target, None)
+        if self._glossary and source_is_default and target_is_default:
             merged = {**self._glossary, **item.glossary} if item.glossary else self._glossary
             item = replace(item, glossary=merged)
         options = self._overridden(self._options, item.opt) if item.opt else self._options
@@ -72,7 +68,24 @@ class Pipeline:
 
     def _overridden(self, options: Decoding, overrides: Mapping[str, Any]) -> Decoding:
         options = replace(options, **overrides)
+        # A beam search cannot find more hypotheses than its beam holds.
         if options.n_best > options.beam_size and not options.samples:
             options = replace(options, beam_size=options.n_best)
         self._check(options)
         return options
+
+
+def _counted(
+    n_best_lists: Iterator[Sequence[Hypothesis]], meter: Meter
+) -> Iterator[Sequence[Hypothesis]]:
+    for hypotheses in n_best_lists:
+        meter.record("sentences")
+        yield hypotheses
+
+
+def _padded(piece: Piece, n_best: int) -> Piece:
+    """Repeat a result's last translation, if the engine found fewer than were asked for."""
+    if not piece.result or len(piece.result.translations) >= n_best:
+        return piece
+    translations = tuple(piece.result.ranked(rank) for rank in range(n_best))
+    return replace(piece, result=replace(piece.result, translations=translations))

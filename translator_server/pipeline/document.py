@@ -1,4 +1,4 @@
-"""`"text": "document"`: split items into sentences, translate those, and put them together."""
+"""The document mode: splits each item into sentences, translates those, and joins them again."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,26 +9,28 @@ from weakref import WeakKeyDictionary
 from translator_server.bundle import Bundle, Tokenizer
 from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.languages.codes import base_language
-from translator_server.messages import Notice, Piece, Result, Translation, WarningCode
-from translator_server.pipeline.framing import Decode, Task, interruptible, max_text_tokens
-from translator_server.pipeline.repair import Draft, Encode, SentenceTranslator, combined_score
+from translator_server.messages import Item, Notice, Piece, Result, Translation, WarningCode
+from translator_server.pipeline.drafting import Draft, combined_score
+from translator_server.pipeline.framing import Decode, Encode, Task, interruptible, max_text_tokens
+from translator_server.pipeline.repair import SentenceTranslator
+from translator_server.text.characters import protect_characters
 from translator_server.text.checks import gap_after
 from translator_server.text.glossary import apply_glossary
 from translator_server.text.markup import read_markup
 from translator_server.text.masking import MaskStyle, mask
+from translator_server.text.placeholders import protect_placeholders
 from translator_server.text.prose import ATOM, Prose
-from translator_server.text.protect import protect_characters, protect_placeholders
 from translator_server.text.sentences import find_sentences, fold_wraps
 
-# A body of one-letter lines would take gigabytes. 5 MiB of news has 40,000.
+# Without this limit, a body of one-letter lines would take gigabytes. 5 MiB of news has 40,000.
 MAX_SENTENCES = 100_000
-# Models are trained on short sentences, and drop clauses from those much longer than this.
-_LONG_TOKENS = 100
-_MANY_ATOMS = 8
-# Retries wait for each other, to share a batch. In a stream, they wait for this many sentences
-# at most, and for fewer near its start.
+# Models are trained on short sentences, and lose clauses or stand-ins in those far past these.
+_MAX_SENTENCE_TOKENS = 100
+_MAX_SENTENCE_ATOMS = 8
+# In a stream, a faulty sentence waits for this many more at most, so that retries share a batch.
 _STREAM_REPAIR_WINDOW = 48
-_LISTED = 10
+_MAX_LISTED_SENTENCES = 10
+# For each tokenizer, this remembers the characters that it is known to keep.
 _SAFE_CHARACTERS: WeakKeyDictionary[Tokenizer, set[str]] = WeakKeyDictionary()
 _MESSAGES: dict[WarningCode, str] = {
     "truncated": "Part of the translation is missing. Shorten the sentence or raise max_length.",
@@ -42,146 +44,182 @@ _MESSAGES: dict[WarningCode, str] = {
 
 @dataclass
 class _Document:
+    """An item, split up. `<p>Hi. Go.</p>` has two sentences, and the gaps `<p>`, ` ` and `</p>`."""
+
     translators: list[SentenceTranslator] = field(default_factory=list)
-    # What stands before, between and after the sentences: one more than there are translators.
     gaps: list[str] = field(default_factory=list)
-    # Most of its words are in letters that the model does not have.
+    # Most of the item's words have letters that the model lacks, and so stay as they are.
     unreadable: bool = False
 
 
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
-    # A sentence is tokenized to see that it fits, and again to be sent.
+    """Yield a piece for each sentence. All the tasks' sentences are queued together."""
+    # Each sentence is tokenized once to see that it fits, and again to be sent.
     encode = cache(interruptible(bundle.source_tokenizer.encode, decode))
     documents: list[_Document] = []
     translators: list[SentenceTranslator] = []
     for task in tasks:
-        documents.append(_read(task, bundle, encode, MAX_SENTENCES - len(translators)))
-        translators += documents[-1].translators
-    drafts = _drafts(translators, decode, streaming=any(task.streaming for task in tasks))
+        document = _split(task, bundle, encode, MAX_SENTENCES - len(translators))
+        documents.append(document)
+        translators += document.translators
+    drafts = _final_drafts(translators, decode, streaming=any(task.streaming for task in tasks))
     for index, (task, document) in enumerate(zip(tasks, documents, strict=True)):
-        ranks = [[document.gaps[0]] for _ in range(task.options.n_best)]
-        done: list[Sequence[Draft]] = []
-        sent = 0
-        for translator, gap in zip(document.translators, document.gaps[1:], strict=True):
-            done.append(next(drafts))
-            is_last = len(done) == len(document.translators)
-            for rank, parts in enumerate(ranks):
-                draft = _at(done[-1], rank)
-                parts += (
-                    draft.text,
-                    gap if is_last else gap_after(translator.sentence.text, draft.output, gap),
-                )
-            if not is_last:
-                # The gap goes with the next sentence.
-                yield Piece(index, "".join(ranks[0][sent:-1]))
-                sent = len(ranks[0]) - 1
-        yield Piece(index, "".join(ranks[0][sent:]), _result(task, document, done, ranks))
+        yield from _pieces(index, task, document, drafts)
 
 
-def _read(task: Task, bundle: Bundle, encode: Encode, max_sentences: int) -> _Document:
-    item, escaped = task.item, task.item.format != "text"
+def _split(task: Task, bundle: Bundle, encode: Encode, max_sentences: int) -> _Document:
+    item = task.item
     if task.options.report_align and not bundle.aligns:
         raise BadRequestError("This model gives no word alignment. Turn opt.report_align off.")
-    prose = protect_placeholders(read_markup(item.src, item.format, item.ignore_tags))
-    prose = fold_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
-    readable = apply_glossary(prose, item.glossary, escaped)
-    tokenizer = bundle.source_tokenizer
-    safe = _SAFE_CHARACTERS.setdefault(tokenizer, set())
-    prose = protect_characters(readable, tokenizer.knows, safe, escaped)
-    document = _Document()
-    if prose.cells:
-        letters = _letters(readable)
-        document.unreadable = letters > 3 and _letters(prose) < letters / 4
+    prose, unreadable = _read(item, bundle.source_tokenizer)
 
-    # A translation may be longer than its source, and has to fit too.
-    limit = max(1, max_text_tokens(bundle, task.frame) * 2 // 3)
-    limit = limit if item.split == "none" else min(limit, _LONG_TOKENS)
+    # A translation may be half as long again as its source, and it has to fit too.
+    max_tokens = max(1, max_text_tokens(bundle, task.frame) * 2 // 3)
+    language = None
+    if item.split != "none":
+        max_tokens = min(max_tokens, _MAX_SENTENCE_TOKENS)
+        language = base_language(item.source or bundle.languages.default_source or "en")
 
     def fits(start: int, end: int) -> bool:
-        if prose.text.count(ATOM, start, end) > _MANY_ATOMS:
+        if prose.text.count(ATOM, start, end) > _MAX_SENTENCE_ATOMS:
             return False
-        return len(encode(mask(prose.part(start, end), MaskStyle()).text)) <= limit
+        return len(encode(mask(prose.part(start, end), MaskStyle()).text)) <= max_tokens
 
-    language = base_language(item.source or bundle.languages.default_source or "en")
+    document = _Document(unreadable=unreadable)
     done = 0
-    for start, end in find_sentences(prose, None if item.split == "none" else language, fits):
+    for start, end in find_sentences(prose, language, fits):
         if len(document.translators) == max_sentences:
             raise TooLargeError(
                 f"A request takes {MAX_SENTENCES} sentences at most. Send the text in parts."
             )
+        is_first = not document.translators
+        translator = SentenceTranslator(prose.part(start, end), task, bundle, encode, is_first)
         document.gaps.append(prose.written(done, start))
-        document.translators.append(
-            SentenceTranslator(
-                prose.part(start, end), task, bundle, encode, is_first=not document.translators
-            )
-        )
+        document.translators.append(translator)
         done = end
     document.gaps.append(prose.written(done))
     return document
 
 
-def _letters(prose: Prose) -> int:
+def _read(item: Item, tokenizer: Tokenizer) -> tuple[Prose, bool]:
+    """Fold all that must not change. Also tell whether that left the model little to read."""
+    escaped = item.format != "text"
+    prose = read_markup(item.src, item.format, item.ignore_tags)
+    prose = protect_placeholders(prose)
+    prose = fold_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
+    prose = apply_glossary(prose, item.glossary, escaped)
+    safe = _SAFE_CHARACTERS.setdefault(tokenizer, set())
+    protected = protect_characters(prose, tokenizer.knows, safe, escaped)
+    return protected, _lost_most_letters(prose, protected)
+
+
+def _lost_most_letters(before: Prose, after: Prose) -> bool:
+    if not after.cells:
+        return False
+    letters = _count_letters(before)
+    return letters > 3 and _count_letters(after) < letters / 4
+
+
+def _count_letters(prose: Prose) -> int:
     return sum(map(str.isalpha, prose.text))
 
 
-def _drafts(
+def _final_drafts(
     translators: Sequence[SentenceTranslator], decode: Decode, streaming: bool
 ) -> Iterator[Sequence[Draft]]:
-    """Each translator's n-best list, in order, after a second try where the first had a fault."""
+    """Yield each sentence's n-best list in order, after a second round for those that need one.
+
+    A sentence that needs a second round first waits for a window of later sentences, so that all
+    their retries share a batch. The window is the rest of the request. In a stream it is limited,
+    and is never longer than what has been sent, which keeps the start of the stream quick.
+    """
     if not translators:
         return
-    answers = zip(
-        translators, decode([translator.first.sentence for translator in translators]), strict=True
+    answers = decode([translator.first.sentence for translator in translators])
+    first_round = (
+        (translator, translator.first_drafts(hypotheses))
+        for translator, hypotheses in zip(translators, answers, strict=True)
     )
-    drafted = (
-        (translator, translator.drafts(translator.first, hypotheses))
-        for translator, hypotheses in answers
-    )
-    done = 0
-    for translator, drafts in drafted:
-        done += 1
-        if not (plan := translator.plan_repair(drafts[0])):
+    sent = 0
+    for translator, drafts in first_round:
+        retries = translator.plan_repair(drafts[0])
+        if not retries:
             yield drafts
+            sent += 1
             continue
-        window = list(islice(drafted, min(done - 1, _STREAM_REPAIR_WINDOW) if streaming else None))
-        done += len(window)
-        plan += (sentence for other, found in window for sentence in other.plan_repair(found[0]))
-        second = decode(plan)
-        for other, found in ((translator, drafts), *window):
-            yield other.repair(found, second)
+        window_size = min(sent, _STREAM_REPAIR_WINDOW) if streaming else None
+        window = list(islice(first_round, window_size))
+        for later, later_drafts in window:
+            retries += later.plan_repair(later_drafts[0])
+        # Each translator reads its own answers from this iterator, in the order of the plans.
+        second_round = decode(retries)
+        yield translator.repair(drafts, second_round)
+        for later, later_drafts in window:
+            yield later.repair(later_drafts, second_round)
+        sent += 1 + len(window)
 
 
-def _at(drafts: Sequence[Draft], rank: int) -> Draft:
+def _pieces(
+    index: int, task: Task, document: _Document, final_drafts: Iterator[Sequence[Draft]]
+) -> Iterator[Piece]:
+    """Take a document's sentences from `final_drafts`, and join them with its gaps."""
+    # Each rank of the n-best list collects its own text, as gaps and sentences in turn.
+    parts_by_rank = [[document.gaps[0]] for _ in range(task.options.n_best)]
+    best_parts = parts_by_rank[0]
+    parts_sent = 0
+    n_best_lists: list[Sequence[Draft]] = []
+    for translator, gap in zip(document.translators, document.gaps[1:], strict=True):
+        drafts = next(final_drafts)
+        n_best_lists.append(drafts)
+        is_last = len(n_best_lists) == len(document.translators)
+        for rank, parts in enumerate(parts_by_rank):
+            draft = _ranked(drafts, rank)
+            parts.append(draft.text)
+            parts.append(gap if is_last else gap_after(translator.prose.text, draft.output, gap))
+        if not is_last:
+            # The gap after the sentence is held back, and starts the next piece.
+            yield Piece(index, "".join(best_parts[parts_sent:-1]))
+            parts_sent = len(best_parts) - 1
+    result = _result(task, document, n_best_lists, ["".join(parts) for parts in parts_by_rank])
+    yield Piece(index, "".join(best_parts[parts_sent:]), result)
+
+
+def _ranked(drafts: Sequence[Draft], rank: int) -> Draft:
+    """Past the last rank, the last draft repeats."""
     return drafts[min(rank, len(drafts) - 1)]
 
 
 def _result(
-    task: Task, document: _Document, done: Sequence[Sequence[Draft]], ranks: Sequence[list[str]]
+    task: Task, document: _Document, n_best_lists: Sequence[Sequence[Draft]], texts: Sequence[str]
 ) -> Result:
     translations = []
-    for rank, parts in enumerate(ranks):
-        drafts = [_at(drafts, rank) for drafts in done]
-        score = combined_score(drafts, task.options)
-        alignments = tuple(pair for draft in drafts for pair in draft.alignments)
-        translations.append(Translation("".join(parts), score, alignments))
-    best = [drafts[0] for drafts in done]
+    for rank, text in enumerate(texts):
+        chosen = [_ranked(drafts, rank) for drafts in n_best_lists]
+        alignments = tuple(pair for draft in chosen for pair in draft.alignments)
+        translations.append(Translation(text, combined_score(chosen, task.options), alignments))
+    best = [drafts[0] for drafts in n_best_lists]
     return Result(
         tuple(translations),
         _warnings(best, document.unreadable),
-        sum(draft.source_tokens for draft in best),
-        sum(draft.target_tokens for draft in best),
+        source_tokens=sum(draft.source_tokens for draft in best),
+        target_tokens=sum(draft.target_tokens for draft in best),
     )
 
 
 def _warnings(drafts: Sequence[Draft], unreadable: bool) -> tuple[Notice, ...]:
-    """One for each code, naming sentences by number, as a message must not quote the text."""
-    numbers: dict[WarningCode, list[str]] = {"untranslated": []} if unreadable else {}
+    """Return one warning for each code. It names sentences by number, and never quotes the text."""
+    numbers_by_code: dict[WarningCode, list[int]] = {"untranslated": []} if unreadable else {}
     for number, draft in enumerate(drafts, 1):
         for code in dict.fromkeys(draft.faults):
-            numbers.setdefault(code, []).append(str(number))
+            numbers_by_code.setdefault(code, []).append(number)
     notices = []
-    for code, found in numbers.items():
-        more = f" and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
-        where = f"Sentence {', '.join(found[:_LISTED])}{more}: " if found and drafts[1:] else ""
+    for code, numbers in numbers_by_code.items():
+        where = f"Sentence {_listed(numbers)}: " if numbers and len(drafts) > 1 else ""
         notices.append(Notice(code, where + _MESSAGES[code]))
     return tuple(notices)
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    listed = ", ".join(map(str, numbers[:_MAX_LISTED_SENTENCES]))
+    unlisted = len(numbers) - _MAX_LISTED_SENTENCES
+    return f"{listed} and {unlisted} more" if unlisted > 0 else listed

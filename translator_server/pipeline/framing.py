@@ -1,4 +1,7 @@
-"""What the raw and the document pipeline share: tokens to a framed sentence, and back."""
+"""What the raw and the document mode share: putting a frame around tokens, and taking it off.
+
+A frame tells the model what to do. T5 reads `▁Hi` as `▁translate ▁English ▁to ▁German : ▁Hi </s>`.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -8,55 +11,64 @@ from translator_server.bundle import Bundle, Frame
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.messages import Decoding, Item, Piece
 
-# Queues all the sentences at once; the iterator then waits for each n-best list, in order.
-# Either raises once the request should stop.
+# A `Decode` queues all its sentences at once. Its iterator then waits for each n-best list, in
+# order. Both the call and the iterator raise once the request should stop.
 Decode = Callable[[Sequence[Sentence]], Iterator[Sequence[Hypothesis]]]
+# An `Encode` splits a text into tokens.
+Encode = Callable[[str], Sequence[str]]
+
+_ENCODES_BETWEEN_POLLS = 256
 
 
 @dataclass(frozen=True)
 class Task:
-    """An item, with the model's glossary and options merged in."""
+    """An item, with its model's glossary and options merged in."""
 
     item: Item
     options: Decoding
     frame: Frame
-    # The caller reads pieces as they come.
+    # The caller reads the pieces as they come.
     streaming: bool = False
 
 
-# Yields each task's pieces in order; `Piece.index` is the task's position.
+# A `Translate` yields each task's pieces in order. `Piece.index` is the task's position.
 Translate = Callable[[Sequence[Task], Bundle, Decode], Iterator[Piece]]
 
 
-def interruptible(encode: Callable[[str], list[str]], decode: Decode) -> Callable[[str], list[str]]:
-    """Tokenizing a large request takes seconds, in which its deadline or its client may go."""
+def interruptible(encode: Encode, decode: Decode) -> Encode:
+    """Wrap `encode` so that it raises once the request should stop.
+
+    Tokenizing a large request takes seconds, in which its deadline may pass or its client leave.
+    """
     calls = itertools.count(1)
 
-    def watched(text: str) -> list[str]:
-        if next(calls) % 256 == 0:
+    def encode_and_poll(text: str) -> Sequence[str]:
+        if next(calls) % _ENCODES_BETWEEN_POLLS == 0:
+            # With no sentences, `decode` only checks on the request.
             decode(())
         return encode(text)
 
-    return watched
+    return encode_and_poll
 
 
 def max_text_tokens(bundle: Bundle, frame: Frame) -> int:
-    """How many tokens of text fit in one sentence."""
+    """Return how many tokens of text fit in one sentence beside the frame."""
     return bundle.max_tokens - len(frame.before) - len(frame.after)
 
 
 def framed(
     tokens: Sequence[str], task: Task, bundle: Bundle, forced: Sequence[str] = ()
 ) -> Sentence:
+    """Build the engine's input. The translation must start with the `forced` tokens."""
     options, frame = task.options, task.frame
-    cap = options.max_length
+    max_length = options.max_length
     if options.max_length_ratio > 0:
         by_source = int(len(tokens) * options.max_length_ratio) + options.max_length_margin
-        cap = min(cap, by_source + len(forced))
+        max_length = min(max_length, by_source + len(forced))
     return Sentence(
         tokens=(*frame.before, *tokens, *frame.after),
         prefix=(*frame.target_prefix, *forced),
-        max_length=min(cap + len(frame.target_prefix), bundle.max_tokens),
+        max_length=min(max_length + len(frame.target_prefix), bundle.max_tokens),
         options=options,
     )
 
@@ -64,7 +76,10 @@ def framed(
 def unframed(
     hypothesis: Hypothesis, source: Sequence[str], task: Task, bundle: Bundle
 ) -> Hypothesis:
-    """The hypothesis without the frame's tokens. `source` is the sentence's, also without them."""
+    """Take the frame out of a hypothesis and its attention, and then apply `replace_unk`.
+
+    `source` holds the tokens that were given to `framed`.
+    """
     frame = task.frame
     start = len(frame.target_prefix)
     tokens = hypothesis.tokens[start:]
@@ -72,9 +87,10 @@ def unframed(
     if attention is not None:
         attention = attention[start:, len(frame.before) : len(frame.before) + len(source)]
         if task.options.replace_unk and source:
-            # The frame is gone by now, so no word of a prompt can be copied.
+            # An unknown token becomes the source token that it attended to most. The frame's
+            # columns are gone by now, so no word of a prompt can be copied.
             tokens = tuple(
-                source[weights.argmax()] if token == bundle.unknown_token else token
-                for token, weights in zip(tokens, attention, strict=True)
+                source[row.argmax()] if token == bundle.unknown_token else token
+                for token, row in zip(tokens, attention, strict=True)
             )
     return replace(hypothesis, tokens=tokens, attention=attention)

@@ -1,4 +1,8 @@
-"""OpenNMT-py's `preprocess` and `postprocess` hooks: users' functions around the pipeline."""
+"""Runs OpenNMT-py's `preprocess` and `postprocess` hooks, which are the operator's functions.
+
+A preprocess hook may change an item's text, or split it into several segments. Each segment is
+translated as an item of its own, and the postprocess hooks join the translations again.
+"""
 
 import inspect
 import logging
@@ -22,33 +26,38 @@ from translator_server.messages import Item, Piece, Result, Translation
 from translator_server.pipeline.framing import Decode, Task, Translate
 from translator_server.pipeline.raw import spaced_like
 
+# A hook is called with a value and the model, and returns the value for the next hook.
 Hook = Callable[[Any, Any], Any]
-# The item as hooks see it: the client's keys, with its text as a list under "seg".
+# Hooks see an item as the client's keys, with its text as a list of segments under "seg".
 HookItem = dict[str, Any]
 
+# A request waits this long for another request's hook to end.
 LOCK_TIMEOUT_SECONDS = 120
 
 
 def with_hooks(config: ModelConfig, translate: Translate) -> Translate:
+    """Wrap `translate` in the config's hooks. Raises `LoadError` if one cannot be imported."""
     if not (config.preprocess or config.postprocess):
         return translate
     hooks = _Hooks(config)
 
     def translate_hooked(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
-        packages = [hooks.preprocess(task.item) for task in tasks]
+        hook_items = [hooks.preprocess(task.item) for task in tasks]
         segments = [
             replace(task, item=replace(task.item, src=text, ref=ref))
-            for task, package in zip(tasks, packages, strict=True)
-            for text, ref in zip(package["seg"], _references(package), strict=False)
+            for task, hook_item in zip(tasks, hook_items, strict=True)
+            for text, ref in zip(hook_item["seg"], _references(hook_item), strict=False)
         ]
+        # A postprocess hook needs the whole translation, so an item is streamed as one piece.
         results = (piece.result for piece in translate(segments, bundle, decode) if piece.result)
-        for index, (task, package) in enumerate(zip(tasks, packages, strict=True)):
-            parts = list(islice(results, len(package["seg"])))
+        for index, (task, hook_item) in enumerate(zip(tasks, hook_items, strict=True)):
+            parts = list(islice(results, len(hook_item["seg"])))
+            ranks = range(task.options.n_best)
             result = Result(
-                tuple(hooks.join(task.item, package, parts, n) for n in range(task.options.n_best)),
+                tuple(hooks.join(task.item, hook_item, parts, rank) for rank in ranks),
                 tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
-                sum(part.source_tokens for part in parts),
-                sum(part.target_tokens for part in parts),
+                source_tokens=sum(part.source_tokens for part in parts),
+                target_tokens=sum(part.target_tokens for part in parts),
             )
             yield Piece(index, result.translations[0].text, result)
 
@@ -56,7 +65,7 @@ def with_hooks(config: ModelConfig, translate: Translate) -> Translate:
 
 
 def check_hooks(config: ModelConfig) -> list[str]:
-    """Why each hook that cannot be imported cannot be."""
+    """Return a message for each of the config's hooks that cannot be imported."""
     problems = []
     for path in (*config.preprocess, *config.postprocess):
         try:
@@ -67,7 +76,7 @@ def check_hooks(config: ModelConfig) -> list[str]:
 
 
 def _imported(path: str) -> Hook:
-    # Last, so that a stray file there cannot stand in for a library.
+    # The working directory goes last, so that a stray file in it cannot shadow a library.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
@@ -79,6 +88,7 @@ def _imported(path: str) -> Hook:
         ) from error
     if not callable(hook):
         raise LoadError(f"The hook '{path}' is not a function. Name it as module.function.")
+    # A hook that does not take two arguments is of the old kind.
     try:
         inspect.signature(hook, follow_wrapped=False).bind("item", "model")
     except (TypeError, ValueError):
@@ -87,26 +97,28 @@ def _imported(path: str) -> Hook:
 
 
 def _call_old_hook(hook: Callable[..., Any], value: Any, model: object) -> Any:
-    """Before OpenNMT-py 1.2 a hook had one argument: at first a text, later the item."""
+    """Call a hook from before OpenNMT-py 1.2, whose only argument is either a text or the item."""
     if isinstance(value, dict):
-        # A hook that expects the item fails as soon as it looks into a text.
+        # The text is tried first. A hook that expects the item fails as soon as it indexes a text.
         with suppress(TypeError, AttributeError):
             return value | {"seg": [hook(text) for text in value["seg"]]}
     return hook(value)
 
 
-def _references(package: HookItem) -> Iterator[str | None]:
-    """A hook that splits `seg` need not lengthen `ref`."""
-    given = package.get("ref")
+def _references(hook_item: HookItem) -> Iterator[str | None]:
+    """Yield each segment's `ref`, then None for ever: a hook may split "seg" and leave "ref"."""
+    given = hook_item.get("ref")
     known = given if isinstance(given, list | tuple) else [given]
     return chain((ref if isinstance(ref, str) else None for ref in known), repeat(None))
 
 
 class _Hooks:
+    """One model's hooks, with the state that they share."""
+
     def __init__(self, config: ModelConfig) -> None:
         self._before = [(path, _imported(path)) for path in config.preprocess]
         self._after = [(path, _imported(path)) for path in config.postprocess]
-        # What hooks know as the model. They may keep their own state on it.
+        # The hooks get this object as the model, and may keep their own state on it.
         self._model = SimpleNamespace(
             model_id=config.id,
             model_root=config.model_root,
@@ -118,31 +130,34 @@ class _Hooks:
         self._lock = threading.Lock()
 
     def preprocess(self, item: Item) -> HookItem:
-        package = {key: deepcopy(value) for key, value in item.fields.items() if key != "src"}
-        package |= {"seg": [item.src.strip()], "ref": [item.ref], "src_feats": [None], "n_seg": 1}
+        fields = {key: deepcopy(value) for key, value in item.fields.items() if key != "src"}
+        segments = {"seg": [item.src.strip()], "ref": [item.ref], "src_feats": [None], "n_seg": 1}
+        hook_item = fields | segments
         for path, hook in self._before:
-            package = self._call(path, hook, package)
-            if not _has_segments(package):
+            hook_item = self._call(path, hook, hook_item)
+            if not _has_segments(hook_item):
                 raise HookError(
                     f"The hook '{path}' should return the item, with a list of strings as 'seg'."
                 )
-        return package
+        return hook_item
 
-    def join(self, item: Item, package: HookItem, parts: list[Result], rank: int) -> Translation:
-        """An item's translation at one rank, from those of its segments."""
-        chosen = [part.translations[min(rank, len(part.translations) - 1)] for part in parts]
-        texts = [translation.text for translation in chosen]
-        aligned = any(translation.alignments for translation in chosen)
-        return Translation(
-            spaced_like(item.src, self._postprocess(package, texts)),
-            sum(translation.score for translation in chosen) / max(1, len(chosen)),
-            tuple(pair for each in chosen if aligned for pair in each.alignments or [("", "")]),
-        )
+    def join(self, item: Item, hook_item: HookItem, parts: list[Result], rank: int) -> Translation:
+        """Make an item's translation at one rank from the translations of its segments."""
+        chosen = [part.ranked(rank) for part in parts]
+        text = self._postprocess(hook_item, [translation.text for translation in chosen])
+        mean_score = sum(translation.score for translation in chosen) / max(1, len(chosen))
+        alignments: list[tuple[str, str]] = []
+        if any(translation.alignments for translation in chosen):
+            # A blank segment gets a blank alignment, so that the others keep their positions.
+            for translation in chosen:
+                alignments += translation.alignments or [("", "")]
+        return Translation(spaced_like(item.src, text), mean_score, tuple(alignments))
 
-    def _postprocess(self, package: HookItem, texts: list[str]) -> str:
+    def _postprocess(self, hook_item: HookItem, texts: list[str]) -> str:
         if not self._after:
             return " ".join(texts)
-        value: Any = deepcopy(package) | {"seg": texts}
+        # The hooks run once for each rank, and may change what they are given.
+        value: Any = deepcopy(hook_item) | {"seg": texts}
         for path, hook in self._after:
             value = self._call(path, hook, value)
         if _has_segments(value):
@@ -174,5 +189,5 @@ def _has_segments(value: object) -> bool:
 
 
 def _is_text(value: object) -> bool:
-    """Tokenizers and JSON both fail on a lone surrogate."""
+    """A string with a lone surrogate does not count, because tokenizers and JSON fail on it."""
     return isinstance(value, str) and value.encode(errors="replace").decode() == value

@@ -1,4 +1,4 @@
-"""The raw pipeline: each `src` reaches the model as it is, as one sentence."""
+"""The raw mode: each `src` reaches the model as it is, as one sentence."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,14 +13,17 @@ from translator_server.pipeline.report_align import word_alignment
 
 @dataclass(frozen=True)
 class _Source:
+    """An item as the model reads it."""
+
     tokens: Sequence[str]
-    # How many more there were than the model reads.
+    # This many more tokens did not fit, and were left out.
     dropped: int
-    # None where there is nothing to translate.
+    # This is None if there is nothing to translate.
     sentence: Sentence | None
 
 
 def translate_raw(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
+    """Yield one piece for each task."""
     sources = [_source(task, bundle) for task in tasks]
     n_best_lists = decode([source.sentence for source in sources if source.sentence])
     for index, (task, source) in enumerate(zip(tasks, sources, strict=True)):
@@ -33,9 +36,11 @@ def translate_raw(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iter
 
 
 def spaced_like(source: str, text: str) -> str:
-    """`text` between the whitespace that starts and ends `source`."""
+    """Put the white space that starts and ends `source` around `text`."""
     rest = source.lstrip()
-    return source[: len(source) - len(rest)] + text + rest[len(rest.rstrip()) :]
+    leading = source[: len(source) - len(rest)]
+    trailing = rest[len(rest.rstrip()) :]
+    return leading + text + trailing
 
 
 def _source(task: Task, bundle: Bundle) -> _Source:
@@ -51,7 +56,10 @@ def _source(task: Task, bundle: Bundle) -> _Source:
     if not tokens:
         return _Source((), 0, None)
     limit = max_text_tokens(bundle, task.frame)
-    kept = tokens[: min(limit, dict(options.engine_args).get("max_input_length") or limit)]
+    # CTranslate2 would apply its `max_input_length` in silence, so the cut is made here.
+    if max_input_length := dict(options.engine_args).get("max_input_length"):
+        limit = min(limit, max_input_length)
+    kept = tokens[:limit]
     forced = bundle.target_tokenizer.encode(item.ref) if options.tgt_prefix and item.ref else []
     return _Source(kept, len(tokens) - len(kept), framed(kept, task, bundle, forced))
 
@@ -66,7 +74,8 @@ def _result(task: Task, source: _Source, n_best: Sequence[Hypothesis], bundle: B
         )
         for hypothesis in hypotheses
     )
-    best, read = hypotheses[0], len(source.tokens)
+    best = hypotheses[0]
+    read = len(source.tokens)
     warnings = []
     if source.dropped:
         message = (
@@ -80,4 +89,4 @@ def _result(task: Task, source: _Source, n_best: Sequence[Hypothesis], bundle: B
             "Raise 'max_length' or 'max_length_ratio', or send shorter sentences."
         )
         warnings.append(Notice("truncated", message))
-    return Result(translations, tuple(warnings), read, len(best.tokens))
+    return Result(translations, tuple(warnings), source_tokens=read, target_tokens=len(best.tokens))

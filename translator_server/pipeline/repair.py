@@ -1,255 +1,176 @@
-"""One sentence of a document: what the model is asked, and what is made of its answer."""
+"""Gives a sentence whose first draft has a fault one more round, and keeps the best answer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from html import escape
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
-from translator_server.languages.codes import base_language
-from translator_server.messages import Decoding, WarningCode
-from translator_server.pipeline.framing import Task, framed, max_text_tokens, unframed
-from translator_server.pipeline.report_align import word_alignment
-from translator_server.text import checks
-from translator_server.text.alignment import (
-    Alignment,
-    Words,
-    align_by_attention,
-    align_without_attention,
-)
+from translator_server.pipeline.drafting import Attempt, Draft, Drafter, combined_score
+from translator_server.pipeline.framing import Encode, Task, max_text_tokens
 from translator_server.text.capitals import tag_capitals
+from translator_server.text.checks import find_faults
 from translator_server.text.masking import Masked, MaskStyle, mask
-from translator_server.text.placing import restore
 from translator_server.text.prose import Prose, Span
 from translator_server.text.sentences import find_sentences
 
-Encode = Callable[[str], Sequence[str]]
-
-_UNKNOWN_TOKENS = ("<unk>", "[UNK]")
 _FIRST_STYLE = MaskStyle()
 _RETRY_STYLES = (MaskStyle(hints=False, full_stop=True), MaskStyle("__{}__", hints=False))
-# In characters.
-_SHORT = 60
-
-
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    masked: Masked
-    tokens: Sequence[str]
-    sentence: Sentence
-    # Set where this translates only the words between two tags, to find them in the whole.
-    phrase: Span | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Draft:
-    text: str
-    # Before tags and atoms were put back.
-    output: str
-    score: float
-    faults: tuple[WarningCode, ...]
-    source_tokens: int
-    target_tokens: int
-    alignments: tuple[tuple[str, str], ...]
-    # As the engine gave it.
-    hypothesis: Hypothesis
-
-    @property
-    def attended(self) -> bool:
-        return self.hypothesis.attention is not None
-
-
-def combined_score(drafts: Sequence[Draft], options: Decoding) -> float:
-    """Log-probabilities add up. Scores that a penalty made relative are averaged over tokens."""
-    if options.length_penalty == "none" or len(drafts) < 2:
-        return float(sum(draft.score for draft in drafts))
-    total = sum(draft.score * (draft.target_tokens + 1) for draft in drafts)
-    return total / sum(draft.target_tokens + 1 for draft in drafts)
+# Another style of masking may cure these faults.
+_FAULTS_OF_STYLE = frozenset(("placeholder_moved", "repetition", "untranslated"))
+# A text of up to this many characters is a phrase: it may be translated alone, and is never cut.
+_MAX_PHRASE_CHARACTERS = 60
 
 
 class SentenceTranslator:
-    """A sentence's way through the model: `first`, then at most one round of repair."""
+    """Takes one sentence through the model, in at most two rounds.
+
+    The caller does the decoding, so that many sentences can share a batch:
+
+    1. It decodes `first.sentence`, and passes the answer to `first_drafts`.
+    2. It decodes the sentences that `plan_repair` returns, if any, and passes those answers to
+       `repair`.
+    """
 
     def __init__(
         self, sentence: Prose, task: Task, bundle: Bundle, encode: Encode, is_first: bool = False
     ) -> None:
-        self._task, self._bundle, self._encode = task, bundle, encode
-        self.sentence = tag_capitals(sentence, self._is_common)
-        self._forced = self._prefix() if is_first and task.options.tgt_prefix else ()
-        masked = mask(self.sentence, _FIRST_STYLE)
-        self.first = self._attempt(masked, attention=masked.has_tags)
+        """`is_first` tells that the sentence starts its item, so that the item's `ref` applies."""
+
+        def is_common(word: str) -> bool:
+            # A vocabulary gives only its common words a token of their own.
+            return len(encode(word)) == 1 or len(word) == 1
+
+        self.prose = tag_capitals(sentence, is_common)
+        forced = _reference_tokens(task, bundle) if is_first and task.options.tgt_prefix else ()
+        self._drafter = Drafter(self.prose, task, bundle, encode, forced)
+        masked = mask(self.prose, _FIRST_STYLE)
+        self.first = self._drafter.attempt(masked, attention=masked.has_tags)
+        # `plan_repair` fills these two, and `repair` reads their answers in the same order.
         self._retries: Sequence[Attempt] = ()
         self._clauses: Sequence[tuple[Span, SentenceTranslator]] = ()
 
-    def drafts(
-        self,
-        attempt: Attempt,
-        hypotheses: Sequence[Hypothesis],
-        phrases: Sequence[tuple[Span, str]] = (),
-    ) -> list[Draft]:
-        return [self._draft(attempt, hypothesis, phrases) for hypothesis in hypotheses]
+    def first_drafts(self, hypotheses: Sequence[Hypothesis]) -> list[Draft]:
+        return self._drafter.drafts(self.first, hypotheses)
 
     def plan_repair(self, draft: Draft) -> list[Sentence]:
-        """Other ways to ask, for a draft with a fault that they may not have."""
-        first, attempts, faults = self.first.masked, [], set(draft.faults)
-        if "unknown_token" in faults and not self._task.options.ban_unk_token:
-            attempts.append(self._attempt(first, first.has_tags, ban_unknown=True))
-        if faults & {"placeholder_moved", "repetition", "untranslated"}:
-            others = {m.text: m for m in (mask(self.sentence, style) for style in _RETRY_STYLES)}
-            others.pop(first.text, None)
-            attempts += (self._attempt(masked, bool(masked.anchors)) for masked in others.values())
-        # With no attention, the words between two tags are translated alone, to find them again.
-        for start, end in first.phrases() if first.has_tags and not draft.attended else ():
-            phrase = first.text[start:end].strip()
-            if len(phrase) <= _SHORT and any(map(str.isalpha, phrase)):
-                attempts.append(self._attempt(Masked(phrase), False, phrase=(start, end)))
-        limit = max_text_tokens(self._bundle, self._task.frame)
-        self._retries = [attempt for attempt in attempts if len(attempt.tokens) <= limit]
-
-        # A model that drops or invents text in a long sentence seldom does so in its clauses.
-        capped = not draft.hypothesis.complete and "repetition" not in faults
-        if faults - {"unknown_token"} and len(first.text) > _SHORT and not (capped or self._forced):
-            length = len(self.sentence.text)
-            spans = find_sentences(self.sentence, None, lambda start, end: end - start < length)
-            self._clauses = [
-                (
-                    span,
-                    SentenceTranslator(
-                        self.sentence.part(*span), self._task, self._bundle, self._encode
-                    ),
-                )
-                for span in spans
-            ]
-        return [
-            a.sentence
-            for a in (*self._retries, *(translator.first for _, translator in self._clauses))
-        ]
+        """Return the sentences to decode in a second round, given the best draft of the first."""
+        attempts = self._other_attempts(draft)
+        if self.first.masked.has_tags and draft.hypothesis.attention is None:
+            attempts += self._phrase_attempts()
+        max_tokens = max_text_tokens(self._drafter.bundle, self._drafter.task.frame)
+        self._retries = [attempt for attempt in attempts if len(attempt.tokens) <= max_tokens]
+        planned = [attempt.sentence for attempt in self._retries]
+        if self._may_improve_in_clauses(draft):
+            self._clauses = self._split_into_clauses()
+            planned += (clause.first.sentence for _, clause in self._clauses)
+        return planned
 
     def repair(
         self, drafts: Sequence[Draft], answers: Iterator[Sequence[Hypothesis]]
     ) -> Sequence[Draft]:
-        """Read the plan's answers. Of the n-best lists, the first with the fewest faults wins."""
-        choices, phrases = [drafts], []
-        for attempt, hypotheses in zip(self._retries, answers, strict=False):
+        """Take the plan's answers from `answers`, and return the best of the n-best lists.
+
+        The list whose top draft has the fewest faults wins. Of equals, the earliest does.
+        """
+        candidates = [drafts]
+        phrases = []
+        for attempt in self._retries:
+            hypotheses = next(answers)
             if attempt.phrase:
-                tokens = unframed(hypotheses[0], attempt.tokens, self._task, self._bundle).tokens
-                phrases.append((attempt.phrase, self._decoded(tokens)))
+                translation = self._drafter.phrase_translation(attempt, hypotheses[0])
+                phrases.append((attempt.phrase, translation))
             else:
-                choices.append(self.drafts(attempt, hypotheses))
+                candidates.append(self._drafter.drafts(attempt, hypotheses))
         if phrases:
-            choices[0] = self.drafts(self.first, [draft.hypothesis for draft in drafts], phrases)
-        if clauses := [
-            translator.drafts(translator.first, next(answers)) for _, translator in self._clauses
-        ]:
-            choices.append([self._joined(rank) for rank in zip(*clauses, strict=False)])
-        return min(choices, key=lambda choice: len(choice[0].faults))
+            # The first answer stands, but its tags can now be placed better.
+            first_hypotheses = [draft.hypothesis for draft in drafts]
+            candidates[0] = self._drafter.drafts(self.first, first_hypotheses, phrases)
+        if self._clauses:
+            by_clause = [clause.first_drafts(next(answers)) for _, clause in self._clauses]
+            candidates.append([self._joined(rank) for rank in zip(*by_clause, strict=False)])
+        return min(candidates, key=lambda candidate: len(candidate[0].faults))
+
+    def _other_attempts(self, draft: Draft) -> list[Attempt]:
+        """Ask for the whole sentence again, in the ways that may avoid the draft's faults."""
+        drafter, first = self._drafter, self.first.masked
+        attempts = []
+        if "unknown_token" in draft.faults and not drafter.task.options.ban_unk_token:
+            attempts.append(drafter.attempt(first, attention=first.has_tags, ban_unknown=True))
+        if not _FAULTS_OF_STYLE.isdisjoint(draft.faults):
+            # Two styles may give the same text, which is worth asking only once.
+            restyled = (mask(self.prose, style) for style in _RETRY_STYLES)
+            by_text = {masked.text: masked for masked in restyled if masked.text != first.text}
+            for masked in by_text.values():
+                # If an atom is lost again, attention helps to place it.
+                attempts.append(drafter.attempt(masked, attention=bool(masked.anchors)))
+        return attempts
+
+    def _phrase_attempts(self) -> Iterator[Attempt]:
+        """Ask for the words between each two tags alone, to find them again without attention."""
+        masked = self.first.masked
+        for start, end in masked.phrases():
+            phrase = masked.text[start:end].strip()
+            if len(phrase) <= _MAX_PHRASE_CHARACTERS and any(map(str.isalpha, phrase)):
+                yield self._drafter.attempt(Masked(phrase), phrase=(start, end))
+
+    def _may_improve_in_clauses(self, draft: Draft) -> bool:
+        """A model that drops or invents text in a long sentence seldom does so in its clauses."""
+        if all(fault == "unknown_token" for fault in draft.faults):
+            return False
+        # Clauses would get around the caller's `max_length`, and would not start with its `ref`.
+        hit_max_length = not draft.hypothesis.complete and "repetition" not in draft.faults
+        if hit_max_length or self._drafter.forced:
+            return False
+        return len(self.first.masked.text) > _MAX_PHRASE_CHARACTERS
+
+    def _split_into_clauses(self) -> list[tuple[Span, "SentenceTranslator"]]:
+        task, bundle, encode = self._drafter.task, self._drafter.bundle, self._drafter.encode
+
+        def is_shorter(start: int, end: int) -> bool:
+            return end - start < len(self.prose.text)
+
+        # Anything shorter than the whole sentence fits, so the sentence is cut once.
+        return [
+            (span, SentenceTranslator(self.prose.part(*span), task, bundle, encode))
+            for span in find_sentences(self.prose, None, is_shorter)
+        ]
 
     def _joined(self, drafts: Sequence[Draft]) -> Draft:
-        text, done = "", 0
+        """Make a draft of the whole sentence from one draft of each clause."""
+        text = ""
+        done = 0
         for ((start, end), _), draft in zip(self._clauses, drafts, strict=True):
-            text, done = text + self.sentence.written(done, start) + draft.text, end
+            text += self.prose.written(done, start) + draft.text
+            done = end
+        text += self.prose.written(done)
+
+        source = " ".join(clause.first.masked.text for _, clause in self._clauses)
         output = " ".join(draft.output for draft in drafts)
-        # A fault that shows in the whole may not show in its short parts.
-        whole = checks.find_faults(" ".join(j.first.masked.text for _, j in self._clauses), output)
         faults = [fault for draft in drafts for fault in draft.faults]
+        # Some faults show only in the whole sentence, because short texts are checked less.
+        faults += [fault for fault in find_faults(source, output) if fault not in faults]
         return replace(
             drafts[-1],
+            text=text,
             output=output,
-            text=text + self.sentence.written(done),
-            score=combined_score(drafts, self._task.options),
-            faults=(*faults, *(fault for fault in whole if fault not in faults)),
+            score=combined_score(drafts, self._drafter.task.options),
+            faults=tuple(faults),
             source_tokens=sum(draft.source_tokens for draft in drafts),
             target_tokens=sum(draft.target_tokens for draft in drafts),
             alignments=tuple(pair for draft in drafts for pair in draft.alignments),
         )
 
-    def _is_common(self, word: str) -> bool:
-        return len(self._encode(word)) == 1 or len(word) == 1
 
-    def _prefix(self) -> Sequence[str]:
-        tokenizer, ref = self._bundle.target_tokenizer, self._task.item.ref or ""
-        tokens = tokenizer.encode(ref)
-        longest = min(
-            max_text_tokens(self._bundle, self._task.frame), self._task.options.max_length
+def _reference_tokens(task: Task, bundle: Bundle) -> Sequence[str]:
+    """Return the tokens of the item's `ref`, which `tgt_prefix` forces the model to start with."""
+    tokenizer = bundle.target_tokenizer
+    ref = task.item.ref or ""
+    tokens = tokenizer.encode(ref)
+    longest = min(max_text_tokens(bundle, task.frame), task.options.max_length)
+    if len(tokens) >= longest or not all(map(tokenizer.knows, "".join(ref.split()))):
+        raise BadRequestError(
+            "'ref' is too long, or has a character that the model cannot write. "
+            "Give only the first words of the translation."
         )
-        if len(tokens) >= longest or not all(map(tokenizer.knows, "".join(ref.split()))):
-            raise BadRequestError(
-                "'ref' is too long, or has a character that the model cannot write. "
-                "Give only the first words of the translation."
-            )
-        return tokens
-
-    def _attempt(
-        self, masked: Masked, attention: bool, ban_unknown: bool = False, phrase: Span | None = None
-    ) -> Attempt:
-        task = self._task
-        attention = (attention or task.options.report_align) and self._bundle.aligns
-        if attention or ban_unknown:
-            ban_unknown = ban_unknown or task.options.ban_unk_token
-            options = replace(task.options, attention=attention, ban_unk_token=ban_unknown)
-            task = replace(task, options=options)
-        tokens = self._encode(masked.text)
-        sentence = framed(tokens, task, self._bundle, () if phrase else self._forced)
-        return Attempt(masked, tokens, sentence, phrase)
-
-    def _decoded(self, tokens: Sequence[str]) -> str:
-        marked = [checks.UNKNOWN if token in _UNKNOWN_TOKENS else token for token in tokens]
-        output = self._bundle.target_tokenizer.decode(marked)
-        output = output.replace(" ⁇ ", checks.UNKNOWN).replace("⁇", checks.UNKNOWN)
-        if checks.UNKNOWN in output:
-            target = self._task.item.target or self._bundle.languages.default_target
-            output = checks.fill_unknown(output, base_language(target or ""))
-        return " ".join(output.replace("▁", " ").split())
-
-    def _draft(
-        self, attempt: Attempt, framed_hypothesis: Hypothesis, phrases: Sequence[tuple[Span, str]]
-    ) -> Draft:
-        masked = attempt.masked
-        hypothesis = unframed(framed_hypothesis, attempt.tokens, self._task, self._bundle)
-        source = masked.text[:-1] if masked.stopped else masked.text
-        output, faults = self._checked(source, hypothesis)
-
-        def align(source_words: Words, target_words: Words) -> Alignment:
-            if hypothesis.attention is None:
-                return align_without_attention(source_words, target_words, phrases)
-            tokens = attempt.tokens, hypothesis.tokens
-            return align_by_attention(source_words, target_words, tokens, hypothesis.attention)
-
-        def spell(words: str) -> str:
-            words = words.upper() if masked.all_capitals else words
-            words = words if self._task.item.format == "text" else escape(words, quote=False)
-            return "".join(masked.spellings.get(c, c) for c in words) if masked.spellings else words
-
-        if not output or hypothesis.tokens == tuple(attempt.tokens):
-            # Nothing was translated, so not even the spacing should change.
-            text = self.sentence.written()
-        elif masked.anchors:
-            text, misplaced = restore(masked, output, align, spell)
-            faults += ("placeholder_moved" for _ in range(misplaced))
-        else:
-            text = spell(output)
-        reports = self._task.options.report_align
-        return Draft(
-            text,
-            output,
-            hypothesis.score,
-            tuple(faults),
-            len(attempt.tokens),
-            len(hypothesis.tokens),
-            (word_alignment(attempt.tokens, hypothesis),) if reports else (),
-            framed_hypothesis,
-        )
-
-    def _checked(self, source: str, hypothesis: Hypothesis) -> tuple[str, list[WarningCode]]:
-        decoded = self._decoded(hypothesis.tokens)
-        known = " ".join(decoded.replace(checks.UNKNOWN, "").split())
-        output = checks.cut_repetition(source, known, hypothesis.tokens)
-        faults = checks.find_faults(source, output)
-        if known != decoded:
-            faults.append("unknown_token")
-        if output != known:
-            faults.append("repetition")
-        elif not hypothesis.complete:
-            faults.append("truncated")
-        return checks.match_ending(source, output), faults
+    return tokens

@@ -1,4 +1,4 @@
-"""Which words of a translation stand for which words of its source."""
+"""Estimates which words of a translation stand for which words of its source."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -12,39 +12,76 @@ from numpy.typing import NDArray
 
 from translator_server.text.prose import Span
 
+# An alignment has a row for each target word and a column for each source word. A row holds the
+# shares in which its word comes from the source words, so it sums to about 1 at most.
 Alignment = NDArray[np.float64]
 
-# How tokenizers mark the start of a word, or that it goes on.
+# Matches what a tokenizer adds to a token's letters: `▁the`, `Ġthe`, `un￭`, `un@@`, `##ing`,
+# and pyonmttok's case markup, `｟mrk_case_modifier_C｠`.
 _TOKEN_AFFIX = re.compile(r"[▁￭Ġ]|@@$|^##|｟mrk_.*｠")
+# Matches a word of a translated phrase, such as `rouge`.
+_PHRASE_WORD = re.compile(r"\w+")
+# A token's letters are looked for up to this many characters past the previous token.
+_TOKEN_SLACK = 4
+
+# The weighting of attention was fitted with t5-small, English to German, on the tagged terms of
+# the `glossary` set (docs/text.md, "Quality").
+# A word that stands once on each side gains this, if it is a number or has this many letters.
+_SAME_WORD_BONUS = 0.5
+_SAME_WORD_LETTERS = 4
+# This is added to each sum that attention is divided by, so that a faint word stays faint.
+_ATTENTION_SMOOTHING = 1e-3
+
+# The weights for a model without attention are rules of thumb.
+# Nearness is exp(-decay * distance), where a distance of 1 is the whole sentence.
+_NEARNESS_DECAY = 6
+# Position alone gives a pair of words this weight, times its nearness cubed.
+_POSITION_WEIGHT = 0.02
+# Like spelling gives the first of these anywhere, and the second in proportion to nearness.
+_LIKENESS_ANYWHERE = 0.3
+_LIKENESS_NEARBY = 0.7
+# A target word that loses a source word to a rival keeps (its weight / the rival's) ** this.
+_RIVALRY_POWER = 4
+# This is added to the sum of each row, so that position alone never makes a word certain.
+_GUESS_SMOOTHING = 0.02
+# Two different words are alike only if both are this long, and at most to this degree.
+_LIKE_WORD_LETTERS = 4
+_MAX_PARTIAL_LIKENESS = 0.8
 
 
 class Words:
-    """A text and the ranges of its words."""
+    """A text with the ranges of its words."""
 
     def __init__(self, text: str, spans: Sequence[Span]) -> None:
-        self.text, self.spans = text, spans
+        self.text = text
+        self.spans = spans
         self.casefolded = [text[start:end].casefold() for start, end in spans]
-        self._starts, self._ends = [s for s, _ in spans], [e for _, e in spans]
+        self._starts = [start for start, _ in spans]
+        self._ends = [end for _, end in spans]
 
     def __len__(self) -> int:
         return len(self.spans)
 
     def touching(self, start: int, end: int) -> slice:
-        """The words that overlap a range of characters."""
+        """Return the numbers of the words that overlap a range of characters."""
         return slice(bisect_right(self._ends, start), bisect_left(self._starts, end))
 
-    def of_tokens(self, tokens: Sequence[str]) -> Alignment:
-        """A row for each word, with a 1 for each token that spells part of it."""
+    def token_table(self, tokens: Sequence[str]) -> NDArray[np.float64]:
+        """Return a row for each word, with a 1 for each token that spells part of it.
+
+        For `red cars` and the tokens `▁red ▁car s`, the rows are [1, 0, 0] and [0, 1, 1].
+        """
         table = np.zeros((len(self), len(tokens)))
         position = 0
         for column, token in enumerate(tokens):
             letters = _TOKEN_AFFIX.sub("", token)
-            start = self.text.find(letters, position, position + len(letters) + 4)
+            start = self.text.find(letters, position, position + len(letters) + _TOKEN_SLACK)
             if start >= 0 and letters:
                 position = start + len(letters)
                 table[self.touching(start, position), column] = 1
             else:
-                # A lone space mark, or a character that the tokenizer has changed.
+                # The token is a lone `▁`, or a character that the tokenizer has changed.
+                # It goes to the word that comes next.
                 table[self.touching(position, position + 2), column][:1] = 1
         return table
 
@@ -52,51 +89,72 @@ class Words:
 def align_by_attention(
     source: Words,
     target: Words,
-    tokens: tuple[Sequence[str], Sequence[str]],
+    source_tokens: Sequence[str],
+    target_tokens: Sequence[str],
     attention: NDArray[Any],
 ) -> Alignment:
-    """A row for each target word: its share of attention on each source word."""
-    rows, columns = target.of_tokens(tokens[1]), source.of_tokens(tokens[0])
+    """Turn the attention between tokens into an alignment between words."""
+    # A target word takes the mean of its tokens. A source token is shared among its words.
+    rows = target.token_table(target_tokens)
     rows /= np.maximum(rows.sum(axis=1, keepdims=True), 1)
+    columns = source.token_table(source_tokens)
     columns /= np.maximum(columns.sum(axis=0, keepdims=True), 1)
-    weights: Alignment = rows @ attention @ columns.T
-    # A name or a number that stands once on each side needs no guessing.
-    counts = Counter(source.casefolded), Counter(target.casefolded)
+    alignment: Alignment = rows @ attention @ columns.T
+
+    # A name or a number that stands once on each side is almost surely its own translation.
+    in_source, in_target = Counter(source.casefolded), Counter(target.casefolded)
     for row, word in enumerate(target.casefolded):
-        if counts[0][word] == counts[1][word] == 1 and (len(word) > 3 or word.isdigit()):
-            weights[row, source.casefolded.index(word)] += 0.5
-    # Some words draw attention from everywhere, so each source word gets the same say.
-    weights /= weights.sum(axis=0, keepdims=True) + 1e-3
-    weights /= weights.sum(axis=1, keepdims=True) + 1e-3
-    return weights
+        is_distinctive = len(word) >= _SAME_WORD_LETTERS or word.isdigit()
+        if is_distinctive and in_source[word] == in_target[word] == 1:
+            alignment[row, source.casefolded.index(word)] += _SAME_WORD_BONUS
+
+    # Some source words draw attention from everywhere, so each is first given the same total.
+    alignment /= alignment.sum(axis=0, keepdims=True) + _ATTENTION_SMOOTHING
+    alignment /= alignment.sum(axis=1, keepdims=True) + _ATTENTION_SMOOTHING
+    return alignment
 
 
 def align_without_attention(
     source: Words, target: Words, phrases: Sequence[tuple[Span, str]]
 ) -> Alignment:
-    """For a model with no attention: by position, spelling, and phrases translated alone."""
-    across = (np.arange(len(target)) + 0.5)[:, None] / max(len(target), 1)
-    along = (np.arange(len(source)) + 0.5)[None, :] / max(len(source), 1)
-    near = np.exp(-np.abs(across - along) * 6)
-    alike = np.zeros_like(near)
+    """Align words by their position and their spelling.
+
+    `phrases` pairs ranges of the source with their translations in isolation. If `red` alone gave
+    `rouge`, then a target word like `rouge` counts as spelled like `red`.
+    """
+    distance = np.abs(_relative_positions(target)[:, None] - _relative_positions(source)[None, :])
+    nearness = np.exp(-distance * _NEARNESS_DECAY)
+
+    likeness = np.zeros_like(nearness)
     for column, word in enumerate(source.casefolded):
-        alike[:, column] = [_likeness(word, other) for other in target.casefolded]
+        likeness[:, column] = [_likeness(word, other) for other in target.casefolded]
     for span, translation in phrases:
         columns = source.touching(*span)
-        for word in re.findall(r"\w+", translation.casefold()):
+        for word in _PHRASE_WORD.findall(translation.casefold()):
             found = np.array([_likeness(word, other) for other in target.casefolded])[:, None]
-            alike[:, columns] = np.maximum(alike[:, columns], found)
-    weights = 0.02 * near**3 + alike * (0.3 + 0.7 * near)
-    # Each source word has one translation, so the best of equal candidates takes it.
-    weights *= (weights / np.maximum(weights.max(axis=0, keepdims=True, initial=0), 1e-9)) ** 4
-    shares: Alignment = weights / (weights.sum(axis=1, keepdims=True) + 0.02)
-    return shares
+            likeness[:, columns] = np.maximum(likeness[:, columns], found)
+
+    by_spelling = likeness * (_LIKENESS_ANYWHERE + _LIKENESS_NEARBY * nearness)
+    weights = _POSITION_WEIGHT * nearness**3 + by_spelling
+    # A source word has one translation, so its best candidate suppresses the others.
+    best = np.maximum(weights.max(axis=0, keepdims=True, initial=0), 1e-9)
+    weights *= (weights / best) ** _RIVALRY_POWER
+    alignment: Alignment = weights / (weights.sum(axis=1, keepdims=True) + _GUESS_SMOOTHING)
+    return alignment
+
+
+def _relative_positions(words: Words) -> NDArray[np.float64]:
+    """Return the middle of each word on a scale from 0 to 1: two words are at 0.25 and 0.75."""
+    return (np.arange(len(words)) + 0.5) / max(len(words), 1)
 
 
 def _likeness(word: str, other: str) -> float:
+    """Rate two spellings from 0 to 1 by their longest common run: `europe`, `europa` give 0.56."""
     if word == other:
         return 1.0
-    if min(len(word), len(other)) < 4 or not (word[:3] in other or other[:3] in word):
+    shorter = min(len(word), len(other))
+    # The matcher is slow, so it runs only if one word contains the start of the other.
+    if shorter < _LIKE_WORD_LETTERS or not (word[:3] in other or other[:3] in word):
         return 0.0
     shared = SequenceMatcher(None, word, other).find_longest_match().size
-    return (shared / min(len(word), len(other))) ** 2 * 0.8
+    return (shared / shorter) ** 2 * _MAX_PARTIAL_LIKENESS

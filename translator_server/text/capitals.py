@@ -1,46 +1,69 @@
-"""Few models can read capitals, so they get lower case, and the translation is raised again."""
+"""Hides capital letters from the model, since few models can translate them.
+
+`Please DO NOT OPEN it` reaches the model as `Please do not open it`. A pair of tags around the
+three words finds their translation, which is then put in capitals again.
+"""
 
 import re
 from collections.abc import Callable
 
 from translator_server.text.prose import ATOM, CLOSE, OPEN, Fold, Prose
 
-# The `pair` of the tags around a run of capitals. They write nothing.
+# The tags around a run of capitals have this as their `pair`. They write nothing.
 CAPITALS = -2
 
 _UPPER = "A-ZÀ-ÖØ-ÞΑ-ΩЁА-Я"
-_RUN = re.compile(rf"(?<!\w)[{_UPPER}]{{2,}}(?:(?:,? |['’])[{_UPPER}]+)+(?!\w)")
+# Matches two or more words in capitals, such as `DO NOT OPEN` and `STOP, DON'T`.
+_RUN_OF_CAPITALS = re.compile(rf"(?<!\w)[{_UPPER}]{{2,}}(?:(?:,? |['’])[{_UPPER}]+)+(?!\w)")
+# Matches a word of such a run, such as `open`.
+_WORD = re.compile(r"\w+")
+# Matches the English pronoun after it was lowered, as in `may i go`.
+_LOWERED_I = re.compile(r"\bi\b")
+# A run of fewer characters, such as `US GDP`, is more likely made of abbreviations.
+_MIN_RUN_CHARACTERS = 8
 
 
 def is_all_capitals(text: str) -> bool:
-    """Two capitals, as in `EU`, are likelier an abbreviation."""
+    """Tell whether a text is written in capitals. Two, as in `EU`, count as an abbreviation."""
     return text.isupper() and sum(map(str.isupper, text)) > 2
 
 
 def tag_capitals(sentence: Prose, is_common: Callable[[str], bool]) -> Prose:
-    """Put tags around each run of ordinary words in capitals: `DO NOT OPEN`, not `REST API`."""
+    """Put tags around each run of ordinary words in capitals: `DO NOT OPEN`, but not `REST API`.
+
+    A run counts as ordinary if `is_common` holds for two thirds of its words.
+    """
+    if sentence.text.isupper():
+        # The whole translation will be put in capitals, which needs no tags.
+        return sentence
     folds = []
-    for run in () if sentence.text.isupper() else _RUN.finditer(sentence.text):
-        words = re.findall(r"\w+", run[0].lower())
-        if len(run[0]) > 7 and sum(map(is_common, words)) * 3 >= len(words) * 2:
-            folds += [
-                Fold(at, at, tag, pair=CAPITALS)
-                for at, tag in zip(run.span(), (OPEN, CLOSE), strict=True)
-            ]
+    for run in _RUN_OF_CAPITALS.finditer(sentence.text):
+        if len(run[0]) < _MIN_RUN_CHARACTERS:
+            continue
+        words = _WORD.findall(run[0].lower())
+        common = [word for word in words if is_common(word)]
+        if len(common) * 3 >= len(words) * 2:
+            folds.append(Fold(run.start(), run.start(), OPEN, pair=CAPITALS))
+            folds.append(Fold(run.end(), run.end(), CLOSE, pair=CAPITALS))
     return sentence.folded(folds)
 
 
 def lowered(sentence: Prose) -> str:
-    """The text with its shouting in lower case, but for a first letter. No position moves."""
-    text, cells = sentence.text, sentence.cells
-    edges = [position for position, cell in cells.items() if cell.pair == CAPITALS]
+    """Return the text with its capitals lowered: `THE DOOR` gives `The door`.
+
+    Every character keeps its position, so the sentence's cells still apply.
+    """
+    text = sentence.text
     if is_all_capitals(text):
         edges = [0, len(text)]
+    else:
+        edges = [position for position, cell in sentence.cells.items() if cell.pair == CAPITALS]
     if not edges:
         return text
-    first = next(i for i, character in enumerate(text) if character.isalnum() or character == ATOM)
     letters = list(text)
     for start, end in zip(edges[::2], edges[1::2], strict=False):
+        # The lower case of `İ` has two characters, of which only the first is kept.
         letters[start:end] = (letter.lower()[0] for letter in text[start:end])
+    first = next(i for i, character in enumerate(text) if character.isalnum() or character == ATOM)
     letters[first] = text[first]
-    return re.sub(r"\bi\b", "I", "".join(letters))
+    return _LOWERED_I.sub("I", "".join(letters))

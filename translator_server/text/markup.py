@@ -1,4 +1,4 @@
-"""Reads HTML, XML, or the tags and Markdown in plain text, into prose."""
+"""Reads HTML, XML or plain text into prose, by folding its tags, entities and Markdown."""
 
 import html
 import re
@@ -7,6 +7,7 @@ from html.entities import html5
 
 from translator_server.messages import TextFormat
 from translator_server.text.elements import Tag, find_tags
+from translator_server.text.markdown import fold_code, fold_emphasis_and_links, may_be_markdown
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -24,19 +25,23 @@ def _names(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
+# These elements end a sentence.
 _BLOCKS = _names(
     "address article aside blockquote body button caption col colgroup dd details dialog div dl dt "
     "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hgroup hr html legend li "
     "link main menu meta nav noscript ol optgroup option p pre rt script section select style "
     "summary table tbody td template textarea tfoot th thead title tr ul"
 )
-# HTML's, then XLIFF's. Any other element is inline where text stands beside it.
+# An XML vocabulary may use HTML's other names for anything, so only these are trusted there.
+_XML_BLOCKS = _names("p li div")
+# These elements of HTML, and from `g` on of XLIFF, are part of a sentence.
 _INLINE = _names(
     "a abbr b bdi bdo big cite code del dfn em font i img ins kbd mark q s samp small span strike "
     "strong sub sup time tt u var wbr g x bx ex ph bpt ept mrk pc sc ec"
 )
+# These elements are kept as they are, with their content.
 _KEPT = _names("code pre script style kbd samp var textarea svg math bpt ept ph xliff:g")
-_ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w:-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
+# An element is also kept if one of these attributes holds its value.
 _KEEPING_VALUES = {
     "translate": "no",
     "its:translate": "no",
@@ -44,131 +49,147 @@ _KEEPING_VALUES = {
     "mtype": "protected",
     "class": "notranslate",
 }
+# A link or a superscript that is this long is taken for prose without a look at its content.
+_MAX_INSPECTED_CHARACTERS = 1000
+_SPACE_ENTITIES = ("\u00a0", "\u2002", "\u2003", "\u2009", "\u202f")
+
+# Matches an attribute, such as `translate="no"`. The groups are its name and its value.
+_ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w:-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
+# Matches a tag loosely, such as `<b>`.
 _ANY_TAG = re.compile(r"<[^<>]*>")
+# Matches a link's text that is itself an address, such as `www.example.org` or `@bob`.
 _ADDRESS = re.compile(r"(?:https?://|www\.|[@#])\S+")
-_RUNS_ON = re.compile(r"\s{0,80}(?:<[^<>]{0,200}>){0,4}(\w)")
+# Matches up to the next letter, past white space and a few tags: in ` <b>that`, group 1 is the t.
+_NEXT_LETTER = re.compile(r"\s{0,80}(?:<[^<>]{0,200}>){0,4}(\w)")
+# Matches the start of a link that follows at once, such as ` <a href`.
 _NEXT_LINK = re.compile(r"\s{0,80}<a[\s>]", re.IGNORECASE)
+# Matches an entity, such as `&eacute;`, `&#233;` or `&#xE9;`.
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][\w.-]{0,40});")
-# Browsers read these without their semicolon too.
+# Also matches the entities that browsers read without a semicolon, such as `&nbsp` and `&amp`.
 _HTML_ENTITY = re.compile(rf"{_ENTITY.pattern}|&nbsp|&(?:amp|lt|gt|quot|copy|reg)(?![\w=])")
-# A menu's label with its access key, as in `&File` and `E&xit`, but not `AT&T` or `Drag&drop`.
-_ACCESS_KEY = re.compile(
+# Matches a whole menu label with an access key, such as `Save &As` or `E&xit`, but not "AT&T" or
+# "Drag&drop". Group 1 is the ampersand, and group 2 is the rest of its word.
+_ACCESS_KEY_LABEL = re.compile(
     r"(?:[\w'-]+ ){0,5}(?:[A-Z][a-z]?(?=&[a-z]))?(&)([^\W\d_]+)(?: [\w'-]+){0,5}[.…:?]{0,3}"
 )
+# Matches a quote behind a backslash, as in `it\'s`.
 _ESCAPED_QUOTE = re.compile(r"""(?<!\\)\\(['"])""")
-_OWN_MARKER = re.compile(f"[{MARKERS}]+")
-_CODE = re.compile(
-    r"(?P<fenced>^[ \t]{0,8}(?P<fence>```|~~~)[^`\n]*\n(?s:.*?)(?:^[ \t]{0,8}(?P=fence)|\Z))"
-    r"|(?P<front_matter>\A---\r?\n(?=[\w-]+:)(?:(?:[\w-]+:|[ #-]).*\n|\r?\n){1,200}?---\r?$)"
-    r"|(?P<definition>^ {0,3}\[[^\[\]\n]{1,100}\]:(?= +\S*[/.#]\S+(?: +[\"'(]|\s*$)))"
-    r"|``[^`\n](?:[^`\n]|`(?!`)){0,500}``|`[^`\n]{1,500}`",
-    re.MULTILINE,
-)
-_MARKDOWN_SIGN = re.compile(r"\][(\[:]|[*_`]|~~|\A---")
-_MARKDOWN = (
-    re.compile(r"(?<![\w\]])(!?\[)(?!X\d)[^\[\]\n]{1,300}(\]\[[^\[\]\n]{0,100}\])"),
-    re.compile(r"(!?\[)[^\[\]\n]{1,300}(\]\((?:[^()\n]|\([^()\n]{0,80}\)){1,2000}\))"),
-    re.compile(r"(?<![\w*~])(\*{1,3}|~~)[^\s*~|](?:[^*~\n]{0,300}[^\s*~])?(\1)(?![\w*])"),
-    # Not `__init__`, `_TOTAL_` or a part of an address, which are names.
-    re.compile(
-        rf"(?<![^\s(\"“{MARKERS}])(_(?=[^_\n]{{0,300}}[a-z])|__(?=[^_\n]{{1,300}} ))"
-        r"[^\s_](?:[^_\n]{0,300}[^\s_])?(\1)(?![\w/@]|\.\w)"
-    ),
-)
+# Matches our own marker characters, such as U+FDD0, where the user's text happens to hold them.
+_LITERAL_MARKERS = re.compile(f"[{MARKERS}]+")
+# Matches white space that a browser shows as one space, such as a line end and its indentation.
 _HTML_SPACE = re.compile(r"[ \t\r\n\f]{2,}|[\t\r\n\f]")
 
 
 def read_markup(text: str, text_format: TextFormat, ignore_tags: Collection[str] = ()) -> Prose:
-    prose = Prose(text).folded(Fold(*own.span(), ATOM) for own in _OWN_MARKER.finditer(text))
-    markdown = text_format == "text" and _MARKDOWN_SIGN.search(text)
-    if markdown:
-        code = _CODE.finditer(prose.text)
-        prose = prose.folded(Fold(*c.span(), BREAK if c.lastgroup else ATOM) for c in code)
+    """Fold a text's markup. Plain text may hold tags, entities and Markdown too."""
+    literals = _LITERAL_MARKERS.finditer(text)
+    prose = Prose(text).folded(Fold(*literal.span(), ATOM) for literal in literals)
+    is_markdown = text_format == "text" and may_be_markdown(text)
+    # Code goes first, because a tag or an entity inside it is not markup.
+    if is_markdown:
+        prose = fold_code(prose)
     if "<" in text:
         kept = _KEPT | {name.lower() for name in ignore_tags}
-        prose = prose.folded(_tags(prose.text, text_format, kept))
+        prose = prose.folded(_tag_folds(prose.text, text_format, kept))
     if "&" in text:
         entities = (_HTML_ENTITY if text_format == "html" else _ENTITY).finditer(prose.text)
         prose = prose.folded(Fold(*entity.span(), _meaning(entity[0])) for entity in entities)
-        if text_format == "text" and (label := _ACCESS_KEY.fullmatch(prose.text)):
-            # As a tag around its word, the sign goes to the start of that word's translation.
-            opening = Fold(*label.span(1), OPEN, pair=label.start(1))
-            closing = Fold(label.end(2), label.end(2), CLOSE, pair=label.start(1))
-            prose = prose.folded((opening, closing))
+        if text_format == "text":
+            prose = _fold_access_key(prose)
     if "\\" in text:
         quotes = _ESCAPED_QUOTE.finditer(prose.text)
         prose = prose.folded(Fold(*quote.span(), quote[1]) for quote in quotes)
     if text_format == "html":
         prose = prose.folded(Fold(*run.span(), " ") for run in _HTML_SPACE.finditer(prose.text))
-    elif markdown:
-        for number, pattern in enumerate(_MARKDOWN, 1):
-            prose = prose.folded(
-                Fold(*found.span(group), marker, pair=number * len(text) + found.start())
-                for found in pattern.finditer(prose.text)
-                for group, marker in ((1, OPEN), (2, CLOSE))
-            )
+    elif is_markdown:
+        prose = fold_emphasis_and_links(prose, len(text))
     return prose
 
 
 def _meaning(entity: str) -> str:
-    """The character of a standard entity. One that a document defines is never looked up."""
+    """Return the character or marker for an entity. One that a document defines is an atom."""
     character = html.unescape(entity) if entity[1] == "#" else html5.get(entity[1:], "")
-    if character in ("\u00a0", "\u2002", "\u2003", "\u2009", "\u202f"):
+    if character in _SPACE_ENTITIES:
         return WRAP
     return character if len(character) == 1 and character not in MARKERS else ATOM
 
 
-def _tags(text: str, text_format: TextFormat, kept: Collection[str]) -> Iterator[Fold]:
+def _fold_access_key(prose: Prose) -> Prose:
+    """Make the `&` of `&File` an opening tag, so that it goes before its word's translation."""
+    label = _ACCESS_KEY_LABEL.fullmatch(prose.text)
+    if not label:
+        return prose
+    opening = Fold(*label.span(1), OPEN, pair=label.start(1))
+    closing = Fold(label.end(2), label.end(2), CLOSE, pair=label.start(1))
+    return prose.folded((opening, closing))
+
+
+def _tag_folds(text: str, text_format: TextFormat, kept: Collection[str]) -> Iterator[Fold]:
     done = 0
     for tag in find_tags(text, text_format):
+        # A fold may cover a whole element, and the tags inside that are skipped.
         if tag.start >= done:
-            fold = _fold(tag, text, text_format, kept)
+            fold = _tag_fold(tag, text, text_format, kept)
             done = fold.end
             yield fold
 
 
-def _fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -> Fold:
+def _tag_fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -> Fold:
+    """Decide which marker stands for a tag, or for the whole element that it opens."""
     start, end = tag.start, tag.end
-    if tag.kind in ("comment", "declaration"):
-        return Fold(start, end, POINT if tag.kind == "comment" else BREAK)
-    if tag.name == "br":
-        return Fold(start, end, WRAP if _runs_on(text, start, end) else BREAK)
-    if tag.name == "wbr":
+    if tag.kind == "declaration":
+        return Fold(start, end, BREAK)
+    if tag.kind == "comment" or tag.name == "wbr":
         return Fold(start, end, POINT)
-    inline = _is_inline(tag.mate if tag.kind == "close" and tag.mate else tag, text_format)
+    if tag.name == "br":
+        return Fold(start, end, WRAP if _sentence_goes_on(text, start, end) else BREAK)
+    is_inline = _is_inline(tag.mate if tag.kind == "close" and tag.mate else tag, text_format)
     if text_format == "text" and not tag.mate:
-        # As in "wrap it in <p> tags", where the tag is a word.
-        marker = _wordless(text, start, end)
+        # A lone tag in plain text may be a word, as in "wrap it in <p> tags".
+        marker = _wordless_marker(text, start, end)
         is_word = marker == ATOM and text[start - 1 : start] == " "
-        return Fold(start, end, marker if inline or is_word else BREAK)
+        return Fold(start, end, marker if is_inline or is_word else BREAK)
     if tag.kind == "open" and (tag.name in kept or _asks_to_be_kept(text[start:end])):
-        # An element that was left open may not move.
-        if not (inline and tag.mate):
-            return Fold(start, tag.element_end, BREAK)
-        empty = tag.name in ("bpt", "ept") or (tag.mate and tag.mate.start == end)
-        return Fold(
-            start, tag.element_end, _wordless(text, start, tag.element_end) if empty else ATOM
-        )
-    if not inline:
+        return _kept_element_fold(tag, text, is_inline)
+    if not is_inline:
         return Fold(start, end, BREAK)
     if tag.kind == "empty":
-        return Fold(start, end, POINT if tag.name in ("bx", "ex") else _wordless(text, start, end))
+        # XLIFF's `<bx/>` and `<ex/>` are the halves of a pair, and never a word.
+        marker = POINT if tag.name in ("bx", "ex") else _wordless_marker(text, start, end)
+        return Fold(start, end, marker)
     if tag.mate is None:
         return Fold(start, end, POINT)
     if tag.kind == "close":
-        apart = _stands_apart(tag, text)
-        return Fold(start, end, BREAK if apart else CLOSE, pair=tag.mate.start)
-    if tag.name in ("a", "sup") and tag.mate.start - end < 1000:
-        content = _ANY_TAG.sub("", text[end : tag.mate.start])
-        if tag.name == "sup" and not any(map(str.isalpha, content)):
-            return Fold(start, tag.element_end, POINT)
+        return Fold(start, end, BREAK if _stands_apart(tag, text) else CLOSE, pair=tag.mate.start)
+    return _inline_element_fold(tag, tag.mate, text, text_format)
+
+
+def _kept_element_fold(opening: Tag, text: str, is_inline: bool) -> Fold:
+    start, end = opening.start, opening.element_end
+    # An element that was left open must not move, or it would swallow other words.
+    if not (is_inline and opening.mate):
+        return Fold(start, end, BREAK)
+    # XLIFF's `<bpt>` and `<ept>` hold the original document's tags, and no words.
+    is_wordless = opening.name in ("bpt", "ept") or opening.mate.start == opening.end
+    return Fold(start, end, _wordless_marker(text, start, end) if is_wordless else ATOM)
+
+
+def _inline_element_fold(opening: Tag, closing: Tag, text: str, text_format: TextFormat) -> Fold:
+    """Fold the whole element if it has nothing to translate, and else only its opening tag."""
+    start, end = opening.start, opening.element_end
+    content_length = closing.start - opening.end
+    if opening.name in ("a", "sup") and content_length < _MAX_INSPECTED_CHARACTERS:
+        content = _ANY_TAG.sub("", text[opening.end : closing.start])
+        # A superscript without letters is a footnote's number or an exponent.
+        if opening.name == "sup" and not any(map(str.isalpha, content)):
+            return Fold(start, end, POINT)
         if _ADDRESS.fullmatch(content):
-            return Fold(start, tag.element_end, ATOM)
-    if tag.mate.start == end:
-        marker = _wordless(text, start, tag.element_end)
-        # An empty element is an icon or an anchor in HTML, and a placeholder elsewhere.
-        return Fold(start, tag.element_end, POINT if text_format == "html" else marker)
-    return Fold(start, end, OPEN, pair=start)
+            return Fold(start, end, ATOM)
+    if content_length == 0:
+        # An empty element is an icon or a link's target in HTML, and a placeholder elsewhere.
+        marker = POINT if text_format == "html" else _wordless_marker(text, start, end)
+        return Fold(start, end, marker)
+    return Fold(start, opening.end, OPEN, pair=start)
 
 
 def _asks_to_be_kept(tag: str) -> bool:
@@ -179,31 +200,40 @@ def _asks_to_be_kept(tag: str) -> bool:
 
 
 def _is_inline(tag: Tag, text_format: TextFormat) -> bool:
-    if tag.name in _BLOCKS and (text_format != "xml" or tag.name in ("p", "li", "div")):
+    """An element with an unknown name is inline if text stands beside it."""
+    if tag.name in (_XML_BLOCKS if text_format == "xml" else _BLOCKS):
         return False
     return tag.name in _INLINE or bool(tag.parent and tag.parent.mixed)
 
 
-def _wordless(text: str, start: int, end: int) -> str:
-    """Something with no text of its own stands for a word, unless it touches one."""
-    before, after = text[start - 1 : start].isalnum(), text[end : end + 1].isalnum()
-    if before and after:
+def _wordless_marker(text: str, start: int, end: int) -> str:
+    """Choose the marker for something with no text of its own, by what it touches.
+
+    It is a word in `see <x/> now`, a point in `see<x/> now`, and a space in `see<x/>now`.
+    """
+    before, after = text[start - 1 : start], text[end : end + 1]
+    if before.isalnum() and after.isalnum():
         return WRAP
-    return POINT if before or after or text[start - 1 : start] in tuple(".,;)") else ATOM
+    if before.isalnum() or after.isalnum() or before in (".", ",", ";", ")"):
+        return POINT
+    return ATOM
 
 
-def _runs_on(text: str, start: int, end: int) -> bool:
-    """Whether a sentence goes on past a line break."""
-    following = _RUNS_ON.match(text, end)
+def _sentence_goes_on(text: str, start: int, end: int) -> bool:
+    """Tell whether a sentence goes on past a `<br>`, as in `I never said<br>that`."""
+    following = _NEXT_LETTER.match(text, end)
     last = text[max(0, start - 80) : start].rstrip()[-1:]
     return bool(following and following[1].islower() and last not in ".!?:")
 
 
 def _stands_apart(closing: Tag, text: str) -> bool:
-    """Whether the element is one of a row, such as a menu's links, and no part of a sentence."""
+    """Tell whether an inline element is an entry in a row, and so no part of a sentence.
+
+    A menu such as `<a>Home</a> <a>About</a>` is a row, and so is `<b>Home</b><b>About</b>`.
+    """
     if closing.name == "a" and closing.parent and not closing.parent.mixed:
         return bool(_NEXT_LINK.match(text, closing.end))
-    following = _RUNS_ON.match(text, closing.end)
+    following = _NEXT_LETTER.match(text, closing.end)
     return bool(
         following
         and text[closing.end] == "<"

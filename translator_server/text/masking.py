@@ -1,4 +1,7 @@
-"""A sentence as the model reads it: without tags, and with stand-ins for its atoms."""
+"""Writes a sentence as the model will read it: without tags, and with stand-ins for its atoms.
+
+`Ask <b>{name}</b> now` is masked as `Ask X1 now`. Three anchors record where the markers were.
+"""
 
 import re
 import unicodedata
@@ -20,42 +23,51 @@ from translator_server.text.prose import (
     Span,
 )
 
-_PIECE = re.compile(rf"[{MARKERS}]|\s+|[^\s{MARKERS}]+")
+# Matches one marker, a run of white space, or a run of anything else, such as `now,`.
+_CHUNK = re.compile(rf"[{MARKERS}]|\s+|[^\s{MARKERS}]+")
+# Matches an artificial stand-in as a model may write it: `X1`, `__1__` or `__ 1 __`.
 _STAND_IN = re.compile(r"\bX\d+|__ ?\d+ ?__")
-_IS_LETTER = re.compile(rf"[^\W_{UNSPACED}]").match
+# Matches a letter or a digit of a script that puts spaces between words, such as `a` or `7`.
+_SPACED_LETTER = re.compile(rf"[^\W_{UNSPACED}]")
 
 
 class MaskStyle(NamedTuple):
-    """How atoms are spelled. A model that loses one spelling often keeps another."""
+    """One way to mask a sentence. A model that loses one kind of stand-in often keeps another."""
 
-    pattern: str = "X{}"
+    # The artificial stand-ins are made by putting 1, 2, 3 and so on into this.
+    template: str = "X{}"
+    # An atom that has a hint uses that as its stand-in.
     hints: bool = True
-    # Ends a fragment with a full stop, which steadies a model that was trained on sentences.
+    # A fragment gains a full stop, which steadies a model that was trained on sentences.
     full_stop: bool = False
 
 
 class Anchor(NamedTuple):
-    """A marker, at its range of the model's text. Only an atom's range is not empty."""
+    """A marker's place in the masked text. An atom's range is its stand-in; a tag's is empty."""
 
     start: int
     end: int
     marker: str
+    # These two come from the marker's `Cell`.
     written: str
     pair: int
+    # These tell whether the source had white space beside the marker.
     space_before: bool
     space_after: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Masked:
+    """The text for the model, with all that is needed to finish its translation."""
+
     text: str
     anchors: tuple[Anchor, ...] = ()
-    # The whole sentence was in capitals.
+    # The whole sentence was in capitals, and has been lowered.
     all_capitals: bool = False
-    # For each character that came as an entity, the entity.
+    # This maps each character that the source spelled another way to that spelling: é to &eacute;.
     spellings: Mapping[str, str] = field(default_factory=dict)
-    # A full stop was added.
-    stopped: bool = False
+    # The last character of `text` is a full stop that the source did not have.
+    added_stop: bool = False
 
     @property
     def atoms(self) -> list[Anchor]:
@@ -66,74 +78,126 @@ class Masked:
         return any(anchor.marker != ATOM for anchor in self.anchors)
 
     def phrases(self) -> list[Span]:
-        """The ranges that stand between two tags."""
+        """Return each distinct range that stands between an OPEN and its CLOSE."""
         starts = {anchor.pair: anchor.start for anchor in self.anchors if anchor.marker == OPEN}
-        closes = (
-            anchor for anchor in self.anchors if anchor.marker == CLOSE and anchor.pair in starts
+        spans = (
+            (starts[anchor.pair], anchor.start)
+            for anchor in self.anchors
+            if anchor.marker == CLOSE and anchor.pair in starts
         )
-        return list(dict.fromkeys((starts[anchor.pair], anchor.start) for anchor in closes))
+        return list(dict.fromkeys(spans))
 
     def find_atoms(self, output: str) -> tuple[dict[Span, Anchor | None], list[Anchor]]:
-        """Where the output has each atom (None for a copy too many), and the atoms it lacks."""
+        """Return the stand-ins in the model's output with their atoms, and the atoms it lacks.
+
+        A stand-in that the model repeated or invented has None for its atom.
+        """
+        # Atoms may share a stand-in, so each stand-in has a stack, with its first atom on top.
         waiting: dict[str, list[Anchor]] = {}
         for atom in reversed(self.atoms):
             waiting.setdefault(_lowercased(self.text[atom.start : atom.end]), []).append(atom)
         if not waiting:
             return {}, []
         lowercased = _lowercased(output)
-        matches = [(span, name) for name in waiting for span in _occurrences(name, lowercased)]
-        invented = (found for found in _STAND_IN.finditer(output) if found[0] not in self.text)
-        matches += ((found.span(), "") for found in invented)
+        matches = [
+            (start, end, stand_in)
+            for stand_in in waiting
+            for start, end in _occurrences(stand_in, lowercased)
+        ]
+        for written in _STAND_IN.finditer(output):
+            if written[0] not in self.text:
+                matches.append((written.start(), written.end(), ""))
+
         found: dict[Span, Anchor | None] = {}
         done = 0
-        for span, name in sorted(matches, key=lambda match: (match[0][0], -match[0][1])):
-            if span[0] >= done:
-                found[span] = waiting[name].pop() if waiting.get(name) else None
-                done = span[1]
-        return found, [atom for queue in waiting.values() for atom in queue]
+        # Where matches overlap, the earliest wins, and of those the longest.
+        for start, end, stand_in in sorted(matches, key=lambda match: (match[0], -match[1])):
+            if start >= done:
+                found[start, end] = waiting[stand_in].pop() if waiting.get(stand_in) else None
+                done = end
+        return found, [atom for stack in waiting.values() for atom in stack]
 
 
 def mask(sentence: Prose, style: MaskStyle) -> Masked:
-    text, cells, all_capitals = lowered(sentence), sentence.cells, is_all_capitals(sentence.text)
-    stop = "." if style.full_stop and (text[-1].isalnum() or text[-1] in MARKERS) else ""
-    if not cells:
-        return Masked(_composed(" ".join(text.split())) + stop, (), all_capitals, {}, bool(stop))
+    text = lowered(sentence)
+    adds_stop = style.full_stop and (text[-1].isalnum() or text[-1] in MARKERS)
+    if sentence.cells:
+        masked, anchors = _without_markers(text, sentence, style)
+        spellings = _spellings(sentence)
+    else:
+        masked, anchors = _composed(" ".join(text.split())), ()
+        spellings = {}
+    if adds_stop:
+        masked += "."
+    return Masked(masked, anchors, is_all_capitals(sentence.text), spellings, adds_stop)
 
+
+def _without_markers(
+    text: str, sentence: Prose, style: MaskStyle
+) -> tuple[str, tuple[Anchor, ...]]:
+    """Replace the atoms of the lowered `text`, drop its tags, and collapse its white space."""
+    # A stand-in must not be in the sentence already, or it could not be told from that word.
     lowercased = _lowercased(text)
-    spelled = (style.pattern.format(number) for number in count(1))
-    stand_ins = (name for name in spelled if name.lower() not in lowercased)
-    out, anchors = "", []
-    for start, piece in _pieces(text):
-        if piece.isspace() or piece == WRAP:
-            out += " " * (out[-1:] not in ("", " "))
-        if piece in MARKERS:
-            cell, name = cells[start], ""
-            before, after = text[start - 1 : start], text[start + 1 : start + 2]
-            if piece == ATOM:
-                name = _composed(" ".join(cell.hint.split())) if style.hints else ""
-                if not name or any(_occurrences(_lowercased(name), lowercased)):
-                    name = next(stand_ins)
-                before, after = out[-1:], text[start + 1 :].lstrip(OPEN + CLOSE + POINT)[:1]
-                out += " " * bool(_IS_LETTER(before) and _IS_LETTER(name))
-            spaces = before.isspace(), after.isspace() or (after == WRAP and piece == ATOM)
-            anchors.append(
-                Anchor(len(out), len(out + name), piece, cell.written, cell.pair, *spaces)
-            )
-            out += name + " " * bool(_IS_LETTER(name[-1:]) and _IS_LETTER(after))
-        elif not piece.isspace():
-            out += _composed(piece)
+    numbered = (style.template.format(number) for number in count(1))
+    artificial = (stand_in for stand_in in numbered if stand_in.lower() not in lowercased)
+
+    def stand_in_for(hint: str) -> str:
+        natural = _composed(" ".join(hint.split())) if style.hints else ""
+        if natural and not any(_occurrences(_lowercased(natural), lowercased)):
+            return natural
+        return next(artificial)
+
+    masked = ""
+    anchors = []
+    for match in _CHUNK.finditer(text):
+        chunk, position = match[0], match.start()
+        is_space = chunk.isspace()
+        if (is_space or chunk == WRAP) and masked and not masked.endswith(" "):
+            masked += " "
+        if is_space:
+            continue
+        if chunk not in MARKERS:
+            masked += _composed(chunk)
+            continue
+        cell = sentence.cells[position]
+        if chunk == ATOM:
+            stand_in = stand_in_for(cell.hint)
+            # An atom's neighbours are those that the model will see, so tags are skipped.
+            before = masked[-1:]
+            after = text[position + 1 :].lstrip(OPEN + CLOSE + POINT)[:1]
+            spaces = before.isspace(), after.isspace() or after == WRAP
+            # A stand-in is set off from the letters that its atom touches: `{n}px` gives `X1 px`.
+            if _would_merge(before, stand_in[0]):
+                masked += " "
+            start = len(masked)
+            masked += stand_in
+            anchors.append(Anchor(start, len(masked), ATOM, cell.written, cell.pair, *spaces))
+            if _would_merge(stand_in[-1], after):
+                masked += " "
+        else:
+            before, after = text[position - 1 : position], text[position + 1 : position + 2]
+            spaces = before.isspace(), after.isspace()
+            start = len(masked)
+            anchors.append(Anchor(start, start, chunk, cell.written, cell.pair, *spaces))
+    return masked.rstrip(), tuple(anchors)
+
+
+def _spellings(sentence: Prose) -> dict[str, str]:
+    text = sentence.text
     spellings = {
-        sentence.text[i]: cell.written
-        for i, cell in cells.items()
-        if text[i] not in MARKERS and not text[i].isspace()
+        text[position]: cell.written
+        for position, cell in sentence.cells.items()
+        if text[position] not in MARKERS and not text[position].isspace()
     }
+    # The model may turn `&quot;` into typographic quotes, which are then spelled the same way.
     if '"' in spellings:
-        spellings = dict.fromkeys("“”„", spellings['"']) | spellings
-    return Masked(out.rstrip() + stop, tuple(anchors), all_capitals, spellings, bool(stop))
+        return dict.fromkeys("“”„", spellings['"']) | spellings
+    return spellings
 
 
-def _pieces(text: str) -> Iterator[tuple[int, str]]:
-    return ((piece.start(), piece[0]) for piece in _PIECE.finditer(text))
+def _would_merge(left: str, right: str) -> bool:
+    """Tell whether two characters read as part of one word when they stand side by side."""
+    return bool(_SPACED_LETTER.match(left) and _SPACED_LETTER.match(right))
 
 
 def _composed(text: str) -> str:
@@ -141,21 +205,26 @@ def _composed(text: str) -> str:
 
 
 def _lowercased(text: str) -> str:
-    """In lower case, with every position unchanged."""
+    """Lower the case and keep every position. Only `İ` would grow, into two characters."""
     return text.replace("İ", "i").lower()
 
 
-def _occurrences(name: str, text: str) -> Iterator[Span]:
-    """A word or a number must not be part of a longer one. Anything else is unmistakable."""
-    is_word = name.replace(" ", "").isalpha()
-    start = text.find(name)
+def _occurrences(stand_in: str, text: str) -> Iterator[Span]:
+    """Yield each place of a stand-in, unless it is part of a longer word or number there.
+
+    `sao` is not found in `saola`, nor `x1` in `x12`. But `x1` is found in `x1s`.
+    """
+    is_word = stand_in.replace(" ", "").isalpha()
+
+    def runs_on(edge: str, neighbour: str) -> bool:
+        if edge.isdigit() and neighbour.isdigit():
+            return True
+        return is_word and _would_merge(edge, neighbour)
+
+    start = text.find(stand_in)
     while start >= 0:
-        end = start + len(name)
-        edges = (name[0], text[start - 1 : start]), (name[-1], text[end : end + 1])
-        if not any(
-            (is_word and _IS_LETTER(own) and _IS_LETTER(other))
-            or (own.isdigit() and other.isdigit())
-            for own, other in edges
-        ):
+        end = start + len(stand_in)
+        before, after = text[start - 1 : start], text[end : end + 1]
+        if not (runs_on(stand_in[0], before) or runs_on(stand_in[-1], after)):
             yield start, end
-        start = text.find(name, start + 1)
+        start = text.find(stand_in, start + 1)

@@ -1,247 +1,215 @@
-"""Puts a sentence's atoms and tags into its translation: each once, and nested as they were."""
+"""Decides where each tag goes in a translation, by the alignment of its words.
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+Every tag comes back once, and elements nest as they did, whatever the model wrote. A target word
+is known by its number, and gap k is the place just before word k.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from translator_server.text.alignment import Alignment, Words
-from translator_server.text.capitals import CAPITALS
-from translator_server.text.masking import Anchor, Masked
-from translator_server.text.prose import ATOM, CLOSE, OPEN, WRAP, Span, find_words
+from translator_server.text.masking import Anchor
+from translator_server.text.prose import ATOM, CLOSE, OPEN, POINT, WRAP, Span
 
-# A word goes inside a tag only if clearly more of its weight is inside than outside.
-_DOUBT = 0.15
-_SYMBOL = re.compile(r".|&#?\w+;")
-_ENDS_PHRASE = tuple(".,;:!?)]。，")
+# These weights are rules of thumb, in units of one word's whole alignment.
+# `benchmarks/quality.py` measures their effect on the tagged terms of the `glossary` set.
+# A word goes inside an element only if its share inside exceeds its share outside by this much.
+_INSIDE_MARGIN = 0.15
+# Punctuation pays this to go inside an element that had none.
+_PUNCTUATION_PENALTY = 0.5
+# An element is reported as misplaced if even its best words belong elsewhere by this much.
+_HOPELESS_GAIN = -0.9 - _INSIDE_MARGIN
+# A point that touches a source word is drawn this strongly to that word's translation.
+_TOUCH_BONUS = 10
+# A marker that needs a space is drawn this strongly to a gap that has one.
+_SPACE_BONUS = 3
+
+# An anchor, with the gap of the translation where it goes.
+Placed = tuple[int, Anchor]
+_Mask = NDArray[np.bool_]
+
+
+def place_anchors(
+    anchors: Sequence[Anchor], source: Words, target: Words, alignment: Alignment
+) -> tuple[list[Placed], int]:
+    """Return the anchors in their new order, and how many elements found no words to go around."""
+    nodes = _tree(anchors)
+    placer = _Placer(source, target, alignment)
+    placer.place(nodes, slice(0, len(source)), 0, len(target))
+    return list(_flattened(nodes)), placer.misplaced
 
 
 @dataclass
 class _Node:
-    """An element with its children or, with no `closing`, a point."""
+    """An element with its children or, if it has no `closing`, a single marker."""
 
     anchor: Anchor
     closing: Anchor | None = None
     children: list["_Node"] = field(default_factory=list)
-    # The target words that it goes around, or twice the word that it goes before.
+    # An element goes from gap `start` to gap `end`. For a single marker, the two are equal.
     start: int = 0
     end: int = 0
 
 
-def restore(
-    masked: Masked,
-    output: str,
-    align: Callable[[Words, Words], Alignment],
-    spell: Callable[[str], str],
-) -> tuple[str, int]:
-    """The finished sentence, and how many marks had no words to go by.
-
-    `spell` is applied to the model's own words, and `align` is called only if it is needed.
-    """
-    found, missing = masked.find_atoms(output)
-    target = Words(output, find_words(output, list(found)))
-    lost = set(missing)
-    nodes = _tree([anchor for anchor in masked.anchors if anchor.marker != ATOM or anchor in lost])
-    faults = len(missing) + sum(atom is None for atom in found.values())
-    if nodes:
-        source = Words(masked.text, find_words(masked.text, [atom[:2] for atom in masked.atoms]))
-        weights = align(source, target)
-        for span, atom in found.items():
-            if atom:
-                row, column = target.touching(*span), source.touching(atom.start, atom.end)
-                weights[row], weights[:, column] = 0, 0
-                weights[row, column] = 2
-        placer = _Placer(source, target, weights)
-        placer.place(nodes, slice(0, len(source)), 0, len(target))
-        faults += placer.misplaced
-    placed = list(_flat(nodes))
-    edges = [index for index, anchor in placed if anchor.pair == CAPITALS]
-    raised = {i for span in zip(edges[::2], edges[1::2], strict=False) for i in range(*span)}
-    words = [
-        spell(output[start:end].upper() if index in raised else output[start:end])
-        for index, (start, end) in enumerate(target.spans)
-    ]
-    return _write(placed, _with_atoms(words, masked, target, found)), faults
-
-
 def _tree(anchors: Sequence[Anchor]) -> list[_Node]:
-    """A tag whose mate is in another sentence, or out of turn, is a point."""
-    level: list[_Node] = []
+    """Nest the anchors. A tag whose mate is in another sentence, or is misnested, stays single."""
+    nodes: list[_Node] = []
+    # This stack holds the indices in `nodes` of the OPENs that wait for their CLOSE.
     opened: list[int] = []
     for anchor in anchors:
-        if anchor.marker == CLOSE and opened and level[opened[-1]].anchor.pair == anchor.pair:
+        if anchor.marker == CLOSE and opened and nodes[opened[-1]].anchor.pair == anchor.pair:
             first = opened.pop()
-            level[first].closing, level[first].children = anchor, level[first + 1 :]
-            del level[first + 1 :]
+            nodes[first].closing = anchor
+            nodes[first].children = nodes[first + 1 :]
+            del nodes[first + 1 :]
             continue
         if anchor.marker == CLOSE:
+            # No element may form around a stray CLOSE, since moving it would change the nesting.
             opened.clear()
         elif anchor.marker == OPEN:
-            opened.append(len(level))
-        level.append(_Node(anchor))
-    return level
+            opened.append(len(nodes))
+        nodes.append(_Node(anchor))
+    return nodes
+
+
+def _flattened(nodes: Sequence[_Node]) -> Iterator[Placed]:
+    for node in nodes:
+        yield node.start, node.anchor
+        if node.closing:
+            yield from _flattened(node.children)
+            yield node.end, node.closing
 
 
 class _Placer:
-    def __init__(self, source: Words, target: Words, weights: Alignment) -> None:
-        self._source, self._target, self._weights = source, target, weights
-        # Column k: each target word's weight on the first k source words.
-        self._before = np.pad(weights.cumsum(axis=1), ((0, 0), (1, 0)))
-        self._spaced = np.array([target.text[s - 1 : s] == " " for s, _ in target.spans] + [False])
+    def __init__(self, source: Words, target: Words, alignment: Alignment) -> None:
+        self._source = source
+        self._target = target
+        self._alignment = alignment
+        # Column k holds each target word's share on the first k source words.
+        self._cumulative = np.pad(alignment.cumsum(axis=1), ((0, 0), (1, 0)))
+        # This tells for each gap whether it holds a space. The last gap never does.
+        spaces = [target.text[start - 1 : start] == " " for start, _ in target.spans]
+        self._has_space = np.array([*spaces, False])
         self.misplaced = 0
 
-    def place(self, nodes: list[_Node], parent: slice, low: int, high: int) -> None:
-        """Give each node its target words within `low:high`, and sort the nodes by them."""
+    def place(self, nodes: list[_Node], parent_words: slice, low: int, high: int) -> None:
+        """Place sibling nodes between the gaps `low` and `high`, and sort them by their places.
+
+        `parent_words` are the source words of the element, or the sentence, that holds them.
+        """
+        # A word is free until an element takes it. A gap is allowed unless it is inside an element.
+        free = np.zeros(len(self._target), dtype=bool)
+        free[low:high] = True
+        allowed_gaps = np.zeros(len(self._target) + 1, dtype=bool)
+        allowed_gaps[low : high + 1] = True
+
         elements = [
             (node, self._source.touching(node.anchor.start, node.closing.start))
             for node in nodes
             if node.closing
         ]
-        free = np.zeros(len(self._target), dtype=bool)
-        free[low:high] = True
-        # Between which words a point may stand: not inside its sibling.
-        gaps = np.zeros(len(self._target) + 1, dtype=bool)
-        gaps[low : high + 1] = True
-        for node, words in sorted(elements, key=lambda e: -self._gain(e[1]).max(initial=-1)):
-            if words == parent and free[low:high].all():
+        # The element that is surest of a word chooses first.
+        elements.sort(key=lambda element: self._gain(element[1]).max(initial=-1), reverse=True)
+        for node, words in elements:
+            has_words = words.start < words.stop
+            if words == parent_words and free[low:high].all():
                 node.start, node.end = low, high
-            elif words.start < words.stop and free.any():
+            elif has_words and free.any():
                 node.start, node.end = self._best_range(words, free)
             else:
                 node.start = node.end = high
-                self.misplaced += words.start < words.stop
+                if has_words:
+                    self.misplaced += 1
             free[node.start : node.end] = False
-            gaps[node.start + 1 : node.end] = False
+            allowed_gaps[node.start + 1 : node.end] = False
             self.place(node.children, words, node.start, node.end)
+
         for node in nodes:
-            if not node.closing:
-                node.start = node.end = self._best_gap(node.anchor, gaps)
-                # Points keep their order: they may be the halves of an element.
-                gaps[: node.start] = False
-                # A wrap uses up the space that it replaces.
-                self._spaced[node.start] &= node.anchor.marker != WRAP
+            if node.closing:
+                continue
+            node.start = node.end = self._best_gap(node.anchor, allowed_gaps)
+            # Single markers keep their order, because they may be the halves of an element.
+            allowed_gaps[: node.start] = False
+            # A wrap uses up the space that it replaces.
+            if node.anchor.marker == WRAP:
+                self._has_space[node.start] = False
         nodes.sort(key=lambda node: (node.start, node.end))
 
-    def _gain(self, words: slice) -> Alignment:
-        """How much more each target word belongs to these source words than to others."""
-        inside = self._before[:, words.stop] - self._before[:, words.start]
-        gain: Alignment = 2 * inside - self._before[:, -1] - _DOUBT
+    def _gain(self, words: slice) -> NDArray[np.float64]:
+        """Return how much more each target word belongs to these source words than to the rest."""
+        inside = self._cumulative[:, words.stop] - self._cumulative[:, words.start]
+        total = self._cumulative[:, -1]
+        gain: NDArray[np.float64] = 2 * inside - total - _INSIDE_MARGIN
         return gain
 
-    def _best_range(self, words: slice, free: NDArray[np.bool_]) -> Span:
+    def _best_range(self, words: slice, free: _Mask) -> Span:
+        """Return the run of free target words that best stands for these source words."""
         gain = self._gain(words)
         if all(word[0].isalnum() for word in self._source.casefolded[words]):
-            gain[[not word[0].isalnum() for word in self._target.casefolded]] -= 0.5
-        best, span, total, start = -np.inf, (0, 0), 0.0, 0
-        for index in range(len(gain)):
-            if not free[index]:
-                total = 0.0
-                continue
-            if total <= 0:
-                total, start = 0.0, index
-            total += gain[index]
-            if total > best:
-                best, span = total, (start, index + 1)
-        self.misplaced += bool(best < -0.9 - _DOUBT)
+            is_punctuation = [not word[0].isalnum() for word in self._target.casefolded]
+            gain[is_punctuation] -= _PUNCTUATION_PENALTY
+        span, total = _maximum_subarray(gain, free)
+        if total < _HOPELESS_GAIN:
+            self.misplaced += 1
+        return self._with_edge_punctuation(span, words, free)
+
+    def _with_edge_punctuation(self, span: Span, words: slice, free: _Mask) -> Span:
+        """Widen a range over the punctuation that it touches, where the source has some there.
+
+        Attention is weak on punctuation, so `<b>"red"</b>` would otherwise lose its quotes.
+        """
         start, end = span
-        # Attention is weak on punctuation, so a quotation mark at the edge is taken as given.
         source, target = self._source.casefolded[words], self._target.casefolded
-        if not source[0].isalnum() and start and free[start - 1] and target[start].isalnum():
-            start -= not (target[start - 1].isalnum() or self._spaced[start])
-        if not source[-1].isalnum() and free[end : end + 1].any() and target[end - 1].isalnum():
-            end += not (target[end].isalnum() or self._spaced[end])
+        if not source[0].isalnum() and target[start].isalnum():
+            touches = start > 0 and not self._has_space[start]
+            if touches and free[start - 1] and not target[start - 1].isalnum():
+                start -= 1
+        if not source[-1].isalnum() and target[end - 1].isalnum():
+            touches = end < len(target) and not self._has_space[end]
+            if touches and free[end] and not target[end].isalnum():
+                end += 1
         return start, end
 
-    def _best_gap(self, anchor: Anchor, gaps: NDArray[np.bool_]) -> int:
+    def _best_gap(self, anchor: Anchor, allowed_gaps: _Mask) -> int:
+        """Return the gap that best parts the target words as the anchor parts the source's."""
+        # The anchor has this many source words before it.
         split = self._source.touching(anchor.start, anchor.start).stop
-        before = self._before[:, split]
-        after = self._before[:, -1] - before
+        before = self._cumulative[:, split]
+        after = self._cumulative[:, -1] - before
+        # A gap gains by each word on its left that comes from before the anchor, and loses by each
+        # that comes from after it.
         score = np.pad((before - after).cumsum(), (1, 0))
-        # A point that touches one word goes with that word, wherever the word went.
-        if (
-            anchor.marker not in (WRAP, ATOM, OPEN, CLOSE)
-            and anchor.space_before != anchor.space_after
-        ):
+
+        # A point that touches one word, as a footnote does, follows that word wherever it went.
+        if anchor.marker == POINT and anchor.space_before != anchor.space_after:
             if anchor.space_after and split > 0:
-                score[1:] += 10 * self._weights[:, split - 1]
+                score[1:] += _TOUCH_BONUS * self._alignment[:, split - 1]
             elif split < len(self._source):
-                score[:-1] += 10 * self._weights[:, split]
+                score[:-1] += _TOUCH_BONUS * self._alignment[:, split]
         if anchor.marker == WRAP or (anchor.space_before and anchor.space_after):
-            score += 3 * self._spaced
+            score[self._has_space] += _SPACE_BONUS
         elif anchor.marker == ATOM:
-            score[1:-1] -= 3 * ~self._spaced[1:-1]
-            score[-2:-1] += 3
-        return int(np.where(gaps, score, -np.inf).argmax())
+            # A lost atom should not split a word, but it may stand before the final punctuation.
+            inner = score[1:-1]
+            inner[~self._has_space[1:-1]] -= _SPACE_BONUS
+            score[-2:-1] += _SPACE_BONUS
+        return int(np.where(allowed_gaps, score, -np.inf).argmax())
 
 
-def _flat(nodes: Sequence[_Node]) -> Iterator[tuple[int, Anchor]]:
-    for node in nodes:
-        yield node.start, node.anchor
-        if node.closing:
-            yield from _flat(node.children)
-            yield node.end, node.closing
-
-
-def _with_atoms(
-    spelled: Sequence[str], masked: Masked, target: Words, found: Mapping[Span, Anchor | None]
-) -> list[list[str]]:
-    """For each target word, the space before it and how it is written."""
-    gaps = (target.text[done:start] for (_, done), (start, _) in pairwise([(0, 0), *target.spans]))
-    words = [list(pair) for pair in zip(gaps, spelled, strict=True)]
-    for span, atom in found.items():
-        index = target.touching(*span).start
-        if atom is None:
-            words[index] = ["", ""]
+def _maximum_subarray(gain: NDArray[np.float64], free: _Mask) -> tuple[Span, float]:
+    """Return the run of free words with the highest sum, and that sum (Kadane's algorithm)."""
+    best_span, best_total = (0, 0), -np.inf
+    start, total = 0, 0.0
+    for index in range(len(gain)):
+        if not free[index]:
+            total = 0.0
             continue
-        words[index][1] = atom.written
-        # A stand-in was set off from a word that its atom touched, as in `{n}px` or `<5`.
-        is_symbol = bool(_SYMBOL.fullmatch(atom.written))
-        before, after = masked.text[: atom.start].casefold(), masked.text[atom.end :].casefold()
-        last = target.casefolded[index - 1] if index else ""
-        touched = before.endswith(" " if is_symbol else f"{last} ")
-        if last.isalnum() and (atom.space_before or touched):
-            words[index][0] = " " * atom.space_before
-        following = target.casefolded[index + 1] if index + 1 < len(words) else ""
-        touched = after.startswith(" " if is_symbol else f" {following}")
-        touched |= index == atom.start == 0 and after.startswith(" ")
-        if following.isalnum() and (atom.space_after or touched):
-            words[index + 1][0] = " " * atom.space_after
-    return words
-
-
-def _write(anchors: Sequence[tuple[int, Anchor]], words: list[list[str]]) -> str:
-    """Closing tags keep to the word before them, and opening tags to the word after."""
-    parts: list[str] = []
-    # The space that is due before the next word, and whether one has just been written.
-    due, spaced = "", True
-    written = 0
-
-    def write(text: str, space: str) -> None:
-        nonlocal due, spaced
-        parts.extend(("" if spaced else space, text))
-        due, spaced = "", False
-
-    for index, anchor in (*anchors, (len(words), None)):
-        for position in range(written, index):
-            write(words[position][1], due)
-            due = words[position + 1][0] if position + 1 < len(words) else ""
-        written = index
-        if anchor is None:
-            break
-        runs_on = index < len(words) and not words[index][1].startswith(_ENDS_PHRASE)
-        if anchor.marker == OPEN:
-            was_spaced = spaced or bool(due)
-            write(anchor.written, due)
-            spaced = was_spaced
-        elif anchor.marker == ATOM or (anchor.space_before and anchor.marker != CLOSE):
-            write(anchor.written, " ")
-            due = " " * (runs_on and (anchor.space_after or anchor.marker == ATOM))
-        elif anchor.marker == WRAP:
-            write(anchor.written, "")
-            due = " " * (runs_on and anchor.space_after)
-        else:
-            parts.append(anchor.written)
-    return "".join(parts)
+        if total <= 0:
+            start, total = index, 0.0
+        total += gain[index]
+        if total > best_total:
+            best_span, best_total = (start, index + 1), total
+    return best_span, best_total

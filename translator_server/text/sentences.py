@@ -1,4 +1,4 @@
-"""Splits prose into the sentences that a model should see. All else is layout, and stays."""
+"""Finds the sentences that a model should see. All that lies between them is layout, and stays."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -20,128 +20,180 @@ from translator_server.text.prose import (
     Span,
 )
 
+# Tells whether the model can take a range of the prose as one sentence.
+Fits = Callable[[int, int], bool]
+
+# A line of this many characters or more may have been wrapped by an editor.
+_WRAPPED_LINE_CHARACTERS = 40
+# A longer range is cut without asking `fits`, so that no character is tokenized many times.
+_MAX_MEASURED_CHARACTERS = 2000
+# The splitter is given this many characters at a time, which keeps its cost linear.
+_SPLITTER_WINDOW = 4000
+
 _LINE_ENDS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
-_LINE_END = re.compile(r"(?<=\S)[ \t]*(?:\r\n|\n|\r)[ \t]*(?=\S)")
-# A line this long, with the next in lower case, was wrapped by an editor.
-_WRAPPED_LINE = 40
-_GAP = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|(?<!\S)[|•·](?!\S)")
-_LIST_MARKER = (
+# Matches a single line end between two lines of text, with the spaces around it: "one\n  two".
+_INNER_LINE_END = re.compile(r"(?<=\S)[ \t]*(?:\r\n|\n|\r)[ \t]*(?=\S)")
+# Matches layout that no sentence crosses: a break, a line end, a tab, three spaces, or a lone bar
+# or bullet, as in `Price | Size`.
+_LAYOUT = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|(?<!\S)[|•·](?!\S)")
+# Matches the bullet of a list item, a quotation or a heading: `- `, `> `, `## `, `[x] `, `1.2. `,
+# `a) `, `(iv) `, or the number in `(1)The`.
+_BULLET = re.compile(
     r"(?:[-–—*+•◦▪‣·>]+|#{1,6}|\[[ xX]\]|\(?(?:\d{1,3}(?:\.\d{1,3}){0,5}|[a-z]|[ivx]{1,5})[.)]"
     rf"|\(?[A-Z]\))(?=[\s{TAG_MARKERS}])|\(\d{{1,3}}\)(?=[A-Z])"
 )
-_LEAD = re.compile(rf"(?:[\s{TAG_MARKERS}]|{_LIST_MARKER})*")
-_LIST_ITEM = re.compile(_LIST_MARKER)
-_WORDS = re.compile(
+# Matches the white space, tags and bullets before a sentence, such as `  > 1. `.
+_LEAD_IN = re.compile(rf"(?:[\s{TAG_MARKERS}]|{_BULLET.pattern})*")
+# Matches a sign that there are words to translate: two letters in a row (`go`), one letter of an
+# unspaced script (`你`), or the start of `I'm`.
+_HAS_WORDS = re.compile(
     rf"[^\W\d_][{TAG_MARKERS}]?[^\s\d!-@\[-`{{-~{ATOM}{TAG_MARKERS}]|(?=\w)[{UNSPACED}]|I['’]"
 )
-_MAY_END = re.compile(r"[.!?…。！？｡।॥؟۔։።။។]")
-# The splitter never splits inside these, and would hand the model several sentences at once.
-_HIDDEN = str.maketrans(
+# Matches a character that can end a sentence in some script, such as `.` or `。`.
+_STOP = re.compile(r"[.!?…。！？｡।॥؟۔։።။។]")
+# Matches the apostrophe of `it's`, which is no quotation mark.
+_APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
+# Matches the closing quotes, brackets and tags that belong to the stop before them, such as `")`.
+_CLOSERS = re.compile(rf"(?:[\"'’”“»«›)\]」』）》{CLOSE}{POINT}]|\s[»”](?!\w))*")
+# Matches up to the next visible character, if there is one: in ` he`, group 1 is the h.
+_NEXT_CHARACTER = re.compile(rf"[\s{TAG_MARKERS}]*(.?)", re.DOTALL)
+# Matches an initial at the end of the searched range, as in `Voici M.`.
+_INITIAL = re.compile(r"(?<![^\s.(])[A-Z]\.$")
+# Matches a label in capitals, which is a sentence of its own, as in `WARNING: The floor is wet`.
+_CAPITAL_LABEL = re.compile(rf"[A-Z]{{4,}}[A-Z ]{{0,30}}:{CLOSE}?(?= )")
+
+# Matches the end of a main clause, as in `one; two`, `one: two` and `one – two`.
+_CLAUSE_END = re.compile(r"[;:](?=\s)|\s[–—-](?=\s)|[；：]")
+# Matches a comma, as in `one, two`.
+_COMMA = re.compile(r",(?=\s)|[，、،]")
+# Matches the empty place before a space, as in `one two`.
+_WORD_END = re.compile(rf"(?=[\s{WRAP}])")
+# A long sentence is cut at the first of these that matches near its middle.
+_CUTS = (_CLAUSE_END, _COMMA, _WORD_END)
+
+# The splitter never splits inside quotes or brackets, so it is shown spaces instead of them.
+# It is shown a capital letter for an atom, which may start a sentence.
+_FOR_SPLITTER = str.maketrans(
     dict.fromkeys("\"'‘’‚“”„«»‹›()[]{}「」『』（）《》" + TAG_MARKERS, " ") | {ATOM: "Ω"}
 )
-_APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
-_CLOSERS = re.compile(rf"(?:[\"'’”“»«›)\]」』）》{CLOSE}{POINT}]|\s[»”](?!\w))*")
-_NEXT = re.compile(rf"[\s{TAG_MARKERS}]*(.?)", re.DOTALL)
-_INITIAL = re.compile(r"(?<![^\s.(])[A-Z]\.$")
-_SHOUTED_LABEL = re.compile(rf"[A-Z]{{4,}}[A-Z ]{{0,30}}:{CLOSE}?(?= )")
-_CLAUSE_ENDS = tuple(
-    re.compile(pattern)
-    for pattern in (r"[;:](?=\s)|\s[–—-](?=\s)|[；：]", r",(?=\s)|[，、،]", rf"(?=[\s{WRAP}])")
-)
-# Longer text is cut unmeasured, so that no character is tokenized more than a few times.
-_MEASURED = 2000
 
 
 def fold_wraps(prose: Prose, always: bool, any_length: bool) -> Prose:
-    """Mark the line ends that fall inside a sentence. XML is wrapped at `any_length`."""
+    """Fold each line end that falls inside a sentence into a wrap.
+
+    With `always`, every single line end does, unless a bullet follows. With `any_length`, even a
+    short line may have been wrapped, as is usual in XML.
+    """
     text = prose.text
     if "\n" not in text and "\r" not in text:
         return prose
     folds = []
-    line_start, in_sentence = 0, False
-    for found in _LINE_END.finditer(text):
+    line_start = 0
+    is_wrapped = False
+    for found in _INNER_LINE_END.finditer(text):
         start, end = found.span()
         line = text[line_start:start].rpartition("\n")[2]
-        in_sentence = (
-            (any_length or len(line) >= _WRAPPED_LINE)
-            and (in_sentence or not line.islower())
+        # A line all in lower case is an entry in a list, unless the line before ran into it.
+        is_in_sentence = is_wrapped or not line.islower()
+        is_wrapped = (
+            is_in_sentence
+            and (any_length or len(line) >= _WRAPPED_LINE_CHARACTERS)
             and (line[-1].isalnum() or line[-1] in f",{ATOM}{CLOSE}")
             and text[end].islower()
         )
-        if (always or in_sentence) and not _LIST_ITEM.match(text, end):
+        if (always or is_wrapped) and not _BULLET.match(text, end):
             folds.append(Fold(start, end, WRAP))
         line_start = end
     return prose.folded(folds)
 
 
-def find_sentences(
-    prose: Prose, language: str | None, fits: Callable[[int, int], bool]
-) -> Iterator[Span]:
-    """The ranges with words, each short enough for `fits`. With no language, only layout splits."""
+def find_sentences(prose: Prose, language: str | None, fits: Fits) -> Iterator[Span]:
+    """Yield the range of each sentence that has words, cut into clauses until each `fits`.
+
+    With no language, a stop does not end a sentence, and only layout does.
+    """
     text = prose.text
-    edges = [0, *(edge for gap in _GAP.finditer(text) for edge in gap.span()), len(text)]
+    edges = [0, *(edge for layout in _LAYOUT.finditer(text) for edge in layout.span()), len(text)]
     for start, end in zip(edges[::2], edges[1::2], strict=True):
-        if not _WORDS.search(text, start, end):
+        if not _HAS_WORDS.search(text, start, end):
             continue
+        # A bullet such as `1.` must be gone before the splitter takes it for a sentence.
         start, _ = _trimmed(prose, start, end)
-        ends = _sentence_ends(text, start, end, language) if language else ()
-        for sentence in pairwise((start, *ends, end)):
+        inner_ends = _sentence_ends(text, start, end, language) if language else ()
+        for sentence in pairwise((start, *inner_ends, end)):
             yield from _clauses(prose, *sentence, fits)
 
 
 def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[int]:
-    if label := _SHOUTED_LABEL.match(text, start, end):
-        yield (start := label.end())
-    if not _MAY_END.search(text, start, end - 1):
+    """Yield the end of each sentence in a range, except that of the last."""
+    if label := _CAPITAL_LABEL.match(text, start, end):
+        start = label.end()
+        yield start
+    if not _STOP.search(text, start, end - 1):
         return
-    plain = _APOSTROPHE.sub("x", text[start:end]).translate(_HIDDEN)
-    last = start
-    for stop in _stops(plain, language):
-        stop += start
-        closed = _match(_CLOSERS, text, stop, end).end()
-        following = _match(_NEXT, text, closed, end)[1]
-        # As in `"Why?" he asked`, and `M. Dupont`, which the splitter knows only in English.
-        runs_on = following in ",;:" or (following.islower() and text[closed - 1] in "\"'”’)…")
-        initial = language != "en" and _INITIAL.search(text, max(0, stop - 2), stop)
-        if closed > last and not (runs_on or initial):
-            yield (last := closed)
+    # Both replacements keep every position.
+    plain = _APOSTROPHE.sub("x", text[start:end]).translate(_FOR_SPLITTER)
+    previous_end = start
+    for offset in _splitter_ends(plain, language):
+        stop = start + offset
+        sentence_end = _match(_CLOSERS, text, stop, end).end()
+        following = _match(_NEXT_CHARACTER, text, sentence_end, end)[1]
+        # The sentence goes on in `"Why?" he asked`, and where punctuation or nothing follows.
+        after_closer = text[sentence_end - 1] in "\"'”’)…"
+        goes_on = following in ",;:" or (following.islower() and after_closer)
+        # The splitter recognises an initial, as in `M. Dupont`, only in English.
+        is_initial = language != "en" and _INITIAL.search(text, max(0, stop - 2), stop)
+        if sentence_end > previous_end and not (goes_on or is_initial):
+            yield sentence_end
+            previous_end = sentence_end
 
 
-def _stops(plain: str, language: str) -> Iterator[int]:
-    """The splitter's sentence ends. It is given a window at a time, to keep its cost linear."""
+def _splitter_ends(plain: str, language: str) -> Iterator[int]:
     offset = 0
     while offset < len(plain):
-        window = plain[offset : offset + 2 * _MEASURED]
+        window = plain[offset : offset + _SPLITTER_WINDOW]
+        # The window may have cut its last sentence short.
         sentences = get_sentence_boundaries(language, window)[:-1]
         for sentence in sentences:
             yield offset + sentence["start_index"] + len(sentence["text"].rstrip())
         if offset + len(window) == len(plain):
             return
-        offset += max(_MEASURED, sentences[-1]["end_index"] if sentences else 0)
+        # The next window starts after the last whole sentence, but at least half a window on.
+        offset += max(_SPLITTER_WINDOW // 2, sentences[-1]["end_index"] if sentences else 0)
 
 
-def _clauses(
-    prose: Prose, start: int, end: int, fits: Callable[[int, int], bool]
-) -> Iterator[Span]:
-    if not _WORDS.search(prose.text, start, end):
+def _clauses(prose: Prose, start: int, end: int, fits: Fits) -> Iterator[Span]:
+    """Yield the trimmed range if it fits. Else cut it in two, and treat each half likewise."""
+    if not _HAS_WORDS.search(prose.text, start, end):
         return
     start, end = _trimmed(prose, start, end)
-    if end - start < 2 or (end - start <= _MEASURED and fits(start, end)):
+    if end - start < 2 or (end - start <= _MAX_MEASURED_CHARACTERS and fits(start, end)):
         yield start, end
         return
-    middle, reach = (start + end) // 2, min((end - start) // 4, _MEASURED // 4)
-    for pattern in _CLAUSE_ENDS:
-        if cuts := [c.end() for c in pattern.finditer(prose.text, middle - reach, middle + reach)]:
-            middle = min(cuts, key=lambda cut: abs(cut - (start + end) // 2))
-            break
-    yield from _clauses(prose, start, middle, fits)
-    yield from _clauses(prose, middle, end, fits)
+    cut = _best_cut(prose.text, start, end)
+    yield from _clauses(prose, start, cut, fits)
+    yield from _clauses(prose, cut, end, fits)
+
+
+def _best_cut(text: str, start: int, end: int) -> int:
+    """Return the strongest boundary in the middle half of a range, or else its very middle."""
+    middle = (start + end) // 2
+    radius = min(end - start, _MAX_MEASURED_CHARACTERS) // 4
+    for pattern in _CUTS:
+        cuts = [found.end() for found in pattern.finditer(text, middle - radius, middle + radius)]
+        if cuts:
+            return min(cuts, key=lambda cut: abs(cut - middle))
+    return middle
 
 
 def _trimmed(prose: Prose, start: int, end: int) -> Span:
-    """Without spaces, list markers and the tags that no word order can move."""
+    """Drop the white space, bullets and tags at a range's edges.
+
+    A tag stays if its mate is among the words, because a new word order may move the two. So
+    `<i>Go home</i>` loses its tags, and `<i>Go</i> home` keeps them.
+    """
     text, cells = prose.text, prose.cells
-    first = _match(_LEAD, text, start, end).end()
+    first = _match(_LEAD_IN, text, start, end).end()
     last = end
     while last > first and (text[last - 1].isspace() or text[last - 1] in TAG_MARKERS):
         last -= 1

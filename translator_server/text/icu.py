@@ -1,0 +1,70 @@
+"""Folds the syntax of ICU plurals and selects into breaks, so that each branch is translated alone.
+
+Of `{n, plural, one {# file} other {# files}}`, the model sees `1 file` and `7 files`.
+"""
+
+import re
+from collections.abc import Iterator
+
+from translator_server.text.prose import ATOM, BREAK, Fold, Prose
+
+# Matches the head of a plural or a select, such as `{n, plural, offset:1`. Group 1 is its kind.
+_HEAD = re.compile(r"\{\s*[\w.]+\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
+# Matches the start of a branch, such as ` one {` or ` =0 {`. Group 1 is its selector.
+_BRANCH = re.compile(r"\s*(=?[\w.-]+)\s*\{")
+# Matches the brace after the last branch, such as ` }`.
+_END = re.compile(r"\s*\}")
+# Matches a character that has a meaning inside a branch: `{`, `}` or `#`.
+_SIGN = re.compile(r"[{}#]")
+# The model sees one of these in the place of `#`.
+_SINGULAR_HINT = "1"
+_PLURAL_HINT = "7"
+
+
+def fold_icu_syntax(prose: Prose) -> Prose:
+    if not _HEAD.search(prose.text):
+        return prose
+    return prose.folded(_syntax_folds(prose.text))
+
+
+def _syntax_folds(text: str) -> Iterator[Fold]:
+    # This stack has an entry for each brace that is open: the hint for `#` inside it. The entry is
+    # "" for a branch in which `#` is only text, and None for a brace that is no branch.
+    hints: list[str | None] = []
+    # This stack has the kind of each plural or select that is open.
+    kinds: list[str] = []
+    position = 0
+    while sign := _SIGN.search(text, position):
+        start, position = sign.span()
+        if sign[0] == "#":
+            if hints and hints[-1]:
+                yield Fold(start, position, ATOM, hint=hints[-1])
+            continue
+        if sign[0] == "{":
+            head = _HEAD.match(text, start)
+            if not (head and _BRANCH.match(text, head.end())):
+                hints.append(None)
+                continue
+            kinds.append(head[1])
+            position = head.end()
+        else:
+            closed = hints.pop() if hints else None
+            if closed is None:
+                continue
+
+        # A head or a branch has just ended. Either another branch follows, or the final brace.
+        if branch := _BRANCH.match(text, position):
+            hints.append(_hint(kinds[-1], branch[1], outer=hints[-1] if hints else None))
+            position = branch.end()
+        else:
+            kinds.pop()
+            if end := _END.match(text, position):
+                position = end.end()
+        yield Fold(start, position, BREAK)
+
+
+def _hint(kind: str, selector: str, outer: str | None) -> str:
+    if kind == "select":
+        # In a select, `#` still means the number of the plural around it, if there is one.
+        return outer or ""
+    return _SINGULAR_HINT if selector in ("one", "=1") else _PLURAL_HINT

@@ -1,0 +1,190 @@
+"""Undoes the masking: writes a translation with its sentence's atoms and tags in it.
+
+If `Ask <b>{name}</b> now` was masked as `Ask X1 now`, then the model's `Frag jetzt X1` is
+restored as `Frag jetzt <b>{name}</b>`.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from translator_server.text.alignment import Alignment, Words
+from translator_server.text.capitals import CAPITALS
+from translator_server.text.masking import Anchor, Masked
+from translator_server.text.placing import Placed, place_anchors
+from translator_server.text.prose import ATOM, CLOSE, OPEN, WRAP, Span, find_words
+
+# A stand-in is surely its own translation, so it outweighs a whole ordinary word, which has 1.
+_STAND_IN_WEIGHT = 2
+# Matches an atom that is one symbol, such as `<` or `&lt;`.
+_SYMBOL = re.compile(r".|&#?\w+;")
+# No space is put before a word that starts with one of these.
+_ENDS_PHRASE = tuple(".,;:!?)]。，")
+
+
+@dataclass(slots=True)
+class _Word:
+    """A word of the result, with the white space before it."""
+
+    space: str
+    text: str
+
+
+def restore(
+    masked: Masked,
+    output: str,
+    align: Callable[[Words, Words], Alignment],
+    spell: Callable[[str], str],
+) -> tuple[str, int]:
+    """Return the finished sentence, and how many atoms and elements the model lost or repeated.
+
+    `align` takes the source's and the output's words, and is called only if it is needed.
+    `spell` is applied to the model's own words, and never to an atom.
+    """
+    found, missing = masked.find_atoms(output)
+    surplus = [span for span, atom in found.items() if atom is None]
+    faults = len(missing) + len(surplus)
+    target = Words(output, find_words(output, list(found)))
+
+    # An atom that the model kept has its place. A lost one is placed by alignment, like a tag.
+    lost = set(missing)
+    unplaced = [anchor for anchor in masked.anchors if anchor.marker != ATOM or anchor in lost]
+    placed: list[Placed] = []
+    if unplaced:
+        stand_ins = [(atom.start, atom.end) for atom in masked.atoms]
+        source = Words(masked.text, find_words(masked.text, stand_ins))
+        alignment = align(source, target)
+        _pin_stand_ins(alignment, source, target, found)
+        placed, misplaced = place_anchors(unplaced, source, target, alignment)
+        faults += misplaced
+
+    words = _spelled_words(target, placed, spell)
+    _replace_stand_ins(words, masked, target, found)
+    return _joined(words, placed), faults
+
+
+def _pin_stand_ins(
+    alignment: Alignment, source: Words, target: Words, found: Mapping[Span, Anchor | None]
+) -> None:
+    """Align each stand-in of the output with that of the source, and with nothing else."""
+    for span, atom in found.items():
+        if atom:
+            row, column = target.touching(*span), source.touching(atom.start, atom.end)
+            alignment[row] = 0
+            alignment[:, column] = 0
+            alignment[row, column] = _STAND_IN_WEIGHT
+
+
+def _spelled_words(
+    target: Words, placed: Sequence[Placed], spell: Callable[[str], str]
+) -> list[_Word]:
+    """Spell the output's words, in capitals where they stand for a run of capitals."""
+    edges = [gap for gap, anchor in placed if anchor.pair == CAPITALS]
+    in_capitals = {i for span in zip(edges[::2], edges[1::2], strict=False) for i in range(*span)}
+    words = []
+    done = 0
+    for index, (start, end) in enumerate(target.spans):
+        text = target.text[start:end]
+        if index in in_capitals:
+            text = text.upper()
+        words.append(_Word(target.text[done:start], spell(text)))
+        done = end
+    return words
+
+
+def _replace_stand_ins(
+    words: list[_Word], masked: Masked, target: Words, found: Mapping[Span, Anchor | None]
+) -> None:
+    """Write each atom over its stand-in, and delete the stand-ins that have no atom.
+
+    Masking set the stand-in off from a word that its atom touched, as in `{n}px` or `<5`. That
+    space is taken out again if the same word is still beside it, or if the atom is a symbol.
+    """
+    for span, atom in found.items():
+        index = target.touching(*span).start
+        if atom is None:
+            words[index] = _Word("", "")
+            continue
+        words[index].text = atom.written
+        is_symbol = _SYMBOL.fullmatch(atom.written) is not None
+
+        previous = target.casefolded[index - 1] if index > 0 else ""
+        if previous.isalnum():
+            source_before = masked.text[: atom.start].casefold()
+            if atom.space_before:
+                words[index].space = " "
+            elif source_before.endswith(" " if is_symbol else f"{previous} "):
+                words[index].space = ""
+
+        following = target.casefolded[index + 1] if index + 1 < len(words) else ""
+        if following.isalnum():
+            source_after = masked.text[atom.end :].casefold()
+            # An atom that starts both sentences, like a subtitle's `{\an8}`, touches any word.
+            takes_any_word = is_symbol or index == atom.start == 0
+            if atom.space_after:
+                words[index + 1].space = " "
+            elif source_after.startswith(" " if takes_any_word else f" {following}"):
+                words[index + 1].space = ""
+
+
+def _joined(words: Sequence[_Word], placed: Sequence[Placed]) -> str:
+    writer = _Writer(words)
+    for gap, anchor in placed:
+        writer.write_words(gap)
+        writer.write_anchor(anchor)
+    writer.write_words(len(words))
+    return "".join(writer.parts)
+
+
+class _Writer:
+    """Interleaves words and anchors, and puts each space on the right side of a tag.
+
+    A closing tag keeps to the word before it and an opening tag to the word after it, so the
+    result is `a <b>red</b> car`, and never `a<b> red </b>car`.
+    """
+
+    def __init__(self, words: Sequence[_Word]) -> None:
+        self.parts: list[str] = []
+        self._words = words
+        self._next_word = 0
+        # This space is held back until it is clear which tags go before it.
+        self._pending_space = ""
+        # No space is needed at the start, or when only opening tags have followed the last space.
+        self._after_space = True
+
+    def write_words(self, gap: int) -> None:
+        """Write the words up to a gap."""
+        for index in range(self._next_word, gap):
+            self._write(self._pending_space, self._words[index].text)
+            if index + 1 < len(self._words):
+                self._pending_space = self._words[index + 1].space
+        self._next_word = gap
+
+    def write_anchor(self, anchor: Anchor) -> None:
+        if anchor.marker == OPEN:
+            after_space = self._after_space or bool(self._pending_space)
+            self._write(self._pending_space, anchor.written)
+            self._after_space = after_space
+        elif anchor.marker == ATOM or (anchor.space_before and anchor.marker != CLOSE):
+            self._write(" ", anchor.written)
+            if anchor.marker == ATOM or anchor.space_after:
+                self._ask_for_space()
+        elif anchor.marker == WRAP:
+            self._write("", anchor.written)
+            if anchor.space_after:
+                self._ask_for_space()
+        else:
+            self.parts.append(anchor.written)
+
+    def _write(self, space: str, text: str) -> None:
+        if not self._after_space:
+            self.parts.append(space)
+        self.parts.append(text)
+        self._pending_space = ""
+        self._after_space = False
+
+    def _ask_for_space(self) -> None:
+        """Put a space before the next word, unless that is closing punctuation."""
+        has_next = self._next_word < len(self._words)
+        if has_next and not self._words[self._next_word].text.startswith(_ENDS_PHRASE):
+            self._pending_space = " "
