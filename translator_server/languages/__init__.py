@@ -1,1 +1,1 @@
-"""Language codes, and detecting the language of a text."""
+"""Reads and matches language codes, and detects the language of a text."""

@@ -1,11 +1,15 @@
-"""Language codes: one spelling for each language, and the nearest of those on offer."""
+"""Gives each language one spelling, and finds the nearest language among those on offer.
+
+A code is whatever a client or a model calls a language: `deu_Latn`, `DE`, `de_DE`. A tag is the
+shortest BCP 47 form of that, `de`. The facts about languages are CLDR's, through langcodes.
+"""
 
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-# Codes that a model family or a client made up, or gave an arbitrary region.
+# A model family or a client made these codes up, or gave them an arbitrary region.
 _ALIASES = {
     "pob": "pt-br",
     "pb": "pt-br",
@@ -19,10 +23,11 @@ _ALIASES = {
     "quy": "qu",
     "fuv": "ff",
 }
-# Those of NLLB's languages for which CLDR has no likeliest script.
+# NLLB has these languages, but CLDR gives them no likeliest script.
 _LIKELY_SCRIPTS = dict.fromkeys(("acm", "acq", "ajp", "azb"), "Arab")
 # Clients ask for these languages' regions by name, so even the likeliest one is kept.
 _REGIONAL = ("en", "pt")
+# These names replace ISO 639's, or supply one that it lacks.
 _NAMES = {
     "pt-BR": "Portuguese (Brazil)",
     "pt-PT": "Portuguese (Portugal)",
@@ -44,46 +49,55 @@ _SCRIPT_NAMES = {
     "Tfng": "Tifinagh",
     "Hant": "Traditional",
 }
+# No real code is longer. Codes are cut to this, so that the caches cannot hold a client's junk.
+_MAX_CODE_CHARACTERS = 64
+# Matches a lower-case code, such as `sr-latn-rs` or `ca-es-valencia`. The groups are its language,
+# its script, its region and its variants.
 _CODE = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|\d{3}))?((?:-[a-z0-9]+)*)")
 
 
 class _Parts(NamedTuple):
     tag: str
     language: str
-    # Given, or else the likeliest.
+    # If the code names no script, this is the language's likeliest.
     script: str = ""
-    # The region and any variant, where they say something.
+    # This holds the region, unless that goes without saying, and any variants.
     detail: str = ""
 
 
 def normalise(code: str) -> str:
-    """The shortest BCP 47 tag for a code: `deu_Latn` and `de_DE` give `de`, `zt` `zh-Hant`."""
+    """Return a code's tag: `deu_Latn` and `de_DE` give `de`, and `zt` gives `zh-Hant`."""
     return _parse(code).tag
 
 
 def base_language(code: str) -> str:
+    """Return the language without its script or region: `pt-BR` gives `pt`."""
     return _parse(code).language
 
 
 def closeness(code: str, other: str) -> int:
-    """0 for another language or script, then more the better that `other` stands for `code`."""
+    """Rate how well `other` can stand for `code`, from 0 (not at all) to 4 (they are the same).
+
+    For `pt-BR`, the code `pt` rates 3, `pt-PT` rates 2, and `es` rates 0.
+    """
     wanted, offered = _parse(code), _parse(other)
     if wanted.script != offered.script:
         return 0
     if wanted.language != offered.language:
-        return int({wanted.language, offered.language} == {"no", "nb"})
+        # Norwegian is usually written as Bokmål.
+        return 1 if {wanted.language, offered.language} == {"no", "nb"} else 0
     if wanted.detail == offered.detail:
         return 4
     return 2 if offered.detail else 3
 
 
 def best_match(code: str, offered: Iterable[str]) -> str | None:
-    """The most specific of `offered` that is the same language in the same script."""
-    return _best_match(code[:64], tuple(offered))
+    """Return the closest of `offered`, or None if none has the same language and script."""
+    return _best_match(code[:_MAX_CODE_CHARACTERS], tuple(offered))
 
 
 def language_name(tag: str) -> str:
-    """The English name, or the tag itself for a language that has none."""
+    """Return the English name, such as `Serbian (Latin)`, or the tag itself if it has none."""
     from iso639 import Lang, is_language
 
     parts = _parse(tag)
@@ -98,42 +112,64 @@ def language_name(tag: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _best_match(code: str, offered: tuple[str, ...]) -> str | None:
+    # Of equally close ones, the one that is spelled exactly like the code wins.
     best = max(offered, key=lambda tag: (closeness(code, tag), tag == code), default=None)
     return best if best is not None and closeness(code, best) else None
 
 
 def _parse(code: str) -> _Parts:
-    # No real code is longer, and the cache must not hold what a client makes up.
-    return _parse_folded(code[:64].strip().lower().replace("_", "-"))
+    return _parse_lowercased(code[:_MAX_CODE_CHARACTERS].strip().lower().replace("_", "-"))
 
 
 @lru_cache(maxsize=4096)
-def _parse_folded(code: str) -> _Parts:
-    from langcodes.data_dicts import (
-        LANGUAGE_REPLACEMENTS,
-        LIKELY_SUBTAGS,
-        NORMALIZED_MACROLANGUAGES,
-    )
-
-    head, dash, tail = _ALIASES.get(code, code).partition("-")
-    # Twi and Akan are separate targets of NLLB, though CLDR merges them.
-    if head in ("tw", "twi"):
-        head = "tw"
-    else:
-        head = LANGUAGE_REPLACEMENTS.get(head, head).lower()
-        head = _ALIASES.get(head) or NORMALIZED_MACROLANGUAGES.get(head, head)
-    found = _CODE.fullmatch(head + dash + tail) or _CODE.fullmatch(head)
+def _parse_lowercased(code: str) -> _Parts:
+    first, dash, rest = _ALIASES.get(code, code).partition("-")
+    # The first subtag may stand for several, as `sh` does for `sr-latn`.
+    start = _canonical_start(first)
+    found = _CODE.fullmatch(start + dash + rest) or _CODE.fullmatch(start)
     if not found:
-        return _Parts(code, code)
+        return _Parts(tag=code, language=code)
     language, script, region, variants = found.groups("")
+    # mBART writes XX where it means no region.
     region = "" if region == "xx" else region.upper()
-
-    def likely(*subtags: str) -> list[str]:
-        tag = LIKELY_SUBTAGS.get("-".join((language, *subtags))) or LIKELY_SUBTAGS.get(language)
-        return tag.split("-") if tag else [language, _LIKELY_SCRIPTS.get(language, "Latn"), ""]
-
-    script = "Kore" if script == "hang" else script.title() or likely(region)[1]
-    if region == likely(script)[2] and language not in _REGIONAL:
+    if script == "hang":
+        # NLLB calls Korean's script Hangul, and CLDR calls it Korean.
+        script = "Kore"
+    else:
+        script = script.title() or _likeliest(language, region).script
+    if region == _likeliest(language, script).region and language not in _REGIONAL:
         region = ""
-    shown = (language, "" if script == likely()[1] else script, region)
-    return _Parts("-".join(filter(None, shown)) + variants, language, script, region + variants)
+
+    subtags = [language]
+    if script != _likeliest(language).script:
+        subtags.append(script)
+    if region:
+        subtags.append(region)
+    return _Parts("-".join(subtags) + variants, language, script, detail=region + variants)
+
+
+def _canonical_start(subtag: str) -> str:
+    """Replace a three-letter, outdated or overly specific language: `deu`, `iw` or `cmn`."""
+    from langcodes.data_dicts import LANGUAGE_REPLACEMENTS, NORMALIZED_MACROLANGUAGES
+
+    # Twi and Akan are separate targets of NLLB, though CLDR merges them.
+    if subtag in ("tw", "twi"):
+        return "tw"
+    current = LANGUAGE_REPLACEMENTS.get(subtag, subtag).lower()
+    return str(_ALIASES.get(current) or NORMALIZED_MACROLANGUAGES.get(current, current))
+
+
+class _Likeliest(NamedTuple):
+    script: str
+    region: str
+
+
+def _likeliest(language: str, *subtags: str) -> _Likeliest:
+    """Fill in what a code leaves open: `zh` is likeliest Hans in CN, but `zh`, `TW` is Hant."""
+    from langcodes.data_dicts import LIKELY_SUBTAGS
+
+    full = LIKELY_SUBTAGS.get("-".join((language, *subtags))) or LIKELY_SUBTAGS.get(language)
+    if not full:
+        return _Likeliest(_LIKELY_SCRIPTS.get(language, "Latn"), "")
+    _, script, region = full.split("-")
+    return _Likeliest(script, region)

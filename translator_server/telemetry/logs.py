@@ -1,4 +1,4 @@
-"""One format for every line that the process logs."""
+"""Gives every line that the process logs one format: plain text, or JSON."""
 
 import json
 import logging
@@ -6,21 +6,22 @@ import os
 import time
 import traceback
 
-_PLAIN = "%(asctime)s %(levelname)s %(message)s"
+_PLAIN_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
 class _Formatter(logging.Formatter):
-    """A record's `fields` follow its message as key=value, or stand beside it in JSON."""
+    """Writes a record's `fields` after its message as key=value, or beside it in JSON."""
 
     def __init__(self, as_json: bool) -> None:
-        super().__init__(_PLAIN, "%Y-%m-%dT%H:%M:%SZ")
+        super().__init__(_PLAIN_FORMAT, "%Y-%m-%dT%H:%M:%SZ")
         self.converter = time.gmtime
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
         fields = getattr(record, "fields", {})
         if not self._as_json:
-            return " ".join([super().format(record), *(f"{k}={v}" for k, v in fields.items())])
+            pairs = (f"{key}={value}" for key, value in fields.items())
+            return " ".join([super().format(record), *pairs])
         line = {
             "time": self.formatTime(record, self.datefmt),
             "level": record.levelname,
@@ -33,13 +34,16 @@ class _Formatter(logging.Formatter):
 
 
 def configure_logging(debug: bool = False, level: int = logging.INFO) -> None:
-    """Other libraries log only warnings: their debug lines may hold keys or text."""
+    """Log to standard error, in JSON if TRANSLATOR_LOG_FORMAT says so."""
+    as_json = os.environ.get("TRANSLATOR_LOG_FORMAT", "").lower() == "json"
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(os.environ.get("TRANSLATOR_LOG_FORMAT", "").lower() == "json"))
+    handler.setFormatter(_Formatter(as_json))
+    # Other libraries log only their warnings, because their debug lines may hold keys or text.
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("translator_server").setLevel(logging.DEBUG if debug else level)
 
 
 def without_message(error: BaseException) -> str:
-    """An error's kind and frames. Its message may quote a user's text, so it is left out."""
-    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__)).rstrip()}"
+    """Return an error's type and traceback, but not its message, which may quote a user's text."""
+    frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    return f"{type(error).__name__}\n{frames}"

@@ -1,4 +1,8 @@
-"""Prometheus metrics. Labels come from the config and the route table, never from a caller."""
+"""Defines the Prometheus metrics.
+
+Their labels come from the config and the route table, and never from a caller, which keeps the
+number of series bounded.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -11,6 +15,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _REGISTRY = CollectorRegistry()
 ProcessCollector(registry=_REGISTRY)
+# These are the bucket boundaries of every histogram that measures a time.
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
 
 
@@ -36,7 +41,7 @@ LOAD_TIME = _histogram("model_load_duration_seconds", "Time to load and warm.", 
 
 
 def gauge(name: str, text: str, labels: list[str], values: Mapping[tuple[str, ...], int]) -> Metric:
-    """A gauge that is read at the scrape, so that a removed model leaves no series behind."""
+    """Build a gauge for one scrape. Nothing keeps it, so a removed model leaves no series."""
     family = GaugeMetricFamily(f"translator_{name}", text, labels=labels)
     for label_values, value in values.items():
         family.add_metric(label_values, value)
@@ -44,6 +49,8 @@ def gauge(name: str, text: str, labels: list[str], values: Mapping[tuple[str, ..
 
 
 def exposition(gauges: Iterable[Metric]) -> bytes:
+    """Return the reply to a scrape: the metrics above, and the given gauges."""
+
     class Everything:
         def collect(self) -> Iterable[Metric]:
             return [*_REGISTRY.collect(), *gauges]

@@ -1,4 +1,7 @@
-"""OpenTelemetry spans: a request, its waits in a queue, and its batches. Off unless configured."""
+"""Records OpenTelemetry spans for a request, its waits in a queue, and its batches.
+
+Tracing is off, and OpenTelemetry is not imported, unless the OTEL_* variables ask for it.
+"""
 
 import logging
 import os
@@ -14,14 +17,17 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+# A carrier holds the headers that name a span, such as `traceparent`.
 Carrier = Mapping[str, str]
 _NAME = "translator-server"
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_FLUSH_MILLISECONDS = 3000
+# This is None while tracing is off.
 _provider: "TracerProvider | None" = None
 
 
 def start_tracing() -> None:
-    """Call after the fork: the exporter runs a thread."""
+    """Start tracing if it is asked for. Call this after the fork, as the exporter has a thread."""
     global _provider
     exporter = os.environ.get("OTEL_TRACES_EXPORTER", "").lower()
     asked = exporter or any(map(os.environ.get, _ENDPOINTS))
@@ -29,7 +35,8 @@ def start_tracing() -> None:
     if _provider or disabled or not asked:
         return
     os.environ.setdefault("OTEL_SERVICE_NAME", _NAME)
-    # Later ones win, so W3C's header does where both are sent. The B3 reader takes both its forms.
+    # The last propagator wins, so W3C's header does if a caller sends both kinds. The B3
+    # propagator reads both the single-header and the multi-header form.
     os.environ.setdefault("OTEL_PROPAGATORS", "b3,tracecontext")
     try:
         from opentelemetry import propagate  # noqa: F401 - reads OTEL_PROPAGATORS
@@ -46,20 +53,19 @@ def start_tracing() -> None:
 
 
 def stop_tracing() -> None:
-    """Send the spans that still wait."""
+    """Send the spans that are still waiting to be exported."""
     if _provider:
-        _provider.force_flush(3000)
+        _provider.force_flush(_FLUSH_MILLISECONDS)
 
 
 def start_request(name: str, headers: Carrier) -> "tuple[Span | None, Carrier]":
-    """The request's span, continuing the caller's trace, and the headers that name it."""
+    """Start a request's span in the caller's trace. Return it with the headers that name it."""
     if not _provider:
         return None, {}
     from opentelemetry import propagate, trace
 
-    span = _provider.get_tracer(_NAME).start_span(
-        name, propagate.extract(headers), trace.SpanKind.SERVER
-    )
+    tracer = _provider.get_tracer(_NAME)
+    span = tracer.start_span(name, propagate.extract(headers), trace.SpanKind.SERVER)
     carrier: dict[str, str] = {}
     propagate.inject(carrier, trace.set_span_in_context(span))
     return span, carrier
@@ -75,12 +81,17 @@ def end_request(span: "Span", attributes: Mapping[str, str | int], failed: bool)
 
 
 def start_batch(waits: Sequence[tuple[Carrier, float]], sentences: int) -> "Span | None":
-    """Record each request's wait, in seconds, and start a span that links to them all."""
+    """Record each request's wait, which is given in seconds, and start the batch's span.
+
+    A batch serves several requests, but a span has only one parent. So the span belongs to the
+    first request that is sampled, and links to all that are.
+    """
     if not _provider:
         return None
     from opentelemetry import propagate, trace
 
-    tracer, now = _provider.get_tracer(_NAME), time.time_ns()
+    tracer = _provider.get_tracer(_NAME)
+    now = time.time_ns()
     sampled = []
     for carrier, waited in waits:
         context = propagate.extract(carrier)
