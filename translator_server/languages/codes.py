@@ -132,11 +132,10 @@ def _parse_lowercased(code: str) -> _Parts:
     language, script, region, variants = found.groups("")
     # mBART writes XX where it means no region.
     region = "" if region == "xx" else region.upper()
-    if script == "hang":
-        # NLLB calls Korean's script Hangul, and CLDR calls it Korean.
+    script = script.title() or _likeliest(language, region).script
+    # NLLB calls Korean's script Hangul, and CLDR calls it Korean.
+    if script == "Hang":
         script = "Kore"
-    else:
-        script = script.title() or _likeliest(language, region).script
     if region == _likeliest(language, script).region and language not in _REGIONAL:
         region = ""
 

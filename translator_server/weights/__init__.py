@@ -1,1 +1,1 @@
-"""Readers of model files. They know nothing of a config."""
+"""Reads model files into NumPy arrays, without torch. Nothing here knows the server's config."""

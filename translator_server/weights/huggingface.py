@@ -1,4 +1,7 @@
-"""Where transformers keeps each weight, for the two layouts that the families use."""
+"""Reads a Hugging Face model into the description that the writers convert.
+
+Every family that converts names its weights in one of two ways: as T5 does, or as BART does.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,19 +32,21 @@ ACTIVATIONS: dict[str, Activation] = {
     "swish": "swish",
     "silu": "swish",
 }
-# Far below any logit, and still a float16.
+# A banned token gets this bias, which is far below any logit and still fits a float16.
 BANNED = -10_000
 
 
 @dataclass(frozen=True)
 class Pretrained:
+    """A model as `save_pretrained` wrote it, with ways to look up its weights by name."""
+
     folder: Folder
     weights: Mapping[str, Array]
-    # By "encoder" and "decoder".
+    # The keys are "encoder" and "decoder".
     vocabularies: Mapping[str, Sequence[str]]
 
     def tensor(self, *names: str) -> Array:
-        """The first that is there: of weights that are tied, a file may keep any one."""
+        """Return the first that is there, since a file may keep tied weights under any one name."""
         for name in names:
             if name in self.weights:
                 return self.weights[name]
@@ -60,12 +65,19 @@ class Pretrained:
         return self.norm(name) if f"{name}.weight" in self.weights else None
 
     def attention(self, norm: str, pattern: str, parts: Sequence[str]) -> Attention:
+        """`parts` names the query, key, value and output layers, to fill the {} of `pattern`."""
         query, key, value, output = (self.linear(pattern.format(part)) for part in parts)
         return Attention(self.norm(norm), query, key, value, output)
 
     def embeddings(self, side: str) -> Array:
-        names = (f"{side}.embed_tokens", "shared", "decoder.embed_tokens", "encoder.embed_tokens")
-        table = self._shared(self.tensor(*(f"{name}.weight" for name in (*names, "lm_head"))))
+        table = self.tensor(
+            f"{side}.embed_tokens.weight",
+            "shared.weight",
+            "decoder.embed_tokens.weight",
+            "encoder.embed_tokens.weight",
+            "lm_head.weight",
+        )
+        table = self._tied(table)
         if len(table) != len(self.vocabularies[side]):
             raise LoadError(
                 f"{self.folder.name} has weights for {len(table)} tokens, but its config says "
@@ -74,17 +86,16 @@ class Pretrained:
         return table
 
     def projection(self) -> Array:
-        return self._shared(self.weights.get("lm_head.weight", self.embeddings("decoder")))
+        return self._tied(self.weights.get("lm_head.weight", self.embeddings("decoder")))
 
-    def _shared(self, table: Array) -> Array:
-        """Older files hold a copy of the table for each of its uses."""
+    def _tied(self, table: Array) -> Array:
+        """Return the shared table in place of a copy of it. Older files hold one for each use."""
         shared = self.weights.get("shared.weight", table)
         return shared if shared is table or np.array_equal(shared, table) else table
 
     def start_token(self, default: int) -> str:
-        return self.vocabularies["decoder"][
-            int(self.folder.setting("decoder_start_token_id", default))
-        ]
+        token_id = int(self.folder.setting("decoder_start_token_id", default))
+        return self.vocabularies["decoder"][token_id]
 
     def activation(self, name: str) -> Activation:
         if name not in ACTIVATIONS:
@@ -94,10 +105,11 @@ class Pretrained:
 
 def read_t5(pretrained: Pretrained) -> Transformer:
     config = pretrained.folder.config
+    # Older configs lack "dense_act_fn" and "scale_decoder_outputs", which follow from other keys.
     kind = config.get("feed_forward_proj", "relu")
     activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
-    decoder = _t5_stack(pretrained, "decoder", config.get("num_decoder_layers"))
     scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
+    decoder = _t5_stack(pretrained, "decoder", config.get("num_decoder_layers"))
     return Transformer(
         encoder=_t5_stack(pretrained, "encoder", None),
         decoder=decoder,
@@ -109,7 +121,7 @@ def read_t5(pretrained: Pretrained) -> Transformer:
         scale_queries=False,
         output_scale=decoder.embeddings.shape[1] ** -0.5 if scaled else 1.0,
         start_token=pretrained.start_token(0),
-        # T5's last layers attend to the prompt; the middle one follows the words.
+        # T5's last layers attend to the prompt, while its middle layer follows the words.
         alignment_layer=len(decoder.layers) // 2,
         alignment_heads=decoder.heads,
     )
@@ -122,6 +134,7 @@ def _t5_stack(pretrained: Pretrained, side: str, depth: int | None) -> Stack:
         return pretrained.attention(f"{block}.layer_norm", f"{block}.{kind}.{{}}", "qkvo")
 
     def layer(name: str) -> Layer:
+        # A layer's blocks are numbered, and the feed-forward block is the last.
         block = f"{name}.{2 if side == 'decoder' else 1}"
         dense = f"{block}.DenseReluDense"
         gated = f"{dense}.wi_0.weight" in pretrained.weights
@@ -134,6 +147,7 @@ def _t5_stack(pretrained: Pretrained, side: str, depth: int | None) -> Stack:
         cross = attention(f"{name}.1", "EncDecAttention") if side == "decoder" else None
         return Layer(attention(f"{name}.0", "SelfAttention"), feed_forward, cross)
 
+    # The first layer holds the table of relative positions that all the layers use.
     bias = f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
     return Stack(
         vocabulary=pretrained.vocabularies[side],
@@ -147,11 +161,15 @@ def _t5_stack(pretrained: Pretrained, side: str, depth: int | None) -> Stack:
 
 
 def read_bart(pretrained: Pretrained) -> Transformer:
-    """Marian, M2M100 and mBART differ in their positions, and in which norms they have."""
-    folder, decoder = pretrained.folder, _bart_stack(pretrained, "decoder")
-    unbiased = np.zeros(len(decoder.vocabulary), np.float32)
-    bias = unbiased + pretrained.weights.get("final_logits_bias", unbiased).ravel()
-    bias[[words[0] for words in folder.setting("bad_words_ids", ()) if len(words) == 1]] = BANNED
+    """Read Marian, M2M100 or mBART, which differ only in their positions and their norms."""
+    folder = pretrained.folder
+    decoder = _bart_stack(pretrained, "decoder")
+    zeros = np.zeros(len(decoder.vocabulary), np.float32)
+    # The sum is a new array, which can be written to.
+    bias = zeros + pretrained.weights.get("final_logits_bias", zeros).ravel()
+    # A ban on a single token, such as Marian's on its padding, becomes part of the weights.
+    banned = [ids[0] for ids in folder.setting("bad_words_ids", ()) if len(ids) == 1]
+    bias[banned] = BANNED
     return Transformer(
         encoder=_bart_stack(pretrained, "encoder"),
         decoder=decoder,
@@ -160,7 +178,7 @@ def read_bart(pretrained: Pretrained) -> Transformer:
         pre_norm=decoder.final_norm is not None,
         norm_epsilon=1e-5,
         start_token=pretrained.start_token(decoder.vocabulary.index("</s>")),
-        # Garg et al. (2019) found the layer before the last to follow the words best.
+        # Garg et al. (2019) found that the layer before the last follows the words best.
         alignment_layer=max(0, len(decoder.layers) - 2),
         alignment_heads=decoder.heads,
     )
@@ -179,7 +197,9 @@ def _bart_stack(pretrained: Pretrained, side: str) -> Stack:
         cross = attention(f"{name}.encoder_attn") if side == "decoder" else None
         return Layer(attention(f"{name}.self_attn"), feed_forward, cross)
 
-    width, length = config["d_model"], config["max_position_embeddings"]
+    width = config["d_model"]
+    length = config["max_position_embeddings"]
+    # A file need not hold a table of sinusoids. Marian's differs from fairseq's, which M2M100 has.
     positions = pretrained.weights.get(f"{side}.embed_positions.weight")
     if positions is None and config["model_type"] == "marian":
         positions = sinusoids(length, width, interleaved=False)
@@ -191,7 +211,7 @@ def _bart_stack(pretrained: Pretrained, side: str) -> Stack:
         layers=[layer(f"{side}.layers.{n}") for n in range(config[f"{side}_layers"])],
         heads=config[f"{side}_attention_heads"],
         embedding_scale=width**0.5 if config.get("scale_embedding") else 1.0,
-        # fairseq's tables start with two rows for padding.
+        # fairseq's tables start with two more rows, for padding, which are dropped.
         positions=positions[-length:],
         embedding_norm=pretrained.optional_norm(f"{side}.layernorm_embedding"),
         final_norm=pretrained.optional_norm(f"{side}.layer_norm"),

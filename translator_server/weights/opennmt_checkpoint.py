@@ -1,4 +1,4 @@
-"""An OpenNMT-py checkpoint, 1.x to 3.x, in one shape."""
+"""Reads a checkpoint of OpenNMT-py 1.x to 3.x into one shape, and refuses what we cannot run."""
 
 import re
 from collections.abc import Mapping
@@ -13,8 +13,11 @@ from translator_server.weights.pickles import read_torch_file
 from translator_server.weights.tensors import read_safetensors
 from translator_server.weights.transformer import Array, sinusoids
 
-UNKNOWN, START, END = "<unk>", "<s>", "</s>"
-# Training options: the feature that each selects, and the values that we run, the default first.
+UNKNOWN = "<unk>"
+START = "<s>"
+END = "</s>"
+# Each training option here has the name of the feature that its other values select, and the
+# values that we can run. The first value is the default.
 SUPPORTED: dict[str, tuple[str, tuple[object, ...]]] = {
     "model_type": ("input other than text", ("text",)),
     "model_task": ("a language model", ("seq2seq",)),
@@ -42,16 +45,22 @@ SUPPORTED_BY_DECODER: dict[str, dict[str, tuple[str, tuple[object, ...]]]] = {
         "quant_type": ("quantized layers", ("", "bnb_8bit", "bnb_FP4", "bnb_NF4")),
     },
 }
+# OpenNMT-py's table of positions has this many rows.
+_POSITIONS = 5000
+# Matches what follows the checkpoint's stem in a weight file's name, such as `.00.safetensors`.
+_SAFETENSORS_SUFFIX = re.compile(r"(\.\d+)?\.safetensors")
+# Early checkpoints have these names for a layer norm's parameters.
+_OLD_NORM_NAMES = {"a_2": "weight", "b_2": "bias"}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    # The major version of OpenNMT-py that wrote it.
+    # This is the major version of OpenNMT-py that wrote the checkpoint.
     version: int
-    # Its training options.
+    # These are the options that it was trained with.
     opt: Mapping[str, Any]
-    # Under 3.x's names, the generator's too.
+    # The weights have the names that 3.x gives them. The generator's start with "generator.".
     weights: Mapping[str, Array]
     source_vocabulary: list[str]
     target_vocabulary: list[str]
@@ -67,35 +76,44 @@ class Checkpoint:
         return self.weights[name]
 
     def layers(self, name: str) -> range:
-        """The layers that have a weight, named with {} for their number."""
-        return range(next(i for i in range(10_000) if name.format(i) not in self.weights))
+        """Return the numbers of the layers that have a weight. `name` has {} for the number."""
+        count = 0
+        while name.format(count) in self.weights:
+            count += 1
+        return range(count)
 
     def embeddings(self, side: str) -> Array:
-        return self.weight(f"{side}.embeddings.make_embedding.emb_luts.0.weight")
+        return self.weight(_embeddings_name(side))
 
     def positions(self, side: str) -> Array | None:
-        """Where there are any, embeddings are also scaled by the root of their width."""
+        """Return the table of positions, if the model has one.
+
+        A model that has one also multiplies its embeddings by the square root of their width.
+        """
         if not self.opt.get("position_encoding"):
             return None
         width = self.embeddings(side).shape[1]
         if (table := self.weights.get(f"{side}.embeddings.make_embedding.pe.pe")) is not None:
             return table.reshape(-1, width)
         if self.opt.get("position_encoding_type") == "SinusoidalConcat":
-            return sinusoids(5000, width, interleaved=False, span=width // 2 - 1)
-        return sinusoids(5000, width, interleaved=True)
+            return sinusoids(_POSITIONS, width, interleaved=False, span=width // 2 - 1)
+        return sinusoids(_POSITIONS, width, interleaved=True)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """Maps the weights without reading them. Raises `LoadError` for a feature we do not run."""
+    """Open a checkpoint. This is cheap, because the weights are mapped and not read.
+
+    Raises `LoadError` if the model has a feature that we do not run.
+    """
     saved: Any = read_torch_file(path)
     try:
-        opt, vocab = vars(saved["opt"]), saved["vocab"]
-        sides = dict(vocab)
+        opt = vars(saved["opt"])
+        sides = dict(saved["vocab"])
         _refuse(path, _unsupported(opt))
         weights = _weights(saved, path)
         checkpoint = Checkpoint(
             path=path,
-            version=3 if isinstance(sides["tgt"], list) else 2 if "transforms" in opt else 1,
+            version=_major_version(opt, sides["tgt"]),
             opt=opt,
             weights=weights,
             source_vocabulary=_tokens(sides["src"]),
@@ -107,9 +125,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"{path} is not an OpenNMT-py checkpoint of version 1 to 3 ({error!r}). "
             "For a Hugging Face or CTranslate2 model, name its folder."
         ) from error
-    for side in ("encoder", "decoder"):
-        if f"{side}.embeddings.make_embedding.emb_luts.1.weight" in weights:
-            _refuse(path, ["source features" if side == "encoder" else "target features"])
+    for side, feature in (("encoder", "source features"), ("decoder", "target features")):
+        if _embeddings_name(side, table=1) in weights:
+            _refuse(path, [feature])
     sizes = len(checkpoint.embeddings("encoder")), len(checkpoint.embeddings("decoder"))
     if sizes != (len(checkpoint.source_vocabulary), len(checkpoint.target_vocabulary)):
         raise LoadError(f"The vocabulary in {path} does not fit its weights. Save it again.")
@@ -117,23 +135,41 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def safetensors_files(path: Path) -> list[Path]:
-    """With `save_format: safetensors`, 3.x keeps the weights beside the checkpoint."""
-    shard = re.compile(rf"{re.escape(path.stem)}(\.\d+)?\.safetensors")
-    return sorted(file for file in path.parent.glob("*.safetensors") if shard.fullmatch(file.name))
+    """Return the files beside a checkpoint that hold its weights, with 3.x's `save_format`."""
+    return sorted(
+        file
+        for file in path.parent.glob("*.safetensors")
+        if file.name.startswith(path.stem)
+        and _SAFETENSORS_SUFFIX.fullmatch(file.name.removeprefix(path.stem))
+    )
+
+
+def _embeddings_name(side: str, table: int = 0) -> str:
+    """Table 0 embeds the words. Any further table embeds a feature of the words."""
+    return f"{side}.embeddings.make_embedding.emb_luts.{table}.weight"
+
+
+def _major_version(opt: Mapping[str, Any], vocabulary: object) -> int:
+    """A checkpoint records no version. 3.0 made the vocabulary a list, and 2.0 added transforms."""
+    if isinstance(vocabulary, list):
+        return 3
+    return 2 if "transforms" in opt else 1
 
 
 def _unsupported(opt: Mapping[str, Any]) -> list[str]:
+    """Name each feature of the model that we do not run."""
     decoder = opt.get("decoder_type", "rnn")
     found = [
         f"{feature} ({key}: {opt[key]})"
         for key, (feature, values) in (SUPPORTED | SUPPORTED_BY_DECODER.get(decoder, {})).items()
         if opt.get(key) is not None and opt[key] not in values
     ]
-    reach = opt.get("max_relative_positions", 0) if decoder == "transformer" else 0
-    if reach < 0:
-        kind = "rotary" if reach == -1 else "ALiBi"
-        found.append(f"{kind} positions (max_relative_positions: {reach})")
-    elif reach > 0 and opt.get("position_encoding"):
+    # OpenNMT-py uses the negative values of this option to select other kinds of positions.
+    distance = opt.get("max_relative_positions", 0) if decoder == "transformer" else 0
+    if distance < 0:
+        kind = "rotary" if distance == -1 else "ALiBi"
+        found.append(f"{kind} positions (max_relative_positions: {distance})")
+    elif distance > 0 and opt.get("position_encoding"):
         found.append("position_encoding together with max_relative_positions")
     return found
 
@@ -154,22 +190,25 @@ def _weights(saved: Mapping[str, Any], path: Path) -> dict[str, Array]:
         named = {key: value for file in files for key, value in read_safetensors(file).items()}
     else:
         raise LoadError(f"{path} holds no weights. Put its .safetensors files beside it.")
-    renamed = {}
-    for key, value in named.items():
-        name = re.sub(r"\.a_2$", ".weight", re.sub(r"\.b_2$", ".bias", key))
-        if isinstance(value, np.ndarray):
-            renamed[name.replace("generator.0.", "generator.")] = value
-    # Tied weights may have been saved once.
-    table = "{}.embeddings.make_embedding.emb_luts.0.weight".format
+    weights = {
+        _current_name(name): value for name, value in named.items() if isinstance(value, np.ndarray)
+    }
+    # Tied weights may have been saved under only one of their names.
     if getattr(saved["opt"], "share_embeddings", False):
-        renamed[table("decoder")] = renamed[table("encoder")]
+        weights[_embeddings_name("decoder")] = weights[_embeddings_name("encoder")]
     if getattr(saved["opt"], "share_decoder_embeddings", False):
-        renamed["generator.weight"] = renamed[table("decoder")]
-    return renamed
+        weights["generator.weight"] = weights[_embeddings_name("decoder")]
+    return weights
+
+
+def _current_name(name: str) -> str:
+    """Return 3.x's name for a weight: `generator.0.bias` gives `generator.bias`."""
+    scope, dot, last = name.replace("generator.0.", "generator.").rpartition(".")
+    return scope + dot + _OLD_NORM_NAMES.get(last, last)
 
 
 def _tokens(vocabulary: Any) -> list[str]:
-    """A list in 3.x; before that, a torchtext vocabulary, which 1.0 wrapped in fields."""
+    """3.x saves a list. Earlier versions save a torchtext vocabulary, often wrapped in fields."""
     if hasattr(vocabulary, "fields"):
         vocabulary = vocabulary.fields[0][1].vocab
     return [str(token) for token in getattr(vocabulary, "itos", vocabulary)]

@@ -16,8 +16,9 @@ from translator_server.weights.transformer import (
     Transformer,
 )
 
-# Attention's memory grows with the square of this.
+# A sentence is limited to this many tokens, since attention's memory grows with their square.
 MAX_TOKENS = 2048
+_DEFAULT_HEADS = 8
 ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu",
     "gelu": "gelu",
@@ -29,6 +30,7 @@ ACTIVATIONS: dict[str, Activation] = {
 def read_transformer(path: Path) -> Transformer:
     checkpoint = read_checkpoint(path)
     opt = checkpoint.opt
+    # A model that was trained with word alignments names the layer and heads that learned them.
     guided = opt.get("lambda_align", 0) > 0
     return Transformer(
         encoder=_stack(checkpoint, "encoder", "transformer", checkpoint.source_vocabulary),
@@ -45,23 +47,26 @@ def read_transformer(path: Path) -> Transformer:
 
 
 def max_tokens(checkpoint: Checkpoint) -> int:
+    """Return the length of the longest sentence that both stacks have positions for."""
     tables = [checkpoint.positions(side) for side in ("encoder", "decoder")]
-    return min(MAX_TOKENS if table is None else min(len(table), MAX_TOKENS) for table in tables)
+    return min([MAX_TOKENS, *(len(table) for table in tables if table is not None)])
 
 
 def _stack(checkpoint: Checkpoint, side: str, layers: str, vocabulary: list[str]) -> Stack:
-    embeddings, positions = checkpoint.embeddings(side), checkpoint.positions(side)
+    """`side` is "encoder" or "decoder", and `layers` is that module's name for its layers."""
+    embeddings = checkpoint.embeddings(side)
+    positions = checkpoint.positions(side)
     width = embeddings.shape[1]
     scale = 1.0 if positions is None else width**0.5
     if positions is None and not checkpoint.opt.get("max_relative_positions"):
-        # Without a table of its own, a model would be given the engine's.
+        # CTranslate2 would add its own sinusoids to a model with no table, so it gets zeros.
         positions = np.zeros((MAX_TOKENS, width), np.float32)
     numbers = checkpoint.layers(f"{side}.{layers}.{{}}.self_attn.linear_query.weight")
     return Stack(
         vocabulary=vocabulary,
         embeddings=embeddings,
         layers=[_layer(checkpoint, f"{side}.{layers}.{number}") for number in numbers],
-        heads=checkpoint.opt.get("heads", 8),
+        heads=checkpoint.opt.get("heads", _DEFAULT_HEADS),
         embedding_scale=scale,
         positions=None if positions is None else positions[:MAX_TOKENS],
         final_norm=_norm(checkpoint, f"{side}.layer_norm"),
@@ -91,7 +96,8 @@ def _attention(checkpoint: Checkpoint, scope: str, name: str, norm: str) -> Atte
         _linear(checkpoint, f"{scope}.{name}.{part}")
         for part in ("linear_query", "linear_keys", "linear_values", "final_linear")
     )
-    heads, width = checkpoint.opt.get("heads", 8), len(query.weight)
+    heads = checkpoint.opt.get("heads", _DEFAULT_HEADS)
+    width = len(query.weight)
     relative = checkpoint.weights.get(f"{scope}.{name}.relative_positions_embeddings.weight")
     return Attention(
         norm=_norm(checkpoint, f"{scope}.{norm}"),
@@ -105,11 +111,15 @@ def _attention(checkpoint: Checkpoint, scope: str, name: str, norm: str) -> Atte
 
 
 def _for_every_head(linear: Linear, heads: int, width: int) -> Linear:
-    """With `num_kv`, a group of heads shares its keys and values."""
-    shared = len(linear.weight)
-    if shared == width:
+    """Give each head its own copy of the keys or values that `num_kv` makes several heads share.
+
+    With four heads and `num_kv` 2, the blocks of rows A B become A A B B.
+    """
+    shared_width = len(linear.weight)
+    if shared_width == width:
         return linear
-    rows = np.arange(shared).reshape(-1, width // heads).repeat(width // shared, axis=0).ravel()
+    rows_by_block = np.arange(shared_width).reshape(-1, width // heads)
+    rows = rows_by_block.repeat(width // shared_width, axis=0).ravel()
     return Linear(linear.weight[rows], None if linear.bias is None else linear.bias[rows])
 
 

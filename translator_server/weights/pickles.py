@@ -1,4 +1,9 @@
-"""Reads what `torch.save` wrote, without torch, and without running any code that it names."""
+"""Reads what `torch.save` wrote, without torch, and without running any code that it names.
+
+The file holds a pickle, and beside that the raw bytes of each storage, which is a flat array. In
+the pickle, a tensor is a storage's key with an offset, a shape and strides. A pickle may name any
+function to call, so every name is looked up in the allow-lists below, and none is imported.
+"""
 
 import math
 import pickle
@@ -14,10 +19,12 @@ import numpy as np
 from translator_server.errors import LoadError
 from translator_server.weights.transformer import Array
 
-# From a storage's key, type name and number of elements.
+# Returns a storage, given its key, its type's name and its number of elements. It returns None
+# in a pass that only looks for the storages' names.
 ReadStorage = Callable[[str, str, int], Array | None]
 
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+# These are torch's types of storage, each with NumPy's type for its elements.
 STORAGES = {
     "DoubleStorage": "<f8",
     "FloatStorage": "<f4",
@@ -30,7 +37,7 @@ STORAGES = {
     "ByteStorage": "u1",
     "BoolStorage": "?",
 }
-# Built-in types, which a pickle cannot alter.
+# These names give built-in types, which a pickle cannot alter.
 CONTAINERS = {
     "builtins.set": set,
     "builtins.frozenset": frozenset,
@@ -41,7 +48,8 @@ CONTAINERS = {
     "collections.OrderedDict": OrderedDict,
     "torch.Size": tuple,
 }
-# Options, old vocabularies and optimizers. Each becomes an `InertObject`; none is imported.
+# Checkpoints use these names for their options, old vocabularies and optimizers. Each gives an
+# `InertObject`.
 INERT = {
     "argparse.Namespace",
     "builtins.getattr",
@@ -69,6 +77,12 @@ INERT = {
     "torchtext.vocab.Vocab",
     "torchtext.vocab._default_unk_index",
 }
+# A tensor may repeat its storage's elements, as `expand` does, until it has this many.
+_MAX_EXPANDED_ELEMENTS = 2**20
+# A zip entry's local header ends in the lengths of the name and the extra field that follow it.
+_ZIP_LOCAL_HEADER = struct.Struct("<26xHH")
+# In the legacy format, each storage's bytes follow a count of this many bytes.
+_LEGACY_COUNT_BYTES = 8
 
 
 class InertObject:
@@ -83,7 +97,10 @@ class InertObject:
 
 
 def read_torch_file(path: Path) -> object:
-    """Tensors come as read-only arrays that map the file; bfloat16 ones as float32 copies."""
+    """Return the saved object, in which each tensor is a read-only array that maps the file.
+
+    Only a bfloat16 tensor is read at once, as it is copied into float32.
+    """
     try:
         with path.open("rb") as file:
             is_zip = file.read(2) == b"PK"
@@ -106,7 +123,7 @@ def read_torch_file(path: Path) -> object:
 
 
 class _ForbiddenNameError(Exception):
-    pass
+    """The pickle names something that is on no allow-list."""
 
 
 class _Unpickler(pickle.Unpickler):
@@ -116,7 +133,8 @@ class _Unpickler(pickle.Unpickler):
         self._storages: dict[str, Array | None] = {}
 
     def find_class(self, module: str, name: str) -> Any:
-        # A pickle can set attributes on what this returns, so functions and classes are new ones.
+        # A pickle can set attributes on what this returns. So every function or class of ours is
+        # made anew for it, and nothing that it changes is shared.
         full_name = f"{'builtins' if module == '__builtin__' else module}.{name}"
         if module in ("torch", "torch.cuda") and name in STORAGES:
             return name
@@ -133,12 +151,14 @@ class _Unpickler(pickle.Unpickler):
         raise _ForbiddenNameError(full_name)
 
     def persistent_load(self, pid: Any) -> Array | None:
-        _, kind, key, _, count, *view = pid
+        """Return the storage that the pickle refers to. Tensors that share one stay tied."""
+        _tag, kind, key, _device, count, *view = pid
         if key not in self._storages:
             self._storages[key] = self._read_storage(key, kind, count)
         storage = self._storages[key]
+        # The legacy format may refer to only a part of a storage.
         if storage is not None and view and view[0]:
-            _, start, length = view[0]
+            _view_key, start, length = view[0]
             return storage[start : start + length]
         return storage
 
@@ -149,28 +169,30 @@ def _storage(data: Array, kind: str, count: int) -> Array:
 
 
 def from_bfloat16(bits: Array) -> Array:
-    """NumPy lacks the type, which is the upper half of a float32."""
+    """Widen to float32. NumPy has no bfloat16, which is the upper half of a float32."""
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
 def _tensor(
     storage: Array | None, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> Array | None:
+    """Return a view of a storage, after making sure that it stays inside that storage."""
     if storage is None:
         return None
     if 0 in shape:
         return np.empty(shape, storage.dtype)
     last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-    # Strides of 0 repeat elements, with which a few bytes could ask for any amount of memory.
-    bloated = math.prod(shape) > max(storage.size, 2**20)
+    # A stride of 0 repeats elements, so a few bytes could ask for any amount of memory.
+    bloated = math.prod(shape) > max(storage.size, _MAX_EXPANDED_ELEMENTS)
     if min((offset, *shape, *strides)) < 0 or last >= storage.size or bloated:
         raise ValueError("a tensor reaches outside its data")
     steps = [step * storage.itemsize for step in strides]
-    # Unlike `as_strided`, this checks the bounds against the buffer itself.
+    # Unlike `as_strided`, this constructor checks the bounds against the buffer itself.
     return np.ndarray(shape, storage.dtype, storage, offset * storage.itemsize, steps)
 
 
 def _load_zip(file: IO[bytes], data: Array) -> object:
+    """Read the format of torch 1.6 and later: a zip with the pickle, and an entry per storage."""
     with zipfile.ZipFile(file) as archive:
         folder = archive.namelist()[0].partition("/")[0]
 
@@ -178,9 +200,8 @@ def _load_zip(file: IO[bytes], data: Array) -> object:
             entry = archive.getinfo(f"{folder}/data/{key}")
             if entry.compress_type != zipfile.ZIP_STORED:
                 return _storage(np.frombuffer(archive.read(entry), np.uint8), kind, count)
-            # The entry's header is 30 bytes, ending in the lengths of two more fields.
-            lengths = struct.unpack_from("<HH", data.data, entry.header_offset + 26)
-            start = entry.header_offset + 30 + sum(lengths)
+            lengths = _ZIP_LOCAL_HEADER.unpack_from(data.data, entry.header_offset)
+            start = entry.header_offset + _ZIP_LOCAL_HEADER.size + sum(lengths)
             return _storage(data[start : start + entry.file_size], kind, count)
 
         with archive.open(f"{folder}/data.pkl") as pickled:
@@ -188,7 +209,12 @@ def _load_zip(file: IO[bytes], data: Array) -> object:
 
 
 def _load_legacy(file: IO[bytes], data: Array) -> object:
-    """Before torch 1.6: five pickles, the fourth the object, then each storage's size and bytes."""
+    """Read the format from before torch 1.6: five pickles, and then each storage's count and bytes.
+
+    The pickles hold a magic number, a version, facts about the system, the object, and the order
+    of the storages. Only the object tells each storage's type, so it is read twice: once to find
+    the storages, and once with them.
+    """
     declared: dict[str, tuple[str, int]] = {}
 
     def declare(key: str, kind: str, count: int) -> None:
@@ -202,10 +228,12 @@ def _load_legacy(file: IO[bytes], data: Array) -> object:
     _version, _system = skim(), skim()
     object_start = file.tell()
     _object, keys = skim(), skim()
-    storages, position = {}, file.tell()
+    storages = {}
+    position = file.tell()
     for key in keys:
         kind, count = declared[key]
-        storages[key] = _storage(data[position + 8 :], kind, count)
-        position += 8 + count * np.dtype(STORAGES[kind]).itemsize
+        position += _LEGACY_COUNT_BYTES
+        storages[key] = _storage(data[position:], kind, count)
+        position += count * np.dtype(STORAGES[kind]).itemsize
     file.seek(object_start)
     return _Unpickler(file, lambda key, *_: storages[key]).load()

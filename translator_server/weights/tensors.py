@@ -1,4 +1,9 @@
-"""The tensors of a Hugging Face folder, as NumPy arrays that are read from disk on demand."""
+"""Reads the tensors of a Hugging Face folder, as NumPy arrays that map their files.
+
+The safetensors format is read here because its library copies each tensor, and cannot give
+bfloat16 to NumPy. A file holds the length of its header in 8 bytes, the header in JSON, and then
+the tensors' data.
+"""
 
 import json
 import math
@@ -13,11 +18,15 @@ from translator_server.weights.folder import weight_files
 from translator_server.weights.pickles import from_bfloat16, read_torch_file
 from translator_server.weights.transformer import Array
 
-# The safetensors library gives NumPy no bfloat16, and copies each tensor.
+# bfloat16 is read as bits, and then widened.
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_LENGTH_FIELD = struct.Struct("<Q")
+# A file of another kind may seem to announce a header of any length.
+_MAX_HEADER_BYTES = 2**26
 
 
 def read_weights(folder: Path) -> dict[str, Array]:
+    """Return the tensors of all a folder's shards, without the prefix "model." in their names."""
     weights: dict[str, Array] = {}
     for file in weight_files(folder):
         tensors = read_safetensors(file) if file.suffix == ".safetensors" else read_torch_file(file)
@@ -28,20 +37,21 @@ def read_weights(folder: Path) -> dict[str, Array]:
 
 
 def safetensors_header(path: Path) -> tuple[dict[str, Any], int]:
-    """The tensors' entries, and the offset of their data, which is checked to be all there."""
+    """Return each tensor's entry, and where the data starts. Refuses a file that is cut short."""
     size = path.stat().st_size
     try:
         with path.open("rb") as file:
-            (length,) = struct.unpack("<Q", file.read(8))
-            entries = json.loads(file.read(min(length, 2**26)))
+            (length,) = _LENGTH_FIELD.unpack(file.read(_LENGTH_FIELD.size))
+            entries = json.loads(file.read(min(length, _MAX_HEADER_BYTES)))
         entries.pop("__metadata__", None)
-        if 8 + length + max(entry["data_offsets"][1] for entry in entries.values()) > size:
+        data_start = _LENGTH_FIELD.size + length
+        if data_start + max(entry["data_offsets"][1] for entry in entries.values()) > size:
             raise ValueError("cut short")
     except (struct.error, ValueError, TypeError, KeyError, AttributeError) as error:
         raise LoadError(
             f"{path} is cut short, or is no safetensors file. Copy or download it again."
         ) from error
-    return entries, 8 + length
+    return entries, data_start
 
 
 def read_safetensors(path: Path) -> dict[str, Array]:

@@ -1,6 +1,6 @@
 """Builds an ONNX graph node by node, with matrix products in float32 or int8."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,19 +10,28 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from translator_server.engines.onnx.layout import WEIGHTS
 from translator_server.weights.transformer import Array, Linear
 
-# An operator's input: a value's name, "" for none, or a constant.
+# An operator's input is a value's name, a constant, or "" for an optional input that is left out.
 Operand = str | Array | np.generic
 
-# Without VNNI, x86 adds each two products of a byte and a weight in 16 bits, and saturates.
-# 2 * 255 * 64 is the most that fits.
+# An x86 CPU without VNNI multiplies bytes by weights, and adds the products in pairs, in 16 bits
+# that saturate. 2 * 255 * 64 just fits, so the weights of a product are rounded to -64..64.
 WEIGHT_LIMIT = 64
+# Embeddings are only looked up, so they can use the whole range of int8.
+EMBEDDING_LIMIT = 127
+# A smaller constant stays in the graph's own file.
 INLINE_BYTES = 1024
+# Each constant in the file of weights starts at a multiple of this many bytes.
 ALIGNMENT = 64
+# A matrix is rounded this many rows at a time, so that it is never whole in float32.
+QUANTIZED_ROWS = 1024
 OPSETS = {"": 20, "com.microsoft": 1}
 
 
 class Graph:
-    """Large constants go to `weights` at once, since an ONNX file itself cannot pass 2 GB."""
+    """A graph under construction. Its methods take and return the names of values.
+
+    Large constants are written to `weights` at once, since an ONNX file itself cannot pass 2 GB.
+    """
 
     def __init__(self, weights: BinaryIO, precision: str) -> None:
         self._weights = weights
@@ -32,15 +41,17 @@ class Graph:
         self._inputs: list[Any] = []
 
     def input(self, name: str, kind: type[np.generic], *shape: int | str) -> str:
+        """Declare an input. A string in `shape` names a size that is known only at run time."""
         element = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
         self._inputs.append(helper.make_tensor_value_info(name, element, shape))
         return name
 
     def op(self, kind: str, *inputs: Operand, **attributes: Any) -> str:
+        """Add an operator that has one output."""
         return self.ops(1, kind, *inputs, **attributes)[0]
 
     def ops(self, outputs: int, kind: str, *inputs: Operand, **attributes: Any) -> list[str]:
-        """`kind` is an operator's name, after its domain and a dot if it has one."""
+        """Add an operator. `kind` may start with a domain, as in "com.microsoft.Attention"."""
         domain, _, kind = kind.rpartition(".")
         names = [f"{kind}_{len(self._nodes)}_{index}" for index in range(outputs)]
         operands = [each if isinstance(each, str) else self.constant(each) for each in inputs]
@@ -48,7 +59,8 @@ class Graph:
         return names
 
     def constant(self, value: Array | np.generic) -> str:
-        name, array = f"constant_{len(self._constants)}", np.asarray(value)
+        name = f"constant_{len(self._constants)}"
+        array = np.asarray(value)
         if array.dtype.kind == "f":
             array = array.astype(np.float32, copy=False)
         if array.nbytes < INLINE_BYTES:
@@ -57,7 +69,8 @@ class Graph:
         element = helper.np_dtype_to_tensor_dtype(array.dtype)
         tensor = TensorProto(name=name, dims=array.shape, data_type=element)
         tensor.data_location = TensorProto.EXTERNAL
-        self._weights.write(bytes(-self._weights.tell() % ALIGNMENT))
+        padding = -self._weights.tell() % ALIGNMENT
+        self._weights.write(bytes(padding))
         place = {"location": WEIGHTS, "offset": self._weights.tell(), "length": array.nbytes}
         for key, setting in place.items():
             tensor.external_data.add(key=key, value=str(setting))
@@ -66,13 +79,15 @@ class Graph:
         return name
 
     def lookup(self, table: Array, ids: str, scale: float) -> str:
+        """Return the table's rows for the ids, times `scale`."""
         if not self._int8:
             return self.op("Mul", self.op("Gather", table, ids), np.float32(scale))
-        whole, steps = _quantized(table, 127)
-        rows = self.op("Cast", self.op("Gather", whole, ids), to=TensorProto.FLOAT)
+        integers, steps = _quantized(table, EMBEDDING_LIMIT)
+        rows = self.op("Cast", self.op("Gather", integers, ids), to=TensorProto.FLOAT)
         return self.op("Mul", rows, self.op("Gather", steps[:, None] * scale, ids))
 
     def linear(self, x: str, linear: Linear, *, relu_first: bool = False) -> str:
+        """Apply a layer to `x` or, with `relu_first`, to ReLU(x), which costs nothing in int8."""
         if self._int8:
             y = self._integer_product(x, linear.weight, relu_first)
         else:
@@ -80,9 +95,11 @@ class Graph:
         return y if linear.bias is None else self.op("Add", y, linear.bias)
 
     def log_probabilities(self, x: str, projection: Linear, scale: float) -> str:
-        """A few large columns would cause most of int8's error, so all are given one size.
+        """Return the log-softmax of projection(x * scale).
 
-        Softmax ignores a column's mean, and the column's spread moves into `x`.
+        A few large columns of the projection would cause most of int8's error, so each column is
+        standardised first. That changes no result: softmax ignores a column's mean, and the
+        column's spread is multiplied into `x` instead.
         """
         weight = projection.weight.astype(np.float32)
         weight -= weight.mean(axis=0)
@@ -92,18 +109,26 @@ class Graph:
         return self.op("LogSoftmax", self.linear(x, Linear(weight, projection.bias)))
 
     def _integer_product(self, x: str, weight: Array, relu_first: bool) -> str:
-        """Each row has its own scale, so that no result depends on the rows beside it."""
-        # With zero at the bottom of the range, rounding to bytes is also the ReLU.
-        zero, step = (np.uint8(0), 1 / 255) if relu_first else (np.uint8(128), 1 / 127)
-        peak = self.op("ReduceMax", x if relu_first else self.op("Abs", x), np.array([-1]))
+        """Round `x` to bytes, and multiply it by the rounded weights.
+
+        Each row of `x` is scaled by its own peak, so that no result depends on the rows beside it.
+        """
+        if relu_first:
+            # With zero at the bottom of the range, the rounding clips as a ReLU does.
+            zero, step = np.uint8(0), 1 / 255
+            magnitudes = x
+        else:
+            zero, step = np.uint8(128), 1 / 127
+            magnitudes = self.op("Abs", x)
+        peak = self.op("ReduceMax", magnitudes, np.array([-1]))
         peak = self.op("Max", peak, np.float32(1e-20))
         x = self.op("QuantizeLinear", self.op("Div", x, peak), np.float32(step), zero)
-        whole, steps = _quantized(weight, WEIGHT_LIMIT)
+        integers, steps = _quantized(weight, WEIGHT_LIMIT)
         steps *= step
-        return self.op("com.microsoft.MatMulIntegerToFloat", x, whole.T, peak, steps, zero)
+        return self.op("com.microsoft.MatMulIntegerToFloat", x, integers.T, peak, steps, zero)
 
     def save(self, path: Path, outputs: Mapping[str, str]) -> None:
-        """`outputs` maps each public name to a value."""
+        """Write the graph. `outputs` maps the name that the engine will use to each result."""
         public = {value: name for name, value in outputs.items()}
         for node in self._nodes:
             node.input[:] = [public.get(name, name) for name in node.input]
@@ -115,21 +140,16 @@ class Graph:
         path.write_bytes(model.SerializeToString())
 
 
-def joined(linears: Sequence[Linear]) -> Linear:
-    """One product in place of several that read the same input."""
-    weight = np.concatenate([each.weight for each in linears])
-    if all(each.bias is None for each in linears):
-        return Linear(weight)
-    biases = [np.zeros(len(each.weight)) if each.bias is None else each.bias for each in linears]
-    return Linear(weight, np.concatenate(biases))
-
-
 def _quantized(weight: Array, limit: int) -> tuple[Array, Array]:
-    """Whole numbers up to `limit`, and what one of them is worth in each row."""
-    whole, steps = np.empty(weight.shape, np.int8), np.empty(len(weight), np.float32)
-    for start in range(0, len(weight), 1024):
-        rows = slice(start, start + 1024)
+    """Round a matrix to integers within `limit`. Return them, and what 1 is worth in each row.
+
+    With a limit of 64, the row [0.5, -2.0] gives the integers [16, -64] and the step 1/32.
+    """
+    integers = np.empty(weight.shape, np.int8)
+    steps = np.empty(len(weight), np.float32)
+    for start in range(0, len(weight), QUANTIZED_ROWS):
+        rows = slice(start, start + QUANTIZED_ROWS)
         block = weight[rows].astype(np.float32)
         steps[rows] = np.maximum(np.abs(block).max(axis=1), 1e-12) / limit
-        whole[rows] = np.rint(block / steps[rows, None])
-    return whole, steps
+        integers[rows] = np.rint(block / steps[rows, None])
+    return integers, steps

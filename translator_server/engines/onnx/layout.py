@@ -1,35 +1,43 @@
-"""The folder that `onnx_graphs` writes and the ONNX Runtime engine opens."""
+"""Describes the folder that `writer.py` writes and the ONNX Runtime engine opens.
+
+The probe is one short input whose right result is saved with the graphs. The engine runs it at
+every load, to find out whether this machine computes the graphs correctly.
+"""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-# Part of the cache's key. Raise it whenever the files or the graphs change.
+# This is part of the cache's key. Raise it whenever the files or the graphs change.
 FORMAT_VERSION = 1
 
 ENCODER = "encoder.onnx"
 STEP = "step.onnx"
+# Both graphs keep their large constants in this file.
 WEIGHTS = "weights.bin"
-# The float32 logits for the probe: [target tokens, vocabulary].
+# This file holds the probe's float32 logits, as [target tokens, vocabulary].
 PROBE = "probe.npy"
 LAYOUT = "layout.json"
 
 
 @dataclass(frozen=True)
 class Layout:
+    """What the engine must know about the graphs. The fields' names are the keys of the file."""
+
     precision: str
-    # Of the decoder.
+    # These three describe the decoder. The head size includes its padding.
     layers: int
     heads: int
     head_size: int
+    # The step graph's weights take this many bytes.
     step_bytes: int
     source_vocabulary: Sequence[str]
     target_vocabulary: Sequence[str]
     start_token: str
     end_token: str
     unknown_token: str
-    # A short input for the encoder and the decoder, as ids.
+    # The probe gives these token ids to the encoder and to the decoder.
     probe_source: Sequence[int]
     probe_target: Sequence[int]
 

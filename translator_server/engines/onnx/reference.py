@@ -1,80 +1,134 @@
-"""A Transformer in plain float32 NumPy, whose result the ONNX graphs must match at load."""
+"""Runs a Transformer in plain float32 NumPy. The ONNX graphs must match its result at load."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from translator_server.weights.transformer import Array, Attention, Linear, Norm, Stack, Transformer
+from translator_server.weights.transformer import (
+    Array,
+    Attention,
+    FeedForward,
+    Linear,
+    Norm,
+    Stack,
+    Transformer,
+)
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf, [np.float32])(x / 2**0.5)),
     "gelu_tanh": lambda x: x / 2 * (1 + np.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))),
+    # This equals x * sigmoid(x), and cannot overflow.
     "swish": lambda x: x / 2 * (1 + np.tanh(x / 2)),
 }
 
 
 def reference_logits(model: Transformer, source: Sequence[int], target: Sequence[int]) -> Array:
-    """The logits after each of the `target` ids."""
+    """Return the logits for the token that follows each of the `target` ids."""
     memory = _stack(model, model.encoder, source, None)
     output = _stack(model, model.decoder, target, memory)
     return _linear(output * model.output_scale, model.projection)
 
 
 def relative_bias(stack: Stack, distance: Array, *, causal: bool) -> Array:
-    """T5's bias for each `distance`, key minus query, with the heads as a last axis."""
+    """Return T5's bias for each `distance`, which is a key's position minus its query's.
+
+    The heads are a new last axis. T5 sorts distances into buckets, and has a bias for each. The
+    decoder only looks back. The encoder looks both ways, and gives each way half of the buckets.
+    """
     assert stack.relative_bias is not None
-    buckets = len(stack.relative_bias) // (1 if causal else 2)
-    gap = np.maximum(-distance, 0) if causal else np.abs(distance)
-    # Half of the buckets hold one distance each. The others widen logarithmically.
+    if causal:
+        buckets = len(stack.relative_bias)
+        gap = np.maximum(-distance, 0)
+    else:
+        buckets = len(stack.relative_bias) // 2
+        gap = np.abs(distance)
+    # The first half of the buckets hold one distance each. The others widen logarithmically.
     exact = buckets // 2
     share = np.log(np.maximum(gap, exact) / exact) / math.log(stack.relative_max_distance / exact)
+    # The tiny addition keeps rounding from putting a bucket's first distance in the one before.
     wide = np.minimum(exact + (share * (buckets - exact) + 1e-6).astype(int), buckets - 1)
-    bucket = np.where(gap < exact, gap, wide) + (0 if causal else buckets * (distance > 0))
+    bucket = np.where(gap < exact, gap, wide)
+    if not causal:
+        bucket = np.where(distance > 0, bucket + buckets, bucket)
     return np.asarray(stack.relative_bias[bucket], np.float32)
 
 
 def _stack(model: Transformer, stack: Stack, ids: Sequence[int], memory: Array | None) -> Array:
-    def norm(x: Array, weights: Norm | None, applies: bool = True) -> Array:
-        if weights is None or not applies:
-            return x
-        x = x if model.rms_norm else x - x.mean(-1, keepdims=True)
-        x = x / np.sqrt((x * x).mean(-1, keepdims=True) + model.norm_epsilon) * weights.weight
-        return _biased(x, weights.bias)
-
-    def attend(x: Array, block: Attention, keys_from: Array | None, bias: Array | float) -> Array:
-        y = norm(x, block.norm, model.pre_norm)
-        other = y if keys_from is None else keys_from
-        query, key, value = (
-            _linear(rows, linear).reshape(len(rows), stack.heads, -1)
-            for rows, linear in ((y, block.query), (other, block.key), (other, block.value))
-        )
-        scale = query.shape[-1] ** -0.5 if model.scale_queries else 1
-        scores = np.einsum("qhd,khd->qkh", query, key) * scale + bias
-        shares = np.exp(scores - scores.max(1, keepdims=True))
-        y = np.einsum("qkh,khd->qhd", shares / shares.sum(1, keepdims=True), value)
-        return norm(
-            x + _linear(y.reshape(len(x), -1), block.output), block.norm, not model.pre_norm
-        )
-
+    """Run the encoder or, given the encoder's output as `memory`, the decoder."""
     x = stack.embeddings[list(ids)].astype(np.float32) * stack.embedding_scale
-    x = norm(x if stack.positions is None else x + stack.positions[: len(x)], stack.embedding_norm)
-    distance, causal = np.arange(len(x)) - np.arange(len(x))[:, None], memory is not None
-    bias = np.where(causal & (distance > 0), -np.inf, 0).astype(np.float32)[..., None]
-    if stack.relative_bias is not None:
-        bias = bias + relative_bias(stack, distance, causal=causal)
+    if stack.positions is not None:
+        x = x + stack.positions[: len(x)]
+    x = _norm(model, x, stack.embedding_norm)
+    bias = _self_attention_bias(stack, len(x), causal=memory is not None)
     for layer in stack.layers:
-        x = attend(x, layer.self_attention, None, bias)
-        if layer.cross_attention:
-            x = attend(x, layer.cross_attention, memory, 0)
+        own = layer.self_attention
+        x = _residual(model, x, own.norm, partial(_attend, model, stack, own, None, bias))
+        if cross := layer.cross_attention:
+            x = _residual(model, x, cross.norm, partial(_attend, model, stack, cross, memory, 0))
         block = layer.feed_forward
-        y = norm(x, block.norm, model.pre_norm)
-        hidden = ACTIVATIONS[model.activation](_linear(y, block.inner))
-        if block.multiplier:
-            hidden = hidden * _linear(y, block.multiplier)
-        x = norm(x + _linear(hidden, block.outer), block.norm, not model.pre_norm)
-    return norm(x, stack.final_norm)
+        x = _residual(model, x, block.norm, partial(_feed_forward, model, block))
+    return _norm(model, x, stack.final_norm)
+
+
+def _self_attention_bias(stack: Stack, length: int, *, causal: bool) -> Array:
+    """Return what is added to the scores, as [queries, keys, heads or 1]."""
+    distance = np.arange(length) - np.arange(length)[:, None]
+    bias = np.zeros((length, length, 1), np.float32)
+    if causal:
+        bias[distance > 0] = -np.inf
+    if stack.relative_bias is None:
+        return bias
+    return np.asarray(bias + relative_bias(stack, distance, causal=causal))
+
+
+def _residual(model: Transformer, x: Array, norm: Norm, block: Callable[[Array], Array]) -> Array:
+    if model.pre_norm:
+        return np.asarray(x + block(_norm(model, x, norm)))
+    return _norm(model, x + block(x), norm)
+
+
+def _attend(
+    model: Transformer,
+    stack: Stack,
+    block: Attention,
+    memory: Array | None,
+    bias: Array | float,
+    x: Array,
+) -> Array:
+    """Attend from `x` to `memory` or, if that is None, to `x` itself."""
+
+    def by_head(rows: Array, linear: Linear) -> Array:
+        return _linear(rows, linear).reshape(len(rows), stack.heads, -1)
+
+    attended = x if memory is None else memory
+    query = by_head(x, block.query)
+    key = by_head(attended, block.key)
+    value = by_head(attended, block.value)
+    scale = query.shape[-1] ** -0.5 if model.scale_queries else 1
+    # The axes are q for queries, k for keys, h for heads, and d for the values of one head.
+    scores = np.einsum("qhd,khd->qkh", query, key) * scale + bias
+    shares = np.exp(scores - scores.max(1, keepdims=True))
+    mixed = np.einsum("qkh,khd->qhd", shares / shares.sum(1, keepdims=True), value)
+    return _linear(mixed.reshape(len(x), -1), block.output)
+
+
+def _feed_forward(model: Transformer, block: FeedForward, x: Array) -> Array:
+    hidden = ACTIVATIONS[model.activation](_linear(x, block.inner))
+    if block.multiplier:
+        hidden = hidden * _linear(x, block.multiplier)
+    return _linear(hidden, block.outer)
+
+
+def _norm(model: Transformer, x: Array, norm: Norm | None) -> Array:
+    if norm is None:
+        return x
+    if not model.rms_norm:
+        x = x - x.mean(-1, keepdims=True)
+    x = x / np.sqrt((x * x).mean(-1, keepdims=True) + model.norm_epsilon) * norm.weight
+    return _biased(x, norm.bias)
 
 
 def _linear(x: Array, linear: Linear) -> Array:

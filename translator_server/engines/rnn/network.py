@@ -1,4 +1,8 @@
-"""OpenNMT-py's recurrent encoder and decoder, for inference."""
+"""Runs OpenNMT-py's recurrent encoder and decoder in torch, for inference only.
+
+A path is one hypothesis of a beam. The decoder's rows are paths: every sentence has the same
+number of them, and those of one sentence are next to each other.
+"""
 
 from dataclasses import dataclass
 
@@ -11,10 +15,12 @@ from translator_server.weights.opennmt_checkpoint import Checkpoint
 
 @dataclass(frozen=True)
 class Memory:
-    """The encoded sentences, which all of a sentence's paths share: [sentences, tokens, ...]."""
+    """The encoded sentences. All the paths of a sentence share its row."""
 
+    # Both of these are [sentences, tokens, width]. They differ only for "mlp" attention.
     values: Tensor
     keys: Tensor
+    # This is [sentences, tokens], and is true past the end of a sentence.
     padding: Tensor
 
     def select(self, sentences: Tensor) -> "Memory":
@@ -23,9 +29,11 @@ class Memory:
 
 @dataclass(frozen=True)
 class State:
-    # [layers, paths, width], and for an LSTM its cells likewise.
+    """What the decoder carries from one step to the next."""
+
+    # A GRU has one tensor of [layers, paths, width]. An LSTM has a second one, for its cells.
     hidden: tuple[Tensor, ...]
-    # The last step's output: [paths, width].
+    # This is the last step's output, as [paths, width]. Input feeding gives it to the next step.
     output: Tensor
 
     def select(self, paths: Tensor) -> "State":
@@ -33,12 +41,15 @@ class State:
 
 
 class Network:
+    """The checkpoint's weights, copied into torch. They are on the CPU until `move` is called."""
+
     def __init__(self, checkpoint: Checkpoint, dtype: torch.dtype) -> None:
         opt = checkpoint.opt
         self.attention: str = opt.get("global_attention") or "none"
         self._gate: str | None = opt.get("context_gate")
         self._feeds_input = bool(opt.get("input_feed", 1))
         self._is_lstm = opt.get("rnn_type", "LSTM") == "LSTM"
+        # Each side's embeddings get short names here, and their saved names are dropped below.
         arrays = dict(checkpoint.weights)
         for side in ("encoder", "decoder"):
             arrays[f"{side}.table"] = checkpoint.embeddings(side)
@@ -58,7 +69,10 @@ class Network:
         self._decoder.to(device)
 
     def encode(self, tokens: Tensor, lengths: Tensor) -> tuple[Memory, State]:
-        """`tokens` is padded: [sentences, longest]. `lengths` is on the CPU."""
+        """Encode padded `tokens`, [sentences, longest]. `lengths` must be on the CPU.
+
+        The state that is returned has one path for each sentence.
+        """
         embedded = self._embed("encoder", tokens)
         packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
         outputs, last = self._encoder(packed)
@@ -66,32 +80,38 @@ class Network:
         parts = last if self._is_lstm else (last,)
         hidden = tuple(self._first_hidden(part, index) for index, part in enumerate(parts))
         padding = (torch.arange(tokens.shape[1]) >= lengths[:, None]).to(tokens.device)
-        mlp = self.attention == "mlp"
-        keys = self._linear("decoder.attn.linear_context", values) if mlp else values
+        keys = values
+        if self.attention == "mlp":
+            keys = self._linear("decoder.attn.linear_context", values)
         return Memory(values, keys, padding), State(hidden, torch.zeros_like(hidden[0][0]))
 
     def step(self, tokens: Tensor, state: State, memory: Memory) -> tuple[Tensor, Tensor, State]:
-        """Each path's logits for its next token, its attention, and its new state."""
+        """Feed each path a token. Return its logits for the next, its attention, and its state."""
         # OpenNMT-py's RNN decoder gives every token the first position.
         inputs = self._embed("decoder", tokens[:, None])[:, 0]
         if self._feeds_input:
             inputs = torch.cat([inputs, state.output], dim=1)
         previous = tuple(part.contiguous() for part in state.hidden)
-        top, hidden = self._decoder(inputs[:, None], previous if self._is_lstm else previous[0])
-        output, attention = self._attend(top[:, 0], memory)
+        outputs, hidden = self._decoder(inputs[:, None], previous if self._is_lstm else previous[0])
+        top_layer = outputs[:, 0]
+        output, attention = self._attend(top_layer, memory)
         if self._gate:
-            output = self._gated(torch.cat([inputs, top[:, 0]], dim=1), output)
+            output = self._gated(torch.cat([inputs, top_layer], dim=1), output)
         new_state = State(hidden if self._is_lstm else (hidden,), output)
         return self._linear("generator", output).float(), attention, new_state
 
     def _recurrent(self, scope: str) -> nn.LSTM | nn.GRU:
+        """Move the weights under `scope` into a torch module, whose sizes follow from them."""
         names = [name for name in self._weights if name.startswith(scope)]
         weights = {name.removeprefix(scope): self._weights.pop(name) for name in names}
         bidirectional = "weight_ih_l0_reverse" in weights
-        module = (nn.LSTM if self._is_lstm else nn.GRU)(
+        # Each direction of a layer has two matrices and two biases.
+        tensors_per_layer = 8 if bidirectional else 4
+        module_class = nn.LSTM if self._is_lstm else nn.GRU
+        module = module_class(
             input_size=weights["weight_ih_l0"].shape[1],
             hidden_size=weights["weight_hh_l0"].shape[1],
-            num_layers=len(weights) // (8 if bidirectional else 4),
+            num_layers=len(weights) // tensors_per_layer,
             bidirectional=bidirectional,
             batch_first=True,
         )
@@ -110,20 +130,32 @@ class Network:
         return embedded * scale + positions[: tokens.shape[1]]
 
     def _first_hidden(self, last: Tensor, index: int) -> Tensor:
-        """From the encoder's [layers * directions, sentences, width], the decoder's state."""
-        by_sentence, bridge = last.transpose(0, 1), f"encoder.bridge.{index}"
+        """Make the decoder's first state from the encoder's last.
+
+        `last` is [layers * directions, sentences, width], and a layer's directions are joined.
+        `index` is 0, or 1 for an LSTM's cells.
+        """
+        by_sentence = last.transpose(0, 1)
+        # A model may have a bridge, which is a layer between the two states.
+        bridge = f"encoder.bridge.{index}"
         if f"{bridge}.weight" in self._weights:
-            span = self._weights[f"{bridge}.weight"].shape[1]
-            by_sentence = self._linear(bridge, by_sentence.reshape(-1, span)).relu()
+            bridge_inputs = self._weights[f"{bridge}.weight"].shape[1]
+            by_sentence = self._linear(bridge, by_sentence.reshape(-1, bridge_inputs)).relu()
         return by_sentence.reshape(last.shape[1], self._encoder.num_layers, -1).transpose(0, 1)
 
     def _attend(self, top: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        """Return each path's output and attention, given the output of the decoder's top layer.
+
+        "mlp" is Bahdanau's additive attention. "dot" and "general" are Luong's products.
+        """
         if self.attention == "none":
             return top, top.new_zeros(len(top), memory.padding.shape[1])
+        # The queries are [sentences, paths of each, width], so that the memory need not be copied.
         queries = top.reshape(len(memory.values), -1, top.shape[1])
         if self.attention == "mlp":
-            asked = self._linear("decoder.attn.linear_query", queries)[:, :, None]
-            scores = self._linear("decoder.attn.v", (asked + memory.keys[:, None]).tanh())[..., 0]
+            queries = self._linear("decoder.attn.linear_query", queries)
+            pairs = (queries[:, :, None] + memory.keys[:, None]).tanh()
+            scores = self._linear("decoder.attn.v", pairs)[..., 0]
         else:
             if self.attention == "general":
                 queries = self._linear("decoder.attn.linear_in", queries)
@@ -131,20 +163,28 @@ class Network:
         attention = scores.masked_fill(memory.padding[:, None], -torch.inf).softmax(dim=2)
         context = (attention @ memory.values).flatten(0, 1)
         output = self._linear("decoder.attn.linear_out", torch.cat([context, top], dim=1))
-        return output if self.attention == "mlp" else output.tanh(), attention.flatten(0, 1)
+        if self.attention != "mlp":
+            output = output.tanh()
+        return output, attention.flatten(0, 1)
 
     def _gated(self, decoded: Tensor, attended: Tensor) -> Tensor:
+        """Apply the context gate, which scales the source's part, the target's part, or both."""
         scope = "decoder.context_gate.context_gate"
         gate = self._linear(f"{scope}.gate", torch.cat([decoded, attended], dim=1)).sigmoid()
         source = self._linear(f"{scope}.source_proj", attended)
         target = self._linear(f"{scope}.target_proj", decoded)
         if self._gate == "both":
             return torch.lerp(target, source, gate).tanh()
-        return (target + gate * source if self._gate == "source" else gate * target + source).tanh()
+        if self._gate == "source":
+            return (target + gate * source).tanh()
+        return (gate * target + source).tanh()
 
 
 def _plain_name(name: str) -> str:
-    """An input-feeding decoder is saved as a stack of cells, which equals one layered RNN."""
+    """Rename the weights of an input-feeding decoder, whose stack of cells equals one layered RNN.
+
+    `decoder.rnn.layers.1.weight_ih` becomes `decoder.rnn.weight_ih_l1`.
+    """
     if not name.startswith("decoder.rnn.layers."):
         return name
     *_, layer, weight = name.split(".")
