@@ -70,20 +70,20 @@ def test_markup_is_read_in_the_encoding_that_it_declares(template, declared, sav
 
 
 @pytest.mark.parametrize(
-    "data",
+    ("data", "cause"),
     [
-        b"one two three\0",
-        b"one two three four five\0",
-        PAGE.format("ISO-2022-JP", JAPANESE).encode("iso2022_jp"),
-        PAGE.format("UTF-8", "für").encode("cp1252"),
-        JAPANESE.encode("shift_jis"),
-        RUSSIAN.encode("utf-16-le"),
-        "Hello.".encode("utf-16")[:-1],
-        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
+        (b"one two three\0", "zero bytes"),
+        (b"one two three four five\0", "zero bytes"),
+        (RUSSIAN.encode("utf-16-le"), "without a byte order mark"),
+        ("Hello.".encode("utf-16")[:-1], "zero bytes"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
+        (PAGE.format("ISO-2022-JP", JAPANESE).encode("iso2022_jp"), "an encoding"),
+        (PAGE.format("UTF-8", "für").encode("cp1252"), "an encoding"),
+        (JAPANESE.encode("shift_jis"), "an encoding"),
     ],
 )
-def test_what_cannot_be_read_is_refused_with_the_remedy(data):
-    with pytest.raises(BadRequestError, match=r"a\.txt is not text.*Save it as UTF-8"):
+def test_what_cannot_be_read_is_refused_with_the_remedy(data, cause):
+    with pytest.raises(BadRequestError, match=rf"a\.txt .*{cause}.*Save it as UTF-8"):
         read_text(data)
 
 

@@ -25,9 +25,8 @@ _ENCODING_DECLARATION = re.compile(
     r"(?P<encoding>[\w-]+)",
     re.IGNORECASE,
 )
-# Matches a zero, and the escape with which ISO-2022 starts Japanese or Korean text, as in
-# "\x1b$B". Both are valid UTF-8, but they show that the file is something else.
-_NOT_TEXT = re.compile(r"\x00|\x1b\$")
+# ISO-2022 starts Japanese or Korean text with this escape. Its bytes are also valid UTF-8.
+_ISO_2022_ESCAPE = "\x1b$"
 
 
 @dataclass(frozen=True)
@@ -83,9 +82,12 @@ def _decode(name: str, data: bytes) -> tuple[str, str | None]:
         steps=1,
         chunk_size=0,
     ).best()
-    if match is None or _NOT_TEXT.search(str(match)):
+    if match is None or _ISO_2022_ESCAPE in str(match):
+        raise BadRequestError(f"{name} is in an encoding that cannot be read. Save it as UTF-8.")
+    if "\0" in str(match):
         raise BadRequestError(
-            f"{name} is not text, or is in an encoding that cannot be read. Save it as UTF-8."
+            f"{name} has zero bytes, so it is not text, or it is UTF-16 or UTF-32 without a byte "
+            "order mark. Save it as UTF-8."
         )
     if match.encoding == "cp1252" and declared is None:
         return str(match), (
