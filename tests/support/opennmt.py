@@ -26,8 +26,10 @@ APPLES, AEPFEL = "I have bought twenty-one apples.", "Ich habe einundzwanzig Äp
 needs_torch = pytest.mark.skipif(
     not importlib.util.find_spec("torch"), reason="needs the 'torch' extra"
 )
+# Importing torch takes seconds.
+ON_TORCH = [needs_torch, pytest.mark.slow]
 both_engines = pytest.mark.parametrize(
-    "entry", [pytest.param(TRANSFORMER, id="ct2"), pytest.param(LSTM, id="rnn", marks=needs_torch)]
+    "entry", [pytest.param(TRANSFORMER, id="ct2"), pytest.param(LSTM, id="rnn", marks=ON_TORCH)]
 )
 Serve = Callable[..., TranslationServer]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from translator_server.errors import LoadError
-from translator_server.weights.pickles import read_torch_file
+from translator_server.weights.pickles import read_torch_file, verify_checksums
 
 both_formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "legacy"])
 
@@ -26,7 +26,7 @@ def write_zip(path, pickled, data=b""):
 
 
 def tensor_pickle(offset, size, stride):
-    """One dimension of a storage of four floats."""
+    """Pickle a tensor of one dimension, over a storage of four floats."""
     return (
         "ctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nI4\ntQ"
         f"I{offset}\n(I{size}\nt(I{stride}\nttR."
@@ -35,6 +35,7 @@ def tensor_pickle(offset, size, stride):
 
 @both_formats
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int64", "bool"])
+@pytest.mark.slow
 def test_tensors_equal_torchs(torch, tmp_path, zipped, dtype):
     whole = (torch.arange(24).reshape(4, 6) / 3).to(getattr(torch, dtype))
     tensors = {
@@ -45,6 +46,7 @@ def test_tensors_equal_torchs(torch, tmp_path, zipped, dtype):
         "parameter": torch.nn.Parameter(torch.ones(2)),
     }
     torch.save(tensors, tmp_path / "m.pt", _use_new_zipfile_serialization=zipped)
+    verify_checksums(tmp_path / "m.pt")
     loaded = read_torch_file(tmp_path / "m.pt")
     assert list(loaded) == list(tensors)
     for name, tensor in tensors.items():
@@ -58,13 +60,17 @@ def test_a_function_outside_the_allow_list_is_named_and_not_run(tmp_path, zipped
             return open, (str(tmp_path / "touched"), "w")
 
     path, pickled = tmp_path / "m.pt", pickle.dumps(Touches())
-    write_zip(path, pickled) if zipped else path.write_bytes(pickled)
+    if zipped:
+        write_zip(path, pickled)
+    else:
+        path.write_bytes(pickled)
     with pytest.raises(LoadError, match=r"io\.open'"):
         read_torch_file(path)
     assert not (tmp_path / "touched").exists()
 
 
 @both_formats
+@pytest.mark.slow
 def test_a_file_cut_anywhere_is_refused(torch, tmp_path, zipped):
     torch.save({"w": torch.ones(100)}, tmp_path / "m.pt", _use_new_zipfile_serialization=zipped)
     content = (tmp_path / "m.pt").read_bytes()
@@ -89,6 +95,13 @@ def test_the_field_of_a_model_trained_with_alignments_is_read(tmp_path):
     module = "conmt.inputters.inputter\n"
     pickled = f"{module}AlignField\n(tR(dVpreprocessing\n{module}parse_align_idx\nsb."
     assert "preprocessing" in vars(read_torch_file(write_zip(tmp_path / "m.pt", pickled)))
+
+
+def test_a_damaged_pickle_is_refused_at_every_read(tmp_path):
+    path = write_zip(tmp_path / "m.pt", pickle.dumps({"heads": 8}))
+    path.write_bytes(path.read_bytes().replace(b"heads", b"beads"))
+    with pytest.raises(LoadError, match="Bad CRC-32"):
+        read_torch_file(path)
 
 
 def test_a_missing_file_is_named():

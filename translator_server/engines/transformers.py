@@ -15,6 +15,7 @@ from translator_server.engines.rules import needs_attention, penalised
 from translator_server.engines.torch_support import dtype, inference
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
+from translator_server.weights.tensors import verify_weights
 
 # `generate` needs these of a model's own settings. The rest would override a request's options.
 KEPT_SETTINGS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id")
@@ -181,6 +182,7 @@ def _search(options: Decoding) -> dict[str, Any]:
 
 
 def _load(bundle: Bundle, placement: Placement) -> Any:
+    verify_weights(bundle.path)
     precision = dtype(placement.compute_type)
     transformers.logging.disable_progress_bar()
     try:

@@ -103,7 +103,8 @@ class Checkpoint:
 def read_checkpoint(path: Path) -> Checkpoint:
     """Open a checkpoint. This is cheap, because the weights are mapped and not read.
 
-    Raises `LoadError` if the model has a feature that we do not run.
+    Raises `LoadError` if the model has a feature that we do not run. A caller that goes on to use
+    the weights must call `verify_checksums` too.
     """
     saved: Any = read_torch_file(path)
     try:

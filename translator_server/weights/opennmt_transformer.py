@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from translator_server.weights.opennmt_checkpoint import Checkpoint, read_checkpoint
+from translator_server.weights.pickles import verify_checksums
 from translator_server.weights.transformer import (
     Activation,
     Attention,
@@ -28,6 +29,7 @@ ACTIVATIONS: dict[str, Activation] = {
 
 
 def read_transformer(path: Path) -> Transformer:
+    verify_checksums(path)
     checkpoint = read_checkpoint(path)
     opt = checkpoint.opt
     # A model that was trained with word alignments names the layer and heads that learned them.

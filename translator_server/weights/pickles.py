@@ -5,12 +5,14 @@ the pickle, a tensor is a storage's key with an offset, a shape and strides. A p
 function to call, so every name is looked up in the allow-lists below, and none is imported.
 """
 
+import io
 import math
 import pickle
 import struct
 import zipfile
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -83,6 +85,7 @@ _MAX_EXPANDED_ELEMENTS = 2**20
 _ZIP_LOCAL_HEADER = struct.Struct("<26xHH")
 # In the legacy format, each storage's bytes follow a count of this many bytes.
 _LEGACY_COUNT_BYTES = 8
+_VERIFIED_CHUNK_BYTES = 2**20
 
 
 class InertObject:
@@ -99,15 +102,48 @@ class InertObject:
 def read_torch_file(path: Path) -> object:
     """Return the saved object, in which each tensor is a read-only array that maps the file.
 
-    Only a bfloat16 tensor is read at once, as it is copied into float32.
+    Only a bfloat16 tensor is read at once, as it is copied into float32. Damage to a tensor's
+    bytes therefore goes unseen here: call `verify_checksums` before using the values.
     """
+    with _opened(path) as file:
+        data = np.asarray(np.memmap(file, np.uint8, "r"))
+        return _load_zip(file, data) if _is_zip(file) else _load_legacy(file, data)
+
+
+def verify_checksums(path: Path) -> None:
+    """Read the whole file, and raise `LoadError` if a part of it fails its CRC.
+
+    `torch.load` does not check this. The legacy format has no CRCs, and so always passes.
+    """
+    with _opened(path) as file:
+        if not _is_zip(file):
+            return
+        with zipfile.ZipFile(file) as archive:
+            for entry in filter(_has_checksum, archive.infolist()):
+                # zipfile compares the CRC once it has read an entry to its end.
+                with archive.open(entry) as content:
+                    while content.read(_VERIFIED_CHUNK_BYTES):
+                        pass
+
+
+def _is_zip(file: IO[bytes]) -> bool:
+    file.seek(0)
+    signature = file.read(2)
+    file.seek(0)
+    return signature == b"PK"
+
+
+def _has_checksum(entry: zipfile.ZipInfo) -> bool:
+    """After `torch.serialization.set_crc32_options(False)`, torch writes 0 for every CRC."""
+    return entry.CRC != 0
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    """Open the file, and turn whatever goes wrong in reading it into a `LoadError`."""
     try:
         with path.open("rb") as file:
-            is_zip = file.read(2) == b"PK"
-            file.seek(0)
-            data = np.asarray(np.memmap(file, np.uint8, "r"))
-            file.seek(0)
-            return _load_zip(file, data) if is_zip else _load_legacy(file, data)
+            yield file
     except _ForbiddenNameError as error:
         raise LoadError(
             f"{path} refers to '{error}', which is not on the allow-list for checkpoints, "
@@ -196,16 +232,21 @@ def _load_zip(file: IO[bytes], data: Array) -> object:
     with zipfile.ZipFile(file) as archive:
         folder = archive.namelist()[0].partition("/")[0]
 
-        def read_storage(key: str, kind: str, count: int) -> Array:
-            entry = archive.getinfo(f"{folder}/data/{key}")
+        def mapped(entry: zipfile.ZipInfo) -> Array:
+            # torch compresses nothing, but someone may have zipped the file again.
             if entry.compress_type != zipfile.ZIP_STORED:
-                return _storage(np.frombuffer(archive.read(entry), np.uint8), kind, count)
+                return np.frombuffer(archive.read(entry), np.uint8)
             lengths = _ZIP_LOCAL_HEADER.unpack_from(data.data, entry.header_offset)
             start = entry.header_offset + _ZIP_LOCAL_HEADER.size + sum(lengths)
-            return _storage(data[start : start + entry.file_size], kind, count)
+            return data[start : start + entry.file_size]
 
-        with archive.open(f"{folder}/data.pkl") as pickled:
-            return _Unpickler(pickled, read_storage).load()
+        def read_storage(key: str, kind: str, count: int) -> Array:
+            return _storage(mapped(archive.getinfo(f"{folder}/data/{key}")), kind, count)
+
+        # The pickle is small, so its CRC is checked at every read, if it has one.
+        entry = archive.getinfo(f"{folder}/data.pkl")
+        pickled = archive.read(entry) if _has_checksum(entry) else mapped(entry).tobytes()
+        return _Unpickler(io.BytesIO(pickled), read_storage).load()
 
 
 def _load_legacy(file: IO[bytes], data: Array) -> object:

@@ -15,7 +15,7 @@ import numpy as np
 
 from translator_server.errors import LoadError
 from translator_server.weights.folder import weight_files
-from translator_server.weights.pickles import from_bfloat16, read_torch_file
+from translator_server.weights.pickles import from_bfloat16, read_torch_file, verify_checksums
 from translator_server.weights.transformer import Array
 
 # bfloat16 is read as bits, and then widened.
@@ -27,6 +27,7 @@ _MAX_HEADER_BYTES = 2**26
 
 def read_weights(folder: Path) -> dict[str, Array]:
     """Return the tensors of all a folder's shards, without the prefix "model." in their names."""
+    verify_weights(folder)
     weights: dict[str, Array] = {}
     for file in weight_files(folder):
         tensors = read_safetensors(file) if file.suffix == ".safetensors" else read_torch_file(file)
@@ -34,6 +35,13 @@ def read_weights(folder: Path) -> dict[str, Array]:
             raise LoadError(f"{file} is not a table of weights. Save it with save_pretrained().")
         weights |= tensors
     return {name.removeprefix("model."): tensor for name, tensor in weights.items()}
+
+
+def verify_weights(folder: Path) -> None:
+    """Raise `LoadError` if a folder's weights fail their checksums. safetensors files have none."""
+    for file in weight_files(folder):
+        if file.suffix != ".safetensors":
+            verify_checksums(file)
 
 
 def safetensors_header(path: Path) -> tuple[dict[str, Any], int]:

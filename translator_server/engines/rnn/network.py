@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from translator_server.weights.opennmt_checkpoint import Checkpoint
+from translator_server.weights.pickles import verify_checksums
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Network:
     """The checkpoint's weights, copied into torch. They are on the CPU until `move` is called."""
 
     def __init__(self, checkpoint: Checkpoint, dtype: torch.dtype) -> None:
+        verify_checksums(checkpoint.path)
         opt = checkpoint.opt
         self.attention: str = opt.get("global_attention") or "none"
         self._gate: str | None = opt.get("context_gate")
