@@ -10,9 +10,9 @@ from tests.support.opennmt import (
     AEPFEL,
     APPLES,
     CT2,
+    ON_TORCH,
     best,
     both_engines,
-    needs_torch,
     recorded,
     translate,
     write_config,
@@ -24,12 +24,12 @@ from translator_server.pipeline.report_align import word_numbers
 own_cache, serve = opennmt.own_cache, opennmt.serve
 
 SENTENCES = [item["src"] for item in recorded("expected/lstm_beam1_nbest1.json")["request"][:12]]
-# Trained to copy letters as capitals, with no capital for "j".
+# These models were trained to copy letters as capitals, and have no capital for "j".
 letter_models = pytest.mark.parametrize(
     "entry",
     [
         pytest.param({"model": "variants/v3_relative.pt"}, id="ct2"),
-        pytest.param({"model": "variants/v3_gru_bridge_mlp.pt"}, id="rnn", marks=needs_torch),
+        pytest.param({"model": "variants/v3_gru_bridge_mlp.pt"}, id="rnn", marks=ON_TORCH),
     ],
 )
 
@@ -224,6 +224,7 @@ def test_a_hook_that_cannot_be_imported_fails_the_load(serve, path):
     assert path in check_hooks(server.models[0].config)[0]
 
 
+@pytest.mark.slow
 def test_a_script_finds_hooks_in_its_working_directory_and_needs_no_torch(tmp_path, request):
     (tmp_path / "mine.py").write_text("def shout(item, model): return item['seg'][0].upper()")
     write_config(tmp_path, [{**CT2, "opt": {"beam_size": 1}, "postprocess": ["mine.shout"]}])

@@ -14,11 +14,11 @@ from tests.support.opennmt import (
     CT2,
     DATA,
     LSTM,
+    ON_TORCH,
     PIECES,
     TRANSFORMER,
     altered,
     best,
-    needs_torch,
     recorded,
     translate,
     write_config,
@@ -36,7 +36,12 @@ VARIANTS = recorded("variants/expected.json")
 
 
 def with_extras(name, is_rnn):
-    return pytest.param(name, marks=[needs_torch] * is_rnn + [needs_pyonmttok] * ("bpe" in name))
+    marks = []
+    if is_rnn:
+        marks += ON_TORCH
+    if "bpe" in name:
+        marks.append(needs_pyonmttok)
+    return pytest.param(name, marks=marks)
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +105,7 @@ def test_each_side_has_its_own_tokenizer(serve):
     assert best(translate(server, "fifty-six")) == ["▁sechs u nd fünfzig"]
 
 
+@pytest.mark.slow
 def test_the_source_tokenizer_alone_serves_a_target_with_other_pieces(serve, tmp_path):
     def respell(saved):
         saved["vocab"]["tgt"] = [t if t[0] == "<" else t.upper() for t in saved["vocab"]["tgt"]]
@@ -117,7 +123,7 @@ def test_a_folder_with_language_tags_of_its_own_is_not_taken_for_madlad(serve, t
 
 
 def assert_refused(server, reason):
-    """At load and by `check`, while model 1 serves on."""
+    """Model 0 is refused both at its load and by `check`, while model 1 serves on."""
     with pytest.raises(LoadError, match=reason):
         translate(server, APPLES, id=0)
     assert any(
@@ -142,11 +148,13 @@ def assert_refused(server, reason):
         ("transformer", "lora_layers", ["linear_keys"], "LoRA"),
     ],
 )
+@pytest.mark.slow
 def test_a_feature_we_do_not_run_is_refused_by_name(serve, tmp_path, model, key, value, reason):
     path = altered(f"{model}/model.pt", tmp_path / "m.pt", lambda c: setattr(c["opt"], key, value))
     assert_refused(serve({"model": path}, CT2), reason)
 
 
+@pytest.mark.slow
 def test_source_features_are_refused(serve, tmp_path):
     def add_feature(saved):
         name = "encoder.embeddings.make_embedding.emb_luts.{}.weight".format
@@ -156,6 +164,7 @@ def test_source_features_are_refused(serve, tmp_path):
     assert_refused(serve({"model": path}, CT2), "source features")
 
 
+@pytest.mark.slow
 def test_another_kind_of_checkpoint_is_refused(serve, tmp_path):
     path = altered("lstm/model.pt", tmp_path / "m.pt", lambda saved: saved.pop("vocab"))
     assert_refused(serve({"model": path}, CT2), "not an OpenNMT-py checkpoint")

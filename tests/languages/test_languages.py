@@ -28,6 +28,7 @@ def test_spellings_of_one_language_give_one_tag(tag, codes):
     assert {normalise(code) for code in [tag, *codes.split()]} == {tag}
 
 
+@pytest.mark.slow
 def test_nllb_codes_stay_distinct():
     nllb = pytest.importorskip("transformers.models.nllb.tokenization_nllb")
     codes = nllb.FAIRSEQ_LANGUAGE_CODES

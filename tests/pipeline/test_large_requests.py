@@ -1,4 +1,4 @@
-import itertools
+"""A large request is bounded, and can be stopped before it reaches the engine."""
 
 import pytest
 
@@ -9,9 +9,14 @@ from translator_server.messages import Call, Item
 
 def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, monkeypatch):
     server = fake_server({"model": "one", "load": True, "text": "document"})
-    calls = itertools.count()
+    encoded = []
+
+    def encode(_, text):
+        encoded.append(text)
+        return text.split()
+
     monkeypatch.setattr("translator_server.deadline.POLL_SECONDS", 0)
-    monkeypatch.setattr(Words, "encode", lambda _, text: next(calls) * [] + text.split())
+    monkeypatch.setattr(Words, "encode", encode)
 
     def check():
         raise ClientGoneError
@@ -19,7 +24,7 @@ def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, mon
     text = " ".join(f"This is line {n}." for n in range(5000))
     with pytest.raises(ClientGoneError):
         server.translate([Item(text)], Call(check=check))
-    assert next(calls) < 1000
+    assert 0 < len(encoded) < 1000
 
 
 def test_the_sentences_of_a_request_are_bounded(fake_server, monkeypatch):

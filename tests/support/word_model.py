@@ -1,4 +1,4 @@
-"""The document pipeline on a stand-in model: its tokens are words, and its mind is a function."""
+"""Runs the document mode on a stand-in model, which translates words by a simple rule."""
 
 import re
 from pathlib import Path
@@ -12,15 +12,16 @@ from translator_server.pipeline.document import translate_documents
 from translator_server.pipeline.framing import Task
 
 FRAME = Frame(before=("<to-de>",), after=("</s>",), target_prefix=("<de>",))
+# Matches a word or one other character, with any space before it: ` Hi`, `!`.
+TOKEN = re.compile(r" ?(?:\w+|\S)")
 
 
 class Tokenizer:
     """Like t5-small's, it lacks braces, emoji and most of Unicode, and it loses spacing."""
 
     def encode(self, text):
-        return [
-            t.replace(" ", "▁") for t in re.findall(r" ?(?:\w+|\S)", " " + " ".join(text.split()))
-        ]
+        spaced = " " + " ".join(text.split())
+        return [token.replace(" ", "▁") for token in TOKEN.findall(spaced)]
 
     def decode(self, tokens):
         return "".join(tokens).replace("▁", " ").strip()
@@ -41,8 +42,11 @@ def append_o(tokens):
 
 
 def backwards(tokens):
-    words = [(i, t) for i, t in append_o(tokens) if t != "."]
-    return words[::-1] + [(len(tokens) - 1, ".")] * (tokens[-1] == ".")
+    """Also reverses the words, and keeps a final stop at the end."""
+    words = [(i, t) for i, t in reversed(append_o(tokens)) if t != "."]
+    if tokens[-1] == ".":
+        words.append((len(tokens) - 1, "."))
+    return words
 
 
 def says(text):
@@ -50,10 +54,12 @@ def says(text):
 
 
 class Model:
-    """`mind` maps source tokens to target tokens, each with the position that it attends to."""
+    """`rule` maps source tokens to target tokens, each with the position that it attends to."""
 
-    def __init__(self, mind=append_o, aligns=True, max_tokens=512):
-        self.mind, self.calls = mind, []
+    def __init__(self, rule=append_o, aligns=True, max_tokens=512):
+        self.rule = rule
+        # Each call of `decode` adds its list of sentences.
+        self.calls = []
         self.bundle = Bundle(
             engine="fake",
             path=Path(),
@@ -75,12 +81,14 @@ class Model:
 
     def _answer(self, sentence):
         assert len(sentence.tokens) <= self.bundle.max_tokens
-        pairs = [(-1, token) for token in sentence.prefix] + self.mind(sentence.tokens[1:-1])
-        complete, pairs = len(pairs) < sentence.max_length, pairs[: sentence.max_length]
+        pairs = [(-1, token) for token in sentence.prefix] + self.rule(sentence.tokens[1:-1])
+        complete = len(pairs) < sentence.max_length
+        pairs = pairs[: sentence.max_length]
         attention = None
         if sentence.options.attention:
             attention = np.eye(len(sentence.tokens))[[position + 1 for position, _ in pairs]]
         tokens = tuple(token for _, token in pairs)
+        # Each lower rank adds a "!", scores one less, and has no attention.
         return [
             Hypothesis(
                 tokens + ("!",) * rank, -len(tokens) - rank, complete, None if rank else attention
@@ -104,6 +112,7 @@ class Model:
         return [notice.code for notice in self.result(src, **fields).warnings]
 
     def sees(self, src, **fields):
+        """Return the sentences that the model is given in the first round."""
         self.calls.clear()
         self.result(src, **fields)
         return [Tokenizer().decode(s.tokens[1:-1]) for call in self.calls[:1] for s in call]

@@ -1,4 +1,4 @@
-"""Seeded properties: whatever the text, and whatever the model does to it."""
+"""Properties that hold for any text, whatever the model does to it. The inputs are seeded."""
 
 import random
 import re
@@ -61,14 +61,16 @@ TAG = re.compile(r"<[^>]*>")
 
 
 def mangler(rng):
-    def mind(tokens):
+    """Return a rule that drops, repeats, invents and shuffles tokens."""
+
+    def rule(tokens):
         pairs = [pair for pair in append_o(tokens) for _ in range(rng.choice([0, 1, 1, 1, 2, 7]))]
         pairs += [(0, rng.choice(["<unk>", "▁&", "▁>", "▁X9"]))] * rng.randrange(2)
         if rng.random() < 0.7:
             rng.shuffle(pairs)
         return pairs
 
-    return mind
+    return rule
 
 
 def scraps(rng):
