@@ -1,4 +1,4 @@
-"""Translation quality on news, documents and markup, English to German, through HTTP.
+"""Measures the quality of English to German on news, documents and markup, through HTTP.
 
     python -m benchmarks.quality DATA_FOLDER [--url URL | --config FILE] [--only news markup]
 
@@ -22,8 +22,12 @@ from sacrebleu.metrics.bleu import BLEU
 from benchmarks.servers import ROOT, translator_server
 from translator_server.messages import WarningCode
 
+# Matches a tag, such as `<x id="1"/>`.
 _TAG = re.compile(r"<[^>]*>")
+# Matches a tagged term, such as `<g id="1">Rat</g>`. The groups are its id and its text.
 _TERM = re.compile(r'<g id="(\d+)">(.*?)</g>')
+# Matches what a model or its tokenizer must never leave in a result, such as `<unk>`.
+_MODEL_TOKEN = re.compile("⁇|<unk>|▁")
 
 
 def translate(url: str, items: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -38,18 +42,19 @@ def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
 
 
 def holds(case: dict[str, Any], output: str) -> bool:
-    """Whether an output meets a case of tests/text/cases.json."""
+    """Tell whether an output meets a case of tests/text/cases.json."""
     source = case["src"]
     return (
         all(output.count(kept) == source.count(kept) for kept in case.get("keep", ()))
         and all(re.search(pattern, output) for pattern in case.get("match", ()))
         and (output == source or not case.get("unchanged"))
         and len(output) <= case.get("max_chars", len(output))
-        and not re.search("⁇|<unk>|▁", output)
+        and not _MODEL_TOKEN.search(output)
     )
 
 
 def has_same_markup(source: str, output: str) -> bool:
+    """Tell whether an output is well formed, and has exactly the tags of its source."""
     try:
         ElementTree.fromstring(f"<segment>{output}</segment>")
     except ElementTree.ParseError:
@@ -58,23 +63,27 @@ def has_same_markup(source: str, output: str) -> bool:
 
 
 def tagged_terms(outputs: Sequence[str], references: Sequence[str]) -> list[bool]:
-    """For each term that stands once in an output: is its tag on it, and on one more at most?"""
+    """Judge each term of the references that stands exactly once in its output.
+
+    A term passes if its tag covers it, and covers one more word at most.
+    """
     verdicts = []
     for output, reference in zip(outputs, references, strict=True):
         tagged = dict(_TERM.findall(output))
         for number, term in _TERM.findall(reference):
-            whole = re.compile(rf"(?<!\w){re.escape(term)}(?!\w)")
-            if len(whole.findall(_TAG.sub("", output))) == 1:
+            # Matches the term as whole words: `Rat`, but not in `Ratte`.
+            whole_term = re.compile(rf"(?<!\w){re.escape(term)}(?!\w)")
+            if len(whole_term.findall(_TAG.sub("", output))) == 1:
                 inside = tagged.get(number, "")
                 tight = len(inside.split()) <= len(term.split()) + 1
-                verdicts.append(tight and bool(whole.search(inside)))
+                verdicts.append(tight and bool(whole_term.search(inside)))
     return verdicts
 
 
 def report_cases(url: str, data: Path) -> None:
     cases = json.loads((ROOT / "tests/text/cases.json").read_bytes())["cases"]
-    results = zip(cases, translate(url, cases), strict=True)
-    print(f"cases: {sum(holds(case, result['tgt']) for case, result in results)} of {len(cases)}")
+    verdicts = list(map(holds, cases, _texts(translate(url, cases))))
+    print(f"cases: {verdicts.count(True)} of {len(cases)}")
 
 
 def report_news(url: str, data: Path) -> None:
@@ -82,19 +91,16 @@ def report_news(url: str, data: Path) -> None:
         _lines(data / "ntrex" / name) for name in ("news.en", "news.de", "documents.txt")
     )
     results = translate(url, [{"src": source, "target": "de"} for source in sources])
-    outputs = [result["tgt"] for result in results]
+    outputs = _texts(results)
     print(f"news: BLEU {bleu(outputs, references):.2f} on {len(sources)} sentences")
     print(f"news: {_warnings(results)}")
 
-    documents = [list(rows) for _, rows in groupby(range(len(names)), names.__getitem__)]
-
-    def joined(lines: Sequence[str]) -> list[str]:
-        return ["\n".join((lines[d[0]], " ".join(lines[row] for row in d[1:]))) for d in documents]
-
-    whole = translate(url, [{"src": text, "target": "de"} for text in joined(sources)])
+    documents = _documents(sources, names)
+    reference_documents = _documents(references, names)
+    sent_whole = _texts(translate(url, [{"src": text, "target": "de"} for text in documents]))
     print(
-        f"documents: BLEU {bleu([result['tgt'] for result in whole], joined(references)):.2f} "
-        f"sent whole, {bleu(joined(outputs), joined(references)):.2f} sentence by sentence, "
+        f"documents: BLEU {bleu(sent_whole, reference_documents):.2f} sent whole, "
+        f"{bleu(_documents(outputs, names), reference_documents):.2f} sentence by sentence, "
         f"on {len(documents)} documents"
     )
 
@@ -102,23 +108,37 @@ def report_news(url: str, data: Path) -> None:
 def report_markup(url: str, data: Path) -> None:
     for name in ("glossary", "eurlex"):
         sources, references = (_lines(data / "markup" / f"{name}.{side}") for side in ("en", "de"))
-        results, plain = (
-            translate(url, [{"src": text, "target": "de", "format": "xml"} for text in texts])
-            for texts in (sources, _untagged(sources))
-        )
-        outputs = [result["tgt"] for result in results]
-        whole = sum(map(has_same_markup, sources, outputs))
-        print(f"{name}: {whole} of {len(sources)} well formed, with exactly their input's tags")
+        results = _translate_xml(url, sources)
+        outputs = _texts(results)
+        plain_outputs = _texts(_translate_xml(url, _untagged(sources)))
+        intact = list(map(has_same_markup, sources, outputs)).count(True)
+        print(f"{name}: {intact} of {len(sources)} well formed, with exactly their input's tags")
         print(
             f"{name}: BLEU {bleu(_untagged(outputs), _untagged(references)):.2f} sent with tags, "
-            f"{bleu([result['tgt'] for result in plain], _untagged(references)):.2f} without"
+            f"{bleu(plain_outputs, _untagged(references)):.2f} without"
         )
         print(f"{name}: {_warnings(results)}")
         if name == "glossary":
             terms = tagged_terms(outputs, references)
-            print(
-                f"{name}: {sum(terms)} of {len(terms)} terms tagged ({sum(terms) / len(terms):.1%})"
-            )
+            tagged = terms.count(True)
+            print(f"{name}: {tagged} of {len(terms)} terms tagged ({tagged / len(terms):.1%})")
+
+
+def _translate_xml(url: str, texts: Sequence[str]) -> list[dict[str, Any]]:
+    return translate(url, [{"src": text, "target": "de", "format": "xml"} for text in texts])
+
+
+def _texts(results: Sequence[dict[str, Any]]) -> list[str]:
+    return [result["tgt"] for result in results]
+
+
+def _documents(lines: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Join the lines that have the same document's name, as a headline and one paragraph."""
+    documents = []
+    for _, group in groupby(zip(names, lines, strict=True), key=lambda pair: pair[0]):
+        headline, *sentences = (line for _, line in group)
+        documents.append(f"{headline}\n{' '.join(sentences)}")
+    return documents
 
 
 def _lines(path: Path) -> list[str]:
@@ -141,14 +161,19 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
     parser.add_argument("--url", help="a running server, such as http://127.0.0.1:5000/translator")
-    parser.add_argument("--config", type=Path, default=ROOT / "conf.json", help="else, start this")
+    parser.add_argument(
+        "--config",
+        type=Path,
+        default=ROOT / "conf.json",
+        help="without --url, a server is started with this config",
+    )
     parser.add_argument("--only", nargs="+", choices=reports, default=list(reports))
     options = parser.parse_args()
     with ExitStack() as stack:
-        url = (
-            options.url
-            or f"{stack.enter_context(translator_server(options.config)).url}/translator"
-        )
+        url = options.url
+        if not url:
+            server = stack.enter_context(translator_server(options.config))
+            url = f"{server.url}/translator"
         for name in options.only:
             reports[name](url.rstrip("/"), options.data)
 

@@ -1,4 +1,4 @@
-"""The text pipeline's own CPU time, with a stand-in model that copies its input.
+"""Measures the text pipeline's own CPU time, with a stand-in model that copies its input.
 
     python -m benchmarks.text_time NEWS_FILE [--megabytes 0.3 1.25 5] [--only news]
 
@@ -15,7 +15,7 @@ from translator_server.text.elements import MAX_DEPTH
 
 
 def shapes(news: str) -> dict[str, tuple[str, TextFormat]]:
-    """What is repeated to fill a body. A `#` takes a new number each time, to defeat caches."""
+    """Return, for each kind of text, the unit that is repeated to fill a body, and its format."""
     depth = MAX_DEPTH - 1
     return {
         "news": (news.replace("#", "").replace(" the ", " the# "), "text"),
@@ -26,6 +26,7 @@ def shapes(news: str) -> dict[str, tuple[str, TextFormat]]:
 
 
 def body(unit: str, size: int) -> str:
+    """Repeat a unit. Its `#` becomes other letters in each copy, so that no cache can help."""
     copies = range(size // len(unit) + 1)
     letters = str.maketrans("0123456789", "abcdefghij")
     return "".join(unit.replace("#", str(n).translate(letters)) for n in copies)[:size]
@@ -38,7 +39,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=shapes(""), default=list(shapes("")))
     arguments = parser.parse_args()
     news = " ".join(arguments.news.read_text(encoding="utf-8").splitlines())
-    # By name, which keeps the untyped tests out of the type check.
+    # The import goes by name, which keeps the untyped tests out of the type check.
     support = import_module("tests.support.word_model")
     # The first text pays for imports.
     support.Model(support.copy).text("Go.")

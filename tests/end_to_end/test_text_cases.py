@@ -52,4 +52,4 @@ def test_tags_land_on_their_terms(server):
     outputs = translate(server, sources, format="xml")
     assert all(map(has_same_markup, sources, outputs))
     terms = tagged_terms(outputs, lines("markup/glossary.de", 60))
-    assert sum(terms) >= 0.9 * len(terms) > 30
+    assert terms.count(True) >= 0.9 * len(terms) > 30

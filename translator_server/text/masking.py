@@ -166,7 +166,7 @@ def _without_markers(
             before = masked[-1:]
             after = text[position + 1 :].lstrip(OPEN + CLOSE + POINT)[:1]
             spaces = before.isspace(), after.isspace() or after == WRAP
-            # A stand-in is set off from the letters that its atom touches: `{n}px` gives `X1 px`.
+            # A stand-in is set off from the letters that its atom touches: `{w}px` gives `X1 px`.
             if _would_merge(before, stand_in[0]):
                 masked += " "
             start = len(masked)

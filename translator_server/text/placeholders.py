@@ -120,6 +120,7 @@ _POINTS = {
     # `[^1]`
     "Markdown footnote": r"\[\^[\w-]{1,40}\]",
 }
+# Matches any of the examples above. A match in no named group is a placeholder.
 _PROTECTED = re.compile(
     f"(?P<block>{'|'.join(_TEMPLATE_BLOCKS.values())})"
     f"|{'|'.join(_PLACEHOLDERS.values())}"

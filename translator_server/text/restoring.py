@@ -97,7 +97,7 @@ def _replace_stand_ins(
 ) -> None:
     """Write each atom over its stand-in, and delete the stand-ins that have no atom.
 
-    Masking set the stand-in off from a word that its atom touched, as in `{n}px` or `<5`. That
+    Masking set the stand-in off from a word that its atom touched, as in `{w}px` or `<5`. That
     space is taken out again if the same word is still beside it, or if the atom is a symbol.
     """
     for span, atom in found.items():
