@@ -48,7 +48,12 @@ def known_routes(items: Sequence[Item], models: Mapping[int, Model], call: Call)
         return _after_inspections(items, models, languages, call)
     if not languages.guessed:
         return routes
-    guessed_and_needed = languages.guessed & {leg.model_id for each in routes for leg in each.legs}
+    guessed_and_needed = languages.guessed & {
+        leg.model_id
+        for item, item_route in zip(items, routes, strict=True)
+        for leg in item_route.legs
+        if item.source or item.target or leg.target
+    }
     unloaded = [models[key] for key in sorted(guessed_and_needed) if not models[key].loaded]
     # A load tells a model's languages too, and the request would have to wait for it anyway.
     for model in unloaded:
