@@ -319,3 +319,41 @@ def test_a_park_that_fails_after_the_last_request_shows_in_the_state(fake_server
     assert state(server) == "parked"
     world.decoding.set()
     assert (request.result(), state(server)) == ("hello", "ready")
+
+
+def test_an_unload_during_a_reload_is_not_undone(fake_server, world):
+    server = fake_server({"model": "one", "load": True})
+    world.on_prepare = lambda config: server.unload_model(0)
+    server.reload_model(0)
+    assert (state(server), world.live()) == ("unloaded", [])
+
+
+def test_after_a_reload_that_failed_a_clone_still_shares_the_weights(fake_server, world):
+    server = fake_server({"model": "one", "load": True})
+    world.broken_devices = {"cpu"}
+    with pytest.raises(LoadError):
+        server.reload_model(0)
+    world.broken_devices = set()
+    server.clone_model(0)
+    assert world.live() == [("one", "cpu", "running")]
+
+
+def test_a_request_that_fails_on_several_workers_counts_as_one_failure(fake_server, world, pool):
+    server = fake_server({"model": "one", "load": True}, cores=3)
+    world.decoding.clear()
+    request = pool.submit(server.run, [{"src": f"poison {n}"} for n in range(200)])
+    wait_until(lambda: len(world.batches) == 3)
+    world.decoding.set()
+    assert isinstance(request.exception(), EngineError)
+    time.sleep(0.05)
+    server.models[0].sweep()
+    assert (state(server), len(world.engines)) == ("ready", 1)
+
+
+def test_an_engine_that_is_always_out_of_memory_is_replaced(fake_server, world):
+    server = fake_server({"model": "one", "load": True})
+    world.rows_that_fit = 0
+    for _ in range(3):
+        with pytest.raises(EngineError, match="Out of memory"):
+            server.run([{"src": "one"}, {"src": "two"}])
+    wait_until(lambda: world.engines[0].state == "closed")

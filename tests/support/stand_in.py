@@ -62,6 +62,8 @@ class FakeEngine:
 
     def translate(self, batch):
         assert self.state == "running"
+        if not any(map(batch.wanted, range(len(batch.sentences)))):
+            return
         texts = [" ".join(sentence.tokens) for sentence in batch.sentences]
         if texts != ["a"]:
             self.world.batches.append(texts)

@@ -70,7 +70,11 @@ class Joiner:
         return left
 
     def take(self, piece: Piece) -> Piece | None:
-        """Return the piece to pass on, or None if the caller has had it already."""
+        """Return the piece to pass on, or None if the caller has had it already.
+
+        If two pieces of an item went out before its replica died, the next replica's first two are
+        skipped.
+        """
         index = piece.index
         result = piece.result
         if self._repeats.get(index):
@@ -88,7 +92,7 @@ class Joiner:
 
 
 class Request:
-    """A request with no items loads the model."""
+    """Sends the parts, and yields their pieces. A request with no items only loads the model."""
 
     def __init__(
         self, deployment: Deployment, spec: Spec, items: Sequence[Item], call: Call
@@ -102,6 +106,7 @@ class Request:
         self._inbox: queue.SimpleQueue[tuple[_Part, Report | Exception]] = queue.SimpleQueue()
         self._joiner = Joiner()
         self._deadline = Deadline(call)
+        # This load failure came before the request, which tries again and does not report it.
         self._known_failure = deployment.failure
         self._answered = False
 

@@ -24,7 +24,7 @@ from translator_server.errors import LoadError
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# This is part of every entry's name, so raising it abandons all that users have pulled.
+# This is part of every entry's name, so raising it makes every user's cache useless.
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 CHECKSUMS = "checksums.json"
@@ -90,6 +90,7 @@ def rebuilding_on_failure(load: Callable[[], T]) -> T:
     """Call `load`. If its error points into entries that have no checksums, try with new ones.
 
     Such an entry shows its damage only by failing. It is replaced only once the new one is whole.
+    An error about a file that cannot be opened must therefore give the file's path.
     """
     try:
         return load()
@@ -158,6 +159,7 @@ def _remove_leftovers(locked_entry: Path) -> None:
     from filelock import FileLock
 
     for scratch in locked_entry.parent.glob("*.partial"):
+        # A scratch folder is named ENTRY.RANDOM.partial.
         entry = scratch.with_suffix("").with_suffix("")
         if entry == locked_entry:
             shutil.rmtree(scratch, ignore_errors=True)

@@ -33,6 +33,10 @@ _RELEASE_SECONDS = 2.0
 _WARM_UP_SECONDS = 300
 
 
+class ParkedError(Exception):
+    """The weights must be woken before a request can use them."""
+
+
 class Copy:
     """One model's weights on one device, with the engine and the batcher that run them."""
 
@@ -69,12 +73,22 @@ class Lease:
         self._pool = pool
         copy.leases.add(self)
 
-    def for_request(self) -> "Lease | None":
-        """Give a request a lease of its own, or None if this one is parked."""
-        with self._pool.lock:
-            return None if self.parked else Lease(self._pool, self.copy, None)
+    @property
+    def device(self) -> str:
+        return self.copy.placement.device
 
-    def renew(self) -> "Lease":
+    @property
+    def is_for_request(self) -> bool:
+        return self.on_evict is None
+
+    def for_request(self) -> "Lease":
+        """Give a request a lease of its own. This raises `ParkedError` if this one is parked."""
+        with self._pool.lock:
+            if self.parked:
+                raise ParkedError
+            return Lease(self._pool, self.copy, None)
+
+    def duplicate(self) -> "Lease":
         """Give the same holder another, active lease. Call `Pool.start` to wake its copy."""
         with self._pool.lock:
             return Lease(self._pool, self.copy, self.on_evict)
@@ -135,6 +149,7 @@ class Pool:
     ) -> Lease:
         """Lease the copy of these weights, which may still be closed or parked: see `start`.
 
+        Without `share`, it is a new copy even if an equal one is in memory.
         The pool calls `on_evict` when it wants the lease released. The copy that a new one
         `replaces` serves on meanwhile, so the budget may be exceeded by that one copy.
         """
@@ -151,13 +166,19 @@ class Pool:
         with copy.changing:
             if copy.state == "closed":
                 self._reserve_memory(copy)
-                copy.engine = self._open_engine(copy.bundle, copy.placement)
-                _run(copy)
+                try:
+                    copy.engine = self._open_engine(copy.bundle, copy.placement)
+                except BaseException:
+                    # Other leases may keep the copy, but it holds no memory for others to wait for.
+                    with self.lock:
+                        self._in_memory.discard(copy)
+                    raise
+                _start_batcher(copy)
             elif copy.state == "parked":
                 if not wake:
                     return
                 copy.engine.resume()
-                _run(copy)
+                _start_batcher(copy)
             if not copy.warm:
                 _warm_up(copy, max(self._limits().request_timeout, _WARM_UP_SECONDS))
                 copy.warm = True
@@ -193,7 +214,7 @@ class Pool:
             # next requests fail, and its models are loaded again.
             with suppress(Exception):
                 copy.engine.resume()
-            _run(copy)
+            _start_batcher(copy)
             with self.lock:
                 for lease in copy.leases:
                     lease.parked = False
@@ -222,6 +243,10 @@ class Pool:
     def _stop_sharing(self, copy: Copy) -> None:
         if self._joinable.get(copy.key) is copy:
             del self._joinable[copy.key]
+            # After a reload that has failed, the copy that serves on can be joined again.
+            old = copy.replaces
+            if old and old.key == copy.key and not all(each.is_for_request for each in old.leases):
+                self._joinable[old.key] = old
 
     def _reserve_memory(self, copy: Copy) -> None:
         """Count a copy against the budget, first evicting others until it fits."""
@@ -265,7 +290,7 @@ class Pool:
         is_replaced = any(other.replaces is copy for other in self._in_memory)
         if is_replaced or self._joinable.get(copy.key) is not copy:
             return 0, copy.last_used
-        has_requests = any(lease.on_evict is None for lease in copy.leases)
+        has_requests = any(lease.is_for_request for lease in copy.leases)
         is_starting = _is_needed(copy) and not copy.warm
         return (2 if has_requests or is_starting else 1), copy.last_used
 
@@ -274,7 +299,7 @@ def _is_needed(copy: Copy) -> bool:
     return any(not lease.parked for lease in copy.leases)
 
 
-def _run(copy: Copy) -> None:
+def _start_batcher(copy: Copy) -> None:
     copy.batcher = Batcher(copy.engine)
     copy.state = "running"
 

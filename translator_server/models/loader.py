@@ -22,15 +22,18 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Loaded:
-    """What a model needs to translate. The copy may be shared; the pipeline is the model's own."""
+    """All that it takes to translate. A request has the model's, but with a lease of its own."""
 
     lease: Lease
     pipeline: Pipeline
     inspection: Inspection
 
+    def for_request(self) -> "Loaded":
+        return Loaded(self.lease.for_request(), self.pipeline, self.inspection)
+
     @property
     def device(self) -> str:
-        return self.lease.copy.placement.device
+        return self.lease.device
 
 
 class Loader:
@@ -73,21 +76,21 @@ class Loader:
         config: ModelConfig,
         device: str,
         on_evict: Callable[[Copy], None],
-        replaces: Copy | None = None,
+        replaces: Lease | None = None,
         share: bool = True,
-        parked: bool = False,
     ) -> Loaded:
         """Whatever goes wrong is raised as a `LoadError` that names the model.
 
-        `on_evict`, `replaces` and `share` are those of `Pool.lease`. With `parked`, weights for a
-        GPU end up parked, and stay there only for as long as it takes to try new ones.
+        `replaces` is the lease that serves meanwhile. If that is parked on the same device, the new
+        one ends up parked too. `on_evict` and `share` are those of `Pool.lease`.
         """
+        old_copy = replaces.copy if replaces else None
 
         def open_on(device: str, bundle: Bundle) -> Loaded:
             args = config.ct2_translator_args
             placement = Placement(device, bundle.compute_type, self._cores, args)
-            lease = self.pool.lease(bundle, placement, on_evict, replaces, share)
-            parks = parked and device != "cpu"
+            lease = self.pool.lease(bundle, placement, on_evict, old_copy, share)
+            parks = replaces is not None and replaces.parked and device == replaces.device
             try:
                 self.pool.start(lease.copy, wake=not parks)
                 pipeline = Pipeline(config, bundle, lease.copy.engine.check)

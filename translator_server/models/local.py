@@ -25,7 +25,7 @@ from translator_server.errors import (
 )
 from translator_server.messages import Call, Item, Piece
 from translator_server.models.base import State, Status
-from translator_server.models.copies import Copy
+from translator_server.models.copies import Copy, ParkedError
 from translator_server.models.inspector import Inspector
 from translator_server.models.loader import Loaded, Loader
 from translator_server.scheduling.ticket import Ticket
@@ -61,12 +61,14 @@ class LocalModel:
 
         # Loads and swaps hold this lock from start to end, so that they go one at a time.
         self._build_lock = threading.Lock()
-        # This lock guards the fields below. It is never held while weights load, move or run.
+        # The fields below change under this lock. It is never held while weights load or run.
         self._state_lock = threading.Lock()
         self._loaded: Loaded | None = None
         self._pending: _PendingLoad | None = None
         self._error: str | None = None
         self._closed = False
+        # Slow work compares this count before and after, so that it does not undo an unload.
+        self._unloads = 0
         # Where the next load goes: the config's device, until a move changes it.
         self._device = config.wanted_device
         self._requests = 0
@@ -107,12 +109,14 @@ class LocalModel:
 
     def unload(self) -> None:
         with self._state_lock:
+            self._unloads += 1
             if self._pending:
                 self._pending.keep = False
         self._unload_if(lambda loaded: True)
 
     def close(self) -> None:
-        self._closed = True
+        with self._state_lock:
+            self._closed = True
         self.unload()
 
     def reload(self, config: ModelConfig | None = None) -> None:
@@ -135,10 +139,11 @@ class LocalModel:
             raise ConflictError(f"{problem} Model {self.config.label} stays where it is.")
         loaded = self._loaded
         if loaded and loaded.device == wanted:
-            self._device = wanted
+            with self._state_lock:
+                self._device = wanted
             self.load()
         else:
-            self._swap(self.config, wanted, must_load=True, stay_parked=False)
+            self._swap(self.config, wanted, must_load=True)
 
     def clone(self, config: ModelConfig) -> "LocalModel":
         clone = LocalModel(config, self._loader, Meter(self.label))
@@ -151,7 +156,7 @@ class LocalModel:
         new._device = self._device_under(config)
         new.meter.sentences = self.meter.sentences
         if old := self._loaded:
-            loaded = new._build(config, new._device, old.lease.copy, parked=old.lease.parked)
+            loaded = new._build(config, new._device, replaces=old)
             with new._state_lock:
                 new._install(loaded)
         return new
@@ -162,14 +167,17 @@ class LocalModel:
             return
         if loaded.lease.copy.batcher.failures >= MAX_FAILURES:
             logger.warning("Model %s keeps failing, so it is loaded again.", self.config.label)
+            unloads_before = self._unloads
             self._loader.pool.evict(loaded.lease.copy)
             with self._state_lock:
-                self._begin_load()
+                if self._unloads == unloads_before:
+                    self._begin_load()
         elif self.config.on_timeout == "unload":
             self._unload_if(lambda loaded: self._is_idle())
         elif self._is_idle() and not loaded.lease.parked:
             # A park that fails has been logged, and is tried again after another timeout.
-            self._last_used = self._loader.clock()
+            with self._state_lock:
+                self._last_used = self._loader.clock()
             with suppress(EngineError):
                 self.to_cpu()
 
@@ -201,10 +209,9 @@ class LocalModel:
     def _leased(self, call: Call) -> Iterator[Loaded]:
         """Give a request the model's pipeline and a lease of its own, loading first if need be."""
         with self._state_lock:
-            at_hand = _for_request(self._loaded) or self._join_load()
             self._requests += 1
         try:
-            loaded = at_hand if isinstance(at_hand, Loaded) else self._wait_for(at_hand, call)
+            loaded = self._lease_for(call)
             try:
                 yield loaded
             finally:
@@ -213,6 +220,14 @@ class LocalModel:
             with self._state_lock:
                 self._requests -= 1
                 self._last_used = self._loader.clock()
+
+    def _lease_for(self, call: Call) -> Loaded:
+        with self._state_lock:
+            if self._loaded:
+                with suppress(ParkedError):
+                    return self._loaded.for_request()
+            pending = self._join_load()
+        return self._wait_for(pending, call)
 
     def _join_load(self) -> _PendingLoad:
         pending = self._begin_load()
@@ -230,28 +245,33 @@ class LocalModel:
             while not pending.done.wait(deadline.check()):
                 pass
         except ServerModelError:
-            with self._state_lock:
-                # If the load has just ended, it has made a lease that this request must take.
-                if self._pending is pending:
-                    pending.waiters -= 1
-                    raise
+            self._stop_waiting(pending)
+            raise
         if pending.error:
             # Each waiter raises an error of its own, because raising one writes its traceback.
             raise LoadError(*pending.error.args) from pending.error.__cause__
         return pending.for_waiters.pop()
+
+    def _stop_waiting(self, pending: _PendingLoad) -> None:
+        with self._state_lock:
+            pending.waiters -= 1
+            # A load that ended a moment ago has made a lease for this request already.
+            unused = pending.for_waiters.pop() if pending.for_waiters else None
+        _release(unused)
 
     # Loads and swaps.
 
     def _begin_load(self) -> _PendingLoad:
         """Call this under the state lock."""
         if self._pending is None:
-            self._pending = _PendingLoad()
-            threading.Thread(target=self._run_load, args=[self._pending], daemon=True).start()
+            pending = _PendingLoad()
+            threading.Thread(target=self._run_load, args=[pending], daemon=True).start()
+            self._pending = pending
         self._pending.keep = True
         return self._pending
 
     def _run_load(self, pending: _PendingLoad) -> None:
-        surplus = None
+        to_release = None
         with self._build_lock:
             try:
                 loaded = self._wake_or_build()
@@ -264,39 +284,34 @@ class LocalModel:
             else:
                 with self._state_lock:
                     self._pending = None
-                    leased = (_for_request(loaded) for _ in range(pending.waiters))
-                    pending.for_waiters = [each for each in leased if each]
-                    surplus = self._install(loaded) if pending.keep else loaded
-        _release(surplus)
+                    pending.for_waiters = [loaded.for_request() for _ in range(pending.waiters)]
+                    to_release = self._install(loaded) if pending.keep else loaded
+        _release(to_release)
         pending.done.set()
 
     def _wake_or_build(self) -> Loaded:
         """A parked model keeps its pipeline and needs no file. If it fails, it stays parked."""
         with self._state_lock:
             held = self._loaded
-            renewed = replace(held, lease=held.lease.renew()) if held else None
-        if renewed is None:
+            awake = replace(held, lease=held.lease.duplicate()) if held else None
+        if awake is None:
             return self._build(self.config, self._device)
         try:
-            self._loader.wake(self.config, renewed.lease)
+            self._loader.wake(self.config, awake.lease)
         except LoadError as error:
             if self._device != "auto":
                 raise
             logger.warning("%s It falls back to the CPU.", error)
-            return self._build(self.config, "cpu", renewed.lease.copy)
-        return renewed
+            return self._build(self.config, "cpu", replaces=held)
+        return awake
 
     def _swap(
-        self,
-        config: ModelConfig,
-        device: str,
-        share: bool = True,
-        must_load: bool = False,
-        stay_parked: bool = True,
+        self, config: ModelConfig, device: str, must_load: bool = False, share: bool = True
     ) -> None:
         """Build the new beside the old, which serves meanwhile, and serves on if the build fails.
 
         An unloaded model only takes note of the config and the device, unless it `must_load`.
+        Without `share`, the weights are read again even if an equal copy is in memory.
         """
         timeout = self._loader.limits.lock_timeout
         if not self._build_lock.acquire(timeout=timeout):
@@ -305,40 +320,38 @@ class LocalModel:
                 "Try again, or raise limits.lock_timeout."
             )
         try:
-            new = None
-            if old := self._loaded:
-                parked = stay_parked and old.lease.parked
-                new = self._build(config, device, old.lease.copy, share, parked)
-            elif must_load:
-                new = self._build(config, device, share=share)
             with self._state_lock:
-                if new is None:
-                    # Its files may have changed, and no load has read them.
-                    self.inspector = Inspector(config, self._loader.inspect, self._loader.clock)
+                old = self._loaded
+                unloads_before = self._unloads
+            new = None
+            if old or must_load:
+                new = self._build(config, device, replaces=old, share=share)
+            with self._state_lock:
                 self.config = config
                 self._device = device
-                surplus = self._install(new) if new else None
+                if new and self._unloads == unloads_before:
+                    to_release = self._install(new)
+                else:
+                    to_release = new
+                    # The model stays unloaded, and its files may have changed.
+                    self.inspector = Inspector(config, self._loader.inspect, self._loader.clock)
         finally:
             self._build_lock.release()
-        _release(surplus)
+        _release(to_release)
 
     def _build(
-        self,
-        config: ModelConfig,
-        device: str,
-        replaces: Copy | None = None,
-        share: bool = True,
-        parked: bool = False,
+        self, config: ModelConfig, device: str, replaces: Loaded | None = None, share: bool = True
     ) -> Loaded:
+        old_lease = replaces.lease if replaces else None
         started = time.monotonic()
-        loaded = self._loader.load(config, device, self._on_evict, replaces, share, parked)
+        loaded = self._loader.load(config, device, self._on_evict, old_lease, share)
         seconds = time.monotonic() - started
         self.meter.record("load_time", seconds)
         logger.info("Model %s is ready on %s after %.1f s.", config.label, loaded.device, seconds)
         return loaded
 
     def _install(self, new: Loaded) -> Loaded | None:
-        """Call this under the state lock. Release what it returns outside that lock."""
+        """Call this under the state lock. It returns what to release, outside that lock."""
         if self._closed:
             return new
         old = self._loaded
@@ -358,14 +371,6 @@ class LocalModel:
                 return
             self._loaded = None
         loaded.lease.release()
-
-
-def _for_request(loaded: Loaded | None) -> Loaded | None:
-    """The same pipeline with a new lease, or None if the model is not ready."""
-    if loaded is None:
-        return None
-    lease = loaded.lease.for_request()
-    return Loaded(lease, loaded.pipeline, loaded.inspection) if lease else None
 
 
 def _release(loaded: Loaded | None) -> None:

@@ -17,18 +17,18 @@ _POLL_SECONDS = 0.02
 
 
 class _KnownLanguages(Mapping[int, Languages]):
-    """Gives routing what is known of each model, and notes the models that it had to guess at."""
+    """Gives routing what is known of each model, and notes whose inspection is incomplete."""
 
     def __init__(self, models: Mapping[int, Model]) -> None:
         self._models = models
         self.consulted: set[int] = set()
-        self.guessed: set[int] = set()
+        self.unknown: set[int] = set()
 
     def __getitem__(self, model_id: int) -> Languages:
         inspection = self._models[model_id].inspector.current()
         self.consulted.add(model_id)
         if not inspection.complete:
-            self.guessed.add(model_id)
+            self.unknown.add(model_id)
         return inspection.languages
 
     def __iter__(self) -> Iterator[int]:
@@ -43,30 +43,31 @@ def known_routes(items: Sequence[Item], models: Mapping[int, Model], call: Call)
     try:
         routes = route(items, languages)
     except UnsupportedLanguageError:
-        if not languages.guessed:
+        if not languages.unknown:
             raise
         return _after_inspections(items, models, languages, call)
-    if not languages.guessed:
+    if not languages.unknown:
         return routes
-    guessed_and_needed = languages.guessed & {
+    # If neither the item nor the config names a language, the route cannot be wrong.
+    needed = languages.unknown & {
         leg.model_id
         for item, item_route in zip(items, routes, strict=True)
         for leg in item_route.legs
         if item.source or item.target or leg.target
     }
-    unloaded = [models[key] for key in sorted(guessed_and_needed) if not models[key].loaded]
+    unloaded = [models[key] for key in sorted(needed) if not models[key].loaded]
     # A load tells a model's languages too, and the request would have to wait for it anyway.
     for model in unloaded:
         call.on_model(model.label)
         model.load(call)
-    return route(items, _KnownLanguages(models)) if guessed_and_needed else routes
+    return route(items, _KnownLanguages(models)) if needed else routes
 
 
 def _after_inspections(
     items: Sequence[Item], models: Mapping[int, Model], first_try: _KnownLanguages, call: Call
 ) -> list[Route]:
     """Inspect the unknown models again, and route as soon as one of them makes that possible."""
-    unknown = [models[key] for key in sorted(first_try.guessed)]
+    unknown = [models[key] for key in sorted(first_try.unknown)]
     for model in unknown:
         model.inspector.start(even_if_not_due=True)
     deadline = Deadline(call)
@@ -82,8 +83,8 @@ def _after_inspections(
             time.sleep(min(_POLL_SECONDS, deadline.check()))
 
     unknown = [model for model in unknown if not model.inspector.latest.complete]
-    if len(unknown) == len(first_try.consulted):
-        # Nothing says that the request is wrong. The load raises what is wrong with the model.
+    if first_try.consulted == {model.config.id for model in unknown}:
+        # No model's languages are known, so the request may be right. A load raises the cause.
         for model in unknown:
             call.on_model(model.label)
             model.load(call)

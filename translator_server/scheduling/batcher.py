@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 class Batcher:
     def __init__(self, engine: Engine, clock: Callable[[], float] = time.monotonic) -> None:
-        # How many requests have failed in the engine since it last finished a batch.
+        # How many requests have failed in the engine since a batch last succeeded.
         self.failures = 0
         self._engine = engine
         self._clock = clock
@@ -62,7 +62,7 @@ class Batcher:
         for thread in self._threads:
             thread.join()
 
-    # These are called by tickets, on their requests' threads.
+    # These are called by tickets.
 
     def submit(self, ticket: Ticket, sentences: Sequence[Sentence]) -> deque[Job]:
         """Queue the sentences, and return their jobs in the order given."""
@@ -77,8 +77,7 @@ class Batcher:
                     ticket.next_turn = self._clock()
                     self._tickets[ticket] = None
                 self._changed.notify()
-            is_warm_up = ticket.meter is None
-            if ticket.small and not is_warm_up:
+            if ticket.size == "small" and not ticket.is_warm_up:
                 self._reserved_until = now + policy.RESERVE_SECONDS
         return deque(jobs)
 
@@ -98,9 +97,10 @@ class Batcher:
         if not self._tickets or rows < 1:
             return []
         with self._changed:
-            tickets = [ticket for ticket in self._tickets if not self._a_free_worker_takes(ticket)]
+            workers = self._workers()
+            tickets = [each for each in self._tickets if policy.may_join_batch(each.size, workers)]
             if urgent_only:
-                tickets = [ticket for ticket in tickets if ticket.small]
+                tickets = [ticket for ticket in tickets if ticket.size == "small"]
             jobs = self._take(tickets, rows, partial(policy.choose_refill, options, rows))
         self._record_entry(jobs)
         return jobs
@@ -129,7 +129,7 @@ class Batcher:
                     return False
                 # Nothing signals the end of the reserve, so poll while anything waits.
                 self._changed.wait(0.1 if self._tickets else None)
-            is_large = any(job.ticket.large for job in jobs)
+            is_large = any(job.ticket.size == "large" for job in jobs)
             self._running += 1
             if is_large:
                 self._running_large += 1
@@ -139,7 +139,7 @@ class Batcher:
         self._record_entry(jobs)
         started = self._clock()
         self._run(_Batch(self, jobs, may_refill=True))
-        if all(job.ticket.small for job in jobs):
+        if all(job.ticket.size == "small" for job in jobs):
             sentences = [job.sentence for job in jobs]
             time.sleep(policy.pause_after_batch(sentences, self._clock() - started, self.queued()))
         else:
@@ -153,26 +153,15 @@ class Batcher:
         return True
 
     def _choose_batch(self) -> list[Job]:
-        free_workers = self._engine.workers - self._running
-        if free_workers > 0:
-            tickets = [ticket for ticket in self._tickets if not self._is_held_back(ticket)]
-        elif self._running_large == self._engine.workers:
-            # This is the spare worker. With it, a line shares the cores with a document, and does
-            # not wait for one of the document's batches to end.
-            free_workers = 1
-            tickets = [ticket for ticket in self._tickets if ticket.small]
-        else:
-            return []
+        workers = self._workers()
+        tickets = [each for each in self._tickets if policy.may_start_batch(each.size, workers)]
+        free_workers = max(1, workers.total - workers.running)
         choose = partial(policy.choose_batch, self._engine.batch_tokens, free_workers)
         return self._take(tickets, policy.MAX_ROWS * free_workers, choose)
 
-    def _a_free_worker_takes(self, ticket: Ticket) -> bool:
-        return self._running < self._engine.workers and not self._is_held_back(ticket)
-
-    def _is_held_back(self, ticket: Ticket) -> bool:
-        """Whether the ticket must leave the last worker to small requests."""
-        only_one_is_left = self._running_large >= max(1, self._engine.workers - 1)
-        return ticket.large and only_one_is_left and self._clock() < self._reserved_until
+    def _workers(self) -> policy.Workers:
+        reserving = self._clock() < self._reserved_until
+        return policy.Workers(self._engine.workers, self._running, self._running_large, reserving)
 
     def _take(
         self,
@@ -220,12 +209,15 @@ class Batcher:
             self._engine.translate(batch)
             if any(map(batch.wanted, batch.unfinished)):
                 raise RuntimeError("a sentence was left without a result")
-            self.failures = 0
+            if batch.has_results:
+                self.failures = 0
         except Exception as error:
             jobs = list(batch.unfinished.values())
             retries = _parts_to_retry(jobs, error)
-            if jobs and not retries:
-                jobs[0].ticket.fail(self._as_request_error(error))
+            with self._changed:
+                # A request that spans several batches fails, and is counted, only once.
+                if jobs and not retries and not jobs[0].ticket.closed:
+                    jobs[0].ticket.fail(self._as_request_error(error))
         # The retries run only now, because the error's traceback kept the failed batch's tensors.
         for part in retries:
             self._run(_Batch(self, part, may_refill=False))
@@ -260,12 +252,14 @@ class _Batch:
         self.sentences = [job.sentence for job in jobs]
         # By row number.
         self.unfinished = dict(enumerate(jobs))
+        self.has_results = False
         self._batcher = batcher
         self._may_refill = may_refill
         self._row_numbers = itertools.count(len(jobs))
 
     def finish(self, row: int, hypotheses: Sequence[Hypothesis]) -> None:
         if job := self.unfinished.pop(row, None):
+            self.has_results = True
             self._batcher.finish(job, hypotheses)
 
     def wanted(self, row: int) -> bool:
@@ -274,7 +268,7 @@ class _Batch:
 
     def urgent(self, row: int) -> bool:
         job = self.unfinished.get(row)
-        return job is not None and job.ticket.small
+        return job is not None and job.ticket.size == "small"
 
     def refill(self, rows: int, urgent_only: bool = False) -> Mapping[int, Sentence]:
         # A batch that is refilled may never end, so the rows that nobody wants leave it here.

@@ -7,14 +7,15 @@ rate. And a short request should not wait behind a document.
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from translator_server.engines.base import Sentence
 from translator_server.messages import Decoding
 
-# A request of at most this many sentences is small, and one of more than that many is large.
-SMALL_REQUEST = 4
-LARGE_REQUEST = 32
+# A small request, such as a line, gets ahead of a large one, such as a document. Requests between
+# these numbers of sentences are medium: they neither get ahead nor give way.
+LARGEST_SMALL = 4
+LARGEST_MEDIUM = 32
 # The most sentences in a new batch.
 MAX_ROWS = 64
 # After its turn, a request rests for this long: those that have not had a turn go before it.
@@ -27,6 +28,8 @@ STREAM_STEP = 4
 # A stream's sentences are sorted by length only within windows, which double up to this size.
 STREAM_WINDOW = 64
 
+Size = Literal["small", "medium", "large"]
+
 
 class Waiting(NamedTuple):
     """The next sentences of one request, in the order in which they should go."""
@@ -34,6 +37,39 @@ class Waiting(NamedTuple):
     sentences: Sequence[Sentence]
     # Whether the request had a turn within the last `REST_SECONDS`.
     resting: bool = False
+
+
+class Workers(NamedTuple):
+    """What a batcher's workers are doing now."""
+
+    # The spare worker is not counted here.
+    total: int
+    # How many batches are running, and how many of those hold a large request's sentences.
+    running: int
+    running_large: int
+    # Whether a small request has arrived within the last `RESERVE_SECONDS`.
+    reserving: bool
+
+
+def size_of(sentences: int) -> Size:
+    if sentences <= LARGEST_SMALL:
+        return "small"
+    return "medium" if sentences <= LARGEST_MEDIUM else "large"
+
+
+def may_start_batch(size: Size, workers: Workers) -> bool:
+    """Whether a request of this size may go into a new batch now."""
+    if workers.running >= workers.total:
+        # Only the spare worker is left. With it, a line shares the cores with a document, and does
+        # not wait for one of the document's batches to end.
+        return size == "small" and workers.running_large == workers.total
+    would_take_the_last_worker = workers.running_large >= max(1, workers.total - 1)
+    return not (size == "large" and workers.reserving and would_take_the_last_worker)
+
+
+def may_join_batch(size: Size, workers: Workers) -> bool:
+    """Whether it may join a running batch. It does so only if no free worker would take it."""
+    return workers.running >= workers.total or not may_start_batch(size, workers)
 
 
 def queue_order(sentences: Sequence[Sentence], streaming: bool) -> list[int]:
@@ -52,8 +88,8 @@ def choose_batch(budget: int, free_workers: int, queues: Sequence[Waiting]) -> l
     """Return how many sentences each request gives to a new batch.
 
     The requests come in the order of their turns. The first one always gets in, so none waits for
-    ever. Others join it if their options are equal, and if they too are resting or are not.
-    Those nearest to it in length go first, until the batch's padded tokens reach the budget.
+    ever. Others join it if their options are equal, except that fresh and resting requests do not
+    mix. Those nearest to it in length go first, until the padded tokens reach the budget.
     """
     lead = queues[0].sentences[0]
     companions = sorted(
@@ -93,15 +129,19 @@ def pause_after_batch(ended: Sequence[Sentence], took: float, waiting: int) -> f
     """Return how long a worker waits after a batch of small requests, which `took` so long.
 
     All rows of a beam batch end together, and their clients often come straight back. The worker
-    waits up to 20 ms, and a fiftieth of the batch's time, so that they share the next batch too.
+    waits for them, so that they share the next batch too. The pause is a fiftieth of the batch's
+    time, and never more than 20 ms.
     """
-    clients_may_return = ended[0].options.beam_size > 1 and len(ended) > max(1, waiting)
-    return min(0.02, took / 50) if clients_may_return else 0.0
+    was_a_shared_beam = ended[0].options.beam_size > 1 and len(ended) > 1
+    # With as many sentences waiting already, the next batch is full enough without them.
+    return min(0.02, took / 50) if was_a_shared_beam and waiting < len(ended) else 0.0
 
 
 def _stream_window(position: int) -> int:
-    """Number the windows 0, 1, 2-3, 4-7 and so on, and then each run of `STREAM_WINDOW`."""
-    return min(position, STREAM_WINDOW).bit_length() + position // STREAM_WINDOW
+    """Return where a position's window starts. They span 0, 1, 2-3, 4-7, ... 64-127, 128-191."""
+    if position >= STREAM_WINDOW:
+        return position - position % STREAM_WINDOW
+    return 1 << (position.bit_length() - 1) if position else 0
 
 
 def _round_robin(

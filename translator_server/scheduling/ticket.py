@@ -50,7 +50,7 @@ class Queue(Protocol):
 class Ticket:
     """One request's place in a batcher. Closing it drops the sentences that are left.
 
-    The request's thread calls `decode` and `close`. The batcher's workers call the rest.
+    The request's thread calls `decode` and `close`. Workers call `offer`, `deliver` and `fail`.
     """
 
     def __init__(self, queue: Queue, call: Call, meter: Meter | None) -> None:
@@ -64,25 +64,26 @@ class Ticket:
         self.waiting: deque[Job] = deque()
         # How many jobs batches have taken.
         self.taken = 0
-        # The ticket with the earliest time is next in turn. It is resting while that is ahead.
+        # Tickets take turns in the order of this time. A time in the future means resting.
         self.next_turn = 0.0
 
         self._queue = queue
         self._deadline = Deadline(call)
         self._error: ServerModelError | None = None
         # A stream may have this many jobs taken, so that it stays close to its reader.
-        self._stream_allowance = 0
+        self._stream_allowance = policy.STREAM_STEP
+        self._has_submitted = False
         # The request's thread sleeps on the event until this job is done.
         self._awaited: Job | None = None
         self._wake_reader = threading.Event()
 
     @property
-    def small(self) -> bool:
-        return self.taken + len(self.waiting) <= policy.SMALL_REQUEST
+    def size(self) -> policy.Size:
+        return policy.size_of(self.taken + len(self.waiting))
 
     @property
-    def large(self) -> bool:
-        return self.taken + len(self.waiting) > policy.LARGE_REQUEST
+    def is_warm_up(self) -> bool:
+        return self.meter is None
 
     def decode(self, sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
         """Queue all the sentences now. The iterator waits for each one's n-best list, in order."""
@@ -90,11 +91,10 @@ class Ticket:
         self._deadline.check()
         if not sentences:
             return iter(())
-        if self._stream_allowance:
-            # A later call brings repairs, which the reader is waiting for, so all may go at once.
+        if self._has_submitted:
+            # Later sentences are repairs, which the reader is waiting for, so all may go at once.
             self._stream_allowance += len(sentences)
-        else:
-            self._stream_allowance = policy.STREAM_STEP
+        self._has_submitted = True
         return self._results(self._queue.submit(self, sentences))
 
     def close(self) -> None:

@@ -1,7 +1,8 @@
 """Lends idle cores to a CTranslate2 batch, step by step.
 
-CTranslate2 fixes a worker's threads when the model loads, and one each is best under load. But
-OpenMP's count belongs to the calling thread, and the greedy callback runs on the worker's.
+CTranslate2 fixes each worker's number of threads when the model loads, and one thread a worker is
+best under load. But OpenMP keeps that number for each calling thread, and the greedy callback runs
+on the worker's thread. So the callback can change it.
 """
 
 import ctypes
@@ -29,6 +30,7 @@ def _thread_setter() -> Callable[[int], object] | None:
 def _idle_cores() -> int:
     """Count the machine's idle cores now. A thread with no core would hold up all the others."""
     try:
+        # In "0.52 0.58 0.59 2/467 8123", two threads are running or ready to run.
         runnable = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[0])
     except (OSError, ValueError, IndexError):
         return 0
