@@ -18,14 +18,12 @@ pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 
 import onnxruntime
 
-from tests.support.tiny_models import SENTENCES, tiny, translate
 from translator_server.engines.base import Hypothesis, Placement, Sentence
-from translator_server.engines.onnx import builder, writer
+from translator_server.engines.onnx import builder, runner, writer
 from translator_server.engines.onnx.engine import OnnxEngine, Race
 from translator_server.engines.onnx.layout import PROBE, STEP, WEIGHTS, Layout
-from translator_server.engines.onnx.reference import reference_logits
 from translator_server.engines.onnx.slots import KeyValueCache, Slots
-from translator_server.engines.stepwise import loop
+from translator_server.engines.reference import reference_logits
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
 from translator_server.registry.server import TranslationServer
@@ -137,19 +135,6 @@ def steps(monkeypatch: pytest.MonkeyPatch) -> list[Callable[[Slots, int], None]]
     return watchers
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
-@pytest.mark.parametrize("family", ["t5", "madlad", "marian", "m2m100", "nllb", "mbart50"])
-def test_each_family_matches_transformers_at_float32(
-    family: str, tmp_path: Path, tmp_path_factory: pytest.TempPathFactory, monkeypatch: Any
-) -> None:
-    built = tiny(family, tmp_path_factory)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    texts, scores = built.reference()
-    found = translate(tmp_path, built.entry(engine="onnx"), *SENTENCES)
-    assert found == (texts, pytest.approx(scores, abs=2e-4))
-
-
 def test_tokens_and_scores_are_those_of_plain_numpy(folders: dict[str, Path]) -> None:
     # Long enough for both caches to grow, and for distances past the last bucket.
     one = sentence(150, 140, replace(SUMS, min_length=140), prefix=("w7", "w8"))
@@ -222,7 +207,7 @@ def test_a_small_request_passes_a_large_one(folders: dict[str, Path], steps: lis
 
     steps.append(watch)
     engine.translate(queue)
-    assert seen[19:29] == [loop.BULK_SLOTS, *[1] * 8, loop.BULK_SLOTS]
+    assert seen[19:29] == [runner.BULK_SLOTS, *[1] * 8, runner.BULK_SLOTS]
     assert next(iter(queue.results)) == 70
     assert len(queue.results) == 71
 
@@ -233,7 +218,7 @@ def test_a_large_request_ends_amid_small_ones(folders: dict[str, Path]) -> None:
     assert set(range(9)) <= set(list(queue.results)[:250])
 
 
-@pytest.mark.parametrize(("length", "most"), [(2, loop.SLOTS), (256, 8)])
+@pytest.mark.parametrize(("length", "most"), [(2, runner.SLOTS), (256, 8)])
 def test_slots_are_bounded_by_rows_and_by_tokens(
     folders: dict[str, Path], steps: list[Any], length: int, most: int
 ) -> None:
@@ -296,19 +281,9 @@ def test_a_banned_token_does_not_blind_the_self_check(tmp_path: Path) -> None:
         opened(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("options", "name"),
-    [
-        (Decoding(beam_size=2), "beam_size"),
-        (Decoding(n_best=2), "n_best"),
-        (Decoding(random_sampling_topk=-1), "random_sampling_topk"),
-        (Decoding(random_sampling_topp=0.9), "random_sampling_topp"),
-        (Decoding(engine_args=(("patience", 2),)), "patience"),
-    ],
-)
-def test_other_searches_are_refused(folders: dict[str, Path], options: Decoding, name: str) -> None:
-    with pytest.raises(BadRequestError, match=f"'{name}'.*CTranslate2"):
-        opened(folders["int8"]).check(options)
+def test_ctranslate2s_own_arguments_are_refused(folders: dict[str, Path]) -> None:
+    with pytest.raises(BadRequestError, match=r"'patience'.*CTranslate2"):
+        opened(folders["int8"]).check(Decoding(engine_args=(("patience", 2),)))
 
 
 def test_what_cannot_run_is_refused_at_load(folders: dict[str, Path], tmp_path: Path) -> None:

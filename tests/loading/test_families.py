@@ -56,6 +56,19 @@ def test_greedy_output_equals_that_of_transformers(name, tmp_path, tmp_path_fact
         assert ours == (texts, pytest.approx(scores, abs=2e-4)), engine
 
 
+@pytest.mark.parametrize("name", ["t5", "madlad", "marian", "m2m100", "nllb", "mbart50"])
+@pytest.mark.parametrize(("engine", "device"), [("onnx", "cpu")])
+def test_stepwise_search_equals_that_of_transformers(
+    name, engine, device, tmp_path, tmp_path_factory
+):
+    model = tiny(name, tmp_path_factory)
+    with serving(tmp_path, model.entry(engine=engine, device=device)) as server:
+        for beam in (1, 4):
+            texts, scores = model.reference(beam)
+            ours = server.run([{"src": text, "opt": {"beam_size": beam}} for text in SENTENCES])
+            assert ours[:2] == (texts, pytest.approx(scores, abs=2e-4)), beam
+
+
 @pytest.mark.parametrize("name", ["marian-multi", "nllb", "t5"])
 def test_a_folder_from_the_official_converter_gives_the_same(name, tmp_path, tmp_path_factory):
     model = tiny(name, tmp_path_factory)

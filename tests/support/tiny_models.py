@@ -53,8 +53,8 @@ class Tiny:
         entry = {"id": 0, "model": str(self.path), "source": "en", "target": "fr", "opt": opt}
         return entry | {"device": "cpu", "compute_type": "float32", "text": "raw"} | keys
 
-    def reference(self) -> tuple[list[str], list[float]]:
-        """The greedy texts and scores of transformers' own tokenizer and `generate`."""
+    def reference(self, beam: int = 1) -> tuple[list[str], list[float]]:
+        """The texts and scores of transformers' own tokenizer and `generate`."""
         import torch
         import transformers
 
@@ -73,13 +73,19 @@ class Tiny:
                 max_new_tokens=MAX_LENGTH + bool(forced),
                 forced_bos_token_id=forced,
                 forced_eos_token_id=None,
+                num_beams=beam,
+                # OPUS-MT sets this, so that a banned token takes no share of the probability.
+                renormalize_logits=True,
                 output_scores=True,
                 return_dict_in_generate=True,
             )
             ids = found.sequences[0, 1 + bool(forced) :]
             texts.append(tokenizer.decode(ids, skip_special_tokens=True))
-            steps = [float(step.log_softmax(-1).max()) for step in found.scores]
-            scores.append(sum(steps) / len(steps))
+            if beam > 1:
+                scores.append(float(found.sequences_scores[0]))
+            else:
+                steps = [float(step.log_softmax(-1).max()) for step in found.scores]
+                scores.append(sum(steps) / len(steps))
         return texts, scores
 
 

@@ -1,4 +1,4 @@
-"""The ONNX Runtime engine: greedy decoding on the CPU, with a batch refilled at every step."""
+"""The ONNX Runtime engine: it runs the stepwise loop on the CPU."""
 
 import time
 from collections.abc import Sequence
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Batch, Placement
 from translator_server.engines.onnx.layout import ENCODER, PROBE, STEP, Layout
+from translator_server.engines.onnx.runner import SLOTS, OnnxRunner
 from translator_server.engines.onnx.slots import Slots
-from translator_server.engines.stepwise.loop import SLOTS, Loop
+from translator_server.engines.reference import probe_error
+from translator_server.engines.stepwise.loop import run_batch
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 from translator_server.errors import BadRequestError, EngineError, LoadError
 from translator_server.messages import Decoding
@@ -56,7 +58,8 @@ class OnnxEngine:
                 f"The onnx engine has no '{others[0]}'. Remove it from 'ct2_translator_args'."
             )
         self.batch_tokens = BATCH_TOKENS
-        self._running: set[_Runner] = set()
+        self.batch_rows = SLOTS
+        self._running: set[OnnxRunner] = set()
         self._race = Race("wide", "narrow")
         try:
             self._open(bundle.path, placement)
@@ -75,25 +78,17 @@ class OnnxEngine:
             )
 
     def check(self, options: Decoding) -> None:
-        refused = {
-            "beam_size": options.beam_size > 1,
-            "n_best": options.n_best > 1,
-            "random_sampling_topk": options.random_sampling_topk not in (0, 1),
-            "random_sampling_topp": options.random_sampling_topp > 0,
-            **{name: True for name, _ in options.engine_args},
-        }
-        for name, asked in refused.items():
-            if asked:
-                raise BadRequestError(
-                    f"The onnx engine only decodes greedily, so it cannot honour '{name}'. "
-                    "Leave that option out, or remove the model's 'engine' to use CTranslate2."
-                )
+        for name, _ in options.engine_args:
+            raise BadRequestError(
+                f"The onnx engine has no '{name}'. Remove it from ct2_translate_batch_args, "
+                "or remove the model's 'engine' to use CTranslate2."
+            )
 
     def translate(self, batch: Batch) -> None:
-        runner = _Runner(self)
+        runner = OnnxRunner(self)
         self._running.add(runner)
         try:
-            Loop(runner, batch).run()
+            run_batch(runner, batch)
         finally:
             self._running.remove(runner)
 
@@ -153,28 +148,8 @@ class OnnxEngine:
             slots.add(memory)
         errors = []
         for token, logits in zip(self.layout.probe_target, expected, strict=True):
-            # A token that is banned by a huge bias would hide any error in the spread.
-            kept = logits > np.median(logits) - 1000
-            off = (slots.step(self._sessions["wide"], [token] * 5) - logits)[:, kept]
-            errors.append(off.std(axis=1).max() / logits[kept].std())
+            errors.append(probe_error(slots.step(self._sessions["wide"], [token] * 5), logits))
         return float(np.mean(errors))
-
-
-class _Runner:
-    """See `stepwise.loop.Runner`."""
-
-    def __init__(self, engine: OnnxEngine) -> None:
-        self.vocabulary = engine.target_vocabulary
-        self._engine = engine
-        self._slots = Slots(engine.layout, SLOTS)
-        self.remove = self._slots.remove
-        self.attention = self._slots.attention
-
-    def add(self, tokens: tuple[str, ...]) -> None:
-        self._slots.add(self._engine.encode(tokens))
-
-    def step(self, tokens: list[int]) -> NDArray[np.float32]:
-        return self._engine.step(self._slots, tokens)
 
 
 def _session(path: Path, threads: int) -> Any:

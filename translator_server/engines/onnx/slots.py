@@ -78,6 +78,7 @@ class Slots:
     """Slots from 0 to `used` are taken, since the graph reads its rows from one block of memory."""
 
     def __init__(self, layout: Layout, size: int) -> None:
+        self.size = size
         self.used = 0
         self._source, self._target = KeyValueCache(layout, size), KeyValueCache(layout, size)
         self._tokens = np.zeros((size, 1), np.int32)
@@ -98,6 +99,12 @@ class Slots:
         self.used -= 1
         self._source.replace(slot, by=self.used)
         self._target.replace(slot, by=self.used)
+
+    def copy_target(self, parent: int, slot: int) -> None:
+        """Give a slot the output so far of another one, which is as long."""
+        length = self._target.lengths[parent]
+        for part in self._target.parts:
+            part.array[slot, :, :length] = part.array[parent, :, :length]
 
     def step(self, session: Any, tokens: Sequence[int]) -> NDArray[np.float32]:
         """Feed a token to each of the last slots. Gives the log-probabilities of their next."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from translator_server.engines.onnx.builder import Graph
 from translator_server.engines.onnx.layout import ENCODER, PROBE, STEP, WEIGHTS, Layout
-from translator_server.engines.onnx.reference import reference_logits, relative_bias
+from translator_server.engines.reference import probe_ids, reference_logits, relative_bias
 from translator_server.errors import LoadError
 from translator_server.weights.transformer import (
     Attention,
@@ -27,9 +27,6 @@ from translator_server.weights.transformer import (
     fused,
 )
 
-# The probe reads these six tokens. A vocabulary starts with a few special tokens and then its
-# commonest, so they are ordinary ones.
-PROBE_IDS = range(10, 52, 7)
 # `GroupQueryAttention` takes only heads whose size is a multiple of this.
 HEAD_SIZE_MULTIPLE = 8
 
@@ -47,9 +44,7 @@ def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> Non
         encoder_bytes = weights.tell()
         _Step(Graph(weights, compute_type), transformer, decoder).save(folder / STEP)
         step_bytes = weights.tell() - encoder_bytes
-    source = [index % len(encoder.vocabulary) for index in PROBE_IDS]
-    target = [index % len(decoder.vocabulary) for index in PROBE_IDS]
-    target[0] = decoder.vocabulary.index(transformer.start_token)
+    source, target = probe_ids(transformer)
     np.save(folder / PROBE, reference_logits(transformer, source, target))
     Layout(
         precision=compute_type,

@@ -1,4 +1,4 @@
-"""Runs a Transformer in plain float32 NumPy. The ONNX graphs must match its result at load."""
+"""Runs a Transformer in plain float32 NumPy. An engine checks itself against this at load."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,6 +16,10 @@ from translator_server.weights.transformer import (
     Transformer,
 )
 
+# The probe is a short input that a writer runs through this reference. It has these six tokens.
+# A vocabulary starts with a few special tokens and then its commonest, so they are ordinary ones.
+PROBE_IDS = range(10, 52, 7)
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf, [np.float32])(x / 2**0.5)),
@@ -23,6 +27,21 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     # This equals x * sigmoid(x), and cannot overflow.
     "swish": lambda x: x / 2 * (1 + np.tanh(x / 2)),
 }
+
+
+def probe_ids(model: Transformer) -> tuple[list[int], list[int]]:
+    """Return the probe's input to the encoder, and its input to the decoder."""
+    source = [index % len(model.encoder.vocabulary) for index in PROBE_IDS]
+    target = [index % len(model.decoder.vocabulary) for index in PROBE_IDS]
+    target[0] = model.decoder.vocabulary.index(model.start_token)
+    return source, target
+
+
+def probe_error(scores: Array, logits: Array) -> float:
+    """How far the worst row of `scores` is from the logits, as a share of their spread."""
+    # A token that is banned by a huge bias would hide any error in the spread.
+    kept = logits > np.median(logits) - 1000
+    return float((scores - logits)[:, kept].std(axis=1).max() / logits[kept].std())
 
 
 def reference_logits(model: Transformer, source: Sequence[int], target: Sequence[int]) -> Array:

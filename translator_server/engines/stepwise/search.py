@@ -1,0 +1,248 @@
+"""One sentence's search: greedy, beam or sampling. A search knows no runtime.
+
+A search has a fixed number of lanes, and each lane is one row of the model's batch. At each step
+the runner feeds `tokens[lane]` to the decoder, and hands the best candidates to `advance`.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from translator_server.engines.base import Hypothesis, Sentence
+from translator_server.engines.rules import banned_tokens, needs_attention, penalised
+from translator_server.engines.stepwise.vocabulary import Vocabulary
+
+# For each lane: token ids and their log-probabilities, best first.
+Candidates = Sequence[tuple[Sequence[int], Sequence[float]]]
+# For each lane, what it attended to: [lanes, source tokens].
+Attention = NDArray[Any] | None
+
+
+@dataclass(slots=True)
+class Path:
+    """An output so far."""
+
+    ids: list[int] = field(default_factory=list)
+    log_probability: float = 0.0
+    # This has a row for each id, if the options need attention.
+    attention: list[NDArray[Any]] = field(default_factory=list)
+
+    def extended(self, token: int, score: float, attention: NDArray[Any] | None) -> "Path":
+        rows = self.attention if attention is None else [*self.attention, attention]
+        return Path([*self.ids, token], self.log_probability + score, rows)
+
+
+class Search(ABC):
+    def __init__(self, sentence: Sentence, vocabulary: Vocabulary, lanes: int) -> None:
+        self.sentence = sentence
+        self.options = sentence.options
+        self.lanes = lanes
+        self.keeps_attention = needs_attention(sentence.options)
+        self.prefix = [vocabulary.id_of(token) for token in sentence.prefix]
+        # How many steps have been taken, which is the position of the decoder's next input.
+        self.steps = 0
+        # The decoder's next input in each lane.
+        self.tokens = [vocabulary.start] * lanes
+        # Before the next step, each lane must take over its parent's decoder state. A lane that is
+        # some lane's parent is always its own parent too, so the copies can go in any order.
+        self.parents = list(range(lanes))
+        self.done = False
+        self._vocabulary = vocabulary
+        self._paths = [Path() for _ in range(lanes)]
+        self._finished: list[Hypothesis] = []
+
+    def candidates_needed(self) -> int:
+        """How many candidates `advance` needs for each lane, so that enough are left after bans."""
+        most_banned = max(len(self._banned(path)) for path in self._paths)
+        return min(self._choices() + most_banned, len(self._vocabulary.tokens))
+
+    def advance(self, candidates: Candidates, attention: Attention) -> None:
+        """Take one step. `attention` must be given if the search `keeps_attention`."""
+        rows = list(attention) if attention is not None else [None] * self.lanes
+        self.steps += 1
+        if self.steps <= len(self.prefix):
+            # As in the other engines, a forced token is certain.
+            forced = self.prefix[self.steps - 1]
+            paths = zip(self._paths, rows, strict=True)
+            self._paths = [path.extended(forced, 0.0, row) for path, row in paths]
+            if self.steps >= self.sentence.max_length or forced == self._vocabulary.end:
+                self._finish(self._paths[0])
+                self.done = True
+        else:
+            allowed = []
+            for path, (ids, scores) in zip(self._paths, candidates, strict=True):
+                banned = self._banned(path)
+                allowed.append([c for c in zip(ids, scores, strict=True) if c[0] not in banned])
+            self._choose(allowed, rows)
+        self.tokens = [path.ids[-1] if path.ids else 0 for path in self._paths]
+
+    def hypotheses(self) -> list[Hypothesis]:
+        """Return the n-best list. If the bans left no token, it has one empty hypothesis."""
+        ranked = sorted(self._finished, key=lambda found: -found.score)
+        return ranked[: self.options.n_best] or [Hypothesis((), 0.0, complete=False)]
+
+    @abstractmethod
+    def _choices(self) -> int:
+        """Among how many of a lane's best tokens this search chooses."""
+
+    @abstractmethod
+    def _choose(self, allowed: list[list[tuple[int, float]]], attention: list[Any]) -> None:
+        """Extend the paths, finish those that end, and set `done`."""
+
+    def _banned(self, path: Path) -> list[int]:
+        return banned_tokens(path.ids, self.options, self._vocabulary.end, self._vocabulary.unknown)
+
+    def _has_ended(self, path: Path) -> bool:
+        return path.ids[-1] == self._vocabulary.end or len(path.ids) >= self.sentence.max_length
+
+    def _finish(self, path: Path) -> None:
+        if math.isnan(path.log_probability):
+            raise ArithmeticError("the model overflowed its precision. Try another compute_type")
+        complete = path.ids[-1] == self._vocabulary.end
+        ids = path.ids[:-1] if complete else path.ids
+        self._finished.append(
+            Hypothesis(
+                tuple(self._vocabulary.tokens[token] for token in ids),
+                penalised(path.log_probability, len(path.ids) - 1, self.options),
+                complete,
+                np.array(path.attention)[: len(ids)] if path.attention else None,
+            )
+        )
+
+
+class Greedy(Search):
+    """Takes the best token at each step."""
+
+    def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
+        super().__init__(sentence, vocabulary, lanes=1)
+
+    def extend(self, ids: Sequence[int], scores: Sequence[float], attention: Attention) -> None:
+        """Take tokens that the runner chose itself, under the prefix and the bans.
+
+        `attention` has a row for each token. Tokens past the end of the output are ignored.
+        """
+        path = self._paths[0]
+        for index, token in enumerate(ids):
+            path.ids.append(token)
+            if len(path.ids) > len(self.prefix):
+                path.log_probability += scores[index]
+            if attention is not None:
+                path.attention.append(attention[index])
+            if self._has_ended(path):
+                self._finish(path)
+                self.done = True
+                break
+        self.steps = len(path.ids)
+        self.tokens = path.ids[-1:]
+
+    def _choices(self) -> int:
+        return 1
+
+    def _choose(self, allowed: list[list[tuple[int, float]]], attention: list[Any]) -> None:
+        if not allowed[0]:
+            self.done = True
+            return
+        token, score = allowed[0][0]
+        self.extend([token], [score], None if attention[0] is None else attention[0][None])
+
+
+class Beam(Search):
+    """Keeps the best paths at each step. It finds and stops as transformers' `generate` does."""
+
+    def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
+        options = sentence.options
+        super().__init__(sentence, vocabulary, lanes=max(options.beam_size, options.n_best))
+        # The lanes that hold a path. The others are fed a token, and their results are ignored.
+        self._live = [0]
+
+    def _choices(self) -> int:
+        # One of a lane's candidates may be the end token, which leaves the beam.
+        return self.lanes + 1
+
+    def _choose(self, allowed: list[list[tuple[int, float]]], attention: list[Any]) -> None:
+        ranked = sorted(
+            (
+                (self._paths[lane].log_probability + score, lane, token, score)
+                for lane in self._live
+                for token, score in allowed[lane][: self._choices()]
+            ),
+            key=lambda candidate: -candidate[0],
+        )
+        survivors: list[tuple[int, Path]] = []
+        for rank, (_, lane, token, score) in enumerate(ranked):
+            path = self._paths[lane].extended(token, score, attention[lane])
+            if not self._has_ended(path):
+                survivors.append((lane, path))
+            elif rank < self.lanes:
+                self._finish(path)
+            if len(survivors) == self.lanes:
+                break
+        self.done = not survivors or self._is_beaten(survivors[0][1])
+        self._assign_lanes(survivors)
+
+    def _is_beaten(self, best: Path) -> bool:
+        """Whether a whole beam of hypotheses scores better than the best path does so far."""
+        if len(self._finished) < self.lanes:
+            return False
+        worst_kept = sorted(found.score for found in self._finished)[-self.lanes]
+        return penalised(best.log_probability, len(best.ids) - 1, self.options) <= worst_kept
+
+    def _assign_lanes(self, survivors: list[tuple[int, Path]]) -> None:
+        """A parent's first child stays in its lane, so that few decoder states are copied."""
+        self.parents = list(range(self.lanes))
+        parents = {lane for lane, _ in survivors}
+        free = [lane for lane in range(self.lanes) if lane not in parents]
+        self._live = []
+        for parent, path in survivors:
+            lane = free.pop() if parent in self._live else parent
+            self.parents[lane] = parent
+            self._paths[lane] = path
+            self._live.append(lane)
+
+
+class Sampling(Search):
+    """Draws `n_best` outputs, each by itself."""
+
+    def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
+        super().__init__(sentence, vocabulary, lanes=sentence.options.n_best)
+        self._live = list(range(self.lanes))
+        self._random = np.random.default_rng()
+
+    def _choices(self) -> int:
+        top_k = self.options.random_sampling_topk
+        return top_k if top_k > 1 else len(self._vocabulary.tokens)
+
+    def _choose(self, allowed: list[list[tuple[int, float]]], attention: list[Any]) -> None:
+        going_on = []
+        for lane in self._live:
+            if not allowed[lane]:
+                continue
+            token, score = self._draw(allowed[lane][: self._choices()])
+            path = self._paths[lane] = self._paths[lane].extended(token, score, attention[lane])
+            if self._has_ended(path):
+                self._finish(path)
+            else:
+                going_on.append(lane)
+        self._live = going_on
+        self.done = not going_on
+
+    def _draw(self, candidates: list[tuple[int, float]]) -> tuple[int, float]:
+        scores = np.array([score for _, score in candidates])
+        weights = np.exp((scores - scores[0]) / self.options.random_sampling_temp).cumsum()
+        if top_p := self.options.random_sampling_topp:
+            weights = weights[: np.searchsorted(weights, top_p * weights[-1]) + 1]
+        return candidates[int(np.searchsorted(weights, self._random.random() * weights[-1]))]
+
+
+def search_for(sentence: Sentence, vocabulary: Vocabulary) -> Search:
+    options = sentence.options
+    if options.samples:
+        return Sampling(sentence, vocabulary)
+    if max(options.beam_size, options.n_best) > 1:
+        return Beam(sentence, vocabulary)
+    return Greedy(sentence, vocabulary)
