@@ -24,6 +24,7 @@ from benchmarks.chart import bar_chart
 from benchmarks.load import Send, closed_loop
 from benchmarks.peers import CONTENDERS, OURS, OURS_ONNX, Contender, Setting
 from benchmarks.servers import Server, peak_memory
+from translator_server.engines import cuda
 
 CLIENTS = (1, 8, 32)
 OFFLINE = "CTranslate2 offline"
@@ -82,18 +83,35 @@ def measure(
     return {**figures, "Peak memory, MB": max(memory)}
 
 
-def offline(setting: Setting, english: Sequence[str], german: Sequence[str]) -> Figures:
-    """No server: one call, which CTranslate2 sorts by length and spreads over its workers."""
+def translate_offline(setting: Setting, english: Sequence[str]) -> tuple[float, list[str]]:
+    """Translate with no server, in one call that CTranslate2 sorts and spreads over its workers."""
+    if setting.device != "cpu":
+        cuda.preload_cublas()
     pieces = sentencepiece.SentencePieceProcessor(model_file=peers.tokenizer_file())
     translator = ctranslate2.Translator(
-        str(setting.weights), setting.device, inter_threads=setting.workers, intra_threads=1
+        str(setting.weights),
+        setting.device,
+        compute_type=setting.compute_type,
+        inter_threads=setting.workers,
+        intra_threads=1,
     )
+
+    def translate(lines: Sequence[str]) -> list[str]:
+        tokens = [[*pieces.encode(peers.PROMPT + line, out_type=str), "</s>"] for line in lines]
+        found = translator.translate_batch(
+            tokens, beam_size=setting.beam, max_batch_size=setting.batch_size
+        )
+        return [pieces.decode(result.hypotheses[0]) for result in found]
+
+    translate(english[:4])
     started = time.monotonic()
-    tokens = [[*pieces.encode(peers.PROMPT + line, out_type=str), "</s>"] for line in english]
-    found = translator.translate_batch(tokens, beam_size=setting.beam, max_batch_size=32)
-    texts = [pieces.decode(result.hypotheses[0]) for result in found]
-    rate = len(english) / (time.monotonic() - started)
-    return {LARGE: rate, "BLEU": sacrebleu.corpus_bleu(texts, [list(german)]).score}
+    texts = translate(english)
+    return time.monotonic() - started, texts
+
+
+def offline(setting: Setting, english: Sequence[str], german: Sequence[str]) -> Figures:
+    took, texts = translate_offline(setting, english)
+    return {LARGE: len(english) / took, "BLEU": sacrebleu.corpus_bleu(texts, [list(german)]).score}
 
 
 def medians(rounds: Sequence[Figures]) -> Figures:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.load import Send, send_items, uncached
@@ -41,6 +42,7 @@ _INSTALLS = {
 class Setting:
     beam: int
     device: str
+    compute_type: str = "int8"
 
     @property
     def workers(self) -> int:
@@ -48,7 +50,15 @@ class Setting:
 
     @property
     def weights(self) -> Path:
-        return loading.prepare(load_config(ROOT / "conf.json").models[0]).path
+        model = load_config(ROOT / "conf.json").models[0]
+        asked = {"engine": "ctranslate2", "compute_type": self.compute_type}
+        device = "cpu" if self.device == "cpu" else "cuda:0"
+        return loading.prepare(model.model_copy(update=asked), device).path
+
+    @property
+    def batch_size(self) -> int:
+        """The most sentences that a peer puts in one batch."""
+        return 32 if self.device == "cpu" else 256
 
 
 @dataclass(frozen=True)
@@ -63,10 +73,19 @@ def tokenizer_file() -> str:
     return hf_hub_download("google-t5/t5-small", "spiece.model")
 
 
-def environment(name: str) -> Path:
-    """The peer's `bin` folder, installed on first use."""
+def _environment_folder(name: str) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "translator-server-peers" / name
+    return cache / "translator-server-peers" / name
+
+
+def is_installed(name: str) -> bool:
+    """Whether the peer can start with no network."""
+    return find_spec(name) is not None or (_environment_folder(name) / "installed").is_file()
+
+
+def environment(name: str) -> Path:
+    """Return the `bin` folder of the peer's own environment, which is installed on first use."""
+    folder = _environment_folder(name)
     stamp, wanted = folder / "installed", json.dumps(_INSTALLS[name])
     if not stamp.is_file() or stamp.read_text() != wanted:
         print(f"Installing {name} in {folder}", file=sys.stderr)
@@ -78,7 +97,7 @@ def environment(name: str) -> Path:
 
 
 def _ours(engine: str, setting: Setting) -> AbstractContextManager[Server]:
-    changes = {"engine": engine, "device": setting.device, "compute_type": "int8"}
+    changes = {"engine": engine, "device": setting.device, "compute_type": setting.compute_type}
     return translator_server(
         uncached(ROOT / "conf.json", opt={"beam_size": setting.beam}, **changes)
     )
@@ -112,8 +131,10 @@ def _opennmt(setting: Setting) -> Iterator[Server]:
 @contextmanager
 def _litserve(setting: Setting) -> Iterator[Server]:
     port = free_port()
-    program = [environment("litserve") / "python", ROOT / "benchmarks" / "litserve_peer.py"]
-    arguments = setting.weights, tokenizer_file(), setting.beam, setting.workers, setting.device
+    python = Path(sys.executable) if find_spec("litserve") else environment("litserve") / "python"
+    program = [python, ROOT / "benchmarks" / "litserve_peer.py"]
+    model = setting.weights, tokenizer_file(), setting.compute_type
+    arguments = *model, setting.beam, setting.batch_size, setting.workers, setting.device
     with running([*program, *map(str, (*arguments, port))], port, "/health") as server:
         try:
             yield server

@@ -12,7 +12,6 @@ from translator_server.config.schema import ModelConfig
 from translator_server.engines import ENGINES, open_engine
 from translator_server.engines.base import Engine, Hypothesis, Placement, Sentence
 from translator_server.engines.rules import is_out_of_memory
-from translator_server.errors import BadRequestError
 from translator_server.messages import Decoding
 
 DATA = Path(__file__).parents[1] / "compat" / "opennmt"
@@ -28,8 +27,14 @@ MODELS = {
         {"model": "hf:google-t5/t5-small", "engine": "torch", "target": "de"},
     ),
 }
-MARKS = {"rnn": pytest.mark.slow, "transformers": pytest.mark.slow}
-GREEDY_ONLY = {"onnx"}
+ON_CPU = [
+    pytest.param((name, "cpu"), id=name, marks=[pytest.mark.slow] if kind.extra == "torch" else [])
+    for name, kind in ENGINES.items()
+]
+GPU_ENGINES = [name for name in ENGINES if name != "onnx"]
+ON_GPU = [
+    pytest.param((name, "cuda:0"), id=f"{name}-gpu", marks=pytest.mark.gpu) for name in GPU_ENGINES
+]
 TEXTS = (
     "I have bought nine apples.",
     "She has sold two hundred houses.",
@@ -80,27 +85,25 @@ class Subject:
         return self.run(self.sentence(text, *arguments, **keywords))[0][0]
 
 
-def opened(name, device):
-    library, keys = MODELS[name]
+def opened(name, device, keys=None):
+    library, usual_keys = MODELS[name]
+    keys = keys or usual_keys
     pytest.importorskip(library, reason=f"needs {library}")
-    bundle = loading.prepare(ModelConfig(id=0, compute_type="float32", **keys))
+    bundle = loading.prepare(ModelConfig(id=0, compute_type="float32", **keys), device)
     assert bundle.engine == name
     return Subject(bundle, open_engine(bundle, Placement(device, "float32", cores=1)))
 
 
-@pytest.fixture(
-    scope="module", params=[pytest.param(name, marks=MARKS.get(name, ())) for name in ENGINES]
-)
+@pytest.fixture(scope="module", params=ON_CPU + ON_GPU)
 def subject(request):
-    subject = opened(request.param, "cpu")
+    subject = opened(*request.param)
     yield subject
     subject.engine.close()
 
 
 @pytest.fixture(params=[SUMMED, BEAM], ids=["greedy", "beam"])
-def options(request, subject):
-    """The greedy options again, where the engine has no beam."""
-    return SUMMED if subject.bundle.engine in GREEDY_ONLY else request.param
+def options(request):
+    return request.param
 
 
 def same(found: Hypothesis, expected: Hypothesis):
@@ -135,11 +138,7 @@ def test_the_cap_counts_the_end_token_and_a_cut_is_marked(subject):
         assert (cut.tokens, cut.complete) == (whole.tokens[:cap], False)
 
 
-def test_a_beam_gives_distinct_hypotheses_best_first_or_is_refused_by_name(subject):
-    if subject.bundle.engine in GREEDY_ONLY:
-        with pytest.raises(BadRequestError, match="beam_size"):
-            subject.engine.check(BEAM)
-        return
+def test_a_beam_gives_distinct_hypotheses_best_first(subject):
     ((first, second),) = subject.run(subject.sentence(TEXTS[0], BEAM))
     assert first.tokens != second.tokens
     assert first.score >= second.score
@@ -193,7 +192,7 @@ def test_an_unwanted_row_harms_no_other(subject, options):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["ctranslate2", "rnn", "transformers"])
+@pytest.mark.parametrize("name", GPU_ENGINES)
 def test_a_parked_engine_resumes_with_the_same_results(name):
     on_cpu, on_gpu = opened(name, "cpu"), opened(name, "cuda:0")
     expected = on_cpu.best(TEXTS[1])
@@ -214,3 +213,25 @@ def test_torch_running_out_of_memory_is_recognised():
         torch.ones(2) @ torch.ones(3)
     assert is_out_of_memory(too_large.value)
     assert not is_out_of_memory(wrong_size.value)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["onnx"])
+def test_a_stepwise_beam_ends_where_that_of_transformers_does(name):
+    """Seeded models never write an end token, so this takes trained weights."""
+    reference = opened("transformers", "cpu")
+    subject = opened(name, "cpu", MODELS["transformers"][1] | {"engine": name})
+    options = Decoding(beam_size=4, n_best=4)
+    for text in ("Thank you.", "Prices rose sharply after a dry summer.", "It is what it is"):
+        sentence = subject.sentence(text, options)
+        for pair in zip(subject.run(sentence)[0], reference.run(sentence)[0], strict=True):
+            same(*pair)
+
+
+def test_sampling_draws_differently_within_its_bounds(subject):
+    hot = replace(SUMMED, n_best=8, random_sampling_topk=-1, random_sampling_temp=3.0)
+    (drawn,) = subject.run(subject.sentence(TEXTS[0], hot, max_length=6))
+    assert len({each.tokens for each in drawn}) > 1
+    narrow = replace(hot, random_sampling_topp=1e-6, n_best=2)
+    (drawn,) = subject.run(subject.sentence(TEXTS[0], narrow))
+    assert {each.tokens for each in drawn} == {subject.best(TEXTS[0]).tokens}

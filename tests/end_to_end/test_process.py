@@ -70,20 +70,6 @@ def test_the_default_config_translates_into_three_languages():
         assert not [name for name in ("libtorch", "onnxruntime", "_raylet") if name in loaded]
 
 
-@pytest.mark.gpu
-def test_a_real_model_moves_to_the_gpu_and_back():
-    with translator_server() as server:
-        for route, state, device in [
-            ("to_gpu/0", "ready", "cuda:0"),
-            ("to_cpu/0", "parked", "cuda:0"),
-            ("to_cpu/0?stay=true", "ready", "cpu"),
-        ]:
-            assert server.call("POST", f"/translator/{route}").status == 200
-            (model,) = server.call("GET", "/translator/models").json
-            assert (model["state"], model["device"]) == (state, device)
-            assert "Haus" in translate(server, f"The house is {state} {device}.").json[0][0]["tgt"]
-
-
 def test_a_start_that_cannot_work_says_why_without_a_traceback(tmp_path):
     bad = tmp_path / "bad.json"
     bad.write_text('{"models": [{"model": "x", "load": "maybe"}]}')

@@ -357,3 +357,16 @@ def test_an_engine_that_is_always_out_of_memory_is_replaced(fake_server, world):
         with pytest.raises(EngineError, match="Out of memory"):
             server.run([{"src": "one"}, {"src": "two"}])
     wait_until(lambda: world.engines[0].state == "closed")
+
+
+def test_a_gpus_weights_count_against_the_budget_only_while_parked(fake_server, world):
+    world.gpus, world.weight_bytes = 1, 1000 * MB
+    budget = (SERVER_BYTES + 3 * WORK_BYTES) // MB
+    models = ({"model": name, "device": "cuda"} for name in "xyz")
+    server = fake_server(*models, limits={"memory_mb": budget})
+    say(server, model=0)
+    say(server, model=1)
+    assert [name for name, *_ in world.live()] == ["x", "y"]
+    server.models[0].to_cpu()
+    say(server, model=2)
+    assert [name for name, *_ in world.live()] == ["y", "z"]

@@ -38,10 +38,12 @@ def queue(*lengths, options=GREEDY, resting=False):
         ([queue(5), queue(40), queue(6)], 100, 1, [1, 0, 1]),
         ([queue(5), queue(5, 5, resting=True)], 100, 1, [1, 0]),
         ([queue(5, 5, 5, 5)], 100, 2, [2]),
+        # The engine also bounds the rows, here to 8.
+        ([queue(*[1] * 20)], 100, 1, [8]),
     ],
 )
 def test_choose_batch(queues, budget, free_workers, counts):
-    assert choose_batch(budget, free_workers, queues) == counts
+    assert choose_batch(budget, 8, free_workers, queues) == counts
 
 
 @pytest.mark.parametrize(

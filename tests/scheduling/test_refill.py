@@ -18,7 +18,7 @@ GREEDY, BEAM = Decoding(), Decoding(beam_size=4)
 class HandOver:
     """An engine that hands each batch to the test, and ends it when the test says how."""
 
-    workers, spare_worker, batch_tokens = 1, False, 100
+    workers, spare_worker, batch_tokens, batch_rows = 1, False, 100, 64
 
     def __init__(self):
         self.batches, self.endings = queue.Queue(), queue.Queue()

@@ -49,7 +49,7 @@ class Tensor:
 class FakeEngine:
     """Copies its input and adds its weights' text. The word "poison" fails its batch."""
 
-    batch_tokens = 64
+    batch_tokens = batch_rows = 64
     spare_worker = True
 
     def __init__(self, world, bundle, placement):

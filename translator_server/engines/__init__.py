@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from translator_server.bundle import Bundle
-from translator_server.engines import ct2
+from translator_server.engines import ct2, cuda
 from translator_server.engines.base import Engine, Placement
-from translator_server.engines.onnx import layout
+from translator_server.engines.onnx import layout as onnx_layout
 from translator_server.errors import missing_extra
 
 
@@ -33,9 +33,16 @@ class EngineKind:
     extra: str | None = None
 
 
+def _torch_compute_types(device: str) -> Collection[str]:
+    """Before compute capability 8, torch only emulates bfloat16, and slowly."""
+    if device == "cpu" or cuda.compute_capability(device) >= 8:
+        return "float32", "float16", "bfloat16"
+    return "float32", "float16"
+
+
 _TORCH: dict[str, Any] = {
     "public_name": "torch",
-    "compute_types": lambda device: ("float32", "float16", "bfloat16"),
+    "compute_types": _torch_compute_types,
     "cpu_defaults": ("float32",),
     "gpu_defaults": ("float16", "bfloat16"),
     "extra": "torch",
@@ -57,7 +64,7 @@ ENGINES = {
         cpu_defaults=("int8",),
         gpu_defaults=("int8",),
         writer="onnx.writer:write_onnx",
-        format_version=str(layout.FORMAT_VERSION),
+        format_version=str(onnx_layout.FORMAT_VERSION),
         extra="onnx",
     ),
     "transformers": EngineKind(engine_class="transformers:TransformersEngine", **_TORCH),

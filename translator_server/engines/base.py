@@ -81,6 +81,8 @@ class Engine(Protocol):
     spare_worker: bool
     # A batch's budget, in padded source tokens: see `scheduling.policy.choose_batch`.
     batch_tokens: int
+    # The most sentences that a batch starts with.
+    batch_rows: int
 
     def check(self, options: Decoding) -> None:
         """Raise `BadRequestError`, naming the option, if this engine cannot honour one."""

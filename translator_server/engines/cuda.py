@@ -8,6 +8,8 @@ from pathlib import Path
 
 # The second library needs the first.
 CUBLAS = ("libcublasLt.so.12", "libcublas.so.12")
+# This is CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR in the driver's API.
+_MAJOR_VERSION = 75
 
 
 @functools.cache
@@ -16,6 +18,46 @@ def gpu_count() -> int:
     import ctranslate2
 
     return int(ctranslate2.get_cuda_device_count())
+
+
+def compute_capability(device: str) -> int:
+    """Return the major version for "cuda:N", or 0 if the driver does not tell it."""
+    major = ctypes.c_int(0)
+    if driver := _driver():
+        driver.cuDeviceGetAttribute(ctypes.byref(major), _MAJOR_VERSION, _handle(driver, device))
+    return major.value
+
+
+def trim_memory_pool(device: str) -> None:
+    """Give the card back what CTranslate2 has freed.
+
+    It frees into CUDA's memory pool, which keeps the memory until the device is next waited for.
+    """
+    driver = _driver()
+    context = ctypes.c_void_p()
+    if not driver:
+        return
+    handle = _handle(driver, device)
+    if driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), handle) == 0:
+        driver.cuCtxPushCurrent_v2(context)
+        driver.cuCtxSynchronize()
+        driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+        driver.cuDevicePrimaryCtxRelease_v2(handle)
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL | None:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    return driver if driver.cuInit(0) == 0 else None
+
+
+def _handle(driver: ctypes.CDLL, device: str) -> ctypes.c_int:
+    handle = ctypes.c_int(-1)
+    driver.cuDeviceGet(ctypes.byref(handle), int(device.removeprefix("cuda:")))
+    return handle
 
 
 def preload_cublas() -> None:

@@ -30,6 +30,7 @@ class TransformersEngine:
 
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         self.batch_tokens = 1024 if placement.device == "cpu" else 4096
+        self.batch_rows = 64 if placement.device == "cpu" else 128
         self._device = placement.device
         self._cores = placement.cores
         assert bundle.token_ids is not None

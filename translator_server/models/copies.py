@@ -48,7 +48,6 @@ class Copy:
         self.key = key
         self.bundle = bundle
         self.placement = placement
-        self.size = bundle.weight_bytes + WORK_BYTES
 
         # The pool's lock guards these.
         self.leases: set[Lease] = set()
@@ -60,6 +59,16 @@ class Copy:
         self.changing = threading.Lock()
         self.state: Literal["closed", "running", "parked"] = "closed"
         self.warm = False
+
+    @property
+    def weights_in_ram(self) -> int:
+        """The budget is of RAM, so a GPU's weights count only while they are parked."""
+        in_ram = self.placement.device == "cpu" or self.state == "parked"
+        return self.bundle.weight_bytes if in_ram else 0
+
+    @property
+    def size(self) -> int:
+        return self.weights_in_ram + WORK_BYTES
 
 
 class Lease:
@@ -255,9 +264,9 @@ class Pool:
             with self.lock:
                 self._in_memory.add(copy)
             return
-        if copy.bundle.weight_bytes > limits.memory_mb * MB:
+        if copy.weights_in_ram > limits.memory_mb * MB:
             raise LoadError(
-                f"its weights take {copy.bundle.weight_bytes // MB} MB, more than "
+                f"its weights take {copy.weights_in_ram // MB} MB, more than "
                 f"limits.memory_mb ({limits.memory_mb}). Raise that, or use a smaller model."
             )
         gives_up = time.monotonic() + limits.request_timeout

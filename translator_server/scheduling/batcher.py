@@ -156,8 +156,9 @@ class Batcher:
         workers = self._workers()
         tickets = [each for each in self._tickets if policy.may_start_batch(each.size, workers)]
         free_workers = max(1, workers.total - workers.running)
-        choose = partial(policy.choose_batch, self._engine.batch_tokens, free_workers)
-        return self._take(tickets, policy.MAX_ROWS * free_workers, choose)
+        rows = self._engine.batch_rows
+        choose = partial(policy.choose_batch, self._engine.batch_tokens, rows, free_workers)
+        return self._take(tickets, rows * free_workers, choose)
 
     def _workers(self) -> policy.Workers:
         reserving = self._clock() < self._reserved_until

@@ -16,8 +16,6 @@ from translator_server.messages import Decoding
 # these numbers of sentences are medium: they neither get ahead nor give way.
 LARGEST_SMALL = 4
 LARGEST_MEDIUM = 32
-# The most sentences in a new batch.
-MAX_ROWS = 64
 # After its turn, a request rests for this long: those that have not had a turn go before it.
 REST_SECONDS = 2.0
 # For this long after a small request has arrived, large ones leave a worker free for the next.
@@ -84,7 +82,9 @@ def queue_order(sentences: Sequence[Sentence], streaming: bool) -> list[int]:
     return sorted(range(len(sentences)), key=key)
 
 
-def choose_batch(budget: int, free_workers: int, queues: Sequence[Waiting]) -> list[int]:
+def choose_batch(
+    budget: int, max_rows: int, free_workers: int, queues: Sequence[Waiting]
+) -> list[int]:
     """Return how many sentences each request gives to a new batch.
 
     The requests come in the order of their turns. The first one always gets in, so none waits for
@@ -97,7 +97,7 @@ def choose_batch(budget: int, free_workers: int, queues: Sequence[Waiting]) -> l
         key=lambda index: abs(len(queues[index].sentences[0].tokens) - len(lead.tokens)),
     )
     turns = _round_robin(queues, companions, lead.options)
-    offered = list(itertools.islice(turns, MAX_ROWS * free_workers))
+    offered = list(itertools.islice(turns, max_rows * free_workers))
     # The other free workers get their share, so that a lone request uses every core.
     own_share = offered[: math.ceil(len(offered) / free_workers)]
     # Half of a row's memory is its source, which its beams share. The other half is per beam.

@@ -2,22 +2,26 @@
 
 import time
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ctranslate2
 
 from translator_server.bundle import Bundle
+from translator_server.engines import cuda
 from translator_server.engines.base import Batch, Placement
 from translator_server.engines.ct2.search import Model, Search
 from translator_server.engines.ct2.spare_cores import spare_cores
-from translator_server.engines.cuda import preload_cublas
 from translator_server.errors import BadRequestError, EngineError, LoadError
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
 
 # A larger budget adds more memory than speed: 2,048 takes t5-small past 400 MB on two cores.
 CPU_BATCH_TOKENS = 1152
-GPU_BATCH_TOKENS = 8192
+CPU_BATCH_ROWS = 64
+GPU_BATCH_TOKENS = 16384
+GPU_BATCH_ROWS = 256
 UNLOAD_SECONDS = 5.0
 
 
@@ -25,17 +29,20 @@ class CTranslate2Engine:
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         on_cpu = placement.device == "cpu"
         self.batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
+        self.batch_rows = CPU_BATCH_ROWS if on_cpu else GPU_BATCH_ROWS
+        self._device = placement.device
         # Where the config sets the threads, a batch borrows none.
         sized_by_us = on_cpu and not placement.args.keys() & {"inter_threads", "intra_threads"}
         self._cores = placement.cores if sized_by_us else 1
         if not on_cpu:
-            preload_cublas()
+            cuda.preload_cublas()
         self.spare_worker = on_cpu
         spare_workers = 1 if self.spare_worker else 0
         try:
             args = _translator_args(placement)
             args["inter_threads"] += spare_workers
-            self._translator = ctranslate2.Translator(str(bundle.path), **args)
+            with _changing(self._device):
+                self._translator = ctranslate2.Translator(str(bundle.path), **args)
         except (RuntimeError, ValueError, TypeError, MemoryError) as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise LoadError(
@@ -46,7 +53,11 @@ class CTranslate2Engine:
         self.workers: int = self._translator.num_translators - spare_workers
         # Only OpenNMT's models are raw by default, and they keep OpenNMT-py's scores.
         folder = Folder(bundle.path, str(bundle.path))
-        self._model = Model(self._translator, folder, rescores=bundle.text == "raw")
+        self._model = Model(
+            self._translator,
+            folder,
+            rescores=bundle.text == "raw",
+        )
         # This runs at exit too: a worker that drops its callback then would abort the process.
         self._release = weakref.finalize(self, _unload, self._translator, to_cpu=False)
 
@@ -62,14 +73,30 @@ class CTranslate2Engine:
             Search(self._model, batch, cores).run(rows)
 
     def park(self) -> None:
-        if not _unload(self._translator, to_cpu=True):
+        with _changing(self._device):
+            has_left = _unload(self._translator, to_cpu=True)
+        if not has_left:
             raise EngineError("CTranslate2 did not let go of the GPU. Try again.")
 
     def resume(self) -> None:
-        self._translator.load_model()
+        with _changing(self._device):
+            self._translator.load_model()
 
     def close(self) -> None:
-        self._release()
+        with _changing(self._device):
+            self._release()
+            # Its threads hold cuBLAS's handles and workspaces until it is deleted.
+            del self._translator, self._model.translator
+
+
+@contextmanager
+def _changing(device: str) -> Iterator[None]:
+    """Weights are put on a device, or taken off it, within this."""
+    try:
+        yield
+    finally:
+        if device != "cpu":
+            cuda.trim_memory_pool(device)
 
 
 def _unload(translator: Any, to_cpu: bool) -> bool:

@@ -53,6 +53,7 @@ class RnnEngine:
         on_cpu = placement.device == "cpu"
         self.workers = placement.cores if on_cpu else 1
         self.batch_tokens = 2048 if on_cpu else 16384
+        self.batch_rows = 64 if on_cpu else 256
         self.spare_worker = on_cpu
         try:
             self._start = self._target_ids[checkpoint.start_token]
