@@ -7,6 +7,7 @@ are parked, and is freed when the last one is released.
 import logging
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
@@ -52,13 +53,19 @@ class Copy:
         # The pool's lock guards these.
         self.leases: set[Lease] = set()
         self.last_used = time.monotonic()
-        # The copy whose place this one takes in a reload or a move, until that one is freed.
-        self.replaces: Copy | None = None
+        # In a reload or a move, this lease serves until its model swaps it for one on this copy.
+        self.replaces: weakref.ref[Lease] | None = None
 
         # This lock guards the next two, and is held while the engine opens, parks or closes.
         self.changing = threading.Lock()
         self.state: Literal["closed", "running", "parked"] = "closed"
         self.warm = False
+
+    @property
+    def predecessor(self) -> "Copy | None":
+        """The copy whose place this one is taking, for as long as its model still holds that."""
+        lease = self.replaces() if self.replaces else None
+        return lease.copy if lease and lease in lease.copy.leases else None
 
     @property
     def weights_in_ram(self) -> int:
@@ -153,21 +160,21 @@ class Pool:
         bundle: Bundle,
         placement: Placement,
         on_evict: Callable[[Copy], None],
-        replaces: Copy | None = None,
+        replaces: Lease | None = None,
         share: bool = True,
     ) -> Lease:
         """Lease the copy of these weights, which may still be closed or parked: see `start`.
 
         Without `share`, it is a new copy even if an equal one is in memory.
-        The pool calls `on_evict` when it wants the lease released. The copy that a new one
-        `replaces` serves on meanwhile, so the budget may be exceeded by that one copy.
+        The pool calls `on_evict` when it wants the lease released. The lease that a new copy
+        `replaces` serves on meanwhile, so the budget may be exceeded by that lease's copy.
         """
         key = repr((bundle.engine, bundle.path.resolve(), bundle.stamp, placement))
         with self.lock:
             copy = self._joinable.get(key) if share else None
             if copy is None:
                 copy = self._joinable[key] = Copy(key, bundle, placement)
-                copy.replaces = replaces
+                copy.replaces = weakref.ref(replaces) if replaces else None
             return Lease(self, copy, on_evict)
 
     def start(self, copy: Copy, wake: bool = True) -> None:
@@ -244,17 +251,12 @@ class Pool:
             return_freed_memory()
             with self.lock:
                 self._in_memory.discard(copy)
-                copy.replaces = None
-                for other in self._in_memory:
-                    if other.replaces is copy:
-                        other.replaces = None
 
     def _stop_sharing(self, copy: Copy) -> None:
         if self._joinable.get(copy.key) is copy:
             del self._joinable[copy.key]
-            # After a reload that has failed, the copy that serves on can be joined again.
-            old = copy.replaces
-            if old and old.key == copy.key and not all(each.is_for_request for each in old.leases):
+            # If this copy was for a reload that failed, the one that serves on gets its key back.
+            if (old := copy.predecessor) and old.key == copy.key:
                 self._joinable[old.key] = old
 
     def _reserve_memory(self, copy: Copy) -> None:
@@ -282,7 +284,7 @@ class Pool:
     def _try_to_fit(self, copy: Copy, budget: int) -> list[Copy]:
         """Count the copy in if it fits or is alone. Else return the copies that have to go."""
         with self.lock:
-            others = [other for other in self._in_memory if other not in (copy, copy.replaces)]
+            others = [other for other in self._in_memory if other not in (copy, copy.predecessor)]
             excess = copy.size + sum(other.size for other in others) - budget
             in_the_way = []
             for other in sorted(others, key=self._eviction_order):
@@ -296,7 +298,7 @@ class Pool:
 
     def _eviction_order(self, copy: Copy) -> tuple[int, float]:
         """Rank copies that are leaving anyway, then idle ones, then busy ones, each by last use."""
-        is_replaced = any(other.replaces is copy for other in self._in_memory)
+        is_replaced = any(other.predecessor is copy for other in self._in_memory)
         if is_replaced or self._joinable.get(copy.key) is not copy:
             return 0, copy.last_used
         has_requests = any(lease.is_for_request for lease in copy.leases)

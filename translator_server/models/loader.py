@@ -84,12 +84,11 @@ class Loader:
         `replaces` is the lease that serves meanwhile. If that is parked on the same device, the new
         one ends up parked too. `on_evict` and `share` are those of `Pool.lease`.
         """
-        old_copy = replaces.copy if replaces else None
 
         def open_on(device: str, bundle: Bundle) -> Loaded:
             args = config.ct2_translator_args
             placement = Placement(device, bundle.compute_type, self._cores, args)
-            lease = self.pool.lease(bundle, placement, on_evict, old_copy, share)
+            lease = self.pool.lease(bundle, placement, on_evict, replaces, share)
             parks = replaces is not None and replaces.parked and device == replaces.device
             try:
                 self.pool.start(lease.copy, wake=not parks)

@@ -67,7 +67,8 @@ class LocalModel:
         self._pending: _PendingLoad | None = None
         self._error: str | None = None
         self._closed = False
-        # Slow work compares this count before and after, so that it does not undo an unload.
+        # A swap or a replacement compares this count before and after, so as not to undo an unload.
+        # A load has `keep` instead, which a later request can set again.
         self._unloads = 0
         # Where the next load goes: the config's device, until a move changes it.
         self._device = config.wanted_device
@@ -112,7 +113,9 @@ class LocalModel:
             self._unloads += 1
             if self._pending:
                 self._pending.keep = False
-        self._unload_if(lambda loaded: True)
+            loaded = self._loaded
+            self._loaded = None
+        _release(loaded)
 
     def close(self) -> None:
         with self._state_lock:
@@ -162,12 +165,13 @@ class LocalModel:
         return new
 
     def sweep(self) -> None:
-        loaded = self._loaded
+        with self._state_lock:
+            loaded = self._loaded
+            unloads_before = self._unloads
         if loaded is None:
             return
         if loaded.lease.copy.batcher.failures >= MAX_FAILURES:
             logger.warning("Model %s keeps failing, so it is loaded again.", self.config.label)
-            unloads_before = self._unloads
             self._loader.pool.evict(loaded.lease.copy)
             with self._state_lock:
                 if self._unloads == unloads_before:

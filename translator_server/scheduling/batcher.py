@@ -32,7 +32,7 @@ class Batcher:
         self._engine = engine
         self._clock = clock
 
-        # This condition's lock guards the fields below, and those of the tickets.
+        # This condition's lock is re-entrant. It guards the fields below, and the tickets' queues.
         self._changed = threading.Condition()
         # The tickets that have waiting sentences. The dict serves as an ordered set.
         self._tickets: dict[Ticket, None] = {}
