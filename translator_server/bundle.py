@@ -53,6 +53,8 @@ class Inspection:
     complete: bool = True
     # Each is a reason why the model cannot load.
     problems: tuple[str, ...] = ()
+    # Whether no engine can run the model on a GPU.
+    cpu_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,5 +85,6 @@ class Bundle:
     aligns: bool = False
     # What the model writes for a word that its vocabulary lacks.
     unknown_token: str = "<unk>"
+    cpu_only: bool = False
     # Only the transformers engine needs these.
     token_ids: TokenIds | None = None

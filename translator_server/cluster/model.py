@@ -155,6 +155,7 @@ class RayModel:
             self.unload()
 
     def to_gpu(self, device: int | None = None) -> None:
+        self.inspector.refuse_gpu_if_cpu_only()
         if (device or 0) >= (count := self._cluster.gpu_count()):
             noun = "GPUs" if count > 1 else "GPU"
             raise ConflictError(

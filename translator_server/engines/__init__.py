@@ -65,7 +65,6 @@ ENGINES = {
         gpu_defaults=("int8",),
         writer="onnx.writer:write_onnx",
         format_version=str(onnx_layout.FORMAT_VERSION),
-        extra="onnx",
     ),
     "transformers": EngineKind(engine_class="transformers:TransformersEngine", **_TORCH),
     "rnn": EngineKind(engine_class="rnn.engine:RnnEngine", **_TORCH),

@@ -12,6 +12,7 @@ from translator_server.weights.transformer import (
     FeedForward,
     Linear,
     Norm,
+    Ssru,
     Stack,
     Transformer,
 )
@@ -84,7 +85,10 @@ def _stack(model: Transformer, stack: Stack, ids: Sequence[int], memory: Array |
     bias = _self_attention_bias(stack, len(x), causal=memory is not None)
     for layer in stack.layers:
         own = layer.self_attention
-        x = _residual(model, x, own.norm, partial(_attend, model, stack, own, None, bias))
+        if isinstance(own, Ssru):
+            x = _residual(model, x, own.norm, partial(_recur, own))
+        else:
+            x = _residual(model, x, own.norm, partial(_attend, model, stack, own, None, bias))
         if cross := layer.cross_attention:
             x = _residual(model, x, cross.norm, partial(_attend, model, stack, cross, memory, 0))
         block = layer.feed_forward
@@ -107,6 +111,15 @@ def _residual(model: Transformer, x: Array, norm: Norm, block: Callable[[Array],
     if model.pre_norm:
         return np.asarray(x + block(_norm(model, x, norm)))
     return _norm(model, x + block(x), norm)
+
+
+def _recur(block: Ssru, x: Array) -> Array:
+    # This equals the sigmoid, and cannot overflow.
+    forget = (1 + np.tanh(_linear(x, block.forget) / 2)) / 2
+    states = (1 - forget) * _linear(x, block.candidate)
+    for step in range(1, len(x)):
+        states[step] += forget[step] * states[step - 1]
+    return np.asarray(np.maximum(states, 0))
 
 
 def _attend(

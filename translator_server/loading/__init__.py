@@ -14,7 +14,7 @@ from translator_server.languages.codes import normalise
 from translator_server.messages import Decoding, Languages
 
 # The modules of `sources/`. The first one that claims a config has its model.
-SOURCES = ("argos", "huggingface", "opennmt")
+SOURCES = ("firefox", "argos", "huggingface", "opennmt")
 
 
 class Source(Protocol):

@@ -1,12 +1,13 @@
 """Text to the token strings that a model reads, and back."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from translator_server.bundle import Tokenizer
 from translator_server.config.schema import ModelConfig, TokenizerConfig
 from translator_server.errors import LoadError, missing_extra
+from translator_server.weights.folder import read_unpacked
 
 
 class Whitespace:
@@ -32,7 +33,7 @@ class SentencePiece:
         self._control = frozenset(control)
         self._processor = sentencepiece.SentencePieceProcessor()
         try:
-            self._processor.LoadFromSerializedProto(path.read_bytes())
+            self._processor.LoadFromSerializedProto(read_unpacked(path))
             self._processor.encode("a")
         except OSError as error:
             raise LoadError(f"Cannot read the tokenizer {path}: {error.strerror}.") from error
@@ -53,6 +54,9 @@ class SentencePiece:
 
     def knows(self, character: str) -> bool:
         return self._processor.unk_id() not in self._processor.encode(character)
+
+    def treat_as_control(self, tokens: Iterable[str]) -> None:
+        self._control |= set(tokens)
 
     def pieces(self) -> list[str]:
         return list(self._processor.id_to_piece(list(range(self._processor.get_piece_size()))))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from translator_server.bundle import Inspection
 from translator_server.config.schema import ModelConfig
+from translator_server.errors import ConflictError
 from translator_server.loading import from_config_alone
 
 logger = logging.getLogger(__name__)
@@ -58,6 +59,13 @@ class Inspector:
             awaited = self._first_ended if wait_for_hub else self._disk_was_read
             awaited.wait(max(0, (self._first_wait_ends or 0) - time.monotonic()))
         return self.latest
+
+    def refuse_gpu_if_cpu_only(self) -> None:
+        if self.current().cpu_only:
+            raise ConflictError(
+                f"Model {self._config.label} has no engine for a GPU, and serves on from the CPU. "
+                "For a GPU, choose a Hugging Face or Argos model."
+            )
 
     def learn(self, inspection: Inspection) -> None:
         """Take what a load has found, which has read the model's files as they are now."""

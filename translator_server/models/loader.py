@@ -99,7 +99,9 @@ class Loader:
                 lease.release()
                 raise
             engine = engines.public_name(bundle.engine)
-            return Loaded(lease, pipeline, Inspection(bundle.languages, engine))
+            return Loaded(
+                lease, pipeline, Inspection(bundle.languages, engine, cpu_only=bundle.cpu_only)
+            )
 
         with _naming_the_model(config, "load"):
             loaded = disk_cache.rebuilding_on_failure(lambda: self._load(config, device, open_on))
@@ -123,6 +125,10 @@ class Loader:
             if problem := self.missing_gpu(device):
                 raise ConflictError(f'{problem} For the CPU, set "device": "cpu" or "auto".')
             bundle = self._prepare(config, device)
+            if bundle.cpu_only:
+                if wanted != "auto":
+                    raise ConflictError('It has no engine for a GPU. Set "device": "cpu".')
+                return open_on("cpu", bundle)
             try:
                 return open_on(device, bundle)
             except Exception as error:

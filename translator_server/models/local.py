@@ -137,6 +137,7 @@ class LocalModel:
             loaded.lease.park()
 
     def to_gpu(self, device: int | None = None) -> None:
+        self.inspector.refuse_gpu_if_cpu_only()
         wanted = self._last_named_gpu() if device is None else f"cuda:{device}"
         if problem := self._loader.missing_gpu(wanted):
             raise ConflictError(f"{problem} Model {self.config.label} stays where it is.")

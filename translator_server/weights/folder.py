@@ -1,8 +1,10 @@
 """The small files of a Hugging Face or CTranslate2 folder: configs and vocabularies."""
 
+import gzip
 import json
 import os
 import struct
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +71,14 @@ class Folder:
         positions = self.ct2_positions()
         added = sum(bool(self.config.get(key)) for key in ("add_source_bos", "add_source_eos"))
         return min(positions - added, ceiling) if positions else ceiling
+
+
+def read_unpacked(path: Path) -> bytes:
+    """Mozilla publishes each file gzipped, and either form will do."""
+    try:
+        return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise LoadError(f"{path} is cut short or damaged ({error}). Download it again.") from error
 
 
 def weight_files(path: Path) -> list[Path]:

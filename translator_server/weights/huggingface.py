@@ -11,6 +11,7 @@ import numpy as np
 from translator_server.errors import LoadError
 from translator_server.weights.folder import Folder
 from translator_server.weights.transformer import (
+    BANNED,
     Activation,
     Array,
     Attention,
@@ -32,8 +33,6 @@ ACTIVATIONS: dict[str, Activation] = {
     "swish": "swish",
     "silu": "swish",
 }
-# A banned token gets this bias, which is far below any logit and still fits a float16.
-BANNED = -10_000
 
 
 @dataclass(frozen=True)

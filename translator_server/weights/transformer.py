@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Activation = Literal["relu", "gelu", "gelu_tanh", "swish"]
+# A banned token gets this bias, which is far below any logit and still fits a float16.
+BANNED = -10_000
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,21 @@ class FeedForward:
 
 
 @dataclass(frozen=True)
+class Ssru:
+    """A recurrent unit that Firefox's decoders have in the place of self-attention.
+
+    Its state starts as zeros. At each step, with f = sigmoid(forget(x)), the state becomes
+    f * state + (1 - f) * candidate(x), and the output is relu(state).
+    """
+
+    norm: Norm
+    candidate: Linear
+    forget: Linear
+
+
+@dataclass(frozen=True)
 class Layer:
-    self_attention: Attention
+    self_attention: Attention | Ssru
     feed_forward: FeedForward
     # Only a decoder's layer has this.
     cross_attention: Attention | None = None

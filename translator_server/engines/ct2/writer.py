@@ -86,6 +86,7 @@ def _stack(scope: str, stack: Stack, model: Transformer) -> Variables:
     for index, layer in enumerate(stack.layers):
         name = f"{scope}/layer_{index}"
         own = layer.self_attention
+        assert isinstance(own, Attention)
         groups = [[own.query, own.key, own.value], [own.output]]
         yield from _attention(f"{name}/self_attention", own, groups, model)
         if stack.relative_bias is not None:

@@ -40,6 +40,8 @@ class Layout:
     # The probe gives these token ids to the encoder and to the decoder.
     probe_source: Sequence[int]
     probe_target: Sequence[int]
+    # A recurrent decoder has a state of this size in each layer, and no cache of its own tokens.
+    state_size: int = 0
 
     def save(self, folder: Path) -> None:
         (folder / LAYOUT).write_text(json.dumps(vars(self)), encoding="utf-8")

@@ -73,6 +73,34 @@ class KeyValueCache:
                 part.release(by)
         self.lengths[slot], self.lengths[by] = moved, 0
 
+    def copy(self, parent: int, slot: int) -> None:
+        length = self.lengths[parent]
+        for part in self.parts:
+            part.array[slot, :, :length] = part.array[parent, :, :length]
+
+
+class RecurrentStates:
+    """What a recurrent decoder has in the place of a `KeyValueCache`: [slots, 1, state size]."""
+
+    def __init__(self, layout: Layout, slots: int) -> None:
+        self.parts = [_Pages(slots, 1, layout.state_size) for _ in range(layout.layers)]
+        self.lengths = np.zeros(slots, np.int32)
+
+    def fit(self) -> bool:
+        return False
+
+    def replace(self, slot: int, by: int) -> None:
+        """Move the sentence of `by` to a slot. The next one in `by` starts from zeros."""
+        self.copy(by, slot)
+        self.lengths[slot] = self.lengths[by]
+        self.lengths[by] = 0
+        for part in self.parts:
+            part.array[by] = 0
+
+    def copy(self, parent: int, slot: int) -> None:
+        for part in self.parts:
+            part.array[slot] = part.array[parent]
+
 
 class Slots:
     """Slots from 0 to `used` are taken, since the graph reads its rows from one block of memory."""
@@ -80,7 +108,8 @@ class Slots:
     def __init__(self, layout: Layout, size: int) -> None:
         self.size = size
         self.used = 0
-        self._source, self._target = KeyValueCache(layout, size), KeyValueCache(layout, size)
+        self._source = KeyValueCache(layout, size)
+        self._target = (RecurrentStates if layout.state_size else KeyValueCache)(layout, size)
         self._tokens = np.zeros((size, 1), np.int32)
         self._scores = _Pages(size, len(layout.target_vocabulary)).array
         self._attention = np.zeros((size, 1, 1), np.float32)
@@ -102,9 +131,7 @@ class Slots:
 
     def copy_target(self, parent: int, slot: int) -> None:
         """Give a slot the output so far of another one, which is as long."""
-        length = self._target.lengths[parent]
-        for part in self._target.parts:
-            part.array[slot, :, :length] = part.array[parent, :, :length]
+        self._target.copy(parent, slot)
 
     def step(self, session: Any, tokens: Sequence[int]) -> NDArray[np.float32]:
         """Feed a token to each of the last slots. Gives the log-probabilities of their next."""

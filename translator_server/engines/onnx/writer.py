@@ -22,6 +22,7 @@ from translator_server.weights.transformer import (
     FeedForward,
     Linear,
     Norm,
+    Ssru,
     Stack,
     Transformer,
     fused,
@@ -37,7 +38,7 @@ def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> Non
         raise LoadError(
             f"The onnx engine has no {compute_type}. Set 'compute_type' to int8 or float32."
         )
-    if encoder.layers[0].self_attention.relative_keys is not None:
+    if _attention_of(encoder).relative_keys is not None:
         raise LoadError("The onnx engine lacks Shaw's relative positions. Remove 'engine'.")
     with (folder / WEIGHTS).open("wb") as weights:
         _Encoder(Graph(weights, compute_type), transformer, encoder).save(folder / ENCODER)
@@ -59,11 +60,24 @@ def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> Non
         unknown_token=transformer.unknown_token,
         probe_source=source,
         probe_target=target,
+        state_size=_state_size(decoder),
     ).save(folder)
 
 
+def _attention_of(stack: Stack) -> Attention:
+    """Return an attention block of the stack. A decoder may have only those to the source."""
+    block = stack.layers[0].cross_attention or stack.layers[0].self_attention
+    assert isinstance(block, Attention)
+    return block
+
+
+def _state_size(decoder: Stack) -> int:
+    block = decoder.layers[0].self_attention
+    return len(block.candidate.weight) if isinstance(block, Ssru) else 0
+
+
 def _head_size(stack: Stack) -> int:
-    return len(stack.layers[0].self_attention.query.weight) // stack.heads
+    return len(_attention_of(stack).query.weight) // stack.heads
 
 
 def _cached_head_size(decoder: Stack) -> int:
@@ -166,6 +180,7 @@ class _Encoder(_Blocks):
         x = self.embed(tokens, positions)
         for layer in self.stack.layers:
             own, block = layer.self_attention, layer.feed_forward
+            assert isinstance(own, Attention)
             x = self.residual(x, own.norm, partial(self.attend, own, bias))
             x = self.residual(x, block.norm, partial(self.feed_forward, block))
         x = self.norm(x, self.stack.final_norm)
@@ -218,21 +233,26 @@ class _Step(_Blocks):
         target_lengths = self.graph.input("positions", np.int32, "rows")
         source_lengths = self.graph.input("source_lengths", np.int32, "rows")
         source_capacity = self.declare_cache("source")
-        target_capacity = self.declare_cache("target")
         # A row's new token stands at the position after those that it has already.
         positions = self.op("Unsqueeze", target_lengths, np.array([1]))
-        bias = self.position_bias(positions, self.arange(target_capacity), causal=True)
         mask = self.mask_past(source_lengths, source_capacity)
-        target = _Cache("target", target_lengths, target_capacity, bias)
+        if not _state_size(self.stack):
+            target_capacity = self.declare_cache("target")
+            bias = self.position_bias(positions, self.arange(target_capacity), causal=True)
+            target = _Cache("target", target_lengths, target_capacity, bias)
         source = _Cache("source", source_lengths, source_capacity, mask)
 
         x = self.embed(tokens, positions)
         for index, layer in enumerate(self.stack.layers):
             assert layer.cross_attention
-            own = _padded(layer.self_attention, self.stack)
+            own = layer.self_attention
             cross = _padded(layer.cross_attention, self.stack)
             block = layer.feed_forward
-            x = self.residual(x, own.norm, partial(self.attend_to_target, own, target, index))
+            if isinstance(own, Ssru):
+                x = self.residual(x, own.norm, partial(self.recur, own, index))
+            else:
+                own = _padded(own, self.stack)
+                x = self.residual(x, own.norm, partial(self.attend_to_target, own, target, index))
             x = self.residual(x, cross.norm, partial(self.attend_to_source, cross, source, index))
             x = self.residual(x, block.norm, partial(self.feed_forward, block))
         x = self.norm(x, self.stack.final_norm)
@@ -252,6 +272,16 @@ class _Step(_Blocks):
         ends = self.op("Unsqueeze", lengths, np.array([1, 2, 3]))
         inside = self.op("Less", self.arange(capacity), ends)
         return self.op("Where", inside, np.float32(0), np.float32(-1e30))
+
+    def recur(self, block: Ssru, layer: int, x: str) -> str:
+        """The state is the input `target_N`, and also the output `target_N_out`."""
+        name = f"target_{layer}"
+        state = self.graph.input(name, np.float32, "rows", 1, _state_size(self.stack))
+        packed = self.graph.linear(x, fused(block.candidate, block.forget))
+        candidate, forget = self.graph.ops(2, "Split", packed, axis=2, num_outputs=2)
+        kept = self.op("Mul", self.op("Sigmoid", forget), self.op("Sub", state, candidate))
+        self.outputs[f"{name}_out"] = self.op("Add", candidate, kept)
+        return self.op("Relu", self.outputs[f"{name}_out"])
 
     def attend_to_target(self, block: Attention, cache: _Cache, layer: int, x: str) -> str:
         packed = self.graph.linear(x, fused(block.query, block.key, block.value))

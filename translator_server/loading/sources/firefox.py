@@ -1,0 +1,126 @@
+"""The models of Firefox Translations: a folder with Marian's weights and SentencePiece files."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from translator_server.bundle import Bundle, Frame, Inspection
+from translator_server.config.schema import ModelConfig
+from translator_server.errors import LoadError
+from translator_server.loading import disk_cache
+from translator_server.loading.conversion import converted
+from translator_server.loading.member import offered_languages
+from translator_server.loading.precision import Traits, choose_precision
+from translator_server.loading.tokenizers import SentencePiece
+from translator_server.messages import Decoding, Languages
+
+if TYPE_CHECKING:
+    from translator_server.weights.transformer import Transformer
+
+# CTranslate2 lacks the SSRU that these models have in the place of self-attention.
+ENGINE = "onnx"
+# Matches model.ende.intgemm.alphas.bin and model.enzh_hant.intgemm8.bin.gz. Its group is the pair.
+_WEIGHTS = re.compile(r"model\.(\w+)\.(?:[\w-]+\.)*bin(?:\.gz)?")
+# One side of a pair is always English, which tells where "zh_hanten" splits.
+_PAIR = re.compile(r"(en)(\w{2,})|(\w{2,})(en)")
+# The vocabularies have symbols for Mozilla's own use, such as __source__. They are never text.
+_SYMBOL = re.compile(r"__\w+__")
+
+
+@dataclass(frozen=True)
+class Files:
+    weights: Path
+    source_pieces: Path
+    target_pieces: Path
+
+
+def claims(config: ModelConfig) -> bool:
+    folder = config.path(config.weights)
+    return folder.is_dir() and any(_WEIGHTS.fullmatch(file.name) for file in folder.iterdir())
+
+
+def inspect(config: ModelConfig, may_download: bool) -> Inspection:
+    if config.engine not in (None, ENGINE):
+        raise LoadError(f"A Firefox model runs only on the {ENGINE} engine. Remove 'engine'.")
+    files = _files(config.path(config.weights))
+    return Inspection(_languages(files, config), ENGINE, cpu_only=True)
+
+
+def prepare(config: ModelConfig, device: str) -> Bundle:
+    from translator_server.weights.marian import MAX_TOKENS
+
+    languages = inspect(config, may_download=True).languages
+    files = _files(config.path(config.weights).absolute())
+    source_tokenizer = target_tokenizer = _tokenizer(files.source_pieces)
+    if files.target_pieces != files.source_pieces:
+        target_tokenizer = _tokenizer(files.target_pieces)
+    stamp = disk_cache.stamp(files.weights, files.source_pieces, files.target_pieces)
+    precision = choose_precision(config, ENGINE, Traits(), "cpu")
+    label = f"firefox-{languages.default_source}-{languages.default_target}"
+    path = converted(label, stamp, partial(_read, files), ENGINE, precision)
+    return Bundle(
+        engine=ENGINE,
+        path=path,
+        stamp=stamp,
+        weight_bytes=disk_cache.folder_bytes(path),
+        source_tokenizer=source_tokenizer,
+        target_tokenizer=target_tokenizer,
+        languages=languages,
+        frame=lambda source, target: Frame(after=("</s>",)),
+        max_tokens=MAX_TOKENS,
+        decoding=Decoding(),
+        text="document",
+        compute_type=precision.compute_type,
+        aligns=True,
+        cpu_only=True,
+    )
+
+
+def _files(folder: Path) -> Files:
+    def only(found: list[Path], what: str) -> Path:
+        # A file may stand beside its gzipped form, as `gunzip -k` leaves it.
+        found = [
+            file for file in found if file.suffix != ".gz" or file.with_suffix("") not in found
+        ]
+        if len(found) != 1:
+            raise LoadError(
+                f"{folder} should hold one {what}, and has {len(found)}. "
+                "Give each Firefox model a folder of its own, with all its files."
+            )
+        return found[0]
+
+    def pieces(prefix: str) -> list[Path]:
+        return [*folder.glob(f"{prefix}*.spm"), *folder.glob(f"{prefix}*.spm.gz")]
+
+    weights = only([f for f in folder.iterdir() if _WEIGHTS.fullmatch(f.name)], "model.*.bin")
+    if pieces("srcvocab") or pieces("trgvocab"):
+        sides = (only(pieces(name), f"{name}.*.spm") for name in ("srcvocab", "trgvocab"))
+        return Files(weights, *sides)
+    shared = only(pieces("vocab"), "vocab.*.spm")
+    return Files(weights, shared, shared)
+
+
+def _languages(files: Files, config: ModelConfig) -> Languages:
+    """The config's pair wins, because the weights' name is the only other thing that tells."""
+    named = _PAIR.fullmatch(files.weights.name.split(".")[1])
+    source, target = filter(None, named.groups()) if named else ("", "")
+    source, target = config.source or source, config.target or target
+    if not (source and target):
+        raise LoadError(f"{files.weights} does not name its languages. Set 'source' and 'target'.")
+    return offered_languages([source], [target], config)
+
+
+def _tokenizer(path: Path) -> SentencePiece:
+    tokenizer = SentencePiece(path)
+    tokenizer.treat_as_control(filter(_SYMBOL.fullmatch, tokenizer.pieces()))
+    return tokenizer
+
+
+def _read(files: Files) -> "Transformer":
+    """This runs in the child process that converts the model."""
+    from translator_server.weights.marian import read_marian
+
+    source, target = (SentencePiece(path) for path in (files.source_pieces, files.target_pieces))
+    return read_marian(files.weights, source.pieces(), target.pieces())
