@@ -6,10 +6,12 @@ import shutil
 
 import pytest
 
+from benchmarks.seeded_firefox import write_seeded_firefox
 from tests.support.stand_in import ROOT
 from tests.support.tiny_models import serving
 from translator_server.errors import ConflictError, LoadError
 from translator_server.loading import conversion
+from translator_server.messages import Item
 from translator_server.models import loader
 
 TOYS = ROOT / "tests/support/firefox"
@@ -128,3 +130,11 @@ def test_there_is_no_gpu_engine_and_the_model_serves_on(tmp_path, monkeypatch, h
         with pytest.raises(ConflictError, match="no engine for a GPU"):
             server.models[0].to_gpu()
         assert (say(server), server.list_models()[0]["device"]) == (AEPFEL, "cpu")
+
+
+@pytest.mark.slow
+def test_a_seeded_model_of_a_real_shape_has_the_published_size_and_loads(tmp_path):
+    assert write_seeded_firefox(tmp_path / "model").stat().st_size == 31_561_787
+    with serving(tmp_path, {"model": str(tmp_path / "model"), "text": "raw"}) as server:
+        (result,) = server.translate([Item("hello world", opt={"max_length": 7})])
+    assert result.target_tokens == 7
