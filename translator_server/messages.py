@@ -3,11 +3,13 @@
 They are frozen, so threads can share them. Items and results also pickle, to reach a Ray replica.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-TextFormat = Literal["text", "html", "xml"]
+from translator_server.glossary import Glossary
+
+TextFormat = Literal["text", "html", "xml", "markdown"]
 # Where a sentence may end: at punctuation and line breaks, at punctuation alone, or nowhere.
 SplitMode = Literal["all", "punctuation", "none"]
 WarningCode = Literal[
@@ -33,10 +35,19 @@ class Item:
     # The start of the translation, for a model with `Decoding.tgt_prefix`.
     ref: str | None = None
     glossary: Mapping[str, str] = field(default_factory=dict)
+    # These are shared with other items. For a term that several have, the item's own `glossary`
+    # wins, then the earliest of these, and then the model's.
+    glossaries: tuple[Glossary, ...] = ()
     # Fields of `Decoding` that override the model's. They have been validated.
     opt: Mapping[str, Any] = field(default_factory=dict)
-    # The content of elements with these names is not translated.
-    ignore_tags: tuple[str, ...] = ()
+    # These three hold names of elements, in lower case. Use a frozenset for more than a few.
+    # The content of these elements is not translated.
+    ignore_tags: Collection[str] = ()
+    # These elements never end a sentence, and the next ones always do.
+    non_splitting_tags: Collection[str] = ()
+    splitting_tags: Collection[str] = ()
+    # In HTML and XHTML, attributes such as `alt` are translated, and `lang` and `dir` are set.
+    translate_attributes: bool = False
     split: SplitMode = "all"
     # The item as the client sent it, which hooks are given.
     fields: Mapping[str, Any] = field(default_factory=dict)
@@ -48,6 +59,9 @@ class Notice:
 
     code: WarningCode
     message: str
+    # `src[start:end]` is the first sentence that the warning is about. Both are 0 if it has none.
+    start: int = 0
+    end: int = 0
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,8 @@ class Result:
     warnings: tuple[Notice, ...] = ()
     source_tokens: int = 0
     target_tokens: int = 0
+    # The item's glossaries wrote these into the translation. A pivot's second leg keeps them.
+    terms: tuple[str, ...] = ()
     # A model leaves the remaining fields empty, and the registry fills them in.
     model_id: int | None = None
     source: str | None = None

@@ -199,6 +199,19 @@ def test_ignored_tags_stand_for_words():
     assert Model().text(src, **fields) == 'Hio <x id="7"></x> ando <keep>a cat</keep>.'
 
 
+def test_the_caller_names_the_tags_that_split_sentences():
+    src = "<par>It had been </par><par>doing well.</par>"
+    assert Model().sees(src, format="xml") == ["It had been", "doing well."]
+    fields = {"format": "xml", "non_splitting_tags": {"par"}}
+    assert Model().sees(src, **fields) == ["It had been doing well."]
+    assert Model().text(src, **fields) == "<par>Ito hado beeno</par> <par>doingo wello.</par>"
+
+    src = "One <b>two</b> three<br/>four"
+    assert Model().sees(src, format="xml") == ["One two three four"]
+    fields = {"format": "xml", "splitting_tags": {"b", "br"}}
+    assert Model().sees(src, **fields) == ["One", "two", "three", "four"]
+
+
 def test_what_the_model_writes_is_escaped():
     assert Model(says("a < b & c")).text("<p>text</p>", format="html") == "<p>a &lt; b &amp; c</p>"
 

@@ -106,6 +106,16 @@ def test_tags_take_effect(stand_in):
 
 
 @pytest.mark.parametrize(
+    ("option", "sentences"),
+    [({}, 2), ({"non_splitting_tags": "x, Par"}, 1), ({"splitting_tags": ["b"]}, 3)],
+)
+def test_the_tags_that_split_take_effect(stand_in, option, sentences):
+    xml = "<par>Good <b>morning</b></par><par> Peter</par>"
+    (found,) = translate(stand_in(), xml, tag_handling="xml", **option)
+    assert found.count("german") == sentences
+
+
+@pytest.mark.parametrize(
     ("split", "sentences"), [(None, 3), ("1", 3), (True, 3), ("nonewlines", 2), ("0", 1), (0, 1)]
 )
 def test_split_sentences_takes_effect(stand_in, split, sentences):

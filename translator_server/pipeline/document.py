@@ -1,7 +1,7 @@
 """The document mode: splits each item into sentences, translates those, and joins them again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
 from weakref import WeakKeyDictionary
@@ -68,6 +68,8 @@ def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -
 
 
 def _split(task: Task, bundle: Bundle, encode: Encode, max_sentences: int) -> _Document:
+    if task.item.format == "markdown":
+        task = replace(task, item=replace(task.item, format="text"))
     item = task.item
     if task.options.report_align and not bundle.aligns:
         raise BadRequestError("This model gives no word alignment. Turn opt.report_align off.")
@@ -104,10 +106,11 @@ def _split(task: Task, bundle: Bundle, encode: Encode, max_sentences: int) -> _D
 def _read(item: Item, tokenizer: Tokenizer) -> tuple[Prose, bool]:
     """Fold all that must not change. Also tell whether that left the model little to read."""
     escaped = item.format != "text"
-    prose = read_markup(item.src, item.format, item.ignore_tags)
+    prose = read_markup(item)
     prose = protect_placeholders(prose)
     prose = fold_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
-    prose = apply_glossary(prose, item.glossary, escaped)
+    for terms in (item.glossary, *(glossary.terms for glossary in item.glossaries)):
+        prose = apply_glossary(prose, terms, escaped)
     safe = _SAFE_CHARACTERS.setdefault(tokenizer, set())
     protected = protect_characters(prose, tokenizer.knows, safe, escaped)
     return protected, _lost_most_letters(prose, protected)

@@ -2,10 +2,10 @@
 
 import html
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from html.entities import html5
 
-from translator_server.messages import TextFormat
+from translator_server.messages import Item, TextFormat
 from translator_server.text.elements import Tag, find_tags
 from translator_server.text.markdown import fold_code, fold_emphasis_and_links, may_be_markdown
 from translator_server.text.prose import (
@@ -80,8 +80,9 @@ _LITERAL_MARKERS = re.compile(f"[{MARKERS}]+")
 _HTML_SPACE = re.compile(r"[ \t\r\n\f]{2,}|[\t\r\n\f]")
 
 
-def read_markup(text: str, text_format: TextFormat, ignore_tags: Collection[str] = ()) -> Prose:
+def read_markup(item: Item) -> Prose:
     """Fold a text's markup. Plain text may hold tags, entities and Markdown too."""
+    text, text_format = item.src, item.format
     literals = _LITERAL_MARKERS.finditer(text)
     prose = Prose(text).folded(Fold(*literal.span(), ATOM) for literal in literals)
     is_markdown = text_format == "text" and may_be_markdown(text)
@@ -89,8 +90,7 @@ def read_markup(text: str, text_format: TextFormat, ignore_tags: Collection[str]
     if is_markdown:
         prose = fold_code(prose)
     if "<" in text:
-        kept = _KEPT | {name.lower() for name in ignore_tags}
-        prose = prose.folded(_tag_folds(prose.text, text_format, kept))
+        prose = prose.folded(_tag_folds(prose.text, item))
     if "&" in text:
         entities = (_HTML_ENTITY if text_format == "html" else _ENTITY).finditer(prose.text)
         prose = prose.folded(Fold(*entity.span(), _meaning(entity[0])) for entity in entities)
@@ -124,32 +124,36 @@ def _fold_access_key(prose: Prose) -> Prose:
     return prose.folded((opening, closing))
 
 
-def _tag_folds(text: str, text_format: TextFormat, kept: Collection[str]) -> Iterator[Fold]:
+def _tag_folds(text: str, item: Item) -> Iterator[Fold]:
     done = 0
-    for tag in find_tags(text, text_format):
+    for tag in find_tags(text, item.format):
         # A fold may cover a whole element, and the tags inside that are skipped.
         if tag.start >= done:
-            fold = _tag_fold(tag, text, text_format, kept)
+            fold = _tag_fold(tag, text, item)
             done = fold.end
             yield fold
 
 
-def _tag_fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str]) -> Fold:
+def _tag_fold(tag: Tag, text: str, item: Item) -> Fold:
     """Decide which marker stands for a tag, or for the whole element that it opens."""
     start, end = tag.start, tag.end
+    text_format = item.format
     if tag.kind == "declaration":
         return Fold(start, end, BREAK)
     if tag.kind == "comment" or tag.name == "wbr":
         return Fold(start, end, POINT)
-    if tag.name == "br":
-        return Fold(start, end, WRAP if _sentence_goes_on(text, start, end) else BREAK)
-    is_inline = _is_inline(tag.mate if tag.kind == "close" and tag.mate else tag, text_format)
+    never_splits = tag.name in item.non_splitting_tags
+    if tag.name == "br" and tag.name not in item.splitting_tags:
+        goes_on = never_splits or _sentence_goes_on(text, start, end)
+        return Fold(start, end, WRAP if goes_on else BREAK)
+    is_inline = _is_inline(tag.mate if tag.kind == "close" and tag.mate else tag, item)
     if text_format == "text" and not tag.mate:
         # A lone tag in plain text may be a word, as in "wrap it in <p> tags".
         marker = _wordless_marker(text, start, end)
         is_word = marker == ATOM and text[start - 1 : start] == " "
         return Fold(start, end, marker if is_inline or is_word else BREAK)
-    if tag.kind == "open" and (tag.name in kept or _asks_to_be_kept(text[start:end])):
+    is_kept = tag.name in _KEPT or tag.name in item.ignore_tags
+    if tag.kind == "open" and (is_kept or _asks_to_be_kept(text[start:end])):
         return _kept_element_fold(tag, text, is_inline)
     if not is_inline:
         return Fold(start, end, BREAK)
@@ -160,7 +164,8 @@ def _tag_fold(tag: Tag, text: str, text_format: TextFormat, kept: Collection[str
     if tag.mate is None:
         return Fold(start, end, POINT)
     if tag.kind == "close":
-        return Fold(start, end, BREAK if _stands_apart(tag, text) else CLOSE, pair=tag.mate.start)
+        splits = not never_splits and _stands_apart(tag, text)
+        return Fold(start, end, BREAK if splits else CLOSE, pair=tag.mate.start)
     return _inline_element_fold(tag, tag.mate, text, text_format)
 
 
@@ -199,9 +204,12 @@ def _asks_to_be_kept(tag: str) -> bool:
     )
 
 
-def _is_inline(tag: Tag, text_format: TextFormat) -> bool:
+def _is_inline(tag: Tag, item: Item) -> bool:
     """An element with an unknown name is inline if text stands beside it."""
-    if tag.name in (_XML_BLOCKS if text_format == "xml" else _BLOCKS):
+    if tag.name in item.non_splitting_tags:
+        return True
+    blocks = _XML_BLOCKS if item.format == "xml" else _BLOCKS
+    if tag.name in blocks or tag.name in item.splitting_tags:
         return False
     return tag.name in _INLINE or bool(tag.parent and tag.parent.mixed)
 

@@ -88,6 +88,8 @@ class DeepLTranslateBody(Body):
     source_lang: Code = "auto"
     tag_handling: Annotated[Literal["xml", "html"] | None, AnyCase] = None
     ignore_tags: Texts = []  # noqa: RUF012
+    non_splitting_tags: Texts = []  # noqa: RUF012
+    splitting_tags: Texts = []  # noqa: RUF012
     split_sentences: Annotated[
         Literal["0", "1", "nonewlines"] | None, AnyCase, BeforeValidator(_as_digit)
     ] = None
@@ -114,8 +116,9 @@ class DeepLTranslations(Reply):
 def translate() -> Response:
     body = validated(DeepLTranslateBody, fields())
     default_split = "nonewlines" if body.tag_handling == "html" else "1"
-    # A form sends the tags in one string, separated by commas.
-    ignore_tags = tuple(tag.strip() for tags in body.ignore_tags for tag in tags.split(","))
+    ignore_tags = _tag_names(body.ignore_tags)
+    non_splitting_tags = _tag_names(body.non_splitting_tags)
+    splitting_tags = _tag_names(body.splitting_tags)
     items = [
         Item(
             text,
@@ -123,6 +126,8 @@ def translate() -> Response:
             target=body.target_lang,
             format=body.tag_handling or "text",
             ignore_tags=ignore_tags,
+            non_splitting_tags=non_splitting_tags,
+            splitting_tags=splitting_tags,
             split=_SPLIT_MODES[body.split_sentences or default_split],
         )
         for text in body.text
@@ -130,6 +135,11 @@ def translate() -> Response:
     results = context.translate(items)
     _characters.add(sum(len(text) for text in body.text))
     return jsonify(translations=list(map(_translation, items, results)))
+
+
+def _tag_names(values: list[str]) -> frozenset[str]:
+    """A form sends the tags in one string, separated by commas."""
+    return frozenset(name.strip().lower() for value in values for name in value.split(","))
 
 
 def _translation(item: Item, result: Result) -> DeepLTranslation:

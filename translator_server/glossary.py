@@ -1,0 +1,51 @@
+"""A glossary that many items and requests share, such as a model's or a stored one."""
+
+import hashlib
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+# A process remembers the glossaries that it has unpickled, up to this many bytes of their JSON.
+# With its index, a glossary takes about ten times as much memory.
+_MAX_REMEMBERED_BYTES = 10 * 2**20
+
+
+class Glossary:
+    """Terms and their translations, which never change.
+
+    The pipeline indexes a glossary when it first uses it, and keeps that index for as long as the
+    object lives. So whoever makes one should keep it. Unpickling gives the same object each time,
+    which lets a Ray replica keep its index too.
+    """
+
+    def __init__(self, terms: Mapping[str, str]) -> None:
+        self.terms = terms
+
+    def __reduce__(self) -> tuple[Callable[[bytes, bytes], "Glossary"], tuple[bytes, bytes]]:
+        return _unpickle, self._digest_and_json
+
+    @cached_property
+    def _digest_and_json(self) -> tuple[bytes, bytes]:
+        """Bytes are copied into a pickle at once, where a dict would be taken term by term."""
+        encoded = json.dumps(dict(self.terms)).encode()
+        return hashlib.sha256(encoded).digest(), encoded
+
+
+# This maps a digest to its glossary and the size of its JSON. The least recently used comes first.
+_remembered: OrderedDict[bytes, tuple[Glossary, int]] = OrderedDict()
+_lock = threading.Lock()
+
+
+def _unpickle(digest: bytes, encoded: bytes) -> Glossary:
+    with _lock:
+        if digest in _remembered:
+            _remembered.move_to_end(digest)
+        else:
+            _remembered[digest] = Glossary(json.loads(encoded)), len(encoded)
+            total = sum(size for _, size in _remembered.values())
+            while total > _MAX_REMEMBERED_BYTES and len(_remembered) > 1:
+                _, (_, size) = _remembered.popitem(last=False)
+                total -= size
+        return _remembered[digest][0]
