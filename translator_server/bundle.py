@@ -88,3 +88,5 @@ class Bundle:
     cpu_only: bool = False
     # Only the transformers engine needs these.
     token_ids: TokenIds | None = None
+    # Where the config names no engine, this one is tried if `engine` fails on this machine.
+    fallback_engine: str | None = None

@@ -107,7 +107,11 @@ def _pull(options: argparse.Namespace) -> None:
     problems = []
     for model in load_config(find_config(options.config)).models:
         try:
-            bundle = loading.prepare(model, Loader().resolve(model.wanted_device))
+            device = Loader().resolve(model.wanted_device)
+            bundle = loading.prepare(model, device)
+            if bundle.fallback_engine:
+                # The cache may be copied to a machine with no network, and a GPU or another CPU.
+                loading.prepare(model.on_engine(bundle.fallback_engine), device)
             print(f"Model {model.label} is ready in {bundle.path}")
         except ServerModelError as error:
             problems.append(f"model {model.label}: {error}")

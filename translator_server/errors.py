@@ -83,6 +83,10 @@ class LoadError(ServerModelError):
     code = "load_failed"
 
 
+class UnfitEngineError(LoadError):
+    """The engine cannot run the model on this machine, though another engine may."""
+
+
 class UnavailableError(ServerModelError):
     status = 503
     code = "unavailable"

@@ -67,7 +67,7 @@ def test_the_default_config_translates_into_three_languages():
         cut = translate(server, "The house is wonderful.", opt={"max_length": 2}).json[0][0]
         assert "truncated" in [warning["code"] for warning in cut["warnings"]]
         loaded = " ".join(Path(f"/proc/{pid}/maps").read_text() for pid in server.process_ids())
-        assert not [name for name in ("libtorch", "onnxruntime", "_raylet") if name in loaded]
+        assert not [name for name in ("libtorch", "ctranslate2", "_raylet") if name in loaded]
 
 
 def test_a_start_that_cannot_work_says_why_without_a_traceback(tmp_path):

@@ -267,7 +267,7 @@ def test_the_self_check_refuses_wrong_output(
     with (folder / WEIGHTS).open("r+b") as weights:
         weights.seek(-8000, 2)
         weights.write(bytes([byte]) * 6000)
-    with pytest.raises(LoadError, match=r"self-check failed.*remove 'engine'"):
+    with pytest.raises(LoadError, match=r"self-check failed.*set 'engine'"):
         opened(folder)
 
 

@@ -51,7 +51,8 @@ def test_greedy_output_equals_that_of_transformers(name, tmp_path, tmp_path_fact
     texts, scores = model.reference()
     assert any(texts)
     assert len({round(score, 3) for score in scores}) > 1, "the model ignores its input"
-    for engine in (None, "torch"):
+    engines = [None] if name == "pegasus" else [None, "ctranslate2", "torch"]
+    for engine in engines:
         ours = translate(tmp_path, model.entry(engine=engine), *SENTENCES)
         assert ours == (texts, pytest.approx(scores, abs=2e-4)), engine
 
@@ -135,8 +136,11 @@ def test_text_never_becomes_a_control_token(name, config):
 
 
 def test_float32_is_not_made_from_int8(config):
-    small, exact = (loading.prepare(config("t5", compute_type=kind)) for kind in (None, "float32"))
-    assert (small.path / "model.bin").stat().st_size < (exact.path / "model.bin").stat().st_size / 2
+    small, exact = (
+        loading.prepare(config("t5", compute_type=kind, engine="ctranslate2"))
+        for kind in (None, "float32")
+    )
+    assert small.weight_bytes < exact.weight_bytes / 2
 
 
 def test_int8_weights_are_those_of_the_official_converter(tmp_path, tmp_path_factory):
@@ -146,7 +150,11 @@ def test_int8_weights_are_those_of_the_official_converter(tmp_path, tmp_path_fac
     converter = TransformersConverter(str(model.path), copy_files=["spiece.model"])
     converter.convert(str(tmp_path / "ready"), quantization="int8")
     ours, theirs = (
-        translate(tmp_path, model.entry(model=path, compute_type="int8"), SENTENCES[0])
+        translate(
+            tmp_path,
+            model.entry(model=path, compute_type="int8", engine="ctranslate2"),
+            SENTENCES[0],
+        )
         for path in (str(model.path), "ready")
     )
     assert ours == (theirs[0], pytest.approx(theirs[1], abs=1e-5))
@@ -203,7 +211,7 @@ def test_the_torch_engine_refuses_to_invent_missing_weights(tmp_path, tmp_path_f
 
 def test_a_model_of_no_family_takes_the_torch_engine(config):
     assert loading.inspect(config("pegasus"), may_download=False).engine == "torch"
-    assert loading.inspect(config("t5"), may_download=False).engine == "ctranslate2"
+    assert loading.inspect(config("t5"), may_download=False).engine == "onnx"
     with pytest.raises(LoadError, match='Set "engine": "torch"'):
         loading.prepare(config("pegasus", engine="ctranslate2"))
 
@@ -220,7 +228,8 @@ def test_changed_weights_are_converted_again(tmp_path_factory, config):
 def test_a_gpu_gets_its_own_precision_or_else_what_is_cached(config, monkeypatch, tmp_path_factory):
     monkeypatch.setattr("ctranslate2.get_supported_compute_types", lambda *_: {"int8", "float16"})
     entry = config("nllb", model=str(copy_of("nllb", tmp_path_factory)), compute_type=None)
-    small, large = loading.prepare(entry, "cpu"), loading.prepare(entry, "cuda:0")
+    small = loading.prepare(entry.on_engine("ctranslate2"), "cpu")
+    large = loading.prepare(entry, "cuda:0")
     assert small.weight_bytes < large.weight_bytes
     shutil.rmtree(large.path)
     large.path.touch()
@@ -255,7 +264,8 @@ def test_marian_for_one_language_defaults_to_its_main_variety(tmp_path_factory):
 
 def test_an_end_token_that_ctranslate2_adds_has_room(config, tmp_path):
     """Marian's and fairseq's converters, and so Argos packages, leave that token to it."""
-    ready = Path(shutil.copytree(loading.prepare(config("marian")).path, tmp_path / "a" / "model"))
+    converted = loading.prepare(config("marian", engine="ctranslate2"))
+    ready = Path(shutil.copytree(converted.path, tmp_path / "a" / "model"))
     edit(ready / "config.json", add_source_eos=True)
     for name in ("source.spm", "target.spm"):
         shutil.copy(Path(config("marian").model, name), ready)

@@ -89,7 +89,7 @@ def test_a_cpu_runs_floats_as_float32(model, keys, tmp_path, monkeypatch):
     monkeypatch.setattr(
         ctranslate2, "Translator", lambda *a, **k: opened.append(translator(*a, **k)) or opened[-1]
     )
-    entry = {"model": str(MODELS / model), **keys}
+    entry = {"model": str(MODELS / model), "engine": "ctranslate2", **keys}
     (tmp_path / "conf.json").write_text(json.dumps({"models": [entry]}))
     with closing(TranslationServer()) as server:
         server.start(tmp_path / "conf.json")

@@ -167,6 +167,9 @@ class ModelConfig(Section):
         """What messages and metrics call this model."""
         return self.name or str(self.id)
 
+    def on_engine(self, engine: str) -> "ModelConfig":
+        return self.model_copy(update={"engine": engine})
+
     @property
     def wanted_device(self) -> str:
         return self.device or self.options.device or "cpu"

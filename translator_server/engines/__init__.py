@@ -9,7 +9,7 @@ from translator_server.bundle import Bundle
 from translator_server.engines import ct2, cuda
 from translator_server.engines.base import Engine, Placement
 from translator_server.engines.onnx import layout as onnx_layout
-from translator_server.errors import missing_extra
+from translator_server.errors import UnfitEngineError, missing_extra
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,10 @@ def public_name(engine: str) -> str:
 
 
 def open_engine(bundle: Bundle, placement: Placement) -> Engine:
-    engine_class = imported(bundle.engine, ENGINES[bundle.engine].engine_class)
+    try:
+        engine_class = imported(bundle.engine, ENGINES[bundle.engine].engine_class)
+    except ImportError as error:
+        raise UnfitEngineError(f"The {bundle.engine} engine does not start: {error}.") from error
     engine: Engine = engine_class(bundle, placement)
     return engine
 

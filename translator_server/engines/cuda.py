@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 # The second library needs the first.
@@ -15,9 +16,18 @@ _MAJOR_VERSION = 75
 @functools.cache
 def gpu_count() -> int:
     """This starts CUDA where there is a driver, so never call it before a fork."""
+    if _driver() is None:
+        return 0
     import ctranslate2
 
     return int(ctranslate2.get_cuda_device_count())
+
+
+def resolve(device: str, count_gpus: Callable[[], int] = gpu_count) -> str:
+    """Turn "auto" into the device that it stands for on this machine."""
+    if device != "auto":
+        return device
+    return "cuda:0" if count_gpus() else "cpu"
 
 
 def compute_capability(device: str) -> int:

@@ -34,10 +34,15 @@ def converted(
     except LoadError as error:
         # A cache that was filled for another device, and cannot be added to, still serves.
         for stored in precision.fallbacks:
-            if entry := disk_cache.find(f"{label}-{engine}-{stored}", key):
+            if entry := find_converted(label, stamp, engine, stored):
                 logger.warning("%s The cached %s weights are used instead.", error, stored)
                 return entry
         raise
+
+
+def find_converted(label: str, stamp: str, engine: str, stored: str) -> Path | None:
+    """Return the entry if the cache has it. This writes nothing."""
+    return disk_cache.find(f"{label}-{engine}-{stored}", [stamp, ENGINES[engine].format_version])
 
 
 def _convert(read: "Callable[[], Transformer]", engine: str, stored: str, folder: Path) -> None:

@@ -11,7 +11,7 @@ from translator_server.bundle import Bundle, Inspection
 from translator_server.config.schema import Limits, ModelConfig
 from translator_server.engines import cuda
 from translator_server.engines.base import Engine, Placement
-from translator_server.errors import ConflictError, LoadError, ServerModelError
+from translator_server.errors import ConflictError, LoadError, ServerModelError, UnfitEngineError
 from translator_server.loading import disk_cache
 from translator_server.machine import return_freed_memory, usable_cores
 from translator_server.models.copies import Copy, Lease, Pool
@@ -57,10 +57,7 @@ class Loader:
         self._cores = cores or usable_cores()
 
     def resolve(self, device: str) -> str:
-        """Turn "auto" into the device that it stands for on this machine."""
-        if device != "auto":
-            return device
-        return "cuda:0" if self._gpu_count() else "cpu"
+        return cuda.resolve(device, self._gpu_count)
 
     def missing_gpu(self, device: str) -> str | None:
         """Say what is wrong, if this machine has no such GPU."""
@@ -135,7 +132,16 @@ class Loader:
                 if wanted != "auto":
                     raise
                 logger.warning("Model %s falls back to the CPU: %s", config.label, _reason(error))
-        return open_on("cpu", self._prepare(config, "cpu"))
+        bundle = self._prepare(config, "cpu")
+        try:
+            return open_on("cpu", bundle)
+        except UnfitEngineError as error:
+            if bundle.fallback_engine is None:
+                raise
+            logger.warning(
+                "Model %s falls back to %s: %s", config.label, bundle.fallback_engine, error
+            )
+        return open_on("cpu", self._prepare(config.on_engine(bundle.fallback_engine), "cpu"))
 
 
 @contextmanager

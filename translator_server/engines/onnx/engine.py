@@ -17,7 +17,7 @@ from translator_server.engines.onnx.slots import Slots
 from translator_server.engines.reference import probe_error
 from translator_server.engines.stepwise.loop import run_batch
 from translator_server.engines.stepwise.vocabulary import Vocabulary
-from translator_server.errors import BadRequestError, EngineError, LoadError
+from translator_server.errors import BadRequestError, EngineError, LoadError, UnfitEngineError
 from translator_server.messages import Decoding
 
 # A batch starts with few rows, so that the others can still be reordered in the queue.
@@ -66,15 +66,15 @@ class OnnxEngine:
             error = self._probe_error(np.load(bundle.path / PROBE))
         # ONNX Runtime's errors have no base class of their own.
         except Exception as cause:
-            raise LoadError(
+            raise UnfitEngineError(
                 f"ONNX Runtime cannot run {bundle.path}: {cause}. Delete that folder to convert "
-                "the model again, or remove 'engine' to use CTranslate2."
+                "the model again, or set 'engine' to ctranslate2."
             ) from cause
         if not error <= TOLERANCE[self.layout.precision]:
-            raise LoadError(
+            raise UnfitEngineError(
                 f"The onnx engine's self-check failed: at {self.layout.precision}, its output is "
                 f"{error:.0%} off the float32 result in {bundle.path}. Delete that folder, set "
-                "'compute_type' to float32, or remove 'engine' to use CTranslate2."
+                "'compute_type' to float32, or set 'engine' to ctranslate2."
             )
 
     def check(self, options: Decoding) -> None:

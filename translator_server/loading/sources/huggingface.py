@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from translator_server.bundle import Bundle, Inspection
 from translator_server.config.schema import ModelConfig
-from translator_server.engines import public_name
+from translator_server.engines import cuda, public_name
 from translator_server.errors import LoadError, missing_extra
 from translator_server.loading import disk_cache, hub
-from translator_server.loading.conversion import converted
+from translator_server.loading.engine_choice import converted_for_any, default_engines
 from translator_server.loading.member import Member, identify, offered_languages
-from translator_server.loading.precision import Traits, choose_precision
+from translator_server.loading.precision import Precision, Traits, choose_precision
 from translator_server.loading.vocabularies import VocabularyIds
 from translator_server.messages import Decoding, Languages
 from translator_server.weights.folder import Folder, weight_files
@@ -45,7 +45,7 @@ def inspect(config: ModelConfig, may_download: bool) -> Inspection | None:
         return None
     folder = _small_files(config)
     member = identify(folder)
-    engine = _engine(config, folder, member)
+    engine = _engines(config, folder, member, cuda.resolve(config.wanted_device))[0]
     languages = member.languages(config) if member else _configured_languages(config)
     if member:
         member.tokenizers(config)
@@ -58,7 +58,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     folder = _small_files(config)
     repository = _repository(config)
     member = identify(folder)
-    engine = _engine(config, folder, member)
+    engines = _engines(config, folder, member, device)
+    engine = engines[0]
     stamp = repository.commit() if repository else disk_cache.stamp(folder.path)
     if member is None:
         from translator_server.loading import any_seq2seq
@@ -70,10 +71,14 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     family = member.family
     languages = member.languages(config)
     source_tokenizer, target_tokenizer = member.tokenizers(config)
-    precision = choose_precision(config, engine, Traits(fits_float16=family.fits_float16), device)
+
+    def precision_on(engine: str) -> Precision:
+        return choose_precision(config, engine, Traits(fits_float16=family.fits_float16), device)
+
     max_tokens = folder.config.get("max_position_embeddings") or family.max_tokens
     token_ids = None
     if engine == "transformers" or folder.is_ct2:
+        precision = precision_on(engine)
         whole = Folder(_with_weights(config), folder.name)
         _check_weights(whole)
         path = whole.path
@@ -84,7 +89,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
             token_ids = VocabularyIds(member.source_vocabulary, member.target_vocabulary)
     else:
         label = Path(config.weights).name
-        path = converted(label, stamp, partial(_read, config), engine, precision)
+        read = partial(_read, config)
+        engine, precision, path = converted_for_any(label, stamp, read, engines, precision_on)
         weight_bytes = disk_cache.folder_bytes(path)
     return Bundle(
         engine=engine,
@@ -102,6 +108,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         # Only our own conversion picks the layer whose attention follows the words.
         aligns=not folder.is_ct2,
         token_ids=token_ids,
+        fallback_engine=None if engine == engines[-1] else engines[-1],
     )
 
 
@@ -127,9 +134,18 @@ def _configured_languages(config: ModelConfig) -> Languages:
     return offered_languages(sources, targets, config)
 
 
-def _engine(config: ModelConfig, folder: Folder, member: Member | None) -> str:
-    """Return a key of `ENGINES`. Raise if the model cannot run on the engine that is asked for."""
-    engine = config.engine or ("ctranslate2" if member or folder.is_ct2 else "torch")
+def _engines(
+    config: ModelConfig, folder: Folder, member: Member | None, device: str
+) -> tuple[str, ...]:
+    """Return keys of `ENGINES`, best first."""
+    if member and not folder.is_ct2 and config.engine is None:
+        return default_engines(config, device)
+    return (_only_engine(config, folder, member),)
+
+
+def _only_engine(config: ModelConfig, folder: Folder, member: Member | None) -> str:
+    """Raise if the model cannot run on the engine that is asked for."""
+    engine = config.engine or ("ctranslate2" if folder.is_ct2 else "torch")
     kind = folder.config.get("model_type")
     if folder.is_ct2 and engine != "ctranslate2":
         raise LoadError(f'{folder.name} is a CTranslate2 model. Remove "engine": "{engine}".')

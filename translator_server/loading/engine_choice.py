@@ -1,0 +1,64 @@
+"""Chooses the engine of a Hugging Face model whose config names none."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from translator_server.config.schema import ModelConfig
+from translator_server.errors import LoadError
+from translator_server.loading.conversion import converted, find_converted
+from translator_server.loading.precision import Precision
+
+if TYPE_CHECKING:
+    from translator_server.weights.transformer import Transformer
+
+logger = logging.getLogger(__name__)
+
+
+class Conversion(NamedTuple):
+    engine: str
+    precision: Precision
+    path: Path
+
+
+def default_engines(config: ModelConfig, device: str) -> tuple[str, ...]:
+    """Return the engines to try, best first. The ONNX engine is the faster one on a CPU."""
+    has_ct2_keys = config.ct2_translator_args or config.ct2_translate_batch_args
+    # Of the compute types that a CPU may have, the ONNX engine lacks only int16.
+    if device != "cpu" or has_ct2_keys or config.compute_type == "int16":
+        return ("ctranslate2",)
+    return "onnx", "ctranslate2"
+
+
+def converted_for_any(
+    label: str,
+    stamp: str,
+    read: "Callable[[], Transformer]",
+    engines: Sequence[str],
+    precision_on: Callable[[str], Precision],
+) -> Conversion:
+    """Convert for the first engine. Offline, or if that fails, another's cache entry serves."""
+    first, *others = engines
+    if others and _is_offline():
+        for engine in engines:
+            precision = precision_on(engine)
+            if path := find_converted(label, stamp, engine, precision.stored):
+                return Conversion(engine, precision, path)
+    precision = precision_on(first)
+    try:
+        return Conversion(first, precision, converted(label, stamp, read, first, precision))
+    except LoadError as error:
+        for engine in others:
+            precision = precision_on(engine)
+            for stored in (precision.stored, *precision.fallbacks):
+                if path := find_converted(label, stamp, engine, stored):
+                    logger.warning("%s The cached weights for %s are used instead.", error, engine)
+                    return Conversion(engine, precision, path)
+        raise
+
+
+def _is_offline() -> bool:
+    """The hub's client reads this variable in the same way, but is slow to import."""
+    return os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")
