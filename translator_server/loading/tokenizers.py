@@ -1,6 +1,7 @@
 """Text to the token strings that a model reads, and back."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +43,22 @@ class SentencePiece:
                 f"{path} is not a SentencePiece model, or is cut short. "
                 "Use the tokenizer file that the model was trained with."
             ) from error
+        self._unknown_id = self._processor.unk_id()
+        self._piece = cache(self._processor.id_to_piece)
 
     def encode(self, text: str) -> list[str]:
-        return spelled_out(self._processor.encode(text, out_type=str), self._control)
+        # Ids take half the time of pieces, and let all sentences share each piece's string.
+        ids = self._processor.encode(text)
+        if self._unknown_id in ids:
+            # An unknown piece keeps its own text, which its id does not tell.
+            tokens = self._processor.encode(text, out_type=str)
+        else:
+            tokens = list(map(self._piece, ids))
+        return tokens if self._control.isdisjoint(tokens) else spelled_out(tokens, self._control)
 
     def decode(self, tokens: Sequence[str]) -> str:
         pieces = [token for token in tokens if token not in self._control]
-        text: str = self._processor.decode_pieces(pieces) if pieces else ""
+        text: str = self._processor.decode(pieces) if pieces else ""
         # SentencePiece leaves the ▁ on a piece that is not in this file, such as the other side's.
         return text.replace("▁", " ").lstrip(" ") if "▁" in text else text
 

@@ -1,15 +1,27 @@
 """Remembers the sentences that were translated before. A cache is dropped with its weights."""
 
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.pipeline.framing import Decode
 from translator_server.telemetry.meter import Meter
 
-# An entry counts as one more sentence for each this many tokens and attention values in it.
-_VALUES_PER_SENTENCE = 512
+# An entry counts as one more sentence for each this many bytes. A sentence of news takes 5,000.
+BYTES_PER_SENTENCE = 8192
+# Beside its characters, a token takes a string's header and a place in a tuple.
+_BYTES_PER_TOKEN = sys.getsizeof("") + 8
+
+
+@dataclass(slots=True)
+class _Entry:
+    # This is None until the engine has answered.
+    hypotheses: Sequence[Hypothesis] | None = None
+    # The entry counts as this many sentences.
+    weight: int = 0
 
 
 class SentenceCache:
@@ -21,7 +33,7 @@ class SentenceCache:
     def __init__(self, size: int) -> None:
         self._size = size
         self._used = 0
-        self._entries: OrderedDict[Sentence, Sequence[Hypothesis]] = OrderedDict()
+        self._entries: OrderedDict[Sentence, _Entry] = OrderedDict()
         self._lock = threading.Lock()
 
     def decode(
@@ -31,42 +43,53 @@ class SentenceCache:
         # A sampled translation should differ each time.
         if not self._size or any(sentence.options.samples for sentence in sentences):
             return decode(sentences)
-        known = {sentence: self._get(sentence) for sentence in sentences}
-        missing = [sentence for sentence, hypotheses in known.items() if hypotheses is None]
+        missing: dict[Sentence, _Entry] = {}
+        entries = [
+            self._get(sentence) or missing.setdefault(sentence, _Entry()) for sentence in sentences
+        ]
         meter.record("cache_hits", len(sentences) - len(missing))
         # This call stands outside the generator, because a `Decode` queues its sentences at once.
-        decoded = decode(missing)
+        decoded = decode(list(missing))
 
         def merged() -> Iterator[Sequence[Hypothesis]]:
-            for sentence in sentences:
-                hypotheses = known[sentence]
-                if hypotheses is None:
-                    hypotheses = known[sentence] = next(decoded)
-                    self._put(sentence, hypotheses)
-                yield hypotheses
+            for sentence, entry in zip(sentences, entries, strict=True):
+                if entry.hypotheses is None:
+                    entry.hypotheses = next(decoded)
+                    entry.weight = 1 + _bytes(sentence, entry.hypotheses) // BYTES_PER_SENTENCE
+                    self._put(sentence, entry)
+                yield entry.hypotheses
 
         return merged()
 
-    def _get(self, sentence: Sentence) -> Sequence[Hypothesis] | None:
+    def _get(self, sentence: Sentence) -> _Entry | None:
         with self._lock:
-            hypotheses = self._entries.get(sentence)
-            if hypotheses is not None:
+            entry = self._entries.get(sentence)
+            if entry:
                 self._entries.move_to_end(sentence)
-            return hypotheses
+            return entry
 
-    def _put(self, sentence: Sentence, hypotheses: Sequence[Hypothesis]) -> None:
+    def _put(self, sentence: Sentence, entry: _Entry) -> None:
+        if entry.weight > self._size:
+            # It would push out every other entry, and then itself.
+            return
         with self._lock:
             # Another request may have stored the same sentence meanwhile, and its entry stays.
-            if self._entries.setdefault(sentence, hypotheses) is hypotheses:
-                self._used += _entry_size(sentence, hypotheses)
+            if self._entries.setdefault(sentence, entry) is entry:
+                self._used += entry.weight
             while self._used > self._size:
-                self._used -= _entry_size(*self._entries.popitem(last=False))
+                _, oldest = self._entries.popitem(last=False)
+                self._used -= oldest.weight
 
 
-def _entry_size(sentence: Sentence, hypotheses: Sequence[Hypothesis]) -> int:
-    values = len(sentence.tokens)
+def _bytes(sentence: Sentence, hypotheses: Sequence[Hypothesis]) -> int:
+    total = _token_bytes(sentence.tokens + sentence.prefix)
     for hypothesis in hypotheses:
-        values += len(hypothesis.tokens)
+        total += _token_bytes(hypothesis.tokens)
         if hypothesis.attention is not None:
-            values += hypothesis.attention.size
-    return 1 + values // _VALUES_PER_SENTENCE
+            total += hypothesis.attention.nbytes
+    return total
+
+
+def _token_bytes(tokens: Sequence[str]) -> int:
+    """A token may be of any length: a tokenizer makes one of a whole run of unknown characters."""
+    return sys.getsizeof("".join(tokens)) + _BYTES_PER_TOKEN * len(tokens)

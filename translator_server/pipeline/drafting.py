@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from html import escape
+from typing import NamedTuple
 
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
@@ -21,14 +22,13 @@ from translator_server.text.masking import Masked
 from translator_server.text.prose import Prose, Span
 from translator_server.text.restoring import restore
 
-_UNKNOWN_TOKENS = ("<unk>", "[UNK]")
+_UNKNOWN_TOKENS = frozenset(("<unk>", "[UNK]"))
 
 # Each entry is a range of the masked text, and its translation in isolation.
 Phrases = Sequence[tuple[Span, str]]
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     """One way of asking the model: a masked text, its tokens, and those in their frame."""
 
     masked: Masked
@@ -38,8 +38,7 @@ class Attempt:
     phrase: Span | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(NamedTuple):
     """A candidate translation of one sentence, with its faults."""
 
     # This is the finished text, with its tags and atoms.
@@ -150,7 +149,9 @@ class Drafter:
     def _checked_output(self, source: str, hypothesis: Hypothesis) -> tuple[str, list[WarningCode]]:
         """Return the model's text, without its loops and unknown characters, and its faults."""
         decoded = self._decoded(hypothesis.tokens)
-        known = " ".join(decoded.replace(checks.UNKNOWN, "").split())
+        known = decoded
+        if checks.UNKNOWN in decoded:
+            known = " ".join(decoded.replace(checks.UNKNOWN, "").split())
         output = checks.cut_repetition(source, known, hypothesis.tokens)
         faults = checks.find_faults(source, output)
         if known != decoded:
@@ -164,7 +165,8 @@ class Drafter:
 
     def _decoded(self, tokens: Sequence[str]) -> str:
         """Return the text of the tokens, with `UNKNOWN` for each letter that stays unknown."""
-        tokens = [checks.UNKNOWN if token in _UNKNOWN_TOKENS else token for token in tokens]
+        if not _UNKNOWN_TOKENS.isdisjoint(tokens):
+            tokens = [checks.UNKNOWN if token in _UNKNOWN_TOKENS else token for token in tokens]
         output = self.bundle.target_tokenizer.decode(tokens)
         # SentencePiece writes an unknown piece as " ⁇ ".
         output = output.replace(" ⁇ ", checks.UNKNOWN).replace("⁇", checks.UNKNOWN)

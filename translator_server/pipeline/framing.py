@@ -5,7 +5,7 @@ A frame tells the model what to do. T5 reads `▁Hi` as `▁translate ▁English
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from translator_server.bundle import Bundle, Frame
 from translator_server.engines.base import Hypothesis, Sentence
@@ -20,7 +20,7 @@ Encode = Callable[[str], Sequence[str]]
 _ENCODES_BETWEEN_POLLS = 256
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Task:
     """An item, with its model's glossary and options merged in."""
 
@@ -82,6 +82,8 @@ def unframed(
     """
     frame = task.frame
     start = len(frame.target_prefix)
+    if start == 0 and hypothesis.attention is None:
+        return hypothesis
     tokens = hypothesis.tokens[start:]
     attention = hypothesis.attention
     if attention is not None:
@@ -93,4 +95,4 @@ def unframed(
                 source[row.argmax()] if token == bundle.unknown_token else token
                 for token, row in zip(tokens, attention, strict=True)
             )
-    return replace(hypothesis, tokens=tokens, attention=attention)
+    return Hypothesis(tokens, hypothesis.score, hypothesis.complete, attention)

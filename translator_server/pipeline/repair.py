@@ -1,7 +1,6 @@
 """Gives a sentence whose first draft has a fault one more round, and keeps the best answer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
@@ -55,6 +54,8 @@ class SentenceTranslator:
 
     def plan_repair(self, draft: Draft) -> list[Sentence]:
         """Return the sentences to decode in a second round, given the best draft of the first."""
+        if not (draft.faults or self.first.masked.anchors):
+            return []
         attempts = self._other_attempts(draft)
         if self.first.masked.has_tags and draft.hypothesis.attention is None:
             attempts += self._phrase_attempts()
@@ -73,6 +74,8 @@ class SentenceTranslator:
 
         The list whose top draft has the fewest faults wins. Of equals, the earliest does.
         """
+        if not (self._retries or self._clauses):
+            return drafts
         candidates = [drafts]
         phrases = []
         for attempt in self._retries:
@@ -150,8 +153,7 @@ class SentenceTranslator:
         faults = [fault for draft in drafts for fault in draft.faults]
         # Some faults show only in the whole sentence, because short texts are checked less.
         faults += [fault for fault in find_faults(source, output) if fault not in faults]
-        return replace(
-            drafts[-1],
+        return drafts[-1]._replace(
             text=text,
             output=output,
             score=combined_score(drafts, self._drafter.task.options),

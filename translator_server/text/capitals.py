@@ -14,7 +14,10 @@ CAPITALS = -2
 
 _UPPER = "A-ZÀ-ÖØ-ÞΑ-ΩЁА-Я"
 # Matches two or more words in capitals, such as `DO NOT OPEN` and `STOP, DON'T`.
-_RUN_OF_CAPITALS = re.compile(rf"(?<!\w)[{_UPPER}]{{2,}}(?:(?:,? |['’])[{_UPPER}]+)+(?!\w)")
+_RUN_OF_CAPITALS = re.compile(
+    # A search skips quickly to the first letter only if the pattern starts with it.
+    rf"[{_UPPER}](?<!\w.)[{_UPPER}]+(?:(?:,? |['’])[{_UPPER}]+)+(?!\w)"
+)
 # Matches a word of such a run, such as `open`.
 _WORD = re.compile(r"\w+")
 # Matches the English pronoun after it was lowered, as in `may i go`.
@@ -45,7 +48,7 @@ def tag_capitals(sentence: Prose, is_common: Callable[[str], bool]) -> Prose:
         if len(common) * 3 >= len(words) * 2:
             folds.append(Fold(run.start(), run.start(), OPEN, pair=CAPITALS))
             folds.append(Fold(run.end(), run.end(), CLOSE, pair=CAPITALS))
-    return sentence.folded(folds)
+    return sentence.folded(folds) if folds else sentence
 
 
 def lowered(sentence: Prose) -> str:
@@ -56,6 +59,8 @@ def lowered(sentence: Prose) -> str:
     text = sentence.text
     if is_all_capitals(text):
         edges = [0, len(text)]
+    elif not sentence.cells:
+        return text
     else:
         edges = [position for position, cell in sentence.cells.items() if cell.pair == CAPITALS]
     if not edges:

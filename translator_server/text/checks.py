@@ -6,6 +6,7 @@ The thresholds are rules of thumb. `benchmarks/quality.py` counts how often they
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from operator import eq
 
 from translator_server.messages import WarningCode
 from translator_server.text.prose import UNSPACED
@@ -46,12 +47,14 @@ _LOST_LETTERS = {
 # Matches a unit and its immediate repeats, such as `sehr sehr sehr`. Group 1 is the unit.
 _LOOP = re.compile(r"(\S.{0,119}?)(?:[ ,;.]{0,2}\1)+", re.IGNORECASE)
 # Matches an output that only repeats itself, such as `selten, selten.` Group 2 is its ending.
-_DOUBLED = re.compile(r"(\w.+?)(?:[ ,;.]{1,2}\1)+(\W*)", re.IGNORECASE)
+_DOUBLED = re.compile(r"(\w.{1,119}?)(?:[ ,;.]{1,2}\1)+(\W*)", re.IGNORECASE)
 # Matches a number with its separators, such as `1,500.25`. It skips the digit of a stand-in such
 # as X1, which has a check of its own.
 _NUMBER = re.compile(r"(?<![\dX_])\d+(?:[.,'’:\s]\d+)*")
 # Matches one group of a number's digits, such as `500`.
 _DIGITS = re.compile(r"\d+")
+# Matches a digit of any script, such as `5`.
+_DIGIT = re.compile(r"\d")
 # Matches what makes the number before it a time of day: `p.m`, `h` or `Uhr`.
 _CLOCK_SUFFIX = re.compile(r"\s?(?:[ap]\.?m\b|h\b|uhr)", re.IGNORECASE)
 # Matches a run of letters, such as `house`.
@@ -68,6 +71,8 @@ _PHRASE_CHARACTERS = 40
 # A loop that has fewer repeats and fewer characters than these, such as `ha ha ha`, is kept.
 _SMALL_LOOP_REPEATS = 4
 _SMALL_LOOP_CHARACTERS = 12
+# The repeats of a loop may differ in this many tokens, as by a capital or a separator.
+_LOOP_SLACK_TOKENS = 3
 # One character, or a group of digits, counts as a loop only once it stands this often in a row.
 _CHARACTER_LOOP_REPEATS = 12
 # A sentence is untranslated if more than this share of its lower-case words came back.
@@ -120,9 +125,26 @@ def cut_repetition(source: str, output: str, tokens: Sequence[str]) -> str:
 
 
 def _may_loop(tokens: Sequence[str]) -> bool:
-    """A unit that stands three times in a row repeats a triple of tokens, or fills one."""
+    """Tell whether some run of tokens is repeated at once, as a loop's later repeats are.
+
+    Such a run holds a repeated triple of tokens, or it fills one, as in `a a a`.
+    """
     triples = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
-    return len(set(triples)) < len(triples) or any(a == b == c for a, b, c in triples)
+    if len(set(triples)) == len(triples):
+        return any(map(eq, tokens, tokens[1:])) and any(a == b == c for a, b, c in triples)
+    last_places: dict[tuple[str, str, str], int] = {}
+    # For each distance, this counts the triples that also stood that many tokens earlier.
+    echoes: dict[int, int] = {}
+    for place, triple in enumerate(triples):
+        if triple in last_places:
+            period = place - last_places[triple]
+            echoes[period] = echoes.get(period, 0) + 1
+            if echoes[period] + _LOOP_SLACK_TOKENS >= period:
+                return True
+        elif triple[0] == triple[1] == triple[2]:
+            return True
+        last_places[triple] = place
+    return False
 
 
 def _repeats(loop: re.Match[str]) -> int:
@@ -180,6 +202,11 @@ def find_faults(source: str, output: str) -> list[WarningCode]:
 def _is_untranslated(source: str, output: str) -> bool:
     if not output:
         return True
+    # Splitting at spaces is quick, and shows that nearly every real translation has new words.
+    lower_case = list(filter(str.islower, source.split()))
+    new = set(filter(str.isalpha, lower_case)).difference(output.split())
+    if len(new) * 2 > len(lower_case):
+        return False
     # Names are meant to stay, so the words that start with a capital do not count.
     words = [word for word in _WORD.findall(source) if not word[0].isupper()]
     if len(words) > 2:
@@ -197,7 +224,7 @@ def _is_untranslated(source: str, output: str) -> bool:
 def _is_cut_short(source: str, output: str) -> bool:
     if len(source) <= _PHRASE_CHARACTERS:
         return not any(map(str.isalnum, output))
-    if _DENSE.search(output):
+    if not output.isascii() and _DENSE.search(output):
         both_dense = _DENSE.search(source)
         share = _MIN_LENGTH_SHARE_BOTH_DENSE if both_dense else _MIN_LENGTH_SHARE_INTO_DENSE
         return len(output) < len(source) * share
@@ -211,9 +238,10 @@ def _lost_numbers(source: str, output: str) -> Iterator[str]:
 
     A number's separators may change, a small one may be spelled out, and 3 p.m. may become 15.
     """
-    numbers = list(_NUMBER.finditer(source))
-    if not numbers:
+    # Most numbers come back as they were written.
+    if not _DIGIT.search(source) or _DIGITS.findall(source) == _DIGITS.findall(output):
         return
+    numbers = list(_NUMBER.finditer(source))
     output_numbers = [_digits(number) for number in _NUMBER.findall(output)]
     output_groups = {_digits(group) for group in _DIGITS.findall(output)}
     for number in numbers:

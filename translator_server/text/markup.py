@@ -83,8 +83,10 @@ _HTML_SPACE = re.compile(r"[ \t\r\n\f]{2,}|[\t\r\n\f]")
 def read_markup(item: Item) -> Prose:
     """Fold a text's markup. Plain text may hold tags, entities and Markdown too."""
     text, text_format = item.src, item.format
-    literals = _LITERAL_MARKERS.finditer(text)
-    prose = Prose(text).folded(Fold(*literal.span(), ATOM) for literal in literals)
+    prose = Prose(text)
+    if not text.isascii():
+        literals = _LITERAL_MARKERS.finditer(text)
+        prose = prose.folded(Fold(*literal.span(), ATOM) for literal in literals)
     is_markdown = text_format == "text" and may_be_markdown(text)
     # Code goes first, because a tag or an entity inside it is not markup.
     if is_markdown:

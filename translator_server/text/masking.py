@@ -6,8 +6,8 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import count
+from types import MappingProxyType
 from typing import NamedTuple
 
 from translator_server.text.capitals import is_all_capitals, lowered
@@ -56,8 +56,7 @@ class Anchor(NamedTuple):
     space_after: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Masked:
+class Masked(NamedTuple):
     """The text for the model, with all that is needed to finish its translation."""
 
     text: str
@@ -65,7 +64,7 @@ class Masked:
     # The whole sentence was in capitals, and has been lowered.
     all_capitals: bool = False
     # This maps each character that the source spelled another way to that spelling: é to &eacute;.
-    spellings: Mapping[str, str] = field(default_factory=dict)
+    spellings: Mapping[str, str] = MappingProxyType({})
     # The last character of `text` is a full stop that the source did not have.
     added_stop: bool = False
 

@@ -150,6 +150,8 @@ def protect_placeholders(prose: Prose) -> Prose:
     if _SIGN.search(prose.text):
         prose = fold_icu_syntax(prose)
         prose = prose.folded(_placeholder_folds(prose.text))
+    if len(prose.text) < 100 or max(map(len, prose.text.split()), default=0) < 100:
+        return prose
     return prose.folded(Fold(*word.span(), ATOM) for word in _ENDLESS_WORD.finditer(prose.text))
 
 

@@ -97,6 +97,8 @@ class Prose:
 
     def part(self, start: int, end: int) -> "Prose":
         """Return a range as prose of its own."""
+        if end - start == len(self.text):
+            return self
         cells = self.cells
         kept = {i - start: cells[i] for i in range(start, end) if i in cells} if cells else {}
         return Prose(self.text[start:end], kept)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 
 from sentencex import get_sentence_boundaries
 
@@ -36,6 +35,8 @@ _INNER_LINE_END = re.compile(r"(?<=\S)[ \t]*(?:\r\n|\n|\r)[ \t]*(?=\S)")
 # Matches layout that no sentence crosses: a break, a line end, a tab, three spaces, or a lone bar
 # or bullet, as in `Price | Size`.
 _LAYOUT = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|(?<!\S)[|•·](?!\S)")
+# Matches a character of that layout, other than a space. It is found several times as fast.
+_LAYOUT_SIGN = re.compile(rf"[{BREAK}{_LINE_ENDS}\t|•·]")
 # Matches the bullet of a list item, a quotation or a heading: `- `, `> `, `## `, `[x] `, `1.2. `,
 # `a) `, `(iv) `, or the number in `(1)The`.
 _BULLET = re.compile(
@@ -113,15 +114,26 @@ def find_sentences(prose: Prose, language: str | None, fits: Fits) -> Iterator[S
     With no language, a stop does not end a sentence, and only layout does.
     """
     text = prose.text
-    edges = [0, *(edge for layout in _LAYOUT.finditer(text) for edge in layout.span()), len(text)]
-    for start, end in zip(edges[::2], edges[1::2], strict=True):
+    for start, end in _lines(text):
         if not _HAS_WORDS.search(text, start, end):
             continue
         # A bullet such as `1.` must be gone before the splitter takes it for a sentence.
-        start, _ = _trimmed(prose, start, end)
-        inner_ends = _sentence_ends(text, start, end, language) if language else ()
-        for sentence in pairwise((start, *inner_ends, end)):
-            yield from _clauses(prose, *sentence, fits)
+        if language:
+            first_word = _match(_LEAD_IN, text, start, end).end()
+            for sentence_end in _sentence_ends(text, first_word, end, language):
+                yield from _clauses(prose, start, sentence_end, fits)
+                start = sentence_end
+        yield from _clauses(prose, start, end, fits)
+
+
+def _lines(text: str) -> Iterator[Span]:
+    """Yield the ranges between the text's layout."""
+    start = 0
+    if "   " in text or _LAYOUT_SIGN.search(text):
+        for layout in _LAYOUT.finditer(text):
+            yield start, layout.start()
+            start = layout.end()
+    yield start, len(text)
 
 
 def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[int]:
@@ -197,7 +209,7 @@ def _trimmed(prose: Prose, start: int, end: int) -> Span:
     last = end
     while last > first and (text[last - 1].isspace() or text[last - 1] in TAG_MARKERS):
         last -= 1
-    if not cells:
+    if not cells or (first, last) == (start, end):
         return first, last
     inside = {cells[i].pair for i in range(first, last) if text[i] in (OPEN, CLOSE)}
     opening = (i for i in range(start, first) if text[i] == OPEN and cells[i].pair in inside)
