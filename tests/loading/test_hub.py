@@ -33,6 +33,8 @@ class Hub(BaseHTTPRequestHandler):
         self.server.answers.wait(60)
         if self.server.is_down:
             return self.send_error(502)
+        if self.server.refusals:
+            return self.send_error(self.server.refusals.pop())
         files, name = self.server.files, self.path.partition("?")[0].rpartition("/")[2]
         if self.path.startswith("/api/models/owner/tiny/"):
             siblings = [{"rfilename": name} for name in files]
@@ -58,7 +60,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files, server.served = {}, set()
+        server.files, server.served, server.refusals = {}, set(), []
         server.is_down, server.answers = False, threading.Event()
         server.answers.set()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -128,6 +130,15 @@ def test_a_hub_that_was_down_is_asked_again(hub, beside_a_lazy_hub_model):
             server.run([{"src": "A house.", "target": "de"}])
         hub.is_down = False
         assert server.run([{"src": "A house.", "target": "de"}])[0] == ["Haus."]
+
+
+def test_a_busy_hub_is_asked_again_and_then_named(hub, beside_a_lazy_hub_model):
+    config = ModelConfig(id=0, model=REFERENCE)
+    hub.refusals = [429] * 3
+    with pytest.raises(LoadError, match=r"busy or out of order: it answers HTTP 429.*HF_TOKEN"):
+        loading.prepare(config)
+    hub.refusals = [503, 429]
+    assert loading.inspect(config).languages.targets == ("de",)
 
 
 def test_a_first_start_without_a_network_says_what_to_do(hub, monkeypatch):

@@ -42,7 +42,9 @@ def probe_error(scores: Array, logits: Array) -> float:
     """How far the worst row of `scores` is from the logits, as a share of their spread."""
     # A token that is banned by a huge bias would hide any error in the spread.
     kept = logits > np.median(logits) - 1000
-    return float((scores - logits)[:, kept].std(axis=1).max() / logits[kept].std())
+    # In float32, a sum over 256,000 tokens would be off by more than the error that is sought.
+    error = (scores - logits)[:, kept].std(axis=1, dtype=np.float64).max()
+    return float(error / logits[kept].std(dtype=np.float64))
 
 
 def reference_logits(model: Transformer, source: Sequence[int], target: Sequence[int]) -> Array:

@@ -15,6 +15,7 @@ from translator_server.engines.rules import needs_attention, penalised
 from translator_server.engines.torch_support import dtype, inference
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
+from translator_server.weights.folder import Folder
 from translator_server.weights.tensors import verify_weights
 
 # `generate` needs these of a model's own settings. The rest would override a request's options.
@@ -196,6 +197,8 @@ def _load(bundle: Bundle, placement: Placement) -> Any:
                 trust_remote_code=False,
                 output_loading_info=True,
             )
+        if Folder(bundle.path, bundle.path.name).ties_output_layer:
+            model.lm_head.weight = model.get_decoder().embed_tokens.weight
         model.to(placement.device).eval()
     except Exception as error:  # From torch, safetensors, pickle or any model's own code.
         remedy = cuda.explain(error) or "Check that it is a whole sequence-to-sequence model."

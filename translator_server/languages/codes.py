@@ -22,7 +22,10 @@ _ALIASES = {
     "pbt": "ps",
     "quy": "qu",
     "fuv": "ff",
+    "jap": "ja",
 }
+# A model of Serbo-Croatian, `sh` or `hbs`, reads all of these. The first is that code's own tag.
+_SERBO_CROATIAN = ("sr-Latn", "sr", "hr", "bs")
 # NLLB has these languages, but CLDR gives them no likeliest script.
 _LIKELY_SCRIPTS = dict.fromkeys(("acm", "acq", "ajp", "azb"), "Arab")
 # Clients ask for these languages' regions by name, so even the likeliest one is kept.
@@ -94,6 +97,31 @@ def closeness(code: str, other: str) -> int:
 def best_match(code: str, offered: Iterable[str]) -> str | None:
     """Return the closest of `offered`, or None if none has the same language and script."""
     return _best_match(code[:_MAX_CODE_CHARACTERS], tuple(offered))
+
+
+def best_source(code: str, offered: Iterable[str]) -> str | None:
+    """Return the closest of the languages that a model reads, or else its last resort."""
+    sources = tuple(offered)
+    substitute = last_resort_source(code)
+    return best_match(code, sources) or (best_match(substitute, sources) if substitute else None)
+
+
+def last_resort_source(code: str) -> str | None:
+    """Models of Chinese write the simplified script, but most read the traditional one too."""
+    return "zh" if closeness(code, "zh-Hant") else None
+
+
+def varieties(code: str) -> tuple[str, ...]:
+    """Return the codes that a model reads if this is its source. Most stand only for themselves."""
+    return _SERBO_CROATIAN if code.lower() in ("sh", "hbs") else (code,)
+
+
+def is_one_language(code: str) -> bool:
+    """Tell a language's code from a group's, such as `roa` or `mul`, and from a made-up one."""
+    from iso639 import Lang, is_language
+
+    language = base_language(code)
+    return bool(is_language(language, ("pt1", "pt3")) and Lang(language).scope() != "Special")
 
 
 def language_name(tag: str) -> str:

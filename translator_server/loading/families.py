@@ -2,11 +2,18 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from translator_server.config.schema import ModelConfig
-from translator_server.languages.codes import best_match, language_name, normalise
+from translator_server.languages.codes import (
+    best_match,
+    is_one_language,
+    language_name,
+    normalise,
+    varieties,
+)
 from translator_server.weights.folder import Folder
 
 # A model's source codes and its target codes, each mapped to its tag token or to "".
@@ -23,6 +30,8 @@ th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI"""
 
 # Finds the pair in opus-mt-en-de and in opus-mt-tc-big-en-pt.
 _OPUS_NAME = re.compile(r"opus-mt-(?:tc-.*?(?:big|base)-)?(\w+)-(\w+)")
+# Finds the pair in quickmt-zh-en.
+_QUICKMT_NAME = re.compile(r"quickmt-([a-z]{2,3})-([a-z]{2,3})\b")
 # Finds the pair in translation_en_to_de.
 _T5_TASK = re.compile(r"translation_(\w+)_to_(\w+)")
 
@@ -36,16 +45,42 @@ def _marian_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) 
 
     def side(key: str, group: int, configured: str | None) -> dict[str, str]:
         codes = str(folder.setting(key) or (named[group] if named else "")).split("+")
-        # A longer code is often a group's, such as ROMANCE: then only the config can tell.
+        # A code such as ROMANCE or roa is a group's, so only the config can tell its language.
+        # The config may also narrow down a code that has no tag of two letters, as `sh` to `hr`.
         if len(codes) == 1 and len(normalise(codes[0])) != 2:
-            codes = [configured] if configured else []
+            if configured:
+                codes = [configured]
+            elif not is_one_language(codes[0]):
+                codes = []
         return dict.fromkeys(codes, "")
 
     # A vocabulary that also serves the other direction may hold that direction's tags.
     declared = side("target_lang", 2, None)
     if declared and not any(best_match(code, tags) for code in declared):
         tags = {}
-    return side("source_lang", 1, config.source), tags or side("target_lang", 2, config.target)
+    sources = [tag for code in side("source_lang", 1, config.source) for tag in varieties(code)]
+    return dict.fromkeys(sources, ""), tags or side("target_lang", 2, config.target)
+
+
+def _quickmt_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
+    """Its files name no language, so the config or else the folder's name has to."""
+    named = _QUICKMT_NAME.search(folder.name)
+    source, target = named.groups() if named else (None, None)
+    source = config.source or source
+    target = config.target or target
+    return {source: ""} if source else {}, {target: ""} if target else {}
+
+
+def is_quickmt(folder: Folder) -> bool:
+    has_both_sides = folder.has("src.spm.model") and folder.has("tgt.spm.model")
+    return folder.is_ct2 and (has_both_sides or folder.has("joint.spm.model"))
+
+
+def _is_small100(folder: Folder) -> bool:
+    """Its configs are M2M100's, so only a name or the tokenizer's code gives it away."""
+    names = (Path(folder.name).name, folder.setting("tokenizer_class"))
+    is_named = any("small100" in str(name).lower().replace("-", "") for name in names)
+    return is_named or folder.has("tokenization_small100.py")
 
 
 def _t5_sides(folder: Folder, tags: Mapping[str, str], config: ModelConfig) -> Sides:
@@ -94,10 +129,35 @@ class Family:
     max_tokens: int = 1024
     # T5's activations overflow float16.
     fits_float16: bool = True
+    # A family that its model type and tags do not tell apart has this further test.
+    is_marked: Callable[[Folder], bool] | None = None
 
 
+_M2M100 = Family(
+    "M2M100",
+    "m2m_100",
+    "read_bart",
+    "sentencepiece.bpe.model",
+    tag=r"__([a-z]{2,3})__",  # __de__
+    min_tags=100,
+    appended=tuple(f"__{code}__" for code in M2M100_CODES.split()),
+)
+# Its models come only as CTranslate2 folders, so its model type and layout are never read.
+_QUICKMT = Family(
+    "quickmt",
+    "quickmt",
+    "read_bart",
+    "joint.spm.model",
+    tagging="target",
+    sides=_quickmt_sides,
+    max_tokens=256,
+    is_marked=is_quickmt,
+)
 # The first that matches wins.
 FAMILIES = (
+    _QUICKMT,
+    replace(_QUICKMT, pieces="src.spm.model", target_pieces="tgt.spm.model"),
+    replace(_M2M100, name="SMaLL-100", tagging="target", is_marked=_is_small100),
     Family(
         "NLLB",
         "m2m_100",
@@ -106,15 +166,7 @@ FAMILIES = (
         tag=r"([a-z]{3}_[A-Z][a-z]{3})",  # deu_Latn
         min_tags=2,
     ),
-    Family(
-        "M2M100",
-        "m2m_100",
-        "read_bart",
-        "sentencepiece.bpe.model",
-        tag=r"__([a-z]{2,3})__",  # __de__
-        min_tags=100,
-        appended=tuple(f"__{code}__" for code in M2M100_CODES.split()),
-    ),
+    _M2M100,
     Family(
         "mBART-50",
         "mbart",

@@ -4,21 +4,28 @@ import errno
 import os
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
 from translator_server.loading.child import isolated
+from translator_server.loading.retries import TransientError, is_transient, with_retries
 from translator_server.weights.folder import WEIGHT_FILES, shards
+
+T = TypeVar("T")
 
 PREFIX = "hf:"
 TIMEOUT_SECONDS = 10
 # Matches hf:google-t5/t5-small and hf:t5-small@v1. Its groups are the name and the revision.
 _REFERENCE = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\S+))?")
 # Matches configs and tokenizer files, such as config.json, vocab.json and source.spm.
+# SMaLL-100 is recognised by the name of its tokenizer's code, which is never run.
 _SMALL_FILE = re.compile(
     r"[\w.-]*((config|token|vocab|merges|vmap)[\w-]*\.(json|txt)|\.spm|\.model)"
+    r"|tokenization_small100\.py"
 )
 
 
@@ -86,7 +93,9 @@ class Repository:
         import huggingface_hub as hub
 
         try:
-            info = hub.model_info(self.name, revision=revision, timeout=TIMEOUT_SECONDS)
+            info = ask(
+                lambda: hub.model_info(self.name, revision=revision, timeout=TIMEOUT_SECONDS)
+            )
         except Exception as error:  # Its HTTP library's errors share no other base.
             for name in WEIGHT_FILES:
                 found = hub.try_to_load_from_cache(self.name, name, revision=revision)
@@ -114,7 +123,13 @@ class Repository:
             raise self._failure(error) from error
 
     def _failure(self, error: Exception) -> LoadError:
-        status = getattr(getattr(error, "response", None), "status_code", None)
+        status = http_status(error)
+        if is_transient(status):
+            return LoadError(
+                f"The hub is busy or out of order: it answers HTTP {status} for hf:{self.name}, "
+                "also after retries. Try again in a few minutes."
+                + (" With HF_TOKEN set, it allows more requests." if status == 429 else "")
+            )
         if status in (401, 403, 404):
             return LoadError(
                 f"The hub does not give out {self.name}@{self.revision} (HTTP {status}). "
@@ -131,3 +146,29 @@ class Repository:
             f"pull'; or run that on another machine and copy its cache to {disk_cache.root()}; "
             "or set 'model' to a local folder."
         )
+
+
+def ask(question: Callable[[], T]) -> T:
+    """Call the hub's API, and again if it is busy. Its client repeats only downloads by itself."""
+
+    def once() -> T:
+        try:
+            return question()
+        except Exception as error:  # Its HTTP library's errors share no other base.
+            if not is_transient(status := http_status(error)):
+                raise
+            retry_after = _response(error).headers.get("Retry-After")
+            raise TransientError(f"the hub answers HTTP {status}", retry_after) from error
+
+    return with_retries(once, "the hub's description")
+
+
+def http_status(error: BaseException) -> int | None:
+    """Return the status of the answer that caused an error, if there was an answer."""
+    return getattr(_response(error), "status_code", None)
+
+
+def _response(error: BaseException | None) -> Any:
+    while error is not None and getattr(error, "response", None) is None:
+        error = error.__cause__
+    return getattr(error, "response", None)

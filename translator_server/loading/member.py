@@ -8,7 +8,7 @@ from functools import cache
 from translator_server.bundle import Frame, Tokenizer
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError, UnsupportedLanguageError
-from translator_server.languages.codes import best_match, normalise
+from translator_server.languages.codes import best_match, best_source, normalise
 from translator_server.loading import tokenizers
 from translator_server.loading.families import FAMILIES, Family
 from translator_server.loading.vocabularies import no_tokenizer, read_vocabularies
@@ -19,6 +19,9 @@ from translator_server.weights.folder import Folder
 _CONTROL = re.compile(r"</?s>|<pad>|<mask>|<2\w+>|<(extra_id|unused)_\d+>|madeupword\d+")
 # The script in a code such as zho_Hant.
 _SCRIPT = re.compile(r"_[A-Z][a-z]{3}")
+
+# Finds the tag that stands for a code, among those on offer.
+Match = Callable[[str, Iterable[str]], str | None]
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,19 @@ class Member:
             raise no_tokenizer(folder, family)
         vocabularies = self.source_vocabulary, self.target_vocabulary
         tokenizers.check_pair(source, target, vocabularies, folder.name)
-        return source, target
+        return tokenizers.WithinVocabulary(source, self.source_vocabulary), target
 
     def languages(self, config: ModelConfig) -> Languages:
         sources, targets = self.family.sides(self.folder, self.tags, config)
         offered = offered_languages(sources, targets, config)
-        # A model for one language may have tags for its varieties, as opus-mt-en-zh has.
-        declared = best_match(str(self.folder.setting("target_lang", "")), offered.targets)
-        return replace(offered, default_target=offered.default_target or declared)
+        # A model for one language may have several varieties of it, as opus-mt-en-zh has.
+        source = best_match(str(self.folder.setting("source_lang", "")), offered.sources)
+        target = best_match(str(self.folder.setting("target_lang", "")), offered.targets)
+        return replace(
+            offered,
+            default_source=offered.default_source or source,
+            default_target=offered.default_target or target,
+        )
 
     def framer(
         self, config: ModelConfig, tokenizer: Tokenizer
@@ -108,6 +116,8 @@ def identify(folder: Folder) -> Member | None:
     if folder.setting("tokenizer_class") == "ByT5Tokenizer":
         return None
     for family in FAMILIES:
+        if family.is_marked and not family.is_marked(folder):
+            continue
         if folder.is_ct2:
             # Such a folder records no model type, so its tags, tokenizer or converter must tell.
             named = str(folder.config.get("loader")).startswith(family.name)
@@ -115,7 +125,7 @@ def identify(folder: Folder) -> Member | None:
                 continue
             source, target = folder.ct2_vocabulary("source"), folder.ct2_vocabulary("target")
             # Only OpenNMT pads with <blank>. Its users send their own tags, whatever they resemble.
-            if "<blank>" in source[:4]:
+            if "<blank>" in source[:4] and not family.is_marked:
                 return None
         elif folder.config.get("model_type") == family.model_type:
             source, target = read_vocabularies(folder, family)
@@ -134,20 +144,20 @@ def offered_languages(
     """Normalise a model's own codes. The default is the config's pair, or else the only choice."""
 
     def side(
-        codes: Iterable[str], wanted: str | None, key: str
+        codes: Iterable[str], wanted: str | None, key: str, find: Match
     ) -> tuple[tuple[str, ...], str | None]:
         tags = tuple(sorted(_by_tag(codes)))
         if wanted is None:
             return tags, tags[0] if len(tags) == 1 else None
-        if (match := best_match(wanted, tags)) is None:
+        if (match := find(wanted, tags)) is None:
             raise LoadError(
                 f"{config.weights} does not have the {key} language '{wanted}'. "
                 f"Set '{key}' to one of {_sample(tags)}."
             )
         return tags, match
 
-    source_tags, source = side(sources, config.source, "source")
-    target_tags, target = side(targets, config.target, "target")
+    source_tags, source = side(sources, config.source, "source", best_source)
+    target_tags, target = side(targets, config.target, "target", best_match)
     return Languages(source_tags, target_tags, source, target)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from translator_server.bundle import Tokenizer
 from translator_server.config.schema import ModelConfig, TokenizerConfig
 from translator_server.errors import LoadError, missing_extra
+from translator_server.text.punctuation import PLAIN_SPELLINGS
 from translator_server.weights.folder import read_unpacked
 
 
@@ -129,6 +130,39 @@ class Onmt:
 
     def knows(self, character: str) -> bool:
         return True
+
+
+class WithinVocabulary:
+    """Wraps a source tokenizer, and knows only the characters that the model's vocabulary has too.
+
+    Punctuation that the model lacks becomes its plain spelling: `don’t` is read as `don't`.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, vocabulary: Iterable[str] | None = None) -> None:
+        """Without a `vocabulary`, the model has all of the tokenizer's pieces."""
+        self._tokenizer = tokenizer
+        self._lacking: frozenset[str] = frozenset()
+        if vocabulary is not None and isinstance(tokenizer, SentencePiece):
+            self._lacking = frozenset(tokenizer.pieces()).difference(vocabulary, "▁")
+        self._plain = {
+            ord(mark): plain
+            for mark, plain in PLAIN_SPELLINGS.items()
+            if not self._has(mark) and self._has(plain.strip())
+        }
+
+    def encode(self, text: str) -> list[str]:
+        return self._tokenizer.encode(text if text.isascii() else text.translate(self._plain))
+
+    def decode(self, tokens: Sequence[str]) -> str:
+        return self._tokenizer.decode(tokens)
+
+    def knows(self, character: str) -> bool:
+        return self._has(character.translate(self._plain).strip())
+
+    def _has(self, character: str) -> bool:
+        # The tokenizer may change the character, so it is the pieces' characters that count.
+        written = "".join(self._tokenizer.encode(character))
+        return self._tokenizer.knows(character) and self._lacking.isdisjoint(written)
 
 
 def spelled_out(tokens: list[str], control: Collection[str]) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from translator_server.text.prose import Span
+from translator_server.text.punctuation import plain_punctuation
 
 # An alignment has a row for each target word and a column for each source word. A row holds the
 # shares in which its word comes from the source words, so it sums to about 1 at most.
@@ -72,10 +73,12 @@ class Words:
         For `red cars` and the tokens `▁red ▁car s`, the rows are [1, 0, 0] and [0, 1, 1].
         """
         table = np.zeros((len(self), len(tokens)))
+        # The tokenizer may have given the model `'` for the text's `’`.
+        text = plain_punctuation(self.text)
         position = 0
         for column, token in enumerate(tokens):
-            letters = _TOKEN_AFFIX.sub("", token)
-            start = self.text.find(letters, position, position + len(letters) + _TOKEN_SLACK)
+            letters = plain_punctuation(_TOKEN_AFFIX.sub("", token))
+            start = text.find(letters, position, position + len(letters) + _TOKEN_SLACK)
             if start >= 0 and letters:
                 position = start + len(letters)
                 table[self.touching(start, position), column] = 1

@@ -53,7 +53,26 @@ class Folder:
         values = (self.json(f"{name}.json").get(key) for name in names)
         return next((value for value in values if value is not None), default)
 
+    @property
+    def ties_output_layer(self) -> bool:
+        """Whether the output layer is the decoder's embeddings, whatever the file holds for it.
+
+        Some Marian checkpoints have an `lm_head.weight` that was never filled in. T5 is left out,
+        as transformers 5 writes `tie_word_embeddings` for a T5 with an output layer of its own.
+        """
+        is_bart_layout = self.config.get("model_type") in ("marian", "m2m_100", "mbart")
+        return is_bart_layout and self.config.get("tie_word_embeddings") is not False
+
+    def refuse_other_ct2_models(self) -> None:
+        """CTranslate2 gives a model with one side only, or one for speech, a single vocabulary."""
+        if not self.is_ct2 and (self.has("vocabulary.json") or self.has("vocabulary.txt")):
+            raise LoadError(
+                f"{self.name} is no translation model: it is a CTranslate2 model without both a "
+                "text encoder and a decoder, such as a language model. Choose a translation model."
+            )
+
     def ct2_vocabulary(self, side: str) -> list[str]:
+        self.refuse_other_ct2_models()
         for stem in (f"{side}_vocabulary", "shared_vocabulary"):
             if self.has(f"{stem}.json"):
                 return list(self.json(f"{stem}.json"))

@@ -85,6 +85,8 @@ class Pretrained:
         return table
 
     def projection(self) -> Array:
+        if self.folder.ties_output_layer:
+            return self.embeddings("decoder")
         return self._tied(self.weights.get("lm_head.weight", self.embeddings("decoder")))
 
     def _tied(self, table: Array) -> Array:

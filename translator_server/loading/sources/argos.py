@@ -17,7 +17,7 @@ from translator_server.loading import disk_cache
 from translator_server.loading.member import offered_languages
 from translator_server.loading.moses_bpe import MosesBpe
 from translator_server.loading.precision import Traits, choose_precision
-from translator_server.loading.tokenizers import SentencePiece, check_vocabulary
+from translator_server.loading.tokenizers import SentencePiece, WithinVocabulary, check_vocabulary
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
 
@@ -56,20 +56,23 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         tokenizer = MosesBpe(root / "bpe.model", metadata["from_code"], metadata["to_code"])
     else:
         raise LoadError(f"{package} has no sentencepiece.model or bpe.model. Download it again.")
-    check_vocabulary(tokenizer, model.ct2_vocabulary("source"), config.weights)
+    vocabulary = model.ct2_vocabulary("source")
+    check_vocabulary(tokenizer, vocabulary, config.weights)
+    # A package keeps its own precision, as some that are stored as float32 loop at int8.
+    precision = choose_precision(config, "ctranslate2", Traits(saved_as="default"), device)
     return Bundle(
         engine="ctranslate2",
         path=model.path,
         stamp=disk_cache.stamp(package, model.path),
         weight_bytes=disk_cache.folder_bytes(model.path),
-        source_tokenizer=tokenizer,
+        source_tokenizer=WithinVocabulary(tokenizer, vocabulary),
         target_tokenizer=tokenizer,
         languages=languages,
         frame=lambda source, target: Frame(target_prefix=prefix),
         max_tokens=model.ct2_max_tokens(MAX_TOKENS),
         decoding=DECODING,
         text="document",
-        compute_type=choose_precision(config, "ctranslate2", Traits(), device).compute_type,
+        compute_type=precision.compute_type,
         unknown_token=model.config.get("unk_token") or "<unk>",
     )
 

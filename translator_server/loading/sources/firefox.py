@@ -13,7 +13,7 @@ from translator_server.loading import disk_cache
 from translator_server.loading.conversion import converted
 from translator_server.loading.member import offered_languages
 from translator_server.loading.precision import Traits, choose_precision
-from translator_server.loading.tokenizers import SentencePiece
+from translator_server.loading.tokenizers import SentencePiece, WithinVocabulary
 from translator_server.messages import Decoding, Languages
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         path=path,
         stamp=stamp,
         weight_bytes=disk_cache.folder_bytes(path),
-        source_tokenizer=source_tokenizer,
+        source_tokenizer=WithinVocabulary(source_tokenizer),
         target_tokenizer=target_tokenizer,
         languages=languages,
         frame=lambda source, target: Frame(after=("</s>",)),

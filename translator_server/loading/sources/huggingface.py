@@ -160,6 +160,7 @@ def _only_engine(config: ModelConfig, folder: Folder, member: Member | None) -> 
             "Give the Hugging Face model itself as 'model'."
         )
     if not (member or kind):
+        folder.refuse_other_ct2_models()
         raise LoadError(
             f"{folder.name} is no model: it has neither a config.json with a 'model_type' nor "
             "a CTranslate2 vocabulary. Check the path."

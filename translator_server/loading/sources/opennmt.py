@@ -12,6 +12,7 @@ from translator_server.languages.codes import normalise
 from translator_server.loading import tokenizers
 from translator_server.loading.conversion import converted, converting_engines
 from translator_server.loading.disk_cache import folder_bytes, stamp
+from translator_server.loading.families import is_quickmt
 from translator_server.loading.precision import Traits, choose_precision
 from translator_server.messages import Decoding, Languages
 from translator_server.weights.folder import Folder
@@ -49,6 +50,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     opened = _open(config)
     checkpoint = opened.checkpoint
     unknown_token = "<unk>"
+    frame = Frame()
     if checkpoint is None:
         folder = Folder(path, config.weights)
         weights_stamp = stamp(path)
@@ -56,6 +58,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         longest = folder.ct2_max_tokens(MAX_TOKENS)
         size = folder_bytes(path)
         unknown_token = folder.config.get("unk_token") or unknown_token
+        if is_quickmt(folder) and not folder.config.get("add_source_eos"):
+            frame = Frame(after=("</s>",))
     elif checkpoint.is_transformer:
         weights_stamp = stamp(path, *safetensors_files(path))
         traits = Traits(saved_as=checkpoint.embeddings("encoder").dtype.name)
@@ -77,7 +81,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         source_tokenizer=opened.source_tokenizer,
         target_tokenizer=opened.target_tokenizer,
         languages=_languages(config),
-        frame=lambda source, target: Frame(),
+        frame=lambda source, target: frame,
         # Scoring an output takes one position more than decoding it.
         max_tokens=longest - 1,
         decoding=_decoding(config, checkpoint),
