@@ -19,6 +19,7 @@ WarningCode = Literal[
     "placeholder_moved",
     "number_changed",
     "unknown_token",
+    "language_uncertain",
 ]
 
 
@@ -119,6 +120,8 @@ class Languages:
     targets: tuple[str, ...] = ()
     default_source: str | None = None
     default_target: str | None = None
+    # The catalogue chose this model for its pair. It yields to one that the config names.
+    from_catalogue: bool = False
 
 
 def _do_nothing(*_: object) -> None:

@@ -42,7 +42,7 @@ ERRORS = [
             "legacy_status_codes",
         ),
         (
-            ModelConfig.model_fields,
+            ModelConfig.model_fields.keys() - {"offer"},
             "id name model models ct2_model model_root source target engine device compute_type "
             "text load timeout on_timeout opt tokenizer preprocess postprocess custom_opt "
             "ct2_translator_args ct2_translate_batch_args features glossary cache_size replicas",
@@ -61,7 +61,8 @@ ERRORS = [
         ),
         (
             get_args(WarningCode),
-            "truncated repetition untranslated placeholder_moved number_changed unknown_token",
+            "truncated repetition untranslated placeholder_moved number_changed unknown_token "
+            "language_uncertain",
         ),
     ],
 )

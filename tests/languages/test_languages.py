@@ -74,6 +74,8 @@ def test_names():
     [
         ("Hello world", "en", "en"),
         ("test", "en", "en"),
+        ("Egun on", "en eu", "eu"),
+        pytest.param("Hello &#" + "9" * 4301 + ";", "en", "en", id="an endless reference"),
         ("Guten Morgen", "en de", "de"),
         ("Det är en fin dag idag.", "en de", "sv"),
         ("Das Haus ist wunderbar.", "en", "de"),

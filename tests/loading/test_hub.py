@@ -33,7 +33,7 @@ class Hub(BaseHTTPRequestHandler):
         self.server.answers.wait(60)
         if self.server.is_down:
             return self.send_error(502)
-        if self.server.refusals:
+        if self.server.refusals and self.path.startswith("/api/models/"):
             return self.send_error(self.server.refusals.pop())
         files, name = self.server.files, self.path.partition("?")[0].rpartition("/")[2]
         if self.path.startswith("/api/models/owner/tiny/"):

@@ -84,10 +84,10 @@ def model_input(folder, text, **fields):
     [
         ("opus-mt-en-mg", "I don’t know what’s wrong.", "I don't know what's wrong."),
         ("opus-mt-en-mg", "He said “no”, «never», ‘not’.", 'He said "no", "never", \'not\'.'),
-        ("opus-mt-en-mg", "It was late—too late – in 1914–18.", "It was late - too late - in 1914-18."),
-        ("opus-mt-tc-big-en-pt", "It was late—too late in 1914–18.", "It was late - too late in 1914-18."),
+        ("opus-mt-en-mg", "Late—too late – in 1914–18.", "Late - too late - in 1914-18."),
+        ("opus-mt-tc-big-en-pt", "Late—too late in 1914–18.", "Late - too late in 1914-18."),
     ],
-)  # fmt: skip
+)
 def test_punctuation_that_a_model_lacks_is_read_plainly(name, typographic, plain, tmp_path_factory):
     folder = seeded(name, tmp_path_factory)
     assert model_input(folder, typographic)[0] == model_input(folder, plain)[0]

@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from translator_server.errors import BadRequestError, UnsupportedLanguageError
+from translator_server.errors import BadRequestError, DeadlineError, UnsupportedLanguageError
+from translator_server.loading.families import M2M100_CODES
 from translator_server.messages import Item, Languages
-from translator_server.registry.routing import Leg, route, served_pairs
+from translator_server.registry import routing
+from translator_server.registry.pairs import Leg, PairTable
 
 MANY = (*(f"a{letter}" for letter in "abefkmnrsvyz"), "ja", "ko")
 MODELS = {
@@ -15,6 +17,23 @@ MODELS = {
     4: Languages(MANY, MANY),
 }
 SPANISH = "No sé dónde está la estación de trenes."
+TRADITIONAL = "這是一個很好的問題，我們應該討論。"
+
+
+def route(items, models, **options):
+    return routing.route(items, models, lambda: PairTable(models), **options)
+
+
+def served_pairs(models):
+    return PairTable(models).served
+
+
+def one_pair(source, target, **keys):
+    return Languages((source,), (target,), source, target, **keys)
+
+
+def chosen(models, *items):
+    return [[leg.model_id for leg in found.legs] for found in route(items, models)]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +88,86 @@ def test_without_model_0_only_a_lone_model_is_the_default():
 def test_an_unsupported_pair_lists_the_supported_ones(item, message):
     with pytest.raises(UnsupportedLanguageError, match=message):
         route([item], MODELS)
+
+
+def test_a_pair_goes_to_the_model_whose_default_it_is():
+    models = {
+        n: Languages(("en",), ("de", "fr", "ro"), "en", t) for n, t in enumerate(["de", "fr"])
+    }
+    for source in (None, "en", "auto"):
+        items = [Item("Hello.", source=source, target=target) for target in ("de", "fr", "ro")]
+        assert chosen(models, *items) == [[0], [1], [0]]
+    assert chosen(models, Item("x", 0), Item("x", target="fr")) == [[0], [1]]
+
+
+def test_the_catalogue_yields_only_to_a_default_pair_and_assumes_no_source():
+    pairs = enumerate(["en de", "en fr", "de en", "es en"], 1)
+    models = {n: one_pair(*pair.split(), from_catalogue=True) for n, pair in pairs}
+    models[9] = MODELS[0]
+    assert chosen(models, Item("Hi.", target="de"), Item("Hi.", target="fr")) == [[9], [2]]
+    assert chosen(models, Item(SPANISH, target="en"), Item(SPANISH, target="fr")) == [[4], [4, 2]]
+    assert chosen(models, Item(SPANISH, 3)) == [[3]]
+
+
+def auto(*texts, target="de"):
+    return [Item(text, source="auto", target=target) for text in texts]
+
+
+def test_a_stray_item_comes_back_with_a_warning_unless_all_stray():
+    models = {0: MODELS[0]}
+    served, stray = route(auto("The house is red.", "Русский"), models)
+    assert (len(served.legs), served.warnings) == (1, ())
+    assert (stray.legs, stray.source, stray.warnings[0].code) == ((), "ru", "language_uncertain")
+    with pytest.raises(UnsupportedLanguageError, match="reads as 'ru'"):
+        route(auto("12:30", "Русский", SPANISH), models)
+
+
+@pytest.mark.parametrize("text", ["Maximum volume", "Edit", "Via email", "Hello", "Status", "Menu"])
+def test_short_english_reads_as_the_english_that_is_served(text):
+    assert route(auto(text), {0: MODELS[0]})[0].source == "en"
+
+
+@pytest.mark.parametrize("text", ["Maximum volume", "Edit", "Hello"])
+def test_among_a_hundred_languages_the_common_ones_are_likelier(text):
+    others = [one_pair(tag, "en") for tag in [*M2M100_CODES.split(), "la", "an", "ext"]]
+    assert route(auto(text), dict(enumerate([MODELS[0], *others])))[0].source == "en"
+
+
+def test_a_request_helps_to_detect_its_short_items():
+    def sources(*texts):
+        return [found.source for found in route(auto(*texts), MODELS)]
+
+    assert sources("Hola") == ["en"]
+    assert sources("Hola", SPANISH) == ["es", "es"]
+    assert sources(SPANISH, SPANISH, "The house is red.") == ["es", "es", "en"]
+
+
+def test_a_target_that_no_model_has_is_named_as_the_cause():
+    for texts in (["Hello"], ["12"], ["Русский"], ["Mae'r tywydd yn braf iawn heddiw.", "Hello"]):
+        with pytest.raises(UnsupportedLanguageError, match=r"^No model translates into 'cy'"):
+            route(auto(*texts, target="cy"), MODELS)
+
+
+def test_traditional_chinese_is_read_by_a_model_of_chinese_as_the_last_resort():
+    models = {0: one_pair("zh", "de"), 1: one_pair("en", "de"), 2: one_pair("en", "zh")}
+    items = [Item("x", source="zh-TW", target="de"), *auto(TRADITIONAL)]
+    assert chosen(models, *items) == [[0], [0]]
+    assert chosen(models | {3: one_pair("zh-Hant", "en")}, *items) == [[3, 1], [3, 1]]
+    with pytest.raises(UnsupportedLanguageError):
+        route([Item("x", source="en", target="zh-TW")], models)
+
+
+def test_detection_stops_at_the_deadline():
+    checks = []
+
+    def check():
+        checks.append(None)
+        # The first pass over the items, which detects nothing, makes 100 checks.
+        if len(checks) > 100:
+            raise DeadlineError
+
+    with pytest.raises(DeadlineError):
+        route(auto(*["Hello."] * 6400), MODELS, check=check)
 
 
 def test_an_id_looks_up_no_other_model():

@@ -155,11 +155,12 @@ def _known_keys(
     data: dict[str, Any], section: type[BaseModel], where: str, warnings: list[str]
 ) -> dict[str, Any]:
     """Keep the keys that `section` has. They match in any case, and null counts as absent."""
+    keys = section.model_fields.keys() - {"offer"}
     known = {}
     for key, value in data.items():
         name = key.strip().lower()
-        if name not in section.model_fields:
-            nearest = difflib.get_close_matches(name, section.model_fields, n=1, cutoff=0.5)
+        if name not in keys:
+            nearest = difflib.get_close_matches(name, keys, n=1, cutoff=0.5)
             hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
             warnings.append(f"unknown key {where + key!r} is ignored.{hint}")
         elif value is not None:

@@ -97,6 +97,25 @@ class Replicas(Section):
         return self
 
 
+class Offer(Section):
+    """A model that the catalogue lists, with all that it takes to download it."""
+
+    source: Literal["firefox", "opus-mt", "argos"]
+    # The source's own name for it, such as "en-zh_hant" or "Helsinki-NLP/opus-mt-en-de".
+    name: str
+    # The tags of the languages that it reads, of which the first is its default, and writes.
+    reads: tuple[str, ...]
+    writes: str
+    # The SHA-256 of Firefox's weights, the hub's commit, or an Argos package's version.
+    revision: str
+    licence: str | None = None
+    # The address of each file, under the name that it is saved as. The hub's client needs none.
+    files: dict[str, str] = {}
+    # The published size of the weights, and the published COMET score on FLORES.
+    size: int | None = None
+    score: float | None = None
+
+
 class ModelConfig(Section):
     id: int = Field(ge=0)
     name: str | None = Field(None, min_length=1)
@@ -126,6 +145,8 @@ class ModelConfig(Section):
     glossary: dict[str, str] = {}
     cache_size: int = Field(10_000, ge=0)
     replicas: Replicas = Replicas()
+    # This is no key of conf.json. The catalogue sets it on the models that it chooses.
+    offer: Offer | None = None
 
     @field_validator("tokenizer", mode="before")
     @classmethod

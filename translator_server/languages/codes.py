@@ -9,6 +9,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+# A pair with no model of its own is translated by way of this language.
+PIVOT = "en"
+
 # A model family or a client made these codes up, or gave them an arbitrary region.
 _ALIASES = {
     "pob": "pt-br",
@@ -76,6 +79,12 @@ def normalise(code: str) -> str:
 def base_language(code: str) -> str:
     """Return the language without its script or region: `pt-BR` gives `pt`."""
     return _parse(code).language
+
+
+def kin(code: str) -> str:
+    """Return a key that two codes share whenever they have any `closeness`."""
+    language = base_language(code)
+    return "no" if language == "nb" else language
 
 
 def closeness(code: str, other: str) -> int:

@@ -3,19 +3,30 @@
 import html
 import re
 import threading
-from collections.abc import Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
-from translator_server.languages.codes import best_match, normalise
+from translator_server.languages.codes import best_match, best_source, normalise
 
 # The start of a text is searched for words, and the detector reads a sample of those.
 _SCANNED_CHARACTERS = 200_000
 _SAMPLE_CHARACTERS = 1000
 _MAX_GUESSES = 5
-# A candidate is taken to be this many times as likely as another language, before the text is
-# read. The factor is a rule of thumb: it decides short texts, and clear ones overrule it.
+# These factors say how likely a language is before the text is read. They decide short texts, and
+# clear ones overrule them. They were fitted on the interface strings of GTK, GLib and PackageKit
+# in 30 languages. The first applies to a candidate, and the last to all but `_COMMON` languages.
 _CANDIDATE_ODDS = 30.0
+_ENGLISH_ODDS = 3.0
+_UNCOMMON_ODDS = 0.03
+_COMMON = """ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id it ja ko lt lv ms nl no pl pt
+ro ru sk sl sr sv th tr uk ur vi zh"""
+# A language's odds grow by this factor times its share of the request, as its first texts show it.
+# On the same strings, in requests of five, this gains 11 points for one language and costs 1 for
+# a mixture.
+_REQUEST_ODDS = 10.0
+_SURVEYED_TEXTS = 32
 # The detector gives this label to text that is in no language.
 _NO_LANGUAGE = "zxx"
 
@@ -27,7 +38,9 @@ _NOT_PROSE = re.compile(
     # Matches inline code or a placeholder, such as `{name}`, `[X12X]` or `%1$s`.
     r"|`[^`]*`|\{[^{}]*\}|\[X\d+X\]|%(?:\d+\$|\(\w+\))?[a-z@]"
     # Matches an address, such as `https://example.org` or `me@example.org`.
-    r"|(?<!\S)\S*(?:://|@|www\.)\S*",
+    r"|(?<!\S)\S*(?:://|@|www\.)\S*"
+    # Matches a reference that is too long for any character, and that `html.unescape` may refuse.
+    r"|&#\d{9,};?",
     re.IGNORECASE | re.DOTALL,
 )
 # Matches a Cyrillic letter, such as `ж`.
@@ -36,30 +49,67 @@ _CYRILLIC = re.compile("[а-я]", re.IGNORECASE)
 _loading = threading.Lock()
 
 
-def detect(text: str, candidates: Sequence[str]) -> list[tuple[str, float]]:
+def detect(
+    text: str, candidates: Sequence[str], shares: Mapping[str, float] | None = None
+) -> list[tuple[str, float]]:
     """Return up to five languages with their probabilities, the likeliest first.
 
     The candidates are favoured, and keep their tags: with `pt-BR` among them, Portuguese is
     reported as that. Text with no words gets the first candidate, or English, with probability 0.
+    `shares` is what `language_shares` has found for the text's request.
     """
     sample = _sample(text)
     if not sample:
         return [(candidates[0] if candidates else "en", 0.0)]
     with _loading:
         detector = _detector()
-    offered = tuple(candidates)
-    odds: dict[str, float] = {}
+    priors = _priors(tuple(candidates))
+    odds: dict[str, float] = defaultdict(float)
     for label, probability in detector.rank(sample):
-        if label == _NO_LANGUAGE:
-            continue
-        tag = _with_script(label, sample)
-        if candidate := best_match(tag, offered):
-            odds[candidate] = odds.get(candidate, 0) + probability * _CANDIDATE_ODDS
-        else:
-            odds[tag] = odds.get(tag, 0) + probability
+        if label != _NO_LANGUAGE:
+            tag, prior = priors[_with_script(label, sample)]
+            odds[tag] += probability * prior
+    for tag, share in (shares or {}).items():
+        odds[tag] *= 1 + _REQUEST_ODDS * share
     total = sum(odds.values()) or 1
-    likeliest = sorted(odds, key=lambda tag: odds[tag], reverse=True)[:_MAX_GUESSES]
+    likeliest = sorted(odds, key=odds.__getitem__, reverse=True)[:_MAX_GUESSES]
     return [(tag, odds[tag] / total) for tag in likeliest]
+
+
+def language_shares(texts: Sequence[tuple[str, Sequence[str]]]) -> dict[str, float]:
+    """Say how much of a request is in each language, which helps to detect its short texts.
+
+    Each text comes with its candidates. It counts by its length, and by how sure its language is.
+    """
+    if len(texts) < 2:
+        return {}
+    characters: dict[str, float] = defaultdict(float)
+    total = 0
+    for text, candidates in texts[:_SURVEYED_TEXTS]:
+        length = min(len(text), _SAMPLE_CHARACTERS)
+        tag, probability = detect(text, candidates)[0]
+        characters[tag] += length * probability
+        total += length
+    return {tag: count / total for tag, count in characters.items() if count}
+
+
+@lru_cache(maxsize=256)
+def _priors(candidates: tuple[str, ...]) -> dict[str, tuple[str, float]]:
+    """For each of the detector's labels, give the tag to report, and its odds before any text."""
+    labels = (*_detector().labels, "zh-Hant", "sr-Latn")
+    uncommon = {label for label in labels if label.partition("-")[0] not in _COMMON.split()}
+    favoured = {label for label in labels if best_source(label, candidates)}
+    # A server with a few uncommon languages was set up for them. One with a hundred was not.
+    uncommon_candidate_odds = max(_UNCOMMON_ODDS, 1 / max(1, len(uncommon & favoured)))
+    priors = {}
+    for label in labels:
+        odds = _ENGLISH_ODDS if label == "en" else 1.0
+        if label in favoured:
+            odds *= _CANDIDATE_ODDS
+        if label in uncommon:
+            odds *= uncommon_candidate_odds if label in favoured else _UNCOMMON_ODDS
+        priors[label] = best_match(label, candidates) or normalise(label), odds
+    return priors
 
 
 def _sample(text: str) -> str:
@@ -76,12 +126,12 @@ def _detector() -> Any:
 
 
 def _with_script(label: str, sample: str) -> str:
-    """Return a label's tag. The detector has one label for a language, whatever its script."""
+    """Add a script that is not the usual one, as the detector has one label for a language."""
     if label == "zh" and _is_traditional(sample):
         return "zh-Hant"
     if label == "sr" and not _CYRILLIC.search(sample):
         return "sr-Latn"
-    return normalise(label)
+    return label
 
 
 def _is_traditional(chinese: str) -> bool:

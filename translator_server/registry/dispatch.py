@@ -8,20 +8,22 @@ from dataclasses import replace
 from translator_server.messages import Call, Item, Piece, Result, Translation
 from translator_server.models.base import Model
 from translator_server.registry.known_routes import known_routes
-from translator_server.registry.routing import Leg, Route
+from translator_server.registry.model_set import ModelSet
+from translator_server.registry.pairs import Leg
+from translator_server.registry.routing import Route
 from translator_server.telemetry import metrics
 
 Pieces = Generator[Piece, None, None]
 
 
-def dispatch(items: Sequence[Item], models: Mapping[int, Model], call: Call) -> Pieces:
+def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
     """Each item's `model` must be a key of `models`, or None."""
     routes = known_routes(items, models, call)
     in_pivot_language = _first_legs(items, routes, models, call)
     last_legs = {}
     for index, (item, route) in enumerate(zip(items, routes, strict=True)):
         if not route.legs:
-            unchanged = Result((Translation(item.src, 0.0),))
+            unchanged = Result((Translation(item.src, 0.0),), route.warnings)
             yield Piece(index, item.src, _with_route(unchanged, route))
             continue
         if index in in_pivot_language:

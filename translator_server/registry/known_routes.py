@@ -4,13 +4,16 @@ A hub model's languages take a download. A request waits for that only if it goe
 or if no other model can serve it.
 """
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from translator_server.deadline import Deadline
 from translator_server.errors import UnsupportedLanguageError
 from translator_server.messages import Call, Item, Languages
-from translator_server.models.base import Model
+from translator_server.registry.model_set import ModelSet
+from translator_server.registry.pairs import PairTable
 from translator_server.registry.routing import Route, route
 
 _POLL_SECONDS = 0.02
@@ -19,17 +22,33 @@ _POLL_SECONDS = 0.02
 class _KnownLanguages(Mapping[int, Languages]):
     """Gives routing what is known of each model, and notes whose inspection is incomplete."""
 
-    def __init__(self, models: Mapping[int, Model]) -> None:
+    def __init__(self, models: ModelSet) -> None:
         self._models = models
-        self.consulted: set[int] = set()
         self.unknown: set[int] = set()
+        self.knows_some = False
+
+    def route(self, items: Sequence[Item], call: Call) -> list[Route]:
+        # Routing takes no time from a model, so the stall timeout does not apply to it.
+        deadline = Deadline(replace(call, stall_timeout=math.inf))
+        return route(items, self, self._table, deadline.check)
+
+    def _table(self) -> PairTable:
+        to_inspect = self._models.to_inspect
+        if len(to_inspect) < len(self._models):
+            self.knows_some = True
+        return self._models.table({model_id: self[model_id] for model_id in to_inspect})
 
     def __getitem__(self, model_id: int) -> Languages:
         inspection = self._models[model_id].inspector.current()
-        self.consulted.add(model_id)
-        if not inspection.complete:
+        if inspection.complete:
+            self.knows_some = True
+        else:
             self.unknown.add(model_id)
         return inspection.languages
+
+    def __contains__(self, model_id: object) -> bool:
+        """This reads only the ids, because looking up a model's languages may be slow."""
+        return model_id in self._models
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._models)
@@ -38,10 +57,10 @@ class _KnownLanguages(Mapping[int, Languages]):
         return len(self._models)
 
 
-def known_routes(items: Sequence[Item], models: Mapping[int, Model], call: Call) -> list[Route]:
+def known_routes(items: Sequence[Item], models: ModelSet, call: Call) -> list[Route]:
     languages = _KnownLanguages(models)
     try:
-        routes = route(items, languages)
+        routes = languages.route(items, call)
     except UnsupportedLanguageError:
         if not languages.unknown:
             raise
@@ -60,11 +79,11 @@ def known_routes(items: Sequence[Item], models: Mapping[int, Model], call: Call)
     for model in unloaded:
         call.on_model(model.label)
         model.load(call)
-    return route(items, _KnownLanguages(models)) if needed else routes
+    return _KnownLanguages(models).route(items, call) if needed else routes
 
 
 def _after_inspections(
-    items: Sequence[Item], models: Mapping[int, Model], first_try: _KnownLanguages, call: Call
+    items: Sequence[Item], models: ModelSet, first_try: _KnownLanguages, call: Call
 ) -> list[Route]:
     """Inspect the unknown models again, and route as soon as one of them makes that possible."""
     unknown = [models[key] for key in sorted(first_try.unknown)]
@@ -74,7 +93,7 @@ def _after_inspections(
     while True:
         running = [model for model in unknown if model.inspector.running]
         try:
-            return route(items, _KnownLanguages(models))
+            return _KnownLanguages(models).route(items, call)
         except UnsupportedLanguageError as error:
             if not running:
                 unsupported = error
@@ -83,12 +102,12 @@ def _after_inspections(
             time.sleep(min(_POLL_SECONDS, deadline.check()))
 
     unknown = [model for model in unknown if not model.inspector.latest.complete]
-    if first_try.consulted == {model.config.id for model in unknown}:
+    if not first_try.knows_some and len(unknown) == len(first_try.unknown):
         # No model's languages are known, so the request may be right. A load raises the cause.
         for model in unknown:
             call.on_model(model.label)
             model.load(call)
-        return route(items, _KnownLanguages(models))
+        return _KnownLanguages(models).route(items, call)
     if unknown:
         names = ", ".join(model.config.label for model in unknown)
         raise UnsupportedLanguageError(

@@ -1,42 +1,28 @@
-"""Which language pairs are served, and which model, or which two, translate each item.
+"""Gives each item of a request its route: by its id, by its languages, or by what it reads as."""
 
-A pair is served by one model or, failing that, by two models with English between them. That
-middle language is the pivot. Everything here is a pure function of the models' `Languages`.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import TypeVar
 
 from translator_server.errors import BadRequestError, UnsupportedLanguageError
-from translator_server.languages.codes import best_match, closeness, normalise
-from translator_server.languages.detection import detect
-from translator_server.messages import Item, Languages
+from translator_server.languages.codes import normalise
+from translator_server.languages.detection import detect, language_shares
+from translator_server.messages import Item, Languages, Notice
+from translator_server.registry.pairs import Leg, PairTable, only
 
-# Each model's languages, by its id. Where two models match equally well, the earlier one serves.
-LanguagesById = Mapping[int, Languages]
+T = TypeVar("T")
 
-_PIVOT = "en"
-# An error message lists at most this many of a model's pairs or languages.
-_MAX_LISTED = 12
 # An error message quotes at most this many characters of the code that a client sent.
 _MAX_QUOTED = 40
-
-
-@dataclass(frozen=True)
-class Leg:
-    """One pass through a model. The tags are the model's own, or None where it names none."""
-
-    model_id: int
-    source: str | None
-    target: str | None
+_ITEMS_BETWEEN_CHECKS = 64
 
 
 @dataclass(frozen=True)
 class Route:
     """An item's way through the models.
 
-    It has one leg, or two for a pivot, or none if the text is already in the target language.
+    It has one leg, or two for a pivot, or none if the text is to come back as it is.
     """
 
     legs: tuple[Leg, ...]
@@ -44,194 +30,170 @@ class Route:
     target: str | None
     # If the source was detected, this is its probability, from 0 to 1.
     confidence: float | None = None
+    warnings: tuple[Notice, ...] = ()
 
 
-def served_pairs(models: LanguagesById) -> dict[str, set[str]]:
-    """Return every language that a model names, in order, with its targets, which may be none.
+@dataclass(frozen=True)
+class _Choice:
+    """The models among which an item may go to its target, once its source is known."""
 
-    `route` finds a way for each of these pairs. It also accepts close codes, such as `de-AT`.
-    """
-    languages = {
-        normalise(tag) for known in models.values() for tag in (*known.sources, *known.targets)
-    }
-    direct: dict[str, set[str]] = defaultdict(set)
-    for known in models.values():
-        sources = {normalise(tag) for tag in known.sources}
-        targets = {normalise(tag) for tag in known.targets}
-        # A model that lists targets and no sources reads any language.
-        for source in sources or languages:
-            direct[source] |= targets
+    table: PairTable
+    target: str
+    # Of two models that fit equally well, this one serves.
+    preferred: int | None = None
 
-    pivots = {tag for tag in languages if closeness(_PIVOT, tag)}
-    from_pivot = {target for pivot in pivots for target in direct[pivot]}
-    pairs = {}
-    for source in sorted(languages):
-        targets = direct[source]
-        if targets & pivots:
-            targets = targets | from_pivot
-        pairs[source] = targets - {source}
-    return pairs
+    def route(self, source: str) -> Route | None:
+        legs = self.table.legs(source, self.target, self.preferred)
+        if legs is None:
+            return None
+        if not legs:
+            return Route((), normalise(source), normalise(self.target))
+        return Route(tuple(legs), legs[0].source or normalise(source), legs[-1].target)
 
-
-def route(items: Sequence[Item], models: LanguagesById) -> list[Route]:
-    """Route a request's items. Each item's `model` is an id in `models`, or None."""
-    first_model = items[0].model if items else None
-    first_id = first_model if isinstance(first_model, int) else None
-    return [_route_item(item, first_id, models) for item in items]
-
-
-def _route_item(item: Item, first_id: int | None, models: LanguagesById) -> Route:
-    """Choose by the item's id, or else by its target, or else take the request's default model."""
-    if isinstance(item.model, int):
-        return _route_through(item.model, item, models)
-    default_id = _default_model(first_id, models)
-    if item.target:
-        is_served = any(best_match(item.target, known.targets) for known in models.values())
-        # Old clients may send a `target` that only their hooks understand. So a default model
-        # with no known languages takes the targets that no other model serves.
-        default_takes_any = default_id is not None and not models[default_id].targets
-        if is_served or not default_takes_any:
-            return _route_among(_in_order_of_preference(models, first_id), item, item.target)
-    if default_id is None:
-        raise BadRequestError(
-            "The item names no model, and there is no model 0. Give it an 'id' or a 'target'."
+    def unsupported(self, cause: str) -> UnsupportedLanguageError:
+        """`cause` is a sentence that the target completes."""
+        return UnsupportedLanguageError(
+            f"{cause} into {_quote(self.target)}. Supported: {self.table.description}."
         )
-    return _route_through(default_id, item, models)
 
 
-def _default_model(first_id: int | None, models: LanguagesById) -> int | None:
+def route(
+    items: Sequence[Item],
+    models: Mapping[int, Languages],
+    table: Callable[[], PairTable],
+    check: Callable[[], object] = lambda: None,
+) -> list[Route]:
+    """Route a request's items. Each item's `model` is an id in `models`, or None.
+
+    `table` gives the table of all the models. An item with an id does not need it, and so waits for
+    no other model's languages. `check` raises once the request should stop.
+    """
+    first_id = _model_id(items[0]) if items else None
+
+    # A large request has few distinct pairs.
+    @cache
+    def plan(model_id: int | None, source: str | None, target: str | None) -> Route | _Choice:
+        if model_id is None:
+            default_id = _default_model(first_id, models)
+            if target and not _is_for_hooks(target, default_id, models, table()):
+                return _among(_Choice(table(), target, first_id), source)
+            if default_id is None:
+                raise BadRequestError(
+                    "The item names no model, and there is no model 0. "
+                    "Give it an 'id' or a 'target'."
+                )
+            model_id = default_id
+        return _through(model_id, models[model_id], source, target)
+
+    plans = [plan(_model_id(item), item.source, item.target) for item in _checking(items, check)]
+    return _with_detection(items, plans, check)
+
+
+def _model_id(item: Item) -> int | None:
+    return item.model if isinstance(item.model, int) else None
+
+
+def _default_model(first_id: int | None, models: Mapping[int, Languages]) -> int | None:
     """Return the model of the request's first item, or else model 0, or else the only model."""
     if first_id is not None:
         return first_id
-    # Only the ids are read here, because looking up a model's languages may be slow.
-    ids = list(models)
-    if 0 in ids:
+    if 0 in models:
         return 0
-    return ids[0] if len(ids) == 1 else None
+    return next(iter(models)) if len(models) == 1 else None
 
 
-def _in_order_of_preference(models: LanguagesById, first_id: int | None) -> LanguagesById:
-    """Put the model of the request's first item first, and the others in the order of their ids."""
-    ids = sorted(models)
-    if first_id is not None:
-        ids.remove(first_id)
-        ids.insert(0, first_id)
-    return {model_id: models[model_id] for model_id in ids}
+def _is_for_hooks(
+    target: str, default_id: int | None, models: Mapping[int, Languages], table: PairTable
+) -> bool:
+    """Old clients may send a `target` that only their hooks understand.
+
+    So a default model with no known languages takes the targets that no other model serves.
+    """
+    takes_any = default_id is not None and not models[default_id].targets
+    return takes_any and not table.has_target(target)
 
 
-def _route_through(model_id: int, item: Item, models: LanguagesById) -> Route:
-    known = models[model_id]
+def _through(
+    model_id: int, known: Languages, source: str | None, target: str | None
+) -> Route | _Choice:
     if not known.targets:
         return Route((Leg(model_id, None, None),), None, None)
-    target = item.target or known.default_target or _only(known.targets)
+    table = _table_of_one(model_id, known)
+    target = target or known.default_target or only(known.targets)
     if target is None:
         raise UnsupportedLanguageError(
             f"Model {model_id} has no default target. Give the item a 'target'. "
-            f"Supported: {_describe_pairs({model_id: known})}."
+            f"Supported: {table.description}."
         )
-    return _route_among({model_id: known}, item, target)
+    return _among(_Choice(table, target), source)
 
 
-def _route_among(models: LanguagesById, item: Item, target: str) -> Route:
-    source = item.source
+@lru_cache(maxsize=256)
+def _table_of_one(model_id: int, known: Languages) -> PairTable:
+    # A caller who names one of the catalogue's models has chosen its source too.
+    return PairTable({model_id: replace(known, from_catalogue=False)})
+
+
+def _among(choice: _Choice, source: str | None) -> Route | _Choice:
+    """Return the route, or else the choice that is left to detection."""
     if not source:
-        if leg := _best_leg(models, None, target):
+        if not choice.table.has_target(choice.target):
+            raise choice.unsupported("No model translates")
+        leg = choice.table.best_leg(None, choice.target, choice.preferred)
+        # Nobody chose the source of a model from the catalogue, so it says nothing of the text.
+        if leg and not choice.table.models[leg.model_id].from_catalogue:
             return Route((leg,), leg.source, leg.target)
-        if not any(best_match(target, known.targets) for known in models.values()):
-            raise _unsupported(models, f"No model translates into {_quote(target)}")
-        # The models for this target read several languages, and have no default that fits.
-        return _route_by_detection(models, item.src, target)
+        return choice
     if source.strip().lower() == "auto":
-        return _route_by_detection(models, item.src, target)
-    if found := _route_pair(models, source, target):
+        return choice
+    if found := choice.route(source):
         return found
-    raise _unsupported(models, f"No model translates {_quote(source)} into {_quote(target)}")
+    raise choice.unsupported(f"No model translates {_quote(source)}")
 
 
-def _route_by_detection(models: LanguagesById, text: str, target: str) -> Route:
-    sources = dict.fromkeys(tag for known in models.values() for tag in _default_first(known))
-    candidates = [tag for tag in sources if _route_pair(models, tag, target)]
-    source, confidence = detect(text, candidates)[0]
-    if found := _route_pair(models, source, target):
-        return replace(found, confidence=confidence)
-    raise _unsupported(
-        models, f"The text reads as '{source}', and no model translates that into {_quote(target)}"
-    )
-
-
-def _default_first(known: Languages) -> tuple[str, ...]:
-    """List a model's sources with its default first: a text with no words gets the first."""
-    return (known.default_source, *known.sources) if known.default_source else known.sources
-
-
-def _route_pair(models: LanguagesById, source: str, target: str) -> Route | None:
-    if leg := _best_leg(models, source, target):
-        return Route((leg,), leg.source or normalise(source), leg.target)
-    if closeness(source, target):
-        return Route((), normalise(source), normalise(target))
-    to_pivot = _best_leg(models, source, _PIVOT)
-    from_pivot = _best_leg(models, _PIVOT, target)
-    if to_pivot and from_pivot:
-        return Route((to_pivot, from_pivot), to_pivot.source, from_pivot.target)
-    return None
-
-
-def _best_leg(models: LanguagesById, source: str | None, target: str) -> Leg | None:
-    """Choose the closest match of the target, then of the source, and then the earliest model."""
-
-    def fit(leg: Leg) -> tuple[int, int]:
-        source_fit = closeness(source, leg.source) if source and leg.source else 0
-        return closeness(target, leg.target or ""), source_fit
-
-    return max(_legs(models, source, target), key=fit, default=None)
-
-
-def _legs(models: LanguagesById, source: str | None, target: str) -> Iterator[Leg]:
-    """Yield a leg for each model that has the pair. With no source, each takes its default."""
-    for model_id, known in models.items():
-        own_target = best_match(target, known.targets)
-        if own_target is None:
+def _with_detection(
+    items: Sequence[Item], plans: Sequence[Route | _Choice], check: Callable[[], object]
+) -> list[Route]:
+    """A stray item, in a language that is not served, comes back as it is. If all are, it fails."""
+    undecided = [
+        (item.src, plan.table.sources_into(normalise(plan.target)))
+        for item, plan in zip(items, plans, strict=True)
+        if isinstance(plan, _Choice)
+    ]
+    shares = language_shares(undecided)
+    guesses = (detect(text, sources, shares)[0] for text, sources in _checking(undecided, check))
+    route_from = cache(_Choice.route)
+    routes = []
+    refusal = None
+    has_served_language = False
+    for plan in plans:
+        if isinstance(plan, Route):
+            routes.append(plan)
+            has_served_language = True
             continue
-        if source is None:
-            own_source = known.default_source or _only(known.sources)
+        source, confidence = next(guesses)
+        if found := route_from(plan, source):
+            routes.append(replace(found, confidence=confidence))
+            # A text with no words, and so no confidence, is in no language.
+            has_served_language = has_served_language or confidence > 0
+        elif not plan.table.has_target(plan.target):
+            raise plan.unsupported("No model translates")
         else:
-            own_source = best_match(source, known.sources)
-        reads_any_language = not known.sources
-        if own_source is None and not reads_any_language:
-            continue
-        # No model translates a language into itself.
-        if own_target != (own_source or normalise(source or "")):
-            yield Leg(model_id, own_source, own_target)
+            cause = f"The text reads as '{source}', and no model translates that"
+            refusal = refusal or plan.unsupported(cause)
+            notice = Notice("language_uncertain", f"{cause}, so it is unchanged. Give its source.")
+            routes.append(Route((), source, normalise(plan.target), confidence, (notice,)))
+    if refusal and not has_served_language:
+        raise refusal
+    return routes
 
 
-def _only(tags: Sequence[str]) -> str | None:
-    return tags[0] if len(tags) == 1 else None
+def _checking(values: Sequence[T], check: Callable[[], object]) -> Iterator[T]:
+    for number, value in enumerate(values, 1):
+        if number % _ITEMS_BETWEEN_CHECKS == 0:
+            check()
+        yield value
 
 
 def _quote(code: str) -> str:
     return f"'{code[:_MAX_QUOTED]}'"
-
-
-def _unsupported(models: LanguagesById, cause: str) -> UnsupportedLanguageError:
-    return UnsupportedLanguageError(f"{cause}. Supported: {_describe_pairs(models)}.")
-
-
-def _describe_pairs(models: LanguagesById) -> str:
-    """Give "en -> de, en -> fr" for a model of few pairs, and "(de, en) -> (de, en)" for others."""
-    described = []
-    for known in models.values():
-        if 0 < len(known.sources) * len(known.targets) <= _MAX_LISTED:
-            for source in known.sources:
-                described += [f"{source} -> {tag}" for tag in known.targets if tag != source]
-        elif known.targets:
-            described.append(f"{_describe_tags(known.sources)} -> {_describe_tags(known.targets)}")
-    if not described:
-        return "none, as no model's config names a 'source' and a 'target'"
-    return ", ".join(dict.fromkeys(described))
-
-
-def _describe_tags(tags: Sequence[str]) -> str:
-    listed = ", ".join(tags[:_MAX_LISTED]) or "any"
-    if len(tags) > _MAX_LISTED:
-        listed += f" and {len(tags) - _MAX_LISTED} more, listed by GET /models"
-    return f"({listed})"

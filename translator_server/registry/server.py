@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +21,14 @@ from translator_server.errors import (
     ServerModelError,
     UnavailableError,
 )
-from translator_server.messages import Call, Item, Languages, Result
+from translator_server.messages import Call, Item, Result
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
 from translator_server.registry.dispatch import Pieces, dispatch
 from translator_server.registry.items import CloneBody, model_reference, read_items, validated
 from translator_server.registry.listing import describe
+from translator_server.registry.model_set import ModelSet
+from translator_server.registry.pairs import PairTable
 from translator_server.registry.reload import build_models, close_all_but
 
 logger = logging.getLogger(__name__)
@@ -42,8 +44,7 @@ class TranslationServer:
 
     def __init__(self, backend: Backend | None = None) -> None:
         self.config = Config(models=())
-        # This is replaced whole on each change, so that readers need no lock.
-        self.models: Mapping[int, Model] = {}
+        self.models = ModelSet({})
         self.next_id = 0
         # This is called after the config or `next_id` has changed.
         self.on_change: Callable[[], None] = lambda: None
@@ -100,16 +101,16 @@ class TranslationServer:
     def model(self, reference: int | str) -> Model:
         return _find(self.models, reference)
 
-    def languages(self) -> dict[int, Languages]:
-        """Each model's languages, by its id, as far as they are known."""
-        return self._languages_of(self.models)
+    def served_pairs(self) -> Mapping[str, Set[str]]:
+        """Each language that is known so far, with those that it can be translated into."""
+        return self._table_of(self.models).served
 
     def is_clone(self, model_id: int) -> bool:
         return model_id in self._clones
 
     def list_models(self) -> list[dict[str, Any]]:
         models = self.models
-        languages = self._languages_of(models)
+        languages = self._table_of(models).models
         return [describe(models[key], languages[key], self.is_clone(key)) for key in models]
 
     def stream(self, items: Sequence[Item], call: Call | None = None) -> Pieces:
@@ -181,7 +182,8 @@ class TranslationServer:
                     f"Model {model.config.label} is not a clone. Unload it, or take it out of "
                     "the config and POST /reload."
                 )
-            self.models = {key: other for key, other in self.models.items() if other is not model}
+            others = {key: other for key, other in self.models.items() if other is not model}
+            self.models = ModelSet(others)
         model.close()
 
     def reload_model(self, model_id: int | str) -> None:
@@ -220,21 +222,23 @@ class TranslationServer:
         added = [key for key in models if key not in old]
         return {"added": added, "changed": changed, "removed": removed}
 
-    def _languages_of(self, models: Mapping[int, Model]) -> dict[int, Languages]:
+    def _table_of(self, models: ModelSet) -> PairTable:
         """Just after the start, a few callers may wait a moment for a hub model's languages."""
-        for model in models.values():
-            model.inspector.start()
+        inspectors = {key: model.inspector for key, model in models.to_inspect.items()}
+        for inspector in inspectors.values():
+            inspector.start()
         may_wait = self._list_waiters.acquire(blocking=False)
         try:
-            return {key: each.inspector.current(may_wait).languages for key, each in models.items()}
+            inspected = {key: each.current(may_wait).languages for key, each in inspectors.items()}
         finally:
             if may_wait:
                 self._list_waiters.release()
+        return models.table(inspected)
 
     def _adopt(self, config: Config, models: Mapping[int, Model]) -> None:
         self._backend.set_limits(config.limits)
         self.config = config
-        self.models = models
+        self.models = ModelSet(models)
         self.next_id = max(self.next_id, max(models, default=-1) + 1)
         self.on_change()
 
@@ -266,15 +270,12 @@ def _warm(model: Model) -> None:
         model.load()
 
 
-def _find(models: Mapping[int, Model], reference: int | str) -> Model:
+def _find(models: ModelSet, reference: int | str) -> Model:
     try:
         key = model_reference(reference)
     except ValueError as error:
         raise BadRequestError(f"The id {error}.") from None
-    if isinstance(key, int):
-        found = models.get(key)
-    else:
-        found = next((model for model in models.values() if model.config.name == key), None)
+    found = models.get(key) if isinstance(key, int) else models.by_name.get(key)
     if found is None:
         raise NotFoundError(
             f"No such model {str(key)[:60]!r}. GET /models lists the ids and names."

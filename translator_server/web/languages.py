@@ -1,15 +1,16 @@
 """What LibreTranslate's and DeepL's replies say about languages."""
 
+from collections.abc import Mapping, Set
+
 from translator_server.languages.codes import normalise
 from translator_server.languages.detection import detect
 from translator_server.messages import Item, Result
-from translator_server.registry import routing
 from translator_server.web.context import server
 
 
-def served_pairs() -> dict[str, set[str]]:
+def served_pairs() -> Mapping[str, Set[str]]:
     """Return each language of this server, with the languages that it can be translated into."""
-    return routing.served_pairs(server().languages())
+    return server().served_pairs()
 
 
 def source_language(item: Item, result: Result) -> tuple[str, float]:

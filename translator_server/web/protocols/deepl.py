@@ -222,7 +222,7 @@ def languages_by_resource() -> Response:
 def _sources_and_targets() -> tuple[set[str], set[str]]:
     """Name the languages as DeepL does: a source without its region, a target with each region."""
     sources = set()
-    targets = set()
+    targets: set[str] = set()
     for tag, its_targets in served_pairs().items():
         if its_targets:
             # A tag with a script, such as zh-Hant, stays whole: its base language would not match.
