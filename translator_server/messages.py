@@ -5,7 +5,7 @@ They are frozen, so threads can share them. Items and results also pickle, to re
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from translator_server.glossary import Glossary
 
@@ -122,6 +122,16 @@ class Languages:
     default_target: str | None = None
     # The catalogue chose this model for its pair. It yields to one that the config names.
     from_catalogue: bool = False
+
+
+Record = TypeVar("Record", Item, Result)
+
+
+def copy_with(record: Record, **changes: object) -> Record:
+    """Act as `dataclasses.replace`, which takes five times as long. Each item is copied thrice."""
+    copy = object.__new__(type(record))
+    vars(copy).update(vars(record), **changes)
+    return copy
 
 
 def _do_nothing(*_: object) -> None:

@@ -194,6 +194,24 @@ def test_silent_connections_hold_no_thread(tiny):
         assert threads() <= before + 1
 
 
+def test_the_worker_leaves_with_its_master():
+    with (
+        translator_server({"models": [TINY]}) as server,
+        socket.create_connection(("127.0.0.1", server.port)) as stalled,
+    ):
+        stalled.sendall(b"POST /translate HTTP/1.1\r\nContent-Length: 9\r\n\r\n")
+        assert translate(server).status == 200
+        server.process.kill()
+        stalled.settimeout(5)
+        assert stalled.recv(1) == b""
+
+        def port_is_free():
+            with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", server.port)):
+                return True
+
+        wait_until(port_is_free, seconds=5)
+
+
 def test_spans_reach_a_receiver_under_the_callers_trace():
     service = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service_pb2")
     received = []

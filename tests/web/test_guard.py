@@ -1,15 +1,20 @@
 """The guard in front of every route: limits, deadlines, keys, CORS, logs and metrics."""
 
+import io
 import json
 import logging
 import shutil
 import subprocess
+import threading
 
 import pytest
+from flask import request
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support.stand_in import wait_until
+from translator_server.web.access import access
+from translator_server.web.bodies import body_limit
 from translator_server.web.context import service
 
 TRANSLATE = "/translator/translate"
@@ -92,6 +97,51 @@ def test_keys(fake_client, path, headers, status):
     assert client.post(TRANSLATE, json=HELLO).status_code == 401
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+@pytest.mark.parametrize("key", ["schlüssel", "voilà"])
+def test_a_key_may_have_any_letters(fake_client, key, encoding):
+    client = fake_client(api_keys=[key])
+    sent = key.encode(encoding).decode("latin-1")
+    for headers in ({"X-API-Key": sent}, {"Authorization": f"Bearer {sent}"}):
+        assert client.get("/translator/models", headers=headers).status_code == 200
+
+
+def test_callers_with_no_key_use_up_nothing_of_those_who_have_one(fake_client, pool):
+    """Under another WSGI server, the guard itself reads the bodies, and waits for them."""
+    limits = {"max_concurrent_requests": 1, "max_body_bytes": 40_000}
+    app = fake_client(api_keys=["user"], limits=limits).application
+    stalling = threading.Semaphore(0)
+    go_on = threading.Event()
+
+    class Stalls(io.BytesIO):
+        def readinto(self, buffer):
+            if self.tell() == 10:
+                stalling.release()
+                go_on.wait(30)
+            return super().readinto(memoryview(buffer)[:10])
+
+    def post(**arguments):
+        return app.test_client().post("/translate", **arguments).status_code
+
+    strangers = [pool.submit(post, input_stream=Stalls(b" " * 16_000)) for _ in range(8)]
+    assert all(stalling.acquire(timeout=30) for _ in strangers)
+    fields = {"q": "x" * 20_000, "target": "de"}
+    assert post(json=fields, headers={"X-API-Key": "user"}) == 200
+    assert post(json=fields | {"api_key": "user"}) == 200
+    go_on.set()
+    assert [each.result() for each in strangers] == [403] * 8
+
+
+def test_a_route_may_declare_its_own_body_limit(fake_client):
+    client = fake_client(limits={"max_body_bytes": 20_000, "memory_mb": 200_000})
+    # Any whole number of `limits` can stand for a route's own.
+    view = access("translate")(body_limit("memory_mb")(lambda: {"size": len(request.get_data())}))
+    client.application.add_url_rule("/upload", "opennmt.upload", view, methods=["POST"])
+    assert client.post("/upload", data=b"x" * 200_000).json == {"size": 200_000}
+    refused = client.post("/upload", data=b"x" * 200_001)
+    assert refused.status_code == 413 and "limits.memory_mb" in refused.json["error"]
+
+
 @pytest.mark.parametrize(
     ("address", "headers", "status"),
     [
@@ -101,6 +151,17 @@ def test_keys(fake_client, path, headers, status):
         ("192.0.2.1", {}, 403),
         ("127.0.0.1", {"X-Forwarded-For": "127.0.0.1"}, 403),
         ("127.0.0.1", {"Forwarded": "for=192.0.2.1"}, 403),
+        *[
+            ("127.0.0.1", {name: "192.0.2.1"}, 403)
+            for name in [
+                "True-Client-IP",
+                "X-Client-IP",
+                "X-Real-IP",
+                "Fly-Client-IP",
+                "CF-Ray",
+                "Via",
+            ]
+        ],
         ("127.0.0.1", {"Host": "localhost.example.org"}, 403),
         ("127.0.0.1", {"Origin": "http://localhost:8000"}, 403),
         ("127.0.0.1", {"Origin": "null"}, 403),

@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 from tests.support.protocol_servers import ADMIN_KEY, KEYED_ROOT
 from translator_server.web import protocols
 from translator_server.web.access import access
-from translator_server.web.bodies import Body, key_field
+from translator_server.web.bodies import Body
 from translator_server.web.wire_protocol import Reply, WireProtocol, documented, operation_of
 
 pytest_plugins = ["tests.support.protocol_servers"]
@@ -77,7 +77,7 @@ def test_a_new_protocol_needs_only_its_module_and_its_name_in_the_table(fake_cli
 
     scheme = {"type": "apiKey", "in": "query", "name": "token"}
     protocol = WireProtocol(
-        "Echo", routes, render_error, Echo, lambda: key_field("token"), {"echo": scheme}
+        "Echo", routes, render_error, Echo, key_field="token", key_schemes={"echo": scheme}
     )
     monkeypatch.setitem(
         sys.modules, f"{protocols.__name__}.echo", SimpleNamespace(PROTOCOL=protocol)

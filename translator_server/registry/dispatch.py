@@ -5,13 +5,12 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from translator_server.messages import Call, Item, Piece, Result, Translation
+from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
 from translator_server.models.base import Model
 from translator_server.registry.known_routes import known_routes
 from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import Leg
 from translator_server.registry.routing import Route
-from translator_server.telemetry import metrics
 
 Pieces = Generator[Piece, None, None]
 
@@ -36,7 +35,7 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
             if result := piece.result:
                 if piece.index in in_pivot_language:
                     result = _joined(in_pivot_language[piece.index], result)
-                piece = replace(piece, result=_with_route(result, routes[piece.index]))
+                piece = Piece(piece.index, piece.text, _with_route(result, routes[piece.index]))
             yield piece
 
 
@@ -56,7 +55,7 @@ def _first_legs(
 
 
 def _on_leg(item: Item, leg: Leg) -> Item:
-    return replace(item, model=leg.model_id, source=leg.source, target=leg.target)
+    return copy_with(item, model=leg.model_id, source=leg.source, target=leg.target)
 
 
 def _model_by_model(items: Mapping[int, Item], models: Mapping[int, Model], call: Call) -> Pieces:
@@ -71,8 +70,8 @@ def _model_by_model(items: Mapping[int, Item], models: Mapping[int, Model], call
         with closing(model.translate([items[index] for index in indices], call)) as pieces:
             for piece in pieces:
                 if piece.result:
-                    metrics.TOKENS.labels(model.label, "source").inc(piece.result.source_tokens)
-                    metrics.TOKENS.labels(model.label, "target").inc(piece.result.target_tokens)
+                    model.meter.record("source_tokens", piece.result.source_tokens)
+                    model.meter.record("target_tokens", piece.result.target_tokens)
                 yield Piece(indices[piece.index], piece.text, piece.result)
 
 
@@ -88,7 +87,7 @@ def _joined(first: Result, second: Result) -> Result:
 
 
 def _with_route(result: Result, route: Route) -> Result:
-    return replace(
+    return copy_with(
         result,
         model_id=route.legs[-1].model_id if route.legs else None,
         source=route.source,

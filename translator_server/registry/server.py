@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from translator_server.errors import (
     ServerModelError,
     UnavailableError,
 )
-from translator_server.messages import Call, Item, Result
+from translator_server.messages import Call, Item, Result, copy_with
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
 from translator_server.registry.dispatch import Pieces, dispatch
@@ -118,7 +117,7 @@ class TranslationServer:
         names = {item.model for item in items}
         ids = {name: _find(models, name).config.id for name in names if name is not None}
         resolved = [
-            item if item.model is None else replace(item, model=ids[item.model]) for item in items
+            item if item.model is None else copy_with(item, model=ids[item.model]) for item in items
         ]
         return dispatch(
             resolved, models, call or Call(stall_timeout=self.config.limits.request_timeout)

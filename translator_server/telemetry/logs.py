@@ -5,32 +5,33 @@ import logging
 import os
 import time
 import traceback
-
-_PLAIN_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+from functools import lru_cache
 
 
 class _Formatter(logging.Formatter):
     """Writes a record's `fields` after its message as key=value, or beside it in JSON."""
 
     def __init__(self, as_json: bool) -> None:
-        super().__init__(_PLAIN_FORMAT, "%Y-%m-%dT%H:%M:%SZ")
-        self.converter = time.gmtime
+        super().__init__()
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
         fields = getattr(record, "fields", {})
-        if not self._as_json:
-            pairs = (f"{key}={value}" for key, value in fields.items())
-            return " ".join([super().format(record), *pairs])
-        line = {
-            "time": self.formatTime(record, self.datefmt),
-            "level": record.levelname,
-            "message": record.getMessage(),
-            **fields,
-        }
-        if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+        when = _timestamp(int(record.created))
+        message = record.getMessage()
+        if self._as_json:
+            line = {"time": when, "level": record.levelname, "message": message, **fields}
+            if record.exc_info:
+                line["traceback"] = self.formatException(record.exc_info)
+            return json.dumps(line)
+        pairs = [f"{key}={value}" for key, value in fields.items()]
+        text = " ".join([when, record.levelname, message, *pairs])
+        return f"{text}\n{self.formatException(record.exc_info)}" if record.exc_info else text
+
+
+@lru_cache(maxsize=1)
+def _timestamp(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def configure_logging(debug: bool = False, level: int = logging.INFO) -> None:

@@ -7,7 +7,15 @@ from typing import Literal
 
 from translator_server.telemetry import metrics
 
-Measure = Literal["sentences", "cache_hits", "queue_wait", "batch_size", "load_time"]
+Measure = Literal[
+    "sentences",
+    "cache_hits",
+    "queue_wait",
+    "batch_size",
+    "load_time",
+    "source_tokens",
+    "target_tokens",
+]
 # Takes a model's label, what was measured, and the value.
 Export = Callable[[str, Measure, float], None]
 
@@ -24,6 +32,8 @@ def _series(label: str) -> dict[Measure, Callable[[float], None]]:
         "queue_wait": metrics.QUEUE_WAIT.labels(label).observe,
         "batch_size": metrics.BATCH_SIZE.labels(label).observe,
         "load_time": metrics.LOAD_TIME.labels(label).observe,
+        "source_tokens": metrics.TOKENS.labels(label, "source").inc,
+        "target_tokens": metrics.TOKENS.labels(label, "target").inc,
     }
 
 

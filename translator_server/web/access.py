@@ -1,9 +1,10 @@
 """Who may call which route: keys, the loopback rule for admin routes, and CORS."""
 
 import hashlib
-import hmac
 import ipaddress
+import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Literal, TypeVar
 from urllib.parse import urlsplit
 
@@ -20,8 +21,12 @@ from translator_server.errors import ForbiddenError, UnauthorizedError
 Access = Literal["open", "read", "languages", "translate", "admin"]
 View = TypeVar("View", bound=Callable[..., object])
 
-# A header whose name starts with one of these shows that a proxy passed the request on.
-_PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via", "cf-connecting-ip")
+# Matches the name of a header that proxies and CDNs add, such as "x-forwarded-for", "via" and
+# "true-client-ip".
+_PROXY_HEADER = re.compile(
+    r"forwarded|(?:client|connecting|originating|real|remote|user)-?(?:ip|addr)"
+    r"|^(?:via$|cdn-loop$|cf-|cloudfront-|tailscale-|x-azure-|x-envoy-|x-original-)"
+)
 
 
 def access(level: Access) -> Callable[[View], View]:
@@ -49,11 +54,10 @@ def accepted_keys(level: Access, config: Config) -> Sequence[str]:
     return config.api_keys + config.admin_keys
 
 
-def authorize(level: Access, config: Config, find_key: Callable[[], str | None] | None) -> None:
-    """Raise unless the caller may use a route of this level. `find_key` is the protocol's."""
+def authorize(level: Access, config: Config, offered: Sequence[str]) -> None:
+    """Raise unless a caller who offers these keys may use a route of this level."""
     if keys := accepted_keys(level, config):
-        key = find_key() if find_key else None
-        _check_key(key or _key_in_headers(), keys, level)
+        _check_keys(offered, keys, level)
     elif level == "admin" and not _is_direct_local_caller():
         raise ForbiddenError(
             "Admin routes answer only a direct caller on this machine. For others, set "
@@ -62,26 +66,31 @@ def authorize(level: Access, config: Config, find_key: Callable[[], str | None] 
         )
 
 
-def authorization_token(scheme: str) -> str | None:
-    """Return the token of the Authorization header, if that names this scheme."""
-    given_scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    return token.strip() if given_scheme.lower() == scheme.lower() else None
+def keys_in_headers(other_scheme: str | None) -> list[str]:
+    """Return the keys in `X-API-Key`, and in `Authorization` under `Bearer` or the other scheme."""
+    values = [request.headers.get("X-API-Key", "")]
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() in ("bearer", (other_scheme or "bearer").lower()):
+        values.append(token)
+    # WSGI reads a header as Latin-1, which is what Python's clients send. curl sends UTF-8.
+    as_utf8 = [value.encode("latin-1", "replace").decode(errors="replace") for value in values]
+    return [key.strip() for key in (*values, *as_utf8) if key.strip()]
 
 
-def _key_in_headers() -> str | None:
-    return request.headers.get("X-API-Key", "").strip() or authorization_token("Bearer")
-
-
-def _check_key(key: str | None, keys: Sequence[str], level: Access) -> None:
+def _check_keys(offered: Sequence[str], keys: Sequence[str], level: Access) -> None:
     kind = "an admin key" if level == "admin" else "an API key"
-    if not key:
+    if not offered:
         raise UnauthorizedError(
             f"This route needs {kind}. Send 'Authorization: Bearer KEY' or 'X-API-Key: KEY'."
         )
-    # All digests have the same length and every key is compared, so the timing reveals nothing.
-    matches = [hmac.compare_digest(_digest(key), _digest(known)) for known in keys]
-    if not any(matches):
+    # Only digests are compared, so the timing reveals nothing about a key.
+    if _digests(tuple(keys)).isdisjoint(map(_digest, offered)):
         raise ForbiddenError(f"The key is not {kind} of this server. Ask its operator for one.")
+
+
+@lru_cache(maxsize=4)
+def _digests(keys: tuple[str, ...]) -> frozenset[bytes]:
+    return frozenset(map(_digest, keys))
 
 
 def _digest(key: str) -> bytes:
@@ -101,7 +110,7 @@ def _is_direct_local_caller() -> bool:
         return False
     # A foreign site can make its own name resolve to this machine. `Host` then still has that name.
     names_this_machine = hostname in ("localhost", "0.0.0.0") or _is_loopback(hostname)
-    is_proxied = any(name.lower().startswith(_PROXY_HEADERS) for name, _ in headers)
+    is_proxied = any(_PROXY_HEADER.search(name.lower()) for name, _ in headers)
     fetch_site = headers.get("Sec-Fetch-Site", "none")
     is_same_origin = fetch_site in ("none", "same-origin") and page_hosts <= {host}
     return (

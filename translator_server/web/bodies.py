@@ -6,6 +6,8 @@ LibreTranslate's and DeepL's clients send the same fields as JSON, as a form or 
 
 import io
 import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, NoReturn
 from urllib.parse import parse_qsl
 
@@ -16,8 +18,9 @@ from werkzeug.wsgi import get_content_length, get_input_stream
 from translator_server.config.schema import Limits
 from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.registry.items import Text, limit_items
+from translator_server.web.access import View, access_of
 from translator_server.web.admission import SMALL_BODY_BYTES, Slot
-from translator_server.web.context import service
+from translator_server.web.context import DELIVERY, service
 
 _CHUNK_BYTES = 65536
 # Hooks copy an item and Ray pickles it. Both recurse, so deeper JSON could overflow the stack.
@@ -48,14 +51,51 @@ Texts = Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=l
 Code = Annotated[Text, Field(min_length=1, max_length=64)]
 
 
-def receive_body(slot: Slot | None, limits: Limits) -> None:
-    """Read the whole body into memory, and stop as soon as it is known to pass a limit.
+@dataclass(frozen=True)
+class BodyLimit:
+    max_bytes: int
+    # The key of `limits` that sets it, or None for a route that takes only a small body.
+    setting: str | None
 
-    A request with no slot is not counted against the limits, so it may send only a small body.
-    """
-    declared = get_content_length(request.environ) or 0
-    _allow_size(declared, slot, limits)
-    stream = get_input_stream(request.environ)
+    def check(self, size: int) -> None:
+        if size > self.max_bytes:
+            message = f"This route takes a body of {self.max_bytes} bytes at most."
+            if self.setting:
+                message += f" Send less at a time, or raise limits.{self.setting}."
+            raise TooLargeError(message)
+
+
+SMALL_BODY = BodyLimit(SMALL_BODY_BYTES, None)
+
+
+def body_limit(setting: str) -> Callable[[View], View]:
+    """Declare which key of `limits` bounds a view's body, in place of `max_body_bytes`."""
+
+    def decorate(view: View) -> View:
+        vars(view)["body_limit"] = setting
+        return view
+
+    return decorate
+
+
+def body_limit_of(view: Callable[..., object], limits: Limits) -> BodyLimit:
+    """A request that takes no slot is not counted, so it may send only a small body."""
+    if access_of(view) not in ("translate", "admin"):
+        return SMALL_BODY
+    setting = getattr(view, "body_limit", "max_body_bytes")
+    return BodyLimit(getattr(limits, setting), setting)
+
+
+def receive_body(slot: Slot | None, limit: BodyLimit) -> int:
+    """Read the whole body into memory, and return its size. Stop as soon as it passes a limit."""
+    environ = request.environ
+    declared = get_content_length(environ) or 0
+    limit.check(declared)
+    if DELIVERY in environ:
+        count_body(slot, declared, limit)
+        return declared
+
+    stream = get_input_stream(environ)
     body = io.BytesIO()
     while True:
         try:
@@ -67,25 +107,21 @@ def receive_body(slot: Slot | None, limits: Limits) -> None:
             ) from None
         if not chunk:
             break
-        _allow_size(body.tell() + len(chunk), slot, limits)
+        # Bytes count as they arrive, so that to announce a large body takes nothing from others.
+        limit.check(body.tell() + len(chunk))
+        count_body(slot, body.tell() + len(chunk), limit)
         body.write(chunk)
-    if body.tell() < declared:
+    size = body.tell()
+    if size < declared:
         raise BadRequestError("The body is shorter than its Content-Length. Send it again.")
     body.seek(0)
     request.stream = body
+    return size
 
 
-def _allow_size(size: int, slot: Slot | None, limits: Limits) -> None:
-    if slot is None:
-        if size > SMALL_BODY_BYTES:
-            raise TooLargeError(f"This route takes a body of {SMALL_BODY_BYTES} bytes at most.")
-        return
-    if size > limits.max_body_bytes:
-        raise TooLargeError(
-            f"This route takes a body of {limits.max_body_bytes} bytes at most. "
-            "Send less at a time, or raise limits.max_body_bytes."
-        )
-    service().admission.reserve_bytes(slot, size, limits)
+def count_body(slot: Slot | None, size: int, limit: BodyLimit) -> None:
+    if slot and size > SMALL_BODY_BYTES:
+        service().admission.reserve(slot, size, limit.max_bytes)
 
 
 def json_body(*, optional: bool = False) -> Any:

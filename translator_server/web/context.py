@@ -2,19 +2,31 @@
 
 import math
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from flask import Flask, current_app, g, request
 from werkzeug.routing import Rule
 
-from translator_server.errors import BadRequestError, ClientGoneError
+from translator_server.errors import BadRequestError, ClientGoneError, ServerModelError
 from translator_server.messages import Call, Item, Result
 from translator_server.registry.items import limit_items
 from translator_server.registry.server import TranslationServer
 from translator_server.web.admission import Admission
 from translator_server.web.record import RequestRecord
 from translator_server.web.wire_protocol import WireProtocol
+
+# The key of a `Delivery` in the WSGI environ.
+DELIVERY = "translator_server.delivery"
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What our own HTTP server tells the app about a request. It has read the whole body."""
+
+    # If the request did not arrive whole, this is the error to answer it with.
+    refusal: ServerModelError | None
+    has_left: Callable[[], bool]
 
 
 @dataclass(frozen=True)
@@ -61,27 +73,30 @@ def current_call(streaming: bool = False) -> Call:
 
     The `Call` refers to none of Flask's context, so it stays usable while a reply streams.
     """
-    admission = service().admission
-    connection = request.environ.get("gunicorn.socket")
+    shared = service()
+    request_record = record()
+    environ = request.environ
+    delivery: Delivery | None = environ.get(DELIVERY)
+    # gunicorn's own workers pass the socket, where `create_app` runs under one of them.
+    connection = environ.get("gunicorn.socket")
 
     def check() -> None:
-        admission.check_grace()
-        if connection is not None and _has_closed(connection):
+        shared.admission.check_grace()
+        if (delivery and delivery.has_left()) or (connection and _has_closed(connection)):
             raise ClientGoneError("The client closed the connection.")
 
     return Call(
-        request_id=record().request_id,
-        deadline=_deadline(),
-        stall_timeout=server().config.limits.request_timeout,
+        request_id=request_record.request_id,
+        deadline=_deadline(environ.get("HTTP_X_REQUEST_TIMEOUT")),
+        stall_timeout=shared.server.config.limits.request_timeout,
         streaming=streaming,
-        trace=record().trace,
+        trace=request_record.trace,
         check=check,
-        on_model=record().set_model,
+        on_model=request_record.set_model,
     )
 
 
-def _deadline() -> float | None:
-    header = request.headers.get("X-Request-Timeout")
+def _deadline(header: str | None) -> float | None:
     if header is None:
         return None
     try:

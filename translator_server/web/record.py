@@ -1,9 +1,11 @@
 """What is recorded about a request: its line in the access log, its metrics and its span."""
 
 import logging
+import random
 import re
 import time
-import uuid
+from collections.abc import Callable, Mapping
+from functools import cache
 
 from flask import Request
 
@@ -24,7 +26,7 @@ class RequestRecord:
 
     def __init__(self, request: Request) -> None:
         self.started = time.monotonic()
-        given_id = request.headers.get("X-Request-Id", "")
+        given_id = request.environ.get("HTTP_X_REQUEST_ID", "")
         self.request_id = given_id if _SAFE_REQUEST_ID.fullmatch(given_id) else new_request_id()
         self.error_code: str | None = None
         self._model = ""
@@ -47,8 +49,9 @@ class RequestRecord:
         self._end_span(status)
 
     def _count(self, status: int, seconds: float) -> None:
-        metrics.REQUESTS.labels(self._route, self._model, str(status)).inc()
-        metrics.LATENCY.labels(self._route, self._model).observe(seconds)
+        count, observe = _series(self._route, self._model, status)
+        count()
+        observe(seconds)
         if self.error_code:
             metrics.ERRORS.labels(self._route, self._model, self.error_code).inc()
 
@@ -64,7 +67,7 @@ class RequestRecord:
             "code": self.error_code,
         }
         present = {name: value for name, value in fields.items() if value}
-        logger.info("request", extra={"fields": present})
+        log_request(present)
 
     def _end_span(self, status: int) -> None:
         if not self._span:
@@ -79,5 +82,28 @@ class RequestRecord:
         traces.end_request(self._span, attributes, failed=status >= 500)
 
 
+def log_request(fields: Mapping[str, object]) -> None:
+    """Act as `logger.info`, but without its search through the stack for the caller's line."""
+    if logger.isEnabledFor(logging.INFO):
+        line = logger.makeRecord(logger.name, logging.INFO, __file__, 0, "request", (), None)
+        line.fields = fields
+        logger.handle(line)
+
+
+@cache
+def _series(
+    route: str, model: str, status: int
+) -> tuple[Callable[[], None], Callable[[float], None]]:
+    requests = metrics.REQUESTS.labels(route, model, str(status))
+    return requests.inc, metrics.LATENCY.labels(route, model).observe
+
+
 def new_request_id() -> str:
-    return uuid.uuid4().hex
+    """An id has to be unique but not secret, and `uuid4` would give up the GIL for each."""
+    return _id_generator().randbytes(16).hex()
+
+
+@cache
+def _id_generator() -> random.Random:
+    """It is seeded on first use, after the fork, so that a new worker does not repeat the ids."""
+    return random.Random()

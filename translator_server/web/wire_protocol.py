@@ -54,9 +54,10 @@ class WireProtocol:
     blueprint: Blueprint
     render_error: Callable[[ServerModelError], Response]
     error_shape: type[Reply]
-    # Finds a key that is passed in the protocol's own way, and may read the body to do so.
-    # The standard headers are tried after it.
-    find_key: Callable[[], str | None] | None = None
+    # Beside the standard headers, a key may come in this field of the query or the body, or
+    # under this scheme of the Authorization header.
+    key_field: str | None = None
+    authorization_scheme: str | None = None
     # OpenAPI security schemes for those ways, by name.
     key_schemes: Mapping[str, Spec] = field(default_factory=dict)
     under_url_root: bool = False

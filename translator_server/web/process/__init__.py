@@ -1,1 +1,1 @@
-"""The server process: its port, its signals and its connections."""
+"""The server process: its port, its signals and its HTTP server."""

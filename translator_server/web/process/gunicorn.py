@@ -1,4 +1,4 @@
-"""Runs the app under gunicorn, with one worker that drains on SIGTERM and reloads on SIGHUP."""
+"""Runs the HTTP server in a gunicorn worker, which drains on SIGTERM and reloads on SIGHUP."""
 
 import contextlib
 import logging
@@ -17,45 +17,41 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
+from gunicorn.workers.base import Worker
 
 from translator_server.config.schema import Config
 from translator_server.errors import ServerModelError
 from translator_server.telemetry.traces import stop_tracing
 from translator_server.web.admission import GRACE_SECONDS
 from translator_server.web.context import Service, service
-from translator_server.web.process.worker import ResponsiveWorker
+from translator_server.web.process.http_server import HttpServer
 from translator_server.web.protocols.admin import reload_config
 
 logger = logging.getLogger(__name__)
 
-# An idle connection needs a file descriptor but no thread.
-_FILES_FOR_EACH_THREAD = 16
+# Beside those of admitted requests, this many connections may be idle, arriving or refused.
+_SPARE_CONNECTIONS = 4096
 # These descriptors are kept for models, logs and downloads.
 _RESERVED_FILES = 256
 
 
 def run_gunicorn(
-    make_app: Callable[[Config], Flask], config: Config, listener: socket.socket, threads: int
+    make_app: Callable[[Config], Flask], config: Config, listener: socket.socket
 ) -> None:
     """Serve until a signal ends the process. `make_app` is called in each new worker."""
-    open_files = _raise_file_limit(_FILES_FOR_EACH_THREAD * threads)
+    connections = config.limits.max_concurrent_requests + _SPARE_CONNECTIONS
+    open_files = _raise_file_limit(connections + _RESERVED_FILES)
     settings = {
         "bind": f"fd://{listener.detach()}",
+        "backlog": _SPARE_CONNECTIONS,
         # A second worker would have its own weights and registry.
         "workers": 1,
         "worker_class": _Worker,
         "logger_class": _Logger,
-        "threads": threads,
-        "worker_connections": max(threads + 1, open_files - _RESERVED_FILES),
-        # A load balancer usually closes an idle connection after 60 s. If the server closed it
-        # first, the balancer could send a request into a closed connection.
-        "keepalive": 75,
+        "worker_connections": max(open_files // 2, open_files - _RESERVED_FILES),
         "timeout": 120,
         "graceful_timeout": GRACE_SECONDS + 10,
-        "limit_request_line": 8190,
         "control_socket_disable": True,
-        # By default, any loopback caller could move the routes with a SCRIPT_NAME header.
-        "forwarder_headers": "",
     }
     _Master(_Application(make_app, config, settings)).run()
 
@@ -118,7 +114,7 @@ class _Master(Arbiter):
         """Ignore SIGTTIN, on which gunicorn would add a worker."""
 
 
-class _Worker(ResponsiveWorker):
+class _Worker(Worker):
     def init_signals(self) -> None:
         self._app_loaded = threading.Event()
         self._exiting = False
@@ -137,12 +133,23 @@ class _Worker(ResponsiveWorker):
 
     def run(self) -> None:
         self._app_loaded.set()
-        super().run()
-        self.service.server.close()
+        # An engine needs the GIL at each decoding step. By default it would wait 5 ms for it.
+        sys.setswitchinterval(0.001)
+        server = HttpServer(self.wsgi, self.cfg.worker_connections)
+        server.serve(self.sockets[0].sock, self._goes_on)
+        service(self.wsgi).server.close()
         stop_tracing()
         sys.stdout.flush()
         # A normal exit would wait for threads, such as a download or a batch that nobody wants.
         os._exit(0)
+
+    def _goes_on(self) -> bool:
+        if os.getppid() != self.ppid:
+            # Whoever killed the master wants the server gone, and may need its port.
+            logger.error("The master process has died, so the worker leaves at once.")
+            os._exit(1)
+        self.notify()
+        return bool(self.alive)
 
     def _run_in_thread(self, action: Callable[[Service], object]) -> None:
         """A signal's handler runs on the main loop, which has to go on answering requests."""
@@ -152,7 +159,7 @@ class _Worker(ResponsiveWorker):
             self._app_loaded.wait()
             # The action logs its own errors.
             with contextlib.suppress(ServerModelError):
-                action(self.service)
+                action(service(self.wsgi))
 
         threading.Thread(target=run_action, daemon=True).start()
 

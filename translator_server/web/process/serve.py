@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
 PORT = 5000
-# Each translation slot has a thread. These further ones answer admin calls, probes and refusals.
+# waitress has a thread for each slot. These further ones answer admin calls, probes and refusals.
 _SPARE_THREADS = MAX_ADMIN_CALLS + 32
 
 
@@ -53,7 +53,6 @@ def serve(
     root = normalise_url_root(url_root)
     logger.info("Config: %s", config_name(path))
     slots = first_config.limits.max_concurrent_requests
-    threads = slots + _SPARE_THREADS
 
     def make_app(config: Config) -> Flask:
         start_tracing()
@@ -68,11 +67,11 @@ def serve(
     if sys.platform == "win32":
         import waitress
 
-        waitress.serve(make_app(first_config), sockets=[listener], threads=threads)
+        waitress.serve(make_app(first_config), sockets=[listener], threads=slots + _SPARE_THREADS)
     else:
         from translator_server.web.process.gunicorn import run_gunicorn
 
-        run_gunicorn(make_app, first_config, listener, threads)
+        run_gunicorn(make_app, first_config, listener)
 
 
 def _listen(host: str, port: int) -> socket.socket:

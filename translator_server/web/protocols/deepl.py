@@ -13,8 +13,8 @@ from translator_server.languages.codes import base_language, closeness, language
 from translator_server.messages import Item, Result, SplitMode
 from translator_server.registry.items import validated
 from translator_server.web import context
-from translator_server.web.access import access, authorization_token
-from translator_server.web.bodies import Body, Code, Texts, fields, key_field
+from translator_server.web.access import access
+from translator_server.web.bodies import Body, Code, Texts, fields
 from translator_server.web.languages import served_pairs, source_language
 from translator_server.web.wire_protocol import (
     GET_OR_POST,
@@ -68,7 +68,8 @@ PROTOCOL = WireProtocol(
     routes,
     _render_error,
     DeepLError,
-    find_key=lambda: authorization_token("DeepL-Auth-Key") or key_field("auth_key"),
+    key_field="auth_key",
+    authorization_scheme="DeepL-Auth-Key",
     key_schemes={"deepl": {"type": "http", "scheme": "DeepL-Auth-Key"}},
 )
 

@@ -14,7 +14,7 @@ from translator_server.messages import Item, Notice, Result, TextFormat
 from translator_server.registry.items import Text, validated
 from translator_server.web import context
 from translator_server.web.access import access
-from translator_server.web.bodies import Body, Code, Texts, fields, key_field
+from translator_server.web.bodies import Body, Code, Texts, fields
 from translator_server.web.languages import served_pairs, source_language
 from translator_server.web.wire_protocol import (
     GET_OR_POST,
@@ -55,7 +55,7 @@ PROTOCOL = WireProtocol(
     routes,
     _render_error,
     LibreError,
-    find_key=lambda: key_field("api_key"),
+    key_field="api_key",
     key_schemes={"libretranslate": {"type": "apiKey", "in": "query", "name": "api_key"}},
 )
 

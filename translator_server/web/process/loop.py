@@ -1,0 +1,67 @@
+"""The event loop: it waits for sockets, and runs what other threads hand to it.
+
+asyncio would do too, but its transports let no other thread write. Handing every reply back to the
+loop costs a wake-up and four more system calls, each of which gives up the GIL.
+"""
+
+import contextlib
+import logging
+import selectors
+import socket
+from collections import deque
+from collections.abc import Callable
+
+from translator_server.telemetry.logs import without_message
+
+logger = logging.getLogger(__name__)
+
+Callback = Callable[[], None]
+
+
+class EventLoop:
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._handed_over: deque[Callback] = deque()
+        self._bell, self._bell_push = socket.socketpair()
+        self._bell_push.setblocking(False)
+        self.watch(self._bell, selectors.EVENT_READ, self._run_handed_over)
+
+    def watch(self, sock: socket.socket, event: int, callback: Callback) -> None:
+        """Call back whenever the socket is ready for this event, in place of any earlier one."""
+        try:
+            self._selector.modify(sock, event, callback)
+        except KeyError:
+            self._selector.register(sock, event, callback)
+
+    def unwatch(self, sock: socket.socket) -> None:
+        with contextlib.suppress(KeyError):
+            self._selector.unregister(sock)
+
+    def hand_over(self, callback: Callback) -> None:
+        """Have the loop call back. This is the only method that another thread may use."""
+        self._handed_over.append(callback)
+        # A bell that is full has been rung already, and one that is closed has no listener.
+        with contextlib.suppress(OSError):
+            self._bell_push.send(b"\0")
+
+    def run_once(self, timeout: float) -> None:
+        for key, _ in self._selector.select(timeout):
+            run_guarded(key.data)
+
+    def close(self) -> None:
+        self._selector.close()
+        self._bell.close()
+        self._bell_push.close()
+
+    def _run_handed_over(self) -> None:
+        self._bell.recv(4096)
+        for _ in range(len(self._handed_over)):
+            run_guarded(self._handed_over.popleft())
+
+
+def run_guarded(callback: Callback) -> None:
+    """A fault in handling one connection must not end the loop that serves all of them."""
+    try:
+        callback()
+    except Exception as error:
+        logger.error("The handling of a connection failed: %s", without_message(error))
