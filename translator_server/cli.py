@@ -100,7 +100,8 @@ def _check(options: argparse.Namespace) -> None:
     problems = [f"model {model.label}: {text}" for model in models for text in backend.check(model)]
     if problems:
         raise ConfigError("\n  ".join([f"{config_name(path)}:", *problems]))
-    print(f"{config_name(path)} is valid. Models: {', '.join(m.label for m in models) or 'none'}.")
+    count = "1 model" if len(models) == 1 else f"{len(models)} models"
+    print(f"{config_name(path)} is valid, with {count}.")
 
 
 def _pull(options: argparse.Namespace) -> None:

@@ -1,12 +1,18 @@
 """Decides when a waiting request must give up."""
 
+import math
 import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from translator_server.errors import DeadlineError
 from translator_server.messages import Call
 
 # How often a waiting request checks that its client is still there.
 POLL_SECONDS = 0.2
+_VALUES_BETWEEN_CHECKS = 64
+
+T = TypeVar("T")
 
 
 class Deadline:
@@ -15,8 +21,13 @@ class Deadline:
     Every wait has the form `while not event.wait(deadline.check())`.
     """
 
-    def __init__(self, call: Call) -> None:
+    def __init__(
+        self, call: Call, stall: str | None = "The model is loading or overloaded"
+    ) -> None:
+        """`stall` says what a stall means here. A pass that waits for nothing has None."""
         self._call = call
+        self._stall = stall
+        self._stall_timeout = call.stall_timeout if stall else math.inf
         self._last_progress = self._last_poll = time.monotonic()
 
     def note_progress(self) -> None:
@@ -31,13 +42,21 @@ class Deadline:
             raise DeadlineError(
                 "The request passed its deadline. Raise X-Request-Timeout, or send less text."
             )
-        stalls_at = self._last_progress + call.stall_timeout
+        stalls_at = self._last_progress + self._stall_timeout
         if now >= stalls_at:
             raise DeadlineError(
-                f"No sentence of the request finished in {call.stall_timeout:g} s: the model is "
-                "loading or overloaded. Try again, or raise limits.request_timeout."
+                f"No sentence of the request finished in {call.stall_timeout:g} s. {self._stall}. "
+                "Try again, or raise limits.request_timeout."
             )
         if now - self._last_poll >= POLL_SECONDS:
             self._last_poll = now
             call.check()
         return min(POLL_SECONDS, stalls_at - now, (call.deadline or stalls_at) - now)
+
+
+def checking(values: Iterable[T], check: Callable[[], object]) -> Iterator[T]:
+    """Go through the values of a request, and now and then check whether it should stop."""
+    for number, value in enumerate(values, 1):
+        if number % _VALUES_BETWEEN_CHECKS == 0:
+            check()
+        yield value

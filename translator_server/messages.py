@@ -3,7 +3,8 @@
 They are frozen, so threads can share them. Items and results also pickle, to reach a Ray replica.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -138,6 +139,23 @@ def _do_nothing(*_: object) -> None:
     return None
 
 
+class Share:
+    """What a request may take of the server. Each method raises if that would be too much.
+
+    This one has no limits. A request that comes over HTTP gets one that has.
+    """
+
+    def plan(self, items: Sequence[Item], ranks: int) -> None:
+        """The request is about to make this many translations of each item, at most."""
+
+    def hold(self, sentences: int) -> None:
+        """The request holds this many sentences in memory."""
+
+    def waiting_for(self, model: str) -> AbstractContextManager[None]:
+        """Within this block, the request waits for a model that may hang: for a load or a hook."""
+        return nullcontext()
+
+
 @dataclass(frozen=True)
 class Call:
     """What a request's items have in common: its id, its time limits and its callbacks."""
@@ -155,6 +173,7 @@ class Call:
     check: Callable[[], None] = _do_nothing
     # This is called with the label of each model that the request goes to.
     on_model: Callable[[str], None] = _do_nothing
+    share: Share = field(default_factory=Share)
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def test_check_and_pull(tmp_path, capsys):
     path.write_text(json.dumps({"models": [TINY]}))
     main(["check", "-c", str(path)])
     main(["-m", str(path), "pull"])
-    assert "is valid" in (printed := capsys.readouterr().out)
+    assert "is valid, with 1 model." in (printed := capsys.readouterr().out)
     assert "transformer_ct2" in printed
     path.write_text(json.dumps({"models": [TINY, {"model": "absent.pt"}]}))
     for command in ("check", "pull"):

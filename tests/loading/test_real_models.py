@@ -16,7 +16,7 @@ from translator_server.engines.reference import probe_error
 from translator_server.errors import LoadError
 from translator_server.loading import conversion
 from translator_server.loading.member import identify
-from translator_server.messages import Item
+from translator_server.messages import Call, Item
 from translator_server.pipeline import Pipeline
 from translator_server.telemetry.meter import Meter
 from translator_server.weights.folder import Folder
@@ -72,7 +72,7 @@ def model_input(folder, text, **fields):
             yield [Hypothesis(tokens, -1.0, True, attention)]
 
     pipeline = Pipeline(config, bundle, lambda options: None)
-    *_, last = pipeline.translate([Item(text, **fields)], echo, Meter("test"), False)
+    *_, last = pipeline.translate([Item(text, **fields)], echo, Meter("test"), Call())
     vocabulary = json.loads((folder / "vocab.json").read_bytes())
     assert [token for tokens in seen for token in tokens if token not in vocabulary] == []
     return seen, last.result.translations[0].text

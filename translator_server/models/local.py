@@ -20,7 +20,6 @@ from translator_server.errors import (
     EngineError,
     LoadError,
     OverloadedError,
-    ServerModelError,
     UnavailableError,
 )
 from translator_server.messages import Call, Item, Piece
@@ -100,9 +99,7 @@ class LocalModel:
         with self._leased(call) as loaded:
             ticket = Ticket(loaded.lease.copy.batcher, call, self.meter)
             with closing(ticket):
-                yield from loaded.pipeline.translate(
-                    items, ticket.decode, self.meter, call.streaming
-                )
+                yield from loaded.pipeline.translate(items, ticket.decode, self.meter, call)
 
     def load(self, call: Call | None = None) -> None:
         with self._leased(call or Call(stall_timeout=math.inf)):
@@ -247,9 +244,10 @@ class LocalModel:
     def _wait_for(self, pending: _PendingLoad, call: Call) -> Loaded:
         deadline = Deadline(call)
         try:
-            while not pending.done.wait(deadline.check()):
-                pass
-        except ServerModelError:
+            with call.share.waiting_for(self.label):
+                while not pending.done.wait(deadline.check()):
+                    pass
+        except BaseException:
             self._stop_waiting(pending)
             raise
         if pending.error:

@@ -12,7 +12,7 @@ from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import LoadError
-from translator_server.messages import Decoding, Item, Piece
+from translator_server.messages import Call, Decoding, Item, Piece
 from translator_server.pipeline.cache import SentenceCache
 from translator_server.pipeline.document import translate_documents
 from translator_server.pipeline.framing import Decode, Task, Translate
@@ -42,15 +42,15 @@ class Pipeline:
         self._cache = SentenceCache(config.cache_size)
 
     def translate(
-        self, items: Sequence[Item], decode: Decode, meter: Meter, streaming: bool
+        self, items: Sequence[Item], decode: Decode, meter: Meter, call: Call
     ) -> Iterator[Piece]:
         """Yield the items' pieces in order. Each result has exactly `n_best` translations."""
 
         def decode_through_cache(sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
             return _counted(self._cache.decode(sentences, decode, meter), meter)
 
-        tasks = [self._task(item, streaming) for item in items]
-        for piece in self._translate(tasks, self._bundle, decode_through_cache):
+        tasks = [self._task(item, call.streaming) for item in items]
+        for piece in self._translate(tasks, self._bundle, decode_through_cache, call):
             yield _padded(piece, tasks[piece.index].options.n_best)
 
     def _task(self, item: Item, streaming: bool) -> Task:

@@ -9,59 +9,97 @@ import logging
 import pkgutil
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
-from translator_server.errors import HookError, LoadError, UnavailableError
-from translator_server.messages import Item, Piece, Result, Translation
+from translator_server.errors import HookError, LoadError
+from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
 from translator_server.pipeline.framing import Decode, Task, Translate
+from translator_server.pipeline.hook_runner import HookRunner
 from translator_server.pipeline.raw import spaced_like
+
+T = TypeVar("T")
 
 # A hook is called with a value and the model, and returns the value for the next hook.
 Hook = Callable[[Any, Any], Any]
 # Hooks see an item as the client's keys, with its text as a list of segments under "seg".
 HookItem = dict[str, Any]
 
-# A request waits this long for another request's hook to end.
-LOCK_TIMEOUT_SECONDS = 120
+# This is `Translate`, with the request's `Call` as a further argument.
+HookedTranslate = Callable[[Sequence[Task], Bundle, Decode, Call], Iterator[Piece]]
+
+# A request runs the hooks for this many items in one turn.
+_ITEMS_IN_A_TURN = 64
 
 
-def with_hooks(config: ModelConfig, translate: Translate) -> Translate:
+def with_hooks(config: ModelConfig, translate: Translate) -> HookedTranslate:
     """Wrap `translate` in the config's hooks. Raises `LoadError` if one cannot be imported."""
     if not (config.preprocess or config.postprocess):
-        return translate
+        return lambda tasks, bundle, decode, call: translate(tasks, bundle, decode)
     hooks = _Hooks(config)
 
-    def translate_hooked(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
-        hook_items = [hooks.preprocess(task.item) for task in tasks]
-        segments = [
-            replace(task, item=replace(task.item, src=text, ref=ref))
-            for task, hook_item in zip(tasks, hook_items, strict=True)
-            for text, ref in zip(hook_item["seg"], _references(hook_item), strict=False)
-        ]
-        # A postprocess hook needs the whole translation, so an item is streamed as one piece.
+    def translate_hooked(
+        tasks: Sequence[Task], bundle: Bundle, decode: Decode, call: Call
+    ) -> Iterator[Piece]:
+        hook_items: list[HookItem] = []
+        segments: list[Task] = []
+        for turn in _in_turns(tasks, _ITEMS_IN_A_TURN):
+            prepared = hooks.preprocess([task.item for task in turn], call)
+            hook_items += prepared
+            for task, hook_item in zip(turn, prepared, strict=True):
+                segments += _segments(task, hook_item)
+            call.share.hold(len(segments))
         results = (piece.result for piece in translate(segments, bundle, decode) if piece.result)
-        for index, (task, hook_item) in enumerate(zip(tasks, hook_items, strict=True)):
-            parts = list(islice(results, len(hook_item["seg"])))
-            ranks = range(task.options.n_best)
-            result = Result(
-                tuple(hooks.join(task.item, hook_item, parts, rank) for rank in ranks),
-                tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
-                source_tokens=sum(part.source_tokens for part in parts),
-                target_tokens=sum(part.target_tokens for part in parts),
-            )
-            yield Piece(index, result.translations[0].text, result)
+        translated = (
+            _Translated(index, task, hook_item, list(islice(results, len(hook_item["seg"]))))
+            for index, (task, hook_item) in enumerate(zip(tasks, hook_items, strict=True))
+        )
+        # A postprocess hook needs the whole translation, so an item is streamed as one piece.
+        for items in _in_turns(translated, 1 if call.streaming else _ITEMS_IN_A_TURN):
+            yield from hooks.postprocess(items, call)
 
     return translate_hooked
+
+
+def _in_turns(values: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(values)
+    while turn := list(islice(rest, size)):
+        yield turn
+
+
+def _segments(task: Task, hook_item: HookItem) -> list[Task]:
+    return [
+        replace(task, item=copy_with(task.item, src=text, ref=ref))
+        for text, ref in zip(hook_item["seg"], _references(hook_item), strict=False)
+    ]
+
+
+@dataclass(frozen=True)
+class _Translated:
+    """An item with the results of its segments."""
+
+    index: int
+    task: Task
+    hook_item: HookItem
+    parts: list[Result]
+
+    def piece(self, translations: Iterable[Translation]) -> Piece:
+        result = Result(
+            tuple(translations),
+            tuple(dict.fromkeys(warning for part in self.parts for warning in part.warnings)),
+            source_tokens=sum(part.source_tokens for part in self.parts),
+            target_tokens=sum(part.target_tokens for part in self.parts),
+        )
+        return Piece(self.index, result.translations[0].text, result)
 
 
 def check_hooks(config: ModelConfig) -> list[str]:
@@ -81,7 +119,11 @@ def _imported(path: str) -> Hook:
         sys.path.append(str(Path.cwd()))
     try:
         hook: Hook = pkgutil.resolve_name(":".join(path.rsplit(".", 1)))
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
+        # Only the main thread gets Ctrl-C. Elsewhere, the module has raised this itself.
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if isinstance(error, KeyboardInterrupt) and on_main_thread:
+            raise
         raise LoadError(
             f"The hook '{path}' cannot be imported ({type(error).__name__}: {error}). "
             "Name it as module.function, with the module installed or in the working directory."
@@ -126,10 +168,23 @@ class _Hooks:
             user_opt=deepcopy(config.opt),
             logger=logging.getLogger(__name__),
         )
-        # OpenNMT-py ran a model's hooks one at a time, so they may not be thread-safe.
-        self._lock = threading.Lock()
+        self._runner = HookRunner(config.label)
 
-    def preprocess(self, item: Item) -> HookItem:
+    def preprocess(self, items: Sequence[Item], call: Call) -> list[HookItem]:
+        return self._runner.run([partial(self._preprocess, item) for item in items], call)
+
+    def postprocess(self, items: Sequence[_Translated], call: Call) -> list[Piece]:
+        jobs = [
+            partial(self._join, each, rank)
+            for each in items
+            for rank in range(each.task.options.n_best)
+        ]
+        translations = iter(self._runner.run(jobs, call))
+        return [each.piece(islice(translations, each.task.options.n_best)) for each in items]
+
+    # The rest runs on the runner's thread.
+
+    def _preprocess(self, item: Item) -> HookItem:
         fields = {key: deepcopy(value) for key, value in item.fields.items() if key != "src"}
         segments = {"seg": [item.src.strip()], "ref": [item.ref], "src_feats": [None], "n_seg": 1}
         hook_item = fields | segments
@@ -141,17 +196,19 @@ class _Hooks:
                 )
         return hook_item
 
-    def join(self, item: Item, hook_item: HookItem, parts: list[Result], rank: int) -> Translation:
+    def _join(self, translated: _Translated, rank: int) -> Translation:
         """Make an item's translation at one rank from the translations of its segments."""
-        chosen = [part.ranked(rank) for part in parts]
-        text = self._postprocess(hook_item, [translation.text for translation in chosen])
+        chosen = [part.ranked(rank) for part in translated.parts]
+        text = self._postprocess(translated.hook_item, [translation.text for translation in chosen])
         mean_score = sum(translation.score for translation in chosen) / max(1, len(chosen))
         alignments: list[tuple[str, str]] = []
         if any(translation.alignments for translation in chosen):
             # A blank segment gets a blank alignment, so that the others keep their positions.
             for translation in chosen:
                 alignments += translation.alignments or [("", "")]
-        return Translation(spaced_like(item.src, text), mean_score, tuple(alignments))
+        return Translation(
+            spaced_like(translated.task.item.src, text), mean_score, tuple(alignments)
+        )
 
     def _postprocess(self, hook_item: HookItem, texts: list[str]) -> str:
         if not self._after:
@@ -170,17 +227,14 @@ class _Hooks:
         return str(value)
 
     def _call(self, path: str, hook: Hook, value: Any) -> Any:
-        if not self._lock.acquire(timeout=LOCK_TIMEOUT_SECONDS):
-            raise UnavailableError(f"The hook '{path}' is held up by another request. Try again.")
         try:
             return hook(value, self._model)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            # No signal reaches this thread, so even a `KeyboardInterrupt` is the hook's own.
             raise HookError(
                 f"The hook '{path}' failed ({type(error).__name__}: {error}). "
                 "Fix the hook, or send the keys that it expects."
             ) from error
-        finally:
-            self._lock.release()
 
 
 def _has_segments(value: object) -> bool:

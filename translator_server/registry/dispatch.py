@@ -5,6 +5,7 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from translator_server.deadline import Deadline, checking
 from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
 from translator_server.models.base import Model
 from translator_server.registry.known_routes import known_routes
@@ -18,9 +19,13 @@ Pieces = Generator[Piece, None, None]
 def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
     """Each item's `model` must be a key of `models`, or None."""
     routes = known_routes(items, models, call)
+    call.share.plan(items, _most_ranks(items, routes, models))
+    deadline = Deadline(call, stall=None)
     in_pivot_language = _first_legs(items, routes, models, call)
     last_legs = {}
-    for index, (item, route) in enumerate(zip(items, routes, strict=True)):
+    for index, (item, route) in enumerate(
+        checking(zip(items, routes, strict=True), deadline.check)
+    ):
         if not route.legs:
             unchanged = Result((Translation(item.src, 0.0),), route.warnings)
             yield Piece(index, item.src, _with_route(unchanged, route))
@@ -31,7 +36,8 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
             item = replace(item, src=in_pivot_language[index].translations[0].text, glossary=kept)
         last_legs[index] = _on_leg(item, route.legs[-1])
     with closing(_model_by_model(last_legs, models, call)) as pieces:
-        for piece in pieces:
+        # Pieces that come from the cache wait for nothing, so nothing else would check on them.
+        for piece in checking(pieces, deadline.check):
             if result := piece.result:
                 if piece.index in in_pivot_language:
                     result = _joined(in_pivot_language[piece.index], result)
@@ -39,19 +45,33 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
             yield piece
 
 
+def _most_ranks(items: Sequence[Item], routes: Sequence[Route], models: ModelSet) -> int:
+    ranks = (
+        item.opt.get("n_best") or models.n_best(route.legs[-1].model_id)
+        for item, route in zip(items, routes, strict=True)
+        if route.legs
+    )
+    return max(ranks, default=1)
+
+
 def _first_legs(
     items: Sequence[Item], routes: Sequence[Route], models: Mapping[int, Model], call: Call
 ) -> dict[int, Result]:
     """Translate the items that need a pivot into the pivot language. Return them by position."""
+    deadline = Deadline(call, stall=None)
     outward = {
         index: _on_leg(replace(item, ref=None, opt={**item.opt, "n_best": 1}), route.legs[0])
-        for index, (item, route) in enumerate(zip(items, routes, strict=True))
+        for index, (item, route) in enumerate(
+            checking(zip(items, routes, strict=True), deadline.check)
+        )
         if len(route.legs) == 2
     }
     if not outward:
         return {}
-    pieces = _model_by_model(outward, models, replace(call, streaming=False))
-    return {piece.index: piece.result for piece in pieces if piece.result}
+    with closing(_model_by_model(outward, models, replace(call, streaming=False))) as pieces:
+        return {
+            piece.index: piece.result for piece in checking(pieces, deadline.check) if piece.result
+        }
 
 
 def _on_leg(item: Item, leg: Leg) -> Item:

@@ -1,6 +1,7 @@
 """Validates the items and the clone options that OpenNMT's routes and the Python API both take."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -9,28 +10,30 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    TypeAdapter,
     ValidationError,
 )
 
 from translator_server.config.options import ItemOptions
 from translator_server.config.schema import AnyCase
+from translator_server.deadline import checking
 from translator_server.errors import BadRequestError, TooLargeError, explain
 from translator_server.messages import Item, TextFormat
 
 MAX_ITEMS = 50_000
 MAX_GLOSSARY_TERMS = 10_000
+# There are far fewer options than this.
+_MAX_OPTIONS = 100
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
 # Matches an id that is written as a string, such as "3".
-_ID_AS_TEXT = re.compile(r"\s*-?[0-9]{1,18}\s*")
+_ID_AS_TEXT = re.compile(r"-?[0-9]{1,18}")
 
 
 def model_reference(value: object) -> int | str:
     """Return a model's id, which may be written as 3, "3" or 3.0, or else its served name."""
     if isinstance(value, str):
-        return int(value) if _ID_AS_TEXT.fullmatch(value) else value
+        return int(value) if _ID_AS_TEXT.fullmatch(value.strip()) else value
     if isinstance(value, int) and not isinstance(value, bool):
         return value
     if isinstance(value, float) and value.is_integer():
@@ -44,6 +47,17 @@ def _refuse_surrogates(text: str) -> str:
     except UnicodeEncodeError:
         raise ValueError("holds half of a surrogate pair; send whole characters") from None
     return text
+
+
+def at_most(count: int) -> BeforeValidator:
+    """Refuse a long object unread. pydantic would describe each faulty key with the GIL held."""
+
+    def check(value: object) -> object:
+        if isinstance(value, dict) and len(value) > count:
+            raise ValueError(f"should have at most {count} keys")
+        return value
+
+    return BeforeValidator(check)
 
 
 Text = Annotated[str, Field(strict=True), AfterValidator(_refuse_surrogates)]
@@ -60,8 +74,8 @@ class ItemBody(BaseModel):
     source: Language | None = None
     target: Language | None = None
     format: Annotated[TextFormat, AnyCase] | None = None
-    glossary: dict[Text, Text] | None = Field(None, max_length=MAX_GLOSSARY_TERMS)
-    opt: ItemOptions | None = None
+    glossary: Annotated[dict[Text, Text], at_most(MAX_GLOSSARY_TERMS)] | None = None
+    opt: Annotated[ItemOptions, at_most(_MAX_OPTIONS)] | None = None
 
 
 class CloneOptions(ItemOptions):
@@ -71,7 +85,7 @@ class CloneOptions(ItemOptions):
 class CloneBody(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    opt: CloneOptions | None = None
+    opt: Annotated[CloneOptions, at_most(_MAX_OPTIONS)] | None = None
     timeout: int | float | None = Field(None, ge=-1e9, le=1e9)
 
     def updated(self, later: "CloneBody") -> "CloneBody":
@@ -82,7 +96,6 @@ class CloneBody(BaseModel):
         return CloneBody.model_validate(own | added | {"opt": opt})
 
 
-_ITEMS = TypeAdapter(list[ItemBody])
 _ITEM_KEYS = frozenset(ItemBody.model_fields)
 
 
@@ -106,33 +119,37 @@ def _with_lower_case_keys(entry: dict[str, Any]) -> dict[str, Any]:
     """
     if entry.keys() <= _ITEM_KEYS:
         return entry
-    folded = {str(key).strip().lower(): value for key, value in entry.items()}
-    known = {key: value for key, value in folded.items() if key in _ITEM_KEYS}
+    folded = ((str(key).strip().lower(), value) for key, value in entry.items())
+    known = {key: value for key, value in folded if key in _ITEM_KEYS}
     return known | entry
 
 
-def read_items(data: Any) -> list[Item]:
-    """Read a list of items, as `/translate` takes it. A bare object counts as a list of one."""
+def read_items(data: Any, check: Callable[[], object] = lambda: None) -> list[Item]:
+    """Read a list of items, as `/translate` takes it. A bare object counts as a list of one.
+
+    `check` raises once the request should stop.
+    """
     entries = [data] if isinstance(data, dict) else data
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
-    entries = [_with_lower_case_keys(entry) for entry in entries]
+    return [_read_item(entry, index) for index, entry in enumerate(checking(entries, check))]
+
+
+def _read_item(sent: dict[str, Any], index: int) -> Item:
+    entry = _with_lower_case_keys(sent)
     try:
-        bodies = _ITEMS.validate_python(entries)
+        body = ItemBody.model_validate(entry)
     except ValidationError as error:
-        raise BadRequestError(explain(error, "items")) from None
-    return [
-        Item(
-            src=body.src,
-            model=body.id,
-            source=body.source or None,
-            target=body.target or None,
-            format=body.format or "text",
-            ref=body.ref,
-            glossary=body.glossary or {},
-            opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
-            fields=entry,
-        )
-        for body, entry in zip(bodies, entries, strict=True)
-    ]
+        raise BadRequestError(explain(error, f"items[{index}]")) from None
+    return Item(
+        src=body.src,
+        model=body.id,
+        source=body.source or None,
+        target=body.target or None,
+        format=body.format or "text",
+        ref=body.ref,
+        glossary=body.glossary or {},
+        opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
+        fields=entry,
+    )

@@ -4,10 +4,8 @@ A hub model's languages take a download. A request waits for that only if it goe
 or if no other model can serve it.
 """
 
-import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from translator_server.deadline import Deadline
 from translator_server.errors import UnsupportedLanguageError
@@ -28,9 +26,7 @@ class _KnownLanguages(Mapping[int, Languages]):
         self.knows_some = False
 
     def route(self, items: Sequence[Item], call: Call) -> list[Route]:
-        # Routing takes no time from a model, so the stall timeout does not apply to it.
-        deadline = Deadline(replace(call, stall_timeout=math.inf))
-        return route(items, self, self._table, deadline.check)
+        return route(items, self, self._table, Deadline(call, stall=None).check)
 
     def _table(self) -> PairTable:
         to_inspect = self._models.to_inspect
@@ -98,8 +94,9 @@ def _after_inspections(
             if not running:
                 unsupported = error
                 break
-        while all(model.inspector.running for model in running):
-            time.sleep(min(_POLL_SECONDS, deadline.check()))
+        with call.share.waiting_for(running[0].label):
+            while all(model.inspector.running for model in running):
+                time.sleep(min(_POLL_SECONDS, deadline.check()))
 
     unknown = [model for model in unknown if not model.inspector.latest.complete]
     if not first_try.knows_some and len(unknown) == len(first_try.unknown):

@@ -16,6 +16,7 @@ class ModelSet(Mapping[int, Model]):
         # The catalogue may supply a thousand models, whose languages are known and never change.
         # Only the others have to be asked again for each request.
         self.to_inspect = {key: each for key, each in models.items() if not each.config.offer}
+        self._n_best: dict[int, int] = {}
         self._last_table: tuple[Mapping[int, Languages], PairTable] | None = None
 
     def table(self, inspected: Mapping[int, Languages]) -> PairTable:
@@ -25,6 +26,15 @@ class ModelSet(Mapping[int, Model]):
             known = {key: each.inspector.latest.languages for key, each in self._models.items()}
             last = self._last_table = inspected, PairTable({**known, **inspected})
         return last[1]
+
+    def n_best(self, model_id: int) -> int:
+        """How many translations a model gives for an item that does not say."""
+        if model_id not in self._n_best:
+            config = self._models[model_id].config
+            from_ct2_args = config.ct2_translate_batch_args.get("num_hypotheses")
+            ranks = (config.options.decoding.get("n_best"), from_ct2_args, 1)
+            self._n_best[model_id] = max(each for each in ranks if isinstance(each, int))
+        return self._n_best[model_id]
 
     def __getitem__(self, model_id: int) -> Model:
         return self._models[model_id]

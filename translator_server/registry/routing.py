@@ -1,21 +1,18 @@
 """Gives each item of a request its route: by its id, by its languages, or by what it reads as."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import TypeVar
 
+from translator_server.deadline import checking
 from translator_server.errors import BadRequestError, UnsupportedLanguageError
 from translator_server.languages.codes import normalise
 from translator_server.languages.detection import detect, language_shares
 from translator_server.messages import Item, Languages, Notice
 from translator_server.registry.pairs import Leg, PairTable, only
 
-T = TypeVar("T")
-
 # An error message quotes at most this many characters of the code that a client sent.
 _MAX_QUOTED = 40
-_ITEMS_BETWEEN_CHECKS = 64
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,7 @@ def route(
             model_id = default_id
         return _through(model_id, models[model_id], source, target)
 
-    plans = [plan(_model_id(item), item.source, item.target) for item in _checking(items, check)]
+    plans = [plan(_model_id(item), item.source, item.target) for item in checking(items, check)]
     return _with_detection(items, plans, check)
 
 
@@ -161,7 +158,7 @@ def _with_detection(
         if isinstance(plan, _Choice)
     ]
     shares = language_shares(undecided)
-    guesses = (detect(text, sources, shares)[0] for text, sources in _checking(undecided, check))
+    guesses = (detect(text, sources, shares)[0] for text, sources in checking(undecided, check))
     route_from = cache(_Choice.route)
     routes = []
     refusal = None
@@ -186,13 +183,6 @@ def _with_detection(
     if refusal and not has_served_language:
         raise refusal
     return routes
-
-
-def _checking(values: Sequence[T], check: Callable[[], object]) -> Iterator[T]:
-    for number, value in enumerate(values, 1):
-        if number % _ITEMS_BETWEEN_CHECKS == 0:
-            check()
-        yield value
 
 
 def _quote(code: str) -> str:

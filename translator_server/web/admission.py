@@ -10,6 +10,8 @@ import math
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,9 +30,13 @@ SlotKind = Literal["translate", "admin", "unauthorized"]
 _LARGEST_BODIES: dict[SlotKind, int] = {"translate": 4, "admin": 1, "unauthorized": 2}
 # Shares of a limit are counted in these whole parts, because fractions would not add up to zero.
 _PARTS = 1_000_000
+# Requests that wait for a load or a hook leave this much of the slots to models that work.
+_SLOTS_KEPT_FROM_WAITERS = 1 / 8
+# One model's waiters take at most this many slots for each that is left for other models' waiters.
+_WAITERS_FOR_EACH_FREE_SLOT = 3
 
 
-@dataclass
+@dataclass(eq=False)
 class Slot:
     """An admitted request's share of the limits."""
 
@@ -45,10 +51,12 @@ class Admission:
         self.slots_at_start = slots_at_start
         self.draining = False
         self._grace_ends = math.inf
-        # Guards `draining` and the two counts, and is notified when a slot is released.
+        # Guards `draining` and the fields below, and is notified when a slot is released.
         self._changed = threading.Condition()
         self._slots_taken: Counter[SlotKind] = Counter()
         self._parts_taken: Counter[SlotKind] = Counter()
+        # The slots that wait for a model that may hang, each with that model's label.
+        self._waiting: dict[Slot, str] = {}
 
     @property
     def active_translations(self) -> int:
@@ -61,7 +69,7 @@ class Admission:
 
     def admit(self, kind: SlotKind, limits: Limits) -> Slot:
         """Take a slot, or raise at once: a request never waits for one."""
-        limit = MAX_ADMIN_CALLS if kind == "admin" else self.translation_slots(limits)
+        limit = self._slots(kind, limits)
         with self._changed:
             if self.draining:
                 raise UnavailableError("The server is shutting down. Try again when it is back.")
@@ -81,6 +89,35 @@ class Admission:
                 raise OverloadedError("Too much text is waiting. Try again shortly.")
             self._parts_taken[slot.kind] += growth
             slot.parts += growth
+
+    @contextmanager
+    def waiting_for(self, model: str, slot: Slot, limits: Limits) -> Iterator[None]:
+        """Let a request wait for a load or a hook, unless that could starve the other models."""
+        with self._changed:
+            if not self._may_wait(model, slot, limits):
+                raise OverloadedError(f"Too many requests wait for model {model}. Try again.")
+            self._waiting[slot] = model
+        try:
+            yield
+        finally:
+            with self._changed:
+                del self._waiting[slot]
+
+    def _may_wait(self, model: str, slot: Slot, limits: Limits) -> bool:
+        waiting = [other for other in self._waiting if other.kind == slot.kind]
+        if not waiting:
+            return True
+        # However many models hang, there is room for one body of the largest size.
+        parts = slot.parts + sum(other.parts for other in waiting)
+        if slot.parts and parts > (_LARGEST_BODIES[slot.kind] - 1) * _PARTS:
+            return False
+        slots = self._slots(slot.kind, limits)
+        free = slots - math.ceil(slots * _SLOTS_KEPT_FROM_WAITERS) - len(waiting)
+        own = [self._waiting[other] for other in waiting].count(model)
+        return own < min(limits.waiters_per_model, _WAITERS_FOR_EACH_FREE_SLOT * free)
+
+    def _slots(self, kind: SlotKind, limits: Limits) -> int:
+        return MAX_ADMIN_CALLS if kind == "admin" else self.translation_slots(limits)
 
     def release(self, slot: Slot) -> None:
         with self._changed:

@@ -5,14 +5,13 @@ LibreTranslate's and DeepL's clients send the same fields as JSON, as a form or 
 """
 
 import io
-import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, NoReturn
-from urllib.parse import parse_qsl
+from typing import Annotated, Any
 
 from flask import g, request
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field
 from werkzeug.wsgi import get_content_length, get_input_stream
 
 from translator_server.config.schema import Limits
@@ -20,18 +19,16 @@ from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.registry.items import Text, limit_items
 from translator_server.web.access import View, access_of
 from translator_server.web.admission import SMALL_BODY_BYTES, Slot
-from translator_server.web.context import DELIVERY, service
+from translator_server.web.context import DELIVERY, check_request, service
+from translator_server.web.forms import read_multipart, read_urlencoded
+from translator_server.web.json_reader import read_json
 
 _CHUNK_BYTES = 65536
-# Hooks copy an item and Ray pickles it. Both recurse, so deeper JSON could overflow the stack.
-_MAX_JSON_DEPTH = 200
-# What may stand before JSON's first bracket: byte order marks, the zeros of UTF-16 and UTF-32,
-# and whitespace.
-_JSON_PADDING = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"
+# Matches JSON's first bracket and what may stand before it, as in b"\xff\xfe \0{": byte order
+# marks, the zeros of UTF-16 and UTF-32, and whitespace.
+_JSON_START = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0 \t\r\n]*[\[{]")
 # The fields that hold the text to translate, for which an empty string is a real value.
 _TEXT_FIELDS = ("q", "text")
-# A form may have this many fields beside its texts.
-_MAX_OPTION_FIELDS = 100
 
 
 class Body(BaseModel):
@@ -44,10 +41,16 @@ class Body(BaseModel):
 def _as_list(value: object) -> object:
     if not isinstance(value, str | list):
         raise ValueError("should be a string or a list of strings")
-    return [value] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [value]
+    limit_items(len(value))
+    return value
 
 
-Texts = Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
+# To describe each of 50,000 faults would hold the GIL for long, so a list stops at its first.
+Texts = Annotated[
+    list[Text], FailFast(), BeforeValidator(_as_list, json_schema_input_type=list[str] | str)
+]
 Code = Annotated[Text, Field(min_length=1, max_length=64)]
 
 
@@ -132,66 +135,16 @@ def json_body(*, optional: bool = False) -> Any:
     data = request.get_data()
     if optional and not data.strip():
         return {}
-    try:
-        value = json.loads(data, parse_constant=_refuse_constant)
-    except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at")
-        raise _not_json(f"{cause} at line {error.lineno} column {error.colno}") from None
-    except UnicodeDecodeError as error:
-        cause = f"byte {error.start + 1} is not valid {error.encoding.upper()}"
-        raise _not_json(f"{cause}. Encode it as UTF-8") from None
-    except ValueError:
-        # Python refuses to convert an integer of more than 4,300 digits.
-        raise _not_json("a number has too many digits") from None
-    except RecursionError:
-        raise _too_deep() from None
-    _refuse_surrogates_and_deep_nesting(value)
-    return value
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise _not_json(f"JSON has no {name}")
-
-
-def _refuse_surrogates_and_deep_nesting(value: object) -> None:
-    """The `json` module accepts both, but later stages could not encode or copy them."""
-    level = [value]
-    for _ in range(_MAX_JSON_DEPTH + 1):
-        below: list[object] = []
-        for member in level:
-            if isinstance(member, str):
-                try:
-                    member.encode()
-                except UnicodeEncodeError:
-                    raise _not_json(
-                        "a string holds half of a surrogate pair. Send whole characters"
-                    ) from None
-            elif isinstance(member, list):
-                below += member
-            elif isinstance(member, dict):
-                below += member.keys()
-                below += member.values()
-        if not below:
-            return
-        level = below
-    raise _too_deep()
-
-
-def _not_json(cause: str) -> BadRequestError:
-    return BadRequestError(f"The body is not valid JSON: {cause}.")
-
-
-def _too_deep() -> BadRequestError:
-    return _not_json(f"it is nested more than {_MAX_JSON_DEPTH} deep")
+    return read_json(data)
 
 
 def fields() -> dict[str, Any]:
     """Return the fields of the query and of the body. Where both have a field, the body's wins.
 
-    A field that is null, or an option that is blank, counts as absent.
+    A file is an `Upload`. A field that is null, or an option that is blank, counts as absent.
     """
     if "fields" not in g:
-        sent = _form_fields(request.query_string, "utf-8") | _body_fields()
+        sent = read_urlencoded(request.query_string, "utf-8", check_request) | _body_fields()
         g.fields = {
             name: value
             for name, value in sent.items()
@@ -204,54 +157,24 @@ def fields() -> dict[str, Any]:
 def key_field(name: str) -> str | None:
     """Return the API key that the client sent as a field."""
     key = fields().get(name)
-    return None if key is None else str(key).strip()
+    return str(key).strip() if isinstance(key, str | int) else None
 
 
 def _body_fields() -> dict[str, Any]:
     data = request.get_data()
     # curl labels JSON as a form, so the content type alone cannot tell them apart.
-    if request.is_json or data.lstrip(_JSON_PADDING).startswith((b"{", b"[")):
+    is_json = request.is_json or _JSON_START.match(data)
+    is_multipart = request.mimetype == "multipart/form-data" and not is_json
+    if not is_multipart:
+        # A route's own, larger limit is for files.
+        max_bytes = max(SMALL_BODY_BYTES, service().server.config.limits.max_body_bytes)
+        BodyLimit(max_bytes, "max_body_bytes").check(len(data))
+    if is_json:
         body = json_body(optional=True)
         if not isinstance(body, dict):
             raise BadRequestError("The body should be a JSON object or a form.")
         return body
-    if request.mimetype == "multipart/form-data":
-        return _multipart_fields(data)
+    if is_multipart:
+        return read_multipart(data, request.mimetype_params.get("boundary", ""), check_request)
     charset = request.mimetype_params.get("charset", "").lower()
-    return _form_fields(data, "latin-1" if charset == "iso-8859-1" else "utf-8")
-
-
-def _multipart_fields(data: bytes) -> dict[str, Any]:
-    # Werkzeug would silently put U+FFFD in place of the bytes that it cannot read.
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        raise _not_utf8() from None
-    return _group_by_name(list(request.form.items(multi=True)))
-
-
-def _form_fields(data: bytes, encoding: str) -> dict[str, Any]:
-    # Counting is cheap, so a form with too many texts is refused before it is parsed.
-    limit_items(data.count(b"&") - _MAX_OPTION_FIELDS)
-    try:
-        text = data.decode(encoding).removeprefix("\ufeff")
-        pairs = parse_qsl(text, keep_blank_values=True, encoding=encoding, errors="strict")
-    except UnicodeDecodeError:
-        raise _not_utf8() from None
-    return _group_by_name(pairs)
-
-
-def _not_utf8() -> BadRequestError:
-    return BadRequestError("The form or the query is not valid UTF-8. Encode it as UTF-8.")
-
-
-def _group_by_name(pairs: list[tuple[str, str]]) -> dict[str, Any]:
-    """A field that is repeated, or that is named like `q[]`, becomes a list."""
-    values_by_name: dict[str, list[str]] = {}
-    for name, value in pairs:
-        values_by_name.setdefault(name, []).append(value)
-    grouped: dict[str, Any] = {}
-    for name, values in values_by_name.items():
-        is_list = len(values) > 1 or name.endswith("[]")
-        grouped[name.removesuffix("[]")] = values if is_list else values[0]
-    return grouped
+    return read_urlencoded(data, "latin-1" if charset == "iso-8859-1" else "utf-8", check_request)

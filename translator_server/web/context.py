@@ -2,19 +2,24 @@
 
 import math
 import socket
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from flask import Flask, current_app, g, request
 from werkzeug.routing import Rule
 
+from translator_server.deadline import Deadline, checking
 from translator_server.errors import BadRequestError, ClientGoneError, ServerModelError
-from translator_server.messages import Call, Item, Result
+from translator_server.messages import Call, Item, Result, Share
 from translator_server.registry.items import limit_items
 from translator_server.registry.server import TranslationServer
 from translator_server.web.admission import Admission
 from translator_server.web.record import RequestRecord
+from translator_server.web.share import SlotShare
 from translator_server.web.wire_protocol import WireProtocol
+
+T = TypeVar("T")
 
 # The key of a `Delivery` in the WSGI environ.
 DELIVERY = "translator_server.delivery"
@@ -85,15 +90,30 @@ def current_call(streaming: bool = False) -> Call:
         if (delivery and delivery.has_left()) or (connection and _has_closed(connection)):
             raise ClientGoneError("The client closed the connection.")
 
+    limits = shared.server.config.limits
+    slot = g.get("slot")
+    models = len(shared.server.models)
     return Call(
         request_id=request_record.request_id,
         deadline=_deadline(environ.get("HTTP_X_REQUEST_TIMEOUT")),
-        stall_timeout=shared.server.config.limits.request_timeout,
+        stall_timeout=limits.request_timeout,
         streaming=streaming,
         trace=request_record.trace,
         check=check,
         on_model=request_record.set_model,
+        share=SlotShare(shared.admission, slot, limits, models) if slot else Share(),
     )
+
+
+def check_request() -> None:
+    """Raise if the request should stop. A view's passes over a large request call this."""
+    if "deadline" not in g:
+        g.deadline = Deadline(current_call(), stall=None)
+    g.deadline.check()
+
+
+def checked(values: Iterable[T]) -> Iterator[T]:
+    return checking(values, check_request)
 
 
 def _deadline(header: str | None) -> float | None:

@@ -131,11 +131,11 @@ def translate() -> Response:
             splitting_tags=splitting_tags,
             split=_SPLIT_MODES[body.split_sentences or default_split],
         )
-        for text in body.text
+        for text in context.checked(body.text)
     ]
     results = context.translate(items)
     _characters.add(sum(len(text) for text in body.text))
-    return jsonify(translations=list(map(_translation, items, results)))
+    return jsonify(translations=list(map(_translation, context.checked(items), results)))
 
 
 def _tag_names(values: list[str]) -> frozenset[str]:

@@ -99,10 +99,10 @@ def translate() -> Response:
     opt = {"n_best": body.alternatives + 1} if body.alternatives else {}
     items = [
         Item(text, source=body.source, target=body.target, format=body.format, opt=opt)
-        for text in body.q
+        for text in context.checked(body.q)
     ]
     results = context.translate(items)
-    sources = map(source_language, items, results)
+    sources = map(source_language, context.checked(items), results)
     # Each key of the reply has a list with one value for each text.
     reply: dict[str, list[Any]] = {
         "translatedText": [result.translations[0].text for result in results],

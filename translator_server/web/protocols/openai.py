@@ -5,14 +5,15 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from flask import Blueprint, Response, jsonify, request
+from pydantic import Field
 from typing_extensions import NotRequired
 
 from translator_server.errors import BadRequestError, ServerModelError
 from translator_server.messages import Item, Piece, Result
-from translator_server.registry.items import Text, validated
+from translator_server.registry.items import MAX_ITEMS, Text, validated
 from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, json_body
@@ -31,6 +32,8 @@ routes = Blueprint("openai", __name__)
 # Clients expect a model to have a time of creation, so each gets that of the process.
 _STARTED = int(time.time())
 _ERROR_TYPES = {401: "authentication_error", 403: "authentication_error", 429: "rate_limit_error"}
+# To describe each of 50,000 faults would hold the GIL for long, so a list stops at its first.
+_BOUNDED = Field(max_length=MAX_ITEMS, fail_fast=True)
 
 
 class ChatErrorDetail(Reply):
@@ -117,7 +120,7 @@ class ChatPart(Body):
 
 class ChatMessage(Body):
     role: Text
-    content: Text | list[ChatPart] | None = None
+    content: Text | Annotated[list[ChatPart], _BOUNDED] | None = None
 
 
 class ChatStreamOptions(Body):
@@ -128,7 +131,7 @@ class ChatBody(Body):
     """`model` is a served name, or `name:source:target`. Other options have no effect."""
 
     model: Text
-    messages: list[ChatMessage]
+    messages: Annotated[list[ChatMessage], _BOUNDED]
     stream: bool | None = None
     stream_options: ChatStreamOptions | None = None
     n: Literal[1] | None = None
