@@ -43,6 +43,21 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a model comes from."""
+
+    # "firefox", "opus-mt", "argos", "hub" or "local".
+    source: str = "local"
+    revision: str | None = None
+    licence: str | None = None
+
+
+# How a model is judged whose translations of a few texts all loop, or are nonsense. "strict"
+# refuses it. "lenient" takes it for an untrained one, unless it also ignores what it reads.
+Probe = Literal["strict", "lenient"]
+
+
+@dataclass(frozen=True)
 class Inspection:
     """What a model's config and small files say about it. No weights are read for this."""
 
@@ -55,6 +70,7 @@ class Inspection:
     problems: tuple[str, ...] = ()
     # Whether no engine can run the model on a GPU.
     cpu_only: bool = False
+    origin: Origin = Origin()
 
 
 @dataclass(frozen=True)
@@ -86,6 +102,9 @@ class Bundle:
     # What the model writes for a word that its vocabulary lacks.
     unknown_token: str = "<unk>"
     cpu_only: bool = False
+    origin: Origin = Origin()
+    # With None, the model is taken as it is, because the user chose it.
+    probe: Probe | None = None
     # Only the transformers engine needs these.
     token_ids: TokenIds | None = None
     # Where the config names no engine, this one is tried if `engine` fails on this machine.

@@ -1,4 +1,4 @@
-"""The command line: serve, check, pull and translate."""
+"""The command line: serve, check, pull, translate, languages and cache."""
 
 import argparse
 import logging
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import get_args
 
-from translator_server import loading
+from translator_server import __version__, catalogue
 from translator_server.config.load import config_name, find_config, load_config
+from translator_server.config.schema import Config, ModelConfig, read_languages
 from translator_server.errors import ConfigError, ServerModelError
 from translator_server.messages import TextFormat
 from translator_server.models.backend import LocalBackend
@@ -18,18 +19,33 @@ from translator_server.telemetry.logs import configure_logging
 from translator_server.web.app import URL_ROOT
 from translator_server.web.process.serve import HOST, PORT, serve
 
-COMMANDS = ("serve", "check", "pull", "translate")
+COMMANDS = ("serve", "check", "pull", "translate", "languages", "cache")
 # This is the status that a shell reports for a program that Ctrl-C ended.
 _INTERRUPTED_STATUS = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = parser().parse_intermixed_args(arguments)
-    is_quiet = options.command in ("check", "translate")
+    is_quiet = options.command not in ("serve", "pull")
     configure_logging(options.debug, logging.WARNING if is_quiet else logging.INFO)
-    if options.file and options.command != "translate":
-        parser().error(f"only 'translate' takes a file. For a config, use -c {options.file}")
-    commands = {"serve": _serve, "check": _check, "pull": _pull, "translate": _translate}
+    if options.files and options.command in ("serve", "check", "pull"):
+        parser().error(f"only 'translate' takes a file. For a config, use -c {options.files[0]}")
+    if options.command == "cache" and options.files not in (["list"], ["prune"]):
+        parser().error("write 'cache list' or 'cache prune'")
+    if options.update and options.command != "pull":
+        parser().error("only 'pull' takes --update")
+    if options.command == "translate" and len(options.files) > 1:
+        parser().error("'translate' takes one file")
+    options.file = next(iter(options.files), None)
+    options.config = find_config(options.config, options.languages)
+    commands = {
+        "serve": _serve,
+        "check": _check,
+        "pull": _pull,
+        "translate": _translate,
+        "languages": _languages,
+        "cache": _cache,
+    }
     try:
         commands[options.command](options)
     except ServerModelError as error:
@@ -48,10 +64,11 @@ def parser() -> argparse.ArgumentParser:
         nargs="?",
         default="serve",
         choices=COMMANDS,
-        help="serve (the default); check a config; pull its models for use offline; or translate",
+        help="serve (the default); check a config; pull its models for use offline; translate; "
+        "list the catalogue's languages, as in 'languages en es'; 'cache list' or 'cache prune'",
     )
     parser.add_argument(
-        "file", nargs="?", metavar="FILE", help="what to translate (default: standard input)"
+        "files", nargs="*", metavar="FILE", help="what to translate (default: standard input)"
     )
     parser.add_argument(
         "-c",
@@ -61,6 +78,14 @@ def parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="default: available_models/conf.json, else conf.json, else t5-small",
     )
+    parser.add_argument(
+        "--languages",
+        type=_language_codes,
+        default=(),
+        metavar="CODES",
+        help="take a model from the catalogue for each pair of these, as in en,es,ja, or of 'all'",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     parser.add_argument("-d", "--debug", action="store_true", help="log in detail")
 
     serving = parser.add_argument_group("serve")
@@ -69,6 +94,10 @@ def parser() -> argparse.ArgumentParser:
     serving.add_argument("--url_root", default=URL_ROOT, help="default: %(default)s")
     serving.add_argument(
         "--ray", metavar="ADDRESS", help="run the models on a Ray cluster; 'local' starts one"
+    )
+
+    parser.add_argument_group("pull").add_argument(
+        "--update", action="store_true", help="read the catalogue's lists again, and choose anew"
     )
 
     translating = parser.add_argument_group("translate")
@@ -83,53 +112,92 @@ def parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _language_codes(text: str) -> tuple[str, ...]:
+    try:
+        return read_languages(text.strip(", ") or [""])
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _config(options: argparse.Namespace) -> Config:
+    return catalogue.read_config(options.config, options.languages)
+
+
 def _serve(options: argparse.Namespace) -> None:
-    path = find_config(options.config)
+    address = options.url_root, options.ip, options.port
     if options.ray is None:
-        serve(path, options.url_root, options.ip, options.port)
+        serve(options.config, *address, languages=options.languages)
         return
     from translator_server.cluster.startup import ray_backend
 
     with ray_backend(options.ray) as make_backend:
-        serve(path, options.url_root, options.ip, options.port, make_backend)
+        serve(options.config, *address, make_backend, options.languages)
 
 
 def _check(options: argparse.Namespace) -> None:
-    path, backend = find_config(options.config), LocalBackend()
-    models = load_config(path).models
+    """The catalogue is not asked, as a check needs no network."""
+    name = config_name(options.config, options.languages)
+    config = load_config(options.config, options.languages)
+    backend = LocalBackend()
+    models = config.models
     problems = [f"model {model.label}: {text}" for model in models for text in backend.check(model)]
     if problems:
-        raise ConfigError("\n  ".join([f"{config_name(path)}:", *problems]))
+        raise ConfigError("\n  ".join([f"{name}:", *problems]))
     count = "1 model" if len(models) == 1 else f"{len(models)} models"
-    print(f"{config_name(path)} is valid, with {count}.")
+    languages = f" Languages: {', '.join(config.languages)}." if config.languages else ""
+    print(f"{name} is valid, with {count}.{languages}")
 
 
 def _pull(options: argparse.Namespace) -> None:
+    if options.update:
+        catalogue.update_lists(load_config(options.config, options.languages))
     problems = []
-    for model in load_config(find_config(options.config)).models:
+    for model in _config(options).models:
         try:
-            device = Loader().resolve(model.wanted_device)
-            bundle = loading.prepare(model, device)
-            if bundle.fallback_engine:
-                # The cache may be copied to a machine with no network, and a GPU or another CPU.
-                loading.prepare(model.on_engine(bundle.fallback_engine), device)
-            print(f"Model {model.label} is ready in {bundle.path}")
+            _pull_one(model)
         except ServerModelError as error:
             problems.append(f"model {model.label}: {error}")
     if problems:
         raise ConfigError("\n  ".join(problems))
 
 
+def _pull_one(model: ModelConfig) -> None:
+    loader = Loader()
+    device = loader.resolve(model.wanted_device)
+    bundle = catalogue.prepare(model, device)
+    if bundle.fallback_engine:
+        # The cache may be copied to a machine with no network, and a GPU or another CPU.
+        catalogue.prepare(model.on_engine(bundle.fallback_engine), device)
+    if bundle.probe and device == "cpu":
+        # A load runs the probe, so a broken model shows now, while there is a network.
+        loader.load(model, device, on_evict=lambda copy: None).lease.release()
+    print(f"Model {model.label} is ready in {bundle.path}")
+
+
+def _languages(options: argparse.Namespace) -> None:
+    from translator_server.catalogue.table import offers_table
+
+    settings = load_config(options.config, options.languages).catalogue
+    print(offers_table(options.files or options.languages, settings))
+
+
+def _cache(options: argparse.Namespace) -> None:
+    from translator_server.catalogue.upkeep import list_cache, prune_cache
+
+    action = list_cache if options.files == ["list"] else prune_cache
+    report = action(_config(options))
+    print(f"Config: {config_name(options.config, options.languages)}\n{report}")
+
+
 def _translate(options: argparse.Namespace) -> None:
     from translator_server.files.translate import translate_file
 
-    path = find_config(options.config)
-    config = load_config(path)
+    config = _config(options)
     # Load only the models that the text needs, and wait for them however long that takes.
     models = tuple(model.model_copy(update={"load": False}) for model in config.models)
     limits = config.limits.model_copy(update={"request_timeout": float("inf")})
     with closing(TranslationServer()) as server:
-        server.open(config.model_copy(update={"models": models, "limits": limits}), path)
+        server.open(config.model_copy(update={"models": models, "limits": limits}), None)
         translate_file(
             server, options.file, options.source, options.target, options.format, options.output
         )

@@ -4,7 +4,11 @@ import contextlib
 import ctypes
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
+
+# Python cannot tell the size of the RAM on Windows.
+_ASSUMED_MEMORY = 8 * 2**30
 
 
 def usable_cores(
@@ -16,23 +20,40 @@ def usable_cores(
     return max(1, min([cores or 1, *quotas]))
 
 
+def usable_memory(
+    cgroups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
+) -> int:
+    """Return the bytes of RAM, or the container's limit if that is less."""
+    sizes = [_ASSUMED_MEMORY]
+    if hasattr(os, "sysconf"):
+        sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for folder in _groups("memory", cgroups, own):
+        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        if limit.isdigit():
+            sizes.append(int(limit))
+    return min(sizes)
+
+
 def _quotas(cgroups: Path, own: Path) -> list[float]:
-    """Read the CPU quotas of the process's control group and of each one above it (v2 or v1)."""
     quotas = []
+    for folder in _groups("cpu", cgroups, own):
+        limit = _read(folder / "cpu.max").split() or [
+            _read(folder / "cpu.cfs_quota_us"),
+            _read(folder / "cpu.cfs_period_us"),
+        ]
+        # A group with no quota has "max" or "-1" here.
+        if limit[0].isdigit():
+            quotas.append(int(limit[0]) / int(limit[1]))
+    return quotas
+
+
+def _groups(controller: str, cgroups: Path, own: Path) -> Iterator[Path]:
+    """Yield the folders of the process's control group and of each one above it (v2 or v1)."""
     for line in _read(own).splitlines():
         _, controllers, name = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        group = Path(name.lstrip("/"))
-        for folder in (cgroups / controllers / level for level in (group, *group.parents)):
-            limit = _read(folder / "cpu.max").split() or [
-                _read(folder / "cpu.cfs_quota_us"),
-                _read(folder / "cpu.cfs_period_us"),
-            ]
-            # A group with no quota has "max" or "-1" here.
-            if limit[0].isdigit():
-                quotas.append(int(limit[0]) / int(limit[1]))
-    return quotas
+        if not controllers or controller in controllers.split(","):
+            group = Path(name.lstrip("/"))
+            yield from (cgroups / controllers / level for level in (group, *group.parents))
 
 
 def _read(path: Path) -> str:

@@ -11,7 +11,7 @@ from tests.support.stand_in import ROOT
 from translator_server import TranslationServer, errors
 from translator_server.cli import COMMANDS, parser
 from translator_server.config.options import ItemOptions
-from translator_server.config.schema import Config, Limits, ModelConfig, Replicas
+from translator_server.config.schema import Catalogue, Config, Limits, ModelConfig, Replicas
 from translator_server.messages import WarningCode
 from translator_server.registry.items import ItemBody
 from translator_server.web.access import access_of
@@ -30,19 +30,19 @@ ERRORS = [
     ("offered", "pinned"),
     [
         (translator_server.__all__, "ServerModelError TranslationServer create_app start"),
-        (COMMANDS, "serve check pull translate"),
+        (COMMANDS, "serve check pull translate languages cache"),
         (
             set(FLAG.findall(parser().format_help())) - {"-h", "--help"},
             "-c --config -m --model_config -d --debug --ip --port --url_root --ray "
-            "--source --target --format -o --output",
+            "--source --target --format -o --output --languages --update --version",
         ),
         (
             Config.model_fields,
             "models models_root limits api_keys admin_keys public_languages cors_origins "
-            "legacy_status_codes",
+            "legacy_status_codes languages catalogue",
         ),
         (
-            ModelConfig.model_fields.keys() - {"offer"},
+            ModelConfig.model_fields.keys() - {"catalogue", "offer"},
             "id name model models ct2_model model_root source target engine device compute_type "
             "text load timeout on_timeout opt tokenizer preprocess postprocess custom_opt "
             "ct2_translator_args ct2_translate_batch_args features glossary cache_size replicas",
@@ -51,6 +51,7 @@ ERRORS = [
             Limits.model_fields,
             "max_body_bytes max_concurrent_requests request_timeout lock_timeout memory_mb",
         ),
+        (Catalogue.model_fields, "sources firefox_url argos_url"),
         (Replicas.model_fields, "min max cpus gpus"),
         (ItemBody.model_fields, "src id ref source target format glossary opt"),
         (

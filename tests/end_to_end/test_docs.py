@@ -17,9 +17,9 @@ from translator_server.config.load import load_config
 
 PAGES = [ROOT / "README.md", ROOT / "available_models/README.md", *sorted(ROOT.glob("docs/*.md"))]
 PROGRAM = r"(?:python server\.py|(?:^|exec )translator-server)"
-# These need root, Docker, a cluster or minutes, or they serve until they are stopped.
+# These need root, Docker, a cluster, a catalogue or minutes, or they serve until they are stopped.
 NOT_RUN = re.compile(
-    r"sudo |docker |pip |make |ray start|gunicorn |export |benchmarks\.|git clone|venv"
+    r"sudo |docker |pip |make |ray start|gunicorn |export |benchmarks\.|git clone|venv|--languages"
     rf"|{PROGRAM}(?! (check|pull|translate))"
 )
 

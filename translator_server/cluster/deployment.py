@@ -25,7 +25,7 @@ from translator_server.errors import LoadError, UnavailableError
 logger = logging.getLogger(__name__)
 
 # Replicas restart when this changes. Raise it whenever what is sent to them changes its shape.
-_VERSION = "2"
+_VERSION = "3"
 _PREFIX = "translator-"
 _POLL_SECONDS = 1.0
 # Finds our own message in a traceback that ends "...errors.LoadError: On node a (10.0.0.2): ...".
@@ -77,6 +77,11 @@ class Cluster:
 
     def gpu_count(self) -> int:
         return int(ray.cluster_resources().get("GPU", 0))
+
+    def lacks_room(self, for_seconds: float) -> bool:
+        """Whether some deployment has waited this long for a node."""
+        since = time.monotonic() - for_seconds
+        return any((view.unplaced_since or math.inf) < since for view in self.views.values())
 
     def deploy(self, name: str, spec: Spec, replicas: Replicas, gpu: bool) -> None:
         """Replicas that are there already keep running, and take up `spec`."""

@@ -9,7 +9,7 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from translator_server import loading
+from translator_server import catalogue
 from translator_server.cluster.deployment import Cluster, Deployment
 from translator_server.cluster.replica import Report, Spec
 from translator_server.cluster.request import Request
@@ -24,6 +24,8 @@ from translator_server.telemetry.meter import Meter
 logger = logging.getLogger(__name__)
 
 _PATIENT = Call(stall_timeout=math.inf)
+# A replica that has room finds its node sooner than this.
+_GIVE_WAY_SECONDS = 3.0
 
 
 class RayBackend:
@@ -35,7 +37,8 @@ class RayBackend:
         self.check = LocalBackend().check
 
     def set_limits(self, limits: Limits) -> None:
-        if limits.memory_mb and not self._cluster.limits.memory_mb:
+        # The catalogue's default budget is not one that the user has set.
+        if "memory_mb" in limits.model_fields_set - self._cluster.limits.model_fields_set:
             logger.warning("limits.memory_mb has no effect under Ray, which places the replicas.")
         self._cluster.limits = limits
 
@@ -170,6 +173,8 @@ class RayModel:
     def sweep(self) -> None:
         self._attach()
         held = self._held
+        if held and self.config.offer:
+            self._give_way()
         if not held or not self._idle() or (self.config.on_timeout == "to_cpu" and not held.gpu):
             return
         # Other fronts may be using the replicas, so ask one before taking them down.
@@ -202,6 +207,13 @@ class RayModel:
                 self._last_used = time.monotonic()
                 self._keep(self._deployment)
 
+    def _give_way(self) -> None:
+        """The catalogue has more models than fit, so an idle one makes room for one that waits."""
+        with self._lock:
+            is_idle = not self._requests and time.monotonic() - self._last_used > _GIVE_WAY_SECONDS
+            if is_idle and self._cluster.lacks_room(for_seconds=_GIVE_WAY_SECONDS):
+                self._keep(None)
+
     def _idle(self) -> bool:
         return not self._requests and 0 <= self.config.timeout <= time.monotonic() - self._last_used
 
@@ -223,7 +235,7 @@ class RayModel:
         self._gpu: bool = gpu
         self._json = _for_replica(config, gpu)
         self.meter.label = self._root.config.label
-        self.inspector = Inspector(config, loading.inspect)
+        self.inspector = Inspector(config, catalogue.inspect)
         self._want(config, self._revision)
 
     def _want(self, config: ModelConfig, revision: str) -> None:

@@ -5,12 +5,13 @@ import json
 import logging
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from translator_server.config.schema import Config, Limits, ModelConfig, TokenizerConfig
+from translator_server.config.schema import Catalogue, Config, Limits, ModelConfig, TokenizerConfig
 from translator_server.errors import ConfigError, explain
 
 logger = logging.getLogger(__name__)
@@ -37,24 +38,32 @@ DEFAULT = {
 _KEY_VARIABLES = {"api_keys": "TRANSLATOR_API_KEYS", "admin_keys": "TRANSLATOR_ADMIN_KEYS"}
 
 
-def find_config(given: str | os.PathLike[str] | None) -> Path | None:
-    """Return the file to read, or None for the built-in default."""
+def find_config(given: str | os.PathLike[str] | None, languages: Sequence[str] = ()) -> Path | None:
+    """Return the file to read, or None for the built-in default or for `languages` alone."""
     if given is not None:
         return Path(given)
+    if languages:
+        return None
     return next((path for path in map(Path, SEARCHED_PATHS) if path.is_file()), None)
 
 
-def config_name(path: Path | None) -> str:
-    return str(path) if path else "the built-in default"
+def config_name(path: Path | None, languages: Sequence[str] = ()) -> str:
+    if path:
+        return str(path)
+    return f"--languages {','.join(languages)}" if languages else "the built-in default"
 
 
-def load_config(path: Path | None) -> Config:
-    """Read a config, or raise a `ConfigError`. Each key that has no effect is logged."""
-    name = config_name(path)
+def load_config(path: Path | None, languages: Sequence[str] = ()) -> Config:
+    """Read a config, or raise a `ConfigError`. Each key that has no effect is logged.
+
+    `languages` replaces the key of that name. See `catalogue.read_config` for their models.
+    """
+    name = config_name(path, languages)
     warnings: list[str] = []
     try:
-        data = _read_json(path) if path else DEFAULT
-        config = Config.model_validate(_prepare_config(data, path, warnings))
+        built_in = {} if languages else DEFAULT
+        data = _read_json(path) if path else built_in
+        config = Config.model_validate(_prepare_config(data, path, languages, warnings))
         _refuse_duplicates("id", [model.id for model in config.models])
         _refuse_duplicates("name", [model.name for model in config.models if model.name])
         for index, model in enumerate(config.models):
@@ -67,7 +76,12 @@ def load_config(path: Path | None) -> Config:
         # A misspelt key often explains an error, so the warnings are logged in either case.
         for warning in warnings:
             logger.warning("%s: %s", name, warning)
-    return config
+    # A model's config is all that reaches a Ray replica, so a reference takes the mirrors along.
+    models = tuple(
+        model.model_copy(update={"catalogue": config.catalogue}) if model.is_reference else model
+        for model in config.models
+    )
+    return config.model_copy(update={"models": models})
 
 
 def _read_json(path: Path) -> object:
@@ -98,7 +112,9 @@ def _warn_of_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _prepare_config(data: object, path: Path | None, warnings: list[str]) -> dict[str, Any]:
+def _prepare_config(
+    data: object, path: Path | None, languages: Sequence[str], warnings: list[str]
+) -> dict[str, Any]:
     """Drop the unknown keys, and fill in the defaults that depend on something else.
 
     A value of the wrong type is left as it is, so that the schema reports it under its key.
@@ -106,8 +122,13 @@ def _prepare_config(data: object, path: Path | None, warnings: list[str]) -> dic
     if not isinstance(data, dict):
         raise ValueError('it should be an object, such as {"models": [...]}.')
     config = _known_keys(data, Config, "", warnings)
-    if isinstance(config.get("limits"), dict):
-        config["limits"] = _known_keys(config["limits"], Limits, "limits.", warnings)
+    for key, section in (("limits", Limits), ("catalogue", Catalogue)):
+        if isinstance(config.get(key), dict):
+            config[key] = _known_keys(config[key], section, f"{key}.", warnings)
+    if languages:
+        config["languages"] = languages
+    if "languages" in config or "catalogue" in config:
+        config.setdefault("models", [])
     _add_keys_from_environment(config)
 
     entries = config.get("models")
@@ -155,7 +176,9 @@ def _known_keys(
     data: dict[str, Any], section: type[BaseModel], where: str, warnings: list[str]
 ) -> dict[str, Any]:
     """Keep the keys that `section` has. They match in any case, and null counts as absent."""
-    keys = section.model_fields.keys() - {"offer"}
+    keys = set(section.model_fields)
+    if section is ModelConfig:
+        keys -= {"catalogue", "offer"}
     known = {}
     for key, value in data.items():
         name = key.strip().lower()

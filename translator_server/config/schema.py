@@ -1,8 +1,11 @@
 """The keys of conf.json, with their types and defaults. docs/configuration.md explains each."""
 
 import re
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +20,11 @@ from pydantic import (
 
 from translator_server.config.options import ModelOptions, read_options
 from translator_server.engines import ENGINES
+from translator_server.languages.codes import closeness, is_one_language, normalise
+
+ALL_LANGUAGES = "all"
+# The catalogue's ids start here, so that no request falls to one of its models as model 0.
+FIRST_CATALOGUE_ID = 1000
 
 # Matches "cpu", "auto", "cuda" and "cuda:1".
 _DEVICE = re.compile(r"cpu|auto|cuda(:\d+)?")
@@ -33,6 +41,21 @@ def _engine(name: str) -> str:
     if name not in names:
         raise ValueError(f"should be one of {', '.join(map(repr, names))}")
     return name
+
+
+def read_languages(value: object) -> tuple[str, ...]:
+    """Take a list of codes, or a text with commas between them, and return their distinct tags."""
+    codes = value.replace(",", " ").split() if isinstance(value, str) else value
+    if not isinstance(codes, list | tuple) or not all(isinstance(code, str) for code in codes):
+        raise ValueError('should be a list of codes, such as ["en", "es"], or "all"')
+    if any(code.strip().lower() == ALL_LANGUAGES for code in codes):
+        return (ALL_LANGUAGES,)
+    for code in codes:
+        if not is_one_language(code):
+            raise ValueError(f"{code[:40]!r} is no language's code, such as en, es or zh-Hant")
+    if codes and all(closeness(codes[0], code) for code in codes):
+        raise ValueError("should name two languages or more, such as en,es")
+    return tuple(dict.fromkeys(map(normalise, codes)))
 
 
 def _normalise_device(name: str) -> str:
@@ -97,10 +120,27 @@ class Replicas(Section):
         return self
 
 
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+        raise ValueError("should be an http or https address, with no user name or password")
+    return url
+
+
+SourceName = Literal["firefox", "opus-mt", "argos"]
+Address = Annotated[str, AfterValidator(_address)]
+
+
+class Catalogue(Section):
+    sources: tuple[Annotated[SourceName, AnyCase], ...] = Field(get_args(SourceName), min_length=1)
+    firefox_url: Address | None = None
+    argos_url: Address | None = None
+
+
 class Offer(Section):
     """A model that the catalogue lists, with all that it takes to download it."""
 
-    source: Literal["firefox", "opus-mt", "argos"]
+    source: SourceName
     # The source's own name for it, such as "en-zh_hant" or "Helsinki-NLP/opus-mt-en-de".
     name: str
     # The tags of the languages that it reads, of which the first is its default, and writes.
@@ -114,6 +154,10 @@ class Offer(Section):
     # The published size of the weights, and the published COMET score on FLORES.
     size: int | None = None
     score: float | None = None
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.reads[0], self.writes
 
 
 class ModelConfig(Section):
@@ -145,7 +189,9 @@ class ModelConfig(Section):
     glossary: dict[str, str] = {}
     cache_size: int = Field(10_000, ge=0)
     replicas: Replicas = Replicas()
-    # This is no key of conf.json. The catalogue sets it on the models that it chooses.
+    # These two are no keys of a model in conf.json. `load_config` gives a reference such as
+    # firefox:en-es the config's `catalogue`, and a model that the catalogue chose has its `offer`.
+    catalogue: Catalogue | None = None
     offer: Offer | None = None
 
     @field_validator("tokenizer", mode="before")
@@ -200,6 +246,11 @@ class ModelConfig(Section):
         """The path or the hub name of the weights to serve, as the config has it."""
         return self.ct2_model or self.model or self.models[0]
 
+    @property
+    def is_reference(self) -> bool:
+        """Whether the weights are named by their place in a source's list, as firefox:en-es is."""
+        return self.weights.startswith(("firefox:", "argos:"))
+
     def path(self, name: str) -> Path:
         """Resolve a path that stands in this model's config."""
         return Path(self.model_root) / Path(name).expanduser()
@@ -225,6 +276,9 @@ Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 class Config(Section):
     models_root: str = "./available_models"
     models: tuple[ModelConfig, ...]
+    # Tags, or only `ALL_LANGUAGES`.
+    languages: Annotated[tuple[str, ...], BeforeValidator(read_languages)] = ()
+    catalogue: Catalogue = Catalogue()
     limits: Limits = Limits()
     api_keys: tuple[Key, ...] = Field((), repr=False)
     admin_keys: tuple[Key, ...] = Field((), repr=False)
@@ -232,3 +286,8 @@ class Config(Section):
     public_languages: bool = False
     cors_origins: tuple[str, ...] = ()
     legacy_status_codes: bool = False
+
+    def free_ids(self, start: int = 0) -> Iterator[int]:
+        """Yield ids for the catalogue's models: none that an entry of the config has."""
+        taken = {model.id for model in self.models if not model.offer}
+        return (number for number in count(max(start, FIRST_CATALOGUE_ID)) if number not in taken)

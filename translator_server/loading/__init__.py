@@ -4,13 +4,15 @@ import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Protocol, cast
 
-from translator_server.bundle import Bundle, Inspection
+from translator_server.bundle import Bundle, Inspection, Origin
 from translator_server.config.ct2_args import with_ct2_batch_args
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 from translator_server.languages.codes import normalise
+from translator_server.loading import hub
 from translator_server.messages import Decoding, Languages
 
 # The modules of `sources/`. The first one that claims a config has its model.
@@ -27,6 +29,9 @@ class Source(Protocol):
         """Read and check the small files. Return None if that would take a forbidden download."""
 
     def prepare(self, config: ModelConfig, device: str) -> Bundle: ...
+
+    def cache_entries(self, config: ModelConfig) -> list[Path]:
+        """Name each entry that the model could use, on any engine and device, present or not."""
 
 
 def inspect(config: ModelConfig, may_download: bool = True) -> Inspection:
@@ -52,12 +57,19 @@ def prepare(config: ModelConfig, device: str = "cpu") -> Bundle:
     return replace(bundle, decoding=decoding)
 
 
+def cache_entries(config: ModelConfig) -> list[Path]:
+    """Return the model's entries that are in the cache. Raise if its files cannot be read."""
+    with _file_errors():
+        return [entry for entry in _source(config).cache_entries(config) if entry.is_dir()]
+
+
 def from_config_alone(config: ModelConfig) -> Inspection:
     """What is known of a model whose files have not been read."""
     source = normalise(config.source) if config.source else None
     target = normalise(config.target) if config.target else None
     languages = Languages((source,) if source else (), (target,) if target else (), source, target)
-    return Inspection(languages, config.engine, complete=False)
+    origin = Origin("hub") if config.weights.startswith(hub.PREFIX) else Origin()
+    return Inspection(languages, config.engine, complete=False, origin=origin)
 
 
 def _source(config: ModelConfig) -> Source:

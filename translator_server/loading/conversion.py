@@ -10,7 +10,7 @@ from translator_server.engines import ENGINES, imported
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
 from translator_server.loading.child import isolated
-from translator_server.loading.precision import Precision
+from translator_server.loading.precision import STORED_PRECISIONS, Precision
 
 if TYPE_CHECKING:
     from translator_server.weights.transformer import Transformer
@@ -43,6 +43,18 @@ def converted(
 def find_converted(label: str, stamp: str, engine: str, stored: str) -> Path | None:
     """Return the entry if the cache has it. This writes nothing."""
     return disk_cache.find(f"{label}-{engine}-{stored}", [stamp, ENGINES[engine].format_version])
+
+
+def conversions(label: str, stamp: str | None) -> list[Path]:
+    """Return a model's entries for every engine and precision. With no stamp, any stamp counts."""
+    keys = {
+        f"{label}-{engine}-{stored}": [stamp or "", ENGINES[engine].format_version]
+        for engine in converting_engines()
+        for stored in STORED_PRECISIONS
+    }
+    if stamp is None:
+        return disk_cache.entries_under(*keys)
+    return [disk_cache.entry_for(name, key) for name, key in keys.items()]
 
 
 def _convert(read: "Callable[[], Transformer]", engine: str, stored: str, folder: Path) -> None:

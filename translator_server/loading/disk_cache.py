@@ -14,7 +14,8 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
@@ -30,6 +31,8 @@ MANIFEST = "manifest.json"
 CHECKSUMS = "checksums.json"
 LOCK_SECONDS = 3600
 DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+# Matches an entry's name, such as t5-small-onnx-int8-0a6bd9d65999c556.
+_ENTRY = re.compile(r"[\w-]*-[0-9a-f]{16}")
 
 # Entries that this thread takes as damaged: see `rebuilding_on_failure`.
 _suspects: ContextVar[Sequence[Path]] = ContextVar("suspects", default=())
@@ -56,7 +59,7 @@ def folder_bytes(path: Path) -> int:
 
 def find(label: str, key: Sequence[str]) -> Path | None:
     """Return the entry if it is there and whole. This writes nothing."""
-    entry = _entry(label, key)
+    entry = entry_for(label, key)
     try:
         sizes = dict(json.loads((entry / MANIFEST).read_bytes()))
         if any((entry / name).stat().st_size != size for name, size in sizes.items()):
@@ -73,7 +76,7 @@ def cached(label: str, key: Sequence[str], build: Callable[[Path], None]) -> Pat
     """Return the entry's folder. If it is missing or damaged, `build` first fills an empty one."""
     if found := find(label, key):
         return found
-    entry = _entry(label, key)
+    entry = entry_for(label, key)
     is_damaged = entry.is_dir()
     try:
         _build_once(label, key, build)
@@ -115,7 +118,7 @@ def _build_once(label: str, key: Sequence[str], build: Callable[[Path], None]) -
     """Of several processes that want an entry, one builds it while the others wait."""
     from filelock import FileLock, Timeout
 
-    entry = _entry(label, key)
+    entry = entry_for(label, key)
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{entry}.lock", timeout=LOCK_SECONDS):
@@ -131,15 +134,12 @@ def _build_once(label: str, key: Sequence[str], build: Callable[[Path], None]) -
         culprit = Path(error.filename or entry)
         is_the_cache = culprit.is_relative_to(root()) or culprit in root().parents
         if error.errno in DISK_IS_FULL or is_the_cache:
-            raise LoadError(
-                f"Cannot write to the model cache {root()}: {cause}. "
-                "Make room there, or set XDG_CACHE_HOME to a writable folder."
-            ) from error
+            raise _cannot_write(error) from error
         raise LoadError(f"Cannot use {culprit}: {cause}. Check the path and its owner.") from error
 
 
 def _build(entry: Path, build: Callable[[Path], None]) -> None:
-    _remove_leftovers(entry)
+    remove_leftovers(entry)
     # The name is new each time, as a killed process's child may still write to an earlier one.
     scratch = entry.with_name(f"{entry.name}.{uuid.uuid4().hex}.partial")
     scratch.mkdir()
@@ -154,11 +154,11 @@ def _build(entry: Path, build: Callable[[Path], None]) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _remove_leftovers(locked_entry: Path) -> None:
+def remove_leftovers(locked_entry: Path | None = None) -> None:
     """A scratch folder has been abandoned if no other process holds its entry's lock."""
     from filelock import FileLock
 
-    for scratch in locked_entry.parent.glob("*.partial"):
+    for scratch in root().glob("*.partial"):
         # A scratch folder is named ENTRY.RANDOM.partial.
         entry = scratch.with_suffix("").with_suffix("")
         if entry == locked_entry:
@@ -171,10 +171,71 @@ def _remove_leftovers(locked_entry: Path) -> None:
             continue
 
 
-def _entry(label: str, key: Sequence[str]) -> Path:
+def entry_for(label: str, key: Sequence[str]) -> Path:
+    return root() / f"{_file_name(label)}-{_digest([str(FORMAT_VERSION), label, *key])}"
+
+
+def all_entries() -> list[Path]:
+    return sorted(
+        path for path in root().glob("*") if _ENTRY.fullmatch(path.name) and path.is_dir()
+    )
+
+
+def entries_under(*labels: str) -> list[Path]:
+    """Return the entries that have one of these labels, whatever their keys."""
+    names = set(map(_file_name, labels))
+    return [entry for entry in all_entries() if label_of(entry) in names]
+
+
+def label_of(entry: Path) -> str:
+    return entry.name.rpartition("-")[0]
+
+
+def remove(entry: Path) -> bool:
+    """Delete an entry, unless another process is building it."""
+    from filelock import FileLock, Timeout
+
+    with write_errors():
+        try:
+            with FileLock(f"{entry}.lock", timeout=0):
+                # Without its manifest, an entry that is half deleted counts as absent.
+                (entry / MANIFEST).unlink(missing_ok=True)
+                shutil.rmtree(entry)
+        except Timeout:
+            return False
+        Path(f"{entry}.lock").unlink(missing_ok=True)
+    return True
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write a small file of the cache, so that a reader finds the old text or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(uuid.uuid4().hex)
+    try:
+        scratch.write_text(text, encoding="utf-8")
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def write_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _cannot_write(error) from error
+
+
+def _cannot_write(error: OSError) -> LoadError:
+    return LoadError(
+        f"Cannot write to the model cache {root()}: {error.strerror or error}. "
+        "Make room there, or set XDG_CACHE_HOME to a writable folder."
+    )
+
+
+def _file_name(label: str) -> str:
     # The label "owner/name" becomes "owner-name".
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", label).strip("-")[-80:]
-    return root() / f"{name}-{_digest([str(FORMAT_VERSION), label, *key])}"
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", label).strip("-")[-80:]
 
 
 def _digest(parts: Sequence[str]) -> str:

@@ -1,7 +1,6 @@
 """Chooses the engine of a Hugging Face model whose config names none."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 from translator_server.loading.conversion import converted, find_converted
+from translator_server.loading.hub import is_offline
 from translator_server.loading.precision import Precision
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def converted_for_any(
 ) -> Conversion:
     """Convert for the first engine. Offline, or if that fails, another's cache entry serves."""
     first, *others = engines
-    if others and _is_offline():
+    if others and is_offline():
         for engine in engines:
             precision = precision_on(engine)
             if path := find_converted(label, stamp, engine, precision.stored):
@@ -57,8 +57,3 @@ def converted_for_any(
                     logger.warning("%s The cached weights for %s are used instead.", error, engine)
                     return Conversion(engine, precision, path)
         raise
-
-
-def _is_offline() -> bool:
-    """The hub's client reads this variable in the same way, but is slow to import."""
-    return os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")

@@ -4,13 +4,13 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from translator_server.errors import LoadError
-from translator_server.loading import disk_cache
+from translator_server.loading import disk_cache, progress
 from translator_server.loading.child import isolated
 from translator_server.loading.retries import TransientError, is_transient, with_retries
 from translator_server.weights.folder import WEIGHT_FILES, shards
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 PREFIX = "hf:"
 TIMEOUT_SECONDS = 10
+_LICENCE_TAG = "license:"
 # Matches hf:google-t5/t5-small and hf:t5-small@v1. Its groups are the name and the revision.
 _REFERENCE = re.compile(r"hf:((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\S+))?")
 # Matches configs and tokenizer files, such as config.json, vocab.json and source.spm.
@@ -27,6 +28,12 @@ _SMALL_FILE = re.compile(
     r"[\w.-]*((config|token|vocab|merges|vmap)[\w-]*\.(json|txt)|\.spm|\.model)"
     r"|tokenization_small100\.py"
 )
+
+
+class _Listing(NamedTuple):
+    commit: str
+    names: list[str]
+    licence: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,18 @@ class Repository:
     def commit(self) -> str:
         return (self.description() / "commit").read_text(encoding="ascii")
 
+    def licence(self) -> str | None:
+        """Return the licence of the model's card. Version 0.1.0 did not record it."""
+        path = self.description() / "licence"
+        return path.read_text(encoding="utf-8") if path.is_file() else None
+
+    def cache_entries(self) -> list[Path]:
+        """Return the entries of the small files and of `whole`. This downloads nothing."""
+        description = disk_cache.entry_for(self.name, [self.revision])
+        if not self.is_described():
+            return [description, *disk_cache.entries_under(f"{self.name}-whole")]
+        return [description, disk_cache.entry_for(f"{self.name}-whole", [self.commit()])]
+
     def whole(self) -> Path:
         """Return a cache entry that also has the weights, for an engine that opens them as such."""
         return disk_cache.cached(
@@ -62,20 +81,24 @@ class Repository:
 
     def download_weights(self) -> Path:
         """Download the weights into the hub client's own cache, and return their folder."""
-        commit, names = self._listing(self.commit())
-        first = self._download(next(name for name in WEIGHT_FILES if name in names), commit)
-        for shard in shards(first):
-            self._download(shard, commit)
+        commit, names, _ = self._listing(self.commit())
+        with progress.reporting(PREFIX + self.name) as bar_class:
+            name = next(name for name in WEIGHT_FILES if name in names)
+            first = self._download(name, commit, bar_class)
+            for shard in shards(first):
+                self._download(shard, commit, bar_class)
         return first.parent
 
     def _describe(self, folder: Path) -> None:
         from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
         disable_progress_bars()
-        commit, names = self._listing(self.revision)
+        commit, names, licence = self._listing(self.revision)
         for name in filter(_SMALL_FILE.fullmatch, names):
             shutil.copyfile(self._download(name, commit), folder / name)
         (folder / "commit").write_text(commit, encoding="ascii")
+        if licence:
+            (folder / "licence").write_text(licence, encoding="utf-8")
 
     def _copy(self, folder: Path) -> None:
         ignored = shutil.ignore_patterns(disk_cache.MANIFEST, disk_cache.CHECKSUMS)
@@ -88,12 +111,12 @@ class Repository:
             except OSError:
                 shutil.copyfile(source / name, folder / name)
 
-    def _listing(self, revision: str) -> tuple[str, list[str]]:
+    def _listing(self, revision: str) -> _Listing:
         """Return the commit and its files' names, from the hub or else from an earlier download."""
         import huggingface_hub as hub
 
         try:
-            info = ask(
+            info = _ask(
                 lambda: hub.model_info(self.name, revision=revision, timeout=TIMEOUT_SECONDS)
             )
         except Exception as error:  # Its HTTP library's errors share no other base.
@@ -101,7 +124,7 @@ class Repository:
                 found = hub.try_to_load_from_cache(self.name, name, revision=revision)
                 if isinstance(found, str):
                     snapshot = Path(found).parent
-                    return snapshot.name, [file.name for file in snapshot.iterdir()]
+                    return _Listing(snapshot.name, [file.name for file in snapshot.iterdir()])
             raise self._failure(error) from error
         names = [file.rfilename for file in info.siblings or ()]
         if set(names).isdisjoint(WEIGHT_FILES):
@@ -112,18 +135,22 @@ class Repository:
         if info.sha != revision and "config.json" in names:
             # Only a download by the revision's name records its commit, for use without a network.
             self._download("config.json", revision)
-        return info.sha or revision, names
+        return _Listing(
+            info.sha or revision, names, licence_in(info.tags or (), info.card_data or {})
+        )
 
-    def _download(self, name: str, revision: str) -> Path:
+    def _download(self, name: str, revision: str, bar_class: Any = None) -> Path:
         import huggingface_hub as hub
 
         try:
-            return Path(hub.hf_hub_download(self.name, name, revision=revision))
+            return Path(
+                hub.hf_hub_download(self.name, name, revision=revision, tqdm_class=bar_class)
+            )
         except Exception as error:
             raise self._failure(error) from error
 
     def _failure(self, error: Exception) -> LoadError:
-        status = http_status(error)
+        status = _http_status(error)
         if is_transient(status):
             return LoadError(
                 f"The hub is busy or out of order: it answers HTTP {status} for hf:{self.name}, "
@@ -148,14 +175,27 @@ class Repository:
         )
 
 
-def ask(question: Callable[[], T]) -> T:
+def is_offline() -> bool:
+    """The hub's client reads this variable in the same way, but is slow to import."""
+    return os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")
+
+
+def licence_in(tags: Iterable[str], card: Any) -> str | None:
+    """Read the licence from what the hub says of a model. Several are joined by commas."""
+    stated = card.get("license") or [
+        tag.removeprefix(_LICENCE_TAG) for tag in tags if tag.startswith(_LICENCE_TAG)
+    ]
+    return (stated if isinstance(stated, str) else ", ".join(stated)).lower() or None
+
+
+def _ask(question: Callable[[], T]) -> T:
     """Call the hub's API, and again if it is busy. Its client repeats only downloads by itself."""
 
     def once() -> T:
         try:
             return question()
         except Exception as error:  # Its HTTP library's errors share no other base.
-            if not is_transient(status := http_status(error)):
+            if not is_transient(status := _http_status(error)):
                 raise
             retry_after = _response(error).headers.get("Retry-After")
             raise TransientError(f"the hub answers HTTP {status}", retry_after) from error
@@ -163,7 +203,7 @@ def ask(question: Callable[[], T]) -> T:
     return with_retries(once, "the hub's description")
 
 
-def http_status(error: BaseException) -> int | None:
+def _http_status(error: BaseException) -> int | None:
     """Return the status of the answer that caused an error, if there was an answer."""
     return getattr(_response(error), "status_code", None)
 

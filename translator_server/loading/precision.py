@@ -25,6 +25,7 @@ NEAREST: dict[str, tuple[str, ...]] = {
 }
 # For each precision of a converted file, those that lose nothing beside it.
 _AS_EXACT = {"int8": ("float32", "float16"), "float16": ("float32",), "float32": ()}
+STORED_PRECISIONS = tuple(_AS_EXACT)
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 
 from translator_server.bundle import Inspection
+from translator_server.catalogue import from_config_alone
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import ConflictError
-from translator_server.loading import from_config_alone
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Inspector:
         inspect: Callable[[ModelConfig, bool], Inspection],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`inspect` is `loading.inspect`. Its second argument says whether it may download."""
+        """`inspect` is `catalogue.inspect`. Its second argument says whether it may download."""
         self.latest = from_config_alone(config)
         self.running = False
         self._config = config

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from translator_server import engines, loading
+from translator_server import catalogue, engines
 from translator_server.bundle import Bundle, Inspection
 from translator_server.config.schema import Limits, ModelConfig
 from translator_server.engines import cuda
@@ -15,6 +15,7 @@ from translator_server.errors import ConflictError, LoadError, ServerModelError,
 from translator_server.loading import disk_cache
 from translator_server.machine import return_freed_memory, usable_cores
 from translator_server.models.copies import Copy, Lease, Pool
+from translator_server.models.probe import refuse_if_broken
 from translator_server.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
@@ -41,8 +42,8 @@ class Loader:
 
     def __init__(
         self,
-        inspect: Callable[[ModelConfig, bool], Inspection] = loading.inspect,
-        prepare: Callable[[ModelConfig, str], Bundle] = loading.prepare,
+        inspect: Callable[[ModelConfig, bool], Inspection] = catalogue.inspect,
+        prepare: Callable[[ModelConfig, str], Bundle] = catalogue.prepare,
         open_engine: Callable[[Bundle, Placement], Engine] = engines.open_engine,
         gpu_count: Callable[[], int] = cuda.gpu_count,
         clock: Callable[[], float] = time.monotonic,
@@ -89,6 +90,8 @@ class Loader:
             parks = replaces is not None and replaces.parked and device == replaces.device
             try:
                 self.pool.start(lease.copy, wake=not parks)
+                if bundle.probe and not parks:
+                    refuse_if_broken(lease.copy, config.weights)
                 pipeline = Pipeline(config, bundle, lease.copy.engine.check)
                 if parks:
                     lease.park()
@@ -96,9 +99,10 @@ class Loader:
                 lease.release()
                 raise
             engine = engines.public_name(bundle.engine)
-            return Loaded(
-                lease, pipeline, Inspection(bundle.languages, engine, cpu_only=bundle.cpu_only)
+            found = Inspection(
+                bundle.languages, engine, cpu_only=bundle.cpu_only, origin=bundle.origin
             )
+            return Loaded(lease, pipeline, found)
 
         with _naming_the_model(config, "load"):
             loaded = disk_cache.rebuilding_on_failure(lambda: self._load(config, device, open_on))

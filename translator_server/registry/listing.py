@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from translator_server.config.schema import ModelConfig
+from translator_server.loading import progress
 from translator_server.messages import Languages
 from translator_server.models.base import Model
 
@@ -11,6 +12,7 @@ from translator_server.models.base import Model
 def describe(model: Model, languages: Languages, is_clone: bool) -> dict[str, Any]:
     config = model.config
     status = model.status()
+    origin = model.inspector.latest.origin
     description = {
         "model_id": config.id,
         "name": config.name,
@@ -30,17 +32,23 @@ def describe(model: Model, languages: Languages, is_clone: bool) -> dict[str, An
         "queued": status.queued,
         "translated": status.translated,
         "clone": is_clone,
+        "source": origin.source,
+        "revision": origin.revision,
+        "licence": origin.licence,
     }
     optional = {
         "tokenizer": config.tokenizer and config.tokenizer.model_dump(exclude_unset=True),
         "error": status.error,
         "replicas": status.replicas,
+        "download": progress.read(config.weights) if status.state == "loading" else None,
     }
     return description | {key: value for key, value in optional.items() if value is not None}
 
 
 def _paths(config: ModelConfig) -> list[str]:
     names = [config.model] if config.model else config.models or [config.weights]
+    if config.is_reference:
+        return [config.weights]
     # OpenNMT-py keeps a leading "./" here, which pathlib would drop.
     return [
         name if name.startswith("hf:") else os.path.join(config.model_root, name)  # noqa: PTH118

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from translator_server.config.schema import ModelConfig
+from translator_server.config.schema import Config, ModelConfig
 from translator_server.errors import ConfigError, ServerModelError
 from translator_server.models.base import Backend, Model
 
@@ -41,6 +41,20 @@ def build_models(
             model.reload(old_config)
         raise ConfigError(f"{error} Nothing has changed.") from error
     return models
+
+
+def with_earlier_ids(config: Config, earlier: Config, next_id: int) -> Config:
+    """Let each of the catalogue's pairs keep its id. A new pair takes one that no model has had."""
+    taken = {model.id for model in config.models if not model.offer}
+    ids = {m.offer.pair: m.id for m in earlier.models if m.offer and m.id not in taken}
+    new_ids = config.free_ids(next_id)
+    models = tuple(
+        model.model_copy(update={"id": ids.get(model.offer.pair) or next(new_ids)})
+        if model.offer
+        else model
+        for model in config.models
+    )
+    return config.model_copy(update={"models": models})
 
 
 def close_all_but(kept: Mapping[int, Model], models: Mapping[int, Model]) -> None:

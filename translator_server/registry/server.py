@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from translator_server.config.load import find_config, load_config
+from translator_server import catalogue
+from translator_server.config.load import find_config
 from translator_server.config.schema import Config, ModelConfig
 from translator_server.errors import (
     BadRequestError,
@@ -28,7 +29,7 @@ from translator_server.registry.items import CloneBody, model_reference, read_it
 from translator_server.registry.listing import describe
 from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import PairTable
-from translator_server.registry.reload import build_models, close_all_but
+from translator_server.registry.reload import build_models, close_all_but, with_earlier_ids
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class TranslationServer:
         self.on_change: Callable[[], None] = lambda: None
         self._backend = backend or LocalBackend()
         self._path: Path | None = None
+        self._languages: Sequence[str] = ()
         # For each clone: the configured model that it stems from, and what it overrides.
         self._clones: dict[int, tuple[int, CloneBody]] = {}
         # Clones, deletions and reloads hold this lock, so that they go one at a time.
@@ -61,15 +63,19 @@ class TranslationServer:
     def start(self, config_file: str | os.PathLike[str] | None = None) -> None:
         """Read a config, and return once each `"load": true` model is warm or has failed."""
         path = find_config(config_file)
-        self.open(load_config(path), path)
+        self.open(catalogue.read_config(path), path)
         for thread in self._warming:
             thread.join()
 
-    def open(self, config: Config, path: Path | None) -> None:
-        """Serve a config as `start` does, but let its models load in the background."""
+    def open(self, config: Config, path: Path | None, languages: Sequence[str] = ()) -> None:
+        """Serve a config as `start` does, but let its models load in the background.
+
+        A reload reads the config as `catalogue.read_config(path, languages)`.
+        """
         if self.models:
             raise ConflictError("This server has started. Call reload(), or make another.")
         self._path = path
+        self._languages = languages
         # Python may abort if it ends while a worker is inside an engine's native code.
         atexit.register(self.close)
         self._adopt(config, {entry.id: self._backend.model(entry) for entry in config.models})
@@ -197,7 +203,8 @@ class TranslationServer:
     def reload(self) -> dict[str, list[int]]:
         """Read the config again, and return the ids that changed. All takes effect, or nothing."""
         with self._change():
-            config = load_config(self._path)
+            config = catalogue.read_config(self._path, self._languages)
+            config = with_earlier_ids(config, self.config, self.next_id)
             entries = {entry.id: entry for entry in config.models}
             if taken := sorted(entries.keys() & self._clones.keys()):
                 raise ConfigError(f"A clone has the id {taken[0]}. Delete it, or use another id.")

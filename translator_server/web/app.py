@@ -5,7 +5,8 @@ import os
 
 from flask import Flask
 
-from translator_server.config.load import find_config, load_config
+from translator_server.catalogue import read_config
+from translator_server.config.load import find_config
 from translator_server.errors import ConfigError
 from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.traces import start_tracing
@@ -28,7 +29,7 @@ def create_app(
     path = find_config(config_file)
     server = TranslationServer()
     start_tracing()
-    server.open(load_config(path), path)
+    server.open(read_config(path), path)
     return build_app(server, url_root, Admission())
 
 

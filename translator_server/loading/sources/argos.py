@@ -23,7 +23,7 @@ from translator_server.weights.folder import Folder
 
 METADATA = "metadata.json"
 # Only these are unpacked. The rest of a package is data for Argos' own sentence splitters.
-UNPACKED = ("model", "sentencepiece.model", "bpe.model")
+UNPACKED = (METADATA, "model", "sentencepiece.model", "bpe.model")
 # Weights hardly compress, so an archive that grows more than this is not a model.
 MAX_GROWTH = 100
 MAX_TOKENS = 512
@@ -45,7 +45,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     root = package
     if package.is_file():
         root = disk_cache.cached(
-            package.stem, [disk_cache.stamp(package)], partial(_unpack, package)
+            package.stem, [disk_cache.stamp(package)], partial(unpack, package)
         )
     model = Folder(root / "model", config.weights)
     prefix = (metadata["target_prefix"],) if metadata.get("target_prefix") else ()
@@ -85,6 +85,11 @@ def inspect(config: ModelConfig, may_download: bool) -> Inspection:
     return Inspection(languages, "ctranslate2")
 
 
+def cache_entries(config: ModelConfig) -> list[Path]:
+    package = config.path(config.weights)
+    return [disk_cache.entry_for(package.stem, [disk_cache.stamp(package)])]
+
+
 def _metadata(package: Path) -> dict[str, Any]:
     if package.is_dir():
         text = (package / METADATA).read_bytes()
@@ -103,7 +108,7 @@ def _metadata(package: Path) -> dict[str, Any]:
     return metadata
 
 
-def _unpack(package: Path, folder: Path) -> None:
+def unpack(package: Path, folder: Path) -> None:
     with _opened(package) as (archive, top):
         for entry in archive.infolist():
             path = PurePosixPath(entry.filename)

@@ -10,7 +10,7 @@ from translator_server.bundle import Bundle, Frame, Inspection
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
-from translator_server.loading.conversion import converted
+from translator_server.loading.conversion import conversions, converted
 from translator_server.loading.member import offered_languages
 from translator_server.loading.precision import Traits, choose_precision
 from translator_server.loading.tokenizers import SentencePiece, WithinVocabulary
@@ -45,6 +45,9 @@ def inspect(config: ModelConfig, may_download: bool) -> Inspection:
     if config.engine not in (None, ENGINE):
         raise LoadError(f"A Firefox model runs only on the {ENGINE} engine. Remove 'engine'.")
     files = _files(config.path(config.weights))
+    for path in {files.source_pieces, files.target_pieces}:
+        # This raises for a file that is no tokenizer.
+        SentencePiece(path)
     return Inspection(_languages(files, config), ENGINE, cpu_only=True)
 
 
@@ -56,9 +59,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     source_tokenizer = target_tokenizer = _tokenizer(files.source_pieces)
     if files.target_pieces != files.source_pieces:
         target_tokenizer = _tokenizer(files.target_pieces)
-    stamp = disk_cache.stamp(files.weights, files.source_pieces, files.target_pieces)
+    label, stamp = _label_and_stamp(config)
     precision = choose_precision(config, ENGINE, Traits(), "cpu")
-    label = f"firefox-{languages.default_source}-{languages.default_target}"
     path = converted(label, stamp, partial(_read, files), ENGINE, precision)
     return Bundle(
         engine=ENGINE,
@@ -75,7 +77,22 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         compute_type=precision.compute_type,
         aligns=True,
         cpu_only=True,
+        probe="lenient",
     )
+
+
+def cache_entries(config: ModelConfig) -> list[Path]:
+    return conversions(*_label_and_stamp(config))
+
+
+def _label_and_stamp(config: ModelConfig) -> tuple[str, str]:
+    # A download goes by its hash, so that a cache can be copied to another place or machine.
+    if config.offer:
+        return f"firefox-{config.offer.name}", config.offer.revision
+    files = _files(config.path(config.weights))
+    languages = _languages(files, config)
+    label = f"firefox-{languages.default_source}-{languages.default_target}"
+    return label, disk_cache.stamp(files.weights, files.source_pieces, files.target_pieces)
 
 
 def _files(folder: Path) -> Files:

@@ -1,15 +1,17 @@
 """Hugging Face models, and CTranslate2 folders made from them, on the hub or on disk."""
 
 import importlib.util
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from translator_server.bundle import Bundle, Inspection
+from translator_server.bundle import Bundle, Inspection, Origin
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import cuda, public_name
 from translator_server.errors import LoadError, missing_extra
 from translator_server.loading import disk_cache, hub
+from translator_server.loading.conversion import conversions
 from translator_server.loading.engine_choice import converted_for_any, default_engines
 from translator_server.loading.member import Member, identify, offered_languages
 from translator_server.loading.precision import Precision, Traits, choose_precision
@@ -51,7 +53,7 @@ def inspect(config: ModelConfig, may_download: bool) -> Inspection | None:
         member.tokenizers(config)
     if not repository:
         _check_weights(folder)
-    return Inspection(languages, public_name(engine))
+    return Inspection(languages, public_name(engine), origin=_origin(repository))
 
 
 def prepare(config: ModelConfig, device: str) -> Bundle:
@@ -66,7 +68,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
 
         precision = choose_precision(config, engine, Traits(saved_as="float32"), device)
         languages = _configured_languages(config)
-        return any_seq2seq.bundle(_with_weights(config), stamp, languages, precision.compute_type)
+        bundle = any_seq2seq.bundle(_with_weights(config), stamp, languages, precision.compute_type)
+        return replace(bundle, origin=_origin(repository))
 
     family = member.family
     languages = member.languages(config)
@@ -108,8 +111,22 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         # Only our own conversion picks the layer whose attention follows the words.
         aligns=not folder.is_ct2,
         token_ids=token_ids,
+        origin=_origin(repository),
         fallback_engine=None if engine == engines[-1] else engines[-1],
     )
+
+
+def cache_entries(config: ModelConfig) -> list[Path]:
+    label = Path(config.weights).name
+    repository = _repository(config)
+    if repository is None:
+        return conversions(label, disk_cache.stamp(config.path(config.weights)))
+    commit = repository.commit() if repository.is_described() else None
+    return [*repository.cache_entries(), *conversions(label, commit)]
+
+
+def _origin(repository: hub.Repository | None) -> Origin:
+    return Origin("hub", repository.commit(), repository.licence()) if repository else Origin()
 
 
 def _repository(config: ModelConfig) -> hub.Repository | None:

@@ -3,6 +3,7 @@
 import importlib.util
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from translator_server.bundle import Bundle, Frame, Inspection, Tokenizer
 from translator_server.config.schema import ModelConfig
@@ -10,7 +11,7 @@ from translator_server.engines import public_name
 from translator_server.errors import LoadError, missing_extra
 from translator_server.languages.codes import normalise
 from translator_server.loading import tokenizers
-from translator_server.loading.conversion import converted, converting_engines
+from translator_server.loading.conversion import conversions, converted, converting_engines
 from translator_server.loading.disk_cache import folder_bytes, stamp
 from translator_server.loading.families import is_quickmt
 from translator_server.loading.precision import Traits, choose_precision
@@ -89,6 +90,13 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         compute_type=precision.compute_type,
         unknown_token=unknown_token,
     )
+
+
+def cache_entries(config: ModelConfig) -> list[Path]:
+    path = config.path(config.weights)
+    if path.is_dir():
+        return []
+    return conversions(f"opennmt-{path.stem}", stamp(path, *safetensors_files(path)))
 
 
 def _languages(config: ModelConfig) -> Languages:

@@ -5,12 +5,13 @@ import logging
 import os
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from flask import Flask
 
-from translator_server.config.load import config_name, find_config, load_config
+from translator_server.catalogue import read_config
+from translator_server.config.load import config_name, find_config
 from translator_server.config.schema import Config
 from translator_server.errors import ConfigError
 from translator_server.models.backend import LocalBackend
@@ -47,17 +48,18 @@ def serve(
     host: str,
     port: int,
     make_backend: Callable[[], Backend] = LocalBackend,
+    languages: Sequence[str] = (),
 ) -> None:
     """Serve the config at `path`. `make_backend` is called in the worker, after the fork."""
-    first_config = load_config(path)
+    first_config = read_config(path, languages)
     root = normalise_url_root(url_root)
-    logger.info("Config: %s", config_name(path))
+    logger.info("Config: %s", config_name(path, languages))
     slots = first_config.limits.max_concurrent_requests
 
     def make_app(config: Config) -> Flask:
         start_tracing()
         server = TranslationServer(make_backend())
-        server.open(config, path)
+        server.open(config, path, languages)
         return build_app(server, root, Admission(slots_at_start=slots))
 
     listener = _listen(host, port)

@@ -191,6 +191,13 @@ class ModelLanguages(Reply):
     target: str | None
 
 
+class Download(Reply):
+    """The bytes of the file that is being downloaded."""
+
+    received: int
+    total: int | None
+
+
 class Model(Reply):
     model_id: int
     name: str | None
@@ -205,6 +212,10 @@ class Model(Reply):
     queued: int
     translated: int
     clone: bool
+    source: str
+    revision: str | None
+    licence: str | None
+    download: NotRequired[Download]
     tokenizer: NotRequired[dict[str, Any]]
     error: NotRequired[str]
     replicas: NotRequired[int]

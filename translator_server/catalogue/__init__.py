@@ -1,0 +1,77 @@
+"""From a language pair to a model: the lists of Firefox, OPUS-MT and Argos, and their downloads.
+
+`inspect` and `prepare` stand in front of those of `loading`. They pass any other model straight on,
+so a config that does not use the catalogue imports no more of it than this.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from translator_server import loading
+from translator_server.bundle import Bundle, Inspection
+from translator_server.catalogue import references
+from translator_server.config.load import load_config
+from translator_server.config.schema import Config, ModelConfig, SourceName
+from translator_server.errors import LoadError
+
+
+def read_config(path: Path | None, languages: Sequence[str] = ()) -> Config:
+    """Read a config, and add a model for each pair of its languages, or of those that are given."""
+    config = load_config(path, languages)
+    if not config.languages:
+        return config
+    from translator_server.catalogue.entries import with_chosen_models
+
+    return with_chosen_models(config)
+
+
+def update_lists(config: Config) -> None:
+    """Read again the lists that a config uses. Its next reading then chooses from the new ones."""
+    from translator_server.catalogue import lists
+
+    named = {model.weights.partition(":")[0] for model in config.models if model.is_reference}
+    sources = [name for name in get_args(SourceName) if name in {*named, *config.catalogue.sources}]
+    lists.update(sources, config.catalogue)
+
+
+def from_config_alone(config: ModelConfig) -> Inspection:
+    """What is known of a model with no file read. For the catalogue's own choices, that is all."""
+    if config.offer:
+        return references.inspection(config, config.offer)
+    if config.is_reference:
+        return references.unresolved(config)
+    return loading.from_config_alone(config)
+
+
+def inspect(config: ModelConfig, may_download: bool = True) -> Inspection:
+    """This downloads at most a list, and raises nothing."""
+    if config.offer:
+        return from_config_alone(config)
+    if not config.is_reference:
+        return loading.inspect(config, may_download)
+    try:
+        offer = references.resolve(config, may_download)
+        return references.inspection(config, offer) if offer else from_config_alone(config)
+    except LoadError as error:
+        return replace(from_config_alone(config), problems=(str(error),))
+
+
+def prepare(config: ModelConfig, device: str = "cpu") -> Bundle:
+    offer = config.offer or (references.resolve(config) if config.is_reference else None)
+    if offer is None:
+        return loading.prepare(config, device)
+    from translator_server.catalogue import downloads
+
+    found = references.inspection(config, offer)
+    bundle = loading.prepare(downloads.as_local(config, offer), device)
+    # A model with tags for several targets serves only the one that it was chosen for.
+    frame = bundle.frame(None, None)
+    return replace(
+        bundle,
+        languages=found.languages,
+        frame=lambda source, target: frame,
+        origin=found.origin,
+        probe=downloads.probe_for(offer),
+    )

@@ -1,0 +1,96 @@
+"""Brings an offer's files into the cache, where `loading` finds a model like any other."""
+
+from pathlib import Path
+
+from translator_server import loading
+from translator_server.bundle import Probe
+from translator_server.catalogue.sources import argos, firefox
+from translator_server.catalogue.transfer import RefusedError
+from translator_server.config.schema import ModelConfig, Offer
+from translator_server.errors import LoadError
+from translator_server.loading import disk_cache, hub, progress
+from translator_server.loading.conversion import conversions
+from translator_server.loading.retries import TransientError, with_retries
+
+_DOWNLOADERS = {"firefox": firefox.download, "argos": argos.download}
+
+
+def reference(offer: Offer) -> str:
+    """Return what a config's `model` would be for the offer."""
+    if offer.source == "opus-mt":
+        return f"{hub.PREFIX}{offer.name}@{offer.revision}"
+    return f"{offer.source}:{offer.name}"
+
+
+def as_local(config: ModelConfig, offer: Offer) -> ModelConfig:
+    """Download the offer if need be, and return a config that `loading` can prepare."""
+    if offer.source not in _DOWNLOADERS:
+        # The hub's client downloads it later, as it does any other model of the hub.
+        return _at(reference(offer), config, offer)
+    folder = disk_cache.cached(*_label_and_key(offer), lambda to: _download(config, offer, to))
+    return _at(str(folder), config, offer)
+
+
+def cache_entries(offer: Offer) -> list[Path]:
+    """Return the offer's download and its conversions, as far as they are in the cache."""
+    config = ModelConfig(id=0, model=reference(offer))
+    if offer.source not in _DOWNLOADERS:
+        return loading.cache_entries(config)
+    folder = disk_cache.entry_for(*_label_and_key(offer))
+    entries = [folder, *conversions(f"{offer.source}-{offer.name}", offer.revision)]
+    return [entry for entry in entries if entry.is_dir()]
+
+
+def is_downloaded(offer: Offer) -> bool:
+    if offer.source in _DOWNLOADERS:
+        return disk_cache.entry_for(*_label_and_key(offer)).is_dir()
+    # A hub model's first entry has only its small files. The next is made from its weights.
+    return (
+        hub.Repository(offer.name, offer.revision).is_described() and len(cache_entries(offer)) > 1
+    )
+
+
+def any_downloaded() -> bool:
+    labels = map(disk_cache.label_of, disk_cache.all_entries())
+    return any(label.endswith("-download") or "opus-mt" in label for label in labels)
+
+
+def probe_for(offer: Offer) -> Probe:
+    """A mirror of Firefox's registry may also serve untrained models, which stand for real ones."""
+    is_mozillas = all(url.startswith(firefox.BASE_URL) for url in offer.files.values())
+    return "lenient" if offer.source == "firefox" and not is_mozillas else "strict"
+
+
+def _label_and_key(offer: Offer) -> tuple[str, list[str]]:
+    return f"{offer.source}-{offer.name}-download", [offer.revision]
+
+
+def _at(place: str, config: ModelConfig, offer: Offer) -> ModelConfig:
+    changes = {"model": place, "models": (), "ct2_model": None, "offer": offer}
+    return config.model_copy(update=changes | {"source": offer.reads[0], "target": offer.writes})
+
+
+def _download(config: ModelConfig, offer: Offer, folder: Path) -> None:
+    name = reference(offer)
+
+    def once() -> None:
+        with progress.reporting(config.weights) as bar_class:
+            _DOWNLOADERS[offer.source](offer, folder, bar_class)
+
+    try:
+        with_retries(once, name)
+    except (TransientError, RefusedError) as error:
+        is_gone = isinstance(error, RefusedError) and error.status == 404
+        remedy = (
+            "If the source has moved on, 'translator-server pull --update' reads its list again."
+            if is_gone
+            else "Check the network, the proxy or the mirror."
+        )
+        raise LoadError(
+            f"{name} cannot be downloaded: {error}. {remedy} The next request tries again."
+        ) from None
+    # Only the weights have a published hash, and a wrong tokenizer must not stay in the cache.
+    alone = _at(str(folder), ModelConfig(id=0, model=name), offer)
+    if problems := loading.inspect(alone).problems:
+        cause = problems[0].replace(str(folder), name).partition(". ")[0]
+        raise LoadError(f"The download is no whole model: {cause}. The next request tries again.")

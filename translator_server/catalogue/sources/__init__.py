@@ -1,0 +1,1 @@
+"""A module for each source of models. It reads that source's list into offers, best first."""

@@ -1,0 +1,79 @@
+"""Translates a few texts with a model that nobody here has tried, and refuses it if it is broken.
+
+The texts are English whatever the model's source, so nothing can be asked of their translations
+but that one of them looks like a sentence.
+"""
+
+import logging
+import math
+from contextlib import closing
+
+from translator_server.engines.base import Hypothesis, Sentence
+from translator_server.errors import LoadError
+from translator_server.messages import Call, Decoding
+from translator_server.models.copies import Copy
+from translator_server.scheduling.ticket import Ticket
+
+logger = logging.getLogger(__name__)
+
+_TEXTS = (
+    "The house is small.",
+    "I have two books.",
+    "We see the dog.",
+    "Thank you.",
+    "Paris",
+    "12",
+)
+_MAX_TOKENS = 32
+_OPTIONS = Decoding(length_penalty="none")
+# These are rules of thumb, and far from what a trained model does. A loop repeats each token this
+# often on average. A model that guesses gives its tokens less than this mean log-probability.
+_LOOP_REPEATS = 3
+_GUESSING_SCORE = -4.0
+# Scores that differ by less than this are the same but for rounding.
+_SAME_SCORE = 1e-4
+
+
+def refuse_if_broken(copy: Copy, name: str) -> None:
+    """A sound model costs one short sentence. See `bundle.Probe` for the two degrees."""
+    outputs = []
+    for text in _TEXTS:
+        outputs.append(_translate(copy, text))
+        if _fault(outputs[-1]) is None:
+            return
+    fault = _fault(outputs[0])
+    if copy.bundle.probe == "lenient" and _reads_its_input(outputs):
+        logger.warning("%s %s on every probe. It is untrained or broken.", name, fault)
+        return
+    raise LoadError(
+        f"{name} is broken: it {fault} on every sentence of the probe. "
+        "Give its pair another model in the config, or leave its source out of catalogue.sources."
+    )
+
+
+def _translate(copy: Copy, text: str) -> Hypothesis:
+    bundle = copy.bundle
+    frame = bundle.frame(None, None)
+    tokens = (*frame.before, *bundle.source_tokenizer.encode(text), *frame.after)
+    sentence = Sentence(tokens, frame.target_prefix, min(_MAX_TOKENS, bundle.max_tokens), _OPTIONS)
+    with closing(Ticket(copy.batcher, Call(), meter=None)) as ticket:
+        return next(ticket.decode([sentence]))[0]
+
+
+def _fault(output: Hypothesis) -> str | None:
+    tokens = output.tokens
+    if not tokens:
+        return "writes nothing"
+    if len(tokens) >= _LOOP_REPEATS * len(set(tokens)):
+        return "loops"
+    # A score that is not a number fails this comparison too.
+    is_sure = output.score / (len(tokens) + 1) > _GUESSING_SCORE
+    return None if output.complete and is_sure else "writes nonsense"
+
+
+def _reads_its_input(outputs: list[Hypothesis]) -> bool:
+    """Even an untrained model gives different texts different scores."""
+    scores = [output.score for output in outputs]
+    if not all(map(math.isfinite, scores)):
+        return False
+    return len({output.tokens for output in outputs}) > 1 or max(scores) - min(scores) > _SAME_SCORE
