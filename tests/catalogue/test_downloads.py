@@ -215,7 +215,7 @@ def with_output_bias(token, value):
 
 @pytest.mark.parametrize(("token", "fault"), [(300, "loops"), (0, "writes nothing")])
 def test_a_model_that_ignores_its_input_is_refused_by_name(token, fault, mirror, start, command):
-    mirror.add_firefox("en-de", weights=with_output_bias(token, 100))
+    mirror.add_firefox("en-de", weights=with_output_bias(token, 30))
     mirror.add_firefox("de-en")
     server = start(["en", "de"])
     for _ in range(2):

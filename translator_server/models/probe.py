@@ -32,6 +32,8 @@ _LOOP_REPEATS = 3
 _GUESSING_SCORE = -4.0
 # Scores that differ by less than this are the same but for rounding.
 _SAME_SCORE = 1e-4
+# A model that gives a whole output more than this log-probability has no doubt of it.
+_CERTAIN_SCORE = -0.05
 
 
 def refuse_if_broken(copy: Copy, name: str) -> None:
@@ -72,8 +74,10 @@ def _fault(output: Hypothesis) -> str | None:
 
 
 def _reads_its_input(outputs: list[Hypothesis]) -> bool:
-    """Even an untrained model gives different texts different scores."""
+    """Even an untrained model answers different texts differently, if only in its doubts."""
     scores = [output.score for output in outputs]
     if not all(map(math.isfinite, scores)):
         return False
-    return len({output.tokens for output in outputs}) > 1 or max(scores) - min(scores) > _SAME_SCORE
+    if len({output.tokens for output in outputs}) > 1:
+        return True
+    return max(scores) - min(scores) > _SAME_SCORE and min(scores) < _CERTAIN_SCORE
