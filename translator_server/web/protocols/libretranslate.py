@@ -162,8 +162,10 @@ class LibreLanguage(Reply):
 def languages() -> Response:
     """A language that is only a target is listed too, as Weblate seeks both sides in `code`."""
     listed: list[LibreLanguage] = []
-    for tag, targets in served_pairs().items():
-        target_codes = sorted(code for target in targets for code in _codes(target))
+    pairs = served_pairs()
+    codes = sorted((code, tag) for tag in pairs for code in _codes(tag))
+    for tag, targets in pairs.items():
+        target_codes = [code for code, target in codes if target in targets]
         for code in _codes(tag):
             listed.append({"code": code, "name": language_name(tag), "targets": target_codes})
     return jsonify(listed)

@@ -265,6 +265,9 @@ def prometheus() -> Response:
             clones += 1
             continue
         status = model.status()
+        # The catalogue may offer a thousand models.
+        if model.config.offer and status.state == "unloaded":
+            continue
         for state in get_args(State):
             states[model.label, state] = 1 if status.state == state else 0
         queued[(model.label,)] = status.queued

@@ -1,0 +1,74 @@
+"""`--languages` on the real server, in this process and on Ray."""
+
+import json
+import resource
+import sys
+
+import pytest
+
+from benchmarks.servers import translator_server
+from tests.support.mirror import Mirror
+from tests.support.ray_environment import needs_ray
+
+APPLES, AEPFEL = "I have bought nine red apples.", "Ich habe neun rote Äpfel gekauft."
+
+
+@pytest.fixture
+def mirror():
+    with Mirror() as running:
+        for pair in ("en-de", "de-en", "en-fr"):
+            running.add_firefox(pair)
+        yield running
+
+
+def translate(server, text, source, target):
+    return server.call("POST", "/translate", {"q": text, "source": source, "target": target})
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [pytest.param([], id="local"), pytest.param(["--ray", "local"], id="ray", marks=needs_ray)],
+)
+def test_languages_are_listed_downloaded_pivoted_and_reloaded(flags, mirror, tmp_path):
+    path = tmp_path / "conf.json"
+    config = {"catalogue": mirror.settings()}
+    path.write_text(json.dumps(config))
+    flags = ["--languages", "en,de,fr", *flags]
+    with translator_server(path, *flags, env=mirror.environment(tmp_path)) as server:
+        listed = {each["code"]: each["targets"] for each in server.call("GET", "/languages").json}
+        assert listed == {"de": ["en", "fr"], "en": ["de", "fr"], "fr": []}
+        mirror.faults["/en-fr/"] = [404] * 1000
+        failed = translate(server, APPLES, "en", "fr")
+        assert (failed.status, "HTTP 404" in failed.json["error"]) == (503, True)
+        assert translate(server, AEPFEL, "auto", "en").json["translatedText"] == APPLES
+        mirror.faults.clear()
+        assert translate(server, AEPFEL, "de", "fr").json["translatedText"] == AEPFEL
+
+        own = {"model": "firefox:en-de", "glossary": {"apples": "Birnen"}}
+        path.write_text(json.dumps(config | {"models": [own]}))
+        reloaded = server.call("POST", "/translator/reload").json
+        assert (reloaded["added"], reloaded["changed"], reloaded["removed"]) == ([0], [], [1001])
+        assert "Birnen" in translate(server, APPLES, "en", "de").json["translatedText"]
+        models = server.call("GET", "/translator/models").json
+        assert {(each["state"], each["source"], each["licence"]) for each in models} == {
+            ("ready", "firefox", "MPL-2.0")
+        }
+        assert "no effect" not in server.log.read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")
+def test_a_disk_that_fills_up_is_named_and_the_next_request_works(mirror, tmp_path):
+    config = {"languages": ["en", "de"], "catalogue": mirror.settings()}
+    with translator_server(config, env=mirror.environment(tmp_path)) as server:
+
+        def limit_files_to(size):
+            for pid in server.process_ids():
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+        # The first limit stops the download, and the second the conversion.
+        for size in (100_000, 260_000):
+            limit_files_to(size)
+            failed = translate(server, APPLES, "en", "de")
+            assert (failed.status, "Make room" in failed.json["error"]) == (503, True)
+        limit_files_to(resource.RLIM_INFINITY)
+        assert translate(server, APPLES, "en", "de").json["translatedText"] == AEPFEL
