@@ -34,9 +34,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser().error("write 'cache list' or 'cache prune'")
     if options.update and options.command != "pull":
         parser().error("only 'pull' takes --update")
-    if options.command == "translate" and len(options.files) > 1:
-        parser().error("'translate' takes one file")
-    options.file = next(iter(options.files), None)
     options.config = find_config(options.config, options.languages)
     commands = {
         "serve": _serve,
@@ -68,7 +65,10 @@ def parser() -> argparse.ArgumentParser:
         "list the catalogue's languages, as in 'languages en es'; 'cache list' or 'cache prune'",
     )
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="what to translate (default: standard input)"
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="the files and folders to translate (default: standard input)",
     )
     parser.add_argument(
         "-c",
@@ -104,11 +104,18 @@ def parser() -> argparse.ArgumentParser:
     translating.add_argument(
         "--source", metavar="LANGUAGE", help="or 'auto' (default: the model's)"
     )
-    translating.add_argument("--target", metavar="LANGUAGE", help="default: the model's")
+    translating.add_argument(
+        "--target", metavar="LANGUAGE", help="or several, as in de,fr (default: the model's)"
+    )
     translating.add_argument(
         "--format", type=str.lower, choices=get_args(TextFormat), help="default: by the file's name"
     )
-    translating.add_argument("-o", "--output", metavar="PATH", help="default: standard output")
+    translating.add_argument(
+        "-o",
+        "--output",
+        metavar="PATH",
+        help="a file, a folder, or a pattern with {name} and {lang} (default: standard output)",
+    )
     return parser
 
 
@@ -190,7 +197,7 @@ def _cache(options: argparse.Namespace) -> None:
 
 
 def _translate(options: argparse.Namespace) -> None:
-    from translator_server.files.translate import translate_file
+    from translator_server.files.command import translate_files
 
     config = _config(options)
     # Load only the models that the text needs, and wait for them however long that takes.
@@ -198,6 +205,6 @@ def _translate(options: argparse.Namespace) -> None:
     limits = config.limits.model_copy(update={"request_timeout": float("inf")})
     with closing(TranslationServer()) as server:
         server.open(config.model_copy(update={"models": models, "limits": limits}), None)
-        translate_file(
-            server, options.file, options.source, options.target, options.format, options.output
+        translate_files(
+            server, options.files, options.source, options.target, options.format, options.output
         )

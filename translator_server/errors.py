@@ -26,6 +26,10 @@ class UnsupportedLanguageError(BadRequestError):
     code = "unsupported_language"
 
 
+class UnsupportedFileError(BadRequestError):
+    code = "unsupported_file"
+
+
 class UnauthorizedError(ServerModelError):
     status = 401
     code = "unauthorized"

@@ -21,7 +21,9 @@ WarningCode = Literal[
     "number_changed",
     "unknown_token",
     "language_uncertain",
+    "unknown_glossary",
 ]
+FileWarningCode = WarningCode | Literal["encoding_guessed", "mixed_languages", "plurals_guessed"]
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,19 @@ class Notice:
     # `src[start:end]` is the first sentence that the warning is about. Both are 0 if it has none.
     start: int = 0
     end: int = 0
+
+
+@dataclass(frozen=True)
+class FileWarning:
+    """A warning on a translated file, with its place as far as that is known."""
+
+    code: FileWarningCode
+    message: str
+    # This is a zip's member, such as `word/document.xml`. Other files have a line instead.
+    member: str | None = None
+    line: int | None = None
+    # These are the first words of the text that the warning is about.
+    text: str | None = None
 
 
 @dataclass(frozen=True)

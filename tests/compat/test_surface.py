@@ -49,7 +49,8 @@ ERRORS = [
         ),
         (
             Limits.model_fields,
-            "max_body_bytes max_concurrent_requests request_timeout lock_timeout memory_mb",
+            "max_body_bytes max_file_bytes max_concurrent_requests request_timeout lock_timeout "
+            "memory_mb",
         ),
         (Catalogue.model_fields, "sources firefox_url argos_url"),
         (Replicas.model_fields, "min max cpus gpus"),
@@ -63,7 +64,7 @@ ERRORS = [
         (
             get_args(WarningCode),
             "truncated repetition untranslated placeholder_moved number_changed unknown_token "
-            "language_uncertain",
+            "language_uncertain unknown_glossary",
         ),
     ],
 )
@@ -77,6 +78,7 @@ def test_error_codes():
         "bad_request": 400,
         "bad_config": 400,
         "unsupported_language": 400,
+        "unsupported_file": 400,
         "unauthorized": 401,
         "forbidden": 403,
         "not_found": 404,
@@ -135,6 +137,9 @@ def test_routes_and_who_may_call_them(fake_client):
 ROUTES = [
     "open GET /",
     "translate POST /detect",
+    "open GET /download_file/<name>",
+    "open GET /frontend/settings",
+    "open GET /health",
     "languages GET,POST /languages",
     "admin POST /root/clone_model/<id>",
     "open GET /root/health",
@@ -150,11 +155,17 @@ ROUTES = [
     "admin GET,POST /root/to_gpu/<id>",
     "translate POST /root/translate",
     "translate POST /root/translate/stream",
+    "translate POST /root/translate_file",
     "admin GET,POST /root/unload_model/<id>",
+    "open GET /spec",
     "translate POST /translate",
+    "translate POST /translate_file",
     "translate POST /v1/chat/completions",
     "read GET /v1/models",
     "read GET /v1/models/<id>",
+    "translate POST /v2/document",
+    "read GET,POST /v2/document/<document_id>",
+    "read GET,POST /v2/document/<document_id>/result",
     "read GET /v2/glossary-language-pairs",
     "languages GET,POST /v2/languages",
     "translate GET,POST /v2/translate",
@@ -181,4 +192,7 @@ OPERATION_IDS = """
     libretranslate_translate libretranslate_detect libretranslate_languages deepl_translate
     deepl_languages deepl_languages_by_resource deepl_usage deepl_glossary_pairs openai_models
     openai_one_model openai_complete
+    opennmt_translate_file libretranslate_translate_file libretranslate_download_file
+    libretranslate_frontend_settings libretranslate_health libretranslate_spec deepl_upload_document
+    deepl_document_status deepl_document_result
 """

@@ -149,7 +149,7 @@ def test_stalled_clients_take_no_slot_and_no_thread(start, keys):
 
 
 def test_strangers_who_fill_their_share_lose_it_to_a_client_that_keeps_sending(start):
-    server = start(api_keys=["user"])
+    server = start(api_keys=["user"], limits={"max_file_bytes": 5 * MIB})
     slow_key_holder = server.send(head(MIB, TRANSLATE, "X-API-Key: user") + b" " * 20_000)
     stalled = [server.send(head(5 * MIB, "/translate") + b" " * (4 * MIB)) for _ in range(8)]
     time.sleep(0.3)

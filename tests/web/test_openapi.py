@@ -123,7 +123,7 @@ def test_replies_that_fuzzing_seldom_reaches(fake_client, legacy):
     ("root", "collisions"),
     [
         ("/translator", []),
-        ("", ["POST /translate"]),
+        ("", ["POST /translate", "GET /health", "POST /translate_file"]),
         ("/v1", ["GET /v1/models"]),
         ("/v2", ["POST /v2/translate"]),
         ("/page", []),

@@ -1,1 +1,6 @@
-"""Files in and out: from a file's bytes to items, and from results back to bytes."""
+"""Files in and out, with their form intact.
+
+Each kind of file has a filter in `kinds/`, which runs over the file twice. The reading pass
+collects its text units. Once those are translated, the writing pass splices them into the original.
+`translation.py` is the place to start reading.
+"""

@@ -26,10 +26,12 @@ from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
 from translator_server.registry.dispatch import Pieces, dispatch
 from translator_server.registry.items import CloneBody, model_reference, read_items, validated
+from translator_server.registry.known_routes import known_routes
 from translator_server.registry.listing import describe
 from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import PairTable
 from translator_server.registry.reload import build_models, close_all_but, with_earlier_ids
+from translator_server.registry.routing import Route
 
 logger = logging.getLogger(__name__)
 
@@ -128,6 +130,14 @@ class TranslationServer:
         return dispatch(
             resolved, models, call or Call(stall_timeout=self.config.limits.request_timeout)
         )
+
+    def route(self, item: Item, call: Call | None = None) -> Route:
+        """Find an item's languages and models, and translate nothing."""
+        models = self.models
+        if item.model is not None:
+            item = copy_with(item, model=_find(models, item.model).config.id)
+        call = call or Call(stall_timeout=self.config.limits.request_timeout)
+        return known_routes([item], models, call)[0]
 
     def translate(self, items: Sequence[Item], call: Call | None = None) -> list[Result]:
         results = {piece.index: piece.result for piece in self.stream(items, call) if piece.result}

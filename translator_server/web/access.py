@@ -138,7 +138,9 @@ def add_cors_headers(response: Response, config: Config) -> None:
     if not origin or not ("*" in allowed or origin.lower() in allowed):
         return
     response.headers["Access-Control-Allow-Origin"] = "*" if "*" in allowed else origin
-    response.headers["Access-Control-Expose-Headers"] = "X-Request-Id, Retry-After"
+    response.headers["Access-Control-Expose-Headers"] = (
+        "X-Request-Id, Retry-After, Content-Disposition, X-Translation-Warnings"
+    )
     if request.method == "OPTIONS":
         response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
         # The wildcard does not cover Authorization.

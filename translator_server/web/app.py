@@ -41,7 +41,12 @@ def build_app(server: TranslationServer, url_root: str, admission: Admission) ->
     # Werkzeug would answer a doubled slash with an HTML redirect.
     app.url_map.merge_slashes = False
 
-    protocols = [*load_protocols(), openapi.PROTOCOL, page.PROTOCOL]
+    protocols = [
+        *load_protocols(),
+        openapi.PROTOCOL,
+        openapi.LIBRETRANSLATE_PROTOCOL,
+        page.PROTOCOL,
+    ]
     by_blueprint = {protocol.blueprint.name: protocol for protocol in protocols}
     app.extensions["translator_server"] = Service(server, admission, root, by_blueprint)
     install_guard(app)

@@ -69,8 +69,18 @@ def declared_methods(methods: Iterable[str] | None) -> list[str]:
 
 
 def translate(items: Sequence[Item]) -> list[Result]:
-    limit_items(len(items))
-    return server().translate(items, current_call())
+    return translator(current_call())(items)
+
+
+def translator(call: Call) -> Callable[[Sequence[Item]], list[Result]]:
+    """Return a function that translates for this request's caller, even after the request."""
+    registry = server()
+
+    def translate_items(items: Sequence[Item]) -> list[Result]:
+        limit_items(len(items))
+        return registry.translate(items, call)
+
+    return translate_items
 
 
 def current_call(streaming: bool = False) -> Call:

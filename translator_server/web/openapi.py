@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from translator_server.web.access import Access, accepted_keys, access, access_of
 from translator_server.web.context import declared_methods, server, service
-from translator_server.web.protocols import opennmt
+from translator_server.web.protocols import libretranslate, opennmt
 from translator_server.web.wire_protocol import (
     Operation,
     Spec,
@@ -22,6 +22,8 @@ from translator_server.web.wire_protocol import (
 
 routes = Blueprint("openapi", __name__)
 PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
+libretranslate_routes = Blueprint("libretranslate_spec", __name__)
+LIBRETRANSLATE_PROTOCOL = replace(libretranslate.PROTOCOL, blueprint=libretranslate_routes)
 
 _JSON = "application/json"
 _FORM = "application/x-www-form-urlencoded"
@@ -67,7 +69,21 @@ class _Schemas:
 @access("open")
 @documented("This document", reply=dict[str, Any], operation_id="openapi_document")
 def document() -> Response:
-    endpoints = list(_endpoints())
+    return _document(list(_endpoints()), {"title": "translator-server", "version": "1"})
+
+
+@libretranslate_routes.get("/spec")
+@access("open")
+@documented("LibreTranslate's part of this document", reply=dict[str, Any])
+def spec() -> Response:
+    """Dialect accepts a server only if this document has the protocol's name as its title."""
+    name = LIBRETRANSLATE_PROTOCOL.name
+    endpoints = [each for each in _endpoints() if each.protocol.name == name]
+    about = "translator-server's routes in the protocol of LibreTranslate."
+    return _document(endpoints, {"title": name, "version": "1", "description": about})
+
+
+def _document(endpoints: list[_Endpoint], info: Spec) -> Response:
     schemas = _schemas(frozenset(shape for each in endpoints for shape in each.shapes()))
     paths: dict[str, Spec] = {}
     key_schemes = dict(_STANDARD_KEY_SCHEMES)
@@ -78,7 +94,7 @@ def document() -> Response:
         key_schemes.update(endpoint.protocol.key_schemes)
     return jsonify(
         openapi="3.1.0",
-        info={"title": "translator-server", "version": "1"},
+        info=info,
         servers=[{"url": request.script_root or "/"}],
         paths=paths,
         components={"schemas": schemas.components, "securitySchemes": key_schemes},
@@ -149,6 +165,8 @@ def _request_body(operation: Operation, schemas: _Schemas) -> Spec:
     if operation.example:
         media["example"] = operation.example
     content = {_JSON: media, _FORM: media} if operation.fields else {_JSON: media}
+    if operation.fields and "file" in operation.fields.model_fields:
+        content = {"multipart/form-data": media}
     return {"required": not operation.optional_body, "content": content}
 
 
@@ -157,6 +175,8 @@ def _success_content(endpoint: _Endpoint, schemas: _Schemas) -> Spec:
     content = {}
     if operation.reply is str:
         content["text/plain"] = {"schema": schemas.by_shape[str]}
+    elif operation.reply is bytes:
+        content["*/*"] = {"schema": schemas.by_shape[bytes]}
     elif operation.reply:
         schema = schemas.by_shape[operation.reply]
         if protocol.has_legacy_status and server().config.legacy_status_codes:

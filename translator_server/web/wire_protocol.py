@@ -34,6 +34,10 @@ MODEL_IN_PATH: Spec = {
 }
 
 
+def path_parameter(name: str) -> Spec:
+    return {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+
+
 # The base of every reply's shape. Tests validate real replies against the OpenAPI document, and
 # with extra keys forbidden they fail when a route sends a key that its shape lacks.
 @with_config(ConfigDict(extra="forbid"))
@@ -94,7 +98,7 @@ def documented(
 ) -> Callable[[View], View]:
     """Put a view into the OpenAPI document. A shape is any type that pydantic can describe.
 
-    reply: The shape of the JSON reply, or `str` for plain text.
+    reply: The shape of the JSON reply, `str` for plain text, or `bytes` for a file.
     events: The shape of each server-sent event's data.
     body: The shape of a body that has to be JSON.
     fields: The shape of what `bodies.fields` reads: a GET's query, or a POST's JSON or form.

@@ -10,9 +10,12 @@ from translator_server.web.wire_protocol import WireProtocol
 # Where two protocols have a route on the same path, the earlier one serves it.
 PROTOCOLS = (
     "opennmt",
+    "opennmt_files",
     "admin",
     "libretranslate",
+    "libretranslate_files",
     "deepl",
+    "deepl_documents",
     "openai",
 )
 

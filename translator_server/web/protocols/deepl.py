@@ -45,7 +45,7 @@ class _CharacterCount:
             self.total += characters
 
 
-_characters = _CharacterCount()
+characters_used = _CharacterCount()
 
 
 class DeepLError(Reply):
@@ -134,7 +134,7 @@ def translate() -> Response:
         for text in context.checked(body.text)
     ]
     results = context.translate(items)
-    _characters.add(sum(len(text) for text in body.text))
+    characters_used.add(sum(len(text) for text in body.text))
     return jsonify(translations=list(map(_translation, context.checked(items), results)))
 
 
@@ -202,8 +202,11 @@ class DeepLResourceLanguage(Reply):
 @access("languages")
 @documented("List the languages", fields=DeepLResourceQuery, reply=list[DeepLResourceLanguage])
 def languages_by_resource() -> Response:
-    if validated(DeepLResourceQuery, fields()).resource != "translate_text":
-        # Glossaries, documents and DeepL's other resources are not served.
+    if validated(DeepLResourceQuery, fields()).resource not in (
+        "translate_text",
+        "translate_document",
+    ):
+        # Glossaries and DeepL's other resources are not served.
         return jsonify([])
     sources, targets = _sources_and_targets()
     listed: list[DeepLResourceLanguage] = [
@@ -243,7 +246,7 @@ class DeepLUsage(Reply):
 @access("read")
 @documented("Characters translated since the start", reply=DeepLUsage)
 def usage() -> Response:
-    return jsonify(character_count=_characters.total, character_limit=_CHARACTER_LIMIT)
+    return jsonify(character_count=characters_used.total, character_limit=_CHARACTER_LIMIT)
 
 
 class DeepLGlossaryPairs(Reply):

@@ -150,6 +150,13 @@ def detect() -> Response:
     return jsonify(detections)
 
 
+@routes.get("/health")
+@access("open")
+@documented("Whether the process is alive", reply=dict[str, str])
+def health() -> Response:
+    return jsonify(status="ok")
+
+
 class LibreLanguage(Reply):
     code: str
     name: str

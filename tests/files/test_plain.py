@@ -1,7 +1,9 @@
 import pytest
 
+from tests.support.sample_files import SAMPLES, text_of, translated
+from tests.support.word_model import Model, copy
 from translator_server.errors import BadRequestError
-from translator_server.files import text_file
+from translator_server.files.identify import identify
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 RUSSIAN, JAPANESE = "Это мой дом.", "これは私の家です。"
@@ -9,9 +11,10 @@ PAGE = '<html><head><meta charset="{}"></head><body><p>{}</p></body></html>'
 XML = '<?xml version="1.0" encoding="{}"?>\n<a>{}</a>'
 
 
-def read_text(data, name="a.txt"):
-    found = text_file.read(name, data)
-    return found.text, found.warning
+def read_text(data):
+    result = translated("a.txt", data, Model(copy), text_format="text")
+    guesses = [each.message for each in result.warnings if each.code == "encoding_guessed"]
+    return result.data.decode(), guesses[0] if guesses else None
 
 
 @pytest.mark.parametrize("encoding", UNICODE)
@@ -78,7 +81,6 @@ def test_markup_is_read_in_the_encoding_that_it_declares(template, declared, sav
         ("Hello.".encode("utf-16")[:-1], "zero bytes"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
         (PAGE.format("ISO-2022-JP", JAPANESE).encode("iso2022_jp"), "an encoding"),
-        (PAGE.format("UTF-8", "für").encode("cp1252"), "an encoding"),
         (JAPANESE.encode("shift_jis"), "an encoding"),
     ],
 )
@@ -88,40 +90,30 @@ def test_what_cannot_be_read_is_refused_with_the_remedy(data, cause):
 
 
 @pytest.mark.parametrize(
-    ("name", "data", "message"),
-    [
-        ("a.po", b"", "is PO"),
-        ("a.txt", b'# note\nmsgid ""\nmsgstr ""\n', "is PO"),
-        ("a.xml", b'<?xml version="1.0"?>\n<xliff version="1.2">', "is XLIFF"),
-        ("a.txt", "1\r\n00:00:01,000 --> 00:00:02,000\r\nHi".encode("utf-16"), "is SRT"),
-        ("a.docx", b"PK\x03\x04", "is docx"),
-        ("a", b"\xd0\xcf\x11\xe0\0", "is an office"),
-        ("a.json", b'{"title": "Hello"}', "is JSON.*--format text"),
-    ],
-)
-def test_what_would_be_damaged_is_refused_by_name(name, data, message):
-    with pytest.raises(BadRequestError, match=message):
-        text_file.read(name, data)
-
-
-@pytest.mark.parametrize(
     ("name", "data", "asked", "expected"),
     [
         ("a.txt", b"One", None, "text"),
         ("a.txt", b"One", "html", "html"),
         ("a.json", b"{}", "text", "text"),
         ("a.HTM", b"One", None, "html"),
+        ("a.md", b"<html>", None, "markdown"),
+        ("a.txt", b'# note\r\nmsgid ""\r\nmsgstr ""\r\n', "text", "PO"),
+        ("a.xml", SAMPLES["XLIFF"].data, None, "XLIFF"),
+        ("a.txt", SAMPLES["SubRip"].data.decode().encode("utf-16"), None, "SubRip"),
+        ("a.xml", SAMPLES["Android"].data, "xml", "xml"),
+        ("a.xml", b"<resources><link>One</link></resources>", None, "xml"),
+        ("a.xml", b"<html>One</html>", None, "xml"),
+        ("a.csv", b"a,b", "text", "text"),
         ("a", b"<!DOCTYPE html>One", None, "html"),
         ("a", b'\n<?xml version="1.0"?><a/>', None, "xml"),
     ],
 )
 def test_the_format_comes_from_the_flag_the_suffix_or_the_content(name, data, asked, expected):
-    assert text_file.read(name, data, asked).format == expected
+    assert identify(name, data, asked).name == expected
 
 
 def test_written_markup_declares_utf_8():
-    for template, text_format in [(PAGE, "html"), (XML, "xml")]:
-        written = text_file.to_bytes(template.format("Shift_JIS", "für"), text_format)
-        assert written == template.format("utf-8", "für").encode()
-    for markup, text_format in [(PAGE.format("UTF-8", ""), "html"), (PAGE.format("a", ""), "text")]:
-        assert text_file.to_bytes(markup, text_format) == markup.encode()
+    saved = XML.format("Shift_JIS", JAPANESE).encode("shift_jis")
+    assert text_of("a.xml", saved, Model(copy)) == XML.format("utf-8", JAPANESE)
+    assert '<meta charset="utf-8">' in text_of("a.html", PAGE.format("windows-1252", "one"))
+    assert '<meta charset="UTF-8">' in text_of("a.html", PAGE.format("UTF-8", "one"))

@@ -1,0 +1,224 @@
+"""What holds for every kind of file. Each result is read by a reader that is not ours."""
+
+import io
+import random
+import re
+import zipfile
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.sample_files import SAMPLES, SENTENCE, members, run_program, translated, zipped
+from tests.support.word_model import Model, Tokenizer, backwards, copy, says
+from translator_server.errors import TooLargeError, UnsupportedFileError
+from translator_server.files.identify import identify
+from translator_server.files.kinds import BY_SUFFIX, KINDS
+
+TRANSLATION = "Theo invoiceo füro youo iso overdueo."
+PUBLIC_FOLDER = Path(__file__).parents[2].parent / "shared" / "data" / "files"
+PUBLIC_FILES = [path for path in sorted(PUBLIC_FOLDER.glob("*/*")) if path.suffix in BY_SUFFIX]
+OFFICE_KINDS = ("docx", "pptx", "xlsx", "odt", "odp", "ods")
+# These kinds keep their sources, and gain translations beside them.
+BILINGUAL = ("PO", "XLIFF")
+
+every_kind = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
+zipped_kinds = pytest.mark.parametrize(
+    "sample", [pytest.param(each, id=kind) for kind, each in SAMPLES.items() if each.is_zip]
+)
+text_kinds = pytest.mark.parametrize(
+    "sample", [pytest.param(each, id=kind) for kind, each in SAMPLES.items() if not each.is_zip]
+)
+public_files = pytest.mark.parametrize(
+    "path",
+    PUBLIC_FILES or [pytest.param(None, marks=pytest.mark.skip(f"needs {PUBLIC_FOLDER}"))],
+    ids=lambda path: path and path.name,
+)
+
+
+def test_every_kind_has_a_sample():
+    found = [identify(sample.name, sample.data).name for sample in SAMPLES.values()]
+    assert found == list(SAMPLES) == [kind.name for kind in KINDS]
+
+
+@every_kind
+def test_a_sentence_is_translated_whole(sample):
+    model = Model()
+    result = translated(sample.name, sample.data, model)
+    seen = [Tokenizer().decode(sentence.tokens[1:-1]) for sentence in model.calls[0]]
+    assert SENTENCE in seen
+    assert sample.read(result.data) == TRANSLATION
+    assert not result.warnings
+
+
+@every_kind
+def test_a_new_word_order_comes_through(sample):
+    result = translated(sample.name, sample.data, Model(backwards))
+    assert sample.read(result.data) == "overdueo iso youo füro invoiceo Theo."
+
+
+@every_kind
+def test_whatever_the_model_writes_stays_text(sample):
+    words = """=SUM(A1) l'eau "a" & b < c > d."""
+    assert sample.read(translated(sample.name, sample.data, Model(says(words))).data) == words
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_a_model_that_copies_changes_nothing_and_its_warning_is_kept(kind):
+    sample = SAMPLES[kind]
+    result = translated(sample.name, sample.data, Model(copy), target="en")
+    assert sample.read(result.data) == SENTENCE
+    if sample.is_zip:
+        assert members(result.data) == members(sample.data)
+    elif kind not in BILINGUAL:
+        assert result.data == sample.data
+    (warning,) = result.warnings
+    assert warning.code == "untranslated"
+    assert "The invoice" in warning.text
+    assert bool(warning.member) == sample.is_zip != bool(warning.line)
+
+
+@zipped_kinds
+def test_other_members_keep_their_bytes_order_and_packing(sample):
+    def listing(data):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return [(each.filename, each.compress_type) for each in archive.infolist()]
+
+    data = translated(sample.name, sample.data).data
+    assert listing(data) == listing(sample.data)
+    before, after = members(sample.data), members(data)
+    changed = [name for name in before if before[name] != after[name]]
+    assert all(re.search(rb"The invoi|Accounts|First chapter", before[name]) for name in changed)
+
+
+@pytest.mark.parametrize("kind", [*OFFICE_KINDS, "epub", "WebVTT", "SubRip", "PO", "XLIFF"])
+def test_the_kind_shows_without_a_suffix(kind):
+    assert identify("upload", SAMPLES[kind].data).name == kind
+
+
+@text_kinds
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_another_encoding_gives_the_same_result(sample, encoding):
+    result = translated(sample.name, sample.data.decode().encode(encoding))
+    assert result.data == translated(sample.name, sample.data).data
+    guessed = [warning.code for warning in result.warnings]
+    assert guessed == (["encoding_guessed"] if encoding == "cp1252" else [])
+
+
+@text_kinds
+def test_crlf_gives_the_same_result_with_crlf(sample):
+    result = translated(sample.name, sample.data.replace(b"\n", b"\r\n"))
+    assert result.data == translated(sample.name, sample.data).data.replace(b"\n", b"\r\n")
+
+
+@every_kind
+def test_damage_is_refused_clearly_or_does_no_harm(sample):
+    """Any other exception fails the test."""
+    chance = random.Random(sample.name)
+
+    def damaged(data):
+        start = chance.randrange(len(data))
+        filler = chance.choice([b"", b"", b'"', b"<", b"\n", b"\\", b"{", data[start:][:30] * 2])
+        return data[:start] + filler + data[start + chance.choice([0, 1, 5, 40, len(data)]) :]
+
+    variants = [b"", *(damaged(sample.data) for _ in range(10 if sample.is_zip else 60))]
+    if sample.is_zip:
+        contents = members(sample.data)
+        name = next(name for name in contents if b"The invoi" in contents[name])
+        variants += [zipped(contents | {name: damaged(contents[name])}) for _ in range(10)]
+    for data in variants:
+        with suppress(UnsupportedFileError):
+            assert isinstance(translated(sample.name, data).data, bytes)
+
+
+@zipped_kinds
+def test_a_cut_archive_is_called_damaged(sample):
+    with pytest.raises(UnsupportedFileError, match=f"{sample.name} is damaged"):
+        translated(sample.name, sample.data[:-30])
+
+
+@zipped_kinds
+def test_too_many_members_are_refused(sample):
+    with pytest.raises(TooLargeError, match="10000 members"):
+        translated(sample.name, sample.data + b"PK\x01\x02" * 10_000)
+
+
+@pytest.mark.parametrize("kind", ["odt", "odp", "ods", "epub", "XLIFF", "Android", "xml"])
+def test_no_entity_is_expanded_or_fetched(kind, tmp_path):
+    (tmp_path / "private").write_text("private words")
+    doctype = (
+        f'<!DOCTYPE a [<!ENTITY file SYSTEM "{(tmp_path / "private").as_uri()}">'
+        '<!ENTITY ha "ha ha"><!ENTITY laughs "&ha;&ha;&ha;">]>'
+    ).encode()
+
+    def with_entities(xml):
+        if b"The invoi" not in xml:
+            return xml
+        root = re.search(rb"<\w", xml).start()
+        return xml[:root] + doctype + xml[root:].replace(b"The invoi", b"The &file; &laughs; invoi")
+
+    sample, model = SAMPLES[kind], Model()
+    if sample.is_zip:
+        data = zipped({name: with_entities(xml) for name, xml in members(sample.data).items()})
+        written = b"".join(members(translated(sample.name, data, model).data).values())
+    else:
+        written = translated(sample.name, with_entities(sample.data), model).data
+    content = written.replace(doctype, b"")
+    assert b"overdueo" in content and b"&file;" in content and b"&laughs;" in content
+    assert b"private" not in content and b"ha ha" not in content
+
+
+@public_files
+def test_a_public_file_comes_back_from_a_model_that_copies(path):
+    data = path.read_bytes()
+    result = translated(path.name, data, Model(copy), target="en").data
+    if data.startswith(b"PK"):
+        same = [name for name, old in members(data).items() if members(result)[name] == old]
+        # A book's language is set, even if only from `en-US` to `en`.
+        assert all(name in same or path.suffix == ".epub" for name in members(data))
+    else:
+        was_filled = b"needs-review" in result or result.count(b"fuzzy") > data.count(b"fuzzy")
+        assert result == data or was_filled
+
+
+@public_files
+def test_a_public_file_keeps_all_but_its_words_in_a_new_word_order(path):
+    def structure(xml):
+        """Count the elements, other than those that only hold, format or proofread text."""
+        elements = ElementTree.fromstring(xml)
+        names = Counter(element.tag.rpartition("}")[2] for element in elements.iter())
+        for properties in elements.iterfind(".//{*}rPr"):
+            names -= Counter(each.tag.rpartition("}")[2] for each in properties.iter())
+        for name in ("r", "t", "span", "s", "proofErr", "lastRenderedPageBreak"):
+            del names[name]
+        return names
+
+    data = path.read_bytes()
+    result = translated(path.name, data, Model(backwards)).data
+    if data.startswith(b"PK"):
+        before, after = members(data), members(result)
+        changed = [name for name in before if before[name] != after[name]]
+        assert changed
+        for name in changed:
+            assert structure(after[name]) == structure(before[name]), name
+    elif path.suffix in (".srt", ".vtt"):
+        source = data.decode("utf-16" if b"\0" in data else "utf-8-sig")
+        timing = re.compile(r"[^\r\n]*-->[^\r\n]*|<[^>]*>")
+        assert Counter(timing.findall(result.decode())) == Counter(timing.findall(source))
+        assert result != data
+
+
+@pytest.mark.slow
+def test_libreoffice_opens_the_office_files(tmp_path):
+    for kind in OFFICE_KINDS:
+        sample = SAMPLES[kind]
+        (tmp_path / f"{kind}.{kind}").write_bytes(translated(sample.name, sample.data).data)
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    files = [str(tmp_path / f"{kind}.{kind}") for kind in OFFICE_KINDS]
+    convert = ["--headless", "--convert-to", "pdf", "--outdir", str(tmp_path), *files]
+    run_program("soffice", profile, *convert, package="libreoffice")
+    for kind in OFFICE_KINDS:
+        shown = run_program("pdftotext", tmp_path / f"{kind}.pdf", "-", package="poppler-utils")
+        assert "Theoinv" in "".join(shown.split()), kind

@@ -1,0 +1,57 @@
+"""Files that are refused, each before any of its text reaches a model."""
+
+import struct
+
+import pytest
+
+from tests.support.sample_files import SAMPLES, members, translated, word_file, zipped
+from tests.support.word_model import Model
+from translator_server.errors import TooLargeError, UnsupportedFileError
+
+OLD_OFFICE = b"\xd0\xcf\x11\xe0" + bytes(100)
+DOCUMENT = word_file("<w:p><w:r><w:t>one</w:t></w:r></w:p>")
+
+
+def with_entry_field(data, offset, layout, value):
+    """Change a field of the last member's entry in a zip's directory."""
+    changed = bytearray(data)
+    struct.pack_into(layout, changed, data.rindex(b"PK\x01\x02") + offset, value)
+    return bytes(changed)
+
+
+WITH_PICTURE = zipped(members(DOCUMENT) | {"word/media/a.png": "picture"})
+REFUSED = {
+    "is a PDF.*made from": ("a.txt", b"%PDF-1.7"),
+    "is RTF.*docx": ("a.rtf", b""),
+    "is TMX": ("a.xml", b'<?xml version="1.0"?>\n<tmx>'),
+    "old Office format.*Save it as docx": ("a.docx", OLD_OFFICE),
+    "is encrypted. Save": ("a.docx", OLD_OFFICE + "EncryptedPackage".encode("utf-16-le")),
+    "is encrypted": ("a.docx", with_entry_field(DOCUMENT, 8, "<H", 1)),
+    "zip archive.*Unpack": ("a", zipped({"a.txt": "one"})),
+    "is YAML.*--format text": ("a.yaml", b"title: Hello"),
+    "no folder word/": ("a.docx", SAMPLES["xlsx"].data),
+    "a.png fails its checksum": ("a.docx", with_entry_field(WITH_PICTURE, 16, "<I", 1)),
+    "packed in a way": ("a.docx", with_entry_field(DOCUMENT, 10, "<H", 12)),
+    "line 2 of word/document.xml is not well-formed": ("a.docx", word_file("\n<w:p>")),
+    "has a DTD": ("a.docx", word_file("", document='<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>')),
+    "line 2 is not valid JSON": ("a.json", b'{"a": "b",\n// a note\n}'),
+    "is not SubRip": ("a.srt", b"{1}{25}Hello"),
+}
+TOO_LARGE = {
+    "unpacks to more than 512 MiB": ("a.docx", with_entry_field(WITH_PICTURE, 24, "<I", 2**30)),
+    "more than 64 MiB of XML": ("a.docx", with_entry_field(DOCUMENT, 24, "<I", 2**27)),
+    "docx nests more than 100": ("a.docx", word_file("<w:p>" * 200 + "</w:p>" * 200)),
+    "json nests more than 100": ("a.json", b"[" * 100_000),
+    "more than 200000 elements": ("a.docx", word_file(f"<w:p>{'<w:r/>' * 200_001}</w:p>")),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED | TOO_LARGE)
+def test_a_refusal_names_its_cause(message):
+    name, data = (REFUSED | TOO_LARGE)[message]
+    model = Model()
+    with pytest.raises(
+        TooLargeError if message in TOO_LARGE else UnsupportedFileError, match=message
+    ):
+        translated(name, data, model)
+    assert not model.calls

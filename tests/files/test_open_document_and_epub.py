@@ -1,0 +1,99 @@
+import re
+
+import pytest
+
+from tests.support.sample_files import book, members, open_document, translated, zipped
+from tests.support.word_model import Model, backwards
+from translator_server.errors import UnsupportedFileError
+
+STYLES = "".join(
+    f'<style:style style:name="{name}" style:family="text">'
+    f'<style:text-properties xmlns:o="urn:o" {properties}/></style:style>'
+    for name, properties in [
+        ("edited", 'o:rsid="1" fo:language="en"'),
+        ("bold", 'o:rsid="2" fo:font-weight="bold"'),
+        ("bold2", 'o:rsid="3" fo:font-weight="bold"'),
+    ]
+)
+
+
+def span(style, text):
+    return f'<text:span text:style-name="{style}">{text}</text:span>'
+
+
+def translate(body, model=None, kind="text"):
+    data = translated("upload", open_document(kind, body, STYLES), model).data
+    return re.search(f"<office:{kind}>(.*)</office:{kind}>", members(data)["content.xml"].decode())[
+        1
+    ]
+
+
+@pytest.mark.parametrize(
+    ("paragraph", "expected"),
+    [
+        (
+            f"on{span('edited', 'e')} {span('bold', 'te')}{span('bold2', 'n')}\n  six",
+            f"sixo {span('bold', 'teno')} oneo",
+        ),
+        ("one <text:a>two</text:a> six", "sixo <text:a>twoo</text:a> oneo"),
+        ("one <text:date>in May</text:date> six", "sixo <text:date>in May</text:date> oneo"),
+        (
+            "one two<text:note><text:p>a note</text:p></text:note> six",
+            "sixo twoo<text:note><text:p>noteo ao</text:p></text:note> oneo",
+        ),
+        (
+            '<text:s/>one<text:s/>two<text:s text:c="9"/>Six. <text:s/>Ten.',
+            '<text:s/>twoo oneo<text:s text:c="9"/>Sixo. <text:s/>Teno.',
+        ),
+    ],
+    ids=["spans", "link", "field", "note", "spaces"],
+)
+def test_codes_follow_their_words(paragraph, expected):
+    result = translate(f"<text:p>{paragraph}</text:p>", Model(backwards))
+    assert result == f"<text:p>{expected}</text:p>"
+
+
+def test_deleted_text_stays():
+    deleted = "<text:tracked-changes><text:p>old words</text:p></text:tracked-changes>"
+    assert translate(f"{deleted}<text:h>new</text:h>") == f"{deleted}<text:h>newo</text:h>"
+
+
+def test_only_cells_of_text_that_no_formula_names_are_translated():
+    def cell(attributes, text):
+        return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
+
+    text = 'office:value-type="string"'
+    kept = (
+        cell(f'{text} table:formula="of:=IF([.A1]=&quot;open&quot;;[.A2])"', "result")
+        + cell('office:value-type="date"', "first of May")
+        + cell(text, "open")
+    )
+    result = translate(kept + cell(f'{text} office:string-value="red"', "red"), kind="spreadsheet")
+    assert result == kept + cell(text, "redo")
+
+
+def test_a_book_gets_its_title_contents_attributes_and_language():
+    result = members(translated("a.epub", book('<p>Go <img alt="a tree"/></p>'), target="DE").data)
+    package = result["book/package.opf"].decode()
+    assert "<dc:title>Accountso</dc:title><dc:creator>Anna</dc:creator>" in package
+    assert "<dc:language>de</dc:language>" in package and 'xml:lang="de"' in package
+    assert b"<text>Firsto chaptero</text>" in result["book/toc.ncx"]
+    chapter = result["book/text/chapter 1.xhtml"].decode()
+    assert "Goo" in chapter
+
+
+def test_locked_fonts_are_no_drm_but_locked_chapters_are():
+    def locked(member):
+        encryption = f'<encryption><CipherReference URI="{member}"/></encryption>'
+        return book("<p>Go</p>", **{"META-INF/encryption.xml": encryption})
+
+    assert translated("a.epub", locked("book/font.otf")).data
+    with pytest.raises(UnsupportedFileError, match="is encrypted"):
+        translated("a.epub", locked("book/text/chapter%201.xhtml"))
+
+
+def test_a_document_with_a_password_is_refused():
+    manifest = "<manifest><file-entry><encryption-data/></file-entry></manifest>"
+    data = zipped({"content.xml": b"\x93\x00\xff", "META-INF/manifest.xml": manifest})
+    with pytest.raises(UnsupportedFileError, match="is encrypted"):
+        translated("a.odt", data)

@@ -1,0 +1,98 @@
+import io
+
+import openpyxl
+import pptx
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
+from openpyxl.chart import BarChart, Reference
+from openpyxl.comments import Comment
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.table import Table
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+
+from tests.support.sample_files import members, saved, translated
+from tests.support.word_model import Model, backwards, says
+
+
+def test_notes_tables_and_charts_of_a_slide_but_no_prompts():
+    presentation = pptx.Presentation()
+    slide = presentation.slides.add_slide(presentation.slide_layouts[6])
+    slide.shapes.add_table(1, 1, 0, 0, 100, 100).table.cell(0, 0).text = "one\vTwo"
+    figures = CategoryChartData()
+    figures.categories = ["east"]
+    figures.add_series("sales", [1.5])
+    slide.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 100, 100, figures)
+    slide.notes_slide.notes_text_frame.text = "speak up"
+
+    data = translated("a.pptx", saved(presentation)).data
+    slide = pptx.Presentation(io.BytesIO(data)).slides[0]
+    assert slide.notes_slide.notes_text_frame.text == "speako upo"
+    assert slide.shapes[0].table.cell(0, 0).text == "oneo\vTwoo"
+    plot = slide.shapes[1].chart.plots[0]
+    assert [*plot.categories, plot.series[0].name, *plot.series[0].values] == [
+        "easto",
+        "saleso",
+        1.5,
+    ]
+    assert b"Click to edit Master title style" in members(data)["ppt/slideMasters/slideMaster1.xml"]
+
+
+def sheet_of(*rows):
+    sheet = openpyxl.Workbook().active
+    for row in rows:
+        sheet.append(row)
+    return sheet
+
+
+def translate_sheet(sheet, model=None):
+    result = translated("a.xlsx", saved(sheet.parent), model)
+    return openpyxl.load_workbook(io.BytesIO(result.data), rich_text=True).active, result
+
+
+def test_a_sheet_keeps_its_numbers_formulas_name_and_chart():
+    rich = CellRichText("one ", TextBlock(InlineFont(b=True), "two"), " six")
+    sheet = sheet_of([rich, 2, '=IF(B1>1,"big one","small one")', "first line\nSecond"])
+    sheet["B1"].comment = Comment("a remark", "Anna")
+    sheet.oddFooter.center.text = "Page &P && more"
+    chart = BarChart()
+    chart.add_data(Reference(sheet, 2, 1))
+    chart.title = "the sales"
+    sheet.add_chart(chart)
+
+    sheet, result = translate_sheet(sheet, Model(backwards))
+    assert [str(block) for block in sheet["A1"].value] == ["sixo ", "twoo", " oneo"]
+    assert sheet["A1"].value[1].font.b
+    assert [cell.value for cell in sheet[1][1:]] == [
+        2,
+        '=IF(B1>1,"big one","small one")',
+        "lineo firsto\nSecondo",
+    ]
+    assert (sheet.title, sheet["B1"].comment.text) == ("Sheet", "remarko ao")
+    assert all(piece in sheet.oddFooter.center.text for piece in ("Pageo", "&P", "&&", "moreo"))
+    assert b"saleso theo" in members(result.data)["xl/charts/chart1.xml"]
+
+
+def test_a_cell_never_becomes_a_formula():
+    sheet, _ = translate_sheet(sheet_of(["total"]), Model(says("=SUM(B1)")))
+    assert (sheet["A1"].value, sheet["A1"].data_type) == ("=SUM(B1)", "s")
+
+
+def test_a_text_that_a_formula_or_a_list_names_stays_with_a_warning():
+    sheet = sheet_of(["Open", "red", "other", '=COUNTIF(A1:C1,"<>open")'])
+    sheet.add_data_validation(DataValidation("list", '"red,green"', sqref="B1"))
+    sheet, result = translate_sheet(sheet)
+    assert [cell.value for cell in sheet[1][:3]] == ["Open", "red", "othero"]
+    assert [warning.text for warning in result.warnings] == ["Open", "red"]
+
+
+def test_a_tables_columns_are_renamed_with_their_headings():
+    def headings(model):
+        sheet = sheet_of(["name", "town", "price"], ["a", "b", 1], ["=SUM(Sales[price])"])
+        sheet.add_table(Table(displayName="Sales", ref="A1:C2"))
+        sheet, _ = translate_sheet(sheet, model)
+        assert sheet.tables["Sales"].column_names == [cell.value for cell in sheet[1]]
+        return sheet.tables["Sales"].column_names
+
+    assert headings(Model()) == ["nameo", "towno", "price"]
+    assert headings(Model(says("Ort"))) == ["Ort", "town", "price"]

@@ -1,0 +1,69 @@
+import pytest
+
+from tests.support.sample_files import text_of
+from tests.support.word_model import Model, Tokenizer, backwards, says
+
+
+def srt(*cues, pause=0):
+    starts = [number * (1 + pause) for number in range(len(cues))]
+    return "\n".join(
+        f"{number}\n00:00:{start:02},000 --> 00:00:{start + 1:02},000\n{cue}\n"
+        for number, (start, cue) in enumerate(zip(starts, cues, strict=True), 1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("subtitles", "sentences"),
+    [
+        (srt("I never said", "that it was", "easy."), ["I never said that it was easy."]),
+        (srt("We flew to\nParis and", "Rome."), ["We flew to Paris and Rome."]),
+        (srt("Ask Mr.", "Smith."), ["Ask Mr. Smith."]),
+        (srt("I never said", "that", pause=9), ["I never said", "that"]),
+        (srt("So we left", "We came back."), ["So we left", "We came back."]),
+        (srt("Good morning", "Nice day"), ["Good morning", "Nice day"]),
+        (srt("- Are you\n- no, I am"), ["Are you", "no, I am"]),
+        (srt("<v Anna>I said", "<v Ben>no way"), ["I said", "no way"]),
+        (srt("{\\an8}<i>I never</i>", "<i>said that.</i>"), ["I never said that."]),
+    ],
+)
+def test_lines_are_joined_where_a_sentence_goes_on(subtitles, sentences):
+    model = Model()
+    text_of("a.srt", subtitles, model)
+    assert [Tokenizer().decode(each.tokens[1:-1]) for each in model.calls[0]] == sentences
+
+
+@pytest.mark.parametrize(
+    ("source", "model", "expected"),
+    [
+        (["one two\nsix ten", "red."], Model(backwards), ["redo teno\nsixo twoo", "oneo."]),
+        (["<i>one two</i>", "six ten."], Model(backwards), ["<i>teno sixo</i>", "twoo oneo."]),
+        (
+            ["<b>one two six</b> ten", "red big."],
+            Model(backwards),
+            ["bigo redo teno <b>sixo</b>", "<b>twoo oneo</b>."],
+        ),
+        (["<i>one\ntwo</i>", "six"], Model(says("Ja")), ["<i>Ja</i>", "Ja"]),
+        (["one two", "six ten"], Model(says("你好你好")), ["你好", "你好"]),
+        (["one two six", "ten red"], Model(says("Nun, wir sind da")), ["Nun,", "wir sind da"]),
+        (["♪ la la ♪", "- One.\n- Two."], Model(), ["♪ lao lao ♪", "- Oneo.\n- Twoo."]),
+    ],
+    ids=["lines", "a cue's tags", "a word's tags", "few words", "no spaces", "comma", "lead-ins"],
+)
+def test_a_translation_is_shared_out_and_leaves_no_cue_empty(source, model, expected):
+    assert text_of("a.srt", srt(*source), model) == srt(*expected)
+
+
+def test_webvtt_keeps_all_but_the_words():
+    template = (
+        "WEBVTT - a title\n\nNOTE some words\nand more\n\nSTYLE\n::cue {{ color: red }}\n\n"
+        "first cue\n00:01.000 --> 00:02.000 align:left\n<v.loud Anna Lee>{} &amp; {}\n\n"
+        "NOTE between\n\n00:02.000 --> 00:04.000\n{} <00:03.000>{}\n"
+    )
+    source = template.format("Salt", "pepper.", "Sing", "along")
+    assert text_of("a.vtt", source) == template.format("Salto", "peppero.", "Singo", "alongo")
+
+
+def test_subrip_with_stray_or_missing_blank_lines():
+    template = "1\n0:0:1,0 --> 0:0:2,0\n\n{}\n\n{}\n2\n0:0:3,0 --> 0:0:4,0\n{}"
+    source = template.format("One.", "Two.", "Six.")
+    assert text_of("a.srt", source) == template.format("Oneo.", "Twoo.", "Sixo.")

@@ -1,0 +1,172 @@
+"""Word's runs, fields and notes. A result is shown with `*` around bold, and codes as `[name]`."""
+
+import io
+from xml.etree import ElementTree
+
+import docx
+import pytest
+
+from tests.support.sample_files import WORD, members, saved, translated, word_file
+from tests.support.word_model import Model, Tokenizer, backwards
+
+BOLD = "<w:rPr><w:b/></w:rPr>"
+
+
+def run(text, properties=""):
+    return f'<w:r>{properties}<w:t xml:space="preserve">{text}</w:t></w:r>'
+
+
+def step(name):
+    return f'<w:r><w:fldChar w:fldCharType="{name}"/></w:r>'
+
+
+def field_start(instruction):
+    return f"{step('begin')}<w:r><w:instrText>{instruction}</w:instrText></w:r>{step('separate')}"
+
+
+def field(instruction, result):
+    return field_start(instruction) + run(result) + step("end")
+
+
+def shown(element):
+    name = element.tag.rpartition("}")[2]
+    inside = (element.text or "") + "".join(map(shown, element))
+    if name in ("rPr", "pPr"):
+        return ""
+    if name == "r" and element.find("{*}rPr/{*}b") is not None:
+        return f"*{inside}*"
+    if name in ("document", "body", "r", "t"):
+        return inside
+    if name == "p":
+        return f"{inside}¶"
+    name = element.get(next((key for key in element.attrib if "fldChar" in key), ""), name)
+    return f"[{name} {inside}]" if inside else f"[{name}]"
+
+
+def translate(*paragraphs, model=None):
+    body = "".join(f"<w:p>{paragraph}</w:p>" for paragraph in paragraphs)
+    data = translated("a.docx", word_file(body), model).data
+    return shown(ElementTree.fromstring(members(data)["word/document.xml"])).removesuffix("¶")
+
+
+@pytest.mark.parametrize(
+    ("paragraph", "expected"),
+    [
+        (run("one ") + run("tw", BOLD) + run("o", BOLD) + run(" six"), "sixo *twoo* oneo"),
+        (
+            run("one ")
+            + f"<w:hyperlink>{run('two ')}{run('ten', BOLD)}</w:hyperlink>"
+            + run(" six"),
+            "sixo [hyperlink *teno* twoo] oneo",
+        ),
+        (
+            run("one two") + "<w:r><w:footnoteReference/></w:r>" + run(" six ten"),
+            "teno sixo twoo[footnoteReference] oneo",
+        ),
+        (
+            run("one ") + field("REF a", "two words") + run(" six"),
+            "sixo [begin][instrText REF a][separate]two words[end] oneo",
+        ),
+        (
+            run("one ") + field("HYPERLINK a", "two ten") + run(" six"),
+            "sixo [begin][instrText HYPERLINK a][separate]teno twoo[end] oneo",
+        ),
+        (
+            run("one ") + f'<w:fldSimple w:instr="TITLE">{run("two")}</w:fldSimple>' + run(" six"),
+            "sixo [fldSimple two] oneo",
+        ),
+        (
+            run("one ") + f"<w:sdt><w:sdtContent>{run('two')}</w:sdtContent></w:sdt>" + run(" six"),
+            "sixo [sdt [sdtContent twoo]] oneo",
+        ),
+        (run("one two") + "<w:r><w:tab/><w:t>six ten</w:t></w:r>", "twoo oneo[tab]teno sixo"),
+    ],
+    ids=["bold", "link", "note", "field", "link field", "simple field", "control", "tab"],
+)
+def test_codes_follow_their_words(paragraph, expected):
+    assert translate(paragraph, model=Model(backwards)) == expected
+
+
+def test_what_does_not_show_does_not_split_a_word():
+    language = '<w:rPr><w:rFonts w:hint="cs"/><w:lang w:val="en-GB"/></w:rPr>'
+    paragraph = run("The in") + "<w:proofErr/>" + run("voi", language)
+    paragraph += "<w:r><w:lastRenderedPageBreak/><w:softHyphen/><w:t>ce</w:t></w:r>"
+    assert translate(paragraph) == "Theo invoiceo"
+
+
+def test_deleted_and_hidden_text_and_formulas_stay_and_are_not_read():
+    math = 'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math"'
+    paragraph = (
+        run("It is")
+        + "<w:del><w:r><w:delText> not</w:delText></w:r></w:del>"
+        + f"<w:ins>{run(' now')}</w:ins>"
+        + run(" unseen", "<w:rPr><w:vanish/></w:rPr>")
+        + run(" about ")
+        + f"<m:oMath {math}><m:r><m:t>sin x</m:t></m:r></m:oMath>"
+    )
+    model = Model()
+    result = translate(paragraph, model=model)
+    assert Tokenizer().decode(model.calls[0][0].tokens[1:-1]) == "It is now about X1"
+    assert result == "Ito iso[del [delText  not]] [ins nowo] unseen abouto [oMath sin x]"
+
+
+def test_a_range_never_ends_before_it_starts():
+    paragraph = (
+        run("one ", BOLD) + "<w:bookmarkStart/>" + run("two", BOLD) + run(" six ten and")
+        + "<w:bookmarkEnd/>" + run(" more words")
+    )  # fmt: skip
+    result = translate(paragraph, model=Model(backwards))
+    assert result.index("[bookmarkStart]") < result.index("[bookmarkEnd]")
+
+
+def test_a_field_over_several_paragraphs():
+    contents = field_start("TOC") + run("First") + "<w:r><w:tab/></w:r>" + field("PAGEREF a", "ii")
+    assert translate(contents, run("Second") + step("end")) == (
+        "[begin][instrText TOC][separate]Firsto[tab][begin][instrText PAGEREF a][separate]ii[end]¶"
+        "Secondo[end]"
+    )
+    sources = field_start("BIBLIOGRAPHY") + run("First")
+    assert translate(sources, run("Second"), step("end") + run("After")) == (
+        "[begin][instrText BIBLIOGRAPHY][separate]First¶Second¶[end]Aftero"
+    )
+
+
+def test_a_field_that_never_ends_is_reported():
+    data = word_file(f"<w:p>{step('begin')}{run('one')}</w:p>")
+    (warning,) = translated("a.docx", data).warnings
+    assert "never ends" in warning.message
+
+
+def test_a_text_box_is_translated_inside_its_paragraph():
+    box = f"<w:r><w:pict><w:txbxContent><w:p>{run('in box')}</w:p></w:txbxContent></w:pict></w:r>"
+    assert translate(box + run("outside")) == "[pict [txbxContent ino boxo¶]]outsideo"
+
+
+def test_headers_footers_tables_comments_and_notes():
+    document = docx.Document()
+    section = document.sections[0]
+    section.header.paragraphs[0].text = "top"
+    section.footer.paragraphs[0].text = "bottom"
+    document.add_table(1, 1).cell(0, 0).text = "cell"
+    document.add_comment(document.add_paragraph("body").runs, "remark")
+    result = docx.Document(io.BytesIO(translated("a.docx", saved(document)).data))
+    section = result.sections[0]
+    assert [section.header.paragraphs[0].text, section.footer.paragraphs[0].text] == [
+        "topo",
+        "bottomo",
+    ]
+    assert result.tables[0].cell(0, 0).text == "cello"
+    assert [comment.text for comment in result.comments] == ["remarko"]
+
+    notes = (
+        f"<w:footnotes {WORD}><w:p><w:r><w:footnoteRef/></w:r>{run(' note')}</w:p></w:footnotes>"
+    )
+    data = translated("a.docx", word_file("", footnotes=notes)).data
+    assert b"> noteo<" in members(data)["word/footnotes.xml"]
+
+
+def test_the_files_own_prefix_is_used():
+    contents = members(word_file(f"<w:p>{run('one')}</w:p>"))
+    xml = contents["word/document.xml"].decode().replace("w:", "ns0:").replace(":w=", ":ns0=")
+    data = translated("a.docx", word_file("", document=xml)).data
+    assert shown(ElementTree.fromstring(members(data)["word/document.xml"])) == "oneo¶"

@@ -1,0 +1,196 @@
+"""Translates a program's string so that the program can still fill it in.
+
+The pipeline keeps each placeholder. This module sees to what a placeholder means: which argument
+it takes, which plural form goes with it, and which signs around it are syntax.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import count
+
+from translator_server.files.passes import Part
+from translator_server.files.plurals import category_examples, plural_rule
+from translator_server.messages import TextFormat
+
+_PRINTF_END = r"[-+0#,]{0,3}\d{0,3}(?:\.\d{1,3})?(?:ll|[lhz])?[sdifuxXoeEgGcr@]"
+# Matches `%%`, or a placeholder that takes the next argument: `%s`, `%.1f` or `{}`.
+_SEQUENTIAL = re.compile(rf"%%|(?<!\d)%(?P<printf>{_PRINTF_END})|(?<!\{{)\{{\}}")
+# Matches any placeholder, such as `%d`, `%1$s`, `%(count)d`, `{name}` or `{{count}}`.
+_PLACEHOLDER = re.compile(
+    rf"%%|%(?:\d{{1,2}}\$|\(\w{{1,60}}\))?{_PRINTF_END}|%n|\{{\{{?[^{{}}]{{0,60}}\}}\}}?"
+)
+# Matches a placeholder whose name says that it holds the count, such as `%(count)s` or `{n}`.
+_NAMED_COUNT = re.compile(r"%n|\W+(?:n|num\w*|\w*[cC]ount(?:er)?)\W+\w?")
+# Matches a whole number, such as `21`, as the group. A tag or a placeholder is skipped.
+_NUMBER = re.compile(rf"<[^<>]*>|{_PLACEHOLDER.pattern}|(?P<number>\d+(?:[.,]\d+)*)")
+# Matches a percent sign that is no placeholder, as in `50 % off`, as the group.
+_BARE_PERCENT = re.compile(rf"{_PLACEHOLDER.pattern}|(?P<bare>%)")
+# Matches an argument in ICU's or Java's syntax, such as `{name}` or `{0,number}`.
+_ARGUMENT = re.compile(r"(?<!\{)\{\s*\w+\s*[,}]")
+# Matches an apostrophe that ends or splits a word, as in `l'{name}` and `l'ami`. It may be doubled.
+_APOSTROPHE = re.compile(r"(?<=[^\W\d_])''?(?=[\w{}#<]|\Z)")
+# Matches a word in straight single quotes that starts with syntax, such as `'{name}'`.
+_QUOTED_ARGUMENT = re.compile(r"'(\{[^{}]*\}|#)'")
+
+# Matches the head of a plural or a select, such as `{n, plural,`.
+_ICU_HEAD = re.compile(r"\{\s*(?P<argument>\w+)\s*,\s*(?P<kind>plural|select|selectordinal)\s*,")
+# Matches a branch with only simple arguments inside, such as ` one {{n} file}`.
+_ICU_BRANCH = re.compile(
+    r"(?P<space>\s*)(?P<selector>=\d{1,9}|[a-z]+)(?P<gap>\s*)\{(?P<text>(?:[^{}]|\{[^{}]*\})*)\}"
+)
+# Matches the brace after the last branch, such as ` }`.
+_ICU_END = re.compile(r"\s*\}")
+
+
+@dataclass(frozen=True)
+class StringTranslator:
+    """Translates strings of one syntax."""
+
+    part: Part
+    format: TextFormat = "text"
+    # Whether the program can take `%2$s` or `{1}`, for arguments that have changed places.
+    has_positions: bool = False
+    # Whether every percent sign is syntax, so that a literal one has to be doubled.
+    is_printf: bool = False
+
+    def translate(self, text: str, number: int | None = None) -> str:
+        """Translate a string. For a plural form, `number` is a count that takes the form."""
+        if not any(map(str.isalpha, text)):
+            return text
+        translation = self._icu_plural(text) or self._counted(text, number, _count_in(text))
+        if translation == text:
+            return text
+        if self.is_printf:
+            translation = _with_percent_doubled(text, translation)
+        return _with_safe_apostrophes(text, translation)
+
+    def _counted(self, text: str, number: int | None, placeholder: str | None) -> str:
+        """Show the model the number instead of its placeholder, so that it inflects for that."""
+        positioned, originals = _with_positions(text)
+        translation = None
+        if number is not None and placeholder and not _find_number(text, number):
+            # If the placeholder has been given a position, that is the spelling to look for.
+            spellings = (new for new, old in originals.items() if old == placeholder)
+            placeholder = next(spellings, placeholder)
+            example = positioned.replace(placeholder, str(number), 1)
+            attempt = self.part.attempt(example, self.format) or ""
+            if len(found := _find_number(attempt, number)) == 1:
+                translation = attempt[: found[0].start()] + placeholder + attempt[found[0].end() :]
+        if translation is None:
+            translation = self.part.translate(positioned, self.format)
+        return self._without_positions(translation, originals, text)
+
+    def _without_positions(self, translation: str, originals: dict[str, str], source: str) -> str:
+        """Undo `_with_positions`, unless the arguments have changed places and may do so."""
+        if not originals:
+            return translation
+        spelled = re.compile("|".join(map(re.escape, originals)))
+        if spelled.findall(translation) != list(originals):
+            if self.has_positions:
+                return translation
+            message = "The placeholders should change places, but have no names. Check their order."
+            self.part.warn("placeholder_moved", message, source)
+        in_order = iter(originals.values())
+        return spelled.sub(lambda found: next(in_order, found[0]), translation)
+
+    def _icu_plural(self, text: str) -> str | None:
+        """Translate a string with one ICU plural, as a whole sentence for each target form.
+
+        `Saved {n, plural, one {# file} other {# files}}.` is read as `Saved 1 file.` and so on.
+        For any other string return None: the pipeline translates such branches one by one.
+        """
+        heads = list(_ICU_HEAD.finditer(text))
+        if len(heads) != 1 or heads[0]["kind"] != "plural":
+            return None
+        head = heads[0]
+        branches: dict[str, re.Match[str]] = {}
+        position = head.end()
+        while branch := _ICU_BRANCH.match(text, position):
+            branches[branch["selector"]] = branch
+            position = branch.end()
+        end = _ICU_END.match(text, position)
+        if not end or "other" not in branches:
+            return None
+        before, after = text[: head.start()], text[end.end() :]
+        # Inside a branch, these would be syntax.
+        if "#" in before + after or before.count("{") != before.count("}"):
+            return None
+
+        other = branches["other"]
+        counts = re.compile(rf"#|\{{\s*{head['argument']}\s*(?:,\s*number\s*)?\}}")
+        written = []
+        is_changed = False
+        for selector, (branch, number) in self._icu_forms(branches).items():
+            sentence = before + branch["text"] + after
+            placeholder = counts.search(sentence)
+            translation = self._counted(sentence, number, placeholder[0] if placeholder else None)
+            is_changed = is_changed or translation != sentence
+            written.append(f"{other['space'] or ' '}{selector}{other['gap']}{{{translation}}}")
+        return head[0] + "".join(written) + end[0] if is_changed else text
+
+    def _icu_forms(
+        self, branches: dict[str, re.Match[str]]
+    ) -> dict[str, tuple[re.Match[str], int]]:
+        """Return the target's selectors, each with the branch to translate and a number for it."""
+        forms = {name: (branch, int(name[1:])) for name, branch in branches.items() if "=" in name}
+        exact = {number for _, number in forms.values()}
+        if "zero" in branches:
+            # Flutter takes `zero` for `=0` in every language.
+            forms["zero"] = branches["zero"], 0
+        for category, number in category_examples(plural_rule(self.part)).items():
+            if category == "other" or not (number in exact or category in forms):
+                singular = branches.get("one") if number == 1 else None
+                forms[category] = singular or branches["other"], number
+        return forms
+
+
+def _count_in(text: str) -> str | None:
+    """Return the placeholder that holds the count, if there is no doubt about which one does."""
+    placeholders = [found for found in _PLACEHOLDER.findall(text) if found != "%%"]
+    named = [found for found in placeholders if _NAMED_COUNT.fullmatch(found)]
+    integers = [found for found in placeholders if found[-1] in "diu"]
+    candidates = named or integers
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _find_number(text: str, number: int) -> list[re.Match[str]]:
+    return [found for found in _NUMBER.finditer(text) if found["number"] == str(number)]
+
+
+def _with_positions(text: str) -> tuple[str, dict[str, str]]:
+    """Turn `%s of %s` into `%1$s of %2$s`, which shows whether a translation swaps them.
+
+    Also return the first spelling of each placeholder, by its new one.
+    """
+    originals: dict[str, str] = {}
+    positions = count()
+
+    def positioned(found: re.Match[str]) -> str:
+        if found[0] == "%%":
+            return found[0]
+        position = next(positions)
+        spelling = f"%{position + 1}${found['printf']}" if found["printf"] else f"{{{position}}}"
+        originals[spelling] = found[0]
+        return spelling
+
+    with_positions = _SEQUENTIAL.sub(positioned, text)
+    if not 1 < len(originals) < 100 or any(spelling in text for spelling in originals):
+        return text, {}
+    return with_positions, originals
+
+
+def _with_percent_doubled(source: str, translation: str) -> str:
+    """A model may write `50 %` for `50 percent`. In a format string, that has to be `50 %%`."""
+    if any(found["bare"] for found in _BARE_PERCENT.finditer(source)):
+        # The source has a directive that is not known here, such as `%1$tY`.
+        return translation
+    return _BARE_PERCENT.sub(lambda found: "%%" if found["bare"] else found[0], translation)
+
+
+def _with_safe_apostrophes(source: str, translation: str) -> str:
+    """In ICU and Java, `l'{name}` starts a quotation. `l’{name}` is right in every library."""
+    if not _ARGUMENT.search(source):
+        return translation
+    if not _QUOTED_ARGUMENT.search(source):
+        translation = _QUOTED_ARGUMENT.sub(r"‘\1’", translation)
+    return _APOSTROPHE.sub("’", translation)

@@ -1,0 +1,109 @@
+"""Tells a file's kind by its suffix and its first bytes, and refuses kinds that have no filter."""
+
+import json
+import re
+from pathlib import PurePath
+from typing import NamedTuple
+
+from translator_server.errors import UnsupportedFileError
+from translator_server.files.kinds import BY_NAME, BY_SUFFIX, KINDS, Kind
+from translator_server.files.package import encrypted
+from translator_server.files.xml_elements import root_start
+from translator_server.messages import TextFormat
+
+
+class _Refused(NamedTuple):
+    name: str
+    suffixes: tuple[str, ...]
+    # The file starts with this, whatever its suffix.
+    signature: str | None
+    remedy: str
+
+
+# A file's kind shows within this many bytes of its start.
+_HEAD_BYTES = 2**16
+_ZIP = "PK\x03\x04"
+# Office's old formats start so, and so do its new ones once they have a password.
+_COMPOUND_FILE = "\xd0\xcf\x11\xe0"
+_PASSWORD_STREAM = "EncryptedPackage".encode("utf-16-le")
+_REFUSED = (
+    _Refused("a PDF", (".pdf",), "%PDF-", "Translate the document that it was made from"),
+    _Refused("RTF", (".rtf",), "{\\rtf", "Save it as docx"),
+    _Refused("TMX", (".tmx",), "<tmx", "Export it as XLIFF"),
+    _Refused(
+        "in an old Office format, such as doc",
+        (".doc", ".xls", ".ppt"),
+        _COMPOUND_FILE,
+        "Save it as docx, xlsx or pptx",
+    ),
+    _Refused("a gzip archive", (".gz",), "\x1f\x8b", "Unpack it"),
+    _Refused("a zip archive", (".zip",), None, "Unpack it"),
+)
+# Translated as prose, these would lose their keys or separators. The user may still ask for that.
+_DATA_SUFFIXES = (".yaml", ".yml", ".toml", ".ini", ".properties", ".strings", ".csv")
+# A zip that comes without a known suffix has one of these in it. An OpenDocument file and an epub
+# start with their media type.
+_MEMBER_NAMES = {"docx": b"word/document", "pptx": b"ppt/presentation", "xlsx": b"xl/workbook"}
+# Matches the start of a web page, such as `<!DOCTYPE html>` or `<?xml version="1.0"?> <html>`.
+_HTML_START = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+)?html\b", re.IGNORECASE)
+
+
+def identify(name: str, data: bytes, text_format: TextFormat | None = None) -> Kind:
+    """Return a file's kind, or raise an `UnsupportedFileError` that says why it has none.
+
+    With `text_format`, any file that can be taken as plain text or markup is taken as that.
+    """
+    suffix = PurePath(name).suffix.lower()
+    head = _head(data)
+    start = head[root_start(head) :]
+    if head.startswith(_COMPOUND_FILE) and _PASSWORD_STREAM in data:
+        raise encrypted(name)
+    for refused in _REFUSED:
+        if suffix in refused.suffixes or (
+            refused.signature and start.startswith(refused.signature)
+        ):
+            raise UnsupportedFileError(
+                f"{name} is {refused.name}, which cannot be translated. {refused.remedy}."
+            )
+    kind = BY_SUFFIX.get(suffix)
+    if kind and not kind.may_be_plain:
+        return kind
+    if head.startswith(_ZIP):
+        return _zipped_kind(name, data)
+
+    shown = next(
+        (each for each in KINDS if each.signature and re.match(each.signature, start)), None
+    )
+    if shown and not shown.may_be_plain:
+        return shown
+    if text_format:
+        return BY_NAME[text_format]
+    if suffix in _DATA_SUFFIXES:
+        raise UnsupportedFileError(
+            f"{name} is {suffix[1:].upper()}, and its keys or separators would be translated too. "
+            "Convert it to JSON or xlsx, or pass --format text to the translate command."
+        )
+    # Android's strings have the suffix of any XML, and the suffix of text says little.
+    if kind and kind.name not in ("xml", "text"):
+        return kind
+    if shown:
+        return shown
+    if suffix != ".xml" and _HTML_START.match(head):
+        return BY_NAME["html"]
+    return BY_NAME["xml" if suffix == ".xml" or head.lstrip().startswith("<?xml") else "text"]
+
+
+def _head(data: bytes) -> str:
+    """Decode a file's start well enough to find a signature. Latin-1 keeps each byte as it is."""
+    encoding = json.detect_encoding(data)
+    return data[:_HEAD_BYTES].decode("latin-1" if encoding == "utf-8" else encoding, "replace")
+
+
+def _zipped_kind(name: str, data: bytes) -> Kind:
+    for kind in KINDS:
+        if b"mimetype" + kind.media_type.encode() in data[:200]:
+            return kind
+    for kind_name, member in _MEMBER_NAMES.items():
+        if member in data:
+            return BY_NAME[kind_name]
+    raise UnsupportedFileError(f"{name} is a zip archive, which cannot be translated. Unpack it.")

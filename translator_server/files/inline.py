@@ -1,0 +1,221 @@
+"""A paragraph with inline codes: from a filter's spans to an item's XML, and back.
+
+The runs `The invoi`, `ce is ` and a bold `overdue` become `The invoice is <g id="1">overdue</g>`.
+The model sees the whole sentence, and the pipeline puts each tag back by alignment.
+"""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from translator_server.files.passes import Part
+from translator_server.files.xml_elements import escape
+
+Role = Literal[
+    "pair", "superscript", "subscript", "word", "object", "point", "edge", "line_break", "break"
+]
+# The pipeline knows these elements of XLIFF and HTML, and treats each as its role needs.
+_PAIR_TAGS: dict[Role, str] = {"pair": "g", "superscript": "sup", "subscript": "sub"}
+_SINGLE_TAGS: dict[Role, str] = {
+    # A word has text that must not change, as a page number does.
+    "word": '<ph id="{}">x</ph>',
+    # An object, such as an icon, acts as a word if spaces set it off, and as a point otherwise.
+    "object": '<x id="{}"/>',
+    # A point is hidden from the model, and follows the word that it touches, as a footnote does.
+    "point": '<bx id="{}"/>',
+    # An edge is a point that starts or ends a range, such as a bookmark. Edges keep their order.
+    "edge": '<bx id="{}"/>',
+    # A line break ends a sentence, unless that plainly goes on.
+    "line_break": '<br id="{}"/>',
+    # A break always ends a sentence, as a tab does.
+    "break": '<p id="{}"/>',
+}
+# Matches one of the tags above, such as `<x id="2"/>`, `<g id="1">` or `</g>`.
+_TAG = re.compile(r'<\w+ id="(?P<single>\d+)"(?:/>|>x</ph>)|<\w+ id="(?P<pair>\d+)">|</\w+>')
+# A style must cover this share of a paragraph's letters to be taken for its ordinary text.
+_MIN_BASE_SHARE = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    """Something inside a paragraph that is not text, as the file writes it."""
+
+    role: Role
+    opening: str = field(compare=False)
+    closing: str = field(default="", compare=False)
+    # Codes with equal keys are interchangeable, and neighbours merge. By default each is unique.
+    key: Hashable = field(default_factory=object)
+
+
+# This is the style of text that has no formatting of its own.
+PLAIN = Code("pair", "")
+
+
+class Span(NamedTuple):
+    """Text with one formatting, or a single code."""
+
+    content: str | Code
+    # These pairs enclose the span, such as a link. The outermost comes first.
+    within: tuple[Code, ...] = ()
+    # Unlike a pair, a style may be repeated or dropped. Only text has one.
+    style: Code = PLAIN
+
+
+def translate_spans(
+    part: Part, spans: Sequence[Span], translate: Callable[[str], str] | None = None
+) -> list[Span] | None:
+    """Return the translated spans, or None if they stay as they are.
+
+    A filter passes `translate` if it has more to do with the XML than to send it as a unit.
+    """
+    if not any(map(_count_letters, spans)):
+        return None
+    base = _base_style(spans)
+    codes: list[Code] = []
+    source = _to_xml(list(_with_styles_as_pairs(spans, base)), codes)
+    translation = translate(source) if translate else part.translate(source, "xml")
+    if translation == source:
+        return None
+    translated = _from_xml(translation, codes)
+    if translated is None:
+        message = "The translation lost its formatting codes, so the text was left as it was."
+        part.warn("untranslated", message, source)
+        return None
+    styles = {span.style for span in spans}
+    return [_with_own_style(span, styles, base) for span in _in_edge_order(translated, codes)]
+
+
+def write_spans(spans: Iterable[Span], write_text: Callable[[str], str] = escape) -> str:
+    """Write spans in the file's own syntax."""
+    pieces: list[str] = []
+    opened: tuple[Code, ...] = ()
+    for span in [*_merged(spans), Span("")]:
+        closed, started = _change(opened, span.within)
+        pieces += (code.closing for code in closed)
+        pieces += (code.opening for code in started)
+        opened = span.within
+        if isinstance(span.content, Code):
+            pieces.append(span.content.opening)
+        elif span.content:
+            pieces += span.style.opening, write_text(span.content), span.style.closing
+    return "".join(pieces)
+
+
+def _count_letters(span: Span) -> int:
+    return sum(map(str.isalpha, span.content)) if isinstance(span.content, str) else 0
+
+
+def _merged(spans: Iterable[Span]) -> Iterator[Span]:
+    """Join neighbouring texts that have the same formatting."""
+    for (is_text, within, style), group in groupby(
+        spans, lambda span: (isinstance(span.content, str), span.within, span.style)
+    ):
+        if is_text:
+            yield Span("".join(str(span.content) for span in group), within, style)
+        else:
+            yield from group
+
+
+def _change(old: Sequence[Code], new: Sequence[Code]) -> tuple[Sequence[Code], Sequence[Code]]:
+    """Return the pairs that close and those that open between two spans, each in their order."""
+    shared = 0
+    while shared < min(len(old), len(new)) and old[shared] == new[shared]:
+        shared += 1
+    return old[shared:][::-1], new[shared:]
+
+
+def _base_style(spans: Sequence[Span]) -> Code:
+    """Choose the style that needs no tag. Words that the translation adds will get it too."""
+    letters = Counter[Code]()
+    for span in spans:
+        letters[span.style] += _count_letters(span)
+    enough = min(_MIN_BASE_SHARE * letters.total(), max(letters.values()))
+    common = [style for style, count in letters.items() if count >= enough]
+    # The style with the least markup is the plainest.
+    return min(common, key=lambda style: (style.role != "pair", len(style.opening)))
+
+
+def _with_styles_as_pairs(spans: Sequence[Span], base: Code) -> Iterator[Span]:
+    """Make each style other than the base the innermost pair of its text.
+
+    A single space or a code has no style that shows. It joins the texts around it if they agree,
+    so that a bookmark does not cut a bold phrase in two.
+    """
+    waiting: list[Span] = []
+    previous: tuple[Code, ...] = ()
+    for span in _merged(spans):
+        if isinstance(span.content, Code) or span.content in ("", " "):
+            waiting.append(span)
+            continue
+        pairs = span.within if span.style == base else (*span.within, span.style)
+        for between in waiting:
+            is_joined = pairs == previous and between.within == span.within
+            yield Span(between.content, pairs if is_joined else between.within)
+        yield Span(span.content, pairs)
+        waiting = []
+        previous = pairs
+    yield from waiting
+
+
+def _with_own_style(span: Span, styles: set[Code], base: Code) -> Span:
+    """Undo `_with_styles_as_pairs`."""
+    style = next((code for code in span.within if code in styles), base)
+    return Span(span.content, tuple(code for code in span.within if code not in styles), style)
+
+
+def _to_xml(spans: Sequence[Span], codes: list[Code]) -> str:
+    """Write spans as an item's XML. A tag's id is the place that its code gets in `codes`."""
+    pieces: list[str] = []
+    opened: tuple[Code, ...] = ()
+    for span in [*spans, Span("")]:
+        closed, started = _change(opened, span.within)
+        pieces += (f"</{_PAIR_TAGS[code.role]}>" for code in closed)
+        for code in started:
+            pieces.append(f'<{_PAIR_TAGS[code.role]} id="{len(codes)}">')
+            codes.append(code)
+        opened = span.within
+        if isinstance(span.content, Code):
+            pieces.append(_SINGLE_TAGS[span.content.role].format(len(codes)))
+            codes.append(span.content)
+        else:
+            pieces.append(html.escape(span.content, quote=False))
+    return "".join(pieces)
+
+
+def _from_xml(xml: str, codes: Sequence[Code]) -> list[Span] | None:
+    """Read a translation. Return None if its tags are not the source's, as a hook may cause."""
+    by_id = {str(number): code for number, code in enumerate(codes)}
+    missing = set(by_id)
+    spans: list[Span] = []
+    within: tuple[Code, ...] = ()
+    done = 0
+    for tag in _TAG.finditer(xml):
+        # Even empty text is kept, so that a pair which has lost its words is still written.
+        spans.append(Span(html.unescape(xml[done : tag.start()]), within))
+        done = tag.end()
+        tag_id = tag["single"] or tag["pair"]
+        if tag_id is None and within:
+            within = within[:-1]
+        elif tag_id not in by_id:
+            return None
+        elif tag["pair"]:
+            within = (*within, by_id[tag_id])
+        else:
+            spans.append(Span(by_id[tag_id], within))
+        missing.discard(tag_id)
+    spans.append(Span(html.unescape(xml[done:]), within))
+    return None if missing or within else spans
+
+
+def _in_edge_order(spans: Sequence[Span], codes: Sequence[Code]) -> Iterator[Span]:
+    """Put the edges back in their first order, because a range must not end before it starts."""
+    edges = (code for code in codes if code.role == "edge")
+    for span in spans:
+        if isinstance(span.content, Code) and span.content.role == "edge":
+            yield span._replace(content=next(edges, span.content))
+        else:
+            yield span

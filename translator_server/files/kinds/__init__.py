@@ -1,0 +1,128 @@
+"""The table of the kinds of file.
+
+To add a kind, write a filter as `passes.py` describes, list it in `KINDS`, and give it a sample in
+`tests/support/sample_files.py`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from translator_server.files.encoding import decode, encode_markup
+from translator_server.files.kinds import (
+    android,
+    docx,
+    epub,
+    json_strings,
+    open_document,
+    plain,
+    po,
+    pptx,
+    subtitles,
+    xliff,
+    xlsx,
+)
+from translator_server.files.package import Package
+from translator_server.files.passes import FilePass, Part
+from translator_server.messages import TextFormat
+
+# A filter returns the file with its translations. What it returns from reading is not used.
+Filter = Callable[[FilePass, bytes], bytes]
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    suffixes: tuple[str, ...]
+    media_type: str
+    filter: Filter
+    # A regular expression that finds the kind at a file's start, whatever its suffix. In XML it
+    # starts at the root.
+    signature: str | None = None
+    # Whether the user may ask for such a file to be taken as plain text or markup instead.
+    may_be_plain: bool = False
+
+
+def _zipped(translate: Callable[[Package], None]) -> Filter:
+    def run(file: FilePass, data: bytes) -> bytes:
+        package = Package(file, data)
+        translate(package)
+        if file.is_writing:
+            return package.written()
+        package.verify()
+        return data
+
+    return run
+
+
+def _text(translate: Callable[[Part], Part], encode: Callable[[str], bytes] = str.encode) -> Filter:
+    """A file with nothing to change keeps its bytes. Any other becomes UTF-8."""
+
+    def run(file: FilePass, data: bytes) -> bytes:
+        source = Part(file, decode(file, data, file.name))
+        part = translate(source)
+        if part.is_changed:
+            return encode(part.written())
+        return data if part is source or file.existing is None else file.existing
+
+    return run
+
+
+def _plain(text_format: TextFormat, suffixes: tuple[str, ...], media_type: str) -> Kind:
+    run = partial(plain.translate, text_format)
+    return Kind(text_format, suffixes, media_type, run, may_be_plain=True)
+
+
+_OFFICE = "application/vnd.openxmlformats-officedocument."
+_OPEN_DOCUMENT = "application/vnd.oasis.opendocument."
+_translate_open_document = _zipped(open_document.translate)
+# Where two signatures match a file, the earlier kind wins.
+KINDS = (
+    Kind("docx", (".docx",), f"{_OFFICE}wordprocessingml.document", _zipped(docx.translate)),
+    Kind("pptx", (".pptx",), f"{_OFFICE}presentationml.presentation", _zipped(pptx.translate)),
+    Kind("xlsx", (".xlsx",), f"{_OFFICE}spreadsheetml.sheet", _zipped(xlsx.translate)),
+    Kind("odt", (".odt",), f"{_OPEN_DOCUMENT}text", _translate_open_document),
+    Kind("odp", (".odp",), f"{_OPEN_DOCUMENT}presentation", _translate_open_document),
+    Kind("ods", (".ods",), f"{_OPEN_DOCUMENT}spreadsheet", _translate_open_document),
+    Kind("epub", (".epub",), "application/epub+zip", _zipped(epub.translate)),
+    Kind("WebVTT", (".vtt",), "text/vtt", _text(subtitles.translate_vtt), "WEBVTT"),
+    Kind(
+        "SubRip",
+        (".srt",),
+        "application/x-subrip",
+        _text(subtitles.translate_srt),
+        # `1`, then `00:00:01,000 -->`.
+        r"\d+\s+\d+:\d\d:\d\d[,.]\d+ -->",
+    ),
+    Kind(
+        "PO",
+        (".po", ".pot"),
+        "text/x-gettext-translation",
+        _text(po.translate),
+        # Comments, then `msgid "Hello"`, and then `msgstr "Hallo"`.
+        r'(?:(?:#.*|msgctxt ".*|\r?)\n)*msgid ".*\n(?:".*\n)*msg(?:str|id_plural)',
+    ),
+    Kind(
+        "XLIFF",
+        (".xlf", ".xliff"),
+        "application/xliff+xml",
+        _text(xliff.translate, encode_markup),
+        r"<(?:\w+:)?xliff\b",
+    ),
+    Kind("JSON", (".json",), "application/json", _text(json_strings.translate), may_be_plain=True),
+    Kind("ARB", (".arb",), "application/json", _text(json_strings.translate), may_be_plain=True),
+    Kind(
+        "Android",
+        (),
+        "application/xml",
+        _text(android.translate, encode_markup),
+        r"<resources\b(?s:.*?)<(?:string|plurals)\b",
+        may_be_plain=True,
+    ),
+    _plain("html", (".html", ".htm", ".xhtml"), "text/html"),
+    _plain("xml", (".xml",), "application/xml"),
+    _plain("markdown", (".md", ".markdown", ".mdx"), "text/markdown"),
+    _plain("text", (".txt",), "text/plain"),
+)
+BY_NAME = {kind.name: kind for kind in KINDS}
+BY_SUFFIX = {suffix: kind for kind in KINDS for suffix in kind.suffixes}

@@ -1,0 +1,200 @@
+"""Android's string resources: strings, arrays and plurals, with the escapes that aapt2 needs."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from translator_server.files.app_strings import StringTranslator
+from translator_server.files.inline import Code, Span, translate_spans, write_spans
+from translator_server.files.merging import Entry, translate_entries
+from translator_server.files.passes import Part
+from translator_server.files.plurals import category_examples, plural_rule
+from translator_server.files.xml_elements import (
+    COMMENT,
+    Element,
+    escape,
+    find,
+    has_dtd,
+    root_start,
+    set_attributes,
+    set_content,
+    tags,
+    with_attributes,
+)
+
+_RESOURCES = {"string", "string-array", "plurals"}
+# These tags of a styled string end a sentence. Any other pair, such as `<b>`, is inside one.
+_BLOCKS = ("p", "div", "ul", "li")
+# Matches a reference to another resource, such as `@string/title` or `?attr/title`.
+_REFERENCE = re.compile(r"\s*[@?]")
+# Matches an escape such as `\'` or `\u00e9`, a quotation mark, or a run of white space.
+_SYNTAX = re.compile(r'\\(?:u(?P<number>[0-9a-fA-F]{4})|(?P<character>.))|"|[ \t\r\n]+', re.DOTALL)
+_ESCAPED = {"n": "\n", "t": "\t"}
+_TO_ESCAPE = str.maketrans({"\\": r"\\", "'": r"\'", '"': r"\"", "\n": r"\n", "\t": r"\t"})
+# Matches a space that Android would merge with the one before it, as the second in `a  b`, or a
+# control character, which XML cannot hold.
+_AS_NUMBER = re.compile(r"(?<= ) |[\x00-\x1f]")
+# Matches a space at a string's very start or end, which Android would trim, as in ` km`.
+_OUTER_SPACE = re.compile(r"\A | \Z")
+# Matches a placeholder, such as `%1$d`.
+_PLACEHOLDER = re.compile(r"%[\d$.,]{0,8}[sdf]")
+# Matches a namespace's declaration, such as `xmlns:xliff="urn:…"`. The groups are its two sides.
+_NAMESPACE = re.compile(r"""(xmlns:[\w.-]+)\s*=\s*["']([^"']*)""")
+# Matches the start tag of the root, such as `<resources xmlns:tools="…">`.
+_ROOT = re.compile(r"<resources\b[^>]*>")
+
+
+def translate(part: Part) -> Part:
+    written = translate_entries(part, _read)
+    if written is not part and written.is_changed:
+        _copy_declarations(part, written)
+    return written
+
+
+def _copy_declarations(source: Part, into: Part) -> None:
+    """The added strings may use the source's namespaces and entities."""
+    old, new = _root_tag(source), _root_tag(into)
+    prolog = source.text[: old.start()]
+    if has_dtd(source) and not has_dtd(into):
+        into.replace(new.start(), new.start(), prolog[prolog.index("<!DOCTYPE") :])
+    declared = dict(_NAMESPACE.findall(new[0]))
+    missing = {name: uri for name, uri in _NAMESPACE.findall(old[0]) if name not in declared}
+    into.replace(*new.span(), with_attributes(new[0], missing))
+
+
+def _root_tag(part: Part) -> re.Match[str]:
+    tag = _ROOT.match(part.text, root_start(part.text))
+    if tag is None:
+        raise part.file.damaged("its root is not <resources>")
+    return tag
+
+
+def _read(part: Part) -> Entry:
+    root = Entry(0, len(part.text), group="resources", content_start=_root_tag(part).end())
+    for element in find(part, _RESOURCES):
+        # Such a string must not be in a translation, so it is not added to one.
+        if element.get("translatable") != "false":
+            key = element.name, element.get("name"), element.get("product")
+            translate = partial(_translate_resource, part, element)
+            is_empty = not element.text().strip() and element.name == "string"
+            root.entries[key] = Entry(element.start, element.end, translate, is_empty)
+    return root
+
+
+def _translate_resource(part: Part, resource: Element) -> None:
+    if resource.name == "plurals":
+        _translate_plurals(part, resource)
+        return
+    for string in [resource] if resource.name == "string" else resource.elements("item"):
+        if content := _translated(part, string, None):
+            set_content(part, string, content)
+            if content.count("%") > 1 and "%" not in string.text() and string is resource:
+                # aapt2 would take the percent signs that the model wrote for placeholders.
+                set_attributes(part, string, {"formatted": "false"})
+
+
+def _translate_plurals(part: Part, plurals: Element) -> None:
+    """Write an item for each of the target's categories."""
+    items = plurals.elements("item")
+    by_quantity = {item.get("quantity"): item for item in items}
+    if not items:
+        return
+    other = by_quantity.get("other", items[-1])
+    written = []
+    is_changed = False
+    for category, number in category_examples(plural_rule(part)).items():
+        source = by_quantity.get("one", other) if number == 1 else other
+        content = _translated(part, source, number)
+        is_changed = is_changed or content is not None
+        opening, closing = tags(part, source)
+        content = content or part.text[source.content_start : source.content_end]
+        written.append(with_attributes(opening, {"quantity": category}) + content + closing)
+    if is_changed:
+        space = part.space_before(items[0].start)
+        comments = [each for each in plurals.elements(COMMENT) if each.start > items[0].start]
+        written += (part.text[c.start : c.end] for c in comments if c.start < items[-1].end)
+        part.replace(items[0].start, items[-1].end, space.join(written))
+
+
+def _translated(part: Part, string: Element, number: int | None) -> str | None:
+    """Return the content of a string's translation, or None if the string stays as it is."""
+    if _REFERENCE.match(string.text()):
+        return None
+    spans = _StringReader(part).read(string)
+    is_printf = string.get("formatted") != "false" and "%" in string.text()
+    if string.elements():
+        strings = StringTranslator(part, "xml", has_positions=True, is_printf=is_printf)
+        translated = translate_spans(part, spans, partial(strings.translate, number=number))
+        content = write_spans(translated, lambda text: escape(_escaped(text))) if translated else ""
+        return _with_safe_ends(content) or None
+
+    text = "".join(str(span.content) for span in spans)
+    strings = StringTranslator(part, has_positions=True, is_printf=is_printf)
+    translation = strings.translate(text, number)
+    if translation == text:
+        return None
+    content = _with_safe_ends(_escaped(translation))
+    if "<![CDATA[" in part.text[string.start : string.end] and "]]>" not in content:
+        return f"<![CDATA[{content}]]>"
+    return escape(content)
+
+
+def _escaped(text: str) -> str:
+    return _AS_NUMBER.sub(lambda found: f"\\u{ord(found[0]):04X}", text.translate(_TO_ESCAPE))
+
+
+def _with_safe_ends(content: str) -> str:
+    """Keep a space at either end, and keep a leading `@` or `?` from making a reference."""
+    content = _OUTER_SPACE.sub(r"\\u0020", content)
+    return f"\\{content}" if content.startswith(("@", "?")) else content
+
+
+class _StringReader:
+    """Reads a string as Android does: outside quotation marks, white space is one space."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._is_quoted = False
+
+    def read(self, string: Element) -> list[Span]:
+        children = list(string.children)
+        if children and isinstance(children[0], str):
+            children[0] = children[0].lstrip(" \t\r\n")
+        if children and isinstance(children[-1], str) and not children[-1].endswith("\\ "):
+            children[-1] = children[-1].rstrip(" \t\r\n")
+        return list(self._spans(children, ()))
+
+    def _spans(self, children: list[Element | str], within: tuple[Code, ...]) -> Iterator[Span]:
+        for child in children:
+            if isinstance(child, str):
+                text = _SYNTAX.sub(self._meaning, child)
+                # An emoji is written as two escapes, which are the halves of a surrogate pair.
+                yield Span(
+                    text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), within
+                )
+                continue
+            written = self._part.text[child.start : child.end]
+            # `<xliff:g>` marks what must not change. The pipeline keeps a placeholder anyway, and
+            # as text it can be numbered or shown as a count.
+            is_kept = child.name == "g" and not _PLACEHOLDER.fullmatch(child.text())
+            if is_kept or not child.children:
+                roles = {"br": Code("line_break", written), COMMENT: Code("point", written)}
+                yield Span(roles.get(child.name) or Code("word", written), within)
+            elif child.name in _BLOCKS:
+                opening, closing = tags(self._part, child)
+                yield Span(Code("break", opening), within)
+                yield from self._spans(child.children, within)
+                yield Span(Code("break", closing), within)
+            else:
+                pair = Code("pair", *tags(self._part, child))
+                yield from self._spans(child.children, (*within, pair))
+
+    def _meaning(self, syntax: re.Match[str]) -> str:
+        if syntax["number"]:
+            return chr(int(syntax["number"], 16))
+        if syntax["character"]:
+            return _ESCAPED.get(syntax["character"], syntax["character"])
+        if syntax[0] == '"':
+            self._is_quoted = not self._is_quoted
+            return ""
+        return syntax[0] if self._is_quoted else " "

@@ -1,0 +1,191 @@
+"""Word documents: the body, headers, footers, notes, comments, text boxes and charts."""
+
+from dataclasses import dataclass
+
+from translator_server.files.inline import Code, Role, Span, write_spans
+from translator_server.files.kinds import office
+from translator_server.files.package import Package
+from translator_server.files.passes import MAX_DEPTH, Part
+from translator_server.files.xml_elements import Element, tags
+
+# These elements hold runs whose text is part of the sentence around them.
+_CONTAINERS = ("w:hyperlink", "w:ins", "w:moveTo", "w:smartTag", "w:customXml", "w:dir", "w:bdo")
+_CONTAINER_PROPERTIES = ("w:smartTagPr", "w:customXmlPr")
+# Word works these out again when it opens a document. A soft hyphen belongs to its source word.
+_DROPPED = ("w:proofErr", "w:lastRenderedPageBreak", "w:softHyphen", "w:rPr")
+# Anything else in a paragraph, such as a bookmark's start, is an edge.
+_ROLES: dict[str, Role] = {
+    "w:br": "line_break",
+    "w:cr": "line_break",
+    "w:tab": "break",
+    "w:ptab": "break",
+    "w:footnoteRef": "break",
+    "w:endnoteRef": "break",
+    "w:annotationRef": "break",
+    "w:fldChar": "break",
+    "w:instrText": "break",
+    "m:oMathPara": "break",
+    "m:oMath": "word",
+    "w:fldSimple": "word",
+    "w:sdt": "word",
+    "w:pgNum": "word",
+    "w:ruby": "word",
+    "w:sym": "object",
+    "w:object": "object",
+    "w:footnoteReference": "point",
+    "w:endnoteReference": "point",
+    "w:drawing": "point",
+    "w:pict": "point",
+    "AlternateContent": "point",
+    "w:del": "point",
+    "w:moveFrom": "point",
+}
+# What these fields show is the document's own prose. Any other field's result is computed.
+_PROSE_FIELDS = ("HYPERLINK", "TOC")
+# A content control with one of these shows a value that is stored elsewhere.
+_BOUND_CONTROLS = ("w:dataBinding", "w:dropDownList", "w:comboBox", "w:date", "checkbox")
+
+
+def translate(package: Package) -> None:
+    for part in package.edit(office.text_members(package, "word/")):
+        reader = _ParagraphReader(part)
+        for element in office.find(part, {"w:p", *office.DRAWING_TEXTS}):
+            if element.name != "w:p":
+                office.translate_drawing(part, element)
+            elif not any(each.name in ("w:del", "w:moveFrom") for each in element.ancestors()):
+                content = [child for child in element.elements() if child.name != "w:pPr"]
+                office.translate_runs(part, content, reader.spans(content))
+        if any(not field.shows_prose for field in reader.fields):
+            part.warn("untranslated", "A field never ends, so the text after it stays. Remove it.")
+
+
+@dataclass
+class _Field:
+    """A field that has begun: `begin`, its instruction, `separate`, its result, and `end`."""
+
+    # These are the indices in the paragraph's spans of its beginning and of its result.
+    # `first` is None once the field has run on into another paragraph.
+    first: int | None
+    result: int | None = None
+    instruction: str = ""
+
+    @property
+    def shows_prose(self) -> bool:
+        return self.result is not None and _is_prose_field(self.instruction)
+
+
+def _is_prose_field(instruction: str) -> bool:
+    return instruction.lstrip().upper().startswith(_PROSE_FIELDS)
+
+
+class _ParagraphReader:
+    """Reads a member's paragraphs in order. It follows fields, which may span several."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._spans: list[Span] = []
+        self.fields: list[_Field] = []
+
+    def spans(self, content: list[Element]) -> list[Span]:
+        self._spans = []
+        for field in self.fields:
+            field.first = None
+        self._read(content, ())
+        return self._spans
+
+    def _read(self, elements: list[Element], within: tuple[Code, ...]) -> None:
+        text = self._part.text
+        for element in elements:
+            if element.name == "w:r":
+                self._read_run(element, within)
+            elif inner := _prose_inside(element):
+                pair = Code(
+                    "pair", text[element.start : inner[0].start], text[inner[-1].end : element.end]
+                )
+                self._read(inner, (*within, pair))
+            elif element.name not in _DROPPED:
+                written = self._part.copy(element.start, element.end)
+                self._spans.append(Span(Code(_role(element), written), within))
+
+    def _read_run(self, run: Element, within: tuple[Code, ...]) -> None:
+        part = self._part
+        properties = run.child("w:rPr")
+        is_hidden = properties is not None and _is_on(properties.child("w:vanish"))
+        for child in run.elements():
+            if child.name in _DROPPED:
+                continue
+            is_prose = not is_hidden and all(field.shows_prose for field in self.fields)
+            if is_prose and child.name == "w:t":
+                self._spans.append(Span(child.text(), within, office.run_style(part, run, child)))
+                continue
+            # Anything else becomes a run of its own, so that it can move by itself.
+            start_tag, end_tag = tags(part, run)
+            look = part.text[properties.start : properties.end] if properties else ""
+            written = start_tag + look + part.copy(child.start, child.end) + end_tag
+            if is_prose and child.name == "w:noBreakHyphen":
+                self._add_hyphen(Code("point", written), within)
+                continue
+            self._spans.append(Span(Code(_role(child), written), within))
+            if child.name == "w:instrText" and self.fields:
+                self.fields[-1].instruction += child.text()
+            elif child.name == "w:fldChar":
+                self._follow_field(child.get("fldCharType"))
+
+    def _add_hyphen(self, as_code: Code, within: tuple[Code, ...]) -> None:
+        """The model has to see the hyphen of `e-mail`, and may well drop it."""
+        if self._spans and isinstance(self._spans[-1].content, str):
+            self._spans.append(self._spans[-1]._replace(content="-"))
+        else:
+            self._spans.append(Span(as_code, within))
+
+    def _follow_field(self, step: str | None) -> None:
+        if step == "begin":
+            if len(self.fields) == MAX_DEPTH:
+                raise self._part.file.too_deep()
+            self.fields.append(_Field(first=len(self._spans) - 1))
+        elif step == "separate" and self.fields:
+            self.fields[-1].result = len(self._spans)
+        elif step == "end" and self.fields:
+            self._fold(self.fields.pop())
+
+    def _fold(self, field: _Field) -> None:
+        """Make a field that has just ended one code, or a pair around its prose.
+
+        A field that crosses a paragraph's or a link's edge stays in pieces, which cannot move.
+        """
+        spans = self._spans
+        within = spans[-1].within
+        if field.first is None or spans[field.first].within != within:
+            return
+        inside = [span._replace(within=span.within[len(within) :]) for span in spans[field.first :]]
+        if field.shows_prose and field.result is not None and field.result < len(spans) - 1:
+            result = field.result - field.first
+            pair = Code("pair", write_spans(inside[:result]), write_spans(inside[-1:]))
+            folded = [s._replace(within=(*within, pair, *s.within)) for s in inside[result:-1]]
+        else:
+            # A field with no result, such as an entry for the index, does not show.
+            role: Role = "point" if field.result is None else "word"
+            folded = [Span(Code(role, write_spans(inside)), within)]
+        spans[field.first :] = folded
+
+
+def _prose_inside(element: Element) -> list[Element]:
+    """Return the children of an element that wraps part of a sentence, such as a link's runs."""
+    if element.name == "w:sdt":
+        settings, content = element.child("w:sdtPr"), element.child("w:sdtContent")
+        is_bound = settings is not None and bool(settings.elements(*_BOUND_CONTROLS))
+        return content.elements() if content and not is_bound else []
+    is_link = element.name == "w:fldSimple" and _is_prose_field(element.get("instr") or "")
+    if is_link or element.name in _CONTAINERS:
+        return [child for child in element.elements() if child.name not in _CONTAINER_PROPERTIES]
+    return []
+
+
+def _role(element: Element) -> Role:
+    if element.name == "w:drawing" and element.child("inline"):
+        return "object"
+    return _ROLES.get(element.name, "edge")
+
+
+def _is_on(switch: Element | None) -> bool:
+    return switch is not None and switch.get("val") not in ("0", "false", "off")

@@ -1,0 +1,89 @@
+"""EPUB 2 and 3 books: the chapters, the contents, the title, and the language."""
+
+import posixpath
+from urllib.parse import unquote
+
+from translator_server.files.inline import Code, Span, translate_spans, write_spans
+from translator_server.files.package import Package, encrypted
+from translator_server.files.passes import Part
+from translator_server.files.xml_elements import (
+    Element,
+    escape,
+    find,
+    set_attributes,
+    set_content,
+)
+
+_PREFIXES = {"http://purl.org/dc/elements/1.1/": "dc:"}
+_CONTAINER = "META-INF/container.xml"
+_ENCRYPTION = "META-INF/encryption.xml"
+_CHAPTER_TYPES = ("application/xhtml+xml", "text/html")
+# EPUB 2 has its contents in a file of this type. In EPUB 3 they are a chapter.
+_CONTENTS_TYPE = "application/x-dtbncx+xml"
+
+
+def translate(package: Package) -> None:
+    roots = find(package.read(_CONTAINER), {"rootfile"})
+    names = dict.fromkeys(root.get("full-path") or "" for root in roots)
+    # A book may list other renditions of itself, such as a PDF.
+    package_documents = [name for name in names if name.endswith(".opf")] or list(names)[:1]
+    if not package_documents:
+        raise package.file.damaged(f"its {_CONTAINER} names no book")
+    media_types: dict[str, str | None] = {}
+    for part in package.edit(package_documents):
+        media_types |= _translate_metadata(part)
+
+    present = set(package.names)
+    chapters = [name for name in media_types if media_types[name] in _CHAPTER_TYPES]
+    contents = [name for name in media_types if media_types[name] == _CONTENTS_TYPE]
+    if _ENCRYPTION in present:
+        # A book without DRM may still list its fonts here.
+        locked = find(package.read(_ENCRYPTION), {"CipherReference"})
+        if {unquote(each.get("URI") or "") for each in locked}.intersection(chapters):
+            raise encrypted(package.file.name)
+    for part in package.edit([name for name in chapters if name in present]):
+        part.replace(0, len(part.text), part.translate(part.text, "html"))
+    for part in package.edit([name for name in contents if name in present]):
+        for element in find(part, {"navLabel", "docTitle"}):
+            _translate_texts(part, element.elements("text"))
+            _set_root_language(part, element)
+
+
+def _translate_metadata(part: Part) -> dict[str, str | None]:
+    """Translate a package document. Return the media type of each member that it lists."""
+    folder = posixpath.dirname(str(part.member))
+    media_types = {}
+    has_language = False
+    for element in find(part, {"item", "dc:title", "dc:description", "dc:language"}, _PREFIXES):
+        if element.name == "item":
+            path = posixpath.join(folder, unquote(element.get("href") or ""))
+            media_types[posixpath.normpath(path)] = element.get("media-type")
+        elif element.name != "dc:language":
+            _translate_texts(part, [element])
+        # The first language is the book's own.
+        elif part.file.target and element.children and not has_language:
+            has_language = True
+            set_content(part, element, escape(part.file.target))
+            _set_root_language(part, element)
+    return media_types
+
+
+def _translate_texts(part: Part, elements: list[Element]) -> None:
+    for element in elements:
+        # A child that is not text is an entity or a comment.
+        spans = [
+            Span(
+                each if isinstance(each, str) else Code("object", part.text[each.start : each.end])
+            )
+            for each in element.children
+        ]
+        if translated := translate_spans(part, spans):
+            set_content(part, element, write_spans(translated))
+            if element.get("lang") and part.file.target:
+                set_attributes(part, element, {"xml:lang": part.file.target})
+
+
+def _set_root_language(part: Part, inside: Element) -> None:
+    *_, root = inside, *inside.ancestors()
+    if root.get("lang") and part.file.target:
+        set_attributes(part, root, {"xml:lang": part.file.target})

@@ -1,0 +1,122 @@
+"""What Word, PowerPoint and Excel share: the package, runs of text, drawings and charts."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+
+from translator_server.files import xml_elements
+from translator_server.files.inline import Code, Role, Span, translate_spans, write_spans
+from translator_server.files.package import Package
+from translator_server.files.passes import Part
+from translator_server.files.xml_elements import Element, escape, set_content, tag_name
+
+_TRANSITIONAL = "http://schemas.openxmlformats.org"
+_STRICT = "http://purl.oclc.org/ooxml"
+# Elements of the other namespaces, such as SpreadsheetML's, are known by their local names.
+_PREFIXES = {
+    f"{_TRANSITIONAL}/wordprocessingml/2006/main": "w:",
+    f"{_STRICT}/wordprocessingml/main": "w:",
+    f"{_TRANSITIONAL}/drawingml/2006/main": "a:",
+    f"{_STRICT}/drawingml/main": "a:",
+    f"{_TRANSITIONAL}/drawingml/2006/chart": "c:",
+    f"{_STRICT}/drawingml/chart": "c:",
+    f"{_TRANSITIONAL}/officeDocument/2006/math": "m:",
+    f"{_STRICT}/officeDocument/math": "m:",
+}
+# `translate_drawing` takes these: a paragraph of a shape or a table, and a chart's cached value.
+DRAWING_TEXTS = frozenset({"a:p", "c:v"})
+
+# These properties and attributes are the spelling checker's. They split runs, and do not show.
+_UNSEEN = frozenset(
+    {"w:lang", "w:noProof", "lang", "altLang", "dirty", "err", "noProof", "smtClean", "hint"}
+)
+_SCRIPT_ROLES: dict[str | None, Role] = {"superscript": "superscript", "subscript": "subscript"}
+# Members with these words in their names hold no text that a reader sees.
+_WITHOUT_TEXT = ("customXml/", "docProps/", "/theme/", "/styles", "/externalLinks/", "calcChain")
+
+
+def text_members(package: Package, folder: str) -> list[str]:
+    """List the members that may hold text, for a package whose main part is in this folder."""
+    package.expect(["[Content_Types].xml"])
+    names = [name for name in package.names if name.startswith(folder) and name.endswith(".xml")]
+    if not names:
+        raise package.file.damaged(f"it has no folder {folder}, so its suffix may be wrong")
+    return [name for name in names if not any(word in name for word in _WITHOUT_TEXT)]
+
+
+def find(part: Part, names: Collection[str]) -> Iterator[Element]:
+    if xml_elements.has_dtd(part):
+        raise part.file.damaged(f"{part.member} has a DTD, which Office does not allow")
+    return xml_elements.find(part, names, _PREFIXES)
+
+
+def run_style(part: Part, run: Element, text: Element) -> Code:
+    """Return the style of a run such as `<w:r><w:rPr>…</w:rPr><w:t>text</w:t></w:r>`."""
+    run_name, text_name = tag_name(part, run), tag_name(part, text)
+    properties = next(iter(run.elements("w:rPr", "a:rPr", "rPr")), None)
+    written = part.text[properties.start : properties.end] if properties else ""
+    # DrawingML keeps spaces by itself, and does not allow the attribute.
+    space = "" if run.name == "a:r" else ' xml:space="preserve"'
+    return Code(
+        _role(properties) if properties else "pair",
+        f"<{run_name}>{written}<{text_name}{space}>",
+        f"</{text_name}></{run_name}>",
+        key=_look(properties) if properties else (),
+    )
+
+
+def _look(properties: Element) -> tuple[Hashable, ...]:
+    """Return a value that is equal for properties that look the same."""
+    attributes = [
+        (key, value)
+        for key, value in properties.attributes.items()
+        if key.rpartition(" ")[2] not in _UNSEEN
+    ]
+    children = [(child.name, _look(child)) for child in properties.elements()]
+    # A `w:rFonts` may hold nothing but a hint.
+    seen = [each for each in children if each[0] not in _UNSEEN and each != ("w:rFonts", ())]
+    return (*sorted(attributes), *seen)
+
+
+def _role(properties: Element) -> Role:
+    for alignment in properties.elements("w:vertAlign", "vertAlign"):
+        return _SCRIPT_ROLES.get(alignment.get("val"), "pair")
+    baseline = properties.get("baseline") or "0"
+    if baseline in ("0", "0%"):
+        return "pair"
+    return "subscript" if baseline.startswith("-") else "superscript"
+
+
+def translate_runs(
+    part: Part,
+    content: Sequence[Element],
+    spans: Sequence[Span],
+    write_text: Callable[[str], str] = escape,
+) -> None:
+    """Replace the elements that make up a paragraph's text by the translation of their spans."""
+    if translated := translate_spans(part, spans):
+        part.replace(content[0].start, content[-1].end, write_spans(translated, write_text))
+
+
+def translate_plain(part: Part, element: Element) -> None:
+    """Translate an element that holds nothing but text."""
+    if translated := translate_spans(part, [Span(element.text())]):
+        set_content(part, element, write_spans(translated))
+
+
+def translate_drawing(part: Part, element: Element) -> None:
+    """Translate one of the `DRAWING_TEXTS`."""
+    if element.name == "a:p":
+        outside = ("a:pPr", "a:endParaRPr")
+        content = [child for child in element.elements() if child.name not in outside]
+        translate_runs(part, content, list(_drawing_spans(part, content)))
+    elif any(each.name in ("c:tx", "c:strRef", "c:multiLvlStrRef") for each in element.ancestors()):
+        translate_plain(part, element)
+
+
+def _drawing_spans(part: Part, content: Sequence[Element]) -> Iterator[Span]:
+    roles: Mapping[str, Role] = {"a:br": "line_break"}
+    for child in content:
+        if child.name == "a:r" and (text := child.child("a:t")):
+            yield Span(text.text(), style=run_style(part, child, text))
+        else:
+            # This is a field, such as the slide's number, or a formula.
+            yield Span(Code(roles.get(child.name, "word"), part.copy(child.start, child.end)))

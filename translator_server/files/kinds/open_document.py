@@ -1,0 +1,186 @@
+"""OpenDocument texts, presentations and spreadsheets, which all write paragraphs in one way."""
+
+import re
+from collections.abc import Hashable, Iterator
+
+from translator_server.files.inline import PLAIN, Code, Role, Span, translate_spans, write_spans
+from translator_server.files.kinds.formulas import NamedTexts
+from translator_server.files.package import Package, encrypted
+from translator_server.files.passes import Part
+from translator_server.files.xml_elements import (
+    ENTITY,
+    Element,
+    escape,
+    find,
+    set_attributes,
+    set_content,
+    tag_name,
+    tags,
+)
+
+_PREFIXES = {
+    f"urn:oasis:names:tc:opendocument:xmlns:{name}:1.0": f"{name}:"
+    for name in ("text", "office", "style", "table", "drawing", "presentation")
+}
+_MANIFEST = "META-INF/manifest.xml"
+# Headers and footers are in `styles.xml`. An embedded chart has a `content.xml` of its own.
+_TEXT_MEMBERS = ("content.xml", "styles.xml")
+_PARAGRAPHS = {"text:p", "text:h", "presentation:header-decl", "presentation:footer-decl"}
+# These elements hold text that is part of the sentence around them.
+_CONTAINERS = ("text:a", "text:meta")
+_ROLES: dict[str, Role] = {
+    "text:line-break": "line_break",
+    "text:tab": "break",
+    # An indent or several spaces. One space among words is read as text.
+    "text:s": "break",
+    "text:number": "break",
+    "text:note": "point",
+    "office:annotation": "edge",
+    ENTITY: "word",
+}
+# Properties whose names start so record editing sessions and languages, and do not show.
+_UNSEEN = ("rsid", "paragraph-rsid", "language", "country", "script", "rfc-language-tag")
+# Each of these elements has a formula in this attribute.
+_FORMULA_ATTRIBUTES = {
+    "table:table-cell": "formula",
+    "table:content-validation": "condition",
+    "style:map": "condition",
+    "table:named-expression": "expression",
+}
+# Matches white space that OpenDocument reads as one space, such as a line end and an indent.
+_WHITE_SPACE = re.compile(r"[ \t\r\n]+")
+# Matches a space that would be lost if it were written as one, as the second in `a  b`.
+_EXTRA_SPACE = re.compile("(?<= ) ")
+
+
+def translate(package: Package) -> None:
+    package.expect(["content.xml"])
+    if _MANIFEST in package.names and any(find(package.read(_MANIFEST), {"encryption-data"})):
+        raise encrypted(package.file.name)
+    members = [name for name in package.names if name.rpartition("/")[2] in _TEXT_MEMBERS]
+    for part in package.edit(members):
+        named = _named_texts(part)
+        reader = _ParagraphReader(part)
+        for element in find(part, {"style:style", *_PARAGRAPHS}, _PREFIXES):
+            if element.name == "style:style":
+                reader.add_style(element)
+            elif _is_prose(element):
+                _translate_paragraph(part, element, reader, named)
+
+
+def _named_texts(part: Part) -> NamedTexts:
+    named = NamedTexts()
+    if ":spreadsheet" in part.text:
+        for element in find(part, _FORMULA_ATTRIBUTES, _PREFIXES):
+            named.add_formula(element.get(_FORMULA_ATTRIBUTES[element.name]) or "")
+    return named
+
+
+def _is_prose(paragraph: Element) -> bool:
+    """Leave out deleted text, a template's prompts, and cells that show a formula or a number."""
+    cell = paragraph.parent
+    if cell and (cell.get("formula") or cell.get("value-type") not in (None, "string")):
+        return False
+    return not any(
+        ancestor.name in ("text:tracked-changes", "table:tracked-changes")
+        or ancestor.get("placeholder") == "true"
+        for ancestor in paragraph.ancestors()
+    )
+
+
+def _translate_paragraph(
+    part: Part, paragraph: Element, reader: "_ParagraphReader", named: NamedTexts
+) -> None:
+    cell = paragraph.parent
+    if cell and cell.name == "table:table-cell" and named.keeps(part, paragraph.text()):
+        return
+    translated = translate_spans(part, reader.spans(paragraph))
+    if translated is None:
+        return
+    prefix = tag_name(part, paragraph).rpartition(":")[0]
+    space = f"<{prefix}:s/>" if paragraph.name.startswith("text:") and prefix else " "
+    written = write_spans(translated, lambda text: _EXTRA_SPACE.sub(space, escape(text)))
+    set_content(part, paragraph, written)
+    if cell and cell.get("string-value") is not None:
+        # A spreadsheet would show this attribute instead of the cell's paragraphs.
+        set_attributes(part, cell, {"office:string-value": None})
+
+
+class _ParagraphReader:
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        # Each automatic style has a value here, which is equal for styles that look the same.
+        self._looks: dict[str | None, tuple[Hashable, ...]] = {}
+        self._roles: dict[str | None, Role] = {}
+        # OpenDocument drops a space at a paragraph's start, and one that follows another.
+        self._after_space = True
+        self._has_text = False
+
+    def add_style(self, style: Element) -> None:
+        if style.get("family") != "text" or not style.parent:
+            return
+        look: list[tuple[str, str]] = []
+        for properties in style.elements():
+            for key, value in properties.attributes.items():
+                if not key.rpartition(" ")[2].startswith(_UNSEEN):
+                    look.append((key, value))
+            # The position is a word or a height, as in `super 58%` and `-33% 58%`.
+            position = properties.get("text-position") or "0"
+            if not position.startswith("0"):
+                is_low = position.startswith(("sub", "-"))
+                self._roles[style.get("name")] = "subscript" if is_low else "superscript"
+        if parent := style.get("parent-style-name"):
+            look.append(("parent", parent))
+        if style.parent.name == "office:automatic-styles":
+            self._looks[style.get("name")] = tuple(sorted(look))
+
+    def spans(self, paragraph: Element) -> list[Span]:
+        self._after_space = True
+        self._has_text = False
+        return list(self._read(paragraph, (), PLAIN))
+
+    def _read(self, element: Element, within: tuple[Code, ...], style: Code) -> Iterator[Span]:
+        for child in element.children:
+            if isinstance(child, str):
+                text = _WHITE_SPACE.sub(" ", child)
+                if self._after_space:
+                    text = text.removeprefix(" ")
+                if text:
+                    self._after_space = text.endswith(" ")
+                    self._has_text = True
+                    yield Span(text, within, style)
+            elif child.name == "text:span":
+                yield from self._read(child, within, self._inner_style(child, style))
+            elif child.name in _CONTAINERS and child.children:
+                pair = Code("pair", *tags(self._part, child))
+                yield from self._read(child, (*within, pair), style)
+            else:
+                yield self._single(child, within, style)
+
+    def _single(self, element: Element, within: tuple[Code, ...], style: Code) -> Span:
+        role = _role(element)
+        if role != "edge":
+            self._after_space = False
+        if element.name == "text:s" and element.get("c") in (None, "1") and self._has_text:
+            return Span(" ", within, style)
+        written = style.opening + self._part.copy(element.start, element.end) + style.closing
+        return Span(Code(role, written), within)
+
+    def _inner_style(self, span: Element, outer: Code) -> Code:
+        """Nested spans make one style."""
+        name = span.get("style-name")
+        look = self._looks.get(name, tuple(span.attributes.items()))
+        if not look:
+            return outer
+        opening, closing = tags(self._part, span)
+        role = self._roles.get(name, outer.role)
+        return Code(role, outer.opening + opening, closing + outer.closing, key=(outer.key, look))
+
+
+def _role(element: Element) -> Role:
+    if element.name in _ROLES:
+        return _ROLES[element.name]
+    if element.name.startswith("drawing:"):
+        return "object" if element.get("anchor-type") == "as-char" else "point"
+    # A field has text, and a bookmark or the mark of a change has none.
+    return "word" if element.children else "edge"

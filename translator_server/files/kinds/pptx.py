@@ -1,0 +1,33 @@
+"""PowerPoint presentations: slides, speaker notes, comments, tables, diagrams and charts."""
+
+from translator_server.files.kinds import office
+from translator_server.files.package import Package
+from translator_server.files.passes import Part
+
+# The members of these folders are templates for slides, notes and handouts.
+_TEMPLATES = ("Layouts/", "Masters/")
+# A template's placeholders of these types show their own text on the slides.
+_SHOWN_PLACEHOLDERS = ("hdr", "ftr")
+
+
+def translate(package: Package) -> None:
+    for part in package.edit(office.text_members(package, "ppt/")):
+        if any(folder in str(part.member) for folder in _TEMPLATES):
+            _translate_template(part)
+            continue
+        for element in office.find(part, {"text", *office.DRAWING_TEXTS}):
+            if element.name == "text":
+                # This is a comment's text.
+                office.translate_plain(part, element)
+            else:
+                office.translate_drawing(part, element)
+
+
+def _translate_template(part: Part) -> None:
+    """Translate what shows on the slides, but no prompt such as "Click to add a title"."""
+    for shape in office.find(part, {"sp"}):
+        inside = list(shape.descendants())
+        if all(each.get("type") in _SHOWN_PLACEHOLDERS for each in inside if each.name == "ph"):
+            for element in inside:
+                if element.name == "a:p":
+                    office.translate_drawing(part, element)

@@ -1,0 +1,185 @@
+"""XLIFF 1.2 and 2. Each empty target is filled, and marked as needing review."""
+
+import re
+from collections.abc import Iterator
+
+from translator_server.files.app_strings import StringTranslator
+from translator_server.files.inline import Code, Role, Span, translate_spans, write_spans
+from translator_server.files.passes import Part
+from translator_server.files.plurals import form_examples, plural_rule
+from translator_server.files.xml_elements import (
+    COMMENT,
+    Element,
+    escape,
+    find,
+    set_attributes,
+    tag_name,
+    tags,
+    with_attributes,
+)
+
+_FOR_REVIEW_1 = {"state": "needs-review-translation"}
+# XLIFF 2's states are initial, translated, reviewed and final. A tool may add one of its own.
+_FOR_REVIEW_2 = {"state": "translated", "subState": "mt:needs-review"}
+_PAIRS = ("g", "pc", "mrk")
+# These elements start or end something in the original document, or in an annotation.
+_EDGES = ("bx", "ex", "bpt", "ept", "it", "sc", "ec", "sm", "em", COMMENT)
+_PLURAL_GROUP = "x-gettext-plurals"
+# Matches the index that ends the id of a plural form, as in `files[1]`.
+_FORM_INDEX = re.compile(r"\[\d+\]\Z")
+
+
+def translate(part: Part) -> Part:
+    # The element that declares a target language is the root, or in XLIFF 1.2 each file.
+    filled: dict[Element, None] = {}
+    with_translations: set[Element] = set()
+    # This holds the units of each group of plural forms.
+    groups: dict[Element, list[Element]] = {}
+    for unit in find(part, {"trans-unit", "segment"}):
+        holder = _language_holder(part, unit)
+        part.file.declared_target = part.file.declared_target or _declared_target(holder)
+        if not _is_empty(unit.child("target")):
+            with_translations.add(holder)
+        if unit.parent and unit.parent.get("restype") == _PLURAL_GROUP:
+            groups.setdefault(unit.parent, []).append(unit)
+        elif _needs_target(unit):
+            _fill(part, unit, _translated(part, unit, None))
+            filled[holder] = None
+    for units in groups.values():
+        if any(map(_needs_target, units)):
+            _fill_plural(part, units)
+            filled[_language_holder(part, units[0])] = None
+
+    for holder in filled:
+        part.position = holder.start
+        declared = _declared_target(holder)
+        if declared and holder in with_translations:
+            part.warn_of_mixed_languages(declared)
+        elif part.file.target and not part.file.is_for_target(declared):
+            name = "trgLang" if holder.name == "xliff" else "target-language"
+            set_attributes(part, holder, {name: part.file.target})
+    return part
+
+
+def _language_holder(part: Part, unit: Element) -> Element:
+    name = "file" if unit.name == "trans-unit" else "xliff"
+    for ancestor in unit.ancestors():
+        if ancestor.name == name:
+            return ancestor
+    raise part.file.damaged(f"line {part.line_at(unit.start)} has a {unit.name} outside any {name}")
+
+
+def _declared_target(holder: Element) -> str | None:
+    return holder.get("trgLang") or holder.get("target-language")
+
+
+def _is_empty(target: Element | None) -> bool:
+    """A tool may have put empty segments into an empty target."""
+    if target is None:
+        return True
+    return not target.text().strip() and all(each.name == "mrk" for each in target.descendants())
+
+
+def _needs_target(unit: Element) -> bool:
+    source = unit.child("source")
+    if source is None or not source.children or not _is_empty(unit.child("target")):
+        return False
+    # The nearest element that says whether to translate decides.
+    answers = (each.get("translate") for each in (unit, *unit.ancestors()))
+    return next(filter(None, answers), "yes") != "no"
+
+
+def _translated(part: Part, unit: Element, number: int | None) -> str:
+    """Return the content of a unit's target. It mirrors the segments, if the source has some."""
+    part.position = unit.start
+    source = unit.elements("source", "seg-source")[-1]
+    original = part.text[source.content_start : source.content_end]
+    if not source.elements():
+        text = source.text()
+        translation = StringTranslator(part).translate(text, number)
+        return original if translation == text else escape(translation)
+    spans = list(_spans(part, source, ()))
+    translated = translate_spans(part, spans, StringTranslator(part, "xml").translate)
+    return write_spans(translated) if translated else original
+
+
+def _spans(part: Part, element: Element, within: tuple[Code, ...]) -> Iterator[Span]:
+    for child in element.children:
+        if isinstance(child, str):
+            yield Span(child, within)
+            continue
+        opening, closing = tags(part, child) if child.name in _PAIRS else ("", "")
+        is_kept = child.get("translate") == "no" or child.get("mtype") == "protected"
+        if child.name == "mrk" and child.get("mtype") == "seg":
+            yield Span(Code("break", opening), within)
+            yield from _spans(part, child, within)
+            yield Span(Code("break", closing), within)
+        elif child.name in _PAIRS and child.children and not is_kept:
+            yield from _spans(part, child, (*within, Code("pair", opening, closing)))
+        else:
+            yield Span(Code(_role(child), part.text[child.start : child.end]), within)
+
+
+def _role(code: Element) -> Role:
+    # Angular writes the two tags of an element as placeholders with such names.
+    name = code.get("equiv") or code.get("id") or ""
+    if code.name in _EDGES or name.startswith(("START_", "CLOSE_")):
+        return "edge"
+    if code.get("ctype") == "lb" or code.get("subType") == "xlf:lb" or name == "LINE_BREAK":
+        return "line_break"
+    return "word" if code.children else "object"
+
+
+def _fill(part: Part, unit: Element, content: str) -> None:
+    target = unit.child("target")
+    written = _target(part, unit, content)
+    if target:
+        part.replace(target.start, target.end, written)
+    else:
+        source = unit.elements("source", "seg-source")[-1]
+        part.replace(source.end, source.end, part.space_before(source.start) + written)
+    if unit.name == "segment":
+        set_attributes(part, unit, _FOR_REVIEW_2)
+    elif unit.get("approved") == "yes":
+        set_attributes(part, unit, {"approved": "no"})
+
+
+def _target(part: Part, unit: Element, content: str) -> str:
+    source = unit.elements("source")[0]
+    if target := unit.child("target"):
+        opening, closing = tags(part, target)
+    else:
+        name = tag_name(part, source).removesuffix("source") + "target"
+        opening = with_attributes(f"<{name}>", {"xml:space": source.get("space")})
+        closing = f"</{name}>"
+    if target and target.get("lang") and not part.file.is_for_target(target.get("lang")):
+        opening = with_attributes(opening, {"xml:lang": part.file.target})
+    if unit.name == "trans-unit":
+        opening = with_attributes(opening, _FOR_REVIEW_1)
+    return opening + content + closing
+
+
+def _fill_plural(part: Part, units: list[Element]) -> None:
+    """Fill a group with a unit for each of the target's forms, as gettext's tools expect it."""
+    rule = plural_rule(part)
+    examples = form_examples(rule.expression, len(rule.categories.split()))
+    sources = [unit for unit in units if unit.child("source")]
+    for index in range(max(len(examples), len(units))):
+        if index < len(units) and not _needs_target(units[index]):
+            continue
+        number = examples[min(index, len(examples) - 1)]
+        source = sources[0] if number == 1 else sources[-1]
+        content = _translated(part, source, number)
+        if index < len(units):
+            _fill(part, units[index], content)
+            continue
+        opening, closing = tags(part, source)
+        unit_id = _FORM_INDEX.sub("", source.get("id") or "") + f"[{index}]"
+        original = source.elements("source")[0]
+        added = (
+            with_attributes(opening, {"id": unit_id, "approved": None})
+            + part.text[original.start : original.end]
+            + _target(part, source, content)
+            + closing
+        )
+        part.replace(units[-1].end, units[-1].end, part.space_before(source.start) + added)

@@ -1,0 +1,110 @@
+"""A zip package, such as a docx or an epub. Members that a filter does not change are copied."""
+
+import io
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+from translator_server.errors import TooLargeError, UnsupportedFileError
+from translator_server.files.encoding import decode, encode_markup
+from translator_server.files.passes import FilePass, Part
+
+MAX_MEMBERS = 10_000
+MAX_UNPACKED_BYTES = 512 * 2**20
+# The members that hold text are read into memory, so they have a lower limit of their own.
+MAX_TEXT_BYTES = 64 * 2**20
+
+_DIRECTORY_ENTRY = b"PK\x01\x02"
+_ENCRYPTED_FLAG = 1
+
+
+class Package:
+    def __init__(self, file: FilePass, data: bytes) -> None:
+        self.file = file
+        # zipfile would first build an object for each entry, however many there are.
+        if data.count(_DIRECTORY_ENTRY) > MAX_MEMBERS:
+            raise TooLargeError(f"{file.name} has more than {MAX_MEMBERS} members. Split it.")
+        with self._reading():
+            self._zip = ZipFile(io.BytesIO(data))
+        members = self._zip.infolist()
+        self.names = list(dict.fromkeys(member.filename for member in members))
+        self._text_sizes: dict[str, int] = {}
+        self._changed: dict[str, bytes] = {}
+
+        # zipfile unpacks no more of a member than its declared size, so these sizes can be trusted.
+        if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+            raise TooLargeError(
+                f"{file.name} unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB. Split it."
+            )
+        if any(member.flag_bits & _ENCRYPTED_FLAG for member in members):
+            raise encrypted(file.name)
+        if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
+            raise file.damaged("it is packed in a way that its format does not allow")
+        if len(self.names) < len(members):
+            raise file.damaged("two of its members have the same name")
+
+    def expect(self, names: list[str]) -> None:
+        """Refuse at once if these members are missing, or too large to be read."""
+        for name in names:
+            try:
+                self._text_sizes[name] = self._zip.getinfo(name).file_size
+            except KeyError:
+                raise self.file.damaged(f"it has no member {name[:100]}") from None
+        if sum(self._text_sizes.values()) > MAX_TEXT_BYTES:
+            raise TooLargeError(
+                f"{self.file.name} has more than {MAX_TEXT_BYTES // 2**20} MiB of XML. Split it."
+            )
+
+    def read(self, name: str) -> Part:
+        if name not in self._text_sizes:
+            self.expect([name])
+        with self._reading(), self._zip.open(name) as member:
+            data = member.read(self._text_sizes[name])
+        return Part(self.file, decode(self.file, data, f"{name} in {self.file.name}"), name)
+
+    def edit(self, names: list[str]) -> Iterator[Part]:
+        """Yield each of these members, and keep the edits that the caller has made to it."""
+        self.expect(names)
+        for name in names:
+            part = self.read(name)
+            yield part
+            if part.is_changed:
+                self._changed[name] = encode_markup(part.written())
+
+    def verify(self) -> None:
+        """Find damage in any member now, and not after the translation."""
+        with self._reading():
+            if name := self._zip.testzip():
+                raise self.file.damaged(f"its member {name[:100]} fails its checksum")
+
+    def written(self) -> bytes:
+        """Return the package, with its members in the same order and packed in the same way."""
+        output = io.BytesIO()
+        with ZipFile(output, "w") as copy:
+            copy.comment = self._zip.comment
+            for member in self._zip.infolist():
+                self.file.check()
+                entry = ZipInfo(member.filename, member.date_time)
+                entry.compress_type = member.compress_type
+                entry.create_system = member.create_system
+                entry.external_attr = member.external_attr
+                if member.filename in self._changed:
+                    copy.writestr(entry, self._changed[member.filename])
+                    continue
+                with self._zip.open(member) as source, copy.open(entry, "w") as destination:
+                    shutil.copyfileobj(source, destination)
+        return output.getvalue()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        # zipfile raises each of these for some damage to a header or to the packed data.
+        except (BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OverflowError):
+            raise self.file.damaged("it is not a whole zip archive") from None
+
+
+def encrypted(name: str) -> UnsupportedFileError:
+    return UnsupportedFileError(f"{name} is encrypted. Save a copy without its password or DRM.")

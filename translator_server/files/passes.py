@@ -1,0 +1,204 @@
+"""What a filter works with: one pass over a file, and the file's parts.
+
+A filter calls `part.translate` for each text unit, and `part.replace` with what it makes of the
+answer. The same code serves both passes, so a reader and its writer cannot disagree.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from html import unescape
+from typing import NamedTuple
+
+from translator_server.errors import TooLargeError, UnsupportedFileError
+from translator_server.languages.codes import base_language
+from translator_server.messages import FileWarning, FileWarningCode, Result, TextFormat
+
+# Nothing may nest deeper than this: neither elements, nor JSON's objects, nor Word's fields.
+MAX_DEPTH = 100
+# A file may have this many different text units. A 300-page book has about 5,000.
+MAX_UNITS = 200_000
+
+_EXCERPT_CHARACTERS = 60
+# Matches a tag, such as `<g id="1">`, or the start of one that an excerpt's end has cut.
+_TAG = re.compile(r"<[^<>]*(?:>|\Z)")
+# Matches a line end of any system, such as `\r\n`.
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+class Unit(NamedTuple):
+    """A text that is translated by itself, such as a paragraph. It becomes an item."""
+
+    text: str
+    format: TextFormat
+
+
+@dataclass
+class FilePass:
+    """One run of a filter over a file."""
+
+    name: str
+    # This is the target language's tag, if it is known.
+    target: str | None
+    # The filter calls this now and then. It raises if the work should stop.
+    check: Callable[[], None]
+    # The file that the translation will replace, if there is one.
+    existing: bytes | None = None
+    # The writing pass has every unit's result. The reading pass has None.
+    results: Mapping[Unit, Result] | None = None
+
+    # The filter's work fills in the remaining fields. The keys of `units` are an ordered set.
+    units: dict[Unit, None] = field(default_factory=dict)
+    warnings: list[FileWarning] = field(default_factory=list)
+    # The language that the file says it is to be translated into, as PO and XLIFF can.
+    declared_target: str | None = None
+
+    @property
+    def is_writing(self) -> bool:
+        return self.results is not None
+
+    @cached_property
+    def changes_text(self) -> bool:
+        """Whether any unit's translation differs from its text."""
+        results = (self.results or {}).items()
+        return any(result.translations[0].text != unit.text for unit, result in results)
+
+    def is_for_target(self, language: str | None) -> bool:
+        """Tell whether a language that the file names is the target's, or may be."""
+        if not language:
+            return False
+        return self.target is None or base_language(language) == base_language(self.target)
+
+    def result(self, unit: Unit) -> Result | None:
+        """Note a unit, and return its result if this is the writing pass."""
+        self.check()
+        self.units[unit] = None
+        if len(self.units) > MAX_UNITS:
+            raise self.too_many_units()
+        return None if self.results is None else self.results[unit]
+
+    def damaged(self, cause: str) -> UnsupportedFileError:
+        return UnsupportedFileError(
+            f"{self.name} is damaged: {cause}. Repair it, or save it again from its program."
+        )
+
+    def too_many_units(self) -> TooLargeError:
+        return TooLargeError(f"{self.name} has more than {MAX_UNITS} texts. Split it.")
+
+    def too_deep(self) -> TooLargeError:
+        return TooLargeError(f"{self.name} nests more than {MAX_DEPTH} levels deep. Flatten it.")
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class Part:
+    """A text file, or one member of a zip, with the edits that its filter has made so far."""
+
+    def __init__(self, file: FilePass, text: str, member: str | None = None) -> None:
+        self.file = file
+        self.text = text
+        self.member = member
+        # A filter keeps this at the start of what it is working on. Warnings point to it.
+        self.position = 0
+        # The edits are in order, and do not overlap.
+        self._edits: list[_Edit] = []
+        # Lines are counted from the last position that was asked for, which keeps that linear.
+        self._counted_position = 0
+        self._counted_line = 1
+        line_end = _LINE_END.search(text)
+        self.newline = line_end[0] if line_end else "\n"
+
+    def translate(self, text: str, text_format: TextFormat) -> str:
+        """Return a unit's translation, and note its warnings. Reading gives the text itself."""
+        unit = Unit(text, text_format)
+        is_repeat = unit in self.file.units
+        result = self.file.result(unit)
+        if result is None:
+            return text
+        if not is_repeat:
+            for notice in result.warnings:
+                start, end = notice.start, notice.end or None
+                # Only a unit that is the whole part has the same offsets as the part.
+                offset = start if text is self.text else 0
+                self.warn(notice.code, notice.message, text[start:end], offset)
+        return result.translations[0].text
+
+    def attempt(self, text: str, text_format: TextFormat) -> str | None:
+        """Return a unit's translation only if it has no warning.
+
+        Reading gives None, so that it also collects the units that the caller falls back on.
+        """
+        result = self.file.result(Unit(text, text_format))
+        return None if result is None or result.warnings else result.translations[0].text
+
+    def warn(self, code: FileWarningCode, message: str, about: str = "", offset: int = 0) -> None:
+        """Add a warning about a text that stands `offset` characters after `position`."""
+        # Office programs write a whole member on one line.
+        line = None if self.member else self.line_at(self.position + offset)
+        words = unescape(_TAG.sub("", about[: _EXCERPT_CHARACTERS * 20])).split()
+        excerpt = " ".join(words)[:_EXCERPT_CHARACTERS]
+        self.file.warnings.append(FileWarning(code, message, self.member, line, excerpt or None))
+
+    def warn_of_mixed_languages(self, declared: str | None) -> None:
+        """Warn if the translations that the file already has are not in the target language."""
+        if declared and not self.file.is_for_target(declared):
+            self.warn(
+                "mixed_languages",
+                f"The file's own translations are in '{declared[:40]}', and the new ones are in "
+                f"'{self.file.target}'. Ask for the file's language, or start from a template.",
+            )
+
+    def line_at(self, position: int) -> int:
+        low, high = sorted((position, self._counted_position))
+        between = self.text.count(self.newline[-1], low, high)
+        self._counted_line += between if position == high else -between
+        self._counted_position = position
+        return self._counted_line
+
+    def space_before(self, position: int) -> str:
+        """Return the line end and the indentation before a position, to lay out an insertion."""
+        start = position
+        while start > 0 and self.text[start - 1] in " \t":
+            start -= 1
+        starts_line = self.text[start - 1 : start] in ("\r", "\n")
+        return (self.newline if starts_line else "") + self.text[start:position]
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self._edits)
+
+    def replace(self, start: int, end: int, text: str) -> None:
+        """Replace a range of the original text, and any earlier edits inside that range.
+
+        An empty range inserts the text, after what has been inserted there before.
+        """
+        if text != self.text[start:end]:
+            first, last = self._edits_within(start, end)
+            self._edits[first:last] = [_Edit(start, end, text)]
+
+    def copy(self, start: int, end: int) -> str:
+        """Return a range with the edits inside it, such as a text box that is translated."""
+        return self._edited(start, end, *self._edits_within(start, end))
+
+    def written(self) -> str:
+        """Return the whole part with all its edits."""
+        return self._edited(0, len(self.text), 0, len(self._edits))
+
+    def _edits_within(self, start: int, end: int) -> tuple[int, int]:
+        """Return the slice of `_edits` for a range. Insertions at its very edges are outside it."""
+        first = bisect_left(self._edits, (start, start + 1))
+        return first, max(first, bisect_left(self._edits, (end, end)))
+
+    def _edited(self, start: int, end: int, first: int, last: int) -> str:
+        pieces: list[str] = []
+        for edit in self._edits[first:last]:
+            pieces += self.text[start : edit.start], edit.text
+            start = edit.end
+        pieces.append(self.text[start:end])
+        return "".join(pieces)

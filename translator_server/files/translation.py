@@ -1,0 +1,130 @@
+"""Takes one file through its two passes, and sends its text units to the models between them."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from heapq import nlargest
+
+from translator_server.deadline import POLL_SECONDS
+from translator_server.files.identify import identify
+from translator_server.files.passes import FilePass, Unit
+from translator_server.languages.codes import normalise
+from translator_server.messages import FileWarning, Item, Piece, Result, TextFormat, copy_with
+from translator_server.registry.routing import Route
+
+# Units go to the model in requests of about this many characters, which is some 400 sentences.
+# That fills the batches, bounds the memory, and lets progress show.
+_REQUEST_CHARACTERS = 50_000
+# A file's language is detected from the starts of its longest units.
+_SAMPLE_UNITS = 20
+_SAMPLE_CHARACTERS = 200
+_BYTES_A_RESULT = 1000
+# A pass holds a file's unpacked text in memory, and more passes at once would be no faster.
+_PASSES = threading.Semaphore(2)
+
+
+@dataclass(frozen=True)
+class Models:
+    """How a file reaches the models. The command and the routes each have their way."""
+
+    route: Callable[[Item], Route]
+    stream: Callable[[Sequence[Item]], Iterable[Piece]]
+    # This is called during long work, and raises if the work should stop.
+    check: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class TranslatedFile:
+    data: bytes
+    warnings: tuple[FileWarning, ...]
+
+
+class FileTranslation:
+    """A file that has been read and routed. So most refusals come before any text is translated."""
+
+    def __init__(
+        self,
+        name: str,
+        data: bytes,
+        options: Item,
+        models: Models,
+        *,
+        text_format: TextFormat | None = None,
+        existing: bytes | None = None,
+    ) -> None:
+        """Each unit becomes an item like `options`, which has the languages, model and glossary.
+
+        `existing` is an earlier translation, which some kinds of file only add to.
+        """
+        self.name = name
+        self.kind = identify(name, data, text_format)
+        self._data = data
+        self._existing = existing
+        self.target = normalise(options.target) if options.target else None
+        reading = self._run(models, None)[0]
+
+        if options.target is None:
+            options = replace(options, target=reading.declared_target)
+        route = models.route(replace(options, src=_sample(reading.units)))
+        if route.confidence is not None:
+            options = replace(options, source=route.source)
+        if self.target is None and (target := options.target or route.target):
+            # A target's plural forms decide which units a file has.
+            self.target = normalise(target)
+            reading = self._run(models, None)[0]
+        self._options = replace(options, translate_attributes=True)
+        self._units = list(reading.units)
+        self.characters = sum(len(unit.text) for unit in self._units)
+        # This is roughly the memory that the file and its units take until they are done.
+        self.held_bytes = len(data) + 2 * self.characters + _BYTES_A_RESULT * len(self._units)
+        self.longest_unit = max((len(unit.text) for unit in self._units), default=0)
+        # Other threads may read this, to show progress.
+        self.characters_done = 0
+
+    def translate(
+        self, models: Models, on_progress: Callable[[], object] = lambda: None
+    ) -> TranslatedFile:
+        results: dict[Unit, Result] = {}
+        for units in _requests(self._units):
+            items = [copy_with(self._options, src=unit.text, format=unit.format) for unit in units]
+            end = self.characters_done + sum(len(unit.text) for unit in units)
+            for piece in models.stream(items):
+                # A translation is taken to be as long as its source.
+                self.characters_done = min(end, self.characters_done + len(piece.text))
+                on_progress()
+                if piece.result:
+                    results[units[piece.index]] = piece.result
+            self.characters_done = end
+        writing, data = self._run(models, results)
+        return TranslatedFile(data, tuple(dict.fromkeys(writing.warnings)))
+
+    def _run(self, models: Models, results: dict[Unit, Result] | None) -> tuple[FilePass, bytes]:
+        file = FilePass(self.name, self.target, models.check, self._existing, results)
+        while not _PASSES.acquire(timeout=POLL_SECONDS):
+            models.check()
+        try:
+            return file, self.kind.filter(file, self._data)
+        finally:
+            _PASSES.release()
+
+
+def _sample(units: Iterable[Unit]) -> str:
+    longest = nlargest(_SAMPLE_UNITS, units, key=lambda unit: len(unit.text))
+    # Only the detector can find the prose in a whole page or chapter.
+    if len(longest) == 1 or any(unit.format == "html" for unit in longest):
+        return longest[0].text
+    return "\n".join(unit.text[:_SAMPLE_CHARACTERS] for unit in longest)
+
+
+def _requests(units: Iterable[Unit]) -> Iterator[list[Unit]]:
+    request: list[Unit] = []
+    characters = 0
+    for unit in units:
+        request.append(unit)
+        characters += len(unit.text)
+        if characters >= _REQUEST_CHARACTERS:
+            yield request
+            request = []
+            characters = 0
+    if request:
+        yield request

@@ -1,0 +1,111 @@
+"""LibreTranslate's routes for files, and the settings in which its clients learn of them."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from flask import Blueprint, Response, jsonify, request, url_for
+
+from translator_server.messages import Item
+from translator_server.registry.items import validated
+from translator_server.web import context, uploads
+from translator_server.web.access import access
+from translator_server.web.bodies import Code, body_limit, fields
+from translator_server.web.protocols import libretranslate
+from translator_server.web.wire_protocol import Reply, documented, path_parameter
+
+if TYPE_CHECKING:
+    from translator_server.files.shelf import Document
+
+routes = Blueprint("libretranslate_files", __name__)
+PROTOCOL = replace(libretranslate.PROTOCOL, blueprint=routes)
+
+
+class LibreFileBody(uploads.UploadBody):
+    source: Code = "auto"
+    target: Code
+
+
+class LibreFile(uploads.ReplyWithFileWarnings):
+    translatedFileUrl: str
+
+
+@routes.post("/translate_file")
+@access("translate")
+@body_limit("max_file_bytes")
+@documented("Translate a file, and get a link to it", fields=LibreFileBody, reply=LibreFile)
+def translate_file() -> Response:
+    body = validated(LibreFileBody, fields())
+    upload = uploads.receive(body, Item("", source=body.source, target=body.target))
+    shelf, document = uploads.shelf(), upload.document()
+    shelf.add(document)
+    try:
+        with upload.holding():
+            translated = upload.translate(uploads.models_for(context.current_call()))
+        shelf.finish(document, translated.data, translated.warnings)
+    except BaseException:
+        shelf.remove(document)
+        raise
+    # Behind a proxy that ends TLS, a link with `http` would not open. Only this caller gets it.
+    scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else None
+    name = f"{document.id}.{document.name}"
+    link = url_for(".download_file", name=name, _external=True, _scheme=scheme)
+    return jsonify(translatedFileUrl=link, **uploads.warning_report(document.warnings))
+
+
+@routes.get("/download_file/<name>")
+@access("open")
+@documented("Fetch a translated file", parameters=(path_parameter("name"),), reply=bytes)
+def download_file(name: str) -> Response:
+    shelf = uploads.shelf()
+    document = shelf.find(name.partition(".")[0], _is_from_caller)
+    data = shelf.fetch(document)
+    return uploads.file_reply(data, document.name, document.media_type, document.warnings)
+
+
+def _is_from_caller(document: "Document") -> bool:
+    """Clients follow the link without their key, so the sender's address may stand for that."""
+    if document.key:
+        return False
+    sender = uploads.sender()
+    return sender == document.sender or (not sender and request.remote_addr == document.address)
+
+
+class LibreNamedLanguage(Reply):
+    code: str
+    name: str
+
+
+class LibreSettings(Reply):
+    apiKeys: bool
+    keyRequired: bool
+    charLimit: int
+    frontendTimeout: int
+    suggestions: bool
+    filesTranslation: bool
+    supportedFilesFormat: list[str]
+    language: dict[str, LibreNamedLanguage]
+
+
+@routes.get("/frontend/settings")
+@access("open")
+@documented("What a client's form should offer", reply=LibreSettings)
+def frontend_settings() -> Response:
+    """Dialect reads this to learn whether it needs a key, so it names none of the models' pairs."""
+    from translator_server.files.kinds import BY_SUFFIX
+
+    has_keys = bool(context.server().config.api_keys)
+    settings: LibreSettings = {
+        "apiKeys": has_keys,
+        "keyRequired": has_keys,
+        # This means that there is no limit. Ours is on a body's bytes.
+        "charLimit": -1,
+        "frontendTimeout": 500,
+        "suggestions": False,
+        "filesTranslation": True,
+        "supportedFilesFormat": list(BY_SUFFIX),
+        "language": {
+            "source": {"code": "auto", "name": "Auto Detect"},
+            "target": {"code": "en", "name": "English"},
+        },
+    }
+    return jsonify(settings)

@@ -1,0 +1,43 @@
+"""Our own route for files, which answers with the translated file."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from flask import Blueprint, Response
+from pydantic import BeforeValidator, Field, Json
+
+from translator_server.glossary import Glossary
+from translator_server.messages import Item
+from translator_server.registry.items import MAX_GLOSSARY_TERMS, Text, model_reference, validated
+from translator_server.web import context, uploads
+from translator_server.web.access import access
+from translator_server.web.bodies import Code, body_limit, fields
+from translator_server.web.protocols import opennmt
+from translator_server.web.wire_protocol import documented
+
+routes = Blueprint("opennmt_files", __name__)
+PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
+
+
+class FileBody(uploads.UploadBody):
+    source: Code | None = None
+    target: Code | None = None
+    id: Annotated[int | str, BeforeValidator(model_reference)] | None = None
+    glossary: Json[Annotated[dict[Text, Text], Field(max_length=MAX_GLOSSARY_TERMS)]] | None = None
+
+
+@routes.post("/translate_file")
+@access("translate")
+@body_limit("max_file_bytes")
+@documented("Translate a file", fields=FileBody, reply=bytes)
+def translate_file() -> Response:
+    body = validated(FileBody, fields())
+    glossaries = (Glossary(body.glossary),) if body.glossary else ()
+    options = Item("", body.id, body.source, body.target, glossaries=glossaries)
+    upload = uploads.receive(body, options)
+    with upload.holding():
+        translated = upload.translate(uploads.models_for(context.current_call()))
+    media_type = upload.translation.kind.media_type
+    return uploads.file_reply(
+        translated.data, upload.translated_name, media_type, translated.warnings
+    )
