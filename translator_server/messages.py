@@ -189,11 +189,13 @@ class Call:
     # This is called with the label of each model that the request goes to.
     on_model: Callable[[str], None] = _do_nothing
     share: Share = field(default_factory=Share)
+    # Who sent the request. Under load, callers take turns before a caller's requests do.
+    caller: str = ""
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """Decoding options, under OpenNMT-py's names. A batch's sentences all have the same."""
+    """Decoding options, under OpenNMT-py's names."""
 
     beam_size: int = 1
     n_best: int = 1
@@ -221,6 +223,11 @@ class Decoding:
     attention: bool = False
     # The rest of `ct2_translate_batch_args`. They are sorted pairs, to keep this class hashable.
     engine_args: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def lanes(self) -> int:
+        """How many outputs the decoder writes side by side for one sentence."""
+        return self.n_best if self.samples else max(self.beam_size, self.n_best)
 
     @property
     def samples(self) -> bool:

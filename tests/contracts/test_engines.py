@@ -59,10 +59,7 @@ class Rows:
     def wanted(self, row):
         return row not in self.unwanted and row not in self.results
 
-    def urgent(self, row):
-        return False
-
-    def refill(self, rows, urgent_only=False):
+    def refill(self, lanes):
         return {}
 
 

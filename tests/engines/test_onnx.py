@@ -1,4 +1,4 @@
-"""The ONNX Runtime engine: its graphs, its slots, and whom it serves when."""
+"""The ONNX Runtime engine: its graphs, its slots, and the bounds of its memory."""
 
 import json
 import random
@@ -11,18 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pytest
-
-pytest.importorskip("onnx", reason="needs the onnx extra")
-pytest.importorskip("onnxruntime", reason="needs the onnx extra")
-
 import onnxruntime
+import pytest
 
 from translator_server.engines.base import Hypothesis, Placement, Sentence
 from translator_server.engines.onnx import builder, runner, writer
 from translator_server.engines.onnx.engine import OnnxEngine, Race
 from translator_server.engines.onnx.layout import PROBE, STEP, WEIGHTS, Layout
-from translator_server.engines.onnx.slots import KeyValueCache, Slots
+from translator_server.engines.onnx.slots import Slots
+from translator_server.engines.onnx.targets import KeyValueCache
 from translator_server.engines.reference import reference_logits
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
@@ -96,8 +93,8 @@ def sentence(length: int, cap: int, options: Decoding = SUMS, prefix: Any = ()) 
 class Queue:
     """A batch of one first row, whose others wait. The engine polls `wanted` once a step."""
 
-    def __init__(self, sentences: Sequence[Sentence], small: Any = lambda row: True) -> None:
-        self.all, self.sentences, self.urgent = list(sentences), sentences[:1], small
+    def __init__(self, sentences: Sequence[Sentence]) -> None:
+        self.all, self.sentences = list(sentences), sentences[:1]
         self.waiting = list(range(1, len(sentences)))
         self.results: dict[int, Hypothesis] = {}
         self.dropped: set[int] = set()
@@ -109,9 +106,8 @@ class Queue:
     def wanted(self, row: int) -> bool:
         return row not in self.dropped
 
-    def refill(self, rows: int, urgent_only: bool = False) -> dict[int, Sentence]:
-        taken = [row for row in self.waiting if self.urgent(row) or not urgent_only][:rows]
-        self.waiting = [row for row in self.waiting if row not in taken]
+    def refill(self, lanes: int) -> dict[int, Sentence]:
+        taken, self.waiting = self.waiting[:lanes], self.waiting[lanes:]
         return {row: self.all[row] for row in taken}
 
 
@@ -151,9 +147,10 @@ def test_tokens_and_scores_are_those_of_plain_numpy(folders: dict[str, Path]) ->
 def test_an_int8_result_is_the_same_alone_and_under_load(folders: dict[str, Path]) -> None:
     engine, chooser = opened(folders["int8"]), random.Random(0)
     options = replace(SUMS, attention=True, min_length=90)
-    lengths = [1, 2, 5, 9, 14, 20, 30, 63, 64, 120, 200]
-    sentences = [sentence(*chooser.choices(lengths, k=2), options) for _ in range(90)]
-    queue = Queue(sentences, small=lambda row: row % 9 == 8)
+    lengths = [1, 2, 5, 9, 14, 16, 17, 30, 63, 64, 120, 200]
+    beams = [replace(options, beam_size=size) for size in (1, 1, 1, 2, 4)]
+    sentences = [sentence(*chooser.choices(lengths, k=2), chooser.choice(beams)) for _ in range(90)]
+    queue = Queue(sentences)
     # Under load, steps run on one thread; alone, on several.
     opened(folders["int8"], replace(CPU, cores=1)).translate(queue)
     assert len(queue.results) == len(sentences)
@@ -194,42 +191,46 @@ def test_bans_are_honoured(tmp_path: Path) -> None:
     assert output(min_length=4, block_ngram_repeat=2) == ("<unk>", "<unk>", "w0", "<unk>")
 
 
-def test_a_small_request_passes_a_large_one(folders: dict[str, Path], steps: list[Any]) -> None:
-    engine, endless = opened(folders["int8"]), replace(SUMS, min_length=100)
-    queue = Queue([sentence(5, 60, endless)] * 70 + [sentence(5, 8, endless)], lambda n: n == 70)
-    queue.waiting.remove(70)
-    seen: list[int] = []
-
-    def watch(slots: Slots, rows: int) -> None:
-        seen.append(rows)
-        if len(seen) == 20:
-            queue.waiting.append(70)
-
-    steps.append(watch)
-    engine.translate(queue)
-    assert seen[19:29] == [runner.BULK_SLOTS, *[1] * 8, runner.BULK_SLOTS]
-    assert next(iter(queue.results)) == 70
-    assert len(queue.results) == 71
-
-
-def test_a_large_request_ends_amid_small_ones(folders: dict[str, Path]) -> None:
-    queue = Queue([sentence(3, 4, replace(SUMS, min_length=9))] * 500, lambda row: row >= 9)
-    opened(folders["int8"]).translate(queue)
-    assert set(range(9)) <= set(list(queue.results)[:250])
-
-
-@pytest.mark.parametrize(("length", "most"), [(2, runner.SLOTS), (256, 8)])
-def test_slots_are_bounded_by_rows_and_by_tokens(
-    folders: dict[str, Path], steps: list[Any], length: int, most: int
+@pytest.mark.parametrize(
+    ("length", "cap", "beam", "most"),
+    [(2, 3, 1, runner.ROWS), (2, 3, 5, 60), (256, 3, 1, 6), (2, 290, 4, 32), (2, 3, 70, 70)],
+)
+def test_rows_are_bounded_in_number_by_their_sources_and_by_their_caps(
+    folders: dict[str, Path], steps: list[Any], length: int, cap: int, beam: int, most: int
 ) -> None:
-    engine, used = opened(folders["int8"]), list[int]()
-    steps.append(lambda slots, rows: used.append(slots.used))
-    engine.translate(Queue([sentence(length, 20, replace(SUMS, min_length=20))] * 60))
-    assert max(used) == most
+    queue = Queue([sentence(length, cap, replace(SUMS, beam_size=beam))] * 70)
+    engine, seen = opened(folders["int8"]), list[int]()
+    steps += (lambda slots, rows: seen.append(rows)), (lambda *_: queue.dropped.update(range(70)))
+    engine.translate(queue)
+    assert max(seen) == most
+
+
+def test_a_beam_scores_its_outputs_as_plain_numpy_does(folders: dict[str, Path]) -> None:
+    """A lane that took over a wrong part of another's cache would score its output wrongly."""
+    for cap in range(20, 30):
+        one = sentence(9, cap, replace(SUMS, beam_size=6, min_length=cap), prefix=("w7",))
+        found = alone(opened(folders["float32"]), one)
+        source, target = ([VOCABULARY.index(t) for t in x] for x in (one.tokens, found.tokens))
+        logits = reference_logits(model(), source, [0, *target[:-1]])
+        scores = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+        assert found.score == pytest.approx(scores[range(1, cap), target[1:]].sum(), rel=1e-4)
+
+
+def test_a_released_entry_runs_beams_beside_other_rows() -> None:
+    (folder,) = ROOT.glob("tests/compat/5be8a54/cache/*/tiny-onnx-int8-*")
+    engine, words = opened(folder), Layout.load(folder).source_vocabulary
+    options = [replace(SUMS, beam_size=size, attention=True) for size in (1, 3)]
+    sentences = [Sentence(tuple(words[n : 3 * n]), (), n, options[n % 2]) for n in range(3, 30)]
+    engine.translate(queue := Queue(sentences))
+    assert len({found.tokens for found in queue.results.values()}) > 3
+    for row, one in enumerate(sentences):
+        loaded, lone = queue.results[row], alone(engine, one)
+        assert (loaded.tokens, loaded.score) == (lone.tokens, lone.score)
+        assert loaded.attention.shape == (len(loaded.tokens), len(one.tokens))
 
 
 def test_the_cache_shrinks_after_a_long_sentence(folders: dict[str, Path]) -> None:
-    cache = KeyValueCache(Layout.load(folders["int8"]), slots=2)
+    cache = KeyValueCache(Layout.load(folders["int8"]), rows=2)
     cache.fit(incoming=280)
     grown = cache.room
     cache.fit(incoming=4)

@@ -1,83 +1,19 @@
-"""The choice of a batch, without threads; then the queue, on an engine that blocks on command."""
+"""The queue, on an engine that runs whole batches and blocks on command."""
 
 import time
 
 import pytest
 
-from tests.support.stand_in import wait_until
-from translator_server.engines.base import Sentence
+from tests.support.stand_in import FakeEngine, wait_until
 from translator_server.engines.ct2.spare_cores import share
-from translator_server.errors import ClientGoneError, DeadlineError, EngineError
-from translator_server.messages import Call, Decoding, Item
-from translator_server.scheduling.policy import (
-    Waiting,
-    choose_batch,
-    choose_refill,
-    pause_after_batch,
-    queue_order,
-)
-
-GREEDY, BEAM = Decoding(), Decoding(beam_size=4)
-
-
-def queue(*lengths, options=GREEDY, resting=False):
-    return Waiting([Sentence(("x",) * length, (), 9, options) for length in lengths], resting)
-
-
-@pytest.mark.parametrize(
-    ("queues", "budget", "free_workers", "counts"),
-    [
-        ([queue(5), queue(5), queue(5)], 100, 1, [1, 1, 1]),
-        # The budget counts padding and the beam, and the lead goes even if it is over.
-        ([queue(10, 2, 2)], 29, 1, [2]),
-        ([queue(5, 5, 5, options=BEAM)], 25, 1, [2]),
-        ([queue(500), queue(1)], 100, 1, [1, 0]),
-        ([queue(5), queue(5, options=BEAM), queue(5)], 100, 1, [1, 0, 1]),
-        # Requests take turns, the nearest in length first.
-        ([queue(*[5] * 20), queue(5, 5)], 30, 1, [4, 2]),
-        ([queue(5), queue(40), queue(6)], 100, 1, [1, 0, 1]),
-        ([queue(5), queue(5, 5, resting=True)], 100, 1, [1, 0]),
-        ([queue(5, 5, 5, 5)], 100, 2, [2]),
-        # The engine also bounds the rows, here to 8.
-        ([queue(*[1] * 20)], 100, 1, [8]),
-    ],
-)
-def test_choose_batch(queues, budget, free_workers, counts):
-    assert choose_batch(budget, 8, free_workers, queues) == counts
-
-
-@pytest.mark.parametrize(
-    ("ended", "took", "waiting", "seconds"),
-    [
-        (queue(5, 5, options=BEAM), 9.0, 1, 0.02),
-        (queue(5, 5, options=BEAM), 0.5, 0, 0.01),
-        (queue(5, 5, options=BEAM), 9.0, 2, 0),
-        (queue(5, options=BEAM), 9.0, 0, 0),
-        (queue(5, 5), 9.0, 0, 0),
-    ],
-)
-def test_a_worker_pauses_only_for_the_clients_of_a_beam(ended, took, waiting, seconds):
-    assert pause_after_batch(ended.sentences, took, waiting) == seconds
-
-
-def test_a_refill_takes_turns_and_yields_to_other_options():
-    assert choose_refill(GREEDY, 3, [queue(5, 5, 5), queue(9, options=BEAM), queue(50)]) == [
-        2,
-        0,
-        1,
-    ]
-    assert choose_refill(GREEDY, 3, [queue(9, options=BEAM), queue(5)]) == [0, 0]
-
-
-def test_a_stream_is_sorted_only_within_windows():
-    sentences = queue(*range(1, 9)).sentences
-    assert queue_order(sentences, streaming=False) == [7, 6, 5, 4, 3, 2, 1, 0]
-    assert queue_order(sentences, streaming=True) == [0, 1, 3, 2, 7, 6, 5, 4]
+from translator_server.errors import BadRequestError, ClientGoneError, DeadlineError, EngineError
+from translator_server.messages import Call, Item
 
 
 @pytest.fixture
-def busy(fake_server, world, pool):
+def busy(fake_server, world, pool, monkeypatch):
     """A server whose only worker is held in a batch."""
+    monkeypatch.setattr(FakeEngine, "spare_workers", 0)
     server = fake_server({"model": "one", "load": True})
     world.decoding.clear()
     pool.submit(server.translate, [Item("held")])
@@ -93,7 +29,7 @@ def enqueue(server, pool, texts, call=None):
 
 
 def document(size=200):
-    return [f"line {n}" for n in range(size)]
+    return [f"this is line {n}" for n in range(size)]
 
 
 def test_waiting_requests_share_a_batch(busy, world, pool):
@@ -107,23 +43,16 @@ def test_a_line_does_not_wait_behind_a_document(busy, world, pool):
     futures = [enqueue(busy, pool, document()), enqueue(busy, pool, ["just this"])]
     world.decoding.set()
     assert [result.translations[0].text for result in futures[0].result()] == document()
-    assert "just this" in world.batches[1]
+    assert ["just this"] in world.batches[1:3]
 
 
-def test_a_document_leaves_a_worker_free_while_lines_are_coming(
-    fake_server, world, pool, monkeypatch
-):
-    monkeypatch.setattr("translator_server.scheduling.policy.RESERVE_SECONDS", 1000)
-    server = fake_server({"model": "one", "load": True}, cores=2)
-    server.translate([Item("first line")])
-    world.decoding.clear()
-    large = pool.submit(server.translate, [Item(text) for text in document()])
-    wait_until(lambda: len(world.batches) == 2)
-    pool.submit(server.translate, [Item("second line")])
-    wait_until(lambda: len(world.batches) == 3)
-    assert world.batches[2] == ["second line"]
+def test_callers_take_turns_before_a_callers_requests_do(busy, world, pool):
+    for name in "abc":
+        enqueue(busy, pool, [f"{name} " * 30], Call(caller="greedy"))
+    last = enqueue(busy, pool, ["z " * 30], Call(caller="modest"))
     world.decoding.set()
-    assert len(large.result()) == 200
+    last.result()
+    assert [text[0] for text in world.batches[1]] == ["a", "z"]
 
 
 @pytest.mark.parametrize("cores", [1, 2])
@@ -132,15 +61,17 @@ def test_only_a_line_gets_the_spare_worker_beside_a_document(fake_server, world,
     world.decoding.clear()
     large = pool.submit(server.translate, [Item(text) for text in document()])
     wait_until(lambda: len(world.batches) == cores)
-    paragraph = enqueue(server, pool, [f"paragraph {number}" for number in range(10)])
+    # This is one sentence, but its beam makes it cost as much as a document.
+    costly = pool.submit(server.translate, [Item("word " * 20, opt={"beam_size": 32})])
+    wait_until(lambda: server.models[0].status().queued + sum(map(len, world.batches)) == 201)
     line = pool.submit(server.translate, [Item("a line")])
     wait_until(lambda: len(world.batches) > cores)
     assert world.batches[cores:] == [["a line"]]
     world.decoding.set()
     assert [result.translations[0].text for result in large.result()] == document()
     assert line.result()[0].translations[0].text == "a line"
-    assert len(paragraph.result()) == 10
-    assert sum(map(len, world.batches)) == 211
+    assert len(costly.result()) == 1
+    assert sum(map(len, world.batches)) == 202
 
 
 def test_a_lone_document_uses_every_worker(fake_server, world, pool):
@@ -181,6 +112,24 @@ def test_a_request_that_ends_early_drops_its_sentences(busy, world, pool):
     world.decoding.set()
     busy.translate([Item("next")])
     assert world.batches == [["held"], ["next"]]
+
+
+@pytest.mark.parametrize(
+    ("opt", "remedy"),
+    [
+        ({"min_length": 1024, "max_length": 4096, "max_length_ratio": 0}, "max_length to 320"),
+        ({"min_length": 300, "max_length": 300, "max_length_ratio": 0}, "min_length to 128"),
+        ({"random_sampling_topk": -1, "max_length_ratio": 1000}, "max_length to 320"),
+    ],
+)
+def test_a_search_that_costs_too_much_is_refused_before_it_runs(fake_server, world, opt, remedy):
+    costly = {"n_best": 32, **opt}
+    server = fake_server({"model": "one"}, {"model": "one", "opt": costly})
+    with pytest.raises(BadRequestError, match=remedy):
+        server.run([{"src": "fine"}, {"src": "costly", "opt": costly}])
+    assert not world.batches
+    assert server.run([{"src": "word " * 100, "opt": {"n_best": 32}}])[2] == 32
+    assert server.run([{"id": 1, "src": "the config may"}])[2] == 32
 
 
 def test_a_stream_starts_small(fake_server, world):

@@ -1,6 +1,7 @@
 """`Batch.refill`, as an engine that adds rows midway sees it."""
 
 import queue
+from concurrent.futures import wait
 from contextlib import closing
 
 import pytest
@@ -18,7 +19,7 @@ GREEDY, BEAM = Decoding(), Decoding(beam_size=4)
 class HandOver:
     """An engine that hands each batch to the test, and ends it when the test says how."""
 
-    workers, spare_worker, batch_tokens, batch_rows = 1, False, 100, 64
+    workers, spare_workers, batch_tokens, batch_rows = 1, 0, 100, 64
 
     def __init__(self):
         self.batches, self.endings = queue.Queue(), queue.Queue()
@@ -44,8 +45,8 @@ def batcher(engine):
 def request_for(batcher, engine):
     tickets = []
 
-    def submit(*words, options=GREEDY):
-        tickets.append(Ticket(batcher, Call(), Meter("refill")))
+    def submit(*words, options=GREEDY, caller=""):
+        tickets.append(Ticket(batcher, Call(caller=caller), Meter("refill")))
         return tickets[-1], tickets[-1].decode([Sentence((w,), (), 9, options) for w in words])
 
     yield submit
@@ -76,20 +77,56 @@ def test_added_rows_get_new_numbers_and_reach_their_own_requests(batch, request_
     assert [best.tokens[0] for (best,) in short] == ["3"]
 
 
-def test_an_urgent_refill_takes_only_small_requests(batch, request_for):
-    request_for(*"abcdefgh")
-    request_for("line")
-    assert words(batch.refill(9, urgent_only=True)) == {1: "line"}
-    assert words(batch.refill(1)) == {2: "a"}
-    assert (batch.urgent(1), batch.urgent(2)) == (True, False)
-
-
-def test_a_batch_gets_no_more_once_other_options_are_next_in_turn(batch, request_for):
-    beam, _ = request_for("beam", options=BEAM)
+def test_a_batch_takes_other_options_in(batch, request_for):
+    request_for("beam", options=BEAM)
     request_for("greedy")
-    assert batch.refill(9) == {}
-    beam.close()
-    assert words(batch.refill(9)) == {1: "greedy"}
+    assert words(batch.refill(9)) == {1: "beam", 2: "greedy"}
+
+
+def test_a_document_lets_as_much_pass_as_it_took_and_then_has_a_turn(batch, request_for):
+    request_for(*["document"] * 600)
+    assert len(batch.refill(3)) == 3
+    order = []
+    for _ in range(5):
+        request_for("line")
+        order += words(batch.refill(1)).values()
+    assert order == ["line", "line", "line", "document", "line"]
+
+
+def test_callers_take_turns_over_many_refills(batch, request_for):
+    for _ in range(9):
+        request_for("many", caller="one")
+    request_for(*["few"] * 3, caller="other")
+    order = [word for _ in range(6) for word in words(batch.refill(1)).values()]
+    assert order == ["many", "few"] * 3
+
+
+class Stepping(HandOver):
+    workers, spare_workers, batch_tokens, batch_rows = 2, 2, 1, 1
+
+
+def test_large_batches_lend_a_core_to_a_line_and_take_turns_on_the_other(pool):
+    engine = Stepping()
+    with closing(Batcher(engine)) as batcher:
+        tickets = [Ticket(batcher, Call(), Meter("refill")) for _ in range(2)]
+        tickets[0].decode([Sentence(("word",), (), 9, GREEDY)] * 600)
+        first, second = (engine.batches.get(timeout=30) for _ in range(2))
+        assert len(first.refill(1)) == len(second.refill(1)) == 1
+
+        tickets[1].decode([Sentence(("line",), (), 9, GREEDY)])
+        line = engine.batches.get(timeout=30)
+        first_step = pool.submit(first.refill, 0)
+        assert not wait([first_step], timeout=0.1).done
+        second_step = pool.submit(second.refill, 0)
+        first_step.result(timeout=30)
+        assert not wait([second_step], timeout=0.1).done
+
+        line.finish(0, [Hypothesis((), 0.0)])
+        for ticket in tickets:
+            ticket.close()
+        for _ in range(3):
+            engine.endings.put(None)
+        second_step.result(timeout=30)
 
 
 def test_a_request_that_has_gone_is_neither_added_nor_wanted(batch, request_for):

@@ -50,7 +50,7 @@ class FakeEngine:
     """Copies its input and adds its weights' text. The word "poison" fails its batch."""
 
     batch_tokens = batch_rows = 64
-    spare_worker = True
+    spare_workers = 1
 
     def __init__(self, world, bundle, placement):
         self.world, self.device, self.workers = world, placement.device, placement.cores

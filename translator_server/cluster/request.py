@@ -165,7 +165,14 @@ class Request:
             reports = self._deployment.handle.remote(
                 self._spec,
                 [self._items[index] for index in part.indices],
-                Call(call.request_id, None, call.stall_timeout, call.streaming, call.trace),
+                Call(
+                    call.request_id,
+                    None,
+                    call.stall_timeout,
+                    call.streaming,
+                    call.trace,
+                    caller=call.caller,
+                ),
                 left,
             )
             async for report in reports:

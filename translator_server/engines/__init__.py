@@ -27,6 +27,8 @@ class EngineKind:
     writer: str | None = None
     # This is part of a cache entry's key, so change it whenever the writer's output changes.
     format_version: str = ""
+    # The earlier formats that it still opens, newest first.
+    older_formats: tuple[str, ...] = ()
     # Whether it can run a file of one precision in another.
     converts_at_load: bool = False
     # The pip extra that installs its library.
@@ -65,6 +67,7 @@ ENGINES = {
         gpu_defaults=("int8",),
         writer="onnx.writer:write_onnx",
         format_version=str(onnx_layout.FORMAT_VERSION),
+        older_formats=tuple(map(str, onnx_layout.OLDER_VERSIONS)),
     ),
     "transformers": EngineKind(engine_class="transformers:TransformersEngine", **_TORCH),
     "rnn": EngineKind(engine_class="rnn.engine:RnnEngine", **_TORCH),

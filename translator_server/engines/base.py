@@ -38,14 +38,14 @@ class Hypothesis:
 
 
 class Batch(Protocol):
-    """Sentences with equal options, and the way back to the requests that wait for them.
+    """Sentences, and the way back to the requests that wait for them.
 
     Each sentence is a row, and is known by its row number.
     """
 
     @property
     def sentences(self) -> Sequence[Sentence]:
-        """The rows that the batch starts with, numbered from 0."""
+        """The rows that the batch starts with, numbered from 0. Their options are equal."""
 
     def finish(self, row: int, hypotheses: Sequence[Hypothesis]) -> None:
         """Hand back a row's n-best list, as early as possible. Any thread may call this."""
@@ -53,11 +53,12 @@ class Batch(Protocol):
     def wanted(self, row: int) -> bool:
         """False once nobody waits for the row. The engine may then leave it unfinished."""
 
-    def urgent(self, row: int) -> bool:
-        """Whether the row is of a small request, which an engine may serve ahead of the others."""
+    def refill(self, lanes: int) -> Mapping[int, Sentence]:
+        """Take more sentences, by row number, with any options. The last may pass `lanes`.
 
-    def refill(self, rows: int, urgent_only: bool = False) -> Mapping[int, Sentence]:
-        """Take up to `rows` more sentences, by row number, if the engine can add them midway."""
+        An engine that can add rows midway calls this before each step, even if it has no room.
+        The call waits while the batch's core is lent to small requests.
+        """
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,11 @@ class Placement:
 class Engine(Protocol):
     """An engine is built as `Engine(bundle, placement)`, which may raise `LoadError`."""
 
-    # How many threads may be in `translate` at once.
+    # How many threads in `translate` keep its device busy.
     workers: int
-    # Whether one more thread may translate small requests while all workers are on large ones.
-    spare_worker: bool
-    # A batch's budget, in padded source tokens: see `scheduling.policy.choose_batch`.
+    # How many more may be there, so that a small request starts at once beside large ones.
+    spare_workers: int
+    # A new batch's budget, in padded source tokens: see `scheduling.policy`.
     batch_tokens: int
     # The most sentences that a batch starts with.
     batch_rows: int

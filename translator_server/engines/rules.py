@@ -2,8 +2,14 @@
 
 from collections.abc import Sequence
 
+from translator_server.errors import BadRequestError
 from translator_server.messages import Decoding
 
+# A caller may ask for this many tokens of one sentence, as its lanes times its `max_length`. That
+# is the widest beam that a caller may set, on the longest sentence of a document.
+MAX_SEARCH_TOKENS = 10_240
+# An output seldom reaches its `max_length`, but always its `min_length`, so that limit is lower.
+MAX_FORCED_TOKENS = 4096
 # How the allocators of CUDA, C++, ONNX Runtime and torch (on POSIX, then on Windows) say it.
 _OUT_OF_MEMORY = (
     "out of memory",
@@ -13,6 +19,19 @@ _OUT_OF_MEMORY = (
     "can't allocate",
     "not enough memory",
 )
+
+
+def check_cost(options: Decoding, max_length: int) -> None:
+    """Refuse a search that could take too much memory and time."""
+    for name, length, limit in (
+        ("max_length", max_length, MAX_SEARCH_TOKENS),
+        ("min_length", min(options.min_length, max_length), MAX_FORCED_TOKENS),
+    ):
+        if options.lanes * length > limit:
+            raise BadRequestError(
+                f"{options.lanes} beams of {length} tokens pass the limit of {limit} tokens a "
+                f"sentence. Lower beam_size and n_best, or set {name} to {limit // options.lanes}."
+            )
 
 
 def penalised(log_probability: float, tokens: int, options: Decoding) -> float:

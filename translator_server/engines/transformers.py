@@ -27,7 +27,7 @@ _LOADING = threading.Lock()
 class TransformersEngine:
     # torch spreads one batch over the cores.
     workers = 1
-    spare_worker = False
+    spare_workers = 0
 
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         self.batch_tokens = 1024 if placement.device == "cpu" else 4096

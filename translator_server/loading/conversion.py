@@ -32,8 +32,8 @@ def converted(
     try:
         return disk_cache.cached(f"{label}-{engine}-{precision.stored}", key, build)
     except LoadError as error:
-        # A cache that was filled for another device, and cannot be added to, still serves.
-        for stored in precision.fallbacks:
+        # A cache that was filled for another device or by an earlier release still serves.
+        for stored in (precision.stored, *precision.fallbacks):
             if entry := find_converted(label, stamp, engine, stored):
                 logger.warning("%s The cached %s weights are used instead.", error, stored)
                 return entry
@@ -41,20 +41,25 @@ def converted(
 
 
 def find_converted(label: str, stamp: str, engine: str, stored: str) -> Path | None:
-    """Return the entry if the cache has it. This writes nothing."""
-    return disk_cache.find(f"{label}-{engine}-{stored}", [stamp, ENGINES[engine].format_version])
+    """Return the entry if the cache has it, in the newest format. This writes nothing."""
+    kind = ENGINES[engine]
+    for version in (kind.format_version, *kind.older_formats):
+        if entry := disk_cache.find(f"{label}-{engine}-{stored}", [stamp, version]):
+            return entry
+    return None
 
 
 def conversions(label: str, stamp: str | None) -> list[Path]:
     """Return a model's entries for every engine and precision. With no stamp, any stamp counts."""
-    keys = {
-        f"{label}-{engine}-{stored}": [stamp or "", ENGINES[engine].format_version]
+    keys = [
+        (f"{label}-{engine}-{stored}", [stamp or "", version])
         for engine in converting_engines()
         for stored in STORED_PRECISIONS
-    }
+        for version in (ENGINES[engine].format_version, *ENGINES[engine].older_formats)
+    ]
     if stamp is None:
-        return disk_cache.entries_under(*keys)
-    return [disk_cache.entry_for(name, key) for name, key in keys.items()]
+        return disk_cache.entries_under(*dict(keys))
+    return [disk_cache.entry_for(name, key) for name, key in keys]
 
 
 def _convert(read: "Callable[[], Transformer]", engine: str, stored: str, folder: Path) -> None:

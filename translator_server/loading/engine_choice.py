@@ -39,9 +39,9 @@ def converted_for_any(
     engines: Sequence[str],
     precision_on: Callable[[str], Precision],
 ) -> Conversion:
-    """Convert for the first engine. Offline, or if that fails, another's cache entry serves."""
+    """Convert for the first engine. Offline, or if that fails, any that is cached serves."""
     first, *others = engines
-    if others and is_offline():
+    if is_offline():
         for engine in engines:
             precision = precision_on(engine)
             if path := find_converted(label, stamp, engine, precision.stored):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from translator_server.bundle import Bundle, Frame
 from translator_server.engines.base import Hypothesis, Sentence
+from translator_server.engines.rules import check_cost
 from translator_server.messages import Decoding, Item, Piece
 
 # A `Decode` queues all its sentences at once. Its iterator then waits for each n-best list, in
@@ -18,6 +19,8 @@ Decode = Callable[[Sequence[Sentence]], Iterator[Sequence[Hypothesis]]]
 Encode = Callable[[str], Sequence[str]]
 
 _ENCODES_BETWEEN_POLLS = 256
+# An item that sets one of these is held to the limits on a search's cost. A config is not.
+_COSTLY_OPTIONS = frozenset(("beam_size", "n_best", "min_length", "max_length", "max_length_ratio"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,8 @@ def framed(
     if options.max_length_ratio > 0:
         by_source = int(len(tokens) * options.max_length_ratio) + options.max_length_margin
         max_length = min(max_length, by_source + len(forced))
+    if task.item.opt and not _COSTLY_OPTIONS.isdisjoint(task.item.opt):
+        check_cost(options, min(max_length, bundle.max_tokens))
     return Sentence(
         tokens=(*frame.before, *tokens, *frame.after),
         prefix=(*frame.target_prefix, *forced),

@@ -9,16 +9,15 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from translator_server.engines.base import Engine, Hypothesis, Sentence
 from translator_server.engines.rules import is_out_of_memory
 from translator_server.errors import EngineError, ServerModelError
 from translator_server.machine import return_freed_memory
-from translator_server.messages import Decoding
 from translator_server.scheduling import policy
 from translator_server.scheduling.ticket import BatchTrace, Job, Ticket
+from translator_server.scheduling.turns import Turns
 from translator_server.telemetry import traces
 from translator_server.telemetry.logs import without_message
 
@@ -32,33 +31,34 @@ class Batcher:
         self._engine = engine
         self._clock = clock
 
-        # This condition's lock is re-entrant. It guards the fields below, and the tickets' queues.
-        self._changed = threading.Condition()
-        # The tickets that have waiting sentences. The dict serves as an ordered set.
-        self._tickets: dict[Ticket, None] = {}
-        # How many batches are running, and how many of those hold a large request's sentences.
-        self._running = 0
-        self._running_large = 0
-        # Until then, large requests leave one worker to small ones.
-        self._reserved_until = 0.0
+        # This lock guards the fields below, and those of the tickets.
+        self._lock = threading.RLock()
+        self._turns = Turns()
+        # The batches that have begun and not ended, oldest first.
+        self._batches: dict[policy.Size, list[_Batch]] = {"small": [], "large": []}
+        # The large batches that have given their core away, in the order in which they go on.
+        self._paused: deque[_Batch] = deque()
         self._closed = False
+        # Idle workers wait on the first condition, and paused ones on the second.
+        self._work_offered = threading.Condition(self._lock)
+        self._core_freed = threading.Condition(self._lock)
 
-        threads = engine.workers + 1 if engine.spare_worker else engine.workers
         self._threads = [
-            threading.Thread(target=self._work, name="batcher", daemon=True) for _ in range(threads)
+            threading.Thread(target=self._work, name="batcher", daemon=True)
+            for _ in range(engine.workers + engine.spare_workers)
         ]
         for thread in self._threads:
             thread.start()
 
     def queued(self) -> int:
-        with self._changed:
-            return sum(len(ticket.waiting) for ticket in self._tickets)
+        with self._lock:
+            return self._turns.sentences()
 
     def close(self) -> None:
         """Return once the engine is idle. No ticket may be open."""
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
+            self._work_offered.notify_all()
         for thread in self._threads:
             thread.join()
 
@@ -69,51 +69,71 @@ class Batcher:
         now = self._clock()
         jobs = [Job(sentence, ticket, now) for sentence in sentences]
         order = policy.queue_order(sentences, ticket.call.streaming)
-        with self._changed:
+        cost = sum(map(policy.cost_of, sentences))
+        with self._lock:
             if jobs and not ticket.closed:
                 # A request's later sentences are repairs that it is waiting for, so they go first.
                 ticket.waiting.extendleft(jobs[position] for position in reversed(order))
-                if ticket not in self._tickets:
-                    ticket.next_turn = self._clock()
-                    self._tickets[ticket] = None
-                self._changed.notify()
-            if ticket.size == "small" and not ticket.is_warm_up:
-                self._reserved_until = now + policy.RESERVE_SECONDS
+                ticket.cost += cost
+                self._turns.add(ticket)
+                self._signal()
         return deque(jobs)
 
     def withdraw(self, ticket: Ticket) -> None:
-        with self._changed:
-            self._tickets.pop(ticket, None)
+        with self._lock:
+            self._turns.remove(ticket)
             ticket.waiting.clear()
+            self._signal()
 
     def wake(self) -> None:
         """Tell the workers that a stream offers more of its sentences now."""
-        with self._changed:
-            self._changed.notify()
+        with self._lock:
+            self._signal()
 
     # These are called by running batches, on the engine's threads.
 
-    def refill(self, options: Decoding, rows: int, urgent_only: bool) -> list[Job]:
-        if not self._tickets or rows < 1:
-            return []
-        with self._changed:
-            workers = self._workers()
-            tickets = [each for each in self._tickets if policy.may_join_batch(each.size, workers)]
-            if urgent_only:
-                tickets = [ticket for ticket in tickets if ticket.size == "small"]
-            jobs = self._take(tickets, rows, partial(policy.choose_refill, options, rows))
-        self._record_entry(jobs)
-        return jobs
+    def refill(self, batch: "_Batch", lanes: int) -> list[Job]:
+        with self._lock:
+            if batch.size == "large":
+                self._give_way(batch)
+            if not self._turns or lanes < 1:
+                return []
+            rank = self._batches[batch.size].index(batch)
+            jobs = self._take(policy.RunningBatch(batch.size, rank, lanes), lanes)
+            if jobs:
+                self._signal()
+            return jobs
 
     def finish(self, job: Job, hypotheses: Sequence[Hypothesis] | None) -> None:
         """Every job that a batch took ends here, with no hypotheses if it was dropped."""
-        with self._changed:
+        with self._lock:
             if hypotheses is not None:
                 job.ticket.deliver(job, hypotheses)
             if job.trace:
                 job.trace.unfinished -= 1
                 if not job.trace.unfinished:
                     job.trace.span.end()
+
+    def record_entry(self, jobs: Sequence[Job], running: Collection[Job]) -> None:
+        """Measure and trace jobs that enter a batch, in which others are `running`."""
+        if jobs[0].ticket.meter is None:
+            return
+        now = self._clock()
+        jobs[0].ticket.meter.record("batch_size", len(jobs) + len(running))
+        # A request's later sentences join its span, or a document would have one for each.
+        traced = {job.ticket: job.trace for job in running if job.trace}
+        for job in jobs:
+            if job.ticket.meter:
+                job.ticket.meter.record("queue_wait", now - job.queued_at)
+            if trace := traced.get(job.ticket):
+                job.trace = trace
+                trace.unfinished += 1
+        new = [job for job in jobs if not job.trace]
+        waits = {job.ticket: (job.ticket.call.trace, now - job.queued_at) for job in new}
+        if new and (span := traces.start_batch(list(waits.values()), len(new))):
+            trace = BatchTrace(span, len(new))
+            for job in new:
+                job.trace = trace
 
     # The rest runs on the workers.
 
@@ -123,86 +143,61 @@ class Batcher:
 
     def _run_next_batch(self) -> bool:
         """Wait for a batch and run it. Return False once the batcher is closed."""
-        with self._changed:
-            while not (jobs := self._choose_batch()):
+        room = policy.NewBatch(self._engine.batch_tokens, self._engine.batch_rows)
+        with self._lock:
+            while not (jobs := self._take(room, room.rows * self._engine.workers)):
                 if self._closed:
                     return False
-                # Nothing signals the end of the reserve, so poll while anything waits.
-                self._changed.wait(0.1 if self._tickets else None)
-            is_large = any(job.ticket.size == "large" for job in jobs)
-            self._running += 1
-            if is_large:
-                self._running_large += 1
-            if self._tickets:
-                self._changed.notify()
-
-        self._record_entry(jobs)
-        started = self._clock()
-        self._run(_Batch(self, jobs, may_refill=True))
-        if all(job.ticket.size == "small" for job in jobs):
-            sentences = [job.sentence for job in jobs]
-            time.sleep(policy.pause_after_batch(sentences, self._clock() - started, self.queued()))
-        else:
+                self._work_offered.wait()
+            batch = _Batch(self, jobs, may_refill=True)
+            self._batches[batch.size].append(batch)
+            self._signal()
+        self.record_entry(jobs, ())
+        self._run(batch)
+        with self._lock:
+            self._batches[batch.size].remove(batch)
+            self._signal()
+        if batch.size == "large":
             # glibc keeps a heap for each thread, so trim it after a large batch.
             return_freed_memory()
-
-        with self._changed:
-            self._running -= 1
-            if is_large:
-                self._running_large -= 1
         return True
 
-    def _choose_batch(self) -> list[Job]:
-        workers = self._workers()
-        tickets = [each for each in self._tickets if policy.may_start_batch(each.size, workers)]
-        free_workers = max(1, workers.total - workers.running)
-        rows = self._engine.batch_rows
-        choose = partial(policy.choose_batch, self._engine.batch_tokens, rows, free_workers)
-        return self._take(tickets, rows * free_workers, choose)
+    def _signal(self) -> None:
+        """Call this after any change to what waits or runs, as that may change the shares."""
+        if self._turns:
+            self._work_offered.notify()
+        self._core_freed.notify_all()
 
     def _workers(self) -> policy.Workers:
-        reserving = self._clock() < self._reserved_until
-        return policy.Workers(self._engine.workers, self._running, self._running_large, reserving)
+        batches = {size: len(running) for size, running in self._batches.items()}
+        engine = self._engine
+        return policy.Workers(engine.workers, engine.spare_workers, batches, self._turns.sizes())
 
-    def _take(
-        self,
-        tickets: Iterable[Ticket],
-        rows: int,
-        choose: Callable[[Sequence[policy.Waiting]], list[int]],
-    ) -> list[Job]:
+    def _take(self, room: policy.NewBatch | policy.RunningBatch, rows: int) -> list[Job]:
         """Show the policy up to `rows` sentences of each ticket, and take those that it chooses."""
-        now = self._clock()
         queues = {
-            ticket: policy.Waiting(offered, resting=ticket.next_turn > now)
-            for ticket in sorted(tickets, key=lambda ticket: ticket.next_turn)
+            ticket: policy.Waiting(offered, ticket.size, ticket.call.caller)
+            for ticket in self._turns.in_order()
             if (offered := ticket.offer(rows))
         }
-        if not queues:
-            return []
-        jobs: list[Job] = []
-        for ticket, count in zip(queues, choose(list(queues.values())), strict=True):
-            if count:
-                jobs += (ticket.waiting.popleft() for _ in range(count))
-                ticket.taken += count
-                ticket.next_turn = now + policy.REST_SECONDS
-                if not ticket.waiting:
-                    del self._tickets[ticket]
-        return jobs
+        counts = policy.choose(list(queues.values()), self._workers(), room)
+        return self._turns.take(dict(zip(queues, counts, strict=True)))
 
-    def _record_entry(self, jobs: Sequence[Job]) -> None:
-        """Measure and trace jobs that enter the engine together."""
-        if not jobs or jobs[0].ticket.meter is None:
-            return
-        now = self._clock()
-        jobs[0].ticket.meter.record("batch_size", len(jobs))
-        for job in jobs:
-            if job.ticket.meter:
-                job.ticket.meter.record("queue_wait", now - job.queued_at)
-        waits = {job.ticket: (job.ticket.call.trace, now - job.queued_at) for job in jobs}
-        if span := traces.start_batch(list(waits.values()), len(jobs)):
-            trace = BatchTrace(span, len(jobs))
-            for job in jobs:
-                job.trace = trace
+    def _give_way(self, batch: "_Batch") -> None:
+        """Wait while large batches have more than their share of the cores.
+
+        They take turns at waiting, a step at a time, so that the rows of none are held for long.
+        """
+        self._paused.append(batch)
+        if len(self._paused) > 1:
+            self._core_freed.notify_all()
+        while True:
+            stepping = len(self._batches["large"]) - len(self._paused)
+            if self._paused[0] is batch and stepping < policy.share("large", self._workers()):
+                break
+            self._core_freed.wait()
+        self._paused.popleft()
+        self._core_freed.notify_all()
 
     def _run(self, batch: "_Batch") -> None:
         retries: list[list[Job]] = []
@@ -215,7 +210,7 @@ class Batcher:
         except Exception as error:
             jobs = list(batch.unfinished.values())
             retries = _parts_to_retry(jobs, error)
-            with self._changed:
+            with self._lock:
                 # A request that spans several batches fails, and is counted, only once.
                 if jobs and not retries and not jobs[0].ticket.closed:
                     jobs[0].ticket.fail(self._as_request_error(error))
@@ -251,6 +246,7 @@ class _Batch:
 
     def __init__(self, batcher: Batcher, jobs: Sequence[Job], may_refill: bool) -> None:
         self.sentences = [job.sentence for job in jobs]
+        self.size = jobs[0].ticket.size
         # By row number.
         self.unfinished = dict(enumerate(jobs))
         self.has_results = False
@@ -267,17 +263,14 @@ class _Batch:
         job = self.unfinished.get(row)
         return job is not None and not job.ticket.closed
 
-    def urgent(self, row: int) -> bool:
-        job = self.unfinished.get(row)
-        return job is not None and job.ticket.size == "small"
-
-    def refill(self, rows: int, urgent_only: bool = False) -> Mapping[int, Sentence]:
+    def refill(self, lanes: int) -> Mapping[int, Sentence]:
         # A batch that is refilled may never end, so the rows that nobody wants leave it here.
         for row in [row for row, job in self.unfinished.items() if job.ticket.closed]:
             self._batcher.finish(self.unfinished.pop(row), None)
-        if not self._may_refill:
+        jobs = self._batcher.refill(self, lanes) if self._may_refill else []
+        if not jobs:
             return {}
-        jobs = self._batcher.refill(self.sentences[0].options, rows, urgent_only)
+        self._batcher.record_entry(jobs, self.unfinished.values())
         added = {next(self._row_numbers): job for job in jobs}
         self.unfinished.update(added)
         return {row: job.sentence for row, job in added.items()}

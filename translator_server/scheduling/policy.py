@@ -1,73 +1,99 @@
 """Which waiting sentences go next. These functions are pure: they know no lock, thread or clock.
 
-The rules serve two goals. Batches should be full, with little padding, because that sets the
-rate. And a short request should not wait behind a document.
+`choose` serves two goals. Batches should be full, because that sets the rate. And nobody should
+wait behind another's work: not a line behind a document, and not one caller behind another.
 """
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from translator_server.engines.base import Sentence
 from translator_server.messages import Decoding
 
-# A small request, such as a line, gets ahead of a large one, such as a document. Requests between
-# these numbers of sentences are medium: they neither get ahead nor give way.
-LARGEST_SMALL = 4
-LARGEST_MEDIUM = 32
-# After its turn, a request rests for this long: those that have not had a turn go before it.
-REST_SECONDS = 2.0
-# For this long after a small request has arrived, large ones leave a worker free for the next.
-RESERVE_SECONDS = 2.0
+# A request is small up to this cost: a paragraph, or a long sentence at a beam of 4.
+LARGEST_SMALL_COST = 512
 # A stream starts with this many sentences, and each one that is read lets this many more go.
 # So its first sentence comes quickly, and a repair of that one finds a free worker.
 STREAM_STEP = 4
 # A stream's sentences are sorted by length only within windows, which double up to this size.
 STREAM_WINDOW = 64
 
-Size = Literal["small", "medium", "large"]
+Size = Literal["small", "large"]
 
 
 class Waiting(NamedTuple):
     """The next sentences of one request, in the order in which they should go."""
 
     sentences: Sequence[Sentence]
-    # Whether the request had a turn within the last `REST_SECONDS`.
-    resting: bool = False
+    size: Size
+    caller: str = ""
 
 
 class Workers(NamedTuple):
-    """What a batcher's workers are doing now."""
+    """What an engine has, and what it is doing now."""
 
-    # The spare worker is not counted here.
     total: int
-    # How many batches are running, and how many of those hold a large request's sentences.
-    running: int
-    running_large: int
-    # Whether a small request has arrived within the last `RESERVE_SECONDS`.
-    reserving: bool
+    # See `Engine.spare_workers`. With none, the two sizes of request share the running batches.
+    spare: int
+    # How many batches of each size have begun and not ended.
+    batches: Mapping[Size, int]
+    # The sizes that have a request waiting.
+    waiting: frozenset[Size]
 
 
-def size_of(sentences: int) -> Size:
-    if sentences <= LARGEST_SMALL:
-        return "small"
-    return "medium" if sentences <= LARGEST_MEDIUM else "large"
+class NewBatch(NamedTuple):
+    """A free worker's room: see `Engine.batch_tokens` and `Engine.batch_rows`."""
+
+    tokens: int
+    rows: int
 
 
-def may_start_batch(size: Size, workers: Workers) -> bool:
-    """Whether a request of this size may go into a new batch now."""
-    if workers.running >= workers.total:
-        # Only the spare worker is left. With it, a line shares the cores with a document, and does
-        # not wait for one of the document's batches to end.
-        return size == "small" and workers.running_large == workers.total
-    would_take_the_last_worker = workers.running_large >= max(1, workers.total - 1)
-    return not (size == "large" and workers.reserving and would_take_the_last_worker)
+class RunningBatch(NamedTuple):
+    """The room of a batch that takes more sentences in."""
+
+    size: Size
+    # How many running batches of its size began before it.
+    rank: int
+    lanes: int
 
 
-def may_join_batch(size: Size, workers: Workers) -> bool:
-    """Whether it may join a running batch. It does so only if no free worker would take it."""
-    return workers.running >= workers.total or not may_start_batch(size, workers)
+def cost_of(sentence: Sentence) -> int:
+    """Estimate a sentence's work, as the tokens that all its beams will write."""
+    return sentence.options.lanes * max(len(sentence.tokens), sentence.options.min_length)
+
+
+def size_of(cost: int) -> Size:
+    return "small" if cost <= LARGEST_SMALL_COST else "large"
+
+
+def share(size: Size, workers: Workers) -> int:
+    """How many batches of this size may run: all that the other size leaves, and at least half."""
+    if not workers.spare:
+        return workers.total
+    other: Size = "large" if size == "small" else "small"
+    wanted = workers.batches[other] + (1 if other in workers.waiting else 0)
+    return max(1, workers.total - min(wanted, workers.total // 2))
+
+
+def choose(queues: Sequence[Waiting], workers: Workers, room: NewBatch | RunningBatch) -> list[int]:
+    """Return how many sentences each request gives to a batch.
+
+    The requests come in the order of their turns. Callers give a sentence each in turn, and so do
+    the requests of one caller.
+    """
+    allowed = [index for index, queue in enumerate(queues) if _may_enter(queue.size, workers, room)]
+    counts = [0] * len(queues)
+    if not allowed:
+        return counts
+    if isinstance(room, NewBatch):
+        chosen = _first_rows(queues, allowed, workers, room)
+    else:
+        chosen = _added_rows(queues, allowed, room.lanes)
+    for index in chosen:
+        counts[index] += 1
+    return counts
 
 
 def queue_order(sentences: Sequence[Sentence], streaming: bool) -> list[int]:
@@ -82,59 +108,86 @@ def queue_order(sentences: Sequence[Sentence], streaming: bool) -> list[int]:
     return sorted(range(len(sentences)), key=key)
 
 
-def choose_batch(
-    budget: int, max_rows: int, free_workers: int, queues: Sequence[Waiting]
-) -> list[int]:
-    """Return how many sentences each request gives to a new batch.
+def _free_workers(size: Size, workers: Workers) -> int:
+    """How many more batches of this size may begin now."""
+    idle = workers.total + workers.spare - sum(workers.batches.values())
+    return min(idle, share(size, workers) - workers.batches[size])
 
-    The requests come in the order of their turns. The first one always gets in, so none waits for
-    ever. Others join it if their options are equal, except that fresh and resting requests do not
-    mix. Those nearest to it in length go first, until the padded tokens reach the budget.
-    """
-    lead = queues[0].sentences[0]
+
+def _may_enter(size: Size, workers: Workers, room: NewBatch | RunningBatch) -> bool:
+    has_free_worker = _free_workers(size, workers) > 0
+    if isinstance(room, NewBatch):
+        return has_free_worker
+    if has_free_worker:
+        return False
+    # A batch that is past its size's share gets no more, so that it ends.
+    return not workers.spare or (size == room.size and room.rank < share(size, workers))
+
+
+def _added_rows(queues: Sequence[Waiting], allowed: Sequence[int], lanes: int) -> Iterator[int]:
+    """The last sentence may have more lanes than are left, or a wide beam would wait for ever."""
+    for index, sentence in _in_turns(queues, allowed):
+        if lanes <= 0:
+            return
+        lanes -= sentence.options.lanes
+        yield index
+
+
+def _first_rows(
+    queues: Sequence[Waiting], allowed: Sequence[int], workers: Workers, room: NewBatch
+) -> Iterator[int]:
+    """The first request leads. Those of its size and options join, the nearest in length first."""
+    size = queues[allowed[0]].size
+    lead = queues[allowed[0]].sentences[0]
     companions = sorted(
-        (index for index, queue in enumerate(queues) if queue.resting == queues[0].resting),
+        (index for index in allowed if queues[index].size == size),
         key=lambda index: abs(len(queues[index].sentences[0].tokens) - len(lead.tokens)),
     )
-    turns = _round_robin(queues, companions, lead.options)
-    offered = list(itertools.islice(turns, max_rows * free_workers))
+    free_workers = _free_workers(size, workers)
+    turns = _in_turns(queues, companions, lead.options)
+    offered = list(itertools.islice(turns, room.rows * free_workers))
     # The other free workers get their share, so that a lone request uses every core.
     own_share = offered[: math.ceil(len(offered) / free_workers)]
     # Half of a row's memory is its source, which its beams share. The other half is per beam.
-    cost_per_token = (1 + lead.options.beam_size) / 2
-
-    counts = [0] * len(queues)
+    cost_per_token = (1 + lead.options.lanes) / 2
     longest = 0
-    for rows, index in enumerate(own_share, start=1):
-        longest = max(longest, len(queues[index].sentences[counts[index]].tokens))
-        if rows > 1 and rows * longest * cost_per_token > budget:
-            break
-        counts[index] += 1
-    return counts
+    for rows, (index, sentence) in enumerate(own_share, start=1):
+        longest = max(longest, len(sentence.tokens))
+        if rows > 1 and rows * longest * cost_per_token > room.tokens:
+            return
+        yield index
 
 
-def choose_refill(options: Decoding, rows: int, queues: Sequence[Waiting]) -> list[int]:
-    """Return how many sentences each request adds to a running batch, which has these options.
-
-    If the request whose turn it is has other options, the batch gets nothing, so that it ends.
-    """
-    counts = [0] * len(queues)
-    if queues[0].sentences[0].options == options:
-        for index in itertools.islice(_round_robin(queues, range(len(queues)), options), rows):
-            counts[index] += 1
-    return counts
+_Turn = tuple[int, Sentence]
 
 
-def pause_after_batch(ended: Sequence[Sentence], took: float, waiting: int) -> float:
-    """Return how long a worker waits after a batch of small requests, which `took` so long.
+def _in_turns(
+    queues: Sequence[Waiting], order: Iterable[int], options: Decoding | None = None
+) -> Iterator[_Turn]:
+    """Yield sentences with their queues' indices. Given `options`, a queue ends at any others."""
 
-    All rows of a beam batch end together, and their clients often come straight back. The worker
-    waits for them, so that they share the next batch too. The pause is a fiftieth of the batch's
-    time, and never more than 20 ms.
-    """
-    was_a_shared_beam = ended[0].options.beam_size > 1 and len(ended) > 1
-    # With as many sentences waiting already, the next batch is full enough without them.
-    return min(0.02, took / 50) if was_a_shared_beam and waiting < len(ended) else 0.0
+    def turns_of(index: int) -> Iterator[_Turn]:
+        for sentence in queues[index].sentences:
+            # Most sentences share one object, and comparing identities is far quicker.
+            if options and sentence.options is not options and sentence.options != options:
+                return
+            yield index, sentence
+
+    by_caller: dict[str, list[Iterator[_Turn]]] = {}
+    for index in order:
+        by_caller.setdefault(queues[index].caller, []).append(turns_of(index))
+    return _round_robin([_round_robin(requests) for requests in by_caller.values()])
+
+
+def _round_robin(sources: list[Iterator[_Turn]]) -> Iterator[_Turn]:
+    """Take one from each source in turn: a b c and x give a x b c."""
+    while sources:
+        unfinished = []
+        for source in sources:
+            if turn := next(source, None):
+                unfinished.append(source)
+                yield turn
+        sources = unfinished
 
 
 def _stream_window(position: int) -> int:
@@ -142,24 +195,3 @@ def _stream_window(position: int) -> int:
     if position >= STREAM_WINDOW:
         return position - position % STREAM_WINDOW
     return 1 << (position.bit_length() - 1) if position else 0
-
-
-def _round_robin(
-    queues: Sequence[Waiting], order: Sequence[int], options: Decoding
-) -> Iterator[int]:
-    """Yield a queue's index for each sentence: queues of 3 and 1 sentences give 0, 1, 0, 0.
-
-    A queue drops out at its first sentence that has other options.
-    """
-    for depth in itertools.count():
-        order = [index for index in order if _matches(queues[index].sentences, depth, options)]
-        if not order:
-            return
-        yield from order
-
-
-def _matches(sentences: Sequence[Sentence], depth: int, options: Decoding) -> bool:
-    if depth >= len(sentences):
-        return False
-    # Most sentences share one object, and comparing identities is far quicker.
-    return sentences[depth].options is options or sentences[depth].options == options

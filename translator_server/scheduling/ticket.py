@@ -50,7 +50,7 @@ class Queue(Protocol):
 class Ticket:
     """One request's place in a batcher. Closing it drops the sentences that are left.
 
-    The request's thread calls `decode` and `close`. Workers call `offer`, `deliver` and `fail`.
+    The request's thread calls `decode` and `close`. The batcher calls the rest.
     """
 
     def __init__(self, queue: Queue, call: Call, meter: Meter | None) -> None:
@@ -64,8 +64,8 @@ class Ticket:
         self.waiting: deque[Job] = deque()
         # How many jobs batches have taken.
         self.taken = 0
-        # Tickets take turns in the order of this time. A time in the future means resting.
-        self.next_turn = 0.0
+        # What all the sentences that it has submitted cost: see `policy.cost_of`.
+        self.cost = 0
 
         self._queue = queue
         self._deadline = Deadline(call)
@@ -79,11 +79,7 @@ class Ticket:
 
     @property
     def size(self) -> policy.Size:
-        return policy.size_of(self.taken + len(self.waiting))
-
-    @property
-    def is_warm_up(self) -> bool:
-        return self.meter is None
+        return policy.size_of(self.cost)
 
     def decode(self, sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
         """Queue all the sentences now. The iterator waits for each one's n-best list, in order."""
@@ -101,11 +97,19 @@ class Ticket:
         self.closed = True
         self._queue.withdraw(self)
 
-    def offer(self, rows: int) -> list[Sentence]:
-        """Show up to `rows` sentences that a batch may take now."""
+    def on_offer(self) -> int:
+        """How many sentences a batch may take now."""
         if self.call.streaming:
-            rows = min(rows, self._stream_allowance - self.taken)
-        return [job.sentence for job in itertools.islice(self.waiting, max(rows, 0))]
+            return max(0, min(len(self.waiting), self._stream_allowance - self.taken))
+        return len(self.waiting)
+
+    def offer(self, rows: int) -> list[Sentence]:
+        """Show up to `rows` of those."""
+        return [job.sentence for job in itertools.islice(self.waiting, min(rows, self.on_offer()))]
+
+    def take(self, count: int) -> list[Job]:
+        self.taken += count
+        return [self.waiting.popleft() for _ in range(count)]
 
     def deliver(self, job: Job, hypotheses: Sequence[Hypothesis]) -> None:
         job.hypotheses = hypotheses

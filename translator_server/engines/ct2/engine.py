@@ -36,11 +36,10 @@ class CTranslate2Engine:
         self._cores = placement.cores if sized_by_us else 1
         if not on_cpu:
             cuda.preload_cublas()
-        self.spare_worker = on_cpu
-        spare_workers = 1 if self.spare_worker else 0
+        self.spare_workers = 1 if on_cpu else 0
         try:
             args = _translator_args(placement)
-            args["inter_threads"] += spare_workers
+            args["inter_threads"] += self.spare_workers
             with _changing(self._device):
                 self._translator = ctranslate2.Translator(str(bundle.path), **args)
         except (RuntimeError, ValueError, TypeError, MemoryError) as error:
@@ -50,7 +49,7 @@ class CTranslate2Engine:
                 f"{cause}. "
                 "Check the folder, 'compute_type' and 'ct2_translator_args'."
             ) from error
-        self.workers: int = self._translator.num_translators - spare_workers
+        self.workers: int = self._translator.num_translators - self.spare_workers
         # Only OpenNMT's models are raw by default, and they keep OpenNMT-py's scores.
         folder = Folder(bundle.path, str(bundle.path))
         self._model = Model(

@@ -35,7 +35,7 @@ class Graph:
 
     def __init__(self, weights: BinaryIO, precision: str) -> None:
         self._weights = weights
-        self._int8 = precision == "int8"
+        self.is_int8 = precision == "int8"
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._inputs: list[Any] = []
@@ -80,7 +80,7 @@ class Graph:
 
     def lookup(self, table: Array, ids: str, scale: float) -> str:
         """Return the table's rows for the ids, times `scale`."""
-        if not self._int8:
+        if not self.is_int8:
             return self.op("Mul", self.op("Gather", table, ids), np.float32(scale))
         integers, steps = _quantized(table, EMBEDDING_LIMIT)
         rows = self.op("Cast", self.op("Gather", integers, ids), to=TensorProto.FLOAT)
@@ -88,7 +88,7 @@ class Graph:
 
     def linear(self, x: str, linear: Linear, *, relu_first: bool = False) -> str:
         """Apply a layer to `x` or, with `relu_first`, to ReLU(x), which costs nothing in int8."""
-        if self._int8:
+        if self.is_int8:
             y = self._integer_product(x, linear.weight, relu_first)
         else:
             y = self.op("MatMul", self.op("Relu", x) if relu_first else x, linear.weight.T)
@@ -108,6 +108,10 @@ class Graph:
         x = self.op("Mul", x, spread * scale)
         return self.op("LogSoftmax", self.linear(x, Linear(weight, projection.bias)))
 
+    def peak(self, magnitudes: str, axis: int) -> str:
+        """Return the largest along an axis, raised above zero so that it can be divided by."""
+        return self.op("Max", self.op("ReduceMax", magnitudes, np.array([axis])), np.float32(1e-20))
+
     def _integer_product(self, x: str, weight: Array, relu_first: bool) -> str:
         """Round `x` to bytes, and multiply it by the rounded weights.
 
@@ -120,8 +124,7 @@ class Graph:
         else:
             zero, step = np.uint8(128), 1 / 127
             magnitudes = self.op("Abs", x)
-        peak = self.op("ReduceMax", magnitudes, np.array([-1]))
-        peak = self.op("Max", peak, np.float32(1e-20))
+        peak = self.peak(magnitudes, axis=-1)
         x = self.op("QuantizeLinear", self.op("Div", x, peak), np.float32(step), zero)
         integers, steps = _quantized(weight, WEIGHT_LIMIT)
         steps *= step

@@ -12,16 +12,15 @@ from numpy.typing import NDArray
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Batch, Placement
 from translator_server.engines.onnx.layout import ENCODER, PROBE, STEP, Layout
-from translator_server.engines.onnx.runner import SLOTS, OnnxRunner
+from translator_server.engines.onnx.runner import OnnxRunner
 from translator_server.engines.onnx.slots import Slots
+from translator_server.engines.onnx.sources import Encoded
 from translator_server.engines.reference import probe_error
 from translator_server.engines.stepwise.loop import run_batch
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 from translator_server.errors import BadRequestError, EngineError, LoadError, UnfitEngineError
 from translator_server.messages import Decoding
 
-# A batch starts with few rows, so that the others can still be reordered in the queue.
-BATCH_TOKENS = 128
 # A lone worker with few rows steps on several cores, which takes a second copy of the weights.
 WIDE_THREADS = 4
 WIDE_ROWS = 4
@@ -57,8 +56,8 @@ class OnnxEngine:
             raise LoadError(
                 f"The onnx engine has no '{others[0]}'. Remove it from 'ct2_translator_args'."
             )
-        self.batch_tokens = BATCH_TOKENS
-        self.batch_rows = SLOTS
+        # A batch starts with one sentence, and takes the others in as it runs.
+        self.batch_tokens = self.batch_rows = 1
         self._running: set[OnnxRunner] = set()
         self._race = Race("wide", "narrow")
         try:
@@ -100,7 +99,7 @@ class OnnxEngine:
     def close(self) -> None:
         self._sessions.clear()
 
-    def encode(self, tokens: tuple[str, ...]) -> NDArray[np.float32]:
+    def encode(self, tokens: tuple[str, ...]) -> Encoded:
         return self._encode([self._source_vocabulary.id_of(token) for token in tokens])
 
     def step(self, slots: Slots, tokens: Sequence[int]) -> NDArray[np.float32]:
@@ -123,8 +122,8 @@ class OnnxEngine:
         self.workers: int = placement.args.get("inter_threads") or max(
             1, placement.cores // threads
         )
-        # No spare worker is needed, as a running batch takes small requests in.
-        self.spare_worker = False
+        # A large batch pauses between two steps while a small one has its core.
+        self.spare_workers = self.workers
         step = _session(folder / STEP, threads)
         self._sessions = {
             "encoder": _session(folder / ENCODER, threads),
@@ -135,20 +134,25 @@ class OnnxEngine:
         if not placement.args and wide > 1 and layout.step_bytes <= WIDE_MAX_BYTES:
             self._sessions["wide"] = _session(folder / STEP, wide)
 
-    def _encode(self, ids: Sequence[int]) -> NDArray[np.float32]:
-        inputs = {"tokens": np.array([ids], np.int32)}
-        memory = np.asarray(self._sessions["encoder"].run(None, inputs)[0])
-        return memory.reshape(len(ids), -1, self.layout.heads, self.layout.head_size)
+    def _encode(self, ids: Sequence[int]) -> Encoded:
+        session = self._sessions["encoder"]
+        parts = session.run(None, {"tokens": np.array([ids], np.int32)})
+        return {
+            output.name: part for output, part in zip(session.get_outputs(), parts, strict=True)
+        }
 
     def _probe_error(self, expected: NDArray[np.float32]) -> float:
-        """The probe runs as five rows, since a lone row and a block of four use other kernels."""
-        slots = Slots(self.layout, 5)
-        memory = self._encode(self.layout.probe_source)
-        for _ in range(5):
-            slots.add(memory)
+        """The probe runs alone and as a beam, since one row and several use other kernels."""
+        return float(np.max([self._error_in_lanes(lanes, expected) for lanes in (1, 5)]))
+
+    def _error_in_lanes(self, lanes: int, expected: NDArray[np.float32]) -> float:
+        slots = Slots(self.layout, 1, lanes)
+        source = self.layout.probe_source
+        slots.put(0, len(source), self._encode(source))
         errors = []
         for token, logits in zip(self.layout.probe_target, expected, strict=True):
-            errors.append(probe_error(slots.step(self._sessions["wide"], [token] * 5), logits))
+            scores = slots.step(self._sessions["narrow"], [token] * lanes)
+            errors.append(probe_error(scores, logits))
         return float(np.mean(errors))
 
 

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # This is part of the cache's key. Raise it whenever the files or the graphs change.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Entries of these formats still open. One is used only where a new one cannot be made.
+OLDER_VERSIONS = (1,)
 
 ENCODER = "encoder.onnx"
 STEP = "step.onnx"
@@ -19,6 +21,12 @@ WEIGHTS = "weights.bin"
 # This file holds the probe's float32 logits, as [target tokens, vocabulary].
 PROBE = "probe.npy"
 LAYOUT = "layout.json"
+
+# The encoder gives a source in parts of [layers, heads, ., .], and the step reads each part as
+# NAME_LAYER, of [sentences, heads, ., .]. These parts have an axis for the source's tokens.
+TOKEN_AXES = {"keys": -1, "values": -2, "offsets": -1}
+# The offsets are added to the attention scores. Past a source's end they are this, which hides it.
+HIDDEN = -1e30
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ class Layout:
     probe_target: Sequence[int]
     # A recurrent decoder has a state of this size in each layer, and no cache of its own tokens.
     state_size: int = 0
+    format_version: int = 1
 
     def save(self, folder: Path) -> None:
         (folder / LAYOUT).write_text(json.dumps(vars(self)), encoding="utf-8")

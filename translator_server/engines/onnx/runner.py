@@ -1,129 +1,156 @@
 """One worker's searches on the ONNX graphs: see `stepwise.loop.Runner`."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from translator_server.engines.onnx.layout import Layout
 from translator_server.engines.onnx.slots import Slots
-from translator_server.engines.stepwise.search import Search
+from translator_server.engines.onnx.sources import Encoded, room_for
+from translator_server.engines.rules import MAX_SEARCH_TOKENS
+from translator_server.engines.stepwise.search import Candidates, Greedy, Search
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 
-# Sentences stop entering at this many rows or source tokens, which bounds a worker's memory.
-SLOTS = 40
-TOKENS = 2048
-# Bulk rows are those that are not urgent. They stop sooner, so an urgent one can start at once.
-BULK_SLOTS = 32
-BULK_TOKENS = 1280
-# Bulk rows pause while an urgent row decodes, but for no longer than they have run, so a stream
-# of small requests leaves them about half of the worker. Time is counted in rows advanced: a step
-# costs its rows and STEP_COST more, and the longest pause is about 150 steps of one row.
-STEP_COST = 4
-LONGEST_PAUSE = 750
-# Between two steps, encoding stops after this many tokens, since all other rows wait for it.
-BURST_TOKENS = 48
+# A runner's memory is bounded three times over: by its rows, by the source tokens that those
+# will translate, and by what its caches could come to hold (`MAX_SEARCH_TOKENS` on either side).
+ROWS = 64
+TOKENS = 1536
+# Up to this many candidates are found one by one, which is quicker than partitioning the scores.
+FEW_CANDIDATES = 16
 
 
 class Graphs(Protocol):
     layout: Layout
     target_vocabulary: Vocabulary
 
-    def encode(self, tokens: tuple[str, ...]) -> NDArray[np.float32]: ...
+    def encode(self, tokens: tuple[str, ...]) -> Encoded: ...
 
-    def step(self, slots: Slots, tokens: list[int]) -> NDArray[np.float32]: ...
+    def step(self, slots: Slots, tokens: Sequence[int]) -> NDArray[np.float32]: ...
 
 
 class OnnxRunner:
     def __init__(self, graphs: Graphs) -> None:
         self.vocabulary = graphs.target_vocabulary
         self._graphs = graphs
-        self._slots = Slots(graphs.layout, SLOTS)
-        # The search and the lane in each slot.
-        self._rows: list[tuple[Search, int]] = []
-        self._urgent: set[Search] = set()
-        self._pause_left = LONGEST_PAUSE
-        self._encoded = 0
+        # Searches of equal lanes step together. This is by their number of lanes.
+        self._groups: dict[int, _Group] = {}
+        self._searches: set[Search] = set()
+        self._rows = 0
+        self._tokens = 0
 
-    def room(self, urgent: bool) -> int:
-        if not self._rows:
-            return 1
-        searches = [search for search, _ in self._rows]
-        if self._encoded >= BURST_TOKENS or not _is_within(searches, SLOTS, TOKENS):
-            return 0
-        bulk = [search for search in searches if search not in self._urgent]
-        takes_bulk = not self._bulk_pauses() and _is_within(bulk, BULK_SLOTS, BULK_TOKENS)
-        return 1 if urgent or takes_bulk else 0
+    def room(self) -> int:
+        """It takes one sentence at a time, so that a line never waits for many to be encoded."""
+        return 1 if self._rows < ROWS and self._tokens < TOKENS else 0
 
-    def add(self, search: Search, urgent: bool) -> bool:
-        if len(self._rows) + search.lanes > self._slots.size:
-            if self._rows:
-                return False
-            self._slots = Slots(self._graphs.layout, search.lanes)
-        memory = self._graphs.encode(search.sentence.tokens)
-        for lane in range(search.lanes):
-            self._slots.add(memory)
-            self._rows.append((search, lane))
-        self._encoded += len(memory)
-        if urgent:
-            self._urgent.add(search)
+    def add(self, search: Search) -> bool:
+        if self._searches and not self._fits(search):
+            return False
+        if search.lanes not in self._groups:
+            self._groups[search.lanes] = _Group(self._graphs, search.lanes)
+        self._groups[search.lanes].add(search)
+        self._searches.add(search)
+        self._rows += search.lanes
+        self._tokens += search.lanes * len(search.sentence.tokens)
         return True
 
     def remove(self, search: Search) -> None:
-        self._urgent.discard(search)
-        # This goes backwards, because removing a row moves the last one into its slot.
-        for slot in reversed(range(len(self._rows))):
-            if self._rows[slot][0] is search:
-                self._slots.remove(slot)
-                self._rows[slot] = self._rows[-1]
-                self._rows.pop()
+        self._groups[search.lanes].remove(search)
+        self._searches.remove(search)
+        self._rows -= search.lanes
+        self._tokens -= search.lanes * len(search.sentence.tokens)
 
     def step(self) -> None:
-        self._encoded = 0
-        first = self._first_to_advance()
-        rows = self._rows[first:]
-        slots_of: dict[Search, list[int]] = {search: [0] * search.lanes for search, _ in rows}
-        for slot, (search, lane) in enumerate(rows, start=first):
-            slots_of[search][lane] = slot
-        scores = self._graphs.step(self._slots, [search.tokens[lane] for search, lane in rows])
-        for search, slots in slots_of.items():
-            count = search.candidates_needed()
-            candidates = [_best(scores[slot - first], count) for slot in slots]
+        for lanes, group in list(self._groups.items()):
+            if not group.step():
+                del self._groups[lanes]
+
+    def _fits(self, search: Search) -> bool:
+        searches = [search, *self._searches]
+        longest = max(len(each.sentence.tokens) for each in searches)
+        outputs = sum(each.lanes * each.sentence.max_length for each in searches)
+        if self._graphs.layout.state_size:
+            outputs = 0
+        # Every source is padded to the longest.
+        sources = len(searches) * room_for(longest)
+        return self._rows + search.lanes <= ROWS and max(sources, outputs) <= MAX_SEARCH_TOKENS
+
+
+class _Group:
+    """Searches with equal lanes, and their slots."""
+
+    def __init__(self, graphs: Graphs, lanes: int) -> None:
+        self._graphs = graphs
+        self._slots = Slots(graphs.layout, max(1, ROWS // lanes), lanes)
+        # By slot. A slot stays empty until the next step, in case a new search comes to fill it.
+        self._searches: list[Search | None] = []
+
+    def add(self, search: Search) -> None:
+        if None not in self._searches:
+            self._searches.append(None)
+        slot = self._searches.index(None)
+        tokens = search.sentence.tokens
+        self._slots.put(slot, len(tokens), self._graphs.encode(tokens))
+        self._searches[slot] = search
+
+    def remove(self, search: Search) -> None:
+        slot = self._searches.index(search)
+        self._slots.drop(slot)
+        self._searches[slot] = None
+
+    def step(self) -> bool:
+        """Advance each search by a token. Return False if there is none."""
+        searches = self._without_gaps()
+        if not searches:
+            return False
+        lanes = self._slots.lanes
+        tokens = [token for search in searches for token in search.tokens]
+        scores = self._graphs.step(self._slots, tokens)
+        # One call for all rows, since each call gives up the GIL and may wait to get it back.
+        few = max(search.candidates_needed() for search in searches) if lanes > 1 else 1
+        best = _best_few(scores, min(few, FEW_CANDIDATES))
+        for slot, search in enumerate(searches):
             attention = None
             if search.keeps_attention:
-                attention = np.array([self._slots.attention(slot) for slot in slots])
+                attention = self._slots.attention(slot, len(search.sentence.tokens))
+            if isinstance(search, Greedy) and search.allows(best[slot][0][0]):
+                search.extend(*best[slot], attention)
+                continue
+            rows = self._slots.rows_of(slot)
+            candidates: Candidates = best[rows.start : rows.stop]
+            if (count := search.candidates_needed()) > len(candidates[0][0]):
+                candidates = [_best_many(scores[row], count) for row in rows]
             search.advance(candidates, attention)
             for lane, parent in enumerate(search.parents):
-                if parent != lane:
-                    self._slots.copy_target(slots[parent], slots[lane])
+                if parent != lane and not search.done:
+                    self._slots.copy_output(rows[parent], rows[lane], search.shared_steps[lane])
+        return True
 
-    def _bulk_pauses(self) -> bool:
-        has_bulk = any(search not in self._urgent for search, _ in self._rows)
-        return has_bulk and bool(self._urgent) and self._pause_left > 0
-
-    def _first_to_advance(self) -> int:
-        """Rows enter at the end, so urgent ones mostly come last."""
-        urgent = [search in self._urgent for search, _ in self._rows]
-        if not self._bulk_pauses():
-            self._pause_left = min(LONGEST_PAUSE, self._pause_left + urgent.count(False))
-            return 0
-        first = urgent.index(True)
-        # A search's lanes all advance or all pause.
-        advancing = {search for search, _ in self._rows[first:]}
-        if any(search in advancing for search, _ in self._rows[:first]):
-            first = 0
-        self._pause_left -= STEP_COST + len(urgent) - first
-        return first
+    def _without_gaps(self) -> list[Search]:
+        while None in self._searches:
+            last = self._searches.pop()
+            if last is not None:
+                slot = self._searches.index(None)
+                self._slots.move(len(self._searches), slot)
+                self._searches[slot] = last
+        return [search for search in self._searches if search]
 
 
-def _is_within(rows: list[Search], slots: int, tokens: int) -> bool:
-    return len(rows) < slots and sum(len(search.sentence.tokens) for search in rows) < tokens
+def _best_few(scores: NDArray[np.float32], count: int) -> list[tuple[list[int], list[float]]]:
+    """Find each row's best by hiding those found so far. The scores are as they were afterwards."""
+    rows = np.arange(len(scores))
+    ids = np.empty((count, len(scores)), np.intp)
+    values = np.empty((count, len(scores)), np.float32)
+    for rank in range(count):
+        ids[rank] = scores.argmax(axis=1)
+        values[rank] = scores[rows, ids[rank]]
+        scores[rows, ids[rank]] = -np.inf
+    scores[rows, ids] = values
+    return list(zip(ids.T.tolist(), values.T.tolist(), strict=True))
 
 
-def _best(scores: NDArray[np.float32], count: int) -> tuple[list[int], list[float]]:
-    if count == 1:
-        best = int(scores.argmax())
-        return [best], [scores.item(best)]
+def _best_many(scores: NDArray[np.float32], count: int) -> tuple[NDArray[Any], NDArray[Any]]:
     ids = np.argpartition(scores, -count)[-count:]
     ids = ids[np.argsort(-scores[ids])]
-    return ids.tolist(), scores[ids].tolist()
+    return ids, scores[ids]

@@ -54,7 +54,7 @@ class RnnEngine:
         self.workers = placement.cores if on_cpu else 1
         self.batch_tokens = 2048 if on_cpu else 16384
         self.batch_rows = 64 if on_cpu else 256
-        self.spare_worker = on_cpu
+        self.spare_workers = 1 if on_cpu else 0
         try:
             self._start = self._target_ids[checkpoint.start_token]
             self._end = self._target_ids[END]

@@ -13,10 +13,10 @@ class Runner(Protocol):
 
     vocabulary: Vocabulary
 
-    def room(self, urgent: bool) -> int:
-        """How many more sentences it would take before the next step. An empty one takes some."""
+    def room(self) -> int:
+        """How many more lanes it would take before the next step. An empty one takes some."""
 
-    def add(self, search: Search, urgent: bool) -> bool:
+    def add(self, search: Search) -> bool:
         """Take a search in, or return False if it does not fit beside the others."""
 
     def remove(self, search: Search) -> None: ...
@@ -51,14 +51,10 @@ class _Loop:
                     self._runner.remove(self._running.pop(row))
 
     def _admit(self) -> None:
-        while room := self._runner.room(urgent=True):
-            bulk_room = self._runner.room(urgent=False)
-            if not (self._waiting and (bulk_room or self._batch.urgent(self._waiting[0][0]))):
-                added = self._batch.refill(bulk_room or room, urgent_only=not bulk_room)
-                if not added:
-                    return
-                self._waiting.extendleft(reversed(list(added.items())))
-            if not self._start_next():
+        while True:
+            room = self._runner.room()
+            self._waiting.extend(self._batch.refill(0 if self._waiting else room).items())
+            if not (room and self._waiting and self._start_next()):
                 return
 
     def _start_next(self) -> bool:
@@ -68,7 +64,7 @@ class _Loop:
             self._batch.finish(row, [Hypothesis((), 0.0, complete=not sentence.tokens)])
         elif self._batch.wanted(row):
             search = search_for(sentence, self._runner.vocabulary)
-            if not self._runner.add(search, self._batch.urgent(row)):
+            if not self._runner.add(search):
                 if not self._running:
                     raise MemoryError("The sentence does not fit even by itself.")
                 return False

@@ -18,7 +18,7 @@ from translator_server.engines.rules import banned_tokens, needs_attention, pena
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 
 # For each lane: token ids and their log-probabilities, best first.
-Candidates = Sequence[tuple[Sequence[int], Sequence[float]]]
+Candidates = Sequence[tuple[Sequence[int], Sequence[float]] | tuple[NDArray[Any], NDArray[Any]]]
 # For each lane, what it attended to: [lanes, source tokens].
 Attention = NDArray[Any] | None
 
@@ -38,10 +38,10 @@ class Path:
 
 
 class Search(ABC):
-    def __init__(self, sentence: Sentence, vocabulary: Vocabulary, lanes: int) -> None:
+    def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
         self.sentence = sentence
         self.options = sentence.options
-        self.lanes = lanes
+        self.lanes = lanes = sentence.options.lanes
         self.keeps_attention = needs_attention(sentence.options)
         self.prefix = [vocabulary.id_of(token) for token in sentence.prefix]
         # How many steps have been taken, which is the position of the decoder's next input.
@@ -51,6 +51,8 @@ class Search(ABC):
         # Before the next step, each lane must take over its parent's decoder state. A lane that is
         # some lane's parent is always its own parent too, so the copies can go in any order.
         self.parents = list(range(lanes))
+        # For how many of its first steps each such lane's state equals its parent's already.
+        self.shared_steps = [0] * lanes
         self.done = False
         self._vocabulary = vocabulary
         self._paths = [Path() for _ in range(lanes)]
@@ -74,11 +76,7 @@ class Search(ABC):
                 self._finish(self._paths[0])
                 self.done = True
         else:
-            allowed = []
-            for path, (ids, scores) in zip(self._paths, candidates, strict=True):
-                banned = self._banned(path)
-                allowed.append([c for c in zip(ids, scores, strict=True) if c[0] not in banned])
-            self._choose(allowed, rows)
+            self._choose(candidates, rows)
         self.tokens = [path.ids[-1] if path.ids else 0 for path in self._paths]
 
     def hypotheses(self) -> list[Hypothesis]:
@@ -91,11 +89,18 @@ class Search(ABC):
         """Among how many of a lane's best tokens this search chooses."""
 
     @abstractmethod
-    def _choose(self, allowed: list[list[tuple[int, float]]], attention: list[Any]) -> None:
+    def _choose(self, candidates: Candidates, attention: list[Any]) -> None:
         """Extend the paths, finish those that end, and set `done`."""
 
     def _banned(self, path: Path) -> list[int]:
         return banned_tokens(path.ids, self.options, self._vocabulary.end, self._vocabulary.unknown)
+
+    def _allowed(self, lane: int, candidates: Candidates) -> list[tuple[int, float]]:
+        """Return the tokens that the search chooses among: the lane's best that are not banned."""
+        banned = self._banned(self._paths[lane])
+        pairs = zip(*candidates[lane], strict=True)
+        allowed = [(int(token), float(score)) for token, score in pairs if token not in banned]
+        return allowed[: self._choices()]
 
     def _has_ended(self, path: Path) -> bool:
         return path.ids[-1] == self._vocabulary.end or len(path.ids) >= self.sentence.max_length
@@ -118,8 +123,11 @@ class Search(ABC):
 class Greedy(Search):
     """Takes the best token at each step."""
 
-    def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
-        super().__init__(sentence, vocabulary, lanes=1)
+    def allows(self, token: int) -> bool:
+        """Whether the token may come next. If the best one may, the runner can `extend` by it."""
+        if self.steps < len(self.prefix):
+            return token == self.prefix[self.steps]
+        return token not in self._banned(self._paths[0])
 
     def extend(self, ids: Sequence[int], scores: Sequence[float], attention: Attention) -> None:
         """Take tokens that the runner chose itself, under the prefix and the bans.
@@ -143,11 +151,12 @@ class Greedy(Search):
     def _choices(self) -> int:
         return 1
 
-    def _choose(self, allowed: list[list[tuple[int, float]]], attention: list[Any]) -> None:
-        if not allowed[0]:
+    def _choose(self, candidates: Candidates, attention: list[Any]) -> None:
+        allowed = self._allowed(0, candidates)
+        if not allowed:
             self.done = True
             return
-        token, score = allowed[0][0]
+        token, score = allowed[0]
         self.extend([token], [score], None if attention[0] is None else attention[0][None])
 
 
@@ -155,8 +164,7 @@ class Beam(Search):
     """Keeps the best paths at each step. It finds and stops as transformers' `generate` does."""
 
     def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
-        options = sentence.options
-        super().__init__(sentence, vocabulary, lanes=max(options.beam_size, options.n_best))
+        super().__init__(sentence, vocabulary)
         # The lanes that hold a path. The others are fed a token, and their results are ignored.
         self._live = [0]
 
@@ -164,12 +172,12 @@ class Beam(Search):
         # One of a lane's candidates may be the end token, which leaves the beam.
         return self.lanes + 1
 
-    def _choose(self, allowed: list[list[tuple[int, float]]], attention: list[Any]) -> None:
+    def _choose(self, candidates: Candidates, attention: list[Any]) -> None:
         ranked = sorted(
             (
                 (self._paths[lane].log_probability + score, lane, token, score)
                 for lane in self._live
-                for token, score in allowed[lane][: self._choices()]
+                for token, score in self._allowed(lane, candidates)
             ),
             key=lambda candidate: -candidate[0],
         )
@@ -197,10 +205,15 @@ class Beam(Search):
         self.parents = list(range(self.lanes))
         parents = {lane for lane, _ in survivors}
         free = [lane for lane in range(self.lanes) if lane not in parents]
+        were_live = self._live
         self._live = []
         for parent, path in survivors:
             lane = free.pop() if parent in self._live else parent
             self.parents[lane] = parent
+            if lane != parent:
+                # A lane that held no path has been fed tokens that its stale path does not show.
+                held = self._paths[lane].ids if lane in were_live else []
+                self.shared_steps[lane] = 1 + _common_length(held, path.ids)
             self._paths[lane] = path
             self._live.append(lane)
 
@@ -209,7 +222,7 @@ class Sampling(Search):
     """Draws `n_best` outputs, each by itself."""
 
     def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
-        super().__init__(sentence, vocabulary, lanes=sentence.options.n_best)
+        super().__init__(sentence, vocabulary)
         self._live = list(range(self.lanes))
         self._random = np.random.default_rng()
 
@@ -217,12 +230,16 @@ class Sampling(Search):
         top_k = self.options.random_sampling_topk
         return top_k if top_k > 1 else len(self._vocabulary.tokens)
 
-    def _choose(self, allowed: list[list[tuple[int, float]]], attention: list[Any]) -> None:
+    def _choose(self, candidates: Candidates, attention: list[Any]) -> None:
         going_on = []
         for lane in self._live:
-            if not allowed[lane]:
+            # There may be a candidate for each token of the vocabulary, so these stay arrays.
+            ids, scores = map(np.asarray, candidates[lane])
+            allowed = np.flatnonzero(~np.isin(ids, self._banned(self._paths[lane])))
+            if not len(allowed):
                 continue
-            token, score = self._draw(allowed[lane][: self._choices()])
+            drawn = allowed[self._draw(scores[allowed[: self._choices()]])]
+            token, score = int(ids[drawn]), float(scores[drawn])
             path = self._paths[lane] = self._paths[lane].extended(token, score, attention[lane])
             if self._has_ended(path):
                 self._finish(path)
@@ -231,18 +248,25 @@ class Sampling(Search):
         self._live = going_on
         self.done = not going_on
 
-    def _draw(self, candidates: list[tuple[int, float]]) -> tuple[int, float]:
-        scores = np.array([score for _, score in candidates])
-        weights = np.exp((scores - scores[0]) / self.options.random_sampling_temp).cumsum()
+    def _draw(self, scores: NDArray[Any]) -> int:
+        """Return an index into `scores`, which are sorted best first."""
+        weights = np.exp((scores - scores[0]) / self.options.random_sampling_temp).cumsum(
+            dtype=float
+        )
         if top_p := self.options.random_sampling_topp:
             weights = weights[: np.searchsorted(weights, top_p * weights[-1]) + 1]
-        return candidates[int(np.searchsorted(weights, self._random.random() * weights[-1]))]
+        return int(np.searchsorted(weights, self._random.random() * weights[-1]))
+
+
+def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    shorter = min(len(first), len(second))
+    return next((index for index in range(shorter) if first[index] != second[index]), shorter)
 
 
 def search_for(sentence: Sentence, vocabulary: Vocabulary) -> Search:
     options = sentence.options
     if options.samples:
         return Sampling(sentence, vocabulary)
-    if max(options.beam_size, options.n_best) > 1:
+    if options.lanes > 1:
         return Beam(sentence, vocabulary)
     return Greedy(sentence, vocabulary)
