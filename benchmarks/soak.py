@@ -1,8 +1,9 @@
-"""Sentences, documents, bad input and admin calls, mixed for a long time. Linux only.
+"""Sentences, documents, admin calls and the drills' inputs, mixed for a long time. Linux only.
 
 python -m benchmarks.soak SENTENCES [--minutes 20]
 
-It fails on any 5xx, and if memory, threads or open files grow over the second half.
+It fails on any 5xx or logged traceback, and if memory, threads or open files grow over the second
+half.
 """
 
 import argparse
@@ -17,9 +18,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.drills import callers, costly
+from benchmarks.drills.stuck_models import HOOKED
+from benchmarks.drills.watch import SCALES, TRANSLATE, allow_many_files, raw_request
 from benchmarks.servers import ROOT, Server, translator_server
 
-TRANSLATE = "/translator/translate"
+CONFIG = {"models": [*costly.CONFIG["models"], HOOKED]}
+HOOKED_MODEL = 3
 # How much the last quarter's median may exceed the third quarter's.
 GROWTH = 1.05
 BAD_BODIES = [b"", b"[{", b"\xff\xfe\x00", b'[{"src": 1}]', b'[{"src": "x", "id": 99999}]']
@@ -50,6 +55,34 @@ def bad_input(server: Server, lines: Sequence[str], draw: random.Random) -> Iter
     time.sleep(2)
 
 
+def costly_input(server: Server, lines: Sequence[str], draw: random.Random) -> Iterator[int]:
+    """Each input of the drills in turn, at both sizes. It has no deadline but the stall timeout."""
+    cases = [(given, scale) for given in costly.INPUTS.values() for scale in SCALES]
+    for given, scale in draw.sample(cases, len(cases)):
+        yield costly.send(server, given, costly.encoded(given.make(scale)), deadline=3600)
+        time.sleep(1)
+
+
+def abandoned_work(server: Server, lines: Sequence[str], draw: random.Random) -> Iterator[int]:
+    with costly.long_searches(server, draw.sample(lines, 2), draw.choice([1, 4, 32])):
+        time.sleep(2)
+    yield server.call("GET", "/translator/health").status
+    time.sleep(20)
+
+
+def slow_callers(server: Server, lines: Sequence[str], draw: random.Random) -> Iterator[int]:
+    """Connections stall, a stream is never read, and a hook hangs, until past their deadlines."""
+    unread = raw_request(f"{TRANSLATE}/stream", {"src": f"{lines[0]}\n\n" * 4000})
+    hangs = raw_request(TRANSLATE, {"src": "Hello.", "id": HOOKED_MODEL, "hang": 30})
+    with (
+        callers.connections(server, callers.STALLS, 1000),
+        callers.connections(server, [unread, hangs, hangs], 3),
+    ):
+        for _ in range(callers.TRANSFER_SECONDS + 5):
+            yield server.call("GET", "/translator/health").status
+            time.sleep(1)
+
+
 def admin(server: Server, lines: Sequence[str], draw: random.Random) -> Iterator[int]:
     cloned = server.call("POST", "/translator/clone_model/0", {"opt": {"beam_size": 2}})
     yield cloned.status
@@ -75,17 +108,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sentences", type=Path, help="a text file, one sentence a line")
     parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--config", type=Path, default=ROOT / "conf.json")
     options = parser.parse_args()
     lines = options.sentences.read_text(encoding="utf-8").splitlines()
     clients: list[Client] = [*[sentence] * 8, document, document, bad_input, admin]
-    with translator_server(options.config) as server, ThreadPoolExecutor(len(clients)) as pool:
+    clients += [costly_input, abandoned_work, slow_callers]
+    allow_many_files()
+    with translator_server(CONFIG, cwd=ROOT) as server, ThreadPoolExecutor(len(clients)) as pool:
         ends = time.monotonic() + 60 * options.minutes
 
         def run(number: int) -> Counter[int]:
             statuses, draw = Counter[int](), random.Random(number)
             while time.monotonic() < ends:
-                statuses.update(clients[number](server, lines, draw))
+                for status in clients[number](server, lines, draw):
+                    statuses[status] += 1
+                    if time.monotonic() > ends:
+                        break
             return statuses
 
         running, samples = pool.map(run, range(len(clients))), []
@@ -93,8 +130,10 @@ def main() -> None:
             samples.append(resources(server))
             time.sleep(1)
         statuses = sum(running, Counter[int]())
+        has_traceback = "Traceback" in server.log.read_text()
     print("Statuses:", dict(sorted(statuses.items())))
-    failed, size = max(statuses) >= 500, len(samples) // 4
+    failed = max(statuses) >= 500 or has_traceback
+    size = len(samples) // 4
     for name in samples[0]:
         values = [sample[name] for sample in samples]
         quarters = [statistics.median(values[n * size : (n + 1) * size]) for n in range(4)]

@@ -33,7 +33,7 @@ from translator_server.web.guard import Screening, screen
 from translator_server.web.process.buffers import BufferBudget
 from translator_server.web.process.loop import EventLoop
 from translator_server.web.process.reader import BrokenHttpError, Environ, RequestReader
-from translator_server.web.process.threads import ThreadPool
+from translator_server.web.process.threads import Job
 from translator_server.web.process.writer import CONTINUE, error_reply, write_reply
 
 logger = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Host(Protocol):
 
     def closed(self, connection: "Connection") -> None: ...
 
-    def pool_for(self, environ: Environ) -> ThreadPool: ...
+    def start(self, environ: Environ, job: Job) -> None: ...
 
 
 class Connection:
@@ -87,7 +87,7 @@ class Connection:
         self._lock = threading.Lock()
         self._early = b""
         self._has_left = False
-        host.loop.watch(sock, EVENT_READ, self._on_readable)
+        host.loop.watch(sock, EVENT_READ, self.receive)
 
     def expire(self) -> None:
         if self.state != "receiving":
@@ -120,7 +120,7 @@ class Connection:
 
     # Receiving a request.
 
-    def _on_readable(self) -> None:
+    def receive(self) -> None:
         # An event may be stale, because handling one connection can evict another.
         if self.state in ("sending", "closed"):
             return
@@ -142,7 +142,7 @@ class Connection:
         elif self.state == "lingering":
             self._credit(len(data), _LINGER_SECONDS)
         else:
-            self._receive(data)
+            self._read_request(data)
 
     def _note_early(self, data: bytes) -> None:
         self._early += data
@@ -157,7 +157,7 @@ class Connection:
         else:
             self.close()
 
-    def _receive(self, data: bytes) -> None:
+    def _read_request(self, data: bytes) -> None:
         if self.state == "idle":
             # Some clients send a line break after a body. It begins no request.
             data = data.lstrip(b"\r\n")
@@ -168,7 +168,7 @@ class Connection:
         try:
             reader.feed(data)
             if not reader.is_complete:
-                self._check_head()
+                self._check_size()
         except BrokenHttpError as error:
             if reader.head is None:
                 self._refuse_without_app(error.status, str(error))
@@ -191,21 +191,28 @@ class Connection:
         if reader.held_bytes > SMALL_BODY_BYTES:
             self._request_budget().hold(self, reader.held_bytes, len(data))
 
-    def _check_head(self) -> None:
-        """Raise if the guard would refuse this request, so that no large body is read in vain."""
+    def _check_size(self) -> None:
+        """Have a large request screened by its head, so that no large body is read in vain."""
         head = self._reader.head
-        if head is None:
-            return
-        size = self._reader.body_bytes + self._reader.awaited_bytes
         if self._screening:
-            self._screening.limit.check(size)
+            self._screening.limit.check(self._reader.known_body_bytes)
+        elif head and (self._reader.known_body_bytes > SMALL_BODY_BYTES or _awaits_continue(head)):
+            self._host.loop.unwatch(self._socket)
+            self._host.loop.postpone(partial(self._screen, head))
+
+    def _screen(self, head: Environ) -> None:
+        # The request may have expired or been evicted while it waited for its turn.
+        if self._reader.head is not head:
             return
-        awaits_continue = head.get("HTTP_EXPECT", "").lower() == "100-continue"
-        if size > SMALL_BODY_BYTES or awaits_continue:
-            self._request_budget().release(self)
+        self._host.loop.watch(self._socket, EVENT_READ, self.receive)
+        self._request_budget().release(self)
+        try:
             self._screening = screen(self._host.app, head)
-            self._screening.limit.check(size)
-        if awaits_continue and head["SERVER_PROTOCOL"] == "HTTP/1.1":
+            self._check_size()
+        except ServerModelError as error:
+            self._refuse(error.with_traceback(None))
+            return
+        if _awaits_continue(head):
             with contextlib.suppress(OSError):
                 self._socket.send(CONTINUE)
 
@@ -236,7 +243,7 @@ class Connection:
         self._forget_request()
         self._enter("answering", math.inf)
         environ[DELIVERY] = Delivery(refusal, has_left=lambda: self._has_left)
-        self._host.pool_for(environ).submit(partial(self._answer, environ, keep_alive))
+        self._host.start(environ, partial(self._answer, environ, keep_alive))
 
     # Answering it. These run on the request's thread.
 
@@ -302,7 +309,7 @@ class Connection:
             self._host.unread_replies.hold(self, memoryview(unsent.obj).nbytes, sent)
             return
         self._enter("answering", math.inf)
-        self._host.loop.watch(self._socket, EVENT_READ, self._on_readable)
+        self._host.loop.watch(self._socket, EVENT_READ, self.receive)
         self._end_sending()
 
     def _end_sending(self) -> None:
@@ -319,10 +326,10 @@ class Connection:
             return
         self._enter("idle", IDLE_SECONDS)
         # If the client has closed its side, the loop reads that end again.
-        self._host.loop.watch(self._socket, EVENT_READ, self._on_readable)
+        self._host.loop.watch(self._socket, EVENT_READ, self.receive)
         early = self._early
         self._early = b""
-        self._receive(early)
+        self._read_request(early)
 
     def _linger(self) -> None:
         """Stop writing, and discard input until the client closes or falls silent.
@@ -335,7 +342,7 @@ class Connection:
             self.close()
             return
         self._enter("lingering", _LINGER_SECONDS)
-        self._host.loop.watch(self._socket, EVENT_READ, self._on_readable)
+        self._host.loop.watch(self._socket, EVENT_READ, self.receive)
 
     def _enter(self, state: State, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
@@ -344,6 +351,11 @@ class Connection:
     def _credit(self, moved_bytes: int, most_seconds: float) -> None:
         earned = self.deadline + moved_bytes / MIN_BYTES_A_SECOND
         self.deadline = min(earned, time.monotonic() + most_seconds)
+
+
+def _awaits_continue(head: Environ) -> bool:
+    expects = head.get("HTTP_EXPECT", "").lower()
+    return (expects, head["SERVER_PROTOCOL"]) == ("100-continue", "HTTP/1.1")
 
 
 def _do_nothing() -> None:

@@ -6,6 +6,7 @@ thread back before its reply is read. So slow or silent clients hold up nobody, 
 
 import logging
 import socket
+import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -16,14 +17,14 @@ from flask import Flask
 from werkzeug.exceptions import HTTPException
 
 from translator_server.web.access import access_of
-from translator_server.web.admission import MAX_ADMIN_CALLS
+from translator_server.web.admission import MAX_ADMIN_CALLS, SMALL_BODY_BYTES
 from translator_server.web.bodies import body_limit_of
 from translator_server.web.context import service
 from translator_server.web.process.buffers import BufferBudget
 from translator_server.web.process.connection import Connection
 from translator_server.web.process.loop import EventLoop, run_guarded
 from translator_server.web.process.reader import Environ, RequestReader
-from translator_server.web.process.threads import ThreadPool
+from translator_server.web.process.threads import Job, ThreadPool
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ _UNREAD_REPLY_BYTES = 128 * 2**20
 _UNSENT_IN_SYSTEM_BYTES = 64 * 1024
 
 # Each translation slot has a thread. When all are taken, these further ones send the refusals.
-_REFUSAL_THREADS = 2
+_REFUSAL_THREADS = 4
 _PROBE_THREADS = 2
 _READ_THREADS = 32
 
@@ -115,10 +116,13 @@ class HttpServer:
                 self.loop.unwatch(listener)
                 return
             sock.setblocking(False)
-            self._connections[Connection(self, sock, RequestReader(address, client))] = None
+            connection = Connection(self, sock, RequestReader(address, client))
+            self._connections[connection] = None
             if len(self._connections) > self._max_connections:
                 # The new connection takes the place of the one that has been silent longest.
                 next(each for each in self._connections if each.state != "answering").close()
+            # Its request has usually arrived with it, and need not wait for the next turn.
+            run_guarded(connection.receive)
 
     def _sweep(self) -> None:
         """One pass over all deadlines costs less than a timer for each request would."""
@@ -142,8 +146,31 @@ class HttpServer:
     def closed(self, connection: Connection) -> None:
         del self._connections[connection]
 
-    def pool_for(self, environ: Environ) -> ThreadPool:
-        return self._pool_for_route(environ["REQUEST_METHOD"], environ["PATH_INFO"])
+    def start(self, environ: Environ, job: Job) -> None:
+        pool = self._pool_for_route(environ["REQUEST_METHOD"], environ["PATH_INFO"])
+        # No budget counts a body that has arrived, until the guard does. So a large one goes now.
+        if pool is self._probes or len(environ["wsgi.input"].getvalue()) > SMALL_BODY_BYTES:
+            pool.submit(job)
+        else:
+            self.loop.postpone(partial(self._start_in_turn, pool, job))
+
+    def _start_in_turn(self, pool: ThreadPool, job: Job) -> None:
+        """In a crowd, start one job at a time, and let it have the GIL before the next.
+
+        The GIL knows no priority. If hundreds of threads wanted it at once, the loop would get
+        only every hundredth turn, and a probe would lie unread for seconds.
+        """
+        if not self.loop.has_backlog:
+            pool.submit(job)
+            return
+        begun = threading.Event()
+
+        def signal_and_run() -> None:
+            begun.set()
+            job()
+
+        if pool.submit(signal_and_run):
+            begun.wait(_SWEEP_SECONDS)
 
     def _choose_pool(self, method: str, path: str) -> ThreadPool:
         try:

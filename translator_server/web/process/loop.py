@@ -8,6 +8,7 @@ import contextlib
 import logging
 import selectors
 import socket
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -17,11 +18,17 @@ logger = logging.getLogger(__name__)
 
 Callback = Callable[[], None]
 
+# In each turn, postponed work gets this share of the time that the sockets took, so that it never
+# starves, and this long at least.
+_POSTPONED_SHARE = 0.25
+_MIN_POSTPONED_SECONDS = 0.002
+
 
 class EventLoop:
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._handed_over: deque[Callback] = deque()
+        self._postponed: deque[Callback] = deque()
         self._bell, self._bell_push = socket.socketpair()
         self._bell_push.setblocking(False)
         self.watch(self._bell, selectors.EVENT_READ, self._run_handed_over)
@@ -44,9 +51,26 @@ class EventLoop:
         with contextlib.suppress(OSError):
             self._bell_push.send(b"\0")
 
+    def postpone(self, callback: Callback) -> None:
+        """Call back, in turn, once the sockets that are ready have been served.
+
+        A probe is only recognised once it is read, so reading comes before all work that can wait.
+        """
+        self._postponed.append(callback)
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._postponed)
+
     def run_once(self, timeout: float) -> None:
-        for key, _ in self._selector.select(timeout):
+        ready = self._selector.select(0 if self._postponed else timeout)
+        started = time.monotonic()
+        for key, _ in ready:
             run_guarded(key.data)
+        now = time.monotonic()
+        ends = now + max(_MIN_POSTPONED_SECONDS, (now - started) * _POSTPONED_SHARE)
+        while self._postponed and time.monotonic() < ends:
+            run_guarded(self._postponed.popleft())
 
     def close(self) -> None:
         self._selector.close()

@@ -69,8 +69,8 @@ class RequestReader:
         return max(0, int(self._parser.content_length or 0) - self._body.tell())
 
     @property
-    def body_bytes(self) -> int:
-        return self._body.tell()
+    def known_body_bytes(self) -> int:
+        return self._body.tell() + self.awaited_bytes
 
     @property
     def held_bytes(self) -> int:

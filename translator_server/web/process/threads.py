@@ -25,14 +25,15 @@ class ThreadPool:
         self._idle: list[SimpleQueue[Job]] = []
         self._waiting: deque[Job] = deque()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job) -> bool:
+        """Tell whether a thread was free for the job. If not, it waits for one."""
         with self._lock:
             if self._idle:
                 self._idle.pop().put(job)
-                return
+                return True
             self._waiting.append(job)
             if self._threads == self._max_threads:
-                return
+                return False
             self._threads += 1
         try:
             threading.Thread(target=self._work, name="request", daemon=True).start()
@@ -40,6 +41,8 @@ class ThreadPool:
             logger.warning("The system allows no more threads, so a request has to wait for one.")
             with self._lock:
                 self._threads -= 1
+            return False
+        return True
 
     def _work(self) -> None:
         inbox: SimpleQueue[Job] = SimpleQueue()
