@@ -17,6 +17,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -27,12 +28,13 @@ from typing import Any
 from iso639 import iter_langs
 
 from benchmarks.seeded_firefox import write_seeded_firefox
-from benchmarks.servers import Server, translator_server
+from benchmarks.servers import Server, peak_memory, translator_server
 from translator_server import TranslationServer
 from translator_server.messages import Call, Item
 from translator_server.registry.known_routes import known_routes
 
 HUB_PAIRS = 1100
+AT_ONCE = 16
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -108,21 +110,27 @@ def report_memory(server: Server, pairs: int) -> None:
             if each["source"] == "firefox"
         ]
 
-    print(f"Idle: {server.memory_mb():.0f} MB")
-    for number, model in enumerate(models()[:pairs], 1):
+    def use(model: dict[str, Any]) -> None:
         item = {"src": "The house is small.", "id": model["name"]}
         reply = server.call("POST", "/translator/translate", [item])
         assert reply.status == 200, reply.body
+
+    print(f"Idle: {server.memory_mb():.0f} MB")
+    for number, model in enumerate(models()[:pairs], 1):
+        use(model)
         if number in (1, 2, pairs) or number % 10 == 0:
             loaded = sum(each["loaded"] for each in models())
             print(f"After {number} pairs: {loaded} loaded, {server.memory_mb():.0f} MB")
+    with peak_memory(server) as samples, ThreadPoolExecutor(AT_ONCE) as pool:
+        list(pool.map(use, models()[-AT_ONCE:]))
+    print(f"Peak while {AT_ONCE} more are first asked for at once: {max(samples):.0f} MB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("registry", type=Path)
     parser.add_argument("index", type=Path)
-    parser.add_argument("--pairs", type=int, default=30, help="how many to use, one after another")
+    parser.add_argument("--pairs", type=int, default=20, help="how many to use, one after another")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

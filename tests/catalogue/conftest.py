@@ -6,12 +6,17 @@ import pytest
 from tests.support.mirror import Mirror
 from translator_server import TranslationServer, cli
 from translator_server.loading import conversion, retries
+from translator_server.loading.child import isolated
 
 
 @pytest.fixture
 def mirror(monkeypatch, tmp_path):
+    def convert(function, *args):
+        """A child is slow to start. But the hub's client reads its address only at its import."""
+        return isolated(function, *args) if running.hub else function(*args)
+
     monkeypatch.setattr(retries, "PAUSES", (0, 0))
-    monkeypatch.setattr(conversion, "isolated", lambda function, *args: function(*args))
+    monkeypatch.setattr(conversion, "isolated", convert)
     with Mirror() as running:
         for name, value in running.environment(tmp_path).items():
             monkeypatch.setenv(name, value)

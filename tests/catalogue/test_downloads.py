@@ -5,6 +5,7 @@ import gzip
 import json
 import shutil
 import struct
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from tests.support.stand_in import wait_until
 from translator_server.catalogue import transfer
 from translator_server.catalogue.sources import firefox
 from translator_server.errors import LoadError
-from translator_server.loading import disk_cache
+from translator_server.loading import conversion, disk_cache
 
 pytestmark = pytest.mark.slow
 
@@ -70,6 +71,8 @@ def test_opus_mt_comes_from_the_hub(mirror, start, command):
     ]
     assert command("languages").endswith(" yes\n")
     assert "Removed" not in command("cache", "prune")
+    (named,) = start(models=[{"model": listed(server)["models"][0], "load": True}]).list_models()
+    assert (named["source"], named["revision"], named["licence"]) == ("hub", COMMIT, "cc-by-4.0")
 
 
 def test_a_config_names_a_model_by_its_source_and_pair(mirror, start):
@@ -181,6 +184,44 @@ def test_a_download_shows_its_progress_and_holds_up_no_other_pair(mirror, start,
     assert [each.result() for each in waiting] == [AEPFEL] * 4
     assert "download" not in listed(server)
     assert sum(WEIGHTS in path for path in mirror.asked) == 1
+
+
+def test_a_download_from_the_hub_shows_its_progress_too(mirror, start, pool, tmp_path):
+    folder = shutil.copytree(RELEASED_MODELS / "marian", tmp_path / "large")
+    # The hub's client reports only after each 10 MiB.
+    with (folder / "model.safetensors").open("ab") as weights:
+        weights.write(bytes(2**25))
+    mirror.add_opus("en-de", folder=folder)
+    server = start(["en", "de"])
+    mirror.faults["safetensors"] = ["pause"] * 2
+    loading = pool.submit(server.load_model, "en-de")
+    wait_until(lambda: "download" in listed(server))
+    assert 0 < listed(server)["download"]["received"] < 2**25 < listed(server)["download"]["total"]
+    mirror.goes_on.set()
+    loading.exception()
+
+
+def test_only_two_conversions_run_at_once_and_a_converted_pair_passes_them(
+    mirror, start, pool, monkeypatch
+):
+    def convert(function, *args):
+        converting.append(args)
+        assert goes_on.wait(30)
+        function(*args)
+
+    targets = ["de", "fr", "es", "it", "pt"]
+    for target in targets:
+        mirror.add_firefox(f"en-{target}")
+    server = start("all")
+    say(server)
+    server.unload_model("en-de")
+    converting, goes_on = [], threading.Event()
+    monkeypatch.setattr(conversion, "isolated", convert)
+    waiting = [pool.submit(say, server, target=target) for target in targets[1:]]
+    wait_until(lambda: len(disk_cache.all_entries()) == 6 and len(converting) >= 2)
+    assert (say(server), len(converting)) == (AEPFEL, 2)
+    goes_on.set()
+    assert [each.result() for each in waiting] == [AEPFEL] * 4
 
 
 def test_a_proxy_is_used(mirror, start, monkeypatch):

@@ -8,7 +8,7 @@ from tests.support.stand_in import ROOT, TINY
 from translator_server.cli import main
 from translator_server.config.load import DEFAULT, find_config, load_config
 from translator_server.errors import ConfigError
-from translator_server.machine import usable_cores
+from translator_server.machine import usable_cores, usable_memory
 
 CLEAN = json.dumps(
     {"models": [{"model": "größe.pt", "device": "cpu"}], "api_keys": ["Key"]},
@@ -139,3 +139,12 @@ def test_cores_follow_affinity_and_quota(tmp_path, monkeypatch, groups, files, c
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert usable_cores(tmp_path, tmp_path / "own") == cores
+
+
+def test_memory_follows_the_containers_limit(tmp_path):
+    (tmp_path / "own").write_text("0::/pod/box")
+    (tmp_path / "pod/box").mkdir(parents=True)
+    (tmp_path / "pod/box/memory.max").write_text("max")
+    assert usable_memory(tmp_path, tmp_path / "own") > 2**20
+    (tmp_path / "pod/memory.max").write_text(str(2**20))
+    assert usable_memory(tmp_path, tmp_path / "own") == 2**20

@@ -9,6 +9,8 @@ import pytest
 from benchmarks.servers import translator_server
 from tests.support.mirror import Mirror
 from tests.support.ray_environment import needs_ray
+from tests.support.stand_in import TINY
+from translator_server.machine import usable_cores
 
 APPLES, AEPFEL = "I have bought nine red apples.", "Ich habe neun rote Äpfel gekauft."
 
@@ -72,3 +74,15 @@ def test_a_disk_that_fills_up_is_named_and_the_next_request_works(mirror, tmp_pa
             assert (failed.status, "Make room" in failed.json["error"]) == (503, True)
         limit_files_to(resource.RLIM_INFINITY)
         assert translate(server, APPLES, "en", "de").json["translatedText"] == AEPFEL
+
+
+@needs_ray
+def test_on_ray_an_idle_pair_makes_room_for_another(mirror, tmp_path):
+    # The config's own model leaves room for one of the catalogue's.
+    own = TINY | {"replicas": {"cpus": usable_cores() - 0.25}}
+    config = {"languages": ["en", "de"], "catalogue": mirror.settings(), "models": [own]}
+    with translator_server(config, "--ray", "local", env=mirror.environment(tmp_path)) as server:
+        assert translate(server, APPLES, "en", "de").json["translatedText"] == AEPFEL
+        assert translate(server, AEPFEL, "de", "en").json["translatedText"] == APPLES
+        models = server.call("GET", "/translator/models").json
+        assert [model["name"] for model in models if model["loaded"]] == [None, "de-en"]

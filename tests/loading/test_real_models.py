@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.stand_in import OPENNMT, ROOT
-from tests.support.tiny_models import SENTENCES, copy_of, tiny, translate
+from tests.support.tiny_models import SENTENCES, copy_of, serving, tiny, translate
 from translator_server import loading
 from translator_server.bundle import Frame
 from translator_server.config.schema import ModelConfig
@@ -104,6 +104,16 @@ def test_tags_find_their_words_past_folded_punctuation(tmp_path_factory):
     text = "“Don’t,” “won’t,” “can’t”—we <b>know</b> them all."
     _, echoed = model_input(seeded("opus-mt-en-mg", tmp_path_factory), text, format="html")
     assert echoed.endswith("we <b>know</b> them all.")
+
+
+@pytest.mark.slow
+def test_a_model_of_chinese_reads_the_traditional_script(tmp_path, tmp_path_factory):
+    entry = {"model": str(seeded("opus-mt-zh-en", tmp_path_factory)), "opt": {"max_length": 2}}
+    items = [
+        Item("這是一個很好的問題。", source=source, target="en") for source in ("zh-TW", "auto")
+    ]
+    with serving(tmp_path, entry) as server:
+        assert [result.model_id for result in server.translate(items)] == [0, 0]
 
 
 def test_a_character_is_known_only_if_both_files_have_it():

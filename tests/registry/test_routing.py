@@ -118,6 +118,7 @@ def test_a_stray_item_comes_back_with_a_warning_unless_all_stray():
     served, stray = route(auto("The house is red.", "Русский"), models)
     assert (len(served.legs), served.warnings) == (1, ())
     assert (stray.legs, stray.source, stray.warnings[0].code) == ((), "ru", "language_uncertain")
+    assert (stray.warnings[0].start, stray.warnings[0].end) == (0, 7)
     with pytest.raises(UnsupportedLanguageError, match="reads as 'ru'"):
         route(auto("12:30", "Русский", SPANISH), models)
 

@@ -23,6 +23,9 @@ class Handler(BaseHTTPRequestHandler):
         mirror.asked.append(self.path)
         fault = mirror.next_fault(path)
         body = mirror.body_of(path)
+        link = None
+        if path == "/api/models" and body:
+            body, link = mirror.page_of_hub(int(self.path.partition("cursor=")[2] or 0))
         if isinstance(fault, int) or body is None:
             return self.send_error(fault or 404)
         if fault == "silence":
@@ -33,6 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
         self.send_header("X-Repo-Commit", COMMIT)
+        if link:
+            self.send_header("Link", link)
         self.end_headers()
         if self.command == "HEAD":
             return None
@@ -124,6 +129,13 @@ class Mirror(ThreadingHTTPServer):
         }
         for file in folder.iterdir():
             self.files[f"/{name}/resolve/{COMMIT}/{file.name}"] = file.read_bytes()
+
+    def page_of_hub(self, start, size=3):
+        """Like a real mirror, this passes on a link to the next page that names another host."""
+        models = list(self.hub.values())
+        link = f'<https://hub.invalid/api/models?cursor={start + size}>; rel="next"'
+        page = json.dumps(models[start : start + size]).encode()
+        return page, link if start + size < len(models) else None
 
     def next_fault(self, path):
         due = (faults for part, faults in self.faults.items() if part in path and faults)

@@ -65,7 +65,7 @@ def prepare(config: ModelConfig, device: str = "cpu") -> Bundle:
     from translator_server.catalogue import downloads
 
     found = references.inspection(config, offer)
-    bundle = loading.prepare(downloads.as_local(config, offer), device)
+    bundle = downloads.prepare(config, offer, device)
     # A model with tags for several targets serves only the one that it was chosen for.
     frame = bundle.frame(None, None)
     return replace(
@@ -73,5 +73,4 @@ def prepare(config: ModelConfig, device: str = "cpu") -> Bundle:
         languages=found.languages,
         frame=lambda source, target: frame,
         origin=found.origin,
-        probe=downloads.probe_for(offer),
     )

@@ -1,9 +1,12 @@
 """Brings an offer's files into the cache, where `loading` finds a model like any other."""
 
+import threading
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from translator_server import loading
-from translator_server.bundle import Probe
+from translator_server.bundle import Bundle, Probe
 from translator_server.catalogue.sources import argos, firefox
 from translator_server.catalogue.transfer import RefusedError
 from translator_server.config.schema import ModelConfig, Offer
@@ -13,6 +16,9 @@ from translator_server.loading.conversion import conversions
 from translator_server.loading.retries import TransientError, with_retries
 
 _DOWNLOADERS = {"firefox": firefox.download, "argos": argos.download}
+# A conversion takes several times its model's memory, and clients can ask for many pairs at once.
+# OPUS-MT's include their downloads, so they have turns of their own, and hold up no other source.
+_CONVERSIONS = {"firefox": threading.Semaphore(2), "opus-mt": threading.Semaphore(2)}
 
 
 def reference(offer: Offer) -> str:
@@ -22,13 +28,15 @@ def reference(offer: Offer) -> str:
     return f"{offer.source}:{offer.name}"
 
 
-def as_local(config: ModelConfig, offer: Offer) -> ModelConfig:
-    """Download the offer if need be, and return a config that `loading` can prepare."""
-    if offer.source not in _DOWNLOADERS:
-        # The hub's client downloads it later, as it does any other model of the hub.
-        return _at(reference(offer), config, offer)
-    folder = disk_cache.cached(*_label_and_key(offer), lambda to: _download(config, offer, to))
-    return _at(str(folder), config, offer)
+def prepare(config: ModelConfig, offer: Offer, device: str) -> Bundle:
+    """Download the offer if need be. `loading` itself does that for a model of the hub."""
+    place: Path | str = reference(offer)
+    if offer.source in _DOWNLOADERS:
+        place = disk_cache.cached(*_label_and_key(offer), lambda to: _download(config, offer, to))
+    must_convert = offer.source in _CONVERSIONS and not _is_converted(offer)
+    with _CONVERSIONS[offer.source] if must_convert else nullcontext():
+        bundle = loading.prepare(_at(str(place), config, offer), device)
+    return replace(bundle, probe=_probe_for(offer))
 
 
 def cache_entries(offer: Offer) -> list[Path]:
@@ -44,10 +52,12 @@ def cache_entries(offer: Offer) -> list[Path]:
 def is_downloaded(offer: Offer) -> bool:
     if offer.source in _DOWNLOADERS:
         return disk_cache.entry_for(*_label_and_key(offer)).is_dir()
-    # A hub model's first entry has only its small files. The next is made from its weights.
-    return (
-        hub.Repository(offer.name, offer.revision).is_described() and len(cache_entries(offer)) > 1
-    )
+    return hub.Repository(offer.name, offer.revision).is_described() and _is_converted(offer)
+
+
+def _is_converted(offer: Offer) -> bool:
+    """A model's first entry is its download, or its small files. Any other is a conversion."""
+    return len(cache_entries(offer)) > 1
 
 
 def any_downloaded() -> bool:
@@ -55,7 +65,7 @@ def any_downloaded() -> bool:
     return any(label.endswith("-download") or "opus-mt" in label for label in labels)
 
 
-def probe_for(offer: Offer) -> Probe:
+def _probe_for(offer: Offer) -> Probe:
     """A mirror of Firefox's registry may also serve untrained models, which stand for real ones."""
     is_mozillas = all(url.startswith(firefox.BASE_URL) for url in offer.files.values())
     return "lenient" if offer.source == "firefox" and not is_mozillas else "strict"

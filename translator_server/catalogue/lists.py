@@ -7,7 +7,7 @@ network, and a pair keeps its model.
 import hashlib
 import logging
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -73,7 +73,9 @@ def passed_over(source: SourceName, settings: Catalogue) -> bool:
 
 
 def pass_over(source: SourceName, settings: Catalogue) -> None:
-    _keep(_mark(source, settings), "")
+    # A cache that is read-only can keep no list either, and should serve what it has.
+    with suppress(OSError):
+        disk_cache.replace_file(_mark(source, settings), "")
 
 
 def stop_passing_over(source: SourceName, settings: Catalogue) -> None:
@@ -105,7 +107,10 @@ def _fetch(source: SourceName, settings: Catalogue) -> KeptList:
         if source == "argos":
             return KeptList(offers=argos.read_list(_address(source, settings)))
         listed = opus_mt.read_list()
-        return KeptList(offers=listed) if listed else KeptList(offers=[], asked=set())
+    if listed is None:
+        logger.warning("The hub gives out no list, so it is asked only for pairs that are named.")
+        return KeptList(offers=[], asked=set())
+    return KeptList(offers=listed)
 
 
 def _with_look_ups(found: KeptList, pairs: Collection[Pair], settings: Catalogue) -> KeptList:

@@ -52,6 +52,8 @@ class View:
     starting: bool = True
     # Since when replicas have been wanted and no node has had room for any.
     unplaced_since: float | None = None
+    # The cores that its replicas have reserved, or are waiting for.
+    cpus: float = 0
     # Why a replica did not start.
     error: str | None = None
 
@@ -78,10 +80,16 @@ class Cluster:
     def gpu_count(self) -> int:
         return int(ray.cluster_resources().get("GPU", 0))
 
-    def lacks_room(self, for_seconds: float) -> bool:
-        """Whether some deployment has waited this long for a node."""
-        since = time.monotonic() - for_seconds
-        return any((view.unplaced_since or math.inf) < since for view in self.views.values())
+    def lacks_room(self) -> bool:
+        """Whether a deployment waits for a node, and will not get one unless another leaves."""
+        views = self.views.values()
+        waiting = [view.unplaced_since for view in views if view.unplaced_since]
+        if not waiting:
+            return False
+        # A replica that is merely slow to start has no node yet either, so the cores are counted.
+        # That misses what other jobs hold, which shows when a request is about to give up.
+        is_overbooked = sum(view.cpus for view in views) > ray.cluster_resources().get("CPU", 0)
+        return is_overbooked or time.monotonic() - min(waiting) > self.limits.lock_timeout * 2 / 3
 
     def deploy(self, name: str, spec: Spec, replicas: Replicas, gpu: bool) -> None:
         """Replicas that are there already keep running, and take up `spec`."""
@@ -176,6 +184,7 @@ def _view(application: dict[str, Any], before: View) -> View:
         updating="UPDATING" in states,
         starting=deployment["target_num_replicas"] > 0,
         unplaced_since=(before.unplaced_since or time.monotonic()) if unplaced else None,
+        cpus=len(live) * deployment["deployment_config"]["ray_actor_options"]["num_cpus"],
         error=reasons[-1] if reasons else None,
     )
 

@@ -24,7 +24,7 @@ from translator_server.telemetry.meter import Meter
 logger = logging.getLogger(__name__)
 
 _PATIENT = Call(stall_timeout=math.inf)
-# A replica that has room finds its node sooner than this.
+# A model that was used more recently than this may be half-way through a pivot.
 _GIVE_WAY_SECONDS = 3.0
 
 
@@ -209,10 +209,10 @@ class RayModel:
 
     def _give_way(self) -> None:
         """The catalogue has more models than fit, so an idle one makes room for one that waits."""
-        with self._lock:
-            is_idle = not self._requests and time.monotonic() - self._last_used > _GIVE_WAY_SECONDS
-            if is_idle and self._cluster.lacks_room(for_seconds=_GIVE_WAY_SECONDS):
-                self._keep(None)
+        if self._cluster.lacks_room():
+            with self._lock:
+                if not self._requests and time.monotonic() - self._last_used > _GIVE_WAY_SECONDS:
+                    self._keep(None)
 
     def _idle(self) -> bool:
         return not self._requests and 0 <= self.config.timeout <= time.monotonic() - self._last_used

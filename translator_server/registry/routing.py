@@ -163,7 +163,7 @@ def _with_detection(
     routes = []
     refusal = None
     has_served_language = False
-    for plan in plans:
+    for item, plan in zip(items, plans, strict=True):
         if isinstance(plan, Route):
             routes.append(plan)
             has_served_language = True
@@ -178,7 +178,8 @@ def _with_detection(
         else:
             cause = f"The text reads as '{source}', and no model translates that"
             refusal = refusal or plan.unsupported(cause)
-            notice = Notice("language_uncertain", f"{cause}, so it is unchanged. Give its source.")
+            message = f"{cause}, so it is unchanged. If it is in another language, give its source."
+            notice = Notice("language_uncertain", message, end=len(item.src))
             routes.append(Route((), source, normalise(plan.target), confidence, (notice,)))
     if refusal and not has_served_language:
         raise refusal
