@@ -33,14 +33,21 @@ REFUSED = {
     "a.png fails its checksum": ("a.docx", with_entry_field(WITH_PICTURE, 16, "<I", 1)),
     "packed in a way": ("a.docx", with_entry_field(DOCUMENT, 10, "<H", 12)),
     "line 2 of word/document.xml is not well-formed": ("a.docx", word_file("\n<w:p>")),
+    "far too many names": ("a.docx", word_file("".join(f"<a{n}/>" for n in range(10_001)))),
     "has a DTD": ("a.docx", word_file("", document='<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>')),
     "line 2 is not valid JSON": ("a.json", b'{"a": "b",\n// a note\n}'),
     "is not SubRip": ("a.srt", b"{1}{25}Hello"),
 }
+REPEATED_FORMATTING = (
+    f'<w:p><w:r><w:rPr><w:b w:val="{"1" * 10**5}"/></w:rPr>{"<w:t>a</w:t>" * 2000}</w:r></w:p>'
+)
 TOO_LARGE = {
     "unpacks to more than 512 MiB": ("a.docx", with_entry_field(WITH_PICTURE, 24, "<I", 2**30)),
     "more than 64 MiB of XML": ("a.docx", with_entry_field(DOCUMENT, 24, "<I", 2**27)),
     "docx nests more than 100": ("a.docx", word_file("<w:p>" * 200 + "</w:p>" * 200)),
+    "more than 200000 texts": ("a.srt", ("0:1 --> 0:2\n" + ("a<" * 4000 + "\n") * 51).encode()),
+    "more than 1048576 characters": ("a.po", b'msgid "' + b"a" * 2**20 + b'"\nmsgstr ""'),
+    "too much text and formatting": ("a.docx", word_file(REPEATED_FORMATTING)),
     "json nests more than 100": ("a.json", b"[" * 100_000),
     "more than 200000 elements": ("a.docx", word_file(f"<w:p>{'<w:r/>' * 200_001}</w:p>")),
 }

@@ -12,6 +12,9 @@ from translator_server.files.passes import Part
 from translator_server.files.plurals import category_examples, plural_rule
 from translator_server.messages import TextFormat
 
+# A longer string is a document, and is left to the pipeline alone.
+_LONG_STRING_CHARACTERS = 20_000
+
 _PRINTF_END = r"[-+0#,]{0,3}\d{0,3}(?:\.\d{1,3})?(?:ll|[lhz])?[sdifuxXoeEgGcr@]"
 # Matches `%%`, or a placeholder that takes the next argument: `%s`, `%.1f` or `{}`.
 _SEQUENTIAL = re.compile(rf"%%|(?<!\d)%(?P<printf>{_PRINTF_END})|(?<!\{{)\{{\}}")
@@ -57,6 +60,8 @@ class StringTranslator:
         """Translate a string. For a plural form, `number` is a count that takes the form."""
         if not any(map(str.isalpha, text)):
             return text
+        if len(text) > _LONG_STRING_CHARACTERS:
+            return self.part.translate(text, self.format)
         translation = self._icu_plural(text) or self._counted(text, number, _count_in(text))
         if translation == text:
             return text
@@ -149,7 +154,7 @@ def _count_in(text: str) -> str | None:
     placeholders = [found for found in _PLACEHOLDER.findall(text) if found != "%%"]
     named = [found for found in placeholders if _NAMED_COUNT.fullmatch(found)]
     integers = [found for found in placeholders if found[-1] in "diu"]
-    candidates = named or integers
+    candidates = named or integers or placeholders
     return candidates[0] if len(candidates) == 1 else None
 
 

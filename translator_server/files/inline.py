@@ -74,6 +74,7 @@ def translate_spans(
     """
     if not any(map(_count_letters, spans)):
         return None
+    part.file.count_made(sum(len(span.style.opening) for span in spans))
     base = _base_style(spans)
     codes: list[Code] = []
     source = _to_xml(list(_with_styles_as_pairs(spans, base)), codes)
@@ -131,7 +132,9 @@ def _change(old: Sequence[Code], new: Sequence[Code]) -> tuple[Sequence[Code], S
 def _base_style(spans: Sequence[Span]) -> Code:
     """Choose the style that needs no tag. Words that the translation adds will get it too."""
     letters = Counter[Code]()
-    for span in spans:
+    # A link's style must not spread to the words around the link.
+    outside = [span for span in spans if not span.within and _count_letters(span)]
+    for span in outside or spans:
         letters[span.style] += _count_letters(span)
     enough = min(_MIN_BASE_SHARE * letters.total(), max(letters.values()))
     common = [style for style, count in letters.items() if count >= enough]

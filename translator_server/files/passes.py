@@ -18,8 +18,12 @@ from translator_server.messages import FileWarning, FileWarningCode, Result, Tex
 
 # Nothing may nest deeper than this: neither elements, nor JSON's objects, nor Word's fields.
 MAX_DEPTH = 100
-# A file may have this many different text units. A 300-page book has about 5,000.
+# A file may have this many text units. A 300-page book has about 5,000.
 MAX_UNITS = 200_000
+# One paragraph or string may have this many characters. A whole text or chapter may have more.
+MAX_STRING_CHARACTERS = 2**20
+# A filter repeats a run's formatting for each piece of the run. This bounds all that it makes.
+MAX_MADE_CHARACTERS = 2**27
 
 _EXCERPT_CHARACTERS = 60
 # Matches a tag, such as `<g id="1">`, or the start of one that an excerpt's end has cut.
@@ -54,6 +58,9 @@ class FilePass:
     warnings: list[FileWarning] = field(default_factory=list)
     # The language that the file says it is to be translated into, as PO and XLIFF can.
     declared_target: str | None = None
+    has_guessed_plurals: bool = False
+    _unit_count: int = 0
+    _made_characters: int = 0
 
     @property
     def is_writing(self) -> bool:
@@ -73,10 +80,10 @@ class FilePass:
 
     def result(self, unit: Unit) -> Result | None:
         """Note a unit, and return its result if this is the writing pass."""
-        self.check()
         self.units[unit] = None
-        if len(self.units) > MAX_UNITS:
-            raise self.too_many_units()
+        self._unit_count += 1
+        self.limit_units(self._unit_count)
+        self.count_made(len(unit.text))
         return None if self.results is None else self.results[unit]
 
     def damaged(self, cause: str) -> UnsupportedFileError:
@@ -84,8 +91,22 @@ class FilePass:
             f"{self.name} is damaged: {cause}. Repair it, or save it again from its program."
         )
 
-    def too_many_units(self) -> TooLargeError:
-        return TooLargeError(f"{self.name} has more than {MAX_UNITS} texts. Split it.")
+    def limit_units(self, count: int) -> None:
+        if count > MAX_UNITS:
+            raise TooLargeError(f"{self.name} has more than {MAX_UNITS} texts. Split it.")
+
+    def limit_string(self, characters: int) -> None:
+        if characters > MAX_STRING_CHARACTERS:
+            raise TooLargeError(
+                f"{self.name} has a paragraph or string of more than {MAX_STRING_CHARACTERS} "
+                "characters. Split it."
+            )
+
+    def count_made(self, characters: int) -> None:
+        self.check()
+        self._made_characters += characters
+        if self._made_characters > MAX_MADE_CHARACTERS:
+            raise TooLargeError(f"{self.name} has too much text and formatting. Split it.")
 
     def too_deep(self) -> TooLargeError:
         return TooLargeError(f"{self.name} nests more than {MAX_DEPTH} levels deep. Flatten it.")
@@ -184,6 +205,7 @@ class Part:
 
     def copy(self, start: int, end: int) -> str:
         """Return a range with the edits inside it, such as a text box that is translated."""
+        self.file.count_made(end - start)
         return self._edited(start, end, *self._edits_within(start, end))
 
     def written(self) -> str:

@@ -87,7 +87,8 @@ def plural_rule(part: Part) -> PluralRule:
     """Return the target language's rule, or else English's with a warning."""
     target = part.file.target or ""
     rule = _RULE_BY_LANGUAGE.get(target) or _RULE_BY_LANGUAGE.get(base_language(target))
-    if rule is None and all(warning.code != "plurals_guessed" for warning in part.file.warnings):
+    if rule is None and not part.file.has_guessed_plurals:
+        part.file.has_guessed_plurals = True
         message = "The target's plural forms are not known, so it got English's. Check them."
         part.warn("plurals_guessed", message)
     return rule or _AS_IN_ENGLISH

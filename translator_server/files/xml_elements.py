@@ -22,6 +22,9 @@ COMMENT = "#comment"
 ENTITY = "#entity"
 
 _CHUNK_BYTES = 2**18
+# expat holds a whole tag and every name that it has seen. Real files stay far below these.
+_MAX_TAG_BYTES = 2**22
+_MAX_NAMES = 10_000
 # Matches something that may stand before the root, such as `<?xml … ?>` or `<!DOCTYPE a [ … ]>`.
 _PROLOG_STEP = re.compile(r"\s+|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*(?:\[.*?\]\s*)?>", re.DOTALL)
 # Told of a DTD that it cannot see, expat reports an unknown entity instead of failing on it.
@@ -29,7 +32,7 @@ _UNSEEN_DTD = b'<!DOCTYPE unseen SYSTEM "unseen">'
 # Matches a start tag that is known to be well formed, such as `<w:t a=">"/>`. Group 1 is its name.
 _START_TAG = re.compile(r"""<([^\s/>]+)[^"'>]*(?:(?:"[^"]*"|'[^']*')[^"'>]*)*>""")
 # Matches an attribute with the space before it, such as ` xml:lang="en"`. Group 1 is its name.
-_ATTRIBUTE = re.compile(r"""\s+([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+_ATTRIBUTE = re.compile(r"""(?<!\s)\s+([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 # Matches a character that XML cannot hold, such as U+0007.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -161,7 +164,7 @@ class _Reader:
         self._open: list[Element] = []
         # This is the outermost wanted element that is open. Only inside it are children kept.
         self._held: Element | None = None
-        self._held_count = 0
+        self._held_count = self._held_characters = 0
         self._ended: list[Element] = []
 
         # expat counts bytes, and a part counts characters. These two mark the same place.
@@ -185,6 +188,9 @@ class _Reader:
                 self._part.file.check()
                 end = start + _CHUNK_BYTES
                 parser.Parse(self._data[start:end], end >= len(self._data))
+                is_endless = min(end, len(self._data)) - parser.CurrentByteIndex > _MAX_TAG_BYTES
+                if is_endless or len(parser.intern) > _MAX_NAMES:
+                    raise self._part.file.damaged("it has an endless tag, or far too many names")
                 yield from self._ended
                 self._ended.clear()
         except expat.ExpatError as error:
@@ -215,7 +221,7 @@ class _Reader:
         self._add(element)
         if self._held is None and name in self._wanted:
             self._held = element
-            self._held_count = 0
+            self._held_count = self._held_characters = 0
         self._open.append(element)
 
     def _end(self, _: str) -> None:
@@ -243,6 +249,9 @@ class _Reader:
             return
         self._open[-1].children.append(child)
         self._held_count += 1
+        if isinstance(child, str):
+            self._held_characters += len(child)
+            self._part.file.limit_string(self._held_characters)
         if self._held_count > MAX_HELD_ELEMENTS:
             raise TooLargeError(
                 f"{self._part.file.name} has a paragraph or string of more than "

@@ -71,7 +71,10 @@ def _root_tag(part: Part) -> re.Match[str]:
 
 def _read(part: Part) -> Entry:
     root = Entry(0, len(part.text), group="resources", content_start=_root_tag(part).end())
+    held = 0
     for element in find(part, _RESOURCES):
+        held += 1 + sum(1 for _ in element.descendants())
+        part.file.limit_units(held)
         # Such a string must not be in a translation, so it is not added to one.
         if element.get("translatable") != "false":
             key = element.name, element.get("name"), element.get("product")

@@ -42,6 +42,8 @@ _ROLES: dict[str, Role] = {
 }
 # What these fields show is the document's own prose. Any other field's result is computed.
 _PROSE_FIELDS = ("HYPERLINK", "TOC")
+# A field's name is within this many characters of its instruction's start.
+_INSTRUCTION_CHARACTERS = 20
 # A content control with one of these shows a value that is stored elsewhere.
 _BOUND_CONTROLS = ("w:dataBinding", "w:dropDownList", "w:comboBox", "w:date", "checkbox")
 
@@ -111,23 +113,27 @@ class _ParagraphReader:
         part = self._part
         properties = run.child("w:rPr")
         is_hidden = properties is not None and _is_on(properties.child("w:vanish"))
+        start_tag, end_tag = tags(part, run)
+        look = part.text[properties.start : properties.end] if properties else ""
+        style = None
         for child in run.elements():
             if child.name in _DROPPED:
                 continue
             is_prose = not is_hidden and all(field.shows_prose for field in self.fields)
             if is_prose and child.name == "w:t":
-                self._spans.append(Span(child.text(), within, office.run_style(part, run, child)))
+                style = style or office.run_style(part, run, child)
+                self._spans.append(Span(child.text(), within, style))
                 continue
             # Anything else becomes a run of its own, so that it can move by itself.
-            start_tag, end_tag = tags(part, run)
-            look = part.text[properties.start : properties.end] if properties else ""
+            part.file.count_made(len(start_tag) + len(look))
             written = start_tag + look + part.copy(child.start, child.end) + end_tag
             if is_prose and child.name == "w:noBreakHyphen":
                 self._add_hyphen(Code("point", written), within)
                 continue
             self._spans.append(Span(Code(_role(child), written), within))
             if child.name == "w:instrText" and self.fields:
-                self.fields[-1].instruction += child.text()
+                instruction = self.fields[-1].instruction + child.text()
+                self.fields[-1].instruction = instruction.lstrip()[:_INSTRUCTION_CHARACTERS]
             elif child.name == "w:fldChar":
                 self._follow_field(child.get("fldCharType"))
 
@@ -158,6 +164,9 @@ class _ParagraphReader:
         if field.first is None or spans[field.first].within != within:
             return
         inside = [span._replace(within=span.within[len(within) :]) for span in spans[field.first :]]
+        # Each field around a span copies it again, with all the pairs that it has by then.
+        made = (len(span.style.opening) * (1 + len(span.within)) for span in inside)
+        self._part.file.count_made(sum(made))
         if field.shows_prose and field.result is not None and field.result < len(spans) - 1:
             result = field.result - field.first
             pair = Code("pair", write_spans(inside[:result]), write_spans(inside[-1:]))

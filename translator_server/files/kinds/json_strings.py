@@ -7,10 +7,11 @@ from functools import partial
 
 from translator_server.files.app_strings import StringTranslator
 from translator_server.files.merging import Entry, translate_entries
-from translator_server.files.passes import MAX_DEPTH, MAX_UNITS, Part
+from translator_server.files.passes import MAX_DEPTH, Part
 
-# Matches a token of valid JSON, such as `"a\"b"`, `{` or `12`. Commas and colons are skipped.
-_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]|[^\s\[\]{},:"]+')
+# Matches a token of JSON without escaped quotes, such as `"a"`, `{` or `12`. Commas and colons are
+# skipped.
+_TOKEN = re.compile(r'"[^"]*"?|[\[\]{}]|[^\s\[\]{},:"]+')
 # A key that starts with one of these holds metadata, as `@title` and `$schema` do.
 _METADATA = ("@", "$schema")
 # Browser extensions and FormatJS write each string as an object, with its text under one of these.
@@ -22,8 +23,10 @@ def translate(part: Part) -> Part:
 
 
 def _read(part: Part) -> Entry:
-    _check_syntax(part)
-    tokens = _TOKEN.finditer(part.text)
+    # Tokens are found in a copy that has the same positions, and no quote inside a string.
+    masked = part.text.replace("\\\\", "__").replace('\\"', "__")
+    _check_syntax(part, masked)
+    tokens = _TOKEN.finditer(masked)
     root = _entry(part, next(tokens), tokens, key=None)
     strings = [entry for key, entry in root.entries.items() if not str(key).startswith(_METADATA)]
     if root.group == "{" and all(
@@ -36,10 +39,10 @@ def _read(part: Part) -> Entry:
     return root
 
 
-def _check_syntax(part: Part) -> None:
+def _check_syntax(part: Part, masked: str) -> None:
     # The limits come first, because the json module would build all that the file holds.
     depth = 0
-    for count, token in enumerate(_TOKEN.finditer(part.text)):
+    for count, token in enumerate(_TOKEN.finditer(masked)):
         part.file.check()
         if token[0] in ("[", "{"):
             depth += 1
@@ -47,8 +50,8 @@ def _check_syntax(part: Part) -> None:
             depth -= 1
         if depth > MAX_DEPTH:
             raise part.file.too_deep()
-        if count > 5 * MAX_UNITS:
-            raise part.file.too_many_units()
+        # A string comes with its key.
+        part.file.limit_units(count // 2)
     try:
         json.loads(part.text, parse_int=str)
     except json.JSONDecodeError as error:
@@ -67,7 +70,7 @@ def _entry(
         entry.content_start = token.end()
         while (first := next(tokens))[0] not in ("]", "}"):
             if token[0] == "{":
-                inner_key = json.loads(first[0])
+                inner_key = json.loads(part.text[first.start() : first.end()])
                 inner = _entry(part, next(tokens), tokens, inner_key)
                 inner.start = first.start()
             else:
@@ -89,6 +92,7 @@ def _keep(entry: Entry) -> None:
 
 
 def _translate_string(part: Part, start: int, end: int, key: Hashable) -> None:
+    part.file.limit_string(end - start)
     text = json.loads(part.text[start:end])
     if key == "@@locale":
         # Flutter refuses a file whose locale is not the one in its name.

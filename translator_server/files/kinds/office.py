@@ -30,7 +30,15 @@ _UNSEEN = frozenset(
 )
 _SCRIPT_ROLES: dict[str | None, Role] = {"superscript": "superscript", "subscript": "subscript"}
 # Members with these words in their names hold no text that a reader sees.
-_WITHOUT_TEXT = ("customXml/", "docProps/", "/theme/", "/styles", "/externalLinks/", "calcChain")
+_WITHOUT_TEXT = (
+    "customXml/",
+    "docProps/",
+    "/theme/",
+    "/styles",
+    "/externalLinks/",
+    "calcChain",
+    "CacheRecords",
+)
 
 
 def text_members(package: Package, folder: str) -> list[str]:
@@ -52,7 +60,7 @@ def run_style(part: Part, run: Element, text: Element) -> Code:
     """Return the style of a run such as `<w:r><w:rPr>…</w:rPr><w:t>text</w:t></w:r>`."""
     run_name, text_name = tag_name(part, run), tag_name(part, text)
     properties = next(iter(run.elements("w:rPr", "a:rPr", "rPr")), None)
-    written = part.text[properties.start : properties.end] if properties else ""
+    written = part.copy(properties.start, properties.end) if properties else ""
     # DrawingML keeps spaces by itself, and does not allow the attribute.
     space = "" if run.name == "a:r" else ' xml:space="preserve"'
     return Code(

@@ -69,7 +69,7 @@ def translate(package: Package) -> None:
 
 
 def _named_texts(part: Part) -> NamedTexts:
-    named = NamedTexts()
+    named = NamedTexts(part.file)
     if ":spreadsheet" in part.text:
         for element in find(part, _FORMULA_ATTRIBUTES, _PREFIXES):
             named.add_formula(element.get(_FORMULA_ATTRIBUTES[element.name]) or "")
@@ -163,6 +163,7 @@ class _ParagraphReader:
             self._after_space = False
         if element.name == "text:s" and element.get("c") in (None, "1") and self._has_text:
             return Span(" ", within, style)
+        self._part.file.count_made(len(style.opening))
         written = style.opening + self._part.copy(element.start, element.end) + style.closing
         return Span(Code(role, written), within)
 
@@ -172,6 +173,7 @@ class _ParagraphReader:
         look = self._looks.get(name, tuple(span.attributes.items()))
         if not look:
             return outer
+        self._part.file.count_made(len(outer.opening))
         opening, closing = tags(self._part, span)
         role = self._roles.get(name, outer.role)
         return Code(role, outer.opening + opening, closing + outer.closing, key=(outer.key, look))

@@ -19,6 +19,8 @@ _MAX_PAUSE_SECONDS = 3
 _MAX_PASSAGE_LINES = 12
 # A cue that starts with a capital may go on with a sentence, if that ends within this many lines.
 _MAX_LINES_TO_STOP = 4
+# The common words are taken from this much of the text, which is more than a film has.
+_SAMPLE_CHARACTERS = 200_000
 # A cut moves by up to this many characters to stand after punctuation.
 _PUNCTUATION_PULL = 8
 
@@ -80,7 +82,8 @@ def translate_lines(part: Part, lines: Sequence[Line], write_text: Callable[[str
 
 def _passages(lines: Sequence[Line]) -> Iterator[list[Line]]:
     # A word that the file also has in lower case is no name. With a capital, it starts a sentence.
-    common_words = {word for line in lines for word in _WORD.findall(line.shown) if word.islower()}
+    sample = " ".join(line.shown for line in lines)[:_SAMPLE_CHARACTERS]
+    common_words = {word for word in _WORD.findall(sample) if word.islower()}
     passage: list[Line] = []
     for index, line in enumerate(lines):
         if passage and not _goes_on(

@@ -1,5 +1,6 @@
 """gettext's PO and POT files. Each empty `msgstr` is filled, and its entry is marked as fuzzy."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,20 +12,19 @@ from translator_server.files.plurals import form_examples, plural_rule
 
 # No language has more plural forms than this.
 _MAX_FORMS = 10
+_MAX_FLAGS = 100
 # In these formats, `%` is syntax.
 _PRINTF_FORMATS = {"c", "objc", "python", "php", "perl", "javascript", "java-printf", "ruby", "go"}
 # These formats can number their arguments.
 _FORMATS_WITH_POSITIONS = _PRINTF_FORMATS - {"python", "go"} | {"python-brace"}
 
-_STRING = r'"[^"\\\r\n]*(?:\\.[^"\\\r\n]*)*"'
-# Matches a comment, or a keyword with its strings, such as `msgstr[0] "a"` and then `"b"`.
-_STATEMENT = re.compile(
-    r"(?P<comment>#[^\r\n]*)"
-    r"|(?P<keyword>msgctxt|msgid_plural|msgid|msgstr(?:\[\d{1,2}\])?|domain)"
-    rf"\s*(?P<strings>{_STRING}(?:\s*{_STRING})*)"
+# Matches a comment, a keyword, or a string without escaped quotes, and any white space after it.
+# Examples are `#, fuzzy`, `msgstr[0]` and `"Hello"`.
+_TOKEN = re.compile(
+    r"(?:(?P<comment>#[^\r\n]*)"
+    r"|(?P<keyword>msgctxt|msgid_plural|msgid|msgstr(?:\[\d{1,2}\])?|domain)(?=\s*\")"
+    r'|(?P<string>"[^"\r\n]*"))\s*'
 )
-# Matches the white space between statements, such as a blank line.
-_SPACE = re.compile(r"\s*")
 # Matches an escape, such as `\n`, `\"` or `\033`. Group 1 is what follows the backslash.
 _ESCAPE = re.compile(r"\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|.)")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "a": "\a", "b": "\b", "f": "\f", "v": "\v"}
@@ -46,6 +46,15 @@ class _Value(NamedTuple):
     keyword_start: int
     start: int
     end: int
+
+
+class _Statement(NamedTuple):
+    """A comment, or else a keyword with its value."""
+
+    start: int
+    comment: str
+    keyword: str
+    value: _Value | None
 
 
 @dataclass(slots=True)
@@ -100,52 +109,62 @@ def translate(part: Part) -> Part:
 def _entries(part: Part) -> Iterator[_Entry]:
     """Yield each entry. Obsolete ones are comments, and their flags belong to no live entry."""
     entry = _Entry()
-    for statement in _statements(part):
-        keyword, comment = statement["keyword"] or "", statement["comment"] or ""
+    count = 0
+    for start, comment, keyword, value in _statements(part):
         if entry.targets() and not keyword.startswith("msgstr"):
             yield entry
             entry = _Entry()
+            count += 1
+            part.file.limit_units(count)
         if comment.startswith("#~") or keyword == "domain":
             entry = _Entry()
         elif comment.startswith("#,"):
-            entry.flags.update(flag.strip() for flag in comment[2:].split(","))
-            entry.flags_start = statement.start() + 2
+            entry.flags.update(flag.strip() for flag in comment[2:].split(",", _MAX_FLAGS))
+            entry.flags_start = start + 2
         elif entry.comments_end is None and (keyword or comment.startswith("#|")):
-            entry.comments_end = statement.start()
-        if keyword and keyword != "domain":
+            entry.comments_end = start
+        if value and keyword != "domain":
             follows_msgid = keyword not in ("msgctxt", "msgid")
             if keyword in entry.values or follows_msgid != ("msgid" in entry.values):
-                line = part.line_at(statement.start())
+                line = part.line_at(start)
                 raise part.file.damaged(f"the {keyword} on line {line} is out of place")
-            text = _unquoted(statement["strings"])
-            entry.values[keyword] = _Value(text, statement.start(), *statement.span("strings"))
+            entry.values[keyword] = value
     if entry.targets():
         yield entry
     elif entry.values:
         raise part.file.damaged("its last msgid has no msgstr")
 
 
-def _statements(part: Part) -> Iterator[re.Match[str]]:
-    position = 0
-    while (space := _SPACE.match(part.text, position)) and space.end() < len(part.text):
+def _statements(part: Part) -> Iterator[_Statement]:
+    # Tokens are found in a copy that has the same positions, and no quote inside a string.
+    masked = part.text.replace("\\\\", "__").replace('\\"', "__")
+    position = len(masked) - len(masked.lstrip())
+    while position < len(masked):
         part.file.check()
-        statement = _STATEMENT.match(part.text, space.end())
-        if statement is None:
-            line = part.line_at(space.end())
+        token = _TOKEN.match(masked, position)
+        if token is None or token["string"]:
+            line = part.line_at(position)
             raise part.file.damaged(f"line {line} is neither a comment nor a keyword with a string")
-        yield statement
-        position = statement.end()
+        if token["comment"]:
+            yield _Statement(position, token["comment"], "", None)
+            position = token.end()
+            continue
+        text = io.StringIO()
+        end = position = token.end()
+        while (string := _TOKEN.match(masked, position)) and string["string"]:
+            end, position = string.end("string"), string.end()
+            part.file.limit_string(end - token.end())
+            text.write(_ESCAPE.sub(_character, part.text[string.start() + 1 : end - 1]))
+        value = _Value(text.getvalue(), token.start(), token.end(), end)
+        yield _Statement(token.start(), "", token["keyword"], value)
 
 
-def _unquoted(strings: str) -> str:
-    def character(escape: re.Match[str]) -> str:
-        if escape[1][0] in "01234567":
-            return chr(int(escape[1], 8))
-        if len(escape[1]) > 1:
-            return chr(int(escape[1][1:], 16))
-        return _ESCAPED.get(escape[1], escape[1])
-
-    return "".join(_ESCAPE.sub(character, each[1:-1]) for each in re.findall(_STRING, strings))
+def _character(escape: re.Match[str]) -> str:
+    if escape[1][0] in "01234567":
+        return chr(int(escape[1], 8))
+    if len(escape[1]) > 1:
+        return chr(int(escape[1][1:], 16))
+    return _ESCAPED.get(escape[1], escape[1])
 
 
 def _quoted(text: str, newline: str) -> str:

@@ -23,7 +23,7 @@ _TAG = re.compile(r"<(?P<slash>/?)(?P<name>\w{1,20})[^<>]{0,200}>|\{\\[^{}]{0,20
 # Matches what stands before a line's words and is no part of its sentence, such as `<i>- `.
 _LEAD_IN = re.compile(rf"(?:[\s♪♫]|[-–—](?!\d)|>>|&(?:gt|nbsp|lrm|rlm);|{_TAG.pattern})*")
 # Matches the tag that names a speaker, such as `<v.loud Anna>`. Group 1 is the name.
-_VOICE = re.compile(r"<v(?:\.\S*)?\s([^>]*)>")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>")
 
 
 def translate_srt(part: Part) -> Part:
@@ -50,6 +50,7 @@ def _lines(part: Part, is_vtt: bool) -> Iterator[Line]:
     """Yield the lines of the cues' text."""
     cue = None
     follows_blank = False
+    pieces = 0
     for found, following in pairwise(chain(_LINE.finditer(part.text), [None])):
         assert found, "only the last line has none after it"
         part.file.check()
@@ -64,6 +65,8 @@ def _lines(part: Part, is_vtt: bool) -> Iterator[Line]:
         elif cue and not is_id:
             if len(line) > _MAX_LINE_CHARACTERS:
                 raise part.file.damaged(f"line {part.line_at(found.start())} is far too long")
+            pieces += 1 + line.count("<") + line.count("{")
+            part.file.limit_units(pieces)
             yield from _read_line(line, found.start(), cue, html.unescape if is_vtt else str)
         follows_blank = not line.strip()
 

@@ -35,6 +35,7 @@ def translate(part: Part) -> Part:
     with_translations: set[Element] = set()
     # This holds the units of each group of plural forms.
     groups: dict[Element, list[Element]] = {}
+    held = 0
     for unit in find(part, {"trans-unit", "segment"}):
         holder = _language_holder(part, unit)
         part.file.declared_target = part.file.declared_target or _declared_target(holder)
@@ -42,6 +43,8 @@ def translate(part: Part) -> Part:
             with_translations.add(holder)
         if unit.parent and unit.parent.get("restype") == _PLURAL_GROUP:
             groups.setdefault(unit.parent, []).append(unit)
+            held += 1 + sum(1 for _ in unit.descendants())
+            part.file.limit_units(held)
         elif _needs_target(unit):
             _fill(part, unit, _translated(part, unit, None))
             filled[holder] = None
@@ -83,6 +86,8 @@ def _is_empty(target: Element | None) -> bool:
 def _needs_target(unit: Element) -> bool:
     source = unit.child("source")
     if source is None or not source.children or not _is_empty(unit.child("target")):
+        return False
+    if unit.get("restype") == "x-gettext-domain-header":
         return False
     # The nearest element that says whether to translate decides.
     answers = (each.get("translate") for each in (unit, *unit.ancestors()))

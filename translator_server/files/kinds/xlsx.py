@@ -37,7 +37,7 @@ _MARGIN_CODE = re.compile(r'(?P<field>&[PNDTFAZG&])|&(?:"[^"]*"|K[\w+-]{6}|\d+|[
 def translate(package: Package) -> None:
     members = office.text_members(package, "xl/")
     package.expect(members)
-    named = NamedTexts()
+    named = NamedTexts(package.file)
     headings: dict[str, Part] = {}
     wanted = {"tableColumn", *_FORMULAS, *_NAMING_ATTRIBUTES}
     for part in map(package.read, members):
@@ -85,7 +85,7 @@ def _translate_element(
             name = _escaped(columns[heading]).replace("\n", "_x000a_")
             set_attributes(part, element, {"name": name})
     elif element.name in _MARGINS:
-        if translated := translate_spans(part, list(_margin_spans(element.text()))):
+        if translated := translate_spans(part, list(_margin_spans(part, element.text()))):
             header = write_spans(translated, lambda text: text.replace("&", "&&"))
             set_content(part, element, escape(header))
     elif element.name in office.DRAWING_TEXTS:
@@ -119,7 +119,7 @@ def _translate_string(
 
 def _string_spans(part: Part, string: Element) -> Iterator[Span]:
     runs = string.elements("r")
-    for text in string.elements("t"):
+    if text := string.child("t"):
         name = tag_name(part, text)
         opening, closing = f'<{name} xml:space="preserve">', f"</{name}>"
         if runs:
@@ -128,11 +128,12 @@ def _string_spans(part: Part, string: Element) -> Iterator[Span]:
             opening, closing = f"<{run_name}>{opening}", f"{closing}</{run_name}>"
         yield Span(_unescaped(text.text()), style=Code("pair", opening, closing))
     for run in runs:
-        for text in run.elements("t"):
+        if text := run.child("t"):
             yield Span(_unescaped(text.text()), style=office.run_style(part, run, text))
 
 
-def _margin_spans(header: str) -> Iterator[Span]:
+def _margin_spans(part: Part, header: str) -> Iterator[Span]:
+    part.file.limit_units(header.count("&"))
     done = 0
     for code in _MARGIN_CODE.finditer(header):
         yield Span(header[done : code.start()])
