@@ -55,7 +55,8 @@ _EXTRA_SPACE = re.compile("(?<= ) ")
 
 def translate(package: Package) -> None:
     package.expect(["content.xml"])
-    if _MANIFEST in package.names and any(find(package.read(_MANIFEST), {"encryption-data"})):
+    # The manifest is only searched, because LibreOffice itself ships some that are not well formed.
+    if _MANIFEST in package.names and "encryption-data" in package.read(_MANIFEST).text:
         raise encrypted(package.file.name)
     members = [name for name in package.names if name.rpartition("/")[2] in _TEXT_MEMBERS]
     for part in package.edit(members):
