@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from urllib.request import urlopen
 
@@ -11,7 +12,7 @@ import pytest
 
 from tests.support.protocol_servers import HAUS, HOUSE, KEY, KEYED_ROOT
 from tests.support.sample_files import SAMPLES, members, word_file
-from tests.support.stand_in import wait_until
+from tests.support.stand_in import FakeEngine, wait_until
 from translator_server.files import shelf
 from translator_server.web.protocols import deepl_documents
 
@@ -175,6 +176,25 @@ def test_a_document_shows_its_progress_and_counts_as_usage(client, world, monkey
     assert status_of(client, reply.json).json["billed_characters"] == 1000
     assert client.get("/v2/usage").json["character_count"] == used + 1000
     assert upload(client, OURS).json == GERMAN
+
+
+def test_a_long_document_moves_on_in_steps(client, world, monkeypatch):
+    monkeypatch.setattr(deepl_documents, "_UPLOAD_WAIT_SECONDS", 0)
+    client = client()
+    strings = [f"{word} {'1234567890' * 9} " * 110 for word in ("One", "Two")]
+    translate = FakeEngine.translate
+    second_half = threading.Event()
+
+    def hold_second_half(engine, batch):
+        assert "Two" not in batch.sentences[0].tokens or second_half.wait(30)
+        translate(engine, batch)
+
+    monkeypatch.setattr(FakeEngine, "translate", hold_second_half)
+    reply = upload(client, DEEPL, json.dumps(strings))
+    wait_until(lambda: "seconds_remaining" in status_of(client, reply.json).json)
+    assert status_of(client, reply.json).json["progress"] == 0.5
+    second_half.set()
+    wait_until(lambda: status_of(client, reply.json).json["status"] == "done")
 
 
 def test_a_document_that_fails_says_why(client):

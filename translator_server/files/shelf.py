@@ -46,9 +46,9 @@ class Document:
     # With a key, the id alone is not enough to fetch the document.
     key: str = ""
 
-    # These two are set while the document is being translated.
+    # The document has this until it has ended.
     translation: FileTranslation | None = None
-    started: float | None = None
+    has_started: bool = False
     # Once this is set, the document has an error or else a result.
     ended: threading.Event = field(default_factory=threading.Event)
     error: ServerModelError | None = None

@@ -1,6 +1,7 @@
 """Takes one file through its two passes, and sends its text units to the models between them."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
@@ -12,9 +13,11 @@ from translator_server.languages.codes import normalise
 from translator_server.messages import FileWarning, Item, Piece, Result, TextFormat, copy_with
 from translator_server.registry.routing import Route
 
-# Units go to the model in requests of about this many characters, which is some 400 sentences.
-# That fills the batches, bounds the memory, and lets progress show.
-_REQUEST_CHARACTERS = 50_000
+# Units go to the model in about this many requests, so that progress shows. A request has enough
+# characters to fill batches, and few enough to bound the memory: some 80 to 400 sentences.
+_REQUESTS = 10
+_MIN_REQUEST_CHARACTERS = 10_000
+_MAX_REQUEST_CHARACTERS = 50_000
 # A file's language is detected from the starts of its longest units.
 _SAMPLE_UNITS = 20
 _SAMPLE_CHARACTERS = 200
@@ -78,14 +81,16 @@ class FileTranslation:
         # This is roughly the memory that the file and its units take until they are done.
         self.held_bytes = len(data) + 2 * self.characters + _BYTES_A_RESULT * len(self._units)
         self.longest_unit = max((len(unit.text) for unit in self._units), default=0)
-        # Other threads may read this, to show progress.
+        # Other threads may read these, to show progress. The time is by `time.monotonic`.
         self.characters_done = 0
+        self.expected_end: float | None = None
 
     def translate(
         self, models: Models, on_progress: Callable[[], object] = lambda: None
     ) -> TranslatedFile:
         results: dict[Unit, Result] = {}
-        for units in _requests(self._units):
+        started = time.monotonic()
+        for units in _requests(self._units, self.characters // _REQUESTS):
             items = [copy_with(self._options, src=unit.text, format=unit.format) for unit in units]
             end = self.characters_done + sum(len(unit.text) for unit in units)
             for piece in models.stream(items):
@@ -95,6 +100,9 @@ class FileTranslation:
                 if piece.result:
                     results[units[piece.index]] = piece.result
             self.characters_done = end
+            self.expected_end = started + (time.monotonic() - started) * self.characters / (
+                end or 1
+            )
         writing, data = self._run(models, results)
         return TranslatedFile(data, tuple(dict.fromkeys(writing.warnings)))
 
@@ -116,13 +124,14 @@ def _sample(units: Iterable[Unit]) -> str:
     return "\n".join(unit.text[:_SAMPLE_CHARACTERS] for unit in longest)
 
 
-def _requests(units: Iterable[Unit]) -> Iterator[list[Unit]]:
+def _requests(units: Iterable[Unit], size: int) -> Iterator[list[Unit]]:
+    size = min(max(size, _MIN_REQUEST_CHARACTERS), _MAX_REQUEST_CHARACTERS)
     request: list[Unit] = []
     characters = 0
     for unit in units:
         request.append(unit)
         characters += len(unit.text)
-        if characters >= _REQUEST_CHARACTERS:
+        if characters >= size:
             yield request
             request = []
             characters = 0

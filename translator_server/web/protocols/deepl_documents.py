@@ -90,7 +90,7 @@ def _translate(
 ) -> None:
     try:
         with held, _RUNNING:
-            document.started = time.monotonic()
+            document.has_started = True
             translated = upload.translate(models)
         deepl.characters_used.add(document.characters)
         shelf.finish(document, translated.data, translated.warnings)
@@ -131,13 +131,12 @@ def document_status(document_id: str) -> Response:
         status["progress"] = 1
         status["billed_characters"] = document.characters
         return jsonify(dict(status) | dict(uploads.warning_report(document.warnings)))
-    elif document.started is not None:
+    elif document.has_started:
         progress = translation.characters_done / max(1, document.characters)
         status["status"] = "translating"
         status["progress"] = round(progress, 3)
-        if progress:
-            seconds = time.monotonic() - document.started
-            status["seconds_remaining"] = round(seconds / progress - seconds)
+        if translation.expected_end is not None:
+            status["seconds_remaining"] = max(0, round(translation.expected_end - time.monotonic()))
     return jsonify(status)
 
 
