@@ -102,6 +102,7 @@ INPUTS = {
     "short_lines_at_once": Input(
         lambda n: {"src": "Go.\n" * 9_999 * n}, may_time_out=True, copies=20
     ),
+    "many_items_at_once": Input(lambda n: [{"src": "The house is red."}] * 49 * n, copies=200),
     "empty_lists": Input(_filled(b'{"src": "Hi.", "x": [', b"[],", b"0]}")),
     "most_lists_allowed": Input(lambda n: {"src": "Hi.", "x": [[[[[]]]]] * 9_900 * n}),
     "long_integers": Input(_filled(b'{"src": "Hi.", "x": [', b"9" * 4300 + b",", b"0]}")),

@@ -114,6 +114,11 @@ def test_a_body_full_of_faults_is_refused_at_its_first(fake_client, path, body, 
     assert reply.status_code == 400 and f'{cause}"' in reply.text
 
 
+def test_a_list_of_tags_is_bounded_also_where_it_comes_as_one_string(fake_client):
+    body = {"text": "a", "target_lang": "de", "ignore_tags": "b," * 50_000}
+    assert fake_client().post("/v2/translate", json=body).status_code == 413
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_long_form_is_read_as_the_library_reads_it(seed):
     draw = random.Random(seed)

@@ -80,8 +80,8 @@ def test_a_reply_that_outgrows_its_sources_is_refused_as_it_is_written(fake_clie
     assert client.post(TRANSLATE, json=items).status_code == 413
 
 
-def test_a_reply_of_many_slices_and_ranks_is_whole(fake_client):
-    items = [{"src": f"n{number}"} for number in range(600)]
+def test_a_reply_that_is_written_in_steps_is_whole(fake_client):
+    items = [{"src": f"n{number}"} for number in range(100)]
     reply = fake_client().post(TRANSLATE, json=[*items, {"src": "é", "opt": {"n_best": 3}}])
     texts = [item["src"] for item in items] + ["é"]
     assert [[entry["tgt"] for entry in rank] for rank in reply.json] == [texts] * 3

@@ -33,6 +33,10 @@ logger = logging.getLogger(__name__)
 _SPARE_CONNECTIONS = 4096
 # These descriptors are kept for models, logs and downloads.
 _RESERVED_FILES = 256
+# The bounds of Python's switch interval, which grows with the requests under way.
+_SHORTEST_SWITCH_SECONDS = 0.001
+_LONGEST_SWITCH_SECONDS = 0.005
+_SWITCH_SECONDS_FOR_EACH_REQUEST = 0.000025
 
 
 def run_gunicorn(
@@ -64,6 +68,16 @@ def _raise_file_limit(wanted: int) -> int:
     allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
     return allowed
+
+
+def _set_switch_interval(requests: int) -> None:
+    """An engine needs the GIL at each decoding step, and by default would wait 5 ms for it.
+
+    But every thread that waits for the GIL wakes once in each interval. With hundreds of them, a
+    short interval keeps the cores busy with nothing but that.
+    """
+    interval = requests * _SWITCH_SECONDS_FOR_EACH_REQUEST
+    sys.setswitchinterval(min(max(interval, _SHORTEST_SWITCH_SECONDS), _LONGEST_SWITCH_SECONDS))
 
 
 class _Application(BaseApplication):
@@ -133,8 +147,6 @@ class _Worker(Worker):
 
     def run(self) -> None:
         self._app_loaded.set()
-        # An engine needs the GIL at each decoding step. By default it would wait 5 ms for it.
-        sys.setswitchinterval(0.001)
         server = HttpServer(self.wsgi, self.cfg.worker_connections)
         server.serve(self.sockets[0].sock, self._goes_on)
         service(self.wsgi).server.close()
@@ -149,6 +161,7 @@ class _Worker(Worker):
             logger.error("The master process has died, so the worker leaves at once.")
             os._exit(1)
         self.notify()
+        _set_switch_interval(service(self.wsgi).admission.active_translations)
         return bool(self.alive)
 
     def _run_in_thread(self, action: Callable[[Service], object]) -> None:

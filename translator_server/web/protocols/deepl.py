@@ -8,14 +8,15 @@ from pydantic import BeforeValidator
 from typing_extensions import NotRequired
 
 from translator_server.config.schema import AnyCase
-from translator_server.errors import ServerModelError, UnauthorizedError
+from translator_server.errors import ServerModelError, TooLargeError, UnauthorizedError
 from translator_server.languages.codes import base_language, closeness, language_name
 from translator_server.messages import Item, Result, SplitMode
-from translator_server.registry.items import validated
+from translator_server.registry.items import MAX_ITEMS, validated
 from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
 from translator_server.web.languages import served_pairs, source_language
+from translator_server.web.replies import translations_reply
 from translator_server.web.wire_protocol import (
     GET_OR_POST,
     Reply,
@@ -135,12 +136,16 @@ def translate() -> Response:
     ]
     results = context.translate(items)
     characters_used.add(sum(len(text) for text in body.text))
-    return jsonify(translations=list(map(_translation, context.checked(items), results)))
+    translations = list(map(_translation, context.checked(items), results))
+    return translations_reply({"translations": translations})
 
 
 def _tag_names(values: list[str]) -> frozenset[str]:
     """A form sends the tags in one string, separated by commas."""
-    return frozenset(name.strip().lower() for value in values for name in value.split(","))
+    names = ",".join(values).split(",", MAX_ITEMS)
+    if len(names) > MAX_ITEMS:
+        raise TooLargeError(f"A list of tags takes {MAX_ITEMS} names at most.")
+    return frozenset(name.strip().lower() for name in names)
 
 
 def _translation(item: Item, result: Result) -> DeepLTranslation:

@@ -16,6 +16,7 @@ from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
 from translator_server.web.languages import served_pairs, source_language
+from translator_server.web.replies import translations_reply
 from translator_server.web.wire_protocol import (
     GET_OR_POST,
     Reply,
@@ -96,7 +97,8 @@ class LibreTranslations(Reply):
 )
 def translate() -> Response:
     body = validated(LibreTranslateBody, fields())
-    opt = {"n_best": body.alternatives + 1} if body.alternatives else {}
+    ranks = body.alternatives + 1
+    opt = {"n_best": ranks} if body.alternatives else {}
     items = [
         Item(text, source=body.source, target=body.target, format=body.format, opt=opt)
         for text in context.checked(body.q)
@@ -115,8 +117,8 @@ def translate() -> Response:
         reply["warnings"] = [result.warnings for result in results]
     # A client that sent a string instead of a list gets single values back.
     if isinstance(fields()["q"], str):
-        return jsonify({key: values[0] for key, values in reply.items()})
-    return jsonify(reply)
+        return translations_reply({key: values[0] for key, values in reply.items()}, ranks)
+    return translations_reply(reply, ranks)
 
 
 def _alternatives(result: Result) -> list[str]:

@@ -4,8 +4,6 @@ The routes that change a model are in `admin.py`. The request's items are read b
 `registry/items.py`, because the Python API takes the same ones.
 """
 
-import io
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -24,7 +22,7 @@ from translator_server.web.access import access
 from translator_server.web.bodies import json_body
 from translator_server.web.context import server, service
 from translator_server.web.events import Event, event_stream
-from translator_server.web.share import max_ranked_bytes, too_many_ranks
+from translator_server.web.replies import translations_reply
 from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol, documented
 
 routes = Blueprint("opennmt", __name__)
@@ -33,11 +31,6 @@ routes = Blueprint("opennmt", __name__)
 _LOWEST_SCORE = -1e30
 # Matches an id that fits in 64 bits, such as "3".
 _MODEL_ID = re.compile(r"[0-9]{1,18}")
-_ENTRIES_IN_A_SLICE = 256
-# A reply has each source and its translation, which may be the longer of the two.
-_REPLY_TO_SOURCES = 4
-# This writes what Flask's `jsonify` would. `vars` gives a warning's fields.
-_ENCODER = json.JSONEncoder(separators=(",", ":"), sort_keys=True, default=vars)
 
 
 class Error(Reply):
@@ -97,35 +90,13 @@ def translate() -> Response:
     items = read_items(json_body(), context.check_request)
     allow_legacy_status()
     results = context.translate(items)
-    return Response(_ranked_reply(items, results), mimetype="application/json")
-
-
-def _ranked_reply(items: list[messages.Item], results: list[messages.Result]) -> bytes:
-    """Write the JSON in slices, because one call for a large reply would hold the GIL for long."""
     ranks = max((len(result.translations) for result in results), default=1)
-    reply = io.BytesIO()
-    for rank in range(ranks):
-        reply.write(b"],[" if rank else b"[[")
-        for start in range(0, len(items), _ENTRIES_IN_A_SLICE):
-            if start:
-                context.check_request()
-                reply.write(b",")
-            end = start + _ENTRIES_IN_A_SLICE
-            pairs = zip(items[start:end], results[start:end], strict=True)
-            entries = _ENCODER.encode([_translation(item, result, rank) for item, result in pairs])
-            # The slice goes in without its brackets.
-            reply.write(memoryview(entries.encode())[1:-1])
-            if ranks > 1:
-                _limit_ranked_reply(reply.tell(), ranks)
-    reply.write(b"]]\n")
-    return reply.getvalue()
-
-
-def _limit_ranked_reply(size: int, ranks: int) -> None:
-    """The sources were judged before translating. A glossary or a hook may have added far more."""
-    max_bytes = _REPLY_TO_SOURCES * max_ranked_bytes(server().config.limits)
-    if size > max_bytes:
-        raise too_many_ranks(ranks, max_bytes)
+    pairs = list(zip(items, results, strict=True))
+    by_rank = [
+        [_translation(item, result, rank) for item, result in context.checked(pairs)]
+        for rank in range(ranks)
+    ]
+    return translations_reply(by_rank, ranks)
 
 
 def _translation(item: messages.Item, result: messages.Result, rank: int) -> Translation:
