@@ -28,7 +28,7 @@ from translator_server.errors import (
     OverloadedError,
     UnavailableError,
 )
-from translator_server.messages import Call, Item
+from translator_server.messages import Call, Item, Share
 from translator_server.models.backend import LocalBackend
 from translator_server.models.loader import Loader
 from translator_server.telemetry import metrics
@@ -374,6 +374,18 @@ def test_with_no_room_requests_are_refused_until_there_is(start, config):
     server.reload()
     assert texts(server, model=2) == TARGETS
     server.unload_model(2)
+
+
+def test_a_request_to_a_hook_that_hangs_counts_against_its_share(start):
+    class NoRoomToWait(Share):
+        def waiting_for(self, model):
+            raise OverloadedError
+
+    server = start()
+    assert texts(server) == TARGETS
+    with pytest.raises(OverloadedError):
+        texts(server, ["five"], call=Call(share=NoRoomToWait()), pause=5)
+    assert texts(server) == TARGETS
 
 
 @on_ray

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from ray.exceptions import RayError
@@ -109,6 +110,9 @@ class Request:
         # This load failure came before the request, which tries again and does not report it.
         self._known_failure = deployment.failure
         self._answered = False
+        # While the model seems stuck, this holds the request's place among those who wait for it.
+        self._place = ExitStack()
+        self._has_place = False
 
     def pieces(self, record: Callable[[Report], None]) -> Generator[Piece, None, None]:
         self._deployment.check(self._known_failure)
@@ -120,6 +124,8 @@ class Request:
                     continue
                 self._answered = True
                 record(report)
+                if report.pieces or any(measure == "sentences" for measure, _ in report.measures):
+                    self._deployment.silent_since = None
                 if report.last:
                     del self._in_flight[part]
                 for piece in report.pieces:
@@ -133,12 +139,14 @@ class Request:
                 # The replica itself gives up if no sentence finishes.
                 self._deadline.note_progress()
         finally:
+            self._place.close()
             for future in self._in_flight.values():
                 future.cancel()
 
     def _next(self) -> tuple[_Part, Report | Exception]:
         while True:
             running = self._deployment.running
+            self._count_as_waiter_if_stuck()
             try:
                 patience = self._deadline.check()
             except DeadlineError:
@@ -154,6 +162,14 @@ class Request:
                 return self._inbox.get(timeout=patience)
             except queue.Empty:
                 self._deployment.check(self._known_failure)
+
+    def _count_as_waiter_if_stuck(self) -> None:
+        is_stuck = self._deployment.seems_stuck()
+        if is_stuck and not self._has_place:
+            self._place.enter_context(self._call.share.waiting_for(self._deployment.name))
+        elif not is_stuck:
+            self._place.close()
+        self._has_place = is_stuck
 
     async def _send(self, part: _Part) -> None:
         await asyncio.sleep(part.delay)
