@@ -26,6 +26,8 @@ from translator_server.messages import WarningCode
 _TAG = re.compile(r"<[^>]*>")
 # Matches a tagged term, such as `<g id="1">Rat</g>`. The groups are its id and its text.
 _TERM = re.compile(r'<g id="(\d+)">(.*?)</g>')
+# Matches a line of the metrics, such as `translator_sentences_total{model="0"} 12.0`.
+_SENTENCE_COUNT = re.compile(r"^translator_sentences_total\S* (\S+)", re.MULTILINE)
 # Matches what a model or its tokenizer must never leave in a result, such as `<unk>`.
 _MODEL_TOKEN = re.compile("⁇|<unk>|▁")
 
@@ -41,8 +43,13 @@ def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
     return float(BLEU().corpus_score(outputs, [references]).score)
 
 
+def read_cases() -> list[dict[str, Any]]:
+    files = sorted(ROOT.glob("tests/text/cases*.json"))
+    return [case for file in files for case in json.loads(file.read_bytes())["cases"]]
+
+
 def holds(case: dict[str, Any], output: str) -> bool:
-    """Tell whether an output meets a case of tests/text/cases.json."""
+    """Tell whether an output meets a case of `read_cases`."""
     source = case["src"]
     return (
         all(output.count(kept) == source.count(kept) for kept in case.get("keep", ()))
@@ -81,7 +88,7 @@ def tagged_terms(outputs: Sequence[str], references: Sequence[str]) -> list[bool
 
 
 def report_cases(url: str, data: Path) -> None:
-    cases = json.loads((ROOT / "tests/text/cases.json").read_bytes())["cases"]
+    cases = read_cases()
     verdicts = list(map(holds, cases, _texts(translate(url, cases))))
     print(f"cases: {verdicts.count(True)} of {len(cases)}")
 
@@ -90,10 +97,14 @@ def report_news(url: str, data: Path) -> None:
     sources, references, names = (
         _lines(data / "ntrex" / name) for name in ("news.en", "news.de", "documents.txt")
     )
+    before = _sentence_count(url)
     results = translate(url, [{"src": source, "target": "de"} for source in sources])
+    asked = _sentence_count(url) - before
     outputs = _texts(results)
     print(f"news: BLEU {bleu(outputs, references):.2f} on {len(sources)} sentences")
-    print(f"news: {_warnings(results)}")
+    warned = sum(1 for result in results if result.get("warnings"))
+    print(f"news: {warned} have {_warnings(results)}")
+    print(f"news: with clauses and repairs, the model was asked {asked} times")
 
     documents = _documents(sources, names)
     reference_documents = _documents(references, names)
@@ -122,6 +133,13 @@ def report_markup(url: str, data: Path) -> None:
             terms = tagged_terms(outputs, references)
             tagged = terms.count(True)
             print(f"{name}: {tagged} of {len(terms)} terms tagged ({tagged / len(terms):.1%})")
+
+
+def _sentence_count(url: str) -> int:
+    """Return how many sentences the server's models have been asked for, cached ones included."""
+    with urllib.request.urlopen(f"{url}/metrics", timeout=60) as reply:
+        counts = _SENTENCE_COUNT.findall(reply.read().decode())
+    return int(sum(map(float, counts)))
 
 
 def _translate_xml(url: str, texts: Sequence[str]) -> list[dict[str, Any]]:

@@ -1,11 +1,15 @@
 """What `loading` finds out about a model, for the pipeline and the engines to use."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
 from translator_server.messages import Decoding, Languages
+
+# For each target language, these are letters that a vocabulary lacks. Each has a pattern for the
+# places where the model's unknown token, written as U+FFFD, can only be that letter.
+LostLetters = Mapping[str, Sequence[tuple[str, str]]]
 
 
 class Tokenizer(Protocol):
@@ -105,6 +109,7 @@ class Bundle:
     origin: Origin = Origin()
     # With None, the model is taken as it is, because the user chose it.
     probe: Probe | None = None
+    lost_letters: LostLetters = field(default_factory=dict)
     # Only the transformers engine needs these.
     token_ids: TokenIds | None = None
     # Where the config names no engine, this one is tried if `engine` fails on this machine.

@@ -9,7 +9,7 @@ from functools import cached_property
 
 # A process remembers the glossaries that it has unpickled, up to this many bytes of their JSON.
 # With its index, a glossary takes about ten times as much memory.
-_MAX_REMEMBERED_BYTES = 10 * 2**20
+MAX_REMEMBERED_BYTES = 10 * 2**20
 
 
 class Glossary:
@@ -45,7 +45,7 @@ def _unpickle(digest: bytes, encoded: bytes) -> Glossary:
         else:
             _remembered[digest] = Glossary(json.loads(encoded)), len(encoded)
             total = sum(size for _, size in _remembered.values())
-            while total > _MAX_REMEMBERED_BYTES and len(_remembered) > 1:
+            while total > MAX_REMEMBERED_BYTES and len(_remembered) > 1:
                 _, (_, size) = _remembered.popitem(last=False)
                 total -= size
         return _remembered[digest][0]

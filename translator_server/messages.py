@@ -19,6 +19,8 @@ WarningCode = Literal[
     "untranslated",
     "placeholder_moved",
     "number_changed",
+    "unit_changed",
+    "text_added",
     "unknown_token",
     "language_uncertain",
     "unknown_glossary",
@@ -99,6 +101,9 @@ class Result:
     target_tokens: int = 0
     # The item's glossaries wrote these into the translation. A pivot's second leg keeps them.
     terms: tuple[str, ...] = ()
+    # Each sentence has its start and end in the source, and its end in the best translation. A
+    # pivot traces its second leg's warnings back by these. There are none if they are unknown.
+    sentences: tuple[tuple[int, int, int], ...] = ()
     # A model leaves the remaining fields empty, and the registry fills them in.
     model_id: int | None = None
     source: str | None = None

@@ -39,13 +39,14 @@ ERRORS = [
         (
             Config.model_fields,
             "models models_root limits api_keys admin_keys public_languages cors_origins "
-            "legacy_status_codes languages catalogue",
+            "legacy_status_codes languages catalogue protect",
         ),
         (
             ModelConfig.model_fields.keys() - {"catalogue", "offer"},
             "id name model models ct2_model model_root source target engine device compute_type "
             "text load timeout on_timeout opt tokenizer preprocess postprocess custom_opt "
-            "ct2_translator_args ct2_translate_batch_args features glossary cache_size replicas",
+            "ct2_translator_args ct2_translate_batch_args features glossary cache_size replicas "
+            "protect",
         ),
         (
             Limits.model_fields,
@@ -54,7 +55,10 @@ ERRORS = [
         ),
         (Catalogue.model_fields, "sources firefox_url argos_url"),
         (Replicas.model_fields, "min max cpus gpus"),
-        (ItemBody.model_fields, "src id ref source target format glossary opt"),
+        (
+            ItemBody.model_fields,
+            "src id ref source target format glossary opt translate_attributes",
+        ),
         (
             ItemOptions.model_fields,
             "beam_size n_best min_length max_length max_length_ratio length_penalty alpha "
@@ -64,7 +68,7 @@ ERRORS = [
         (
             get_args(WarningCode),
             "truncated repetition untranslated placeholder_moved number_changed unknown_token "
-            "language_uncertain unknown_glossary",
+            "language_uncertain unknown_glossary unit_changed text_added",
         ),
     ],
 )

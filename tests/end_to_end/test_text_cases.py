@@ -1,16 +1,17 @@
 """The document pipeline on t5-small."""
 
-import json
 from contextlib import closing
 
 import pytest
 
-from benchmarks.quality import bleu, has_same_markup, holds, tagged_terms
+from benchmarks.quality import bleu, has_same_markup, holds, read_cases, tagged_terms
+from tests.support.markdown_tree import SHARED_PAGES, shape
 from tests.support.stand_in import ROOT
 from translator_server import TranslationServer
 from translator_server.messages import Item
+from translator_server.registry.items import read_items
 
-CASES = json.loads((ROOT / "tests/text/cases.json").read_bytes())["cases"]
+CASES = read_cases()
 DATA = ROOT.parent / "shared" / "data"
 
 
@@ -22,8 +23,8 @@ def server():
 
 
 @pytest.fixture(scope="module")
-def outputs(server):
-    return server.run(CASES)[0]
+def results(server):
+    return server.translate(read_items(CASES))
 
 
 def lines(name, count):
@@ -37,8 +38,24 @@ def translate(server, texts, **fields):
 
 
 @pytest.mark.parametrize("number", range(len(CASES)), ids=[case["kind"] for case in CASES])
-def test_case(outputs, number):
-    assert holds(CASES[number], outputs[number]), outputs[number]
+def test_case(results, number):
+    case, result = CASES[number], results[number]
+    output = result.translations[0].text
+    assert holds(case, output) or (case.get("or_warning") and result.warnings), output
+
+
+def test_three_in_four_of_the_cases_that_may_warn_are_repaired(results):
+    pairs = [pair for pair in zip(CASES, results, strict=True) if pair[0].get("or_warning")]
+    repaired = [case for case, result in pairs if holds(case, result.translations[0].text)]
+    assert len(repaired) >= 0.75 * len(pairs) > 0
+
+
+@pytest.mark.parametrize("name", SHARED_PAGES)
+def test_a_page_of_markdown_parses_as_it_did(server, name):
+    page = SHARED_PAGES[name]()
+    [output] = translate(server, [page], format="markdown")
+    assert shape(output) == shape(page)
+    assert output.count(" die ") > 3
 
 
 def test_an_article_sent_whole_scores_as_its_sentences_do(server):

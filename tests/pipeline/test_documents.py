@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.word_model import Model, append_o, backwards, copy, says
 from translator_server.errors import BadRequestError
+from translator_server.loading.lost_letters import T5_LOST_LETTERS
 from translator_server.messages import Item
 from translator_server.text.elements import MAX_DEPTH
 
@@ -142,7 +143,7 @@ def test_html_tags_follow_their_words(src, expected):
     ("src", "expected"),
     [
         ("&File", "&Fileo"),
-        ("E&xit", "&Exito"),
+        ("E&xit", "E&xito"),
         ("one[^a] two", "twoo oneo[^a]"),
         ("Save &As", "&Aso Saveo"),
         ("one {{#if a}}two three{{/if}} four", "oneo {{#if a}}threeo twoo{{/if}} fouro"),
@@ -173,6 +174,14 @@ def test_without_attention_tags_go_by_their_words_translated_alone():
     model = Model(lambda tokens: [(0, words[token]) for token in tokens[::-1]], aligns=False)
     assert model.text("<b>red</b> car my", format="html") == "ma voiture <b>rouge</b>"
     assert not any(sentence.options.attention for call in model.calls for sentence in call)
+
+
+def test_attention_that_is_marked_unfit_places_no_tag():
+    """`replace_unk` makes an Argos model return attention. Here it all points to the first word."""
+    words = {"▁red": "▁rouge", "▁car": "▁voiture", "▁my": "▁ma"}
+    model = Model(lambda tokens: [(0, words[token]) for token in tokens[::-1]], aligns=False)
+    fields = {"format": "html", "opt": {"attention": True, "replace_unk": True}}
+    assert model.text("<b>red</b> car my", **fields) == "ma voiture <b>rouge</b>"
 
 
 def test_xml_is_read_by_its_shape_and_no_entity_is_expanded():
@@ -288,7 +297,10 @@ def test_sentences_join_as_the_target_language_does():
         ("Hi {name} there.", "Hallo dort.", "Hallo {name} dort.", ["placeholder_moved"]),
         ("Hi {name}.", "Hallo X1 X1.", "Hallo {name}.", ["placeholder_moved"]),
         ("It is good.", "Es ist" + " sehr" * 9, "Es ist sehr", ["repetition"]),
-        ("seldom", "selten selten", "selten", ["repetition"]),
+        ("seldom", "selten selten selten", "selten", ["repetition"]),
+        ("Not often", "nicht oft, nicht oft", "nicht oft", ["repetition"]),
+        ("Slowly.", "Pole pole.", "Pole pole.", []),
+        ("whatever", "Ja, ja", "Ja, ja", []),
         ("Go, go, go!", "Los, los, los!", "Los, los, los!", []),
         ("Buy 15 now.", "Kaufe 50.", "Kaufe 50.", ["number_changed"]),
         ("Pay 1,500.25 at 3 pm.", "Zahle 1 500,25 um 15 Uhr.", "Zahle 1 500,25 um 15 Uhr.", []),
@@ -308,8 +320,10 @@ def test_faults_are_repaired_and_reported(src, answer, expected, codes):
 
 def test_an_unknown_token_is_spelled_if_it_can_be_and_else_reported():
     def writes(*tokens):
-        return Model(lambda source: [(0, token) for token in tokens])
+        return Model(lambda source: [(0, token) for token in tokens], lost_letters=T5_LOST_LETTERS)
 
+    # The letters are one family's. Another model's unknown token may be anything.
+    assert Model(lambda source: [(0, "▁"), (0, "<unk>"), (0, "rzte")]).text("Doctors") == "rzte"
     assert (
         writes("▁", "<unk>", "rzte", "▁", "<unk>", "ffnen").text("Doctors open") == "Ärzte Öffnen"
     )

@@ -3,8 +3,11 @@
 import pytest
 
 from tests.support.stand_in import Words
+from tests.support.word_model import Model, Tokenizer
 from translator_server.errors import ClientGoneError, TooLargeError
 from translator_server.messages import Call, Item
+from translator_server.pipeline.cache import BYTES_PER_SENTENCE
+from translator_server.text.scanning import WINDOW
 
 
 def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, monkeypatch):
@@ -19,7 +22,8 @@ def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, mon
     monkeypatch.setattr(Words, "encode", encode)
 
     def check():
-        raise ClientGoneError
+        if encoded:
+            raise ClientGoneError
 
     text = " ".join(f"This is line {n}." for n in range(5000))
     with pytest.raises(ClientGoneError):
@@ -28,8 +32,101 @@ def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, mon
 
 
 def test_the_sentences_of_a_request_are_bounded(fake_server, monkeypatch):
-    monkeypatch.setattr("translator_server.pipeline.document.MAX_SENTENCES", 4)
+    monkeypatch.setattr("translator_server.text.budget.MAX_SENTENCES", 4)
     server = fake_server({"model": "one", "text": "document"})
     assert len(server.translate([Item("One.\nTwo.")] * 2)) == 2
     with pytest.raises(TooLargeError, match="4 sentences"):
         server.translate([Item("One.\nTwo.")] * 2 + [Item("Three.")])
+
+
+@pytest.mark.parametrize(
+    ("unit", "text_format"),
+    [
+        *((unit, "text") for unit in ("1 ", ".", "a", "🎉", "% ", "<a ", "\u0f72\u0f71", "\u2003")),
+        ("<!-- a --> 1 2 3 4 5 6 7 8 9", "html"),
+        ("1 [2] ", "markdown"),
+    ],
+)
+def test_a_long_text_is_read_in_steps_that_each_check_on_the_request(unit, text_format):
+    """None of these has a sentence, at which the pipeline would check anyway."""
+    model = Model()
+    src = unit * (20 * WINDOW // len(unit))
+    assert model.text(src, format=text_format) == src
+    assert model.polls >= 20
+
+
+def test_a_request_whose_answers_are_ready_can_still_be_stopped():
+    model = Model()
+    pieces = model.pieces(Item("Go.\n" * 100))
+    next(pieces)
+    polls = model.polls
+    assert len(list(pieces)) == 99
+    assert model.polls - polls >= 99
+
+
+@pytest.mark.parametrize(
+    ("unit", "text_format"),
+    [("{a} 1 ", "text"), ("<i/>", "xml"), ("&amp;", "html"), ("\n", "text"), ("*a* ", "markdown")],
+)
+def test_the_markers_of_a_request_are_bounded(monkeypatch, unit, text_format):
+    monkeypatch.setattr("translator_server.text.budget.MAX_MARKERS", 2000)
+    model = Model()
+    assert model.text(unit * 300, format=text_format)
+    with pytest.raises(TooLargeError, match="2000 tags"):
+        model.text(unit * 3000, format=text_format)
+
+
+def test_markers_are_counted_over_all_items(monkeypatch):
+    monkeypatch.setattr("translator_server.text.budget.MAX_MARKERS", 20)
+    with pytest.raises(TooLargeError, match="20 tags"):
+        list(Model().pieces(*[Item("Ask {a}")] * 21))
+
+
+def test_sentences_times_ranks_are_bounded():
+    model = Model()
+    with pytest.raises(TooLargeError, match="n_best"):
+        model.text("Go.\n" * 3000, opt={"n_best": 32})
+    assert not model.calls
+
+
+def test_a_sentence_whose_translator_was_dropped_is_translated_alike():
+    line = "Ask <b>{name} now</b> PLEASE DO IT."
+    assert Model().text(f"{line}\n" * 2010) == f"{Model().text(line)}\n" * 2010
+
+
+def test_a_long_sentence_is_judged_by_the_cost_of_its_clauses():
+    assert Model().text("go, " * 400, opt={"beam_size": 16, "max_length": 4096}) == "goo, " * 400
+
+
+def test_heaped_marks_never_reach_the_model():
+    class ReadsAll(Tokenizer):
+        def knows(self, character):
+            return True
+
+    marks = "\u0f72" * 2000 + "\u0f71" * 2000
+    model = Model(source_tokenizer=ReadsAll())
+    assert model.sees(f"I have {marks}") == ["I have X1"]
+    assert model.sees("I have it", glossary={"it": marks}) == ["I have X1"]
+
+
+def test_raw_text_is_tokenized_only_as_far_as_the_model_reads(fake_server, monkeypatch):
+    server = fake_server({"model": "one", "load": True})
+    lengths = []
+    monkeypatch.setattr(Words, "encode", lambda _, text: lengths.append(len(text)) or text.split())
+    [result] = server.translate([Item("go " * 500_000)])
+    assert max(lengths) <= 50_000
+    assert "first 1000 of the text's many tokens" in result.warnings[0].message
+
+
+def test_the_cache_weighs_bytes(fake_server, world):
+    server = fake_server({"model": "one", "cache_size": 10})
+    heavy = [Item(letter * 2 * BYTES_PER_SENTENCE) for letter in "abc"]
+    server.translate([Item("light")])
+    server.translate([Item("x" * 6 * BYTES_PER_SENTENCE)])
+    world.batches.clear()
+    server.translate([Item("light")])
+    assert world.batches == [], "an entry too heavy for the cache pushed the others out"
+    server.translate(heavy)
+    world.batches.clear()
+    server.translate(heavy)
+    assert world.batches == [[heavy[0].src]]

@@ -1,6 +1,7 @@
 """Runs the document mode on a stand-in model, which translates words by a simple rule."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from translator_server.bundle import Bundle, Frame
 from translator_server.engines.base import Hypothesis
 from translator_server.messages import Decoding, Item, Languages
+from translator_server.pipeline.attributes import with_attributes
 from translator_server.pipeline.document import translate_documents
 from translator_server.pipeline.framing import Task
+from translator_server.text.syntax.protect import OwnPattern
 
 FRAME = Frame(before=("<to-de>",), after=("</s>",), target_prefix=("<de>",))
 # Matches a word or one other character, with any space before it: ` Hi`, `!`.
@@ -56,10 +59,12 @@ def says(text):
 class Model:
     """`rule` maps source tokens to target tokens, each with the position that it attends to."""
 
-    def __init__(self, rule=append_o, aligns=True, max_tokens=512):
+    def __init__(self, rule=append_o, aligns=True, max_tokens=512, protect=(), **bundle_fields):
         self.rule = rule
         # Each call of `decode` adds its list of sentences.
         self.calls = []
+        # This counts all calls, each of which would check the request's deadline.
+        self.polls = 0
         self.bundle = Bundle(
             engine="fake",
             path=Path(),
@@ -74,9 +79,13 @@ class Model:
             text="document",
             aligns=aligns,
         )
+        self.bundle = replace(self.bundle, **bundle_fields)
+        self.protect = [OwnPattern(pattern) for pattern in protect]
 
     def decode(self, sentences):
-        self.calls.append(sentences)
+        if sentences:
+            self.calls.append(sentences)
+        self.polls += 1
         return (self._answer(sentence) for sentence in sentences)
 
     def _answer(self, sentence):
@@ -97,8 +106,8 @@ class Model:
         ]
 
     def pieces(self, *items):
-        tasks = [Task(item, Decoding(**item.opt), FRAME) for item in items]
-        return translate_documents(tasks, self.bundle, self.decode)
+        tasks = [Task(item, Decoding(**item.opt), FRAME, protect=self.protect) for item in items]
+        return with_attributes(translate_documents)(tasks, self.bundle, self.decode)
 
     def result(self, src, **fields):
         pieces = list(self.pieces(Item(src, **fields)))

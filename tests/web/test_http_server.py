@@ -186,13 +186,13 @@ def test_the_head_and_the_body_have_one_deadline_that_only_steady_sending_extend
 
 def test_a_large_reply_needs_no_slot_while_it_is_read(start):
     server = start(limits={"max_concurrent_requests": 1})
-    body = json.dumps([{"src": "x" * (2 * MIB)}]).encode()
+    body = json.dumps([{"src": "x" + " " * (2 * MIB)}]).encode()
     sock = server.send(head(len(body)) + body + head(len(HELLO)) + HELLO)
     assert sock.recv(1, socket.MSG_PEEK)
     assert server.call("POST", TRANSLATE, HELLO).status == 200
     sock.shutdown(socket.SHUT_WR)
     replies = rest_of(sock)
-    assert replies.count(b"x" * (2 * MIB)) == 2 and b'"tgt":"hello"' in replies
+    assert replies.count(b" " * (2 * MIB)) == 2 and b'"tgt":"hello"' in replies
 
 
 @pytest.mark.parametrize("is_read", [True, False])

@@ -32,7 +32,7 @@ def with_chosen_models(config: Config) -> Config:
     offers = sorted(_settled_choice(config).offers.items())
     ids = config.free_ids()
     names = {model.name for model in config.models}
-    chosen = [_entry(offer, next(ids), names) for _, offer in offers]
+    chosen = [_entry(offer, next(ids), names, config) for _, offer in offers]
     return config.model_copy(
         update={"models": (*config.models, *chosen), "limits": _limits(config)}
     )
@@ -105,13 +105,16 @@ def _default_pair(model: ModelConfig) -> Pair | None:
     return (normalise(source), normalise(target)) if source and target else None
 
 
-def _entry(offer: Offer, model_id: int, taken_names: Collection[str | None]) -> ModelConfig:
+def _entry(
+    offer: Offer, model_id: int, taken_names: Collection[str | None], config: Config
+) -> ModelConfig:
     name = "-".join(offer.pair)
     return ModelConfig(
         id=model_id,
         name=None if name in taken_names else name,
         model=downloads.reference(offer),
         offer=offer,
+        protect=config.protect,
         timeout=IDLE_SECONDS,
         on_timeout="unload",
         replicas=_REPLICAS,

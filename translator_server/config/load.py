@@ -140,6 +140,9 @@ def _prepare_config(
     models_root = config.get("models_root", Config.model_fields["models_root"].default)
     for model in models:
         model["model_root"] = _find_folder(model.get("model_root", models_root), path)
+        own, shared = model.get("protect", []), config.get("protect", [])
+        if shared and isinstance(own, list) and isinstance(shared, list):
+            model["protect"] = shared + own
     _assign_missing_ids(models)
     config["models"] = models
     return config

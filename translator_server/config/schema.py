@@ -64,6 +64,17 @@ def _normalise_device(name: str) -> str:
     return "cuda:0" if name == "cuda" else name
 
 
+def _pattern(pattern: str) -> str:
+    import regex
+
+    try:
+        regex.compile(pattern)
+    except regex.error as error:
+        raise ValueError(f"should be a regular expression, but is not: {error}") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_pattern)]
 # A value with this annotation matches in any letter case.
 AnyCase = BeforeValidator(_lower_case)
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
@@ -187,6 +198,8 @@ class ModelConfig(Section):
     ct2_translate_batch_args: dict[str, Any] = {}
     features: dict[str, Any] = {}
     glossary: dict[str, str] = {}
+    # `load_config` adds the top level's patterns to each model's own.
+    protect: tuple[Pattern, ...] = ()
     cache_size: int = Field(10_000, ge=0)
     replicas: Replicas = Replicas()
     # These two are no keys of a model in conf.json. `load_config` gives a reference such as
@@ -281,6 +294,7 @@ class Config(Section):
     languages: Annotated[tuple[str, ...], BeforeValidator(read_languages)] = ()
     catalogue: Catalogue = Catalogue()
     limits: Limits = Limits()
+    protect: tuple[Pattern, ...] = ()
     api_keys: tuple[Key, ...] = Field((), repr=False)
     admin_keys: tuple[Key, ...] = Field((), repr=False)
     # Weblate, Mastodon and Discourse cannot send a key for LibreTranslate's language list.

@@ -31,6 +31,7 @@ _ALIASES = {
 _SERBO_CROATIAN = ("sr-Latn", "sr", "hr", "bs")
 # NLLB has these languages, but CLDR gives them no likeliest script.
 _LIKELY_SCRIPTS = dict.fromkeys(("acm", "acq", "ajp", "azb"), "Arab")
+_RIGHT_TO_LEFT_SCRIPTS = ("Arab", "Hebr", "Thaa", "Syrc", "Nkoo", "Adlm", "Rohg")
 # Clients ask for these languages' regions by name, so even the likeliest one is kept.
 _REGIONAL = ("en", "pt")
 # These names replace ISO 639's, or supply one that it lacks.
@@ -79,6 +80,10 @@ def normalise(code: str) -> str:
 def base_language(code: str) -> str:
     """Return the language without its script or region: `pt-BR` gives `pt`."""
     return _parse(code).language
+
+
+def is_right_to_left(code: str) -> bool:
+    return _parse(code).script in _RIGHT_TO_LEFT_SCRIPTS
 
 
 def kin(code: str) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from translator_server.bundle import LostLetters
 from translator_server.config.schema import ModelConfig
 from translator_server.languages.codes import (
     best_match,
@@ -14,6 +15,7 @@ from translator_server.languages.codes import (
     normalise,
     varieties,
 )
+from translator_server.loading.lost_letters import T5_LOST_LETTERS
 from translator_server.weights.folder import Folder
 
 # A model's source codes and its target codes, each mapped to its tag token or to "".
@@ -129,6 +131,7 @@ class Family:
     max_tokens: int = 1024
     # T5's activations overflow float16.
     fits_float16: bool = True
+    lost_letters: LostLetters = field(default_factory=dict)
     # A family that its model type and tags do not tell apart has this further test.
     is_marked: Callable[[Folder], bool] | None = None
 
@@ -197,6 +200,7 @@ FAMILIES = (
         tagging="target",
         prompt=_t5_prompt,
         sides=_t5_sides,
+        lost_letters=T5_LOST_LETTERS,
         max_tokens=512,
         fits_float16=False,
     ),

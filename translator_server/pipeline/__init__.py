@@ -4,24 +4,35 @@ The pipeline runs on the request's own thread. It knows nothing of queues or dev
 the engine only through the `Decode` function that it is given.
 """
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
+from translator_server.deadline import checking
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import LoadError
+from translator_server.glossary import Glossary
 from translator_server.messages import Call, Decoding, Item, Piece
+from translator_server.pipeline.attributes import with_attributes
 from translator_server.pipeline.cache import SentenceCache
 from translator_server.pipeline.document import translate_documents
 from translator_server.pipeline.framing import Decode, Task, Translate
 from translator_server.pipeline.hooks import with_hooks
 from translator_server.pipeline.raw import translate_raw
 from translator_server.telemetry.meter import Meter
+from translator_server.text.syntax.protect import OwnPattern
+
+logger = logging.getLogger(__name__)
 
 # The keys are the values of a model's "text" setting.
-_TEXT_MODES: dict[str, Translate] = {"document": translate_documents, "raw": translate_raw}
+_TEXT_MODES: dict[str, Translate] = {
+    "document": with_attributes(translate_documents),
+    "raw": translate_raw,
+}
 
 
 class Pipeline:
@@ -34,9 +45,12 @@ class Pipeline:
         mode = config.text or bundle.text
         if config.glossary and mode == "raw":
             raise LoadError('A glossary needs "text": "document". Set that, or remove it.')
+        if config.protect and mode == "raw":
+            logger.warning("Model %s takes its text raw, so 'protect' has no effect.", config.label)
         self._bundle = bundle
         self._check = check
-        self._glossary = config.glossary
+        self._glossary = Glossary(config.glossary) if config.glossary else None
+        self._protect = [OwnPattern(pattern) for pattern in config.protect]
         self._options = self._overridden(bundle.decoding, config.options.decoding)
         self._translate = with_hooks(config, _TEXT_MODES[mode])
         self._cache = SentenceCache(config.cache_size)
@@ -47,9 +61,11 @@ class Pipeline:
         """Yield the items' pieces in order. Each result has exactly `n_best` translations."""
 
         def decode_through_cache(sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
+            if not sentences:
+                return decode(sentences)
             return _counted(self._cache.decode(sentences, decode, meter), meter)
 
-        tasks = [self._task(item, call.streaming) for item in items]
+        tasks = [self._task(item, call.streaming) for item in checking(items, partial(decode, ()))]
         for piece in self._translate(tasks, self._bundle, decode_through_cache, call):
             yield _padded(piece, tasks[piece.index].options.n_best)
 
@@ -60,11 +76,10 @@ class Pipeline:
         # A model's glossary was written for its default pair, and applies to no other.
         source_is_default = languages.default_source in (source, None)
         target_is_default = languages.default_target in (target, None)
-        if self._glossary and source_is_default and target_is_default:
-            merged = {**self._glossary, **item.glossary} if item.glossary else self._glossary
-            item = replace(item, glossary=merged)
+        glossary = self._glossary if source_is_default and target_is_default else None
         options = self._overridden(self._options, item.opt) if item.opt else self._options
-        return Task(item, options, self._bundle.frame(source, target), streaming)
+        frame = self._bundle.frame(source, target)
+        return Task(item, options, frame, streaming, glossary, self._protect)
 
     def _overridden(self, options: Decoding, overrides: Mapping[str, Any]) -> Decoding:
         options = replace(options, **overrides)

@@ -1,228 +1,186 @@
 """The document mode: splits each item into sentences, translates those, and joins them again."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
-from weakref import WeakKeyDictionary
 
-from translator_server.bundle import Bundle, Tokenizer
-from translator_server.errors import BadRequestError, TooLargeError
-from translator_server.languages.codes import base_language
-from translator_server.messages import Item, Notice, Piece, Result, Translation, WarningCode
-from translator_server.pipeline.drafting import Draft, combined_score
-from translator_server.pipeline.framing import Decode, Encode, Task, interruptible, max_text_tokens
+from translator_server.bundle import Bundle
+from translator_server.engines.base import Sentence
+from translator_server.errors import BadRequestError
+from translator_server.glossary import Glossary
+from translator_server.messages import Piece
+from translator_server.pipeline.drafting import Draft
+from translator_server.pipeline.framing import Decode, Task, max_text_tokens
+from translator_server.pipeline.joining import Document, Section, joined
+from translator_server.pipeline.reading import Reader
 from translator_server.pipeline.repair import SentenceTranslator
-from translator_server.text.characters import protect_characters
-from translator_server.text.checks import gap_after
-from translator_server.text.glossary import apply_glossary
-from translator_server.text.markup import read_markup
-from translator_server.text.masking import MaskStyle, mask
-from translator_server.text.placeholders import protect_placeholders
-from translator_server.text.prose import ATOM, Prose
-from translator_server.text.sentences import find_sentences, fold_wraps
+from translator_server.text.budget import CHARACTERS_PER_TRANSLATION, Budget
+from translator_server.text.prose import ATOM, Passage, Prose
+from translator_server.text.sentences import find_sentences
 
-# Without this limit, a body of one-letter lines would take gigabytes. 5 MiB of news has 40,000.
-MAX_SENTENCES = 100_000
 # Models are trained on short sentences, and lose clauses or stand-ins in those far past these.
 _MAX_SENTENCE_TOKENS = 100
 _MAX_SENTENCE_ATOMS = 8
-# In a stream, a faulty sentence waits for this many more at most, so that retries share a batch.
+# A faulty sentence waits for this many more at most, so that their retries share a batch.
+_REPAIR_WINDOW = 4000
 _STREAM_REPAIR_WINDOW = 48
-_MAX_LISTED_SENTENCES = 10
-# For each tokenizer, this remembers the characters that it is known to keep.
-_SAFE_CHARACTERS: WeakKeyDictionary[Tokenizer, set[str]] = WeakKeyDictionary()
-_MESSAGES: dict[WarningCode, str] = {
-    "truncated": "Part of the translation is missing. Shorten the sentence or raise max_length.",
-    "repetition": "The model repeated itself, and the loop was cut. Check the sentence.",
-    "untranslated": "Text came back untranslated. Check the source language.",
-    "placeholder_moved": "The model lost or repeated a placeholder, tag or term. Check its place.",
-    "number_changed": "A number of the source is not in the translation. Check the numbers.",
-    "unknown_token": "The model could not write a character. Check the spelling.",
-}
+# The translator of a sentence with markers takes kilobytes. Past this many sentences, it is dropped
+# once its sentence is queued, and is made again when the answer comes.
+_MAX_READY_TRANSLATORS = 2000
 
-
-@dataclass
-class _Document:
-    """An item, split up. `<p>Hi. Go.</p>` has two sentences, and the gaps `<p>`, ` ` and `</p>`."""
-
-    translators: list[SentenceTranslator] = field(default_factory=list)
-    gaps: list[str] = field(default_factory=list)
-    # Most of the item's words have letters that the model lacks, and so stay as they are.
-    unreadable: bool = False
+# A sentence for the first round, and its translator or the way to make that.
+_Waiting = tuple[Sentence, SentenceTranslator | Callable[[], SentenceTranslator]]
 
 
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
     """Yield a piece for each sentence. All the tasks' sentences are queued together."""
-    # Each sentence is tokenized once to see that it fits, and again to be sent.
-    encode = cache(interruptible(bundle.source_tokenizer.encode, decode))
-    documents: list[_Document] = []
-    translators: list[SentenceTranslator] = []
-    for task in tasks:
-        document = _split(task, bundle, encode, MAX_SENTENCES - len(translators))
-        documents.append(document)
-        translators += document.translators
-    drafts = _final_drafts(translators, decode, streaming=any(task.streaming for task in tasks))
+    budget = Budget(partial(decode, ()))
+    # Items that share one mapping of terms also share its index. The keys are the mappings' ids.
+    glossaries: dict[int, Glossary] = {}
+    documents = []
+    waiting: deque[_Waiting] = deque()
+    with budget.active():
+        for task in tasks:
+            terms = task.item.glossary
+            own_glossary = glossaries.setdefault(id(terms), Glossary(terms)) if terms else None
+            reader = Reader(task, bundle, own_glossary)
+            documents.append(_split(task, bundle, reader, budget, waiting))
+    streaming = any(task.streaming for task in tasks)
+    drafts = _final_drafts(waiting, decode, budget, streaming)
     for index, (task, document) in enumerate(zip(tasks, documents, strict=True)):
-        yield from _pieces(index, task, document, drafts)
+        yield from joined(index, document, task.options, drafts)
 
 
-def _split(task: Task, bundle: Bundle, encode: Encode, max_sentences: int) -> _Document:
-    if task.item.format == "markdown":
-        task = replace(task, item=replace(task.item, format="text"))
-    item = task.item
+def _split(
+    task: Task, bundle: Bundle, reader: Reader, budget: Budget, waiting: deque[_Waiting]
+) -> Document:
+    """Split an item, and add its sentences to `waiting`."""
     if task.options.report_align and not bundle.aligns:
         raise BadRequestError("This model gives no word alignment. Turn opt.report_align off.")
-    prose, unreadable = _read(item, bundle.source_tokenizer)
-
-    # A translation may be half as long again as its source, and it has to fit too.
-    max_tokens = max(1, max_text_tokens(bundle, task.frame) * 2 // 3)
-    language = None
-    if item.split != "none":
-        max_tokens = min(max_tokens, _MAX_SENTENCE_TOKENS)
-        language = base_language(item.source or bundle.languages.default_source or "en")
-
-    def fits(start: int, end: int) -> bool:
-        if prose.text.count(ATOM, start, end) > _MAX_SENTENCE_ATOMS:
-            return False
-        return len(encode(mask(prose.part(start, end), MaskStyle()).text)) <= max_tokens
-
-    document = _Document(unreadable=unreadable)
+    src = task.item.src
+    # Each line costs the passes as much as a marker does.
+    budget.check_markers(src.count("\n"))
+    document = Document()
     done = 0
-    for start, end in find_sentences(prose, language, fits):
-        if len(document.translators) == max_sentences:
-            raise TooLargeError(
-                f"A request takes {MAX_SENTENCES} sentences at most. Send the text in parts."
-            )
-        is_first = not document.translators
-        translator = SentenceTranslator(prose.part(start, end), task, bundle, encode, is_first)
-        document.gaps.append(prose.written(done, start))
-        document.translators.append(translator)
-        done = end
-    document.gaps.append(prose.written(done))
+    for passage in reader.passages():
+        if passage.start > done:
+            document.sections.append(Section([src[done : passage.start]]))
+        done = passage.end
+        prose = reader.prose(passage)
+        budget.add_markers(len(prose.cells))
+        splitter = _Splitter(prose, passage, task, bundle, is_first=not document.sentence_count)
+        section = splitter.section(reader.language, budget, waiting)
+        document.sections.append(section)
+        document.sentence_count += len(section.places)
+    if done < len(src):
+        document.sections.append(Section([src[done:]]))
+    document.terms = tuple(reader.terms)
+    if reader.unreadable:
+        document.unreadable = reader.unreadable[0].start, reader.unreadable[0].end
     return document
 
 
-def _read(item: Item, tokenizer: Tokenizer) -> tuple[Prose, bool]:
-    """Fold all that must not change. Also tell whether that left the model little to read."""
-    escaped = item.format != "text"
-    prose = read_markup(item)
-    prose = protect_placeholders(prose)
-    prose = fold_wraps(prose, always=item.split != "all", any_length=item.format == "xml")
-    for terms in (item.glossary, *(glossary.terms for glossary in item.glossaries)):
-        prose = apply_glossary(prose, terms, escaped)
-    safe = _SAFE_CHARACTERS.setdefault(tokenizer, set())
-    protected = protect_characters(prose, tokenizer.knows, safe, escaped)
-    return protected, _lost_most_letters(prose, protected)
+class _Splitter:
+    """Splits one passage into the sentences that the model can take."""
 
+    def __init__(
+        self, prose: Prose, passage: Passage, task: Task, bundle: Bundle, is_first: bool
+    ) -> None:
+        """`is_first` tells that no sentence of the item stands before the passage."""
+        if passage.format != task.item.format:
+            task = replace(task, item=replace(task.item, format=passage.format))
+        self._prose = prose
+        self._passage = passage
+        self._task = task
+        self._bundle = bundle
+        self._is_first = is_first
+        # A translation may be half as long again as its source, and it has to fit too.
+        self._max_tokens = max(1, max_text_tokens(bundle, task.frame) * 2 // 3)
+        if task.item.split != "none":
+            self._max_tokens = min(self._max_tokens, _MAX_SENTENCE_TOKENS)
+        # `_fits` has to tokenize a sentence, so it leaves the result here.
+        self._fitted: SentenceTranslator | None = None
 
-def _lost_most_letters(before: Prose, after: Prose) -> bool:
-    if not after.cells:
-        return False
-    letters = _count_letters(before)
-    return letters > 3 and _count_letters(after) < letters / 4
+    def section(self, language: str, budget: Budget, waiting: deque[_Waiting]) -> Section:
+        prose = self._prose
+        section = Section([], finish=self._passage.finish)
+        further_ranks = self._task.options.n_best - 1
+        splits_at_stops = self._task.item.split != "none"
+        # The prose up to `done` stands for the source up to `offset`.
+        done, offset = 0, self._passage.start
+        for start, end in find_sentences(prose, language if splits_at_stops else None, self._fits):
+            budget.add_sentence()
+            if further_ranks and not self._is_first:
+                budget.add_characters(further_ranks * CHARACTERS_PER_TRANSLATION)
+            section.gaps.append(prose.written(done, start))
+            translator = self._fitted or self._translator(start, end, self._is_first)
+            if translator.prose.cells and len(waiting) >= _MAX_READY_TRANSLATORS:
+                make_again = partial(self._translator, start, end, self._is_first)
+                waiting.append((translator.first.sentence, make_again))
+            else:
+                waiting.append((translator.first.sentence, translator))
+            self._fitted = None
+            self._is_first = False
+            source_start = offset + prose.width(done, start)
+            done, offset = end, source_start + prose.width(start, end)
+            section.places.append((source_start, offset))
+        section.gaps.append(prose.written(done))
+        return section
 
+    def _fits(self, start: int, end: int) -> bool:
+        if self._prose.text.count(ATOM, start, end) > _MAX_SENTENCE_ATOMS:
+            return False
+        translator = self._translator(start, end, self._is_first)
+        if len(translator.tokens) <= self._max_tokens:
+            self._fitted = translator
+        return self._fitted is not None
 
-def _count_letters(prose: Prose) -> int:
-    return sum(map(str.isalpha, prose.text))
+    def _translator(self, start: int, end: int, is_first: bool) -> SentenceTranslator:
+        sentence = self._prose.part(start, end)
+        return SentenceTranslator(sentence, self._task, self._bundle, is_first)
 
 
 def _final_drafts(
-    translators: Sequence[SentenceTranslator], decode: Decode, streaming: bool
+    waiting: deque[_Waiting], decode: Decode, budget: Budget, streaming: bool
 ) -> Iterator[Sequence[Draft]]:
     """Yield each sentence's n-best list in order, after a second round for those that need one.
 
     A sentence that needs a second round first waits for a window of later sentences, so that all
-    their retries share a batch. The window is the rest of the request. In a stream it is limited,
-    and is never longer than what has been sent, which keeps the start of the stream quick.
+    their retries share a batch. In a stream, the window is never longer than what has been sent,
+    which keeps the start of the stream quick.
     """
-    if not translators:
+    if not waiting:
         return
-    answers = decode([translator.first.sentence for translator in translators])
-    first_round = (
-        (translator, translator.first_drafts(hypotheses))
-        for translator, hypotheses in zip(translators, answers, strict=True)
-    )
+    answers = decode([sentence for sentence, _ in waiting])
+
+    def first_round() -> Iterator[tuple[SentenceTranslator, list[Draft], list[Sentence]]]:
+        for hypotheses in answers:
+            # An answer that is ready, as from the cache, comes without a look at the deadline.
+            budget.poll()
+            _, ready = waiting.popleft()
+            translator = ready if isinstance(ready, SentenceTranslator) else ready()
+            drafts = translator.first_drafts(hypotheses)
+            yield translator, drafts, translator.plan_repair(drafts[0])
+
+    planned = first_round()
     sent = 0
-    for translator, drafts in first_round:
-        retries = translator.plan_repair(drafts[0])
+    for first in planned:
+        _, drafts, retries = first
         if not retries:
             yield drafts
             sent += 1
             continue
-        window_size = min(sent, _STREAM_REPAIR_WINDOW) if streaming else None
-        window = list(islice(first_round, window_size))
-        for later, later_drafts in window:
-            retries += later.plan_repair(later_drafts[0])
+        window_size = min(sent, _STREAM_REPAIR_WINDOW) if streaming else _REPAIR_WINDOW
+        window = deque([first, *islice(planned, window_size)])
+        sent += len(window)
         # Each translator reads its own answers from this iterator, in the order of the plans.
-        second_round = decode(retries)
-        yield translator.repair(drafts, second_round)
-        for later, later_drafts in window:
-            yield later.repair(later_drafts, second_round)
-        sent += 1 + len(window)
-
-
-def _pieces(
-    index: int, task: Task, document: _Document, final_drafts: Iterator[Sequence[Draft]]
-) -> Iterator[Piece]:
-    """Take a document's sentences from `final_drafts`, and join them with its gaps."""
-    # Each rank of the n-best list collects its own text, as gaps and sentences in turn.
-    parts_by_rank = [[document.gaps[0]] for _ in range(task.options.n_best)]
-    best_parts = parts_by_rank[0]
-    parts_sent = 0
-    n_best_lists: list[Sequence[Draft]] = []
-    for translator, gap in zip(document.translators, document.gaps[1:], strict=True):
-        drafts = next(final_drafts)
-        n_best_lists.append(drafts)
-        is_last = len(n_best_lists) == len(document.translators)
-        for rank, parts in enumerate(parts_by_rank):
-            draft = _ranked(drafts, rank)
-            parts.append(draft.text)
-            parts.append(gap if is_last else gap_after(translator.prose.text, draft.output, gap))
-        if not is_last:
-            # The gap after the sentence is held back, and starts the next piece.
-            yield Piece(index, "".join(best_parts[parts_sent:-1]))
-            parts_sent = len(best_parts) - 1
-    result = _result(task, document, n_best_lists, ["".join(parts) for parts in parts_by_rank])
-    yield Piece(index, "".join(best_parts[parts_sent:]), result)
-
-
-def _ranked(drafts: Sequence[Draft], rank: int) -> Draft:
-    """Past the last rank, the last draft repeats."""
-    return drafts[min(rank, len(drafts) - 1)]
-
-
-def _result(
-    task: Task, document: _Document, n_best_lists: Sequence[Sequence[Draft]], texts: Sequence[str]
-) -> Result:
-    translations = []
-    for rank, text in enumerate(texts):
-        chosen = [_ranked(drafts, rank) for drafts in n_best_lists]
-        alignments = tuple(pair for draft in chosen for pair in draft.alignments)
-        translations.append(Translation(text, combined_score(chosen, task.options), alignments))
-    best = [drafts[0] for drafts in n_best_lists]
-    return Result(
-        tuple(translations),
-        _warnings(best, document.unreadable),
-        source_tokens=sum(draft.source_tokens for draft in best),
-        target_tokens=sum(draft.target_tokens for draft in best),
-    )
-
-
-def _warnings(drafts: Sequence[Draft], unreadable: bool) -> tuple[Notice, ...]:
-    """Return one warning for each code. It names sentences by number, and never quotes the text."""
-    numbers_by_code: dict[WarningCode, list[int]] = {"untranslated": []} if unreadable else {}
-    for number, draft in enumerate(drafts, 1):
-        for code in dict.fromkeys(draft.faults):
-            numbers_by_code.setdefault(code, []).append(number)
-    notices = []
-    for code, numbers in numbers_by_code.items():
-        where = f"Sentence {_listed(numbers)}: " if numbers and len(drafts) > 1 else ""
-        notices.append(Notice(code, where + _MESSAGES[code]))
-    return tuple(notices)
-
-
-def _listed(numbers: Sequence[int]) -> str:
-    listed = ", ".join(map(str, numbers[:_MAX_LISTED_SENTENCES]))
-    unlisted = len(numbers) - _MAX_LISTED_SENTENCES
-    return f"{listed} and {unlisted} more" if unlisted > 0 else listed
+        second_round = decode([retry for _, _, retries in window for retry in retries])
+        while window:
+            translator, drafts, retries = window.popleft()
+            if retries:
+                budget.poll()
+                yield translator.repair(drafts, second_round)
+            else:
+                yield drafts

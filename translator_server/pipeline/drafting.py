@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from html import escape
 from typing import NamedTuple
 
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.languages.codes import base_language
-from translator_server.messages import Decoding, WarningCode
-from translator_server.pipeline.framing import Encode, Task, framed, unframed
+from translator_server.messages import Decoding
+from translator_server.pipeline.framing import Task, framed, unframed
 from translator_server.pipeline.report_align import word_alignment
 from translator_server.text import checks
 from translator_server.text.alignment import (
@@ -18,8 +17,11 @@ from translator_server.text.alignment import (
     align_by_attention,
     align_without_attention,
 )
-from translator_server.text.masking import Masked
+from translator_server.text.escaping import escaped
+from translator_server.text.loops import cut_repetition, is_doubled_word
+from translator_server.text.masking import QUOTATION_MARKS, Masked
 from translator_server.text.prose import Prose, Span
+from translator_server.text.quantities import Quantities
 from translator_server.text.restoring import restore
 
 _UNKNOWN_TOKENS = frozenset(("<unk>", "[UNK]"))
@@ -43,10 +45,11 @@ class Draft(NamedTuple):
 
     # This is the finished text, with its tags and atoms.
     text: str
-    # This is the model's own text, before they were put back.
+    # These are what the model read, and what it wrote before they were put back.
+    source: str
     output: str
     score: float
-    faults: tuple[WarningCode, ...]
+    faults: tuple[checks.Fault, ...]
     source_tokens: int
     target_tokens: int
     alignments: tuple[tuple[str, str], ...]
@@ -54,16 +57,18 @@ class Draft(NamedTuple):
     hypothesis: Hypothesis
 
 
-def combined_score(drafts: Sequence[Draft], options: Decoding) -> float:
-    """Score several sentences as one text.
+def combined_score(scores: Sequence[tuple[float, int]], options: Decoding) -> float:
+    """Score several sentences as one text, given the score and the target tokens of each.
 
     Log-probabilities add up. Scores under a length penalty are relative to their length, so they
     are averaged, weighted by their tokens and the end token.
     """
-    if options.length_penalty == "none" or len(drafts) < 2:
-        return float(sum(draft.score for draft in drafts))
-    total = sum(draft.score * (draft.target_tokens + 1) for draft in drafts)
-    return total / sum(draft.target_tokens + 1 for draft in drafts)
+    if len(scores) == 1:
+        return float(scores[0][0])
+    if options.length_penalty == "none" or not scores:
+        return float(sum(score for score, _ in scores))
+    total = sum(score * (tokens + 1) for score, tokens in scores)
+    return total / sum(tokens + 1 for _, tokens in scores)
 
 
 @dataclass(slots=True)
@@ -73,9 +78,17 @@ class Drafter:
     prose: Prose
     task: Task
     bundle: Bundle
-    encode: Encode
     # The translation must start with these tokens.
     forced: Sequence[str]
+
+    @property
+    def quantities(self) -> Quantities:
+        source = self.task.item.source or self.bundle.languages.default_source
+        return Quantities(source or "en", self._target_language)
+
+    @property
+    def _target_language(self) -> str:
+        return self.task.item.target or self.bundle.languages.default_target or ""
 
     def attempt(
         self,
@@ -84,14 +97,16 @@ class Drafter:
         attention: bool = False,
         ban_unknown: bool = False,
         phrase: Span | None = None,
+        tokens: Sequence[str] = (),
     ) -> Attempt:
+        """A caller that has the text's `tokens` already passes them."""
         task = self.task
         attention = (attention or task.options.report_align) and self.bundle.aligns
         if attention or ban_unknown:
             ban_unknown = ban_unknown or task.options.ban_unk_token
             options = replace(task.options, attention=attention, ban_unk_token=ban_unknown)
             task = replace(task, options=options)
-        tokens = self.encode(masked.text)
+        tokens = tokens or self.bundle.source_tokenizer.encode(masked.text)
         sentence = framed(tokens, task, self.bundle, () if phrase else self.forced)
         return Attempt(masked, tokens, sentence, phrase)
 
@@ -106,11 +121,14 @@ class Drafter:
     def _draft(self, attempt: Attempt, framed_hypothesis: Hypothesis, phrases: Phrases) -> Draft:
         masked = attempt.masked
         hypothesis = unframed(framed_hypothesis, attempt.tokens, self.task, self.bundle)
-        source = masked.text[:-1] if masked.added_stop else masked.text
-        output, faults = self._checked_output(source, hypothesis)
+        source = masked.source
+        output, faults = self._checked_output(masked, hypothesis)
+
+        text_format = self.task.item.format
 
         def align(source_words: Words, target_words: Words) -> Alignment:
-            if hypothesis.attention is None:
+            # `replace_unk` brings attention with it, even from a model whose attention is unfit.
+            if hypothesis.attention is None or not self.bundle.aligns:
                 return align_without_attention(source_words, target_words, phrases)
             return align_by_attention(
                 source_words, target_words, attempt.tokens, hypothesis.tokens, hypothesis.attention
@@ -120,8 +138,7 @@ class Drafter:
             """Write the model's words as the source wrote its own."""
             if masked.all_capitals:
                 words = words.upper()
-            if self.task.item.format != "text":
-                words = escape(words, quote=False)
+            words = escaped(words, text_format, source)
             if masked.spellings:
                 words = "".join(masked.spellings.get(character, character) for character in words)
             return words
@@ -129,14 +146,15 @@ class Drafter:
         if not output or hypothesis.tokens == tuple(attempt.tokens):
             # Nothing was translated, so not even the spacing should change.
             text = self.prose.written()
-        elif masked.anchors:
-            text, misplaced = restore(masked, output, align, spell)
+        elif masked.anchors or masked.access_key:
+            text, misplaced = restore(masked, output, align, spell, text_format)
             faults += ["placeholder_moved"] * misplaced
         else:
             text = spell(output)
         reports_alignment = self.task.options.report_align
         return Draft(
             text=text,
+            source=source,
             output=output,
             score=hypothesis.score,
             faults=tuple(faults),
@@ -146,14 +164,29 @@ class Drafter:
             hypothesis=framed_hypothesis,
         )
 
-    def _checked_output(self, source: str, hypothesis: Hypothesis) -> tuple[str, list[WarningCode]]:
+    def _checked_output(
+        self, masked: Masked, hypothesis: Hypothesis
+    ) -> tuple[str, list[checks.Fault]]:
         """Return the model's text, without its loops and unknown characters, and its faults."""
+        source = masked.source
         decoded = self._decoded(hypothesis.tokens)
+        if masked.added_quotes:
+            decoded = " ".join("".join(c for c in decoded if c not in QUOTATION_MARKS).split())
         known = decoded
         if checks.UNKNOWN in decoded:
             known = " ".join(decoded.replace(checks.UNKNOWN, "").split())
-        output = checks.cut_repetition(source, known, hypothesis.tokens)
-        faults = checks.find_faults(source, output)
+        output = cut_repetition(source, known, hypothesis.tokens)
+        # One word in capitals has been lowered, but may well be an abbreviation.
+        is_abbreviation = masked.all_capitals and source.isalpha() and output != source
+        faults = checks.find_faults(source.upper() if is_abbreviation else source, output)
+        if "untranslated" not in faults:
+            faults += self.quantities.find_faults(source, output)
+        if masked.anchors and "truncated" not in faults:
+            stand_ins = (masked.text[atom.start : atom.end] for atom in masked.atoms)
+            if checks.lost_all_words(source, output, stand_ins):
+                faults += ["truncated"] * checks.GRAVE_FAULT_COUNT
+        if is_doubled_word(source, output):
+            faults.append("doubled")
         if known != decoded:
             faults.append("unknown_token")
         # A loop usually runs on to `max_length`, which is then no fault of its own.
@@ -171,6 +204,6 @@ class Drafter:
         # SentencePiece writes an unknown piece as " ⁇ ".
         output = output.replace(" ⁇ ", checks.UNKNOWN).replace("⁇", checks.UNKNOWN)
         if checks.UNKNOWN in output:
-            target = self.task.item.target or self.bundle.languages.default_target
-            output = checks.fill_unknown(output, base_language(target or ""))
+            rules = self.bundle.lost_letters.get(base_language(self._target_language), ())
+            output = checks.fill_unknown(output, rules)
         return " ".join(output.replace("▁", " ").split())

@@ -3,55 +3,51 @@
 A frame tells the model what to do. T5 reads `▁Hi` as `▁translate ▁English ▁to ▁German : ▁Hi </s>`.
 """
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from translator_server.bundle import Bundle, Frame
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.engines.rules import check_cost
+from translator_server.glossary import Glossary
 from translator_server.messages import Decoding, Item, Piece
+from translator_server.text.syntax.protect import OwnPattern
 
 # A `Decode` queues all its sentences at once. Its iterator then waits for each n-best list, in
-# order. Both the call and the iterator raise once the request should stop.
+# order. Both the call and the iterator raise once the request should stop, so a call with no
+# sentences only checks on the request.
 Decode = Callable[[Sequence[Sentence]], Iterator[Sequence[Hypothesis]]]
-# An `Encode` splits a text into tokens.
-Encode = Callable[[str], Sequence[str]]
 
-_ENCODES_BETWEEN_POLLS = 256
 # An item that sets one of these is held to the limits on a search's cost. A config is not.
 _COSTLY_OPTIONS = frozenset(("beam_size", "n_best", "min_length", "max_length", "max_length_ratio"))
+_ALWAYS_TOKENIZED_CHARACTERS = 50_000
+_MAX_CHARACTERS_PER_TOKEN = 40
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """An item, with its model's glossary and options merged in."""
+    """An item, with its model's options merged in."""
 
     item: Item
     options: Decoding
     frame: Frame
     # The caller reads the pieces as they come.
     streaming: bool = False
+    # These two are the model's.
+    glossary: Glossary | None = None
+    protect: Sequence[OwnPattern] = ()
 
 
 # A `Translate` yields each task's pieces in order. `Piece.index` is the task's position.
 Translate = Callable[[Sequence[Task], Bundle, Decode], Iterator[Piece]]
 
 
-def interruptible(encode: Encode, decode: Decode) -> Encode:
-    """Wrap `encode` so that it raises once the request should stop.
+def start_of(text: str, tokens: int) -> str:
+    """Return as much of a text as may be needed for this many tokens.
 
-    Tokenizing a large request takes seconds, in which its deadline may pass or its client leave.
+    A tokenizer takes seconds, and a hundred times the memory, for megabytes of text.
     """
-    calls = itertools.count(1)
-
-    def encode_and_poll(text: str) -> Sequence[str]:
-        if next(calls) % _ENCODES_BETWEEN_POLLS == 0:
-            # With no sentences, `decode` only checks on the request.
-            decode(())
-        return encode(text)
-
-    return encode_and_poll
+    return text[: max(_ALWAYS_TOKENIZED_CHARACTERS, tokens * _MAX_CHARACTERS_PER_TOKEN)]
 
 
 def max_text_tokens(bundle: Bundle, frame: Frame) -> int:

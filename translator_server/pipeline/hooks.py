@@ -25,6 +25,7 @@ from translator_server.errors import HookError, LoadError
 from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
 from translator_server.pipeline.framing import Decode, Task, Translate
 from translator_server.pipeline.hook_runner import HookRunner
+from translator_server.pipeline.offsets import distinct, segment_warnings
 from translator_server.pipeline.raw import spaced_like
 
 T = TypeVar("T")
@@ -95,9 +96,10 @@ class _Translated:
     def piece(self, translations: Iterable[Translation]) -> Piece:
         result = Result(
             tuple(translations),
-            tuple(dict.fromkeys(warning for part in self.parts for warning in part.warnings)),
+            distinct(segment_warnings(self.task.item.src, self.hook_item["seg"], self.parts)),
             source_tokens=sum(part.source_tokens for part in self.parts),
             target_tokens=sum(part.target_tokens for part in self.parts),
+            terms=tuple(term for part in self.parts for term in part.terms),
         )
         return Piece(self.index, result.translations[0].text, result)
 

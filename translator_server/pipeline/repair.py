@@ -1,22 +1,36 @@
 """Gives a sentence whose first draft has a fault one more round, and keeps the best answer."""
 
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.pipeline.drafting import Attempt, Draft, Drafter, combined_score
-from translator_server.pipeline.framing import Encode, Task, max_text_tokens
+from translator_server.pipeline.framing import Task, max_text_tokens, start_of
 from translator_server.text.capitals import tag_capitals
-from translator_server.text.checks import find_faults
+from translator_server.text.checks import Doubt, Fault, find_faults
 from translator_server.text.masking import Masked, MaskStyle, mask
 from translator_server.text.prose import Prose, Span
 from translator_server.text.sentences import find_sentences
 
 _FIRST_STYLE = MaskStyle()
-_RETRY_STYLES = (MaskStyle(hints=False, full_stop=True), MaskStyle("__{}__", hints=False))
-# Another style of masking may cure these faults.
-_FAULTS_OF_STYLE = frozenset(("placeholder_moved", "repetition", "untranslated"))
+_OTHER_STAND_INS = (MaskStyle(hints=False, full_stop=True), MaskStyle("__{}__", hints=False))
+_FRAMED_FRAGMENTS = (
+    MaskStyle(capital=True),
+    MaskStyle(capital=True, full_stop=True),
+    MaskStyle(quoted=True),
+)
+# These styles of masking may cure each fault. Of equally good answers, the earliest wins.
+_STYLES_BY_FAULT: dict[Fault, Sequence[MaskStyle]] = {
+    "placeholder_moved": _OTHER_STAND_INS,
+    "repetition": _OTHER_STAND_INS,
+    "untranslated": _OTHER_STAND_INS,
+    "truncated": (MaskStyle(round_brackets=True),),
+    "text_added": _FRAMED_FRAGMENTS,
+    "long": _FRAMED_FRAGMENTS,
+    "doubled": _FRAMED_FRAGMENTS[:2],
+}
 # A text of up to this many characters is a phrase: it may be translated alone, and is never cut.
 _MAX_PHRASE_CHARACTERS = 60
 
@@ -31,23 +45,34 @@ class SentenceTranslator:
        `repair`.
     """
 
-    def __init__(
-        self, sentence: Prose, task: Task, bundle: Bundle, encode: Encode, is_first: bool = False
-    ) -> None:
+    __slots__ = ("_clauses", "_drafter", "_first", "_masked", "_retries", "prose", "tokens")
+
+    def __init__(self, sentence: Prose, task: Task, bundle: Bundle, is_first: bool = False) -> None:
         """`is_first` tells that the sentence starts its item, so that the item's `ref` applies."""
 
         def is_common(word: str) -> bool:
             # A vocabulary gives only its common words a token of their own.
-            return len(encode(word)) == 1 or len(word) == 1
+            return len(bundle.source_tokenizer.encode(word)) == 1 or len(word) == 1
 
         self.prose = tag_capitals(sentence, is_common)
         forced = _reference_tokens(task, bundle) if is_first and task.options.tgt_prefix else ()
-        self._drafter = Drafter(self.prose, task, bundle, encode, forced)
-        masked = mask(self.prose, _FIRST_STYLE)
-        self.first = self._drafter.attempt(masked, attention=masked.has_tags)
+        self._drafter = Drafter(self.prose, task, bundle, forced)
+        self._masked = mask(self.prose, _FIRST_STYLE)
+        self.tokens = bundle.source_tokenizer.encode(self._masked.text)
+        self._first: Attempt | None = None
         # `plan_repair` fills these two, and `repair` reads their answers in the same order.
         self._retries: Sequence[Attempt] = ()
         self._clauses: Sequence[tuple[Span, SentenceTranslator]] = ()
+
+    @property
+    def first(self) -> Attempt:
+        """This is made only once the sentence is known to fit, as a costly search is refused."""
+        if self._first is None:
+            attention = self._masked.has_tags
+            self._first = self._drafter.attempt(
+                self._masked, attention=attention, tokens=self.tokens
+            )
+        return self._first
 
     def first_drafts(self, hypotheses: Sequence[Hypothesis]) -> list[Draft]:
         return self._drafter.drafts(self.first, hypotheses)
@@ -57,7 +82,8 @@ class SentenceTranslator:
         if not (draft.faults or self.first.masked.anchors):
             return []
         attempts = self._other_attempts(draft)
-        if self.first.masked.has_tags and draft.hypothesis.attention is None:
+        is_aligned = self._drafter.bundle.aligns and draft.hypothesis.attention is not None
+        if self.first.masked.has_tags and not is_aligned:
             attempts += self._phrase_attempts()
         max_tokens = max_text_tokens(self._drafter.bundle, self._drafter.task.frame)
         self._retries = [attempt for attempt in attempts if len(attempt.tokens) <= max_tokens]
@@ -74,8 +100,6 @@ class SentenceTranslator:
 
         The list whose top draft has the fewest faults wins. Of equals, the earliest does.
         """
-        if not (self._retries or self._clauses):
-            return drafts
         candidates = [drafts]
         phrases = []
         for attempt in self._retries:
@@ -84,7 +108,9 @@ class SentenceTranslator:
                 translation = self._drafter.phrase_translation(attempt, hypotheses[0])
                 phrases.append((attempt.phrase, translation))
             else:
-                candidates.append(self._drafter.drafts(attempt, hypotheses))
+                candidate = self._drafter.drafts(attempt, hypotheses)
+                if not self._invents_unit(attempt, drafts[0], candidate[0]):
+                    candidates.append(candidate)
         if phrases:
             # The first answer stands, but its tags can now be placed better.
             first_hypotheses = [draft.hypothesis for draft in drafts]
@@ -92,7 +118,15 @@ class SentenceTranslator:
         if self._clauses:
             by_clause = [clause.first_drafts(next(answers)) for _, clause in self._clauses]
             candidates.append([self._joined(rank) for rank in zip(*by_clause, strict=False)])
-        return min(candidates, key=lambda candidate: len(candidate[0].faults))
+        if _is_confirmed(drafts[0], [candidate[0] for candidate in candidates[1:]]):
+            return candidates[0]
+        return min(candidates, key=lambda candidate: _badness(candidate[0]))
+
+    def _invents_unit(self, attempt: Attempt, first: Draft, retried: Draft) -> bool:
+        quantities = self._drafter.quantities
+        return "unit_changed" in first.faults and quantities.has_invented_unit(
+            attempt.masked.source, retried.output
+        )
 
     def _other_attempts(self, draft: Draft) -> list[Attempt]:
         """Ask for the whole sentence again, in the ways that may avoid the draft's faults."""
@@ -100,13 +134,18 @@ class SentenceTranslator:
         attempts = []
         if "unknown_token" in draft.faults and not drafter.task.options.ban_unk_token:
             attempts.append(drafter.attempt(first, attention=first.has_tags, ban_unknown=True))
-        if not _FAULTS_OF_STYLE.isdisjoint(draft.faults):
-            # Two styles may give the same text, which is worth asking only once.
-            restyled = (mask(self.prose, style) for style in _RETRY_STYLES)
-            by_text = {masked.text: masked for masked in restyled if masked.text != first.text}
-            for masked in by_text.values():
-                # If an atom is lost again, attention helps to place it.
-                attempts.append(drafter.attempt(masked, attention=bool(masked.anchors)))
+        styles = [style for fault in draft.faults for style in _STYLES_BY_FAULT.get(fault, ())]
+        if "truncated" in draft.faults and first.atoms and draft.hypothesis.complete:
+            styles += _OTHER_STAND_INS
+        restyled = [mask(self.prose, style) for style in dict.fromkeys(styles)]
+        if "unit_changed" in draft.faults:
+            protected = drafter.quantities.protect(self.prose, first.source, draft.output)
+            restyled += (mask(protected, style) for style in (_FIRST_STYLE, *_OTHER_STAND_INS))
+        # Two styles may give the same text, which is worth asking only once.
+        by_text = {masked.text: masked for masked in restyled if masked.text != first.text}
+        for masked in by_text.values():
+            # If an atom is lost again, attention helps to place it.
+            attempts.append(drafter.attempt(masked, attention=bool(masked.anchors)))
         return attempts
 
     def _phrase_attempts(self) -> Iterator[Attempt]:
@@ -119,7 +158,7 @@ class SentenceTranslator:
 
     def _may_improve_in_clauses(self, draft: Draft) -> bool:
         """A model that drops or invents text in a long sentence seldom does so in its clauses."""
-        if all(fault == "unknown_token" for fault in draft.faults):
+        if all(fault in ("unknown_token", "unit_changed") for fault in draft.faults):
             return False
         # Clauses would get around the caller's `max_length`, and would not start with its `ref`.
         hit_max_length = not draft.hypothesis.complete and "repetition" not in draft.faults
@@ -128,14 +167,14 @@ class SentenceTranslator:
         return len(self.first.masked.text) > _MAX_PHRASE_CHARACTERS
 
     def _split_into_clauses(self) -> list[tuple[Span, "SentenceTranslator"]]:
-        task, bundle, encode = self._drafter.task, self._drafter.bundle, self._drafter.encode
+        task, bundle = self._drafter.task, self._drafter.bundle
 
         def is_shorter(start: int, end: int) -> bool:
             return end - start < len(self.prose.text)
 
         # Anything shorter than the whole sentence fits, so the sentence is cut once.
         return [
-            (span, SentenceTranslator(self.prose.part(*span), task, bundle, encode))
+            (span, SentenceTranslator(self.prose.part(*span), task, bundle))
             for span in find_sentences(self.prose, None, is_shorter)
         ]
 
@@ -148,15 +187,17 @@ class SentenceTranslator:
             done = end
         text += self.prose.written(done)
 
-        source = " ".join(clause.first.masked.text for _, clause in self._clauses)
+        source = " ".join(draft.source for draft in drafts)
         output = " ".join(draft.output for draft in drafts)
         faults = [fault for draft in drafts for fault in draft.faults]
         # Some faults show only in the whole sentence, because short texts are checked less.
         faults += [fault for fault in find_faults(source, output) if fault not in faults]
+        scores = [(draft.score, draft.target_tokens) for draft in drafts]
         return drafts[-1]._replace(
             text=text,
+            source=source,
             output=output,
-            score=combined_score(drafts, self._drafter.task.options),
+            score=combined_score(scores, self._drafter.task.options),
             faults=tuple(faults),
             source_tokens=sum(draft.source_tokens for draft in drafts),
             target_tokens=sum(draft.target_tokens for draft in drafts),
@@ -164,13 +205,28 @@ class SentenceTranslator:
         )
 
 
+def _badness(draft: Draft) -> tuple[int, int]:
+    """A fault that would become a warning outweighs any doubt."""
+    doubts = sum(map(draft.faults.count, get_args(Doubt)))
+    return len(draft.faults) - doubts, doubts
+
+
+def _is_confirmed(first: Draft, retried: Sequence[Draft]) -> bool:
+    """A draft that is only doubted stands if the model, asked another way, says the same."""
+    faults, doubts = _badness(first)
+    said = first.output.casefold()
+    return doubts > 0 and faults == 0 and any(draft.output.casefold() == said for draft in retried)
+
+
 def _reference_tokens(task: Task, bundle: Bundle) -> Sequence[str]:
     """Return the tokens of the item's `ref`, which `tgt_prefix` forces the model to start with."""
     tokenizer = bundle.target_tokenizer
     ref = task.item.ref or ""
-    tokens = tokenizer.encode(ref)
     longest = min(max_text_tokens(bundle, task.frame), task.options.max_length)
-    if len(tokens) >= longest or not all(map(tokenizer.knows, "".join(ref.split()))):
+    start = start_of(ref, longest)
+    tokens = tokenizer.encode(start)
+    is_too_long = len(tokens) >= longest or len(start) < len(ref)
+    if is_too_long or not all(map(tokenizer.knows, set("".join(ref.split())))):
         raise BadRequestError(
             "'ref' is too long, or has a character that the model cannot write. "
             "Give only the first words of the translation."

@@ -8,6 +8,7 @@ from dataclasses import replace
 from translator_server.deadline import Deadline, checking
 from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
 from translator_server.models.base import Model
+from translator_server.pipeline.offsets import distinct, through_pivot
 from translator_server.registry.known_routes import known_routes
 from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import Leg
@@ -32,15 +33,16 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
             continue
         if index in in_pivot_language:
             # The first model has put the terms in, so the second only has to keep them.
-            kept = {term: term for term in item.glossary.values() if term.strip()}
-            item = replace(item, src=in_pivot_language[index].translations[0].text, glossary=kept)
+            first = in_pivot_language[index]
+            kept = {term: term for term in first.terms}
+            item = replace(item, src=first.translations[0].text, glossary=kept, glossaries=())
         last_legs[index] = _on_leg(item, route.legs[-1])
     with closing(_model_by_model(last_legs, models, call)) as pieces:
         # Pieces that come from the cache wait for nothing, so nothing else would check on them.
         for piece in checking(pieces, deadline.check):
             if result := piece.result:
                 if piece.index in in_pivot_language:
-                    result = _joined(in_pivot_language[piece.index], result)
+                    result = _joined(items[piece.index], in_pivot_language[piece.index], result)
                 piece = Piece(piece.index, piece.text, _with_route(result, routes[piece.index]))
             yield piece
 
@@ -95,13 +97,15 @@ def _model_by_model(items: Mapping[int, Item], models: Mapping[int, Model], call
                 yield Piece(indices[piece.index], piece.text, piece.result)
 
 
-def _joined(first: Result, second: Result) -> Result:
+def _joined(item: Item, first: Result, second: Result) -> Result:
     """The result of a pivot has the scores of both legs added up, and the warnings of both."""
     score = first.translations[0].score
+    later_warnings = (through_pivot(notice, first, item.src) for notice in second.warnings)
     return replace(
         second,
         translations=tuple(replace(each, score=each.score + score) for each in second.translations),
-        warnings=tuple(dict.fromkeys(first.warnings + second.warnings)),
+        warnings=distinct((*first.warnings, *later_warnings)),
+        sentences=(),
         source_tokens=first.source_tokens,
     )
 

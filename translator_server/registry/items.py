@@ -75,6 +75,7 @@ class ItemBody(BaseModel):
     target: Language | None = None
     format: Annotated[TextFormat, AnyCase] | None = None
     glossary: Annotated[dict[Text, Text], at_most(MAX_GLOSSARY_TERMS)] | None = None
+    translate_attributes: bool | None = None
     opt: Annotated[ItemOptions, at_most(_MAX_OPTIONS)] | None = None
 
 
@@ -151,5 +152,6 @@ def _read_item(sent: dict[str, Any], index: int) -> Item:
         ref=body.ref,
         glossary=body.glossary or {},
         opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
+        translate_attributes=bool(body.translate_attributes),
         fields=entry,
     )

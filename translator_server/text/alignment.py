@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -72,21 +73,31 @@ class Words:
 
         For `red cars` and the tokens `▁red ▁car s`, the rows are [1, 0, 0] and [0, 1, 1].
         """
-        table = np.zeros((len(self), len(tokens)))
         # The tokenizer may have given the model `'` for the text's `’`.
         text = plain_punctuation(self.text)
+        rows: list[int] = []
+        columns: list[int] = []
         position = 0
-        for column, token in enumerate(tokens):
-            letters = plain_punctuation(_TOKEN_AFFIX.sub("", token))
+        for column, letters in enumerate(map(_letters, tokens)):
             start = text.find(letters, position, position + len(letters) + _TOKEN_SLACK)
             if start >= 0 and letters:
                 position = start + len(letters)
-                table[self.touching(start, position), column] = 1
+                words = range(bisect_right(self._ends, start), bisect_left(self._starts, position))
             else:
                 # The token is a lone `▁`, or a character that the tokenizer has changed.
                 # It goes to the word that comes next.
-                table[self.touching(position, position + 2), column][:1] = 1
+                words = range(len(self))[self.touching(position, position + 2)][:1]
+            for row in words:
+                rows.append(row)
+                columns.append(column)
+        table = np.zeros((len(self), len(tokens)))
+        table[rows, columns] = 1
         return table
+
+
+@lru_cache(maxsize=20_000)
+def _letters(token: str) -> str:
+    return plain_punctuation(_TOKEN_AFFIX.sub("", token))
 
 
 def align_by_attention(
@@ -107,8 +118,8 @@ def align_by_attention(
     # A name or a number that stands once on each side is almost surely its own translation.
     in_source, in_target = Counter(source.casefolded), Counter(target.casefolded)
     for row, word in enumerate(target.casefolded):
-        is_distinctive = len(word) >= _SAME_WORD_LETTERS or word.isdigit()
-        if is_distinctive and in_source[word] == in_target[word] == 1:
+        stands_once = in_source.get(word) == in_target[word] == 1
+        if stands_once and (len(word) >= _SAME_WORD_LETTERS or word.isdigit()):
             alignment[row, source.casefolded.index(word)] += _SAME_WORD_BONUS
 
     # Some source words draw attention from everywhere, so each is first given the same total.

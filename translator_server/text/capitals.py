@@ -7,10 +7,7 @@ three words finds their translation, which is then put in capitals again.
 import re
 from collections.abc import Callable
 
-from translator_server.text.prose import ATOM, CLOSE, OPEN, Fold, Prose
-
-# The tags around a run of capitals have this as their `pair`. They write nothing.
-CAPITALS = -2
+from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, Fold, Prose
 
 _UPPER = "A-ZÀ-ÖØ-ÞΑ-ΩЁА-Я"
 # Matches two or more words in capitals, such as `DO NOT OPEN` and `STOP, DON'T`.

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import regex
@@ -10,7 +11,9 @@ import regex
 from translator_server.text.prose import (
     ATOM,
     BREAK,
+    CLOSE,
     MARKERS,
+    OPEN,
     POINT,
     TAG_MARKERS,
     UNSPACED,
@@ -19,24 +22,38 @@ from translator_server.text.prose import (
     Prose,
     Span,
 )
+from translator_server.text.scanning import WINDOW, scan, windows
 
 # Tells whether the model's vocabulary can spell a character.
 Knows = Callable[[str], bool]
 
+_ENDLESS_WORD_CHARACTERS = 100
+_FIXED_SPACES = "\u00a0\u2007\u2009\u202f"
+
 # Matches the start of an emoji, such as `🎉`. Signs that are common in prose, such as ©, are not.
 _EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}--[©®™‼⁉↔-↪]]"
+# Matches what goes on from one, such as a skin tone, or a joiner with another picture.
+_EMOJI_SUFFIX = r"(?:\u200d\p{Extended_Pictographic}|[\p{Grapheme_Extend}\p{Emoji_Modifier}\u200d])"
 # Matches what is protected as a whole: a run of emoji (`🎉🎉`), a word (`Żółć`), or one other
 # character with its combining marks (`→`).
 _CLUSTER = regex.compile(
-    rf"(?V1)(?P<emoji>(?:(?={_EMOJI}|[#*0-9]\ufe0f?\u20e3)\X)+)"
+    rf"(?V1)(?P<emoji>(?:(?:{_EMOJI}|[#*0-9]\ufe0f?\u20e3){_EMOJI_SUFFIX}{{0,30}}+){{1,1000}}+)"
     rf"|(?P<word>[[\p{{L}}\p{{M}}\p{{Nd}}\u200c\u200d]--[{UNSPACED}]]+)|[^\s{MARKERS}]\p{{M}}*"
 )
 # Matches a run of characters with no white space in it, such as `(São)`.
 _UNBROKEN_RUN = re.compile(r"\S+")
 # Matches a no-break or thin space inside a phrase, such as one between 5 and km.
-_FIXED_SPACE = re.compile(rf"(?<=[\w.{ATOM}])[\u00a0\u2007\u2009\u202f]+(?=[\w€$£%{ATOM}])")
+_FIXED_SPACE = re.compile(
+    rf"[{_FIXED_SPACES}](?<=[\w.{ATOM}].)[{_FIXED_SPACES}]{{0,20}}(?=[\w€$£%{ATOM}])"
+)
+# Matches 100 or more characters without a space, such as a line of Base64.
+_ENDLESS_WORD = re.compile(
+    rf"(?<![^\s{UNSPACED}{MARKERS}])[^\s{UNSPACED}{MARKERS}]{{{_ENDLESS_WORD_CHARACTERS},}}"
+)
+# Matches an atom that is all the content of one or more pairs, such as that of "<b>{name}</b>".
+_ENCLOSED_ATOM = re.compile(rf"{OPEN}{{1,5}}{ATOM}{CLOSE}{{1,5}}")
 # Matches atoms with at most a space between them, such as those of "{first} {last}".
-_ATOM_RUN = re.compile(rf"{ATOM}(?: ?{ATOM})+")
+_ATOM_RUN = re.compile(rf"{ATOM}(?: ?{ATOM}){{1,1000}}")
 # Matches up to the next letter, past spaces and tags: in ` Now`, group 1 is the N.
 _NEXT_LETTER = re.compile(rf"[ {TAG_MARKERS}]{{0,8}}(\w)")
 
@@ -48,28 +65,87 @@ _ALWAYS_LOST = _INVISIBLE + "⁇▁\ufffd\ufe0f"
 _FLATTENED = ("<super>", "<sub>", "<fraction>", "<circle>", "<font>", "<square>")
 # A quotation mark stays in the sentence even if it was escaped, since the model needs to see it.
 _QUOTES = "'\"‘’‚“”„«»"
-_MAX_SAFE_CHARACTERS = 20_000
+_NO_SYMBOLS = f" {_QUOTES}{MARKERS}"
+_MAX_REMEMBERED_CHARACTERS = 20_000
+# No script puts more marks on one letter (Unicode's stream-safe format). The time to normalize a
+# longer run grows with its square, so such a run never reaches the model.
+_MAX_MARKS = 30
+# Matches a letter under more marks than that.
+_HEAPED_MARKS = regex.compile(rf"[^\p{{M}}\s{MARKERS}]?\p{{M}}{{{_MAX_MARKS + 1},}}+")
 # In a longer run of atoms, even those with a hint are merged.
 _MAX_SEPARATE_ATOMS = 5
 
 
-def protect_characters(prose: Prose, knows: Knows, safe: set[str], escaped: bool) -> Prose:
+@dataclass
+class Alphabet:
+    """What is known of one model's characters, so that each is looked up only once."""
+
+    # The model keeps these. Combining marks are not among them, as their runs must be checked.
+    plain: set[str] = field(default_factory=set)
+    marks: set[str] = field(default_factory=set)
+
+
+def protect_endless_words(prose: Prose) -> Prose:
+    text = prose.text
+    if len(text) < _ENDLESS_WORD_CHARACTERS:
+        return prose
+    # The spaces of a short text show more quickly than the search that it has no such word.
+    half = _ENDLESS_WORD_CHARACTERS // 2
+    starts = range(0, len(text) - half + 1, half)
+    if len(text) <= WINDOW and all(" " in text[start : start + half] for start in starts):
+        return prose
+    return prose.folded(Fold(*word.span(), ATOM) for word in scan(_ENDLESS_WORD, text))
+
+
+def protect_characters(
+    prose: Prose, knows: Knows, alphabet: Alphabet, escaped: bool
+) -> tuple[Prose, bool]:
     """Fold each word with a character that the model would lose, and each escaped symbol.
 
-    `safe` collects the characters that the model keeps, so that each is looked up only once.
     `escaped` tells that the result is markup, in which a bare `&`, `<` or `>` must stay as it is.
+    Also tell whether this took most of the letters, which leaves the model little to read.
     """
-    unasked = set(prose.text) - safe
-    lost = {character for character in unasked if _is_lost(character, knows)}
-    if len(safe) < _MAX_SAFE_CHARACTERS:
-        safe.update(unasked - lost)
+    lost, has_marks = _look_up(prose.text, knows, alphabet)
+    original = prose
+    if has_marks:
+        prose = prose.folded(Fold(*run.span(), ATOM) for run in scan(_HEAPED_MARKS, prose.text))
     if lost or escaped or prose.cells:
-        prose = prose.folded(_character_folds(prose, lost, knows, "&<>" if escaped else ""))
-    if not prose.text.isascii():
-        prose = prose.folded(Fold(*gap.span(), WRAP) for gap in _FIXED_SPACE.finditer(prose.text))
+        folds = _character_folds(prose, lost, knows, "&<>" if escaped else "")
+        prose = prose.folded(_touching_atoms_joined(folds))
+    if any(map(prose.text.__contains__, _FIXED_SPACES)):
+        prose = prose.folded(Fold(*gap.span(), WRAP) for gap in scan(_FIXED_SPACE, prose.text))
     if prose.cells:
         prose = prose.folded(_merged_atoms(prose))
-    return prose
+        prose = prose.folded(_enclosed_atoms(prose))
+    return prose, bool(lost) and _lost_most_letters(original, prose)
+
+
+def _look_up(text: str, knows: Knows, alphabet: Alphabet) -> tuple[set[str], bool]:
+    """Return the characters that the model would lose, and whether the text has marks."""
+    lost: set[str] = set()
+    has_marks = False
+    for window in windows(text):
+        if alphabet.plain.issuperset(window):
+            continue
+        for character in set(window) - alphabet.plain - lost:
+            is_mark = unicodedata.category(character).startswith("M")
+            has_marks = has_marks or is_mark
+            if character not in alphabet.marks and _is_lost(character, knows):
+                lost.add(character)
+            elif is_mark:
+                alphabet.marks.add(character)
+            elif len(alphabet.plain) < _MAX_REMEMBERED_CHARACTERS:
+                alphabet.plain.add(character)
+    return lost, has_marks
+
+
+def _lost_most_letters(before: Prose, after: Prose) -> bool:
+    letters = _count_letters(before.text)
+    return letters > 3 and _count_letters(after.text) < letters / 4
+
+
+def _count_letters(text: str) -> int:
+    return sum(sum(map(str.isalpha, window)) for window in windows(text))
 
 
 def _is_lost(character: str, knows: Knows) -> bool:
@@ -87,16 +163,16 @@ def _character_folds(prose: Prose, lost: set[str], knows: Knows, syntax: str) ->
     symbols = {
         position
         for position in prose.cells
-        if not (text[position].isalnum() or text[position] in f" {_QUOTES}{MARKERS}")
+        if text[position] not in _NO_SYMBOLS and not text[position].isalnum()
     }
     suspects = lost | set(syntax) | {text[position] for position in symbols}
-    if not suspects:
+    if all(map(suspects.isdisjoint, windows(text))):
         return
-    for run in _UNBROKEN_RUN.finditer(text):
+    for run in scan(_UNBROKEN_RUN, text):
         # The search for clusters is slow, so it looks only at runs that hold a suspect.
-        if suspects.isdisjoint(run[0]):
+        if len(run[0]) <= WINDOW and suspects.isdisjoint(run[0]):
             continue
-        for found in _CLUSTER.finditer(text, *run.span()):
+        for found in scan(_CLUSTER, text, *run.span()):
             start, end = found.span()
             cluster = found[0]
             if lost.isdisjoint(cluster):
@@ -108,6 +184,23 @@ def _character_folds(prose: Prose, lost: set[str], knows: Knows, syntax: str) ->
                 yield Fold(start, end, POINT)
             elif not _is_readable_once_composed(cluster, knows):
                 yield Fold(start, end, ATOM, hint=_plain_spelling(cluster, knows))
+
+
+def _touching_atoms_joined(folds: Iterator[Fold]) -> Iterator[Fold]:
+    """A line of Chinese becomes one atom for a model that cannot read it, and not one a letter."""
+    held: Fold | None = None
+    for fold in folds:
+        is_plain_atom = fold.character == ATOM and not fold.hint
+        if held and is_plain_atom and held.end == fold.start:
+            held = Fold(held.start, fold.end, ATOM)
+            continue
+        if held:
+            yield held
+        held = fold if is_plain_atom else None
+        if not is_plain_atom:
+            yield fold
+    if held:
+        yield held
 
 
 def _is_readable_once_composed(word: str, knows: Knows) -> bool:
@@ -139,7 +232,7 @@ def _merged_atoms(prose: Prose) -> Iterator[Fold]:
         start, end = group
         return end - start == 1 and bool(prose.cells[start].hint)
 
-    for run in _ATOM_RUN.finditer(prose.text):
+    for run in scan(_ATOM_RUN, prose.text):
         # A group is made of atoms that touch each other.
         groups = [group.span() for group in _UNBROKEN_RUN.finditer(prose.text, *run.span())]
         if len(groups) > _MAX_SEPARATE_ATOMS:
@@ -150,3 +243,17 @@ def _merged_atoms(prose: Prose) -> Iterator[Fold]:
             if not stays_alone:
                 merged = list(neighbours)
                 yield Fold(merged[0][0], merged[-1][1], ATOM)
+
+
+def _enclosed_atoms(prose: Prose) -> Iterator[Fold]:
+    """Merge an atom with the pairs that hold nothing else, which then need not be placed."""
+    cells = prose.cells
+    for found in scan(_ENCLOSED_ATOM, prose.text):
+        atom = found.start() + found[0].index(ATOM)
+        start, end = atom, atom + 1
+        while (
+            found.start() < start and end < found.end() and cells[start - 1].pair == cells[end].pair
+        ):
+            start, end = start - 1, end + 1
+        if start < atom:
+            yield Fold(start, end, ATOM, hint=cells[atom].hint)

@@ -4,77 +4,45 @@ The thresholds are rules of thumb. `benchmarks/quality.py` counts how often they
 """
 
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
-from operator import eq
+from collections.abc import Iterable
+from typing import Literal
 
 from translator_server.messages import WarningCode
 from translator_server.text.prose import UNSPACED
 
+# A doubt is reason enough to ask the model again, but not to warn. The output is one word twice,
+# or is longer than translations mostly are.
+Doubt = Literal["doubled", "long"]
+Fault = WarningCode | Doubt
+
 # This character takes the place of the model's unknown token.
 UNKNOWN = "\ufffd"
 
-# Some vocabularies lack letters: t5-small has no Ä, Ö, À or œ. Each rule names a letter, and the
-# places where the language's spelling leaves no other choice. The first rule that matches wins.
-_LOST_LETTERS = {
-    "de": [
-        # As in `Öffnung`, `Ökonomie` and `Österreich`.
-        ("Ö", r"(?<!\w)\ufffd(?=ff|l(?![t])|k[ou]|st(?!h)|rt|fe|de|se|l\b|[A-Z]{1,3}\b)"),
-        # As in `Änderung`.
-        ("Ä", r"(?<!\w)\ufffd(?=[a-zäöüß])"),
-    ],
-    "fr": [
-        # As in `À Paris`.
-        ("À", r"(?<!\S)\ufffd(?= [\w«])"),
-        # As in `Ça`.
-        ("Ç", r"(?<!\w)\ufffd(?=a\b)"),
-        # As in `Être`.
-        ("Ê", r"(?<!\w)\ufffd(?=t(?:re|es)\b)"),
-        # As in `œil` and `cœur`.
-        ("œ", r"\ufffd(?=il|u[frvdx])"),
-        # As in `naïf`.
-        ("ï", r"(?<=[a-zA-Z][aou])\ufffd(?=[a-km-z])"),
-        # As in `Noël`.
-        ("ë", r"(?<=[a-zA-Z][ao])\ufffd(?=l)"),
-    ],
-    "ro": [
-        # As in `Țara`.
-        ("Ț", r"(?<!\w)\ufffd(?=ar[aăi]|ăr|in[eutţț])"),
-        # As in `Și` and `Școala`.
-        ("Ș", r"(?<!\w)\ufffd(?=i\b|t|[ceo][^\W\d]|a[nps])"),
-    ],
-}
-# Matches a unit and its immediate repeats, such as `sehr sehr sehr`. Group 1 is the unit.
-_LOOP = re.compile(r"(\S.{0,119}?)(?:[ ,;.]{0,2}\1)+", re.IGNORECASE)
-# Matches an output that only repeats itself, such as `selten, selten.` Group 2 is its ending.
-_DOUBLED = re.compile(r"(\w.{1,119}?)(?:[ ,;.]{1,2}\1)+(\W*)", re.IGNORECASE)
-# Matches a number with its separators, such as `1,500.25`. It skips the digit of a stand-in such
-# as X1, which has a check of its own.
-_NUMBER = re.compile(r"(?<![\dX_])\d+(?:[.,'’:\s]\d+)*")
-# Matches one group of a number's digits, such as `500`.
-_DIGITS = re.compile(r"\d+")
-# Matches a digit of any script, such as `5`.
-_DIGIT = re.compile(r"\d")
-# Matches what makes the number before it a time of day: `p.m`, `h` or `Uhr`.
-_CLOCK_SUFFIX = re.compile(r"\s?(?:[ap]\.?m\b|h\b|uhr)", re.IGNORECASE)
 # Matches a run of letters, such as `house`.
 _WORD = re.compile(r"[^\W\d_]+")
 # Matches a character of a script that can say much in few characters, such as `你` or `한`.
 _DENSE = re.compile(f"[{UNSPACED}\uac00-\ud7af]")
+# Matches a character that stands for a syllable or a word, such as `你`, `か` or `한`.
+_SYLLABLE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
+# Matches a letter of a script that leaves most vowels out, such as `ב` or `ب`.
+_ABJAD = re.compile("[\u05d0-\u06ff]")
+# Matches an abbreviation in capitals, such as `FAQ`.
+_ABBREVIATION = re.compile(r"\b[A-Z]{2,6}(?![A-Z])")
+# Matches the end of a sentence that another follows, as in `gut. Das`.
+_INNER_STOP = re.compile(r"[a-zäöüéа-я]{3}[.!?] \w|[。！？].")
+# Matches punctuation at which a translation may well start a new sentence, as in `one; two`.
+_INNER_PAUSE = re.compile(r"[.!?:;,–—。，、].")
+# Matches words in brackets, such as `[the old one]`.
+_ASIDE = re.compile(r"[(\[][^\W\d_]{2,30} [^()\[\]]{3,300}[)\]]")
+# Matches what may set off an aside, such as `(`.
+_BRACKET_OR_DASH = re.compile("[(\\[（【「–—]")
 _WIDE_STOPS = frozenset("。！？｡，、；：")
 _CLOSING_PUNCTUATION = "\"'”’」』）)"
 
 # A lost or untranslated clause counts as this many lesser faults.
-_GRAVE_FAULT_COUNT = 3
+GRAVE_FAULT_COUNT = 3
 # A source of about this many characters or fewer is a label or a phrase, not a sentence.
 _PHRASE_CHARACTERS = 40
-# A loop that has fewer repeats and fewer characters than these, such as `ha ha ha`, is kept.
-_SMALL_LOOP_REPEATS = 4
-_SMALL_LOOP_CHARACTERS = 12
-# The repeats of a loop may differ in this many tokens, as by a capital or a separator.
-_LOOP_SLACK_TOKENS = 3
-# One character, or a group of digits, counts as a loop only once it stands this often in a row.
-_CHARACTER_LOOP_REPEATS = 12
 # A sentence is untranslated if more than this share of its lower-case words came back.
 _UNTRANSLATED_SHARE = 0.8
 # An unchanged sentence in a dense script is untranslated if it has more characters than this.
@@ -85,75 +53,31 @@ _MIN_LENGTH_SHARE_BOTH_DENSE = 0.3
 _MIN_LENGTH_SHARE_INTO_DENSE = 0.12
 # A source longer than this is also cut short if its output lacks the final stop.
 _LONG_SENTENCE_CHARACTERS = 200
-# A translation may write a number up to this one as a word.
-_MAX_SPELLED_OUT = 12
+# An output has added text if it is this many times as long as its source, and the margin more.
+_TOO_LONG_SHARE = 2
+_TOO_LONG_MARGIN = 12
+# This share is enough if the output has a sentence more. An output is doubted from the next on.
+_LONG_SHARE_WITH_NEW_SENTENCE = 1.4
+_LONG_SHARE = 1.6
+_LONG_MARGIN = 8
+# A character that stands for a syllable says as much as this many letters. Each weight errs on
+# the side of finding no fault.
+_DENSE_SOURCE_WEIGHT = 4
+_DENSE_OUTPUT_WEIGHT = 2
+# Each letter of an abbreviation may become this many more, and each of Arabic or Hebrew this many.
+_ABBREVIATION_WEIGHT = 3
+_UNWRITTEN_VOWELS = 0.5
+# A language without articles rightly drops these.
+_ARTICLES = frozenset(
+    ("the", "der", "die", "das", "ein", "eine", "les", "une", "los", "las", "una")
+)
 
 
-def fill_unknown(output: str, language: str) -> str:
-    """Replace each `UNKNOWN` for which the language's spelling leaves only one letter."""
-    for letter, pattern in _LOST_LETTERS.get(language, ()):
+def fill_unknown(output: str, rules: Iterable[tuple[str, str]]) -> str:
+    """Replace each `UNKNOWN` that a rule's pattern matches by its letter. The first rule wins."""
+    for letter, pattern in rules:
         output = re.sub(pattern, letter, output)
     return output
-
-
-def cut_repetition(source: str, output: str, tokens: Sequence[str]) -> str:
-    """Shorten each loop of the output to as many repeats as the source's longest loop has.
-
-    For the source `It is good`, the output `Es ist sehr sehr sehr` becomes `Es ist sehr`.
-    """
-    if len(source) < _PHRASE_CHARACTERS and (doubled := _DOUBLED.fullmatch(output)):
-        words = _WORD.findall(source.casefold())
-        if words and len(set(words)) == len(words):
-            return doubled[1] + doubled[2]
-    # The search with `_LOOP` is slow, and the tokens can rule a loop out more cheaply.
-    if not _may_loop(tokens):
-        return output
-    allowed = max(map(_repeats, _LOOP.finditer(source)), default=1)
-
-    def shortened(loop: re.Match[str]) -> str:
-        whole, unit = loop[0], loop[1]
-        repeats = _repeats(loop)
-        is_excessive = repeats >= max(allowed * 2, allowed + 2)
-        is_small = repeats < _SMALL_LOOP_REPEATS and len(whole) < _SMALL_LOOP_CHARACTERS
-        if is_small or not is_excessive:
-            return whole
-        # Each repeat after the first brings a separator with it.
-        repeat_length = (len(whole) - len(unit)) // (repeats - 1)
-        return whole[: len(unit) + repeat_length * (allowed - 1)]
-
-    return _LOOP.sub(shortened, output)
-
-
-def _may_loop(tokens: Sequence[str]) -> bool:
-    """Tell whether some run of tokens is repeated at once, as a loop's later repeats are.
-
-    Such a run holds a repeated triple of tokens, or it fills one, as in `a a a`.
-    """
-    triples = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
-    if len(set(triples)) == len(triples):
-        return any(map(eq, tokens, tokens[1:])) and any(a == b == c for a, b, c in triples)
-    last_places: dict[tuple[str, str, str], int] = {}
-    # For each distance, this counts the triples that also stood that many tokens earlier.
-    echoes: dict[int, int] = {}
-    for place, triple in enumerate(triples):
-        if triple in last_places:
-            period = place - last_places[triple]
-            echoes[period] = echoes.get(period, 0) + 1
-            if echoes[period] + _LOOP_SLACK_TOKENS >= period:
-                return True
-        elif triple[0] == triple[1] == triple[2]:
-            return True
-        last_places[triple] = place
-    return False
-
-
-def _repeats(loop: re.Match[str]) -> int:
-    """Count how often a loop's unit stands. Doubled letters and a number's zeros count as once."""
-    unit = loop[1]
-    repeats = loop[0].lower().count(unit.lower())
-    if repeats < _CHARACTER_LOOP_REPEATS and (len(unit) < 2 or unit.isdigit()):
-        return 1
-    return repeats
 
 
 def match_ending(source: str, output: str) -> str:
@@ -188,14 +112,17 @@ def _ends_in_wide_stop(text: str) -> bool:
     return text.rstrip(_CLOSING_PUNCTUATION)[-1:] in _WIDE_STOPS
 
 
-def find_faults(source: str, output: str) -> list[WarningCode]:
+def find_faults(source: str, output: str) -> list[Fault]:
     """Return a code for each fault, and several for a grave one: a longer list is worse."""
     if _is_untranslated(source, output):
-        return ["untranslated"] * _GRAVE_FAULT_COUNT
-    faults: list[WarningCode] = []
+        return ["untranslated"] * GRAVE_FAULT_COUNT
+    faults: list[Fault] = []
     if _is_cut_short(source, output):
-        faults += ["truncated"] * _GRAVE_FAULT_COUNT
-    faults += ("number_changed" for _ in _lost_numbers(source, output))
+        faults += ["truncated"] * GRAVE_FAULT_COUNT
+    elif _lost_aside(source, output):
+        faults.append("truncated")
+    elif added := _added_text(source, output):
+        faults += [added] * (1 if added == "long" else GRAVE_FAULT_COUNT)
     return faults
 
 
@@ -233,34 +160,47 @@ def _is_cut_short(source: str, output: str) -> bool:
     return len(output) < len(source) * _MIN_LENGTH_SHARE
 
 
-def _lost_numbers(source: str, output: str) -> Iterator[str]:
-    """Yield the source's numbers that the output lacks.
-
-    A number's separators may change, a small one may be spelled out, and 3 p.m. may become 15.
-    """
-    # Most numbers come back as they were written.
-    if not _DIGIT.search(source) or _DIGITS.findall(source) == _DIGITS.findall(output):
-        return
-    numbers = list(_NUMBER.finditer(source))
-    output_numbers = [_digits(number) for number in _NUMBER.findall(output)]
-    output_groups = {_digits(group) for group in _DIGITS.findall(output)}
-    for number in numbers:
-        groups = [_digits(group) for group in _DIGITS.findall(number[0])]
-        if _digits(number[0]) in output_numbers or output_groups.issuperset(groups):
-            continue
-        first = groups[0]
-        # The length is tested first because `int` refuses a very long number.
-        is_small = len(first) < 3 and int(first or 0) <= _MAX_SPELLED_OUT
-        if is_small and _CLOCK_SUFFIX.match(source, number.end()):
-            afternoon = str(int(first or 0) + 12)
-            is_explained = first in output_groups or afternoon in output_groups
-        else:
-            # A number that was spelled out leaves the output with fewer numbers than the source.
-            is_explained = is_small and len(groups) == 1 and len(output_numbers) < len(numbers)
-        if not is_explained:
-            yield number[0]
+def _lost_aside(source: str, output: str) -> bool:
+    """Models like to skip what stands in brackets."""
+    if "[" not in source and "(" not in source:
+        return False
+    aside = _ASIDE.search(source)
+    if not aside or _BRACKET_OR_DASH.search(output):
+        return False
+    # The words may be there without their brackets, which the length tells.
+    return _size(output, _DENSE_OUTPUT_WEIGHT) < len(source) - len(aside[0]) / 2
 
 
-def _digits(number: str) -> str:
-    """Return a number's digits in ASCII, without leading zeros: `01,500` gives `1500`."""
-    return "".join(str(unicodedata.decimal(c)) for c in number if c.isdecimal()).lstrip("0")
+def lost_all_words(source: str, output: str, stand_ins: Iterable[str]) -> bool:
+    """Tell whether only the stand-ins came back, as `X1` for `View X1`."""
+    for stand_in in stand_ins:
+        source, output = source.replace(stand_in, " "), output.replace(stand_in, " ")
+    # The model may also have made up a stand-in, such as `X2`.
+    if any(word != "X" for word in _WORD.findall(output)):
+        return False
+    return any(len(word) > 2 and word.lower() not in _ARTICLES for word in _WORD.findall(source))
+
+
+def _added_text(source: str, output: str) -> Fault | None:
+    """A model that cannot translate a text often writes one that it knows, which is longer."""
+    written = _size(output, _DENSE_OUTPUT_WEIGHT)
+    if written < len(source) * _LONG_SHARE_WITH_NEW_SENTENCE:
+        return None
+    # A translation may spell out an abbreviation.
+    capitals = sum(map(len, _ABBREVIATION.findall(source)))
+    given = _size(source, _DENSE_SOURCE_WEIGHT) + capitals * _ABBREVIATION_WEIGHT
+    given += len(_ABJAD.findall(source)) * _UNWRITTEN_VOWELS
+    if written > given * _TOO_LONG_SHARE + _TOO_LONG_MARGIN:
+        return "text_added"
+    has_new_sentence = _INNER_STOP.search(output) and not _INNER_PAUSE.search(source)
+    if has_new_sentence and written > given * _LONG_SHARE_WITH_NEW_SENTENCE + _TOO_LONG_MARGIN:
+        return "text_added"
+    has_more_words = output.count(" ") > source.count(" ")
+    return "long" if has_more_words and written > given * _LONG_SHARE + _LONG_MARGIN else None
+
+
+def _size(text: str, dense_weight: int) -> float:
+    """Estimate how many Latin letters would say as much as the text does."""
+    if text.isascii():
+        return len(text)
+    return len(text) + (dense_weight - 1) * len(_SYLLABLE.findall(text))

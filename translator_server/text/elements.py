@@ -7,12 +7,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
 import regex
 
 from translator_server.errors import BadRequestError
 from translator_server.messages import TextFormat
+from translator_server.text import budget
+from translator_server.text.scanning import scan, search
 
 MAX_DEPTH = 200
 
@@ -25,8 +28,14 @@ _END_OPTIONAL = frozenset("p li dd dt tr td th option rt rp".split())  # noqa: S
 _CONTAINERS = ("ul", "ol", "dl", "table")
 # The content of these elements holds no tags. Each pattern matches its end, such as `</script>`.
 _RAW_TEXT_END = {
-    name: re.compile(rf"</{name}\s*>|\Z", re.IGNORECASE) for name in ("script", "style", "textarea")
+    name: re.compile(rf"</{name}\s*>", re.IGNORECASE) for name in ("script", "style", "textarea")
 }
+# Matches what may start a tag, such as `<b`.
+_TAG_START = re.compile(r"<[^\s<]|\]\]>")
+# Matches an attribute, such as `translate="no"`. The value is in one of the last three groups.
+_ATTRIBUTE = re.compile(
+    r"""(?<![^\s"'])([\w:-]{1,100})\s{0,100}=\s{0,100}(?:"([^"]*)"?|'([^']*)'?|([^\s>]*))"""
+)
 # Every repeat below is possessive or bounded, so that a tag which never ends costs little.
 _TAG_IN_MARKUP = regex.compile(
     r"""
@@ -47,6 +56,8 @@ _TAG_IN_TEXT = regex.compile(
     r"""
     # A tag, such as <br /> or <a href="x">. If it has attributes, one of them must have a value.
       <(?!(?<=<<)\w++>>)(?P<slash>/?)(?P<name>[A-Za-z0-9][\w:.-]*+)
+        # Games give the tag itself a value, as in <color=#BB0000>.
+        (?:=(?:"[^"<>]*+"|[^\s<>]++))?+
         (?:(?=\s[^<>=]*+=)(?:\s++[\w:.@-]++(?:=(?:"[^"]*+"|'[^']*+'|[^\s<>]++))?+){1,100}+)?\s*+/?>
     # A comment that is closed, such as <!-- note -->.
     | (?P<comment><!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->)
@@ -71,6 +82,20 @@ class Tag:
     element_end: int = 0
     # An opening tag's element is mixed if text stands directly in it, outside its children.
     mixed: bool = False
+
+
+class Attribute(NamedTuple):
+    # The name is in lower case.
+    name: str
+    # The value has this range, without its quotes.
+    start: int
+    end: int
+
+
+def find_attributes(text: str, tag: Tag) -> Iterator[Attribute]:
+    """Yield the tag's attributes that have a value."""
+    for found in scan(_ATTRIBUTE, text, tag.start, tag.end):
+        yield Attribute(found[1].lower(), *found.span(found.lastindex or 0))
 
 
 def find_tags(text: str, text_format: TextFormat) -> list[Tag]:
@@ -98,8 +123,10 @@ def find_tags(text: str, text_format: TextFormat) -> list[Tag]:
                     end_element(tag.start)
                 return
 
+    request = budget.current()
     done = 0
     for tag in _scan(text, text_format):
+        request.check_markers(len(tags))
         if text[done : tag.start].strip():
             stack[-1].mixed = True
         done = tag.end
@@ -131,18 +158,28 @@ def find_tags(text: str, text_format: TextFormat) -> list[Tag]:
 def _scan(text: str, text_format: TextFormat) -> Iterator[Tag]:
     """Yield the tags in order, not yet related to each other."""
     pattern = _TAG_IN_TEXT if text_format == "text" else _TAG_IN_MARKUP
+    poll = budget.current().poll
+    # Plain text has its own vocabularies, in which `<link>` may well be closed.
+    is_closed = cache(lambda name: text_format == "text" and f"</{name}>" in text)
     position = 0
-    while found := pattern.search(text, position):
+    while candidate := search(_TAG_START, text, position):
+        found = pattern.match(text, candidate.start())
+        if not found:
+            poll()
+            position = candidate.start() + 1
+            continue
         start, position = found.span()
         name = (found["name"] or "").lower()
         if not name:
             yield Tag(start, position, "comment" if found["comment"] else "declaration")
         elif found["slash"]:
             yield Tag(start, position, "close", name)
-        elif text[position - 2] == "/" or (text_format != "xml" and name in _VOID):
+        elif text[position - 2] == "/" or (
+            text_format != "xml" and name in _VOID and not is_closed(name)
+        ):
             yield Tag(start, position, "empty", name)
         else:
             yield Tag(start, position, "open", name)
             if text_format == "html" and name in _RAW_TEXT_END:
-                end = _RAW_TEXT_END[name].search(text, position)
-                position = end.start() if end else position
+                end = search(_RAW_TEXT_END[name], text, position)
+                position = end.start() if end else len(text)

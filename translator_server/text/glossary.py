@@ -1,60 +1,209 @@
-"""Finds a glossary's terms in prose. Terms match whole words, and the longest match wins."""
+"""Finds glossaries' terms in prose. Terms match whole words, and the longest match wins."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from html import escape
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from translator_server.text.prose import ATOM, OPEN, TAG_MARKERS, WRAP, Fold, Prose, find_words
-
-# The index is keyed by a term's first word, its length, and its lower-case spelling. The entry
-# "Red wine" is found at index["red"][8]["red wine"], which is {"Red wine": "Rotwein"}.
-_Index = dict[str, dict[int, dict[str, dict[str, str]]]]
-# A match is the start and the end of a term, and its translation.
-_Match = tuple[int, int, str]
+from translator_server.errors import TooLargeError
+from translator_server.glossary import Glossary
+from translator_server.messages import TextFormat
+from translator_server.text import budget
+from translator_server.text.access_keys import with_key
+from translator_server.text.escaping import escaped_term
+from translator_server.text.prose import (
+    ACCESS_KEY,
+    ATOM,
+    MARKERS_BETWEEN_CHECKS,
+    OPEN,
+    TAG_MARKERS,
+    WRAP,
+    Cell,
+    Fold,
+    Prose,
+    lowercased,
+    word_pattern,
+)
+from translator_server.text.scanning import scan, search
+from translator_server.text.wraps import as_wrap
 
 # Matches what may stand inside a term without being part of it: a tag, as in `red <b>wine`, or a
 # second space, as in `red  wine`.
 _IGNORED = re.compile(rf"(?<=[ {WRAP}])[{TAG_MARKERS}]{{0,8}} (?! )|(?!{WRAP})[{TAG_MARKERS}]")
 # Matches the ending of `Don't`, in which the term "Don" must not be found.
 _CONTRACTION = re.compile(r"(?<=n)['’]t\b", re.IGNORECASE)
+# The model sees a term's translation in its place, unless that is longer than this.
+_MAX_HINT_CHARACTERS = 200
+# Terms that start alike, such as "a a a … a b", make the search compare the same text many times.
+# It may compare this many characters for each one of the text. A real glossary needs about two.
+MAX_COMPARISONS_PER_CHARACTER = 100
+_SPARE_COMPARISONS = 10_000
+_STEPS_BETWEEN_POLLS = 1024
 
 
-def apply_glossary(prose: Prose, glossary: Mapping[str, str], escaped: bool) -> Prose:
-    """Fold each term into an atom that is written as its translation, `escaped` for markup."""
-    if not glossary:
-        return prose
-    matches = _terms_in_prose(prose, _index(tuple(glossary.items())))
-    # A term such as `example.com` is already an atom by now, but the glossary overrides that.
-    matches += (
-        (position, position + 1, glossary[cell.written])
-        for position, cell in prose.cells.items()
-        if prose.text[position] == ATOM and cell.written in glossary
-    )
-    longest_first = sorted(matches, key=lambda match: match[1] - match[0], reverse=True)
+class _Match(NamedTuple):
+    start: int
+    end: int
+    # The glossary has this place in the list of glossaries.
+    glossary: int
+    # The text has this spelling, which may have more capitals than the term.
+    found: str
+    term: str
+    translation: str
+
+
+class _Index:
+    """A glossary's terms by their keys, which are in lower case."""
+
+    def __init__(self, terms: Mapping[str, str]) -> None:
+        poll = budget.current().poll
+        # "Red wine" is found at entries["red wine"], which is {"Red wine": "Rotwein"}.
+        self.entries: dict[str, dict[str, str]] = {}
+        self.first_words: set[str] = set()
+        for count, (given, translation) in enumerate(terms.items(), 1):
+            if count % _STEPS_BETWEEN_POLLS == 0:
+                poll()
+            term = " ".join(given.split())
+            key = _key(term)
+            if first_word := search(word_pattern(key), key):
+                self.first_words.add(first_word[0])
+                self.entries.setdefault(key, {})[term] = translation
+        self._keys = sorted(self.entries)
+
+    def has_key_that_starts_with(self, start: str) -> bool:
+        place = bisect_left(self._keys, start)
+        return place < len(self._keys) and self._keys[place].startswith(start)
+
+
+_INDEXES: WeakKeyDictionary[Glossary, _Index] = WeakKeyDictionary()
+
+
+def apply_glossaries(
+    prose: Prose, glossaries: Sequence[Glossary], text_format: TextFormat, ranks: int
+) -> tuple[Prose, list[tuple[Glossary, str]]]:
+    """Fold each term into an atom that is written as its translation, in each of `ranks` results.
+
+    For the same words, the earlier glossary wins. Also return the translations that were put in.
+    """
+    matches = _terms_in_prose(prose, glossaries)
+    # A term such as `example.com` is already an atom by now, but a glossary overrides that.
+    for position, cell in prose.cells.items():
+        for number, glossary in enumerate(glossaries):
+            if prose.text[position] == ATOM and cell.written in glossary.terms:
+                term, translation = cell.written, glossary.terms[cell.written]
+                matches.append(_Match(position, position + 1, number, term, term, translation))
+    matches.sort(key=lambda match: (match.start - match.end, match.glossary))
+
+    request = budget.current()
     # A byte is set for each character that belongs to a term.
     taken = bytearray(len(prose.text))
     terms = []
-    for start, end, translation in longest_first:
-        if not any(taken[start:end]):
+    used = []
+    for count, match in enumerate(matches, 1):
+        if count % _STEPS_BETWEEN_POLLS == 0:
+            request.poll()
+        start, end = match.start, match.end
+        if 1 not in taken[start:end]:
             taken[start:end] = b"\1" * (end - start)
-            written = escape(translation, quote=False) if escaped else translation
-            terms.append(Fold(start, end, ATOM, hint=translation, written=written))
-    return prose.folded(fold for term in sorted(terms) for fold in _with_tags(term, prose))
+            translation = _with_capitals(match)
+            written = escaped_term(translation, text_format)
+            request.add_characters(ranks * max(0, len(written) - len(match.found)))
+            hint = translation if len(translation) <= _MAX_HINT_CHARACTERS else ""
+            terms.append(Fold(start, end, ATOM, hint=hint, written=written))
+            used.append((glossaries[match.glossary], translation))
+    return prose.folded(fold for term in sorted(terms) for fold in _with_tags(term, prose)), used
 
 
-def _terms_in_prose(prose: Prose, index: _Index) -> list[_Match]:
+def _terms_in_prose(prose: Prose, glossaries: Sequence[Glossary]) -> list[_Match]:
     """Search the prose as if its tags were not there, but report positions that count them."""
-    plain = _IGNORED.sub("", prose.text).replace(WRAP, " ")
-    ignored = {i for found in _IGNORED.finditer(prose.text) for i in range(*found.span())}
-    # Character i of `plain` is character positions[i] of the prose.
-    positions: Sequence[int] = range(len(prose.text))
-    if ignored:
-        positions = [i for i in positions if i not in ignored]
-    return [
-        (positions[start], positions[end - 1] + 1, translation)
-        for start, end, translation in _terms_in_text(plain, index)
-    ]
+    parts = []
+    # From position starts[i] of the plain text on, the prose is longer by shifts[i].
+    starts, shifts = [0], [0]
+    done = 0
+    if prose.cells or "  " in prose.text:
+        for ignored in scan(_IGNORED, prose.text):
+            parts.append(prose.text[done : ignored.start()])
+            starts.append(ignored.start() - shifts[-1])
+            shifts.append(shifts[-1] + len(ignored[0]))
+            done = ignored.end()
+            if len(parts) % MARKERS_BETWEEN_CHECKS == 0:
+                budget.current().check_markers(len(parts))
+    plain = ("".join(parts) + prose.text[done:]).replace(WRAP, " ")
+
+    def in_prose(position: int) -> int:
+        return position + shifts[bisect_right(starts, position) - 1]
+
+    matches = []
+    for match in _terms_in_text(plain, list(map(_index, glossaries))):
+        matches.append(match._replace(start=in_prose(match.start), end=in_prose(match.end - 1) + 1))
+        if len(matches) % MARKERS_BETWEEN_CHECKS == 0:
+            budget.current().check_markers(len(matches))
+    return matches
+
+
+def _index(glossary: Glossary) -> _Index:
+    index = _INDEXES.get(glossary)
+    if index is None:
+        index = _INDEXES[glossary] = _Index(glossary.terms)
+    return index
+
+
+def _key(text: str) -> str:
+    """Every character keeps its position."""
+    return lowercased(text).replace("’", "'").replace("\u00a0", " ")
+
+
+def _terms_in_text(text: str, indexes: Sequence[_Index]) -> Iterator[_Match]:
+    """Yield every match, including those that overlap."""
+    keys = _key(text)
+    words = word_pattern(keys)
+    allowance = MAX_COMPARISONS_PER_CHARACTER * len(text) + _SPARE_COMPARISONS
+    for first_word in scan(words, keys):
+        for number, index in enumerate(indexes):
+            if first_word[0] not in index.first_words:
+                continue
+            start = first_word.start()
+            # The candidate grows word by word, for as long as some term starts with it.
+            for last_word in words.finditer(keys, start):
+                end = last_word.end()
+                key = keys[start:end]
+                entries = index.entries.get(key, {})
+                allowance -= len(key) * (1 + len(entries))
+                if allowance < 0:
+                    raise TooLargeError(
+                        "The glossary's terms overlap too often in this text. "
+                        "Remove the terms that repeat one word many times."
+                    )
+                if entries and not _CONTRACTION.match(text, end):
+                    found = text[start:end]
+                    if term := _term_for(found, entries):
+                        yield _Match(start, end, number, found, term, entries[term])
+                if not index.has_key_that_starts_with(key):
+                    break
+
+
+def _term_for(found: str, entries: Mapping[str, str]) -> str | None:
+    """Choose among the terms that differ from `found` only in case.
+
+    The text may add capitals to a term, but may not drop any: "IT" does not match `it`.
+    """
+    if found in entries:
+        return found
+    for term in entries:
+        if not any(a.isupper() and not b.isupper() for a, b in zip(term, found, strict=False)):
+            return term
+    return None
+
+
+def _with_capitals(match: _Match) -> str:
+    """Give the translation the capitals that the text added, as in `Cart` and `CART`."""
+    translation = match.translation
+    if match.found.isupper() and not match.term.isupper():
+        return translation.upper()
+    if match.found[:1].isupper() and match.term[0].islower():
+        return translation[:1].upper() + translation[1:]
+    return translation
 
 
 def _with_tags(term: Fold, prose: Prose) -> Iterator[Fold]:
@@ -64,64 +213,18 @@ def _with_tags(term: Fold, prose: Prose) -> Iterator[Fold]:
     """
     text = prose.text
     start, end = term.start, term.end
-    inner = [(text[i], prose.cells[i]) for i in range(start, end) if text[i] in TAG_MARKERS]
-    while inner and inner[0][0] == OPEN:
-        marker, cell = inner.pop(0)
-        yield Fold(start, start, marker, pair=cell.pair, written=cell.written)
+    after: list[tuple[str, Cell]] = []
+    for position in prose.positions(start, end):
+        marker, cell = as_wrap(text[position], prose.cells[position])
+        if cell.pair == ACCESS_KEY:
+            term = term._replace(written=with_key(term.written or "", cell.written))
+        elif marker == OPEN and not after:
+            yield Fold(start, start, marker, pair=cell.pair, written=cell.written)
+        elif marker in TAG_MARKERS:
+            after.append((marker, cell))
     # A line end that moves behind the term replaces the space there.
-    if inner and inner[-1][0] == WRAP and text[end : end + 1] == " ":
+    if after and after[-1][0] == WRAP and text[end : end + 1] == " ":
         end += 1
     yield term._replace(end=end)
-    for marker, cell in inner:
+    for marker, cell in after:
         yield Fold(end, end, marker, pair=cell.pair, written=cell.written)
-
-
-def _key(text: str) -> str:
-    return text.lower().replace("’", "'").replace("\u00a0", " ")
-
-
-@lru_cache(maxsize=8)
-def _index(entries: tuple[tuple[str, str], ...]) -> _Index:
-    index: _Index = {}
-    for given, translation in entries:
-        term = " ".join(given.split())
-        if not term:
-            continue
-        _, first_word_end = find_words(term)[0]
-        by_length = index.setdefault(_key(term[:first_word_end]), {})
-        by_spelling = by_length.setdefault(len(term), {})
-        by_spelling.setdefault(_key(term), {})[term] = translation
-    return index
-
-
-def _terms_in_text(text: str, index: _Index) -> Iterator[_Match]:
-    """Yield every match, including those that overlap."""
-    words = find_words(text)
-    word_ends = {end for _, end in words}
-    for start, first_word_end in words:
-        for length, by_spelling in index.get(_key(text[start:first_word_end]), {}).items():
-            end = start + length
-            if end in word_ends and not _CONTRACTION.match(text, end):
-                found = text[start:end]
-                translation = _translation(found, by_spelling.get(_key(found), {}))
-                if translation is not None:
-                    yield start, end, translation
-
-
-def _translation(found: str, entries: Mapping[str, str]) -> str | None:
-    """Choose among the entries that differ from `found` only in case.
-
-    The text may add capitals to a term, and the translation then gains them too: "cart" matches
-    `Cart` and `CART`. The text may not drop any: "IT" does not match `it`.
-    """
-    if found in entries:
-        return entries[found]
-    for term, translation in entries.items():
-        if any(a.isupper() and not b.isupper() for a, b in zip(term, found, strict=False)):
-            continue
-        if found.isupper() and not term.isupper():
-            return translation.upper()
-        if found[0].isupper() and term[0].islower():
-            return translation[:1].upper() + translation[1:]
-        return translation
-    return None

@@ -1,24 +1,11 @@
-"""Reads HTML, XML or plain text into prose, by folding its tags, entities and Markdown."""
+"""Folds the tags of HTML, XML or plain text into markers."""
 
-import html
 import re
 from collections.abc import Iterator
-from html.entities import html5
 
 from translator_server.messages import Item, TextFormat
-from translator_server.text.elements import Tag, find_tags
-from translator_server.text.markdown import fold_code, fold_emphasis_and_links, may_be_markdown
-from translator_server.text.prose import (
-    ATOM,
-    BREAK,
-    CLOSE,
-    MARKERS,
-    OPEN,
-    POINT,
-    WRAP,
-    Fold,
-    Prose,
-)
+from translator_server.text.elements import Tag, find_attributes, find_tags
+from translator_server.text.prose import ATOM, BREAK, CLOSE, OPEN, POINT, WRAP, Fold, Prose
 
 
 def _names(names: str) -> frozenset[str]:
@@ -34,10 +21,13 @@ _BLOCKS = _names(
 )
 # An XML vocabulary may use HTML's other names for anything, so only these are trusted there.
 _XML_BLOCKS = _names("p li div")
+# These names mean a block in any vocabulary. The other blocks may be part of a sentence in plain
+# text, as in "Press <button>Save</button> now".
+_SURE_BLOCKS = _XML_BLOCKS | _names("h1 h2 h3 h4 h5 h6 ul ol table tr td th pre script style")
 # These elements of HTML, and from `g` on of XLIFF, are part of a sentence.
 _INLINE = _names(
     "a abbr b bdi bdo big cite code del dfn em font i img ins kbd mark q s samp small span strike "
-    "strong sub sup time tt u var wbr g x bx ex ph bpt ept mrk pc sc ec"
+    "strong sub sup time tt u var wbr ruby rb g x bx ex ph bpt ept mrk pc sc ec"
 )
 # These elements are kept as they are, with their content.
 _KEPT = _names("code pre script style kbd samp var textarea svg math bpt ept ph xliff:g")
@@ -51,10 +41,7 @@ _KEEPING_VALUES = {
 }
 # A link or a superscript that is this long is taken for prose without a look at its content.
 _MAX_INSPECTED_CHARACTERS = 1000
-_SPACE_ENTITIES = ("\u00a0", "\u2002", "\u2003", "\u2009", "\u202f")
 
-# Matches an attribute, such as `translate="no"`. The groups are its name and its value.
-_ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w:-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
 # Matches a tag loosely, such as `<b>`.
 _ANY_TAG = re.compile(r"<[^<>]*>")
 # Matches a link's text that is itself an address, such as `www.example.org` or `@bob`.
@@ -63,83 +50,32 @@ _ADDRESS = re.compile(r"(?:https?://|www\.|[@#])\S+")
 _NEXT_LETTER = re.compile(r"\s{0,80}(?:<[^<>]{0,200}>){0,4}(\w)")
 # Matches the start of a link that follows at once, such as ` <a href`.
 _NEXT_LINK = re.compile(r"\s{0,80}<a[\s>]", re.IGNORECASE)
-# Matches an entity, such as `&eacute;`, `&#233;` or `&#xE9;`.
-_ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][\w.-]{0,40});")
-# Also matches the entities that browsers read without a semicolon, such as `&nbsp` and `&amp`.
-_HTML_ENTITY = re.compile(rf"{_ENTITY.pattern}|&nbsp|&(?:amp|lt|gt|quot|copy|reg)(?![\w=])")
-# Matches a whole menu label with an access key, such as `Save &As` or `E&xit`, but not "AT&T" or
-# "Drag&drop". Group 1 is the ampersand, and group 2 is the rest of its word.
-_ACCESS_KEY_LABEL = re.compile(
-    r"(?:[\w'-]+ ){0,5}(?:[A-Z][a-z]?(?=&[a-z]))?(&)([^\W\d_]+)(?: [\w'-]+){0,5}[.…:?]{0,3}"
-)
-# Matches a quote behind a backslash, as in `it\'s`.
-_ESCAPED_QUOTE = re.compile(r"""(?<!\\)\\(['"])""")
-# Matches our own marker characters, such as U+FDD0, where the user's text happens to hold them.
-_LITERAL_MARKERS = re.compile(f"[{MARKERS}]+")
-# Matches white space that a browser shows as one space, such as a line end and its indentation.
-_HTML_SPACE = re.compile(r"[ \t\r\n\f]{2,}|[\t\r\n\f]")
+# Matches the end of words that run on into a tag, as `Press the ` does.
+_RUNS_INTO_TAG = re.compile(r"[\w,] \Z")
 
 
-def read_markup(item: Item) -> Prose:
-    """Fold a text's markup. Plain text may hold tags, entities and Markdown too."""
-    text, text_format = item.src, item.format
-    prose = Prose(text)
-    if not text.isascii():
-        literals = _LITERAL_MARKERS.finditer(text)
-        prose = prose.folded(Fold(*literal.span(), ATOM) for literal in literals)
-    is_markdown = text_format == "text" and may_be_markdown(text)
-    # Code goes first, because a tag or an entity inside it is not markup.
-    if is_markdown:
-        prose = fold_code(prose)
-    if "<" in text:
-        prose = prose.folded(_tag_folds(prose.text, item))
-    if "&" in text:
-        entities = (_HTML_ENTITY if text_format == "html" else _ENTITY).finditer(prose.text)
-        prose = prose.folded(Fold(*entity.span(), _meaning(entity[0])) for entity in entities)
-        if text_format == "text":
-            prose = _fold_access_key(prose)
-    if "\\" in text:
-        quotes = _ESCAPED_QUOTE.finditer(prose.text)
-        prose = prose.folded(Fold(*quote.span(), quote[1]) for quote in quotes)
-    if text_format == "html":
-        prose = prose.folded(Fold(*run.span(), " ") for run in _HTML_SPACE.finditer(prose.text))
-    elif is_markdown:
-        prose = fold_emphasis_and_links(prose, len(text))
-    return prose
+def fold_tags(prose: Prose, text_format: TextFormat, item: Item) -> Prose:
+    """Fold the tags as `text_format` has them. The item names elements that it treats otherwise."""
+    return prose.folded(_tag_folds(prose.text, text_format, item))
 
 
-def _meaning(entity: str) -> str:
-    """Return the character or marker for an entity. One that a document defines is an atom."""
-    character = html.unescape(entity) if entity[1] == "#" else html5.get(entity[1:], "")
-    if character in _SPACE_ENTITIES:
-        return WRAP
-    return character if len(character) == 1 and character not in MARKERS else ATOM
-
-
-def _fold_access_key(prose: Prose) -> Prose:
-    """Make the `&` of `&File` an opening tag, so that it goes before its word's translation."""
-    label = _ACCESS_KEY_LABEL.fullmatch(prose.text)
-    if not label:
-        return prose
-    opening = Fold(*label.span(1), OPEN, pair=label.start(1))
-    closing = Fold(label.end(2), label.end(2), CLOSE, pair=label.start(1))
-    return prose.folded((opening, closing))
-
-
-def _tag_folds(text: str, item: Item) -> Iterator[Fold]:
+def _tag_folds(text: str, text_format: TextFormat, item: Item) -> Iterator[Fold]:
+    tags = find_tags(text, text_format)
     done = 0
-    for tag in find_tags(text, item.format):
+    for tag in tags:
         # A fold may cover a whole element, and the tags inside that are skipped.
         if tag.start >= done:
-            fold = _tag_fold(tag, text, item)
+            fold = _tag_fold(tag, text, text_format, item)
             done = fold.end
             yield fold
+    # Mates refer to each other, which would keep every tag alive until the next full collection.
+    for tag in tags:
+        tag.mate = None
 
 
-def _tag_fold(tag: Tag, text: str, item: Item) -> Fold:
+def _tag_fold(tag: Tag, text: str, text_format: TextFormat, item: Item) -> Fold:
     """Decide which marker stands for a tag, or for the whole element that it opens."""
     start, end = tag.start, tag.end
-    text_format = item.format
     if tag.kind == "declaration":
         return Fold(start, end, BREAK)
     if tag.kind == "comment" or tag.name == "wbr":
@@ -148,14 +84,17 @@ def _tag_fold(tag: Tag, text: str, item: Item) -> Fold:
     if tag.name == "br" and tag.name not in item.splitting_tags:
         goes_on = never_splits or _sentence_goes_on(text, start, end)
         return Fold(start, end, WRAP if goes_on else BREAK)
-    is_inline = _is_inline(tag.mate if tag.kind == "close" and tag.mate else tag, item)
+    if tag.kind == "open" and tag.name in ("rt", "rp") and tag.parent and tag.parent.name == "ruby":
+        # The annotation tells how to say the source's word, and so is not translated.
+        return Fold(start, tag.element_end, POINT)
+    opening = tag.mate if tag.kind == "close" and tag.mate else tag
+    is_inline = _is_inline(opening, text, text_format, item)
     if text_format == "text" and not tag.mate:
         # A lone tag in plain text may be a word, as in "wrap it in <p> tags".
         marker = _wordless_marker(text, start, end)
         is_word = marker == ATOM and text[start - 1 : start] == " "
         return Fold(start, end, marker if is_inline or is_word else BREAK)
-    is_kept = tag.name in _KEPT or tag.name in item.ignore_tags
-    if tag.kind == "open" and (is_kept or _asks_to_be_kept(text[start:end])):
+    if tag.kind == "open" and (is_kept_by_name(tag, item) or asks_to_be_kept(tag, text)):
         return _kept_element_fold(tag, text, is_inline)
     if not is_inline:
         return Fold(start, end, BREAK)
@@ -199,21 +138,51 @@ def _inline_element_fold(opening: Tag, closing: Tag, text: str, text_format: Tex
     return Fold(start, opening.end, OPEN, pair=start)
 
 
-def _asks_to_be_kept(tag: str) -> bool:
-    return "=" in tag and any(
-        _KEEPING_VALUES.get(name) in value.strip("\"'").split()
-        for name, value in _ATTRIBUTE.findall(tag.lower())
+def is_kept_by_name(tag: Tag, item: Item) -> bool:
+    return tag.name in _KEPT or tag.name in item.ignore_tags
+
+
+def asks_to_be_kept(tag: Tag, text: str) -> bool:
+    if tag.end - tag.start == len(tag.name) + len("<>"):
+        return False
+    return any(
+        _KEEPING_VALUES[name] in text[start:end][:_MAX_INSPECTED_CHARACTERS].lower().split()
+        for name, start, end in find_attributes(text, tag)
+        if name in _KEEPING_VALUES
     )
 
 
-def _is_inline(tag: Tag, item: Item) -> bool:
+def _is_inline(tag: Tag, text: str, text_format: TextFormat, item: Item) -> bool:
     """An element with an unknown name is inline if text stands beside it."""
     if tag.name in item.non_splitting_tags:
         return True
-    blocks = _XML_BLOCKS if item.format == "xml" else _BLOCKS
-    if tag.name in blocks or tag.name in item.splitting_tags:
+    if tag.name in item.splitting_tags:
         return False
-    return tag.name in _INLINE or bool(tag.parent and tag.parent.mixed)
+    if tag.name in (_XML_BLOCKS if text_format == "xml" else _BLOCKS):
+        may_be_inline = tag.name == "button" or text_format == "text"
+        return may_be_inline and tag.name not in _SURE_BLOCKS and _is_amid_words(tag, text)
+    if tag.name in _INLINE:
+        return True
+    # In `see <b><color=red>this</color></b>`, the text stands beside both elements.
+    while (parent := tag.parent) and not parent.mixed and _fills(tag, parent, text_format):
+        tag = parent
+    return bool(parent and parent.mixed)
+
+
+def _fills(opening: Tag, parent: Tag, text_format: TextFormat) -> bool:
+    """Tell whether an element is all the content of its parent, and that is no known block."""
+    if not parent.mate or parent.name in (_XML_BLOCKS if text_format == "xml" else _BLOCKS):
+        return False
+    return (opening.start, opening.element_end) == (parent.end, parent.mate.start)
+
+
+def _is_amid_words(opening: Tag, text: str) -> bool:
+    """Tell whether a sentence runs into a closed element, or on from it."""
+    if not opening.mate:
+        return False
+    after = text[opening.element_end : opening.element_end + 2]
+    runs_on = after[:1] == " " and after[1:].islower()
+    return runs_on or bool(_RUNS_INTO_TAG.match(text, max(0, opening.start - 2), opening.start))
 
 
 def _wordless_marker(text: str, start: int, end: int) -> str:

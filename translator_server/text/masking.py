@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from translator_server.text.capitals import is_all_capitals, lowered
 from translator_server.text.prose import (
+    ACCESS_KEY,
     ATOM,
     CLOSE,
     MARKERS,
@@ -21,7 +22,9 @@ from translator_server.text.prose import (
     WRAP,
     Prose,
     Span,
+    lowercased,
 )
+from translator_server.text.wraps import as_wrap
 
 # Matches one marker, a run of white space, or a run of anything else, such as `now,`.
 _CHUNK = re.compile(rf"[{MARKERS}]|\s+|[^\s{MARKERS}]+")
@@ -29,6 +32,8 @@ _CHUNK = re.compile(rf"[{MARKERS}]|\s+|[^\s{MARKERS}]+")
 _STAND_IN = re.compile(r"\bX\d+|__ ?\d+ ?__")
 # Matches a letter or a digit of a script that puts spaces between words, such as `a` or `7`.
 _SPACED_LETTER = re.compile(rf"[^\W_{UNSPACED}]")
+QUOTATION_MARKS = frozenset('"“”„«»「」')
+_NO_SPELLINGS: Mapping[str, str] = MappingProxyType({})
 
 
 class MaskStyle(NamedTuple):
@@ -38,8 +43,13 @@ class MaskStyle(NamedTuple):
     template: str = "X{}"
     # An atom that has a hint uses that as its stand-in.
     hints: bool = True
-    # A fragment gains a full stop, which steadies a model that was trained on sentences.
+    # A fragment gains a capital, a full stop or quotation marks. Each of them steadies a model
+    # that was trained on whole sentences.
+    capital: bool = False
     full_stop: bool = False
+    quoted: bool = False
+    # Square brackets become round ones, in which models are more used to finding an aside.
+    round_brackets: bool = False
 
 
 class Anchor(NamedTuple):
@@ -64,9 +74,19 @@ class Masked(NamedTuple):
     # The whole sentence was in capitals, and has been lowered.
     all_capitals: bool = False
     # This maps each character that the source spelled another way to that spelling: é to &eacute;.
-    spellings: Mapping[str, str] = MappingProxyType({})
-    # The last character of `text` is a full stop that the source did not have.
+    spellings: Mapping[str, str] = _NO_SPELLINGS
+    # These are the style's full stop and quotation marks, if `text` has gained them.
     added_stop: bool = False
+    added_quotes: bool = False
+    # The sentence is a label with this access key, such as `&F`.
+    access_key: str = ""
+
+    @property
+    def source(self) -> str:
+        """The text without what the style has added to its ends."""
+        if self.added_quotes:
+            return self.text[1:-1]
+        return self.text[:-1] if self.added_stop else self.text
 
     @property
     def atoms(self) -> list[Anchor]:
@@ -74,7 +94,7 @@ class Masked(NamedTuple):
 
     @property
     def has_tags(self) -> bool:
-        return any(anchor.marker != ATOM for anchor in self.anchors)
+        return len(self.anchors) > 0 and any(anchor.marker != ATOM for anchor in self.anchors)
 
     def phrases(self) -> list[Span]:
         """Return each distinct range that stands between an OPEN and its CLOSE."""
@@ -94,14 +114,14 @@ class Masked(NamedTuple):
         # Atoms may share a stand-in, so each stand-in has a stack, with its first atom on top.
         waiting: dict[str, list[Anchor]] = {}
         for atom in reversed(self.atoms):
-            waiting.setdefault(_lowercased(self.text[atom.start : atom.end]), []).append(atom)
+            waiting.setdefault(lowercased(self.text[atom.start : atom.end]), []).append(atom)
         if not waiting:
             return {}, []
-        lowercased = _lowercased(output)
+        lower = lowercased(output)
         matches = [
             (start, end, stand_in)
             for stand_in in waiting
-            for start, end in _occurrences(stand_in, lowercased)
+            for start, end in _occurrences(stand_in, lower)
         ]
         for written in _STAND_IN.finditer(output):
             if written[0] not in self.text:
@@ -119,16 +139,33 @@ class Masked(NamedTuple):
 
 def mask(sentence: Prose, style: MaskStyle) -> Masked:
     text = lowered(sentence)
-    adds_stop = style.full_stop and (text[-1].isalnum() or text[-1] in MARKERS)
+    anchors: tuple[Anchor, ...] = ()
+    spellings = _NO_SPELLINGS
+    access_key = ""
     if sentence.cells:
         masked, anchors = _without_markers(text, sentence, style)
-        spellings = _spellings(sentence)
+        spellings = _spellings(sentence) or _NO_SPELLINGS
+        keys = (cell.written for cell in sentence.cells.values() if cell.pair == ACCESS_KEY)
+        access_key = next(keys, "")
     else:
-        masked, anchors = _composed(" ".join(text.split())), ()
-        spellings = {}
-    if adds_stop:
+        # Most sentences have single spaces already, and other white space is not printable.
+        masked = _composed(
+            text if text.isprintable() and "  " not in text else " ".join(text.split())
+        )
+    if style.round_brackets and "[" in masked and "(" not in masked:
+        masked = masked.replace("[", "(").replace("]", ")")
+        spellings = {**spellings, "(": "[", ")": "]"}
+    if style.capital and len(capital := masked[:1].upper()) == 1:
+        masked = capital + masked[1:]
+    # An opening quote would shift the anchors.
+    adds_quotes = style.quoted and not anchors and QUOTATION_MARKS.isdisjoint(masked)
+    adds_stop = style.full_stop and not adds_quotes and (text[-1].isalnum() or text[-1] in MARKERS)
+    if adds_quotes:
+        masked = f'"{masked}"'
+    elif adds_stop:
         masked += "."
-    return Masked(masked, anchors, is_all_capitals(sentence.text), spellings, adds_stop)
+    all_capitals = is_all_capitals(sentence.text)
+    return Masked(masked, anchors, all_capitals, spellings, adds_stop, adds_quotes, access_key)
 
 
 def _without_markers(
@@ -136,13 +173,13 @@ def _without_markers(
 ) -> tuple[str, tuple[Anchor, ...]]:
     """Replace the atoms of the lowered `text`, drop its tags, and collapse its white space."""
     # A stand-in must not be in the sentence already, or it could not be told from that word.
-    lowercased = _lowercased(text)
+    lower = lowercased(text)
     numbered = (style.template.format(number) for number in count(1))
-    artificial = (stand_in for stand_in in numbered if stand_in.lower() not in lowercased)
+    artificial = (stand_in for stand_in in numbered if stand_in.lower() not in lower)
 
     def stand_in_for(hint: str) -> str:
         natural = _composed(" ".join(hint.split())) if style.hints else ""
-        if natural and not any(_occurrences(_lowercased(natural), lowercased)):
+        if natural and not any(_occurrences(lowercased(natural), lower)):
             return natural
         return next(artificial)
 
@@ -158,8 +195,8 @@ def _without_markers(
         if chunk not in MARKERS:
             masked += _composed(chunk)
             continue
-        cell = sentence.cells[position]
-        if chunk == ATOM:
+        marker, cell = as_wrap(chunk, sentence.cells[position])
+        if marker == ATOM:
             stand_in = stand_in_for(cell.hint)
             # An atom's neighbours are those that the model will see, so tags are skipped.
             before = masked[-1:]
@@ -177,7 +214,7 @@ def _without_markers(
             before, after = text[position - 1 : position], text[position + 1 : position + 2]
             spaces = before.isspace(), after.isspace()
             start = len(masked)
-            anchors.append(Anchor(start, start, chunk, cell.written, cell.pair, *spaces))
+            anchors.append(Anchor(start, start, marker, cell.written, cell.pair, *spaces))
     return masked.rstrip(), tuple(anchors)
 
 
@@ -187,6 +224,7 @@ def _spellings(sentence: Prose) -> dict[str, str]:
         text[position]: cell.written
         for position, cell in sentence.cells.items()
         if text[position] not in MARKERS and not text[position].isspace()
+        if cell.pair != ACCESS_KEY
     }
     # The model may turn `&quot;` into typographic quotes, which are then spelled the same way.
     if '"' in spellings:
@@ -201,11 +239,6 @@ def _would_merge(left: str, right: str) -> bool:
 
 def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
-
-
-def _lowercased(text: str) -> str:
-    """Lower the case and keep every position. Only `İ` would grow, into two characters."""
-    return text.replace("İ", "i").lower()
 
 
 def _occurrences(stand_in: str, text: str) -> Iterator[Span]:

@@ -89,7 +89,8 @@ class _Placer:
         self._target = target
         self._alignment = alignment
         # Column k holds each target word's share on the first k source words.
-        self._cumulative = np.pad(alignment.cumsum(axis=1), ((0, 0), (1, 0)))
+        self._cumulative = np.zeros((len(target), len(source) + 1))
+        alignment.cumsum(axis=1, out=self._cumulative[:, 1:])
         # This tells for each gap whether it holds a space. The last gap never does.
         spaces = [target.text[start - 1 : start] == " " for start, _ in target.spans]
         self._has_space = np.array([*spaces, False])
@@ -100,6 +101,8 @@ class _Placer:
 
         `parent_words` are the source words of the element, or the sentence, that holds them.
         """
+        if not nodes:
+            return
         # A word is free until an element takes it. A gap is allowed unless it is inside an element.
         free = np.zeros(len(self._target), dtype=bool)
         free[low:high] = True
@@ -112,7 +115,8 @@ class _Placer:
             if node.closing
         ]
         # The element that is surest of a word chooses first.
-        elements.sort(key=lambda element: self._gain(element[1]).max(initial=-1), reverse=True)
+        if len(elements) > 1:
+            elements.sort(key=lambda element: self._gain(element[1]).max(initial=-1), reverse=True)
         for node, words in elements:
             has_words = words.start < words.stop
             if words == parent_words and free[low:high].all():
@@ -181,7 +185,8 @@ class _Placer:
         after = self._cumulative[:, -1] - before
         # A gap gains by each word on its left that comes from before the anchor, and loses by each
         # that comes from after it.
-        score = np.pad((before - after).cumsum(), (1, 0))
+        score = np.zeros(len(before) + 1)
+        (before - after).cumsum(out=score[1:])
 
         # A point that touches one word, as a footnote does, follows that word wherever it went.
         if anchor.marker == POINT and anchor.space_before != anchor.space_after:
@@ -203,13 +208,13 @@ def _maximum_subarray(gain: NDArray[np.float64], free: _Mask) -> tuple[Span, flo
     """Return the run of free words with the highest sum, and that sum (Kadane's algorithm)."""
     best_span, best_total = (0, 0), -np.inf
     start, total = 0, 0.0
-    for index in range(len(gain)):
-        if not free[index]:
+    for index, (word_gain, is_free) in enumerate(zip(gain.tolist(), free.tolist(), strict=True)):
+        if not is_free:
             total = 0.0
             continue
         if total <= 0:
             start, total = index, 0.0
-        total += gain[index]
+        total += word_gain
         if total > best_total:
             best_span, best_total = (start, index + 1), total
     return best_span, best_total

@@ -5,11 +5,17 @@ marker has a cell, which remembers the text that it replaced. The later stages c
 a plain string, and none of them can damage a tag or a placeholder.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import itertools
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import regex
+
+from translator_server.messages import TextFormat
+from translator_server.text import budget
 
 # The markers are noncharacters, which Unicode reserves for a program's internal use.
 # An atom acts as a word but must not change, like `{name}`. The model sees a stand-in for it.
@@ -35,9 +41,38 @@ UNSPACED = (
 )
 # Matches a run of letters (`house`), a run of digits (`12`), or one other character (`?`, `你`).
 _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+|\d+|\S\p{{M}}*")
+# Matches the same in ASCII text, several times as fast.
+_ASCII_WORD = re.compile(r"[A-Za-z]+|[0-9]+|\S")
+# A pass checks the request's budget after each this many markers.
+MARKERS_BETWEEN_CHECKS = 1024
+
+# These values of `Cell.pair` mark the cells that are written back in a way of their own.
+# The tags around a run of capitals, which write nothing: see `capitals`.
+CAPITALS = -2
+# A point for the hyphen and the line end that divide a word: see `wraps`.
+HYPHENATION = -3
+# The letter of a menu's access key, with its sign: see `access_keys`.
+ACCESS_KEY = -4
+_PAIR_NUMBERS = itertools.count(-10, -1)
 
 # The start and the end of a range, as in a slice.
 Span = tuple[int, int]
+
+
+def new_pair() -> int:
+    """Return a number for an OPEN and its CLOSE. It is negative, as elements use their position."""
+    return next(_PAIR_NUMBERS)
+
+
+def lowercased(text: str) -> str:
+    """Lower the case and keep every position. Only `İ` would grow, into two characters."""
+    return text.replace("İ", "i").lower()
+
+
+def word_pattern(text: str) -> re.Pattern[str]:
+    """Return the fastest pattern that finds this text's words."""
+    pattern: re.Pattern[str] = _ASCII_WORD if text.isascii() else _WORD
+    return pattern
 
 
 def find_words(text: str, whole: Sequence[Span] = ()) -> list[Span]:
@@ -45,13 +80,14 @@ def find_words(text: str, whole: Sequence[Span] = ()) -> list[Span]:
 
     Each of the sorted ranges in `whole` counts as one word, whatever it holds.
     """
+    pattern = word_pattern(text)
     spans: list[Span] = []
     done = 0
     for start, end in whole:
-        spans += (word.span() for word in _WORD.finditer(text, done, start))
+        spans += (word.span() for word in pattern.finditer(text, done, start))
         spans.append((start, end))
         done = end
-    spans += (word.span() for word in _WORD.finditer(text, done))
+    spans += (word.span() for word in pattern.finditer(text, done))
     return spans
 
 
@@ -60,6 +96,8 @@ class Cell(NamedTuple):
 
     # This text replaces the character in the result.
     written: str
+    # The character stands for this many characters of the source.
+    width: int
     # An atom may have a natural stand-in, such as `23` for `%d`. It is tried before `X1`.
     hint: str = ""
     # An OPEN and its CLOSE have the same number here.
@@ -81,50 +119,98 @@ class Fold(NamedTuple):
     written: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+_NO_CELLS: Mapping[int, Cell] = MappingProxyType({})
+
+
 class Prose:
-    text: str
-    # Each marker has a cell, and so has each character that the source spelled another way, such
-    # as `é` for `&eacute;`. The keys are positions in `text`, in ascending order.
-    cells: Mapping[int, Cell] = field(default_factory=dict)
+    """It never changes: a fold gives new prose."""
+
+    __slots__ = ("_positions", "cells", "text")
+
+    def __init__(self, text: str, cells: Mapping[int, Cell] = _NO_CELLS) -> None:
+        self.text = text
+        # Each marker has a cell, and so has each character that the source spelled another way,
+        # such as `é` for `&eacute;`. The keys are positions in `text`, in ascending order.
+        self.cells = cells
+        self._positions: list[int] | None = None
+
+    def positions(self, start: int, end: int) -> Sequence[int]:
+        """Return the positions of the cells in a range."""
+        if not self.cells:
+            return ()
+        if self._positions is None:
+            self._positions = list(self.cells)
+        every = self._positions
+        return every[bisect_left(every, start) : bisect_left(every, end)]
 
     def written(self, start: int = 0, end: int | None = None) -> str:
         """Return a range as it is written in the result, with every fold undone."""
-        text, cells = self.text[start:end], self.cells
-        if not cells:
-            return text
-        return "".join([cells[i].written if i in cells else c for i, c in enumerate(text, start)])
+        if not self.cells:
+            return self.text[start:end]
+        parts: list[str] = []
+        for position in self.positions(start, len(self.text) if end is None else end):
+            parts += self.text[start:position], self.cells[position].written
+            start = position + 1
+        return "".join(parts) + self.text[start:end]
+
+    def width(self, start: int, end: int) -> int:
+        """Return how many characters of the source a range stands for."""
+        width = end - start
+        for position in self.positions(start, end):
+            width += self.cells[position].width - 1
+        return width
 
     def part(self, start: int, end: int) -> "Prose":
         """Return a range as prose of its own."""
         if end - start == len(self.text):
             return self
-        cells = self.cells
-        kept = {i - start: cells[i] for i in range(start, end) if i in cells} if cells else {}
-        return Prose(self.text[start:end], kept)
+        cells = {position - start: self.cells[position] for position in self.positions(start, end)}
+        return Prose(self.text[start:end], cells or _NO_CELLS)
 
     def folded(self, folds: Iterable[Fold]) -> "Prose":
         """Return the prose with the folds applied. They must be in order and must not overlap."""
+        text, old_cells = self.text, self.cells
         parts: list[str] = []
         cells: dict[int, Cell] = {}
         # This stack holds the positions of the old cells that are still to come, the next on top.
-        waiting = list(self.cells)[::-1]
+        waiting = list(old_cells)[::-1]
         done = 0
         # The folds so far have moved the text at `done` this far to the left.
         shift = 0
-        for start, end, character, hint, pair, written in folds:
-            while waiting and waiting[-1] < end:
+        for count, (start, end, character, hint, pair, written) in enumerate(folds, 1):
+            if count % MARKERS_BETWEEN_CHECKS == 0:
+                budget.current().check_markers(len(cells))
+            while waiting and waiting[-1] < start:
                 position = waiting.pop()
-                # An old cell inside the fold lives on in the new cell's `written`.
-                if position < start:
-                    cells[position - shift] = self.cells[position]
-            if written is None:
-                written = self.written(start, end)
-            cells[start - shift] = Cell(written, hint, pair)
-            parts += self.text[done:start], character
+                cells[position - shift] = old_cells[position]
+            if waiting and waiting[-1] < end:
+                # The old cells inside the fold live on in the new cell.
+                source, width = self.written(start, end), self.width(start, end)
+                while waiting and waiting[-1] < end:
+                    waiting.pop()
+            else:
+                source, width = text[start:end], end - start
+            cells[start - shift] = Cell(source if written is None else written, width, hint, pair)
+            parts += text[done:start], character
             done = end
             shift += end - start - 1
         if not parts:
             return self
-        cells.update((position - shift, self.cells[position]) for position in reversed(waiting))
-        return Prose("".join(parts) + self.text[done:], cells)
+        cells.update((position - shift, old_cells[position]) for position in reversed(waiting))
+        return Prose("".join(parts) + text[done:], cells)
+
+
+# A `Finish` adapts a passage's whole translation to its place, such as a quoted value. It also
+# tells whether the passage's markup still reads as it did.
+Finish = Callable[[str], tuple[str, bool]]
+
+
+class Passage(NamedTuple):
+    """A range of an item's source that is read as one prose. Most items are a single passage."""
+
+    start: int
+    end: int
+    prose: Prose
+    # The model's words are escaped as this format needs.
+    format: TextFormat
+    finish: Finish | None = None

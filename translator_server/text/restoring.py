@@ -8,11 +8,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from translator_server.messages import TextFormat
+from translator_server.text.access_keys import key_position, with_key
 from translator_server.text.alignment import Alignment, Words
-from translator_server.text.capitals import CAPITALS
+from translator_server.text.escaping import joined_safely
 from translator_server.text.masking import Anchor, Masked
 from translator_server.text.placing import Placed, place_anchors
-from translator_server.text.prose import ATOM, CLOSE, OPEN, WRAP, Span, find_words
+from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, WRAP, Span, find_words
 
 # A stand-in is surely its own translation, so it outweighs a whole ordinary word, which has 1.
 _STAND_IN_WEIGHT = 2
@@ -35,6 +37,7 @@ def restore(
     output: str,
     align: Callable[[Words, Words], Alignment],
     spell: Callable[[str], str],
+    text_format: TextFormat,
 ) -> tuple[str, int]:
     """Return the finished sentence, and how many atoms and elements the model lost or repeated.
 
@@ -59,8 +62,11 @@ def restore(
         faults += misplaced
 
     words = _spelled_words(target, placed, spell)
+    if masked.access_key:
+        own_words = [w for w, span in zip(words, target.spans, strict=True) if span not in found]
+        _add_access_key(own_words, masked.access_key)
     _replace_stand_ins(words, masked, target, found)
-    return _joined(words, placed), faults
+    return _joined(words, placed, text_format), faults
 
 
 def _pin_stand_ins(
@@ -90,6 +96,18 @@ def _spelled_words(
         words.append(_Word(target.text[done:start], spell(text)))
         done = end
     return words
+
+
+def _add_access_key(words: Sequence[_Word], key: str) -> None:
+    """Give the key to one of the model's own words, or add it after the last of them."""
+    position = key_position(" ".join(word.text for word in words), key)
+    if position is None:
+        words = [word for word in words if word.text.isalnum()][-1:] or words[-1:]
+    for word in words:
+        if position is None or position < len(word.text):
+            word.text = with_key(word.text, key)
+            return
+        position -= len(word.text) + 1
 
 
 def _replace_stand_ins(
@@ -127,13 +145,13 @@ def _replace_stand_ins(
                 words[index + 1].space = ""
 
 
-def _joined(words: Sequence[_Word], placed: Sequence[Placed]) -> str:
-    writer = _Writer(words)
+def _joined(words: Sequence[_Word], placed: Sequence[Placed], text_format: TextFormat) -> str:
+    writer = _Writer(words, text_format)
     for gap, anchor in placed:
         writer.write_words(gap)
         writer.write_anchor(anchor)
     writer.write_words(len(words))
-    return "".join(writer.parts)
+    return joined_safely(writer.parts, text_format)
 
 
 class _Writer:
@@ -143,8 +161,9 @@ class _Writer:
     result is `a <b>red</b> car`, and never `a<b> red </b>car`.
     """
 
-    def __init__(self, words: Sequence[_Word]) -> None:
+    def __init__(self, words: Sequence[_Word], text_format: TextFormat) -> None:
         self.parts: list[str] = []
+        self._format = text_format
         self._words = words
         self._next_word = 0
         # This space is held back until it is clear which tags go before it.
@@ -161,6 +180,8 @@ class _Writer:
         self._next_word = gap
 
     def write_anchor(self, anchor: Anchor) -> None:
+        if self._format == "markdown" and self._breaks_emphasis(anchor):
+            self._pending_space = " "
         if anchor.marker == OPEN:
             after_space = self._after_space or bool(self._pending_space)
             self._write(self._pending_space, anchor.written)
@@ -175,6 +196,15 @@ class _Writer:
                 self._ask_for_space()
         else:
             self.parts.append(anchor.written)
+
+    def _breaks_emphasis(self, anchor: Anchor) -> bool:
+        """Markdown reads neither `a_b_` nor `a**"b"**` as emphasis, so these need a space."""
+        if not anchor.written or anchor.written.strip("*_~") or self._next_word == len(self._words):
+            return False
+        before = next((part[-1] for part in reversed(self.parts) if part), " ")
+        after = self._words[self._next_word].text[:1]
+        outside, inside = (before, after) if anchor.marker == OPEN else (after, before)
+        return outside.isalnum() and ("_" in anchor.written or not inside.isalnum())
 
     def _write(self, space: str, text: str) -> None:
         if not self._after_space:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from sentencex import get_sentence_boundaries
 
+from translator_server.text import budget
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -14,24 +15,20 @@ from translator_server.text.prose import (
     TAG_MARKERS,
     UNSPACED,
     WRAP,
-    Fold,
     Prose,
     Span,
 )
+from translator_server.text.scanning import scan, search
 
 # Tells whether the model can take a range of the prose as one sentence.
 Fits = Callable[[int, int], bool]
 
-# A line of this many characters or more may have been wrapped by an editor.
-_WRAPPED_LINE_CHARACTERS = 40
 # A longer range is cut without asking `fits`, so that no character is tokenized many times.
 _MAX_MEASURED_CHARACTERS = 2000
 # The splitter is given this many characters at a time, which keeps its cost linear.
 _SPLITTER_WINDOW = 4000
 
 _LINE_ENDS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
-# Matches a single line end between two lines of text, with the spaces around it: "one\n  two".
-_INNER_LINE_END = re.compile(r"(?<=\S)[ \t]*(?:\r\n|\n|\r)[ \t]*(?=\S)")
 # Matches layout that no sentence crosses: a break, a line end, a tab, three spaces, or a lone bar
 # or bullet, as in `Price | Size`.
 _LAYOUT = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|(?<!\S)[|•·](?!\S)")
@@ -39,12 +36,13 @@ _LAYOUT = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|(?<!\S)[|•·](?!\S)")
 _LAYOUT_SIGN = re.compile(rf"[{BREAK}{_LINE_ENDS}\t|•·]")
 # Matches the bullet of a list item, a quotation or a heading: `- `, `> `, `## `, `[x] `, `1.2. `,
 # `a) `, `(iv) `, or the number in `(1)The`.
-_BULLET = re.compile(
-    r"(?:[-–—*+•◦▪‣·>]+|#{1,6}|\[[ xX]\]|\(?(?:\d{1,3}(?:\.\d{1,3}){0,5}|[a-z]|[ivx]{1,5})[.)]"
+BULLET = re.compile(
+    r"(?:[-–—*+•◦▪‣·>]{1,100}|#{1,6}|\[[ xX]\]"
+    r"|\(?(?:\d{1,3}(?:\.\d{1,3}){0,5}|[a-z]|[ivx]{1,5})[.)]"
     rf"|\(?[A-Z]\))(?=[\s{TAG_MARKERS}])|\(\d{{1,3}}\)(?=[A-Z])"
 )
 # Matches the white space, tags and bullets before a sentence, such as `  > 1. `.
-_LEAD_IN = re.compile(rf"(?:[\s{TAG_MARKERS}]|{_BULLET.pattern})*")
+_LEAD_IN = re.compile(rf"(?:[\s{TAG_MARKERS}]|{BULLET.pattern}){{0,1000}}")
 # Matches a sign that there are words to translate: two letters in a row (`go`), one letter of an
 # unspaced script (`你`), or the start of `I'm`.
 _HAS_WORDS = re.compile(
@@ -53,15 +51,15 @@ _HAS_WORDS = re.compile(
 # Matches a character that can end a sentence in some script, such as `.` or `。`.
 _STOP = re.compile(r"[.!?…。！？｡।॥؟۔։።။។]")
 # Matches the apostrophe of `it's`, which is no quotation mark.
-_APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
+_APOSTROPHE = re.compile(r"['’](?<=\w.)(?=\w)")
 # Matches the closing quotes, brackets and tags that belong to the stop before them, such as `")`.
-_CLOSERS = re.compile(rf"(?:[\"'’”“»«›)\]」』）》{CLOSE}{POINT}]|\s[»”](?!\w))*")
+_CLOSERS = re.compile(rf"(?:[\"'’”“»«›)\]」』）》{CLOSE}{POINT}]|\s[»”](?!\w)){{0,200}}")
 # Matches up to the next visible character, if there is one: in ` he`, group 1 is the h.
-_NEXT_CHARACTER = re.compile(rf"[\s{TAG_MARKERS}]*(.?)", re.DOTALL)
+_NEXT_CHARACTER = re.compile(rf"[\s{TAG_MARKERS}]{{0,1000}}(.?)", re.DOTALL)
 # Matches an initial at the end of the searched range, as in `Voici M.`.
 _INITIAL = re.compile(r"(?<![^\s.(])[A-Z]\.$")
 # Matches a label in capitals, which is a sentence of its own, as in `WARNING: The floor is wet`.
-_CAPITAL_LABEL = re.compile(rf"[A-Z]{{4,}}[A-Z ]{{0,30}}:{CLOSE}?(?= )")
+_CAPITAL_LABEL = re.compile(rf"[A-Z]{{4}}[A-Z ]{{0,40}}:{CLOSE}?(?= )")
 
 # Matches the end of a main clause, as in `one; two`, `one: two` and `one – two`.
 _CLAUSE_END = re.compile(r"[;:](?=\s)|\s[–—-](?=\s)|[；：]")
@@ -72,40 +70,9 @@ _WORD_END = re.compile(rf"(?=[\s{WRAP}])")
 # A long sentence is cut at the first of these that matches near its middle.
 _CUTS = (_CLAUSE_END, _COMMA, _WORD_END)
 
-# The splitter never splits inside quotes or brackets, so it is shown spaces instead of them.
-# It is shown a capital letter for an atom, which may start a sentence.
-_FOR_SPLITTER = str.maketrans(
-    dict.fromkeys("\"'‘’‚“”„«»‹›()[]{}「」『』（）《》" + TAG_MARKERS, " ") | {ATOM: "Ω"}
-)
-
-
-def fold_wraps(prose: Prose, always: bool, any_length: bool) -> Prose:
-    """Fold each line end that falls inside a sentence into a wrap.
-
-    With `always`, every single line end does, unless a bullet follows. With `any_length`, even a
-    short line may have been wrapped, as is usual in XML.
-    """
-    text = prose.text
-    if "\n" not in text and "\r" not in text:
-        return prose
-    folds = []
-    line_start = 0
-    is_wrapped = False
-    for found in _INNER_LINE_END.finditer(text):
-        start, end = found.span()
-        line = text[line_start:start].rpartition("\n")[2]
-        # A line all in lower case is an entry in a list, unless the line before ran into it.
-        is_in_sentence = is_wrapped or not line.islower()
-        is_wrapped = (
-            is_in_sentence
-            and (any_length or len(line) >= _WRAPPED_LINE_CHARACTERS)
-            and (line[-1].isalnum() or line[-1] in f",{ATOM}{CLOSE}")
-            and text[end].islower()
-        )
-        if (always or is_wrapped) and not _BULLET.match(text, end):
-            folds.append(Fold(start, end, WRAP))
-        line_start = end
-    return prose.folded(folds)
+# Matches a quote, a bracket or a tag. The splitter never splits inside quotes or brackets, so it is
+# shown spaces instead of them.
+_HIDDEN_FROM_SPLITTER = re.compile(rf"[\"'‘’‚“”„«»‹›()\[\]{{}}「」『』（）《》{TAG_MARKERS}]")
 
 
 def find_sentences(prose: Prose, language: str | None, fits: Fits) -> Iterator[Span]:
@@ -115,7 +82,7 @@ def find_sentences(prose: Prose, language: str | None, fits: Fits) -> Iterator[S
     """
     text = prose.text
     for start, end in _lines(text):
-        if not _HAS_WORDS.search(text, start, end):
+        if not search(_HAS_WORDS, text, start, end):
             continue
         # A bullet such as `1.` must be gone before the splitter takes it for a sentence.
         if language:
@@ -129,8 +96,8 @@ def find_sentences(prose: Prose, language: str | None, fits: Fits) -> Iterator[S
 def _lines(text: str) -> Iterator[Span]:
     """Yield the ranges between the text's layout."""
     start = 0
-    if "   " in text or _LAYOUT_SIGN.search(text):
-        for layout in _LAYOUT.finditer(text):
+    if "   " in text or search(_LAYOUT_SIGN, text):
+        for layout in scan(_LAYOUT, text):
             yield start, layout.start()
             start = layout.end()
     yield start, len(text)
@@ -141,13 +108,10 @@ def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[i
     if label := _CAPITAL_LABEL.match(text, start, end):
         start = label.end()
         yield start
-    if not _STOP.search(text, start, end - 1):
+    if not search(_STOP, text, start, end - 1):
         return
-    # Both replacements keep every position.
-    plain = _APOSTROPHE.sub("x", text[start:end]).translate(_FOR_SPLITTER)
     previous_end = start
-    for offset in _splitter_ends(plain, language):
-        stop = start + offset
+    for stop in _splitter_ends(text, start, end, language):
         sentence_end = _match(_CLOSERS, text, stop, end).end()
         following = _match(_NEXT_CHARACTER, text, sentence_end, end)[1]
         # The sentence goes on in `"Why?" he asked`, and where punctuation or nothing follows.
@@ -160,28 +124,35 @@ def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[i
             previous_end = sentence_end
 
 
-def _splitter_ends(plain: str, language: str) -> Iterator[int]:
-    offset = 0
-    while offset < len(plain):
-        window = plain[offset : offset + _SPLITTER_WINDOW]
+def _splitter_ends(text: str, start: int, end: int, language: str) -> Iterator[int]:
+    poll = budget.current().poll
+    while start < end:
+        poll()
+        window = text[start : min(start + _SPLITTER_WINDOW, end)]
+        # These replacements keep every position. An atom may start a sentence, as a capital does.
+        window = _HIDDEN_FROM_SPLITTER.sub(" ", _APOSTROPHE.sub("x", window)).replace(ATOM, "Ω")
         # The window may have cut its last sentence short.
         sentences = get_sentence_boundaries(language, window)[:-1]
         for sentence in sentences:
-            yield offset + sentence["start_index"] + len(sentence["text"].rstrip())
-        if offset + len(window) == len(plain):
+            yield start + sentence["start_index"] + len(sentence["text"].rstrip())
+        if start + len(window) == end:
             return
         # The next window starts after the last whole sentence, but at least half a window on.
-        offset += max(_SPLITTER_WINDOW // 2, sentences[-1]["end_index"] if sentences else 0)
+        start += max(_SPLITTER_WINDOW // 2, sentences[-1]["end_index"] if sentences else 0)
 
 
 def _clauses(prose: Prose, start: int, end: int, fits: Fits) -> Iterator[Span]:
     """Yield the trimmed range if it fits. Else cut it in two, and treat each half likewise."""
-    if not _HAS_WORDS.search(prose.text, start, end):
-        return
-    start, end = _trimmed(prose, start, end)
-    if end - start < 2 or (end - start <= _MAX_MEASURED_CHARACTERS and fits(start, end)):
-        yield start, end
-        return
+    if end - start <= _MAX_MEASURED_CHARACTERS:
+        if not _HAS_WORDS.search(prose.text, start, end):
+            return
+        start, end = _trimmed(prose, start, end)
+        if start == end:
+            return
+        if end - start < 2 or fits(start, end):
+            yield start, end
+            return
+    budget.current().poll()
     cut = _best_cut(prose.text, start, end)
     yield from _clauses(prose, start, cut, fits)
     yield from _clauses(prose, cut, end, fits)
@@ -211,7 +182,7 @@ def _trimmed(prose: Prose, start: int, end: int) -> Span:
         last -= 1
     if not cells or (first, last) == (start, end):
         return first, last
-    inside = {cells[i].pair for i in range(first, last) if text[i] in (OPEN, CLOSE)}
+    inside = {cells[i].pair for i in prose.positions(first, last) if text[i] in (OPEN, CLOSE)}
     opening = (i for i in range(start, first) if text[i] == OPEN and cells[i].pair in inside)
     closing = (i for i in range(last, end) if text[i] == CLOSE and cells[i].pair in inside)
     return min(opening, default=first), max(closing, default=last - 1) + 1

@@ -110,6 +110,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         compute_type=precision.compute_type,
         # Only our own conversion picks the layer whose attention follows the words.
         aligns=not folder.is_ct2,
+        lost_letters=family.lost_letters,
         token_ids=token_ids,
         origin=_origin(repository),
         fallback_engine=None if engine == engines[-1] else engines[-1],

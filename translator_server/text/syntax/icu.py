@@ -6,23 +6,26 @@ Of `{n, plural, one {# file} other {# files}}`, the model sees `1 file` and `7 f
 import re
 from collections.abc import Iterator
 
-from translator_server.text.prose import ATOM, BREAK, Fold, Prose
+from translator_server.text import budget
+from translator_server.text.prose import ATOM, BREAK, MARKERS, Fold, Prose
+from translator_server.text.scanning import search
 
 # Matches the head of a plural or a select, such as `{n, plural, offset:1`. Group 1 is its kind.
 _HEAD = re.compile(r"\{\s*[\w.]+\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
 # Matches the start of a branch, such as ` one {` or ` =0 {`. Group 1 is its selector.
-_BRANCH = re.compile(r"\s*(=?[\w.-]+)\s*\{")
+_BRANCH = re.compile(r"\s{0,200}(=?[\w.-]{1,100})\s{0,200}\{")
 # Matches the brace after the last branch, such as ` }`.
-_END = re.compile(r"\s*\}")
-# Matches a character that has a meaning inside a branch: `{`, `}` or `#`.
-_SIGN = re.compile(r"[{}#]")
+_END = re.compile(r"\s{0,200}\}")
+# Matches a character that has a meaning inside a branch, `{`, `}` or `#`, or such characters that
+# apostrophes turn into text, as in `'{'`.
+_SIGN = re.compile(rf"[{{}}#]|'[{{}}#]{{1,9}}'|'(?<![\w']')[{{}}#][^'\n{MARKERS}]{{0,100}}'")
 # The model sees one of these in the place of `#`.
 _SINGULAR_HINT = "1"
 _PLURAL_HINT = "7"
 
 
 def fold_icu_syntax(prose: Prose) -> Prose:
-    if not _HEAD.search(prose.text):
+    if "{" not in prose.text or not search(_HEAD, prose.text):
         return prose
     return prose.folded(_syntax_folds(prose.text))
 
@@ -33,9 +36,14 @@ def _syntax_folds(text: str) -> Iterator[Fold]:
     hints: list[str | None] = []
     # This stack has the kind of each plural or select that is open.
     kinds: list[str] = []
+    poll = budget.current().poll
     position = 0
-    while sign := _SIGN.search(text, position):
+    while sign := search(_SIGN, text, position):
+        poll()
         start, position = sign.span()
+        if sign[0][0] == "'":
+            yield Fold(start, position, ATOM)
+            continue
         if sign[0] == "#":
             if hints and hints[-1]:
                 yield Fold(start, position, ATOM, hint=hints[-1])

@@ -1,0 +1,161 @@
+"""The `markdown` format: words are translated, and the page parses as it did."""
+
+import random
+import re
+from collections import Counter
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.markdown_tree import SHARED_PAGES, shape
+from tests.support.word_model import Model, append_o, backwards, copy, says
+from tests.text.test_properties import scraps
+from translator_server.errors import BadRequestError, TooLargeError
+from translator_server.messages import Item
+
+
+def translated(src, rule=append_o, **fields):
+    return Model(rule).text(src, format="markdown", **fields)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "# ‹Go› #\n\n‹Go›\n===\n\n    the code\n\n~~~ sh\nthe code\n~~~\n‹Go›",
+        "> ‹one›\n> ‹two› `a\n> b`\n>\n> 1. ‹go›\n>\n>        the code",
+        "- [x] ‹one›\n\t- ‹two›\r\n\r\n\t\t\tthe code\r\n",
+        "| ‹one› | `a\\|b` |\n|---|:-:|\n| ‹one› | ‹one› \\| ‹two› |\n| | ‹go› |",
+        '[‹one›](a_b.md "The title") ‹and› ![‹two›](<a b.png>) ‹or› <https://a.org/the>',
+        "‹see› [‹one›][the id] ‹and› [‹two›][elsewhere]\n\n[the id]: the/path 'The title'",
+        "‹one› \\*‹two›\\* &amp; <kbd>the key</kbd> ‹and› <b>‹go›</b>  \n‹Two›\\\n‹Go›",
+        "‹one› ***‹two›*** ‹and› ~~‹go›~~ ‹or› $the = x_1 * y_1$",
+        '!!! note "‹Go›"\n\n    ‹one›\n\n    === "‹Tab›"\n\n'
+        "        ‹two›\n\n            the code\n\n‹Go›",
+        "‹one›\n::: tip ‹Go›\n‹two›\n:::\n\n:::note[‹Go›]{.the-class}\n‹two›\n:::",
+        "‹go›[^the]\n\n[^the]: ‹one›\n    ‹two›\n\n    ‹three›\n\n*[HTML]: ‹Go›",
+        "import {a,\n  the} from 'the';\n\nexport const the = 1\n\n"
+        "<Tabs the={a}>\n\n‹Go›\n\n</Tabs>",
+        "‹import› ‹duties› ‹rose›",
+        '<div class="the" markdown>\n‹one›\n<script>the()</script>\n</div>\n\n<!-- the note -->',
+        "> [!NOTE]\n> ‹one›\n\n## ‹Go› {#the-id}\n\n[‹go›](a){ .the-button }",
+        "---\n# the note\ntitle: ‹Go›\nslug: the\n"
+        "description: >-\n  ‹one›\n  ‹two›.\nx:\n  title: the\n---\n‹Go›",
+        '\ufeff+++\r\ntitle = "‹Go›"\r\ndraft = false\r\n+++\r\n# ‹Go›\r\n',
+        "---\n‹Go› ‹home›\n\n---\n",
+    ],
+)
+def test_the_marked_words_are_translated_and_nothing_else(page):
+    src = re.sub("[‹›]", "", page)
+    result = Model().result(src, format="markdown")
+    assert result.translations[0].text == page.replace("‹", "").replace("›", "o")
+    assert not result.warnings
+    assert translated(src, copy) == src
+
+
+@pytest.mark.parametrize(
+    ("src", "expected"),
+    [
+        ("see [the guide]", "[guideo theo][the guide] seeo"),
+        ("see [The Guide][]", "[Guideo Theo][The Guide] seeo"),
+        ("[![the guide]][the guide]", "[![guideo theo][the guide]][the guide]"),
+        ("see [`a.b`]", "[`a.b`] seeo"),
+        ("see [no link]", "]linko noo[ seeo"),
+        ("[one](a) [two](b)", "[oneo](a) [twoo](b)"),
+    ],
+)
+def test_a_reference_link_keeps_its_label(src, expected):
+    definitions = "\n\n[the guide]: a.md\n[`a.b`]: b.md"
+    output = translated(src + definitions, backwards)
+    assert output.replace(" ", "") == (expected + definitions).replace(" ", "")
+
+
+def test_a_label_that_was_wrapped_is_written_on_one_line():
+    output = translated("> see [the\n> guide]\n\n[the guide]: a")
+    assert output == "> seeo [theo\n> guideo][the guide]\n\n[the guide]: a"
+
+
+@pytest.mark.parametrize(
+    ("src", "answer", "expected"),
+    [
+        ("On May 3", "3. Mai", "3\\. Mai"),
+        ("# On May 3", "3. Mai", "# 3. Mai"),
+        ("A star", "*ein* [Stern]", "\\*ein\\* \\[Stern\\]"),
+        ("| one |\n|-|", "a | b", "| a \\| b |\n|-|"),
+        ("one\ntwo\nthree", "eins", "eins"),
+        ("---\ntitle: Go\n---", "Los: ja", '---\ntitle: "Los: ja"\n---'),
+        ("---\ntitle: 'Go'\n---", "l'an", "---\ntitle: 'l''an'\n---"),
+        ('---\ntitle: "Go"\n---', '"ja"', '---\ntitle: "\\"ja\\""\n---'),
+    ],
+)
+def test_the_models_words_cannot_become_syntax(src, answer, expected):
+    assert translated(src, says(answer)) == expected
+
+
+def test_emphasis_gains_the_space_that_it_needs():
+    model = Model(lambda tokens: [(0, "▁你"), (1, "好"), (2, "▁你")])
+    output = model.text("one _two_ three", format="markdown")
+    assert MarkdownIt().render(output).count("<em>") == 1
+
+
+def shuffler(rng):
+    def rule(tokens):
+        pairs = [pair for pair in append_o(tokens) if rng.random() < 0.9]
+        pairs += [(0, rng.choice(["▁*", "!", "▁1", "▁-", "▁#", "(", "▁_"]))] * rng.randrange(2)
+        return rng.sample(pairs, len(pairs))
+
+    return rule
+
+
+def test_a_page_parses_as_it_did_or_the_result_says_so():
+    rng = random.Random(5)
+    inline = ["the", "red house", "**big** one", "_old_", "`a b`", "[go on](a.md)", "[ref]", "\n"]
+    silent = 0
+    for _ in range(300):
+        line = "We " + " ".join(rng.choices(inline, k=rng.randrange(1, 8))) + " it."
+        line = re.sub(r"(?: \n)+ ", "\n", line)
+        start, inner = rng.choice([("", "\n"), ("> ", "\n> "), ("- ", "\n  ")])
+        src = start + line.replace("\n", inner) + "\n\n[ref]: b.md\n"
+        result = Model(shuffler(rng)).result(src, format="markdown")
+        before, after = shape(src), shape(result.translations[0].text)
+        assert before.blocks == after.blocks, (src, result.translations[0].text)
+        if "placeholder_moved" not in [warning.code for warning in result.warnings]:
+            silent += 1
+            assert before == after, (src, result.translations[0].text)
+    assert silent > 100
+
+
+def test_a_model_that_copies_changes_nothing():
+    rng = random.Random(6)
+    signs = ["\n", "\n\n", "> ", "- ", "    ", "\t", "|", "\n|-|-|\n", "!!! a\n", "[a]", "[a]: b\n"]
+    for _ in range(600):
+        src = "".join(rng.choice([scraps(rng)[:20], *signs]) for _ in range(rng.randrange(20)))
+        assert translated(src, copy) == src
+
+
+@pytest.mark.parametrize("name", SHARED_PAGES)
+def test_a_real_page_parses_as_it_did(name):
+    src = SHARED_PAGES[name]()
+    output = translated(src, backwards)
+    assert shape(output) == shape(src)
+    without_code_and_labels = re.sub(r"```[\s\S]*?```|\]\[.*?\]|\[.*\]: .*", "", output)
+    words = Counter(re.findall(r"\b(?:theo|the)\b", without_code_and_labels))
+    assert words["theo"] > 5 * words["the"]
+
+
+def test_a_stream_has_a_piece_for_each_block():
+    pieces = Model().pieces(Item("# One\n\nTwo. Three.\n\n```\nx\n```\n", format="markdown"))
+    assert [piece.text for piece in pieces] == ["# Oneo", "\n\nTwoo. Threeo.\n\n```\nx\n```\n"]
+
+
+@pytest.mark.parametrize(
+    ("src", "error", "message"),
+    [
+        (">" * 101 + " go", BadRequestError, "100 levels"),
+        ("a" * 1_000_001, TooLargeError, "A line of Markdown"),
+        ("> # a\nb\n" * 1000, TooLargeError, "too tangled"),
+    ],
+    ids=["depth", "line", "steps"],
+)
+def test_a_page_past_a_limit_is_refused(src, error, message):
+    with pytest.raises(error, match=message):
+        translated(src)

@@ -1,0 +1,137 @@
+"""The checks for a changed quantity and for invented or dropped words, and their repairs."""
+
+import pytest
+
+from tests.support.word_model import Model, Tokenizer, says
+
+
+def answers(**by_source):
+    """Return a model that answers each source with a text, and any other with that of `other`."""
+
+    def rule(tokens):
+        source = Tokenizer().decode(tokens)
+        return says(by_source.get(source, by_source["other"]))(tokens)
+
+    return Model(rule)
+
+
+class ReadsAll(Tokenizer):
+    def knows(self, character):
+        return True
+
+
+def warnings(src, answer, source, target):
+    model = Model(says(answer), source_tokenizer=ReadsAll())
+    return model.warnings(src, source=source, target=target)
+
+
+@pytest.mark.parametrize(
+    ("src", "target", "wrong", "right"),
+    [
+        ("It is 30 miles away.", "de", "Es ist 30 km weit.", "Es ist 30 Meilen weit."),
+        ("It is two miles away.", "de", "Es sind zwei Kilometer.", "Es sind zwei Meilen."),
+        ("A 5-mile walk.", "de", "Ein Weg von 5 Kilometern.", "Ein 5-Meilen-Weg."),
+        ("Go 30 miles (48 km).", "de", "Geh 30 km (48 km).", "Geh 30 Meilen (48 km)."),
+        ("It is 30 miles away.", "ru", "Это в 30 километрах.", "Это в 30 милях отсюда."),
+        ("It is 30 miles away.", "zh", "距离30公里。", "距离30英里。"),
+        ("It is 30 miles away.", "ja", "30キロメートル先です。", "30マイル先です。"),
+        ("It is 30 miles away.", "sw", "Ni kilomita 30 mbali.", "Ni maili 30 mbali."),
+        ("It is 30 miles away.", "qu", "Chay 30 km karu.", "Chay 30 milla karu."),
+        ("Drive at 60 mph.", "fr", "Roulez à 60 km/h.", "Roulez à 60 miles par heure."),
+        ("It has 900 sq ft.", "fr", "Il a 900 m².", "Il a 900 pieds carrés."),
+        ("It weighs 9 pounds.", "es", "Pesa 9 kilos.", "Pesa 9 libras."),
+        ("It is 90°F here.", "es", "Hace 90 °C aquí.", "Hace 90 grados Fahrenheit."),
+        ("It costs £25.", "fr", "Ça coûte 25 euros.", "Ça coûte 25 livres."),
+        ("It costs £25.", "de", "Es kostet 25.", "Es kostet 25 GBP."),
+        ("It costs $25.", "pl", "To kosztuje 25 euro.", "To kosztuje 25 dolarów."),
+        ("It costs 25 yen.", "ar", "يكلف 25 دولار.", "يكلف 25 ين."),
+        ("We open at 6 am.", "de", "Wir öffnen um 18 Uhr.", "Wir öffnen um 06:00 Uhr."),
+        ("We open at 6 am.", "de", "Wir öffnen um 6 Uhr abends.", "Wir öffnen um 6 Uhr."),
+        ("We close at 6 p.m.", "fr", "Fermé à 6 h du matin.", "Fermé à 6 h du soir."),
+        ("We close at 6:30 PM.", "zh", "6:30关门。", "下午6:30关门。"),
+        ("It ends at 12 am.", "de", "Es endet um 12.00 Uhr.", "Es endet um Mitternacht."),
+    ],
+)
+def test_a_changed_quantity_is_noticed_in_any_target(src, target, wrong, right):
+    assert warnings(src, wrong, "en", target) == ["unit_changed"]
+    assert warnings(src, right, "en", target) == []
+
+
+@pytest.mark.parametrize(
+    ("src", "source", "answer", "codes"),
+    [
+        ("Es sind 30 Kilometer.", "de", "That is 30 miles.", ["unit_changed"]),
+        ("Cuesta 5 euros.", "es", "It costs $5.", ["unit_changed"]),
+        ("Wir öffnen um 18:00 Uhr.", "de", "We open at 6 pm.", []),
+        ("Wir öffnen um 6 am Montag.", "de", "We open at 6 on Monday evening.", []),
+        ("J'ai lu un livre.", "fr", "I have read a book.", []),
+    ],
+)
+def test_a_quantity_is_read_in_the_sources_language(src, source, answer, codes):
+    assert warnings(src, answer, source, "en") == codes
+
+
+@pytest.mark.parametrize(
+    ("src", "first", "retry", "expected"),
+    [
+        ("Go 30 miles.", "Geh 30 km.", ("Go 30 Meilen.", "Geh 30 Meilen."), "Geh 30 Meilen."),
+        ("Go 1 mile.", "Geh 1 km.", ("Go 1 X1.", "Geh 1 X1."), "Geh 1 Meile."),
+        ("Go 30 mph.", "Geh 30 km/h.", ("Go 30 X1.", "Geh 30 X1."), "Geh 30 mph."),
+        ("Pay $25.50.", "Zahle 25,50 Euro.", ("Pay X1.", "Zahle X1."), "Zahle $25.50."),
+        ("Come at 6 am.", "Komm um 18 Uhr.", ("Come at X1.", "Komm um X1."), "Komm um 6:00."),
+        (
+            "no parking",
+            "Das Hotel ist leider nicht renoviert",
+            ("No parking", "Kein Platz"),
+            "Kein Platz",
+        ),
+        ("small room", "Sehr freundliches Personal", ('"small room"', "„Kammer“"), "Kammer"),
+        ("View {name}", "X1", ("View X1.", "Zeige X1."), "Zeige {name}"),
+        ("seldom", "selten selten", ("Seldom", "Selten"), "Selten"),
+        (
+            "It [the old one] is.",
+            "Es ist.",
+            ("It (the old one) is.", "Es (das alte) ist."),
+            "Es [das alte] ist.",
+        ),
+    ],
+)
+def test_a_fault_is_repaired_by_asking_another_way(src, first, retry, expected):
+    [seen] = Model().sees(src)
+    result = answers(other="", **dict([(seen, first), retry])).result(src)
+    assert (result.translations[0].text, result.warnings) == (expected, ())
+
+
+def test_a_retry_that_supplies_a_unit_of_its_own_is_no_repair():
+    model = answers(other="Geh 30 km.", **{"Go 30 X1.": "Geh 30 X1 km."})
+    assert (model.text("Go 30 miles."), model.warnings("Go 30 miles.")) == (
+        "Geh 30 km.",
+        ["unit_changed"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("src", "answer", "codes"),
+    [
+        ("great", "Sehr geehrte Damen und Herren!", ["text_added"]),
+        ("great", "这家酒店的位置非常好员工也很友好", ["text_added"]),
+        (
+            "The door was open all day",
+            "Die Tür war den Tag offen. Das Hotel ist sehr gut.",
+            ["text_added"],
+        ),
+        ("Log in", "Loggen Sie sich ein", []),
+        ("FAQ", "Häufig gestellte Fragen", []),
+        ("Speed limit", "Geschwindigkeitsbegrenzung", []),
+        ("你好你好你好", "Hello to you, and hello again", []),
+        ("View {name}", "X1", ["truncated"]),
+        ("The {name}", "X1", []),
+    ],
+)
+def test_invented_and_dropped_words_are_reported_if_they_stay(src, answer, codes):
+    assert Model(says(answer)).warnings(src) == codes
+
+
+def test_a_long_answer_stands_if_the_model_says_it_again():
+    model = answers(other="Loggen Sie sich ein", **{'"Log in"': "Holz"})
+    assert model.text("Log in") == "Loggen Sie sich ein"

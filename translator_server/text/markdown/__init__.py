@@ -1,0 +1,35 @@
+"""Reads Markdown into passages: its paragraphs, headings and cells, and a few of its settings.
+
+markdown-it-py finds the structure, but nothing is ever rendered from it. Each passage's translation
+takes its place in the source, so all else stays byte for byte.
+"""
+
+from collections.abc import Iterator
+
+from translator_server.text.markdown.blocks import Block, find_blocks
+from translator_server.text.markdown.front_matter import read_front_matter
+from translator_server.text.markdown.inline import read_inline
+from translator_server.text.prose import Fold, Passage, Prose
+from translator_server.text.spellings import fold_literal_markers
+from translator_server.text.syntax.markup import CODE
+
+
+def read_markdown(source: str) -> Iterator[Passage]:
+    """Yield the passages in order. In those whose format is `markdown`, its syntax is folded."""
+    settings, body_start = read_front_matter(source)
+    yield from settings
+    blocks, references = find_blocks(source, body_start)
+    for block in blocks:
+        prose = _prose(source, block)
+        if block.kind == "html":
+            yield Passage(block.start, block.end, CODE.fold(prose), "html")
+        else:
+            yield read_inline(block, prose, references)
+
+
+def _prose(source: str, block: Block) -> Prose:
+    """The `>` of a quotation, before each further line of a block, reads as a space."""
+    text = source[block.start : block.end]
+    positions = [sign - block.start for sign in block.quote_signs]
+    signs = Prose(text).folded(Fold(position, position + 1, " ") for position in positions)
+    return fold_literal_markers(signs)

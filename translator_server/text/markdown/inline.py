@@ -1,0 +1,258 @@
+"""Folds the syntax inside one block of Markdown: its code, links, emphasis and escapes."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+from markdown_it import MarkdownIt, rules_inline
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+from translator_server.text import budget
+from translator_server.text.markdown.blocks import Block
+from translator_server.text.prose import (
+    ATOM,
+    BREAK,
+    CLOSE,
+    OPEN,
+    POINT,
+    WRAP,
+    Fold,
+    Passage,
+    Prose,
+    new_pair,
+)
+from translator_server.text.scanning import WINDOW, scan, search
+from translator_server.text.syntax.markup import FORMULAS, MARKDOWN_EXTENSIONS
+
+Rule = Callable[[StateInline, bool], bool]
+
+# Matches a character that may start inline syntax, such as `*`.
+_SIGN = re.compile(r"[`*_~\[\\<]")
+# Matches a line end that stays one when it is rendered: after two spaces, or after a backslash.
+_HARD_BREAK = re.compile(r"(?:(?<! ) {2,100}|(?<!\\)\\)\r?\n[ \t]{0,200}")
+# Matches what must stay right behind a link: a footnote, or attributes such as `{ .md-button }`.
+_LINK_SUFFIX = re.compile(rf"{POINT}|\{{:? ?(?:[#.]|[\w-]{{1,40}}=)[^{{}}\n]{{1,300}}\}}")
+# Matches a link's text that has nothing to translate, such as `12` or `www.example.org`.
+_NO_WORDS = re.compile(r"[^\w\[]*[\d.]*|(?:https?://|www\.)\S*")
+# Matches a line end with the signs of its containers, such as "\n> ".
+_LINE_END = re.compile(r"[ \t]{0,100}(?:\r\n|\n|\r)[ \t>]{0,200}")
+# Matches a link to a definition, such as `[text][label]`, unless a bracket would then run into it.
+_FULL_REFERENCE = re.compile(r"\[([^\[\]]{1,1000})\]\[([^\[\]]{1,1000})\](?![(:]|\[[^^])")
+# Matches a line end that is followed by no text, which would end the block.
+_EMPTY_LINE = re.compile(r"(?:\r\n|\n|\r(?!\n))[ \t>]{0,200}(?=[\r\n]|\Z)")
+# Matches up to the sign that would make a line the start of a list or a heading: `3` in `3. Mai`.
+_BLOCK_START = re.compile(
+    r"\A(?:\d{1,9}(?=[.)](?:\s|\Z))|(?=(?:[-+*]|#{1,6})(?:\s|\Z)|>))"
+    r"|\n[ \t>]{0,200}(?:1(?=[.)]\s)|(?=(?:[-+*]|#{1,6})\s|[-=]{1,80}\r?$))",
+    re.MULTILINE,
+)
+# A block that has the same number of each of these reads as it did.
+_STRUCTURE = ("code_inline", "link_open", "image", "em_open", "strong_open", "s_open")
+_EMPHASIS_WIDTHS = {"em": 1, "strong": 2, "s": 2}
+
+
+def read_inline(block: Block, prose: Prose, references: dict[str, Any]) -> Passage:
+    """`prose` is the block's text, and `references` holds the links that its page defines."""
+    source = prose.written()
+    prose = MARKDOWN_EXTENSIONS.fold(FORMULAS.fold(prose))
+    tokens = _parsed(prose.text, references)
+    short_links: dict[str, str] = {}
+    folds = sorted(_Folder(prose, short_links).folds(tokens, 0), key=attrgetter("start"))
+    prose = prose.folded(_with_rows_apart(folds, prose.text))
+    prose = prose.folded(_hard_breaks(prose.text))
+    untranslated = prose.written() if short_links else source
+    finisher = _Finisher(block, references, source, untranslated, _structure(tokens), short_links)
+    return Passage(block.start, block.end, prose, "markdown", finisher.finish)
+
+
+def _parsed(text: str, references: dict[str, Any]) -> list[Token]:
+    if not search(_SIGN, text):
+        return []
+    if len(text) > WINDOW:
+        # Each sign may become a token, which takes as much memory as two markers do.
+        budget.current().check_markers(2 * sum(map(text.count, "`*_~[\\<&\n")))
+    parser = _parser()
+    env = {"references": references, "poll": budget.current().poll}
+    return parser.inline.parse(text.replace("\r", " "), parser, env, [])
+
+
+def _structure(tokens: Sequence[Token]) -> tuple[int, ...]:
+    types = [token.type for token in tokens]
+    return tuple(map(types.count, _STRUCTURE))
+
+
+@dataclass
+class _Folder:
+    prose: Prose
+    # This gains the label of each link that was written as `[label]` or `[label][]`, with the `[]`.
+    short_links: dict[str, str]
+
+    def folds(self, tokens: Sequence[Token], offset: int) -> Iterator[Fold]:
+        """Yield the folds, in no order. The tokens' positions count from `offset`."""
+        pairs: list[int] = []
+        done = 0
+        for token in tokens:
+            if "start" not in token.meta:
+                continue
+            start, end = offset + token.meta["start"], offset + token.meta["end"]
+            kind, _, side = token.type.partition("_")
+            if start < done:
+                continue
+            if "text_end" in token.meta:
+                folds = self._link_folds(start, offset + token.meta["text_end"], end)
+                yield from folds
+                if len(folds) == 1:
+                    done = folds[0].end
+                elif token.children:
+                    yield from self.folds(token.children, folds[0].end)
+            elif token.type in ("code_inline", "link_open"):
+                yield Fold(start, end, ATOM)
+            elif token.type == "text_special" and token.content != token.markup:
+                yield Fold(start, end, token.content)
+            elif kind in _EMPHASIS_WIDTHS and side == "open":
+                # Of the two stars of `**`, the token is that of the inner one.
+                pairs.append(new_pair())
+                yield Fold(end - _EMPHASIS_WIDTHS[kind], end, OPEN, pair=pairs[-1])
+            elif kind in _EMPHASIS_WIDTHS:
+                yield Fold(start, start + _EMPHASIS_WIDTHS[kind], CLOSE, pair=pairs.pop())
+
+    def _link_folds(self, start: int, text_end: int, end: int) -> list[Fold]:
+        """Return a pair around a link's text, or one atom if that has nothing to translate."""
+        prose = self.prose
+        text_start = prose.text.index("[", start) + 1
+        suffix = prose.text[text_end + 1 : end]
+        attached = _LINK_SUFFIX.match(prose.text, end)
+        whole_end = attached.end() if attached else end
+        if (
+            _NO_WORDS.fullmatch(prose.text, text_start, text_end)
+            and ATOM not in prose.text[text_start:text_end]
+        ):
+            return [Fold(start, whole_end, ATOM)]
+        written = None
+        if suffix in ("", "[]"):
+            # The text is also the label that the link is found by, so the label is written out.
+            label = _LINE_END.sub(" ", prose.written(text_start, text_end))
+            self.short_links[label] = suffix
+            written = f"][{label}]{prose.written(end, whole_end)}"
+        pair = new_pair()
+        return [
+            Fold(start, text_start, OPEN, pair=pair),
+            Fold(text_end, whole_end, CLOSE, pair=pair, written=written),
+        ]
+
+
+def _with_rows_apart(folds: Sequence[Fold], text: str) -> Iterator[Fold]:
+    """Drop the folds inside others. Links with only white space between them are no sentence."""
+    done = 0
+    for fold in folds:
+        if fold.start >= done:
+            done = fold.end
+            is_link = fold.character == CLOSE and text[fold.start] == "]"
+            is_in_row = is_link and text[done : done + 20].lstrip().startswith(("[", "!["))
+            yield fold._replace(character=BREAK) if is_in_row and text[done].isspace() else fold
+
+
+def _hard_breaks(text: str) -> Iterator[Fold]:
+    for found in scan(_HARD_BREAK, text):
+        goes_on = text[found.end() : found.end() + 1].islower()
+        yield Fold(*found.span(), WRAP if goes_on else BREAK)
+
+
+@dataclass(slots=True)
+class _Finisher:
+    """Makes sure that a block's translation still reads as that block."""
+
+    block: Block
+    references: dict[str, Any]
+    source: str
+    # This is the source with the labels of its short links written out.
+    untranslated: str
+    structure: tuple[int, ...]
+    short_links: dict[str, str]
+
+    def finish(self, text: str) -> tuple[str, bool]:
+        if text == self.untranslated:
+            return self.source, True
+        if self.short_links:
+            text = _substituted(_FULL_REFERENCE, self._short_if_unchanged, text)
+        text = _substituted(_EMPTY_LINE, lambda _: "", text.lstrip())
+        if self.block.kind == "paragraph":
+            text = _substituted(_BLOCK_START, lambda start: start[0] + "\\", text)
+        if not any(self.structure):
+            return text, True
+        plain = Prose(_substituted(_LINE_END, lambda _: "\n", text))
+        tokens = _parsed(MARKDOWN_EXTENSIONS.fold(FORMULAS.fold(plain)).text, self.references)
+        return text, _structure(tokens) == self.structure
+
+    def _short_if_unchanged(self, link: re.Match[str]) -> str:
+        text, label = link.groups()
+        if label in self.short_links and _LINE_END.sub(" ", text) == label:
+            return f"[{text}]{self.short_links[label]}"
+        return link[0]
+
+
+def _substituted(
+    pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str], text: str
+) -> str:
+    parts: list[str] = []
+    done = 0
+    for found in scan(pattern, text):
+        parts += text[done : found.start()], replace(found)
+        done = found.end()
+    return "".join(parts) + text[done:]
+
+
+def _noting_positions(rule: Rule) -> Rule:
+    """Wrap one of the parser's rules, so that its tokens tell where they stood."""
+
+    def noting(state: StateInline, silent: bool) -> bool:
+        start, count = state.pos, len(state.tokens)
+        if not rule(state, silent):
+            return False
+        added = state.tokens[count:]
+        # Any text before the match has become a token too, and is the first.
+        if main := next((token for token in added if token.type != "text"), None):
+            main.meta = {"start": start, "end": state.pos}
+            if state.src[start] in "[!":
+                bracket = state.src.index("[", start)
+                main.meta["text_end"] = state.md.helpers.parseLinkLabel(state, bracket)
+            return True
+        # Each sign of emphasis is a token of text, until the parser pairs them.
+        end = state.pos
+        while added and end > start:
+            token = added.pop()
+            token.meta = {"start": end - len(token.content), "end": end}
+            end -= len(token.content)
+        return True
+
+    return noting
+
+
+def _poll(state: StateInline, silent: bool) -> bool:
+    """The parser tries this rule before all others, and it never matches."""
+    state.env["poll"]()
+    return False
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark").enable("strikethrough").disable(["fragments_join", "entity"])
+    # Addresses are never read, so it does not matter what they are.
+    parser.normalizeLink = parser.normalizeLinkText = str  # type: ignore[method-assign,assignment]
+    parser.validateLink = bool  # type: ignore[method-assign,assignment]
+    parser.inline.ruler.before("text", "poll", _poll)
+    for name, rule in {
+        "escape": rules_inline.escape,
+        "backticks": rules_inline.backtick,
+        "strikethrough": rules_inline.strikethrough.tokenize,
+        "emphasis": rules_inline.emphasis.tokenize,
+        "link": rules_inline.link,
+        "image": rules_inline.image,
+        "autolink": rules_inline.autolink,
+    }.items():
+        parser.inline.ruler.at(name, _noting_positions(rule))
+    return parser

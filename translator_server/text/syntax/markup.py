@@ -1,0 +1,292 @@
+r"""The tables of lightweight markup: code, formulas, and the pairs that go around words.
+
+They are applied before `spans`, so that nothing inside a formula is taken for a placeholder.
+"""
+
+from translator_server.text.prose import MARKERS, UNSPACED
+from translator_server.text.syntax.table import Role, Syntax, Table
+
+# Plain text may hold these blocks of Markdown. They are folded before its tags are.
+CODE = Table(
+    Syntax(
+        "fenced code",
+        Role.BREAK,
+        "```|~~~",
+        r"^[ \t]{0,8}(```|~~~)[^`\n]{0,1000}\n(?s:.*?)(?:^[ \t]{0,8}\1|\Z)",
+        "Run this:\n⟦```sh\nmake the test\n```⟧\nThen wait.",
+    ),
+    Syntax(
+        "YAML front matter",
+        Role.BREAK,
+        "---",
+        r"\A---\r?\n(?=[\w-]+:)(?:(?:[\w-]+:|[ #-]).*\n|\r?\n){1,200}?---\r?$",
+        "⟦---\ntitle: The house\n---⟧\nGo home.",
+    ),
+    Syntax(
+        "TOML front matter",
+        Role.BREAK,
+        r"\+\+\+",
+        r"\A\+\+\+\r?\n(?=\[|[\w.-]+ ?=)(?:.*\n){1,200}?\+\+\+\r?$",
+        '⟦+++\ntitle = "The house"\n+++⟧\nGo home.',
+    ),
+    Syntax(
+        "link definition",
+        Role.BREAK,
+        r"\]:",
+        r"^ {0,3}\[[^\[\]\n]{1,100}\]: {1,20}"
+        r"(?=\S{0,200}?[/.#]\S)\S{1,2000}(?= {1,20}[\"'(]| *\r?$)",
+        "Go home.\n⟦[the-id]: guide.md#first-steps⟧",
+    ),
+    Syntax(
+        "admonition with a title",
+        Role.PAIR_OF_BREAKS,
+        r"!!!|\?\?\?|===",
+        r'^[ \t]{0,40}(?P<open>(?:!!!|\?\?\?\+?|===)(?: [\w-]{1,40}){0,3} ").{1,300}(?P<close>")',
+        '⟦!!! warning "⟧Open door⟦"⟧\n    Go home.',
+    ),
+    Syntax(
+        "admonition",
+        Role.BREAK,
+        r"!!!|\?\?\?|:::",
+        r"^[ \t]{0,40}(?:(?:!!!|\?\?\?\+?) [a-z][\w-]{0,40}(?: inline(?: end)?)?(?= *\r?$)"
+        r"|:{3,10} ?\{?[a-z][\w-]{0,40}\}?)",
+        "⟦!!! note⟧\n    Go home.\n\n⟦:::tip⟧ Stay there",
+    ),
+    Syntax(
+        "reStructuredText directive",
+        Role.BREAK,
+        "::",
+        r"^[ \t]{0,40}\.\. [a-z][\w-]{0,40}::",
+        "⟦.. note::⟧ Go home.",
+    ),
+    Syntax(
+        "inline code",
+        Role.WHOLE,
+        "`",
+        r"``[^`\n](?:[^`\n]|`(?!`)){0,500}``|`[^`\n]{1,500}`",
+        "Run ⟦`cat <in>`⟧ now.",
+    ),
+)
+
+_SCRIPT_TEXT = r"(?:[^\s<>]{1,12}|<i>[^\s<>]{1,12}</i>|<em>[^\s<>]{1,12}</em>)"
+# These match `<sub>max</sub>` and `<sup>2</sup>`, but not the ending of `1<sup>st</sup>`.
+_SUBSCRIPT = rf"<sub(?: [^<>/]{{0,80}})?>{_SCRIPT_TEXT}</sub>"
+_SUPERSCRIPT = rf"<sup(?: [^<>/]{{0,80}})?>(?!(?:st|nd|rd|th|[eè]?re?|è?me)<){_SCRIPT_TEXT}</sup>"
+_SCRIPT = f"(?:{_SUBSCRIPT}|{_SUPERSCRIPT})"
+# Matches `<ruby>東京<rt>Tokyo</rt></ruby>`.
+_RUBY = (
+    rf"<ruby>(?=(?:<rb>)?[{UNSPACED}])"
+    r"(?:[^<>]|<(?P<part>r[tpb])>[^<>]{0,80}</(?P=part)>){1,200}</ruby>"
+)
+_SPACED_LETTER = rf"[^\W\d_{UNSPACED}]"
+# These elements are part of a word. They are folded before the other tags are.
+NOTATION = Table(
+    Syntax(
+        "number or unit with an exponent",
+        Role.WHOLE,
+        "<sup",
+        rf"(?<![\w&#])(?P<hint>\d{{1,20}}|[kcm]m|ft){_SUPERSCRIPT}",
+        "It has 10 ⟦km<sup>2</sup>⟧ now.",
+    ),
+    Syntax(
+        "symbol with an index",
+        Role.WHOLE,
+        "<su",
+        rf"(?<![\w&#])(?:<(i|em)>\w{{1,3}}</\1>|{_SPACED_LETTER}"
+        rf"|(?:\w{{2}}|(?:[A-Z][a-z]?){{2,9}})(?=<sub))"
+        rf"{_SCRIPT}(?:(?:[A-Z][a-z]?){{0,9}}{_SCRIPT}){{0,20}}(?:[A-Z][a-z]?){{0,9}}(?!{_SPACED_LETTER})",
+        "The value ⟦V<sub>a</sub>⟧ of ⟦H<sub>2</sub>O⟧ is ⟦e<sup>x</sup>⟧ here.",
+    ),
+    Syntax(
+        "index of a word",
+        Role.HIDDEN,
+        "<su",
+        rf"(?<=[^\W\d]{{2}}){_SCRIPT}",
+        "The price⟦<sub>max</sub>⟧ is low.",
+    ),
+    Syntax(
+        # Amid Chinese or Japanese, the annotated word is translated like its neighbours.
+        "ruby amid another script",
+        Role.WHOLE,
+        "<ruby",
+        rf"(?P<after_word>(?<={_SPACED_LETTER} )|(?<={_SPACED_LETTER}[, ][ (\"“]))?{_RUBY}"
+        rf"(?(after_word)|(?=,? {_SPACED_LETTER}))",
+        "We saw ⟦<ruby>東京<rt>Tokyo</rt></ruby>⟧ in spring.",
+    ),
+)
+
+_FORMULA_ENVIRONMENTS = (
+    "equation|align|alignat|gather|multline|eqnarray|displaymath|math|split|cases|[pbv]?matrix"
+    "|verbatim|lstlisting|minted|tikzpicture"
+)
+_IN_FORMULA = rf"[^$`{MARKERS}]"
+FORMULAS = Table(
+    Syntax(
+        "LaTeX environment without prose",
+        Role.BREAK,
+        r"\\begin",
+        rf"\\begin\{{((?:{_FORMULA_ENVIRONMENTS})\*?)\}}(?s:.*?)(?:\\end\{{\1\}}|\Z)",
+        "We get\n⟦\\begin{equation}\nforce = mass\n\\end{equation}⟧\nGo home.",
+    ),
+    Syntax(
+        "displayed formula",
+        Role.WHOLE,
+        r"\$\$|\\\[",
+        rf"\$\$(?![\w ,.]{{0,80}} \$\$\$){_IN_FORMULA}{{1,2000}}(?<![a-z]{{2}} )\$\$"
+        rf"|\\\[(?=[^\]]{{0,80}}[\\=^_+](?!\]))(?:(?!\\\[){_IN_FORMULA}){{1,2000}}?\\\]",
+        "We get ⟦$$ area = side^2 $$⟧ and ⟦\\[ mass = 2 \\]⟧ here.",
+    ),
+    Syntax(
+        "formula in round brackets",
+        Role.WHOLE,
+        r"\\\(",
+        rf"\\\((?![A-Za-z ]{{4,80}}\\\))(?:(?!\\\()[^\n`{MARKERS}]){{1,500}}?\\\)",
+        "The angle ⟦\\(\\theta = 0.5\\)⟧ is small.",
+    ),
+    Syntax(
+        # As in Pandoc, no space stands inside a dollar sign, so "$5 or $6" is prose.
+        "formula between dollar signs",
+        Role.WHOLE,
+        r"\$",
+        rf"\$(?<![\w$\\]\$)(?![\s{{]|[\d.,]{{1,20}}\w? [a-z]{{2}})[^$`\n{MARKERS}]{{1,300}}"
+        r"(?<![\s\\])\$(?![\w${(])",
+        "The formula ⟦$price = cost + tax$⟧ gives $5 or $6.",
+    ),
+)
+
+_BRACKET_ATTRIBUTES = rf"(?:[= ][^\[\]\n{MARKERS}]{{0,500}})?"
+_BRACKET_BLOCKS = "quote|list|ul|ol|li|table|tr|td|th|center|left|right|h[1-6]|p|caption|tabs?|row"
+_LATEX_OPTION = rf"(?:\[[^\[\]\n{MARKERS}]{{0,100}}\])?"
+_LATEX_ARGUMENT = rf"\{{[^{{}}\n{MARKERS}]{{0,300}}\}}"
+
+
+def _bracket_pair(names: str) -> str:
+    """Make a pattern for either half of `[name=value]…[/name]`."""
+    return (
+        rf"(?i)(?=\[/?(?P<key>{names})[\]= ])"
+        rf"(?:(?P<close>\[/(?P=key)\])|(?P<open>\[(?P=key){_BRACKET_ATTRIBUTES}\]))"
+    )
+
+
+def _latex_pair(opening: str) -> str:
+    """Make a pattern for the opening of a command's argument, and for all other braces."""
+    return rf"(?P<open>{opening})|(?<!\\)(?:(?P<other>\{{)|(?P<close>\}}))"
+
+
+PAIRS = Table(
+    Syntax(
+        "BBCode without prose",
+        Role.WHOLE,
+        r"\[/",
+        rf"(?i)\[(img|url(?=\])|email(?=\])|video|audio|youtube|embed|attach|icode)"
+        rf"{_BRACKET_ATTRIBUTES}\][^\[\n{MARKERS}]{{0,2000}}\[/\1\]",
+        "See ⟦[img]red house.png[/img]⟧ now.",
+    ),
+    Syntax(
+        "BBCode's code",
+        Role.BREAK,
+        r"\[/",
+        r"(?i)\[(code|php|noparse|pre)(?:=\w{1,40})?\](?![(:])(?s:.*?)(?:\[/\1\]|\Z)",
+        "Run this:⟦[code]make the test[/code]⟧Then wait.",
+    ),
+    Syntax(
+        "block of BBCode or shortcodes",
+        Role.PAIR_OF_BREAKS,
+        r"\[/",
+        _bracket_pair(rf"{_BRACKET_BLOCKS}|[a-z]{{1,20}}[_-][\w-]{{1,40}}"),
+        "⟦[quote=Ann]⟧Go home⟦[/quote]⟧⟦[one_half]⟧Stay here⟦[/one_half]⟧",
+    ),
+    Syntax(
+        "BBCode or shortcode around words",
+        Role.PAIR,
+        r"\[/",
+        _bracket_pair(r"[a-z]\w{0,40}"),
+        "It is ⟦[color=red]⟧very ⟦[i]⟧late⟦[/i]⟧⟦[/color]⟧ now.",
+    ),
+    Syntax(
+        "ASS style",
+        Role.PAIR,
+        r"\{\\",
+        r"(?=\{\\(?P<key>[ibus]))(?:(?P<close>\{\\\w0\})|(?P<open>\{\\\w1\}))",
+        "It is ⟦{\\i1}⟧very⟦{\\i0}⟧ late.",
+    ),
+    Syntax(
+        "LaTeX heading or note",
+        Role.PAIR_OF_BREAKS,
+        r"\\[a-z]",
+        _latex_pair(
+            r"\\(?:(?:sub){0,2}(?:section|paragraph|title)|chapter|part|caption|footnote|frametitle)"
+            rf"\*?{_LATEX_OPTION}\{{"
+        ),
+        "⟦\\section{⟧The old house⟦}⟧ Go home.",
+    ),
+    Syntax(
+        "LaTeX style",
+        Role.PAIR,
+        r"\\[a-z]",
+        _latex_pair(
+            r"\\(?:text(?:bf|it|sl|sc|sf|rm|up)?|emph|underline|enquote|mbox"
+            rf"|(?:href|textcolor){_LATEX_ARGUMENT})\{{|\{{\\(?:em|bf|it|bfseries|itshape) "
+        ),
+        "It is ⟦\\textbf{⟧very⟦}⟧ late.",
+    ),
+)
+
+_LINK_TEXT = r"[^\[\]\n]{1,300}"
+# Markdown that is sent as such uses these too, for a link that is defined in another text.
+LINKS = Table(
+    Syntax(
+        "link to a definition",
+        Role.PAIR,
+        r"\]\[",
+        rf"(?<![\w\]])(?P<open>!?\[)(?!X\d){_LINK_TEXT}(?P<close>\]\[[^\[\]\n]{{0,100}}\])",
+        "Read ⟦[⟧the guide⟦][the-id]⟧ now.",
+    ),
+    Syntax(
+        "link or image",
+        Role.PAIR,
+        r"\]\(",
+        rf"(?P<open>!?\[){_LINK_TEXT}(?P<close>\]\((?:[^()\n]|\([^()\n]{{0,80}}\)){{1,2000}}\))",
+        "Read ⟦[⟧the guide⟦](guide.md)⟧ now.",
+    ),
+)
+
+# Plain text may hold Markdown's emphasis.
+EMPHASIS = Table(
+    Syntax(
+        "emphasis with stars",
+        Role.PAIR,
+        r"\*|~~",
+        r"(?<![\w*~])(?P<open>\*{1,3}|~~)[^\s*~|\]](?:[^*~\n]{0,300}[^\s*~])?"
+        r"(?P<close>(?P=open))(?![\w*])",
+        "It is ⟦**⟧very⟦**⟧ late.",
+    ),
+    Syntax(
+        # A name such as __init__ or _TOTAL_ does not match, nor does part of a URL.
+        "emphasis with underscores",
+        Role.PAIR,
+        "_",
+        rf"(?<![^\s(\"“*{MARKERS}])(?P<open>_(?=[^_\n]{{0,300}}[a-z])|__(?=[^_\n]{{1,300}} ))"
+        r"[^\s_](?:[^_\n]{0,300}[^\s_])?(?P<close>(?P=open))(?![\w/@]|\.\w)",
+        "It is ⟦_⟧very⟦_⟧ late.",
+    ),
+)
+
+# Documentation sites add these to Markdown. They are folded before a paragraph is parsed.
+MARKDOWN_EXTENSIONS = Table(
+    Syntax(
+        "line of a template or an alert",
+        Role.BREAK,
+        r"\{|\[!",
+        r"^ {0,200}(?:\{[{%][^`\n]{1,500}[%}]\}(?= {0,9}\r?$)|\[![\w-]{1,40}\][+-]?(?![(\[]))",
+        "⟦[!NOTE]⟧\nGo home\n\n⟦{{< note >}}⟧\nStay there",
+    ),
+    Syntax(
+        "attributes of a block",
+        Role.BREAK,
+        r"\{",
+        r"(?<!\S)\{(?:[:#]| ?[#.])[^{}`\n]{1,300}\}(?= {0,9}\r?$)",
+        "## Go home ⟦{#go-home}⟧",
+    ),
+    Syntax("footnote", Role.HIDDEN, r"\[\^", r"\[\^[^\s\[\]`]{1,100}\]", "Go⟦[^a]⟧ home."),
+)

@@ -1,0 +1,322 @@
+"""The table of spans that come out byte for byte: placeholders, addresses, commands and names."""
+
+from translator_server.text.prose import BREAK, MARKERS, UNSPACED
+from translator_server.text.syntax.table import Role, Syntax, Table
+
+# These are the characters that may stand in an identifier, between braces, and in a URL.
+_WORD = "A-Za-z0-9_"
+_IN_BRACES = rf"[^{{}}\n{MARKERS}]"
+_IN_URL = rf"[^\s<>\"`()\[\]“”„«»\u3000-\u303f\uff00-\uff65{MARKERS}]"
+_LINE_START = rf"(?<![^\n{BREAK}])"
+# Matches a letter that is no capital of the Latin, Greek or Cyrillic alphabet, such as `a`.
+_SMALL_LETTER = rf"[^\W\d_A-ZÀ-ÞΑ-ΩЀ-Я{UNSPACED}]"
+# Matches `[gallery size="large"]` and `[user=12]`.
+_SHORTCODE = rf"\[[a-z][\w-]{{0,40}}(?: [\w-]{{1,40}})?=[^\[\]\n{MARKERS}]{{1,500}}\]"
+# Matches `:smile:` and `:material-check:`.
+_ICON = r":[a-z_][a-z0-9_+-]{1,60}:"
+# Matches the arguments of a LaTeX command, such as `[width=5cm]{house.png}`.
+_LATEX_ARGUMENTS = rf"(?:\[[^\[\]\n{MARKERS}]{{0,100}}\]|\{{{_IN_BRACES}{{0,300}}\}}){{0,5}}"
+# Matches a field of a date's pattern, such as `yyyy`, `MMM` or `mm`.
+_DATE_FIELD = r"(?:yyyy|YYYY|yy|YY|M{1,4}|d{1,4}|D{1,2}|E{1,4}|[hH]{1,2}|mm|ss|S{2,3})"
+_FILE_SUFFIXES = (
+    "com|org|net|edu|gov|io|dev|eu|uk|de|fr|txt|pdf|json|ya?ml|toml|xml|html?|css|js|py|sh|md|csv"
+    "|png|jpe?g|zip|exe|docx?|xlsx?|log|conf|ini"
+)
+
+# A template's conditions and loops must keep their order, and the words between them.
+_BLOCKS = (
+    Syntax(
+        "Handlebars block",
+        Role.BREAK,
+        r"\{",
+        rf"\{{\{{~? ?(?:[#/^]|else\b){_IN_BRACES}{{0,200}}\}}\}}",
+        "⟦{{#each items}}⟧Go home⟦{{else}}⟧Stay here⟦{{/each}}⟧",
+    ),
+    Syntax(
+        "Jinja or Liquid block",
+        Role.BREAK,
+        r"\{",
+        rf"\{{%-? ?(?:if|unless|for|el|end|case|when|block){_IN_BRACES}{{0,200}}%\}}",
+        "⟦{% if user %}⟧Go home⟦{% endif %}⟧",
+    ),
+    Syntax(
+        "shortcode or icon before a sentence",
+        Role.BREAK,
+        r"\[|:\w",
+        rf"{_LINE_START}(?:{_SHORTCODE}|{_ICON})(?= {{0,20}}[A-Z])",
+        '⟦[gallery size="large"]⟧ Go home.\n⟦:material-check:⟧ Stay there.',
+    ),
+    Syntax(
+        "BBCode or shortcode with no mate",
+        Role.BREAK,
+        r"\[",
+        r"\[(?:\*|hr|br|/[a-z][\w-]{0,40})\]",
+        "⟦[*]⟧Red apples⟦[*]⟧Green pears⟦[/list]⟧",
+    ),
+    Syntax(
+        "LaTeX structure",
+        Role.BREAK,
+        r"\\",
+        r"\\(?:begin|end|item|par|newline|newpage|noindent|hline|maketitle|centering|documentclass"
+        rf"|usepackage|includegraphics|(?:re)?newcommand)(?![A-Za-z])\*?{_LATEX_ARGUMENTS}"
+        r"|\\\\(?=\s|$)",
+        "⟦\\begin{itemize}⟧ ⟦\\item⟧ Go home ⟦\\\\⟧ Stay there ⟦\\end{itemize}⟧",
+    ),
+)
+_ADDRESSES = (
+    Syntax(
+        "URL",
+        Role.WHOLE,
+        r":/|:\w|\.\w",
+        rf"(?<![{_WORD}+.-])(?:[a-zA-Z][a-zA-Z0-9+]{{1,15}}://|www\.|mailto:)"
+        rf"(?={_IN_URL}|[(\[]){_IN_URL}*"
+        rf"(?:(?:\({_IN_URL}{{0,200}}\)|\[{_IN_URL}{{0,200}}\]){_IN_URL}*){{0,100}}"
+        r"(?<![.,;:!?'’*])",
+        "See ⟦https://example.org/a_(b)⟧, or ⟦www.example.org⟧.",
+    ),
+    Syntax(
+        "e-mail address",
+        Role.WHOLE,
+        "@",
+        rf"(?<![\w.+%@-])@?[\w.+%-]{{1,64}}(?:'\w{{1,30}})?@[\w-]{{1,63}}(?:\.[{_WORD}-]{{1,63}}){{1,20}}",
+        "Write to ⟦o'neil@example.org⟧ now.",
+    ),
+    Syntax(
+        "Windows path",
+        Role.WHOLE,
+        r"\\",
+        rf"(?<![\w\\])(?:[A-Za-z]:|\\)\\[^\s<>\"{MARKERS}]+(?<![.,;:!?)])",
+        "Open ⟦C:\\temp\\a.txt⟧ or ⟦\\\\server\\share⟧.",
+    ),
+    Syntax(
+        "Unix path",
+        Role.WHOLE,
+        "/",
+        r"(?<![\w/.~)])(?:~|\.{1,2})?(?:/[\w.-]{1,255}){2,100}/?(?<!\.)",
+        "Open ⟦/usr/bin⟧ or ⟦~/notes/a.txt⟧.",
+    ),
+)
+_PLACEHOLDERS = (
+    Syntax(
+        "double braces",
+        Role.WHOLE,
+        r"\{",
+        rf"[$%#]?\{{\{{\{{?{_IN_BRACES}{{0,200}}\}}\}}\}}?",
+        "Ask ⟦{{a.b}}⟧ for ⟦${{ secrets.key }}⟧ now.",
+    ),
+    Syntax(
+        "template tag",
+        Role.WHOLE,
+        "%",
+        rf"\{{%{_IN_BRACES}{{0,200}}%\}}|<%[^<>\n{MARKERS}]{{0,200}}%>",
+        "Ask ⟦<%= name %>⟧ at ⟦{% now x %}⟧ again.",
+    ),
+    Syntax(
+        "interpolation",
+        Role.WHOLE,
+        r"\{",
+        rf"[$%#]\{{{_IN_BRACES}{{0,200}}\}}",
+        "Ask ⟦${name}⟧ for ⟦#{thing}⟧ now.",
+    ),
+    Syntax(
+        "Swift interpolation",
+        Role.WHOLE,
+        r"\\",
+        rf"\\\((?:[^()\\\n{MARKERS}]|\([^()\n{MARKERS}]{{0,100}}\)){{1,200}}\)",
+        "Ask ⟦\\(user.name())⟧ now.",
+    ),
+    Syntax(
+        "ASS code",
+        Role.HIDDEN,
+        r"\{",
+        rf"\{{\\{_IN_BRACES}{{1,300}}\}}",
+        "⟦{\\an8}⟧Go ⟦{\\c&H00FF00&}⟧home.",
+    ),
+    Syntax(
+        # Four or more plain words in braces are prose.
+        "braces",
+        Role.WHOLE,
+        r"\{",
+        rf"\{{(?!(?:[^\W\d_]{{1,30}} ){{3}}){_IN_BRACES}{{0,200}}\}}",
+        "Ask ⟦{name}⟧ on ⟦{d, date, short}⟧ again.",
+    ),
+    Syntax(
+        "code between backticks",
+        Role.WHOLE,
+        "`",
+        rf"`[^`\n{MARKERS}]{{1,500}}`",
+        "Run ⟦`make test`⟧ now.",
+    ),
+    Syntax(
+        "mail merge field",
+        Role.WHOLE,
+        r"%|@|#|\*\||<",
+        r"%%\w{1,60}%%|@@\w{1,60}@@|##\w{1,60}##|\*\|[\w:]{1,60}\|\*"
+        rf"|<<[^<>\s{MARKERS}]{{1,60}}>>",
+        "Ask ⟦%%name%%⟧ or ⟦*|NAME|*⟧ or ⟦<<name>>⟧ now.",
+    ),
+    Syntax(
+        # This is a tag that was escaped, or that the tag scanner did not accept.
+        "angle brackets",
+        Role.WHOLE,
+        "<",
+        rf"</?[\w!?][^\s<>{MARKERS}]{{0,80}}"
+        rf"(?: /| [a-z]{{1,20}}| [\w-]{{1,40}}=[^<>\n{MARKERS}]{{0,200}})?>",
+        "Type ⟦<your name>⟧ here.",
+    ),
+    Syntax(
+        "strftime pattern",
+        Role.WHOLE,
+        "%",
+        r"%-?[A-Za-z](?:[-/.:T]%-?[A-Za-z]){1,10}(?![A-Za-z])|%[YymHIMSbBAa](?!\w)(?<!\d%.)",
+        "Use ⟦%Y-%m-%d⟧ here.",
+    ),
+    Syntax(
+        "percent and a name",
+        Role.WHOLE,
+        "%",
+        r"%#@\w{1,60}@|%[A-Za-z_]\w{1,60}%(?!\w)|%%|%<\w{1,60}>[a-z]?",
+        "Ask ⟦%USER%⟧ for ⟦%#@files@⟧ now.",
+    ),
+    Syntax(
+        "printf with a position or a key",
+        Role.WHOLE,
+        "%",
+        r"%(?:\d{1,2}\$|\([\w.]{1,60}\))[-+0#,]{0,3}\d{0,3}(?:\.\d{1,3})?(?:ll|[lhz])?[A-Za-z@]",
+        "Ask ⟦%1$s⟧ for ⟦%(count)d⟧ files.",
+    ),
+    Syntax(
+        # After a digit only %s and %d count.
+        "printf",
+        Role.WHOLE,
+        "%",
+        r"%(?:(?<!\d%)|(?=[sd](?![a-z])))[-+0#]{0,3}\d{0,3}(?:\.[\d*]{1,3})?(?:ll|[lhz])?"
+        r"[sdifuxXoeEgGcpr@]",
+        "Ask ⟦%s⟧ for ⟦%.2f⟧ at 50%off.",
+    ),
+    Syntax("Qt argument", Role.WHOLE, "%", r"%(?<!\d%)L?\d{1,2}(?!\d)", "Ask ⟦%1⟧ now."),
+    Syntax(
+        "square brackets",
+        Role.WHOLE,
+        r"\[",
+        rf"\[X\d{{1,6}}X\]|\[\[[^\[\]\n{MARKERS}]{{1,100}}\]\]|\[/?[A-Z][A-Z_0-9]{{1,40}}\]"
+        rf"|\[![\w-]{{1,40}}\]|{_SHORTCODE}",
+        "Ask ⟦[USER_NAME]⟧ for ⟦[[page]]⟧ at ⟦[phone id=2]⟧ now.",
+    ),
+    Syntax(
+        "dollar and a name",
+        Role.WHOLE,
+        r"\$",
+        rf"\$(?<!\w\$)(?:t\([\w.:-]{{1,100}}, ?\{{[^()\n{MARKERS}]{{0,300}}\}} ?\)"
+        r"|t?\([\w.:-]{1,100}\)|[A-Za-z_]\w{0,60}\$?)",
+        'Open ⟦$HOME⟧ for ⟦$t(item, {"count": 2})⟧ now.',
+    ),
+    Syntax(
+        "dollar and a digit",
+        Role.WHOLE,
+        r"\$",
+        r"\$(?<!\w\$)[1-9](?![\w-]|[.,]\d|\s(?:[mb]|tr)illion)",
+        "Pay ⟦$1⟧ the $3.50 or the $2 million.",
+    ),
+    Syntax(
+        "colon and a name",
+        Role.WHOLE,
+        r":\w",
+        rf"(?<![\w:/])(?:{_ICON}|:[a-z_][a-z0-9_+]{{1,40}})",
+        "Ask ⟦:name⟧ for a ⟦:smile:⟧ now.",
+    ),
+    Syntax(
+        "pattern of a date",
+        Role.WHOLE,
+        "yy|YY|MM|dd[-/.]|DD|HH|:mm|:ss",
+        r"(?<![\w'’])(?:(?:yyyy|YYYY)MM\w{0,12}|(?=[\w ,./:-]{0,12}?(?:yy|YY|MM|dd|DD|HH|:mm|:ss))"
+        rf"{_DATE_FIELD}(?:(?:[-/.: T]|[,.] |'T'){_DATE_FIELD}){{1,10}}(?: a(?! ?\w)| ?Z| tt)?"
+        r"|yyyy|YYYY)(?!\w)",
+        "Use ⟦dd/MM/yyyy HH:mm⟧ or ⟦MMM d, yyyy⟧ for 5 mm.",
+    ),
+    Syntax(
+        "pattern of a number",
+        Role.WHOLE,
+        "XX|xx|##",
+        r"(?<![\w#])(?:\(?([Xx#])\1{1,15}\)?(?:[-./ ]\1{2,16}){1,10}|X{4,40}"
+        r"|#,##[#0](?:\.[#0]{1,9})?)"
+        r"(?![\w#])",
+        "Enter ⟦XXXX-XXXX⟧ or ⟦#,##0.00⟧ here.",
+    ),
+    Syntax(
+        "UUID or hash",
+        Role.WHOLE,
+        "|".join(f"{digit}(?:[a-f]|(?<=[a-f].))" for digit in range(10)),
+        rf"(?<![{_WORD}-])(?=[a-f-]{{0,40}}\d)(?=[\d-]{{0,40}}[a-f])[0-9a-f-]{{12,}}(?![{_WORD}])",
+        "Open ⟦123e4567-e89b-12d3-a456-426614174000⟧ now.",
+    ),
+)
+_ESCAPES = (
+    Syntax(
+        # A command that starts like `\n`, `\r` or `\t` counts only if it is a known one.
+        "LaTeX command",
+        Role.WHOLE,
+        r"\\",
+        r"~?\\(?:(?![nrthN])[A-Za-z]{2,40}|ref|texttt|today|theta|times|href|hspace)(?![A-Za-z])"
+        rf"\*?{_LATEX_ARGUMENTS}",
+        "See ⟦\\cite[p. 2]{old house}⟧ on ⟦\\LaTeX⟧ now.",
+    ),
+    Syntax(
+        "escaped symbol",
+        Role.WHOLE,
+        r"\\|&&",
+        r"(?:\\|&(?=&))(?P<hint>[%&$#])",
+        "Save 5⟦\\%⟧ ⟦&&⟧ go home.",
+    ),
+    Syntax(
+        "escaped line end in a sentence",
+        Role.SPACE,
+        r"\\",
+        rf"(?:\\[nrt]){{1,20}}(?={_SMALL_LETTER})|\\h|(?<=[\w,])\\N(?![-–\\])",
+        "I never⟦\\n⟧said that to⟦\\N⟧Ann.",
+    ),
+    Syntax(
+        "escaped line end",
+        Role.BREAK,
+        r"\\",
+        r"(?:\\[nrtN]){1,20}",
+        "Go home⟦\\r\\n⟧Stay there.⟦\\N⟧- Why?",
+    ),
+    Syntax(
+        "terminal colour",
+        Role.HIDDEN,
+        "\x1b",
+        r"\x1b\[[\d;]{0,30}m",
+        "⟦\x1b[32m⟧All⟦\x1b[0m⟧ done",
+    ),
+    Syntax("footnote", Role.HIDDEN, r"\[", r"\[\^[\w-]{1,40}\]", "Go⟦[^1]⟧ home."),
+)
+_NAMES = (
+    Syntax(
+        "mention or hashtag",
+        Role.NAME,
+        "@|#",
+        r"[@#](?<![\w@#&].)[^\W\d]\w{1,60}",
+        "Ask ⟦@bob⟧ for ⟦#news⟧ now.",
+    ),
+    Syntax("flag", Role.NAME, "--", r"--(?<![\w-]--)[a-z][\w-]{0,60}", "Add ⟦--force⟧ now."),
+    Syntax(
+        "call", Role.NAME, r"\(\)", rf"(?<![\w.])[{_WORD}.]{{1,80}}\(\)", "Call ⟦server.run()⟧ now."
+    ),
+    Syntax(
+        "domain or file name",
+        Role.NAME,
+        r"\.[a-z]{2}",
+        rf"(?<![\w.-])[{_WORD}.-]{{1,80}}\.(?:{_FILE_SUFFIXES})(?!\w)(?:/{_IN_URL}*(?<![.,;:!?']))?",
+        "Open ⟦conf.json⟧ at ⟦example.org/about⟧.",
+    ),
+    Syntax(
+        "identifier with an underscore",
+        Role.NAME,
+        "_",
+        rf"(?<![{_WORD}])(?=[A-Za-z0-9]{{0,60}}_)[{_WORD}]{{2,}}(?:\.[{_WORD}]+){{0,100}}",
+        "Set ⟦max_length⟧ in ⟦__init__⟧ now.",
+    ),
+)
+
+SPANS = Table(*_BLOCKS, *_ADDRESSES, *_PLACEHOLDERS, *_ESCAPES, *_NAMES, within_lines=True)
