@@ -132,6 +132,17 @@ def test_invented_and_dropped_words_are_reported_if_they_stay(src, answer, codes
     assert Model(says(answer)).warnings(src) == codes
 
 
+def test_another_invention_is_no_repair():
+    first = "The staff were very friendly and helpful."
+    model = answers(other="Die Lage des Hotels ist sehr gut.", **{"friendly staff": first})
+    assert model.warnings("friendly staff") == ["text_added"]
+
+
+def test_a_fragment_that_became_a_sentence_is_asked_again():
+    model = answers(other="Près de la gare", **{"near the station": "Très bon service et accueil."})
+    assert model.text("near the station") == "Près de la gare"
+
+
 def test_a_long_answer_stands_if_the_model_says_it_again():
     model = answers(other="Loggen Sie sich ein", **{'"Log in"': "Holz"})
     assert model.text("Log in") == "Loggen Sie sich ein"

@@ -91,6 +91,14 @@ def test_hyphens_and_quotes_go_with_the_line_end(src, seen, expected):
     assert Model(copy).text(src) == src
 
 
+def test_a_line_end_stays_outside_the_edge_of_a_tag():
+    def merges(tokens):
+        return [(0, "▁eins"), (1, "▁zweidrei"), (3, "▁vier")]
+
+    output = Model(merges).text("one <b>two\nthree</b> four", format="xml", split="punctuation")
+    assert output in ("eins <b>zweidrei</b>\nvier", "eins\n<b>zweidrei</b> vier")
+
+
 def test_a_reply_is_not_joined_to_its_quotation():
     assert sees(f"> {LONG}\nthe town is nice.") == [LONG, "the town is nice."]
 

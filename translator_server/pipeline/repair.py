@@ -33,6 +33,7 @@ _STYLES_BY_FAULT: dict[Fault, Sequence[MaskStyle]] = {
 }
 # A text of up to this many characters is a phrase: it may be translated alone, and is never cut.
 _MAX_PHRASE_CHARACTERS = 60
+_MAX_IDIOM_CHARACTERS = 30
 
 
 class SentenceTranslator:
@@ -120,6 +121,9 @@ class SentenceTranslator:
             candidates.append([self._joined(rank) for rank in zip(*by_clause, strict=False)])
         if _is_confirmed(drafts[0], [candidate[0] for candidate in candidates[1:]]):
             return candidates[0]
+        if "text_added" in drafts[0].faults:
+            # The model invents text for this source, so an answer that is doubted is no repair.
+            candidates = [each for each in candidates if "long" not in each[0].faults]
         return min(candidates, key=lambda candidate: _badness(candidate[0]))
 
     def _invents_unit(self, attempt: Attempt, first: Draft, retried: Draft) -> bool:
@@ -212,7 +216,12 @@ def _badness(draft: Draft) -> tuple[int, int]:
 
 
 def _is_confirmed(first: Draft, retried: Sequence[Draft]) -> bool:
-    """A draft that is only doubted stands if the model, asked another way, says the same."""
+    """A short draft that is only doubted stands if the model, asked another way, says the same.
+
+    "Log in" does take four words in German. A longer draft may be the model's pet invention.
+    """
+    if len(first.output) > _MAX_IDIOM_CHARACTERS:
+        return False
     faults, doubts = _badness(first)
     said = first.output.casefold()
     return doubts > 0 and faults == 0 and any(draft.output.casefold() == said for draft in retried)

@@ -60,6 +60,7 @@ _TOO_LONG_MARGIN = 12
 _LONG_SHARE_WITH_NEW_SENTENCE = 1.4
 _LONG_SHARE = 1.6
 _LONG_MARGIN = 8
+_LONG_SHARE_OF_FRAGMENT = 1.3
 # A character that stands for a syllable says as much as this many letters. Each weight errs on
 # the side of finding no fault.
 _DENSE_SOURCE_WEIGHT = 4
@@ -184,7 +185,7 @@ def lost_all_words(source: str, output: str, stand_ins: Iterable[str]) -> bool:
 def _added_text(source: str, output: str) -> Fault | None:
     """A model that cannot translate a text often writes one that it knows, which is longer."""
     written = _size(output, _DENSE_OUTPUT_WEIGHT)
-    if written < len(source) * _LONG_SHARE_WITH_NEW_SENTENCE:
+    if written < len(source) * _LONG_SHARE_OF_FRAGMENT:
         return None
     # A translation may spell out an abbreviation.
     capitals = sum(map(len, _ABBREVIATION.findall(source)))
@@ -195,8 +196,13 @@ def _added_text(source: str, output: str) -> Fault | None:
     has_new_sentence = _INNER_STOP.search(output) and not _INNER_PAUSE.search(source)
     if has_new_sentence and written > given * _LONG_SHARE_WITH_NEW_SENTENCE + _TOO_LONG_MARGIN:
         return "text_added"
+    longest = given * _LONG_SHARE + _LONG_MARGIN
+    is_fragment = len(source) <= _PHRASE_CHARACTERS and source[0].islower() and source[-1].isalnum()
+    if is_fragment and output[0].isupper() and output[-1] in ".!":
+        # The model has made a sentence of it, which may have taken words of its own.
+        longest = given * _LONG_SHARE_OF_FRAGMENT
     has_more_words = output.count(" ") > source.count(" ")
-    return "long" if has_more_words and written > given * _LONG_SHARE + _LONG_MARGIN else None
+    return "long" if has_more_words and written > longest else None
 
 
 def _size(text: str, dense_weight: int) -> float:

@@ -6,6 +6,8 @@ is known by its number, and gap k is the place just before word k.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +41,26 @@ def place_anchors(
     nodes = _tree(anchors)
     placer = _Placer(source, target, alignment)
     placer.place(nodes, slice(0, len(source)), 0, len(target))
-    return list(_flattened(nodes)), placer.misplaced
+    placed = list(_flattened(nodes))
+    _move_wraps_out_of_edges(placed)
+    return placed, placer.misplaced
+
+
+def _move_wraps_out_of_edges(placed: list[Placed]) -> None:
+    """A wrap stands for a space, which goes outside its word's tags: `<b>red</b>⏎car`."""
+    start = 0
+    for _, group in groupby(list(placed), key=itemgetter(0)):
+        in_gap = list(group)
+        wraps = [each for each in in_gap if each[1].marker == WRAP]
+        if wraps and len(wraps) < len(in_gap):
+            others = [each for each in in_gap if each[1].marker != WRAP]
+            # The wraps go before the run of OPENs that ends the gap, and after all else.
+            cut = len(others)
+            while cut and others[cut - 1][1].marker == OPEN:
+                cut -= 1
+            if any(anchor.marker in (OPEN, CLOSE) for _, anchor in others):
+                placed[start : start + len(in_gap)] = others[:cut] + wraps + others[cut:]
+        start += len(in_gap)
 
 
 @dataclass

@@ -14,7 +14,7 @@ _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][\w.-]{0,40
 # Also matches the entities that browsers read without a semicolon, such as `&nbsp` and `&amp`.
 _HTML_ENTITY = re.compile(rf"{_ENTITY.pattern}|&nbsp|&(?:amp|lt|gt|quot|copy|reg)(?![\w=])")
 # Matches a quote behind a backslash, as in `it\'s`, or ICU's doubled apostrophe, as in `it''s`.
-_ESCAPED_QUOTE = re.compile(r"""\\(?<!\\\\)['"]|''(?<=[^\W\d_]'')(?=[\w{<#])""")
+_ESCAPED_QUOTE = re.compile(r"""\\(?<!\\\\)['"]|''(?<=[\w}]'')(?=[\w{<#])""")
 # Matches our own marker characters, such as U+FDD0, where the user's text happens to hold them.
 _LITERAL_MARKERS = re.compile(f"[{MARKERS}]+")
 # Matches white space that a browser shows as one space, such as a line end and its indentation.

@@ -257,9 +257,16 @@ _ESCAPES = (
         "LaTeX command",
         Role.WHOLE,
         r"\\",
-        r"~?\\(?:(?![nrthN])[A-Za-z]{2,40}|ref|texttt|today|theta|times|href|hspace)(?![A-Za-z])"
+        r"\\(?:(?![nrthN])[A-Za-z]{2,40}|ref|texttt|today|theta|times|href|hspace)(?![A-Za-z])"
         rf"\*?{_LATEX_ARGUMENTS}",
         "See ⟦\\cite[p. 2]{old house}⟧ on ⟦\\LaTeX⟧ now.",
+    ),
+    Syntax(
+        "LaTeX's fixed space",
+        Role.SPACE,
+        r"\\",
+        r"~(?<=[\w.]~)(?=\\[a-z])",
+        "See Figure⟦~⟧⟦\\ref{house}⟧ now.",
     ),
     Syntax(
         "escaped symbol",
