@@ -92,6 +92,11 @@ class Joiner:
         return replace(piece, result=replace(result, translations=(best, *result.translations[1:])))
 
 
+def _shows_progress(report: Report) -> bool:
+    has_sentences = any(measure == "sentences" for measure, _ in report.measures)
+    return has_sentences or bool(report.pieces) or (report.last and report.error is None)
+
+
 class Request:
     """Sends the parts, and yields their pieces. A request with no items only loads the model."""
 
@@ -124,7 +129,7 @@ class Request:
                     continue
                 self._answered = True
                 record(report)
-                if report.pieces or any(measure == "sentences" for measure, _ in report.measures):
+                if _shows_progress(report):
                     self._deployment.silent_since = None
                 if report.last:
                     del self._in_flight[part]
