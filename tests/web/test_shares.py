@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.stand_in import wait_until
+from translator_server.web import share
 from translator_server.web.context import service
 
 TRANSLATE = "/translator/translate"
@@ -88,15 +89,27 @@ def test_a_reply_that_is_written_in_steps_is_whole(fake_client):
     assert reply.data.isascii()
 
 
-def test_small_bodies_that_make_much_count_as_large_ones(fake_client, world, pool):
-    app = fake_client().application
+@pytest.mark.parametrize(
+    "items",
+    [
+        [{"src": ""}] * 30 + [{"src": "hello", "opt": {"n_best": 32}}],
+        [{"src": "Go.\n" * 900}],
+        [{"src": "Go." + "<br>" * 4500, "format": "html"}],
+    ],
+    ids=["ranks", "sentences", "tags"],
+)
+def test_small_bodies_that_make_much_count_as_large_ones(
+    fake_client, world, pool, monkeypatch, items
+):
+    monkeypatch.setattr(share, "MAX_ITEMS", 600)
+    app = fake_client({"model": "one", "text": "document"}).application
     world.decoding.clear()
-    items = [{"src": ""}] * 1600 + [{"src": "hello", "opt": {"n_best": 32}}]
     requests = [pool.submit(post, app, items) for _ in range(5)]
-    wait_until(lambda: refused(requests) == 1)
+    wait_until(lambda: refused(requests))
     line = pool.submit(post, app, [{"src": "hello"}])
     world.decoding.set()
-    assert sorted(each.result().status_code for each in [*requests, line]) == [200] * 5 + [429]
+    assert {each.result().status_code for each in requests} == {200, 429}
+    assert line.result().status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -65,11 +65,11 @@ class Pipeline:
                 return decode(sentences)
             return _counted(self._cache.decode(sentences, decode, meter), meter)
 
-        tasks = [self._task(item, call.streaming) for item in checking(items, partial(decode, ()))]
+        tasks = [self._task(item, call) for item in checking(items, partial(decode, ()))]
         for piece in self._translate(tasks, self._bundle, decode_through_cache, call):
             yield _padded(piece, tasks[piece.index].options.n_best)
 
-    def _task(self, item: Item, streaming: bool) -> Task:
+    def _task(self, item: Item, call: Call) -> Task:
         languages = self._bundle.languages
         source = item.source or languages.default_source
         target = item.target or languages.default_target
@@ -79,7 +79,7 @@ class Pipeline:
         glossary = self._glossary if source_is_default and target_is_default else None
         options = self._overridden(self._options, item.opt) if item.opt else self._options
         frame = self._bundle.frame(source, target)
-        return Task(item, options, frame, streaming, glossary, self._protect)
+        return Task(item, options, frame, call.streaming, glossary, self._protect, call.share)
 
     def _overridden(self, options: Decoding, overrides: Mapping[str, Any]) -> Decoding:
         options = replace(options, **overrides)

@@ -36,7 +36,7 @@ _Waiting = tuple[Sentence, SentenceTranslator | Callable[[], SentenceTranslator]
 
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
     """Yield a piece for each sentence. All the tasks' sentences are queued together."""
-    budget = Budget(partial(decode, ()))
+    budget = Budget(partial(decode, ()), tasks[0].share if tasks else None)
     # Items that share one mapping of terms also share its index. The keys are the mappings' ids.
     glossaries: dict[int, Glossary] = {}
     documents = []

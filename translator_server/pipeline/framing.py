@@ -4,13 +4,13 @@ A frame tells the model what to do. T5 reads `▁Hi` as `▁translate ▁English
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from translator_server.bundle import Bundle, Frame
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.engines.rules import check_cost
 from translator_server.glossary import Glossary
-from translator_server.messages import Decoding, Item, Piece
+from translator_server.messages import Decoding, Item, Piece, Share
 from translator_server.text.syntax.protect import OwnPattern
 
 # A `Decode` queues all its sentences at once. Its iterator then waits for each n-best list, in
@@ -36,6 +36,8 @@ class Task:
     # These two are the model's.
     glossary: Glossary | None = None
     protect: Sequence[OwnPattern] = ()
+    # This is the request's.
+    share: Share = field(default_factory=Share)
 
 
 # A `Translate` yields each task's pieces in order. `Piece.index` is the task's position.

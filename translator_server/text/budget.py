@@ -9,11 +9,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from translator_server.errors import TooLargeError
+from translator_server.messages import Share
 
 # docs/configuration.md states these limits. 5 MiB of news has 40,000 sentences.
 MAX_SENTENCES = 100_000
 # 5 MiB of HTML has some 250,000 tags and runs of white space.
 MAX_MARKERS = 500_000
+# Toward the memory of all requests together, this many markers count as one sentence.
+_MARKERS_AS_A_SENTENCE = 5
 MAX_ADDED_CHARACTERS = 8_000_000
 # With `n_best`, each further translation of a sentence counts as this many. The web layer bounds
 # the ranks of whole texts, but cannot know how many sentences they have.
@@ -21,9 +24,10 @@ CHARACTERS_PER_TRANSLATION = 100
 
 
 class Budget:
-    def __init__(self, poll: Callable[[], object]) -> None:
+    def __init__(self, poll: Callable[[], object], share: Share | None = None) -> None:
         """`poll` raises once the request should stop, as when its deadline has passed."""
         self.poll = poll
+        self._share = share or Share()
         self._sentences = 0
         self._markers = 0
         self._added_characters = 0
@@ -43,6 +47,7 @@ class Budget:
             raise TooLargeError(
                 f"A request takes {MAX_SENTENCES} sentences at most. Send the text in parts."
             )
+        self._share.hold(self._sentences)
 
     def check_markers(self, count: int) -> None:
         """Raise unless there is room for this many more markers. A pass asks as its list grows."""
@@ -52,6 +57,7 @@ class Budget:
                 f"A request takes {MAX_MARKERS} tags, protected spans or lines at most. "
                 "Send the text in parts."
             )
+        self._share.hold((self._markers + count) // _MARKERS_AS_A_SENTENCE)
 
     def add_markers(self, count: int) -> None:
         self.check_markers(count)
