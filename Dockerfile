@@ -7,11 +7,11 @@ ARG EXTRAS=""
 RUN pip install --no-cache-dir "/src${EXTRAS}" \
     && rm -r /src \
     && useradd --create-home --uid 1000 translator \
-    && install -d -o translator /home/translator/.cache
+    && install -d -o translator /home/translator/.cache /home/translator/.local/share
 
 USER 1000
 WORKDIR /home/translator
-VOLUME /home/translator/.cache
+VOLUME /home/translator/.cache /home/translator/.local/share
 EXPOSE 5000
 HEALTHCHECK CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:5000/translator/health')"]
 ENTRYPOINT ["translator-server", "--ip", "0.0.0.0"]

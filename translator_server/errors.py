@@ -10,6 +10,13 @@ class ServerModelError(Exception):
 
     status = 500
     code = "internal_error"
+    # After this many seconds, the same request may succeed.
+    retry_after: int | None = None
+
+    def __init__(self, *args: object, retry_after: int | None = None) -> None:
+        super().__init__(*args)
+        if retry_after is not None:
+            self.retry_after = retry_after
 
 
 class ConfigError(ServerModelError):
@@ -65,6 +72,17 @@ class TooLargeError(ServerModelError):
 class OverloadedError(ServerModelError):
     status = 429
     code = "overloaded"
+    retry_after = 1
+
+
+class RateLimitedError(ServerModelError):
+    status = 429
+    code = "rate_limited"
+
+
+class QuotaExceededError(ServerModelError):
+    status = 429
+    code = "quota_exceeded"
 
 
 class ClientGoneError(ServerModelError):
@@ -94,6 +112,10 @@ class UnfitEngineError(LoadError):
 class UnavailableError(ServerModelError):
     status = 503
     code = "unavailable"
+
+
+class StoreError(UnavailableError):
+    """The database cannot be read or written. Only what needs it fails."""
 
 
 class DeadlineError(ServerModelError):

@@ -5,6 +5,7 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 # A process remembers the glossaries that it has unpickled, up to this many bytes of their JSON.
@@ -22,6 +23,8 @@ class Glossary:
 
     def __init__(self, terms: Mapping[str, str]) -> None:
         self.terms = terms
+        # Of the requests that need the index first, one builds it while it holds this.
+        self.indexing = threading.Lock()
 
     def __reduce__(self) -> tuple[Callable[[bytes, bytes], "Glossary"], tuple[bytes, bytes]]:
         return _unpickle, self._digest_and_json
@@ -31,6 +34,21 @@ class Glossary:
         """Bytes are copied into a pickle at once, where a dict would be taken term by term."""
         encoded = json.dumps(dict(self.terms)).encode()
         return hashlib.sha256(encoded).digest(), encoded
+
+
+# The tags of a source language and of a target.
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class StoredGlossary:
+    """What a `glossary_id` names. An item's route decides which of the dictionaries it gets."""
+
+    dictionaries: Mapping[Pair, Glossary]
+
+
+# This stands for any id while the store has never held a glossary. It only causes a warning.
+UNKNOWN_GLOSSARY = StoredGlossary({})
 
 
 # This maps a digest to its glossary and the size of its JSON. The least recently used comes first.

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from translator_server.glossary import Glossary
+from translator_server.glossary import Glossary, StoredGlossary
 
 TextFormat = Literal["text", "html", "xml", "markdown"]
 # Where a sentence may end: at punctuation and line breaks, at punctuation alone, or nowhere.
@@ -24,6 +24,7 @@ WarningCode = Literal[
     "unknown_token",
     "language_uncertain",
     "unknown_glossary",
+    "option_ignored",
 ]
 FileWarningCode = WarningCode | Literal["encoding_guessed", "mixed_languages", "plurals_guessed"]
 
@@ -44,6 +45,8 @@ class Item:
     # These are shared with other items. For a term that several have, the item's own `glossary`
     # wins, then the earliest of these, and then the model's.
     glossaries: tuple[Glossary, ...] = ()
+    # The registry moves the dictionaries that fit the item's route from these to `glossaries`.
+    stored_glossaries: tuple[StoredGlossary, ...] = ()
     # Fields of `Decoding` that override the model's. They have been validated.
     opt: Mapping[str, Any] = field(default_factory=dict)
     # These three hold names of elements, in lower case. Use a frozenset for more than a few.

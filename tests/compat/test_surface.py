@@ -11,7 +11,14 @@ from tests.support.stand_in import ROOT
 from translator_server import TranslationServer, errors
 from translator_server.cli import COMMANDS, parser
 from translator_server.config.options import ItemOptions
-from translator_server.config.schema import Catalogue, Config, Limits, ModelConfig, Replicas
+from translator_server.config.schema import (
+    Catalogue,
+    Config,
+    Limits,
+    ModelConfig,
+    NamedKey,
+    Replicas,
+)
 from translator_server.messages import WarningCode
 from translator_server.registry.items import ItemBody
 from translator_server.web.access import access_of
@@ -39,7 +46,7 @@ ERRORS = [
         (
             Config.model_fields,
             "models models_root limits api_keys admin_keys public_languages cors_origins "
-            "legacy_status_codes languages catalogue protect",
+            "legacy_status_codes languages catalogue protect data_dir",
         ),
         (
             ModelConfig.model_fields.keys() - {"catalogue", "offer"},
@@ -51,13 +58,14 @@ ERRORS = [
         (
             Limits.model_fields,
             "max_body_bytes max_file_bytes max_concurrent_requests request_timeout lock_timeout "
-            "memory_mb",
+            "memory_mb requests_per_minute",
         ),
+        (NamedKey.model_fields, "name key requests_per_minute characters_per_month"),
         (Catalogue.model_fields, "sources firefox_url argos_url"),
         (Replicas.model_fields, "min max cpus gpus"),
         (
             ItemBody.model_fields,
-            "src id ref source target format glossary opt translate_attributes",
+            "src id ref source target format glossary glossary_id opt translate_attributes",
         ),
         (
             ItemOptions.model_fields,
@@ -68,7 +76,7 @@ ERRORS = [
         (
             get_args(WarningCode),
             "truncated repetition untranslated placeholder_moved number_changed unknown_token "
-            "language_uncertain unknown_glossary unit_changed text_added",
+            "language_uncertain unknown_glossary unit_changed text_added option_ignored",
         ),
     ],
 )
@@ -90,6 +98,8 @@ def test_error_codes():
         "conflict": 409,
         "too_large": 413,
         "overloaded": 429,
+        "rate_limited": 429,
+        "quota_exceeded": 429,
         "client_gone": 499,
         "internal_error": 500,
         "engine_failed": 500,
@@ -135,7 +145,7 @@ def test_routes_and_who_may_call_them(fake_client):
         for rule in app.url_map.iter_rules()
         if not rule.rule.startswith("/page/")
     }
-    assert sorted(offered, key=lambda route: route.split()[2]) == ROUTES
+    assert sorted(offered, key=lambda route: route.split()[::-1]) == ROUTES
 
 
 ROUTES = [
@@ -161,6 +171,7 @@ ROUTES = [
     "translate POST /root/translate/stream",
     "translate POST /root/translate_file",
     "admin GET,POST /root/unload_model/<id>",
+    "read GET /root/usage",
     "open GET /spec",
     "translate POST /translate",
     "translate POST /translate_file",
@@ -170,10 +181,23 @@ ROUTES = [
     "translate POST /v2/document",
     "read GET,POST /v2/document/<document_id>",
     "read GET,POST /v2/document/<document_id>/result",
+    "read GET /v2/glossaries",
+    "translate POST /v2/glossaries",
+    "translate DELETE /v2/glossaries/<glossary_id>",
+    "read GET /v2/glossaries/<glossary_id>",
+    "read GET /v2/glossaries/<glossary_id>/entries",
     "read GET /v2/glossary-language-pairs",
     "languages GET,POST /v2/languages",
     "translate GET,POST /v2/translate",
     "read GET,POST /v2/usage",
+    "read GET /v3/glossaries",
+    "translate POST /v3/glossaries",
+    "translate DELETE /v3/glossaries/<glossary_id>",
+    "read GET /v3/glossaries/<glossary_id>",
+    "translate PATCH /v3/glossaries/<glossary_id>",
+    "translate DELETE /v3/glossaries/<glossary_id>/dictionaries",
+    "translate PUT /v3/glossaries/<glossary_id>/dictionaries",
+    "read GET /v3/glossaries/<glossary_id>/entries",
     "languages GET /v3/languages",
 ]
 
@@ -199,4 +223,9 @@ OPERATION_IDS = """
     opennmt_translate_file libretranslate_translate_file libretranslate_download_file
     libretranslate_frontend_settings libretranslate_health libretranslate_spec deepl_upload_document
     deepl_document_status deepl_document_result
+    opennmt_usage deepl_create_glossary deepl_list_glossaries deepl_get_glossary
+    deepl_get_glossary_entries deepl_delete_glossary deepl_create_multilingual_glossary
+    deepl_list_multilingual_glossaries deepl_get_multilingual_glossary
+    deepl_update_multilingual_glossary deepl_delete_multilingual_glossary
+    deepl_get_dictionary_entries deepl_replace_dictionary deepl_delete_dictionary
 """

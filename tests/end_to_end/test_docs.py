@@ -48,8 +48,8 @@ def cases(find):
 
 
 @pytest.fixture(scope="module")
-def server():
-    with translator_server() as running:
+def server(tmp_path_factory):
+    with translator_server(env={"XDG_DATA_HOME": str(tmp_path_factory.mktemp("data"))}) as running:
         yield running
 
 

@@ -5,12 +5,15 @@ real servers with real weights, so the tests that use them are marked `slow`.
 """
 
 import json
+from contextlib import suppress
 from urllib.parse import urlencode
 
 import pytest
 
 from benchmarks.servers import translator_server
 from tests.support.stand_in import TINY
+from translator_server.errors import NotFoundError
+from translator_server.files.shelf import KEEP_SECONDS, Shelf
 
 KEY = "user-secret"
 ADMIN_KEY = "admin-secret"
@@ -61,6 +64,26 @@ def stand_in(fake_client, world):
     return start
 
 
+@pytest.fixture
+def shelves(world):
+    """Gives a client's app a shelf whose results expire by the stand-in clock.
+
+    At the end they all do, which closes their files.
+    """
+    made = []
+
+    def install(client):
+        made.append(Shelf(lambda: world.now))
+        client.application.extensions["translator_server.shelf"] = made[-1]
+        return client
+
+    yield install
+    world.now += KEEP_SECONDS
+    for shelf in made:
+        with suppress(NotFoundError):
+            shelf.find("", bool)
+
+
 def tiny(source, target, **keys):
     """A tiny real model. It writes German, whichever pair it is given."""
     return TINY | {"source": source, "target": target, "text": "document"} | keys
@@ -83,11 +106,12 @@ def keyless():
 
 
 @pytest.fixture(scope="session")
-def keyed():
+def keyed(tmp_path_factory):
     config = {
         "models": [tiny("en", "de", name="tiny"), tiny("de", "en")],
         "api_keys": [KEY],
         "admin_keys": [ADMIN_KEY],
+        "data_dir": str(tmp_path_factory.mktemp("store")),
     }
     with translator_server(config, "--url_root", KEYED_ROOT, probe=f"{KEYED_ROOT}/ready") as server:
         yield server

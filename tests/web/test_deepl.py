@@ -37,11 +37,8 @@ def test_the_official_client_on_real_weights(keyless, keyed):
             ignore_tags=["x"],
         )
         assert result.text == 'Sie haben <x id="7"></x> neue Nachrichten.'
-        assert client.get_glossary_languages() == []
         with pytest.raises(deepl.DeepLException, match=r"Bad request.*en -> de"):
             client.translate_text(HOUSE, target_lang="JA")
-        with pytest.raises(deepl.GlossaryNotFoundException, match="no such route"):
-            client.list_glossaries()
     with closing(deepl.DeepLClient(KEY, server_url=keyed.url)) as client:
         assert client.translate_text(APPLES, target_lang="DE").text == AEPFEL
         assert [each.code for each in client.get_source_languages()] == ["DE", "EN"]
@@ -124,17 +121,49 @@ def test_split_sentences_takes_effect(stand_in, split, sentences):
     assert found.count("german") == sentences
 
 
+@pytest.mark.parametrize("encoding", ["json", "form"])
+@pytest.mark.parametrize(
+    ("option", "changes", "neutral"),
+    [
+        ("formality", "more", "DEFAULT"),
+        ("formality", "prefer_less", None),
+        ("context", "A shop.", ""),
+        ("custom_instructions", ["Be brief."], []),
+        ("style_id", "7", ""),
+        ("translation_memory_id", "7", ""),
+        ("model_type", "quality_optimized", "prefer_quality_optimized"),
+        ("outline_detection", False, 1),
+        ("preserve_formatting", 1, False),
+    ],
+)
+def test_an_option_that_cannot_be_followed_gets_a_warning(
+    stand_in, encoding, option, changes, neutral
+):
+    client = stand_in()
+    body = {"text": THANKS, "source_lang": "EN", "target_lang": "DE"}
+    (found,) = send(client, encoding, "/v2/translate", body | {option: changes}).json[
+        "translations"
+    ]
+    (warning,) = found["warnings"]
+    assert warning["code"] == "option_ignored" and option in warning["message"]
+    body |= {} if neutral is None else {option: neutral}
+    assert "warnings" not in send(client, encoding, "/v2/translate", body).json["translations"][0]
+
+
 def test_weblate(stand_in):
     client = stand_in(api_keys=[KEY])
     client.environ_base["HTTP_AUTHORIZATION"] = AUTH["Authorization"]
     assert {"language": "EN", "name": "English"} in client.get("/v2/languages?type=source").json
     german = {"language": "DE", "name": "German", "supports_formality": False}
     assert german in client.get("/v2/languages?type=target").json
-    assert client.get("/v2/glossary-language-pairs").json == {"supported_languages": []}
+    pairs = client.get("/v2/glossary-language-pairs").json["supported_languages"]
+    assert {"source_lang": "en", "target_lang": "de"} in pairs
     listed = client.get("/v3/languages?resource=translate_text").json
     assert [each["lang"] for each in listed if each["usable_as_source"]] == ["ar", "en"]
     assert "de" in [each["lang"] for each in listed if each["usable_as_target"]]
-    assert client.get("/v3/languages?resource=glossary").json == []
+    listed = client.get("/v3/languages?resource=glossary").json
+    assert [each["lang"] for each in listed if each["usable_as_target"]] == ["de", "en", "pt", "zh"]
+    assert client.get("/v3/languages?resource=write").json == []
     options = {
         "formality": "default",
         "tag_handling": "xml",

@@ -47,21 +47,8 @@ def fetch(client, route, reply, headers=None, **options):
 
 
 @pytest.fixture
-def client(stand_in, world):
-    """Results expire by the stand-in clock. At the end they all do, which closes their files."""
-    clients = []
-
-    def start(**top):
-        clients.append(stand_in(**top))
-        clients[-1].application.extensions["translator_server.shelf"] = shelf.Shelf(
-            lambda: world.now
-        )
-        return clients[-1]
-
-    yield start
-    world.now += shelf.KEEP_SECONDS
-    for each in clients:
-        each.get("/download_file/none")
+def client(stand_in, shelves):
+    return lambda **top: shelves(stand_in(**top))
 
 
 @every_route

@@ -125,7 +125,7 @@ def test_replies_that_fuzzing_seldom_reaches(fake_client, legacy):
         ("/translator", []),
         ("", ["POST /translate", "GET /health", "POST /translate_file"]),
         ("/v1", ["GET /v1/models"]),
-        ("/v2", ["POST /v2/translate"]),
+        ("/v2", ["POST /v2/translate", "GET /v2/usage"]),
         ("/page", []),
     ],
 )

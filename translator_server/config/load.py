@@ -11,7 +11,15 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from translator_server.config.schema import Catalogue, Config, Limits, ModelConfig, TokenizerConfig
+from translator_server.config.keys import Keyring
+from translator_server.config.schema import (
+    Catalogue,
+    Config,
+    Limits,
+    ModelConfig,
+    NamedKey,
+    TokenizerConfig,
+)
 from translator_server.errors import ConfigError, explain
 
 logger = logging.getLogger(__name__)
@@ -66,6 +74,8 @@ def load_config(path: Path | None, languages: Sequence[str] = ()) -> Config:
         config = Config.model_validate(_prepare_config(data, path, languages, warnings))
         _refuse_duplicates("id", [model.id for model in config.models])
         _refuse_duplicates("name", [model.name for model in config.models if model.name])
+        # This raises for keys that contradict each other.
+        Keyring(config)
         for index, model in enumerate(config.models):
             warnings.extend(f"models[{index}].opt: {text}" for text in model.options.warnings)
     except ValidationError as error:
@@ -129,7 +139,11 @@ def _prepare_config(
         config["languages"] = languages
     if "languages" in config or "catalogue" in config:
         config.setdefault("models", [])
-    _add_keys_from_environment(config)
+    _prepare_keys(config, warnings)
+    if path and config.get("data_dir") and isinstance(config["data_dir"], str):
+        # The same config has to find the same store from any working directory.
+        folder = os.path.expanduser(config["data_dir"])  # noqa: PTH111
+        config["data_dir"] = str(path.absolute().parent / folder)
 
     entries = config.get("models")
     if not isinstance(entries, list):
@@ -148,11 +162,21 @@ def _prepare_config(
     return config
 
 
-def _add_keys_from_environment(config: dict[str, Any]) -> None:
+def _prepare_keys(config: dict[str, Any], warnings: list[str]) -> None:
     for name, variable in _KEY_VARIABLES.items():
-        keys = config.get(name, [])
-        if isinstance(keys, list):
-            config[name] = keys + os.environ.get(variable, "").replace(",", " ").split()
+        entries = config.get(name, [])
+        if not isinstance(entries, list):
+            continue
+        prepared = []
+        for index, entry in enumerate(entries):
+            if isinstance(entry, dict):
+                unknown: list[str] = []
+                entry = _known_keys(entry, NamedKey, f"{name}[{index}].", unknown)
+                # In an entry such as {"a-secret": "shop"}, the unknown key must not be logged.
+                if "key" in entry:
+                    warnings += unknown
+            prepared.append(entry)
+        config[name] = prepared + os.environ.get(variable, "").replace(",", " ").split()
 
 
 def _prepare_model(entry: object, where: str, warnings: list[str]) -> dict[str, Any]:

@@ -269,6 +269,9 @@ class ModelConfig(Section):
         return Path(self.model_root) / Path(name).expanduser()
 
 
+RequestsPerMinute = Annotated[int, Field(ge=1)]
+
+
 class Limits(Section):
     max_body_bytes: int = Field(5 * 2**20, ge=1)
     max_file_bytes: int = Field(50 * 2**20, ge=1)
@@ -276,6 +279,7 @@ class Limits(Section):
     request_timeout: Seconds = 300
     lock_timeout: Seconds = 30
     memory_mb: int | None = Field(None, ge=1)
+    requests_per_minute: RequestsPerMinute | None = None
 
     @property
     def waiters_per_model(self) -> int:
@@ -287,6 +291,37 @@ class Limits(Section):
 Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
+def _printable(name: str) -> str:
+    if not name.isprintable():
+        raise ValueError("should be one line of text")
+    return name
+
+
+class NamedKey(Section):
+    name: Annotated[Key, Field(max_length=64), AfterValidator(_printable)]
+    key: Key = Field(repr=False)
+    requests_per_minute: RequestsPerMinute | None = None
+    characters_per_month: int | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _keep_key_out_of_name(self) -> "NamedKey":
+        if self.name == self.key:
+            raise ValueError("'name' goes into the log, so it should not be the key")
+        return self
+
+
+def _plain_or_named(entry: object) -> object:
+    """Left to itself, pydantic would report a fault once for each of the two forms."""
+    if isinstance(entry, dict):
+        return NamedKey.model_validate(entry)
+    if isinstance(entry, NamedKey) or (isinstance(entry, str) and entry.strip()):
+        return entry
+    raise ValueError('should be a key, or an object such as {"name": "shop", "key": "…"}')
+
+
+KeyEntry = Annotated[Key | NamedKey, BeforeValidator(_plain_or_named)]
+
+
 class Config(Section):
     models_root: str = "./available_models"
     models: tuple[ModelConfig, ...]
@@ -295,8 +330,10 @@ class Config(Section):
     catalogue: Catalogue = Catalogue()
     limits: Limits = Limits()
     protect: tuple[Pattern, ...] = ()
-    api_keys: tuple[Key, ...] = Field((), repr=False)
-    admin_keys: tuple[Key, ...] = Field((), repr=False)
+    api_keys: tuple[KeyEntry, ...] = Field((), repr=False)
+    admin_keys: tuple[KeyEntry, ...] = Field((), repr=False)
+    # `load_config` makes a relative path start from the config's folder.
+    data_dir: str | None = Field(None, min_length=1)
     # Weblate, Mastodon and Discourse cannot send a key for LibreTranslate's language list.
     public_languages: bool = False
     cors_origins: tuple[str, ...] = ()

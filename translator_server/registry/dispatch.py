@@ -13,6 +13,7 @@ from translator_server.registry.known_routes import known_routes
 from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import Leg
 from translator_server.registry.routing import Route
+from translator_server.registry.stored_glossaries import with_dictionaries
 
 Pieces = Generator[Piece, None, None]
 
@@ -22,13 +23,17 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
     routes = known_routes(items, models, call)
     call.share.plan(items, _most_ranks(items, routes, models))
     deadline = Deadline(call, stall=None)
+    items = list(items)
+    for index, item in enumerate(checking(items, deadline.check)):
+        if item.stored_glossaries:
+            items[index], routes[index] = with_dictionaries(item, routes[index])
     in_pivot_language = _first_legs(items, routes, models, call)
     last_legs = {}
     for index, (item, route) in enumerate(
         checking(zip(items, routes, strict=True), deadline.check)
     ):
         if not route.legs:
-            unchanged = Result((Translation(item.src, 0.0),), route.warnings)
+            unchanged = Result((Translation(item.src, 0.0),))
             yield Piece(index, item.src, _with_route(unchanged, route))
             continue
         if index in in_pivot_language:
@@ -113,6 +118,7 @@ def _joined(item: Item, first: Result, second: Result) -> Result:
 def _with_route(result: Result, route: Route) -> Result:
     return copy_with(
         result,
+        warnings=route.warnings + result.warnings,
         model_id=route.legs[-1].model_id if route.legs else None,
         source=route.source,
         target=route.target,

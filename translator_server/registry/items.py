@@ -17,6 +17,7 @@ from translator_server.config.options import ItemOptions
 from translator_server.config.schema import AnyCase
 from translator_server.deadline import checking
 from translator_server.errors import BadRequestError, TooLargeError, explain
+from translator_server.glossary import UNKNOWN_GLOSSARY, StoredGlossary
 from translator_server.messages import Item, TextFormat
 
 MAX_ITEMS = 50_000
@@ -63,6 +64,9 @@ def at_most(count: int) -> BeforeValidator:
 Text = Annotated[str, Field(strict=True), AfterValidator(_refuse_surrogates)]
 # Old clients may keep any value under `source` or `target` for their hooks, so no type is refused.
 Language = Annotated[str, BeforeValidator(str)]
+# The same holds for `glossary_id`, which had no meaning at first.
+GlossaryId = Annotated[Text, BeforeValidator(lambda value: str(value).strip())]
+FindGlossary = Callable[[str], StoredGlossary]
 
 
 class ItemBody(BaseModel):
@@ -75,6 +79,7 @@ class ItemBody(BaseModel):
     target: Language | None = None
     format: Annotated[TextFormat, AnyCase] | None = None
     glossary: Annotated[dict[Text, Text], at_most(MAX_GLOSSARY_TERMS)] | None = None
+    glossary_id: GlossaryId | None = None
     translate_attributes: bool | None = None
     opt: Annotated[ItemOptions, at_most(_MAX_OPTIONS)] | None = None
 
@@ -125,7 +130,11 @@ def _with_lower_case_keys(entry: dict[str, Any]) -> dict[str, Any]:
     return known | entry
 
 
-def read_items(data: Any, check: Callable[[], object] = lambda: None) -> list[Item]:
+def read_items(
+    data: Any,
+    check: Callable[[], object] = lambda: None,
+    find_glossary: FindGlossary = lambda _: UNKNOWN_GLOSSARY,
+) -> list[Item]:
     """Read a list of items, as `/translate` takes it. A bare object counts as a list of one.
 
     `check` raises once the request should stop.
@@ -134,10 +143,13 @@ def read_items(data: Any, check: Callable[[], object] = lambda: None) -> list[It
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
-    return [_read_item(entry, index) for index, entry in enumerate(checking(entries, check))]
+    return [
+        _read_item(entry, index, find_glossary)
+        for index, entry in enumerate(checking(entries, check))
+    ]
 
 
-def _read_item(sent: dict[str, Any], index: int) -> Item:
+def _read_item(sent: dict[str, Any], index: int, find_glossary: FindGlossary) -> Item:
     entry = _with_lower_case_keys(sent)
     try:
         body = ItemBody.model_validate(entry)
@@ -151,6 +163,7 @@ def _read_item(sent: dict[str, Any], index: int) -> Item:
         format=body.format or "text",
         ref=body.ref,
         glossary=body.glossary or {},
+        stored_glossaries=(find_glossary(body.glossary_id),) if body.glossary_id else (),
         opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
         translate_attributes=bool(body.translate_attributes),
         fields=entry,

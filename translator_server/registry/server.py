@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from translator_server import catalogue
+from translator_server.config.keys import OPERATOR
 from translator_server.config.load import find_config
 from translator_server.config.schema import Config, ModelConfig
 from translator_server.errors import (
@@ -32,6 +33,8 @@ from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import PairTable
 from translator_server.registry.reload import build_models, close_all_but, with_earlier_ids
 from translator_server.registry.routing import Route
+from translator_server.registry.stored_glossaries import finder
+from translator_server.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +51,7 @@ class TranslationServer:
         self.config = Config(models=())
         self.models = ModelSet({})
         self.next_id = 0
+        self.store = Store(None)
         # This is called after the config or `next_id` has changed.
         self.on_change: Callable[[], None] = lambda: None
         self._backend = backend or LocalBackend()
@@ -78,6 +82,7 @@ class TranslationServer:
             raise ConflictError("This server has started. Call reload(), or make another.")
         self._path = path
         self._languages = languages
+        self.store = Store(config.data_dir)
         # Python may abort if it ends while a worker is inside an engine's native code.
         atexit.register(self.close)
         self._adopt(config, {entry.id: self._backend.model(entry) for entry in config.models})
@@ -92,6 +97,7 @@ class TranslationServer:
     def close(self) -> None:
         atexit.unregister(self.close)
         self._closed.set()
+        self.store.close()
         self._backend.close()
         for model in self.models.values():
             model.close()
@@ -146,7 +152,7 @@ class TranslationServer:
     def run(self, inputs: Any) -> tuple[list[str], list[float], int, dict[str, float]]:
         """Return translations, scores, `n_best` and times. Each input has `n_best` in a row."""
         started = time.monotonic()
-        results = self.translate(read_items(inputs))
+        results = self.translate(read_items(inputs, find_glossary=finder(self.store, OPERATOR)))
         n_best = max((len(result.translations) for result in results), default=1)
         ranked = [result.ranked(rank) for result in results for rank in range(n_best)]
         for index, result in enumerate(results):

@@ -24,9 +24,16 @@ class _Formatter(logging.Formatter):
             if record.exc_info:
                 line["traceback"] = self.formatException(record.exc_info)
             return json.dumps(line)
-        pairs = [f"{key}={value}" for key, value in fields.items()]
+        pairs = [f"{key}={_as_word(value)}" for key, value in fields.items()]
         text = " ".join([when, record.levelname, message, *pairs])
         return f"{text}\n{self.formatException(record.exc_info)}" if record.exc_info else text
+
+
+def _as_word(value: object) -> object:
+    """Quote a name such as `Customer care`, so that it stays one value."""
+    if isinstance(value, str) and (" " in value or '"' in value):
+        return json.dumps(value, ensure_ascii=False)
+    return value
 
 
 @lru_cache(maxsize=1)

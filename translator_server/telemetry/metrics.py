@@ -1,6 +1,6 @@
 """Defines the Prometheus metrics.
 
-Their labels come from the config and the route table, and never from a caller, which keeps the
+Their labels come from the config and the route table, and never from a request, which keeps the
 number of series bounded.
 """
 
@@ -37,6 +37,8 @@ QUEUE_WAIT = _histogram("queue_wait_seconds", "A sentence's wait for a worker.",
 BATCH_SIZE = _histogram(
     "batch_sentences", "Sentences that entered together.", (1, 2, 4, 8, 16, 32, 64, 128), "model"
 )
+CALLER_REQUESTS = _counter("caller_requests", "Requests of a named key.", "caller", "status")
+CALLER_CHARACTERS = _counter("caller_characters", "Characters that a named key used.", "caller")
 LOAD_TIME = _histogram("model_load_duration_seconds", "Time to load and warm.", _SECONDS, "model")
 
 
@@ -48,11 +50,22 @@ def gauge(name: str, text: str, labels: list[str], values: Mapping[tuple[str, ..
     return family
 
 
-def exposition(gauges: Iterable[Metric]) -> bytes:
-    """Return the reply to a scrape: the metrics above, and the given gauges."""
+def exposition(gauges: Iterable[Metric], only_caller: str | None = None) -> bytes:
+    """Return the reply to a scrape: the metrics above, and the given gauges.
+
+    With `only_caller`, the series of all other callers are left out.
+    """
+    families = [*_REGISTRY.collect(), *gauges]
+    if only_caller is not None:
+        for family in families:
+            family.samples = [
+                sample
+                for sample in family.samples
+                if sample.labels.get("caller", only_caller) == only_caller
+            ]
 
     class Everything:
         def collect(self) -> Iterable[Metric]:
-            return [*_REGISTRY.collect(), *gauges]
+            return families
 
     return generate_latest(Everything())

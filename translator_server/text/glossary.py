@@ -40,6 +40,8 @@ _MAX_HINT_CHARACTERS = 200
 MAX_COMPARISONS_PER_CHARACTER = 100
 _SPARE_COMPARISONS = 10_000
 _STEPS_BETWEEN_POLLS = 1024
+# A request that waits for another to build an index checks its deadline this often.
+_INDEX_WAIT_SECONDS = 0.1
 
 
 class _Match(NamedTuple):
@@ -143,9 +145,15 @@ def _terms_in_prose(prose: Prose, glossaries: Sequence[Glossary]) -> list[_Match
 
 
 def _index(glossary: Glossary) -> _Index:
-    index = _INDEXES.get(glossary)
-    if index is None:
-        index = _INDEXES[glossary] = _Index(glossary.terms)
+    while (index := _INDEXES.get(glossary)) is None:
+        if not glossary.indexing.acquire(timeout=_INDEX_WAIT_SECONDS):
+            budget.current().poll()
+            continue
+        try:
+            if glossary not in _INDEXES:
+                _INDEXES[glossary] = _Index(glossary.terms)
+        finally:
+            glossary.indexing.release()
     return index
 
 

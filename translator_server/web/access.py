@@ -1,15 +1,14 @@
 """Who may call which route: keys, the loopback rule for admin routes, and CORS."""
 
-import hashlib
 import ipaddress
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Literal, TypeVar
 from urllib.parse import urlsplit
 
 from flask import Response, request
 
+from translator_server.config.keys import Caller, Keyring
 from translator_server.config.schema import Config
 from translator_server.errors import ForbiddenError, UnauthorizedError
 
@@ -44,26 +43,34 @@ def access_of(view: Callable[..., object]) -> Access:
     return getattr(view, "access", "admin")
 
 
-def accepted_keys(level: Access, config: Config) -> Sequence[str]:
-    """Return the keys that open a route of this level, or none if the route asks for no key."""
+def needs_key(level: Access, config: Config) -> bool:
     if level == "admin":
-        return config.admin_keys
+        return bool(config.admin_keys)
     is_open = level == "open" or (level == "languages" and config.public_languages)
-    if is_open or not config.api_keys:
-        return ()
-    return config.api_keys + config.admin_keys
+    return bool(config.api_keys) and not is_open
 
 
-def authorize(level: Access, config: Config, offered: Sequence[str]) -> None:
-    """Raise unless a caller who offers these keys may use a route of this level."""
-    if keys := accepted_keys(level, config):
-        _check_keys(offered, keys, level)
-    elif level == "admin" and not _is_direct_local_caller():
+def authorize(level: Access, keyring: Keyring, offered: Sequence[str]) -> Caller:
+    """Say who offers these keys. Raise unless that caller may use a route of this level."""
+    known = [caller for caller in map(keyring.find, offered) if caller]
+    if level == "admin":
+        known = [caller for caller in known if caller.is_admin]
+    if known:
+        return known[0]
+    if needs_key(level, keyring.config):
+        kind = "an admin key" if level == "admin" else "an API key"
+        if not offered:
+            raise UnauthorizedError(
+                f"This route needs {kind}. Send 'Authorization: Bearer KEY' or 'X-API-Key: KEY'."
+            )
+        raise ForbiddenError(f"The key is not {kind} of this server. Ask its operator for one.")
+    if level == "admin" and not _is_direct_local_caller():
         raise ForbiddenError(
             "Admin routes answer only a direct caller on this machine. For others, set "
             "admin_keys in the config or TRANSLATOR_ADMIN_KEYS, and send 'Authorization: "
             "Bearer KEY'."
         )
+    return keyring.anonymous
 
 
 def keys_in_headers(other_scheme: str | None) -> list[str]:
@@ -74,27 +81,7 @@ def keys_in_headers(other_scheme: str | None) -> list[str]:
         values.append(token)
     # WSGI reads a header as Latin-1, which is what Python's clients send. curl sends UTF-8.
     as_utf8 = [value.encode("latin-1", "replace").decode(errors="replace") for value in values]
-    return [key.strip() for key in (*values, *as_utf8) if key.strip()]
-
-
-def _check_keys(offered: Sequence[str], keys: Sequence[str], level: Access) -> None:
-    kind = "an admin key" if level == "admin" else "an API key"
-    if not offered:
-        raise UnauthorizedError(
-            f"This route needs {kind}. Send 'Authorization: Bearer KEY' or 'X-API-Key: KEY'."
-        )
-    # Only digests are compared, so the timing reveals nothing about a key.
-    if _digests(tuple(keys)).isdisjoint(map(_digest, offered)):
-        raise ForbiddenError(f"The key is not {kind} of this server. Ask its operator for one.")
-
-
-@lru_cache(maxsize=4)
-def _digests(keys: tuple[str, ...]) -> frozenset[bytes]:
-    return frozenset(map(_digest, keys))
-
-
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="surrogatepass")).digest()
+    return [key.strip() for key in dict.fromkeys((*values, *as_utf8)) if key.strip()]
 
 
 def _is_direct_local_caller() -> bool:
@@ -142,7 +129,7 @@ def add_cors_headers(response: Response, config: Config) -> None:
         "X-Request-Id, Retry-After, Content-Disposition, X-Translation-Warnings"
     )
     if request.method == "OPTIONS":
-        response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
+        response.headers["Access-Control-Allow-Methods"] = "GET, POST, PUT, PATCH, DELETE"
         # The wildcard does not cover Authorization.
         response.headers["Access-Control-Allow-Headers"] = "Authorization, *"
         response.headers["Access-Control-Max-Age"] = "600"

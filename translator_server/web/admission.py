@@ -34,6 +34,8 @@ _PARTS = 1_000_000
 _SLOTS_KEPT_FROM_WAITERS = 1 / 8
 # One model's waiters take at most this many slots for each that is left for other models' waiters.
 _WAITERS_FOR_EACH_FREE_SLOT = 3
+# Where there are several teams, one takes at most this many slots for each that is still free.
+_SLOTS_FOR_EACH_FREE_SLOT = 7
 
 
 @dataclass(eq=False)
@@ -41,6 +43,7 @@ class Slot:
     """An admitted request's share of the limits."""
 
     kind: SlotKind
+    team: str | None = None
     parts: int = 0
 
 
@@ -55,6 +58,7 @@ class Admission:
         self._changed = threading.Condition()
         self._slots_taken: Counter[SlotKind] = Counter()
         self._parts_taken: Counter[SlotKind] = Counter()
+        self._slots_by_team: Counter[str] = Counter()
         # The slots that wait for a model that may hang, each with that model's label.
         self._waiting: dict[Slot, str] = {}
 
@@ -67,8 +71,11 @@ class Admission:
             return limits.max_concurrent_requests
         return min(limits.max_concurrent_requests, self.slots_at_start)
 
-    def admit(self, kind: SlotKind, limits: Limits) -> Slot:
-        """Take a slot, or raise at once: a request never waits for one."""
+    def admit(self, kind: SlotKind, limits: Limits, team: str | None = None) -> Slot:
+        """Take a slot, or raise at once: a request never waits for one.
+
+        A `team` has to leave some of the slots to the others.
+        """
         limit = self._slots(kind, limits)
         with self._changed:
             if self.draining:
@@ -76,8 +83,15 @@ class Admission:
             # Only their bytes bound the unauthorized, so that a line is never kept out by others.
             if kind != "unauthorized" and self._slots_taken[kind] >= limit:
                 raise OverloadedError(f"{limit} requests are under way. Try again shortly.")
+            if team is not None:
+                own = self._slots_by_team[team]
+                if own >= _SLOTS_FOR_EACH_FREE_SLOT * (limit - self._slots_taken[kind]):
+                    raise OverloadedError(
+                        f"{own} requests of this key are under way. Try again shortly."
+                    )
+                self._slots_by_team[team] += 1
             self._slots_taken[kind] += 1
-        return Slot(kind)
+        return Slot(kind, team)
 
     def reserve(self, slot: Slot, size: int, limit: int) -> None:
         """Grow a slot's share to that of a request of this size, where `limit` is the largest."""
@@ -123,6 +137,8 @@ class Admission:
         with self._changed:
             self._slots_taken[slot.kind] -= 1
             self._parts_taken[slot.kind] -= slot.parts
+            if slot.team is not None:
+                self._slots_by_team[slot.team] -= 1
             if self.draining:
                 self._changed.notify_all()
 

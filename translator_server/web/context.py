@@ -3,18 +3,23 @@
 import math
 import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from flask import Flask, current_app, g, request
 from werkzeug.routing import Rule
 
+from translator_server.config.keys import Caller, Keyring
 from translator_server.deadline import Deadline, checking
 from translator_server.errors import BadRequestError, ClientGoneError, ServerModelError
+from translator_server.glossary import StoredGlossary
 from translator_server.messages import Call, Item, Result, Share
-from translator_server.registry.items import limit_items
+from translator_server.registry.items import FindGlossary, limit_items
 from translator_server.registry.server import TranslationServer
+from translator_server.registry.stored_glossaries import finder
+from translator_server.store.usage import Reservation
 from translator_server.web.admission import Admission
+from translator_server.web.rates import Rates
 from translator_server.web.record import RequestRecord
 from translator_server.web.share import SlotShare
 from translator_server.web.wire_protocol import WireProtocol
@@ -34,7 +39,7 @@ class Delivery:
     has_left: Callable[[], bool]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Service:
     """What all requests to one app share. The app keeps it in `extensions`."""
 
@@ -43,6 +48,16 @@ class Service:
     url_root: str
     # The keys are the names of the protocols' blueprints.
     protocols: dict[str, WireProtocol]
+    rates: Rates = field(default_factory=Rates)
+    _keyring: Keyring | None = None
+
+    @property
+    def keyring(self) -> Keyring:
+        """The keys of the current config, which a reload may have replaced."""
+        config, keyring = self.server.config, self._keyring
+        if keyring is None or keyring.config is not config:
+            keyring = self._keyring = Keyring(config)
+        return keyring
 
     def protocol_of(self, rule: Rule) -> WireProtocol:
         blueprint_name = rule.endpoint.partition(".")[0]
@@ -63,24 +78,43 @@ def record() -> RequestRecord:
     return found
 
 
+def caller() -> Caller:
+    """While the guard still seeks the key in the body, the caller is nobody."""
+    found: Caller = g.get("caller") or Caller()
+    return found
+
+
+def glossary_finder() -> FindGlossary:
+    return finder(server().store, caller())
+
+
+def stored_glossaries(*ids: str | None) -> tuple[StoredGlossary, ...]:
+    """Look up the glossaries that a request names. A blank id names none."""
+    return tuple(map(glossary_finder(), filter(None, dict.fromkeys(ids))))
+
+
+def reserve(characters: int) -> Reservation:
+    """Take characters from the caller's quota. The guard gives them back if the request fails."""
+    reservation = g.reservation = server().store.usage.reserve(caller(), characters)
+    return reservation
+
+
+def take_reservation() -> Reservation:
+    """Take over from the guard, for work that outlives the request. The taker has to settle."""
+    reservation: Reservation = g.pop("reservation")
+    return reservation
+
+
 def declared_methods(methods: Iterable[str] | None) -> list[str]:
     """Leave HEAD and OPTIONS out of a route's methods, because Flask adds them by itself."""
     return sorted(set(methods or ()) - {"HEAD", "OPTIONS"})
 
 
 def translate(items: Sequence[Item]) -> list[Result]:
-    return translator(current_call())(items)
-
-
-def translator(call: Call) -> Callable[[Sequence[Item]], list[Result]]:
-    """Return a function that translates for this request's caller, even after the request."""
-    registry = server()
-
-    def translate_items(items: Sequence[Item]) -> list[Result]:
-        limit_items(len(items))
-        return registry.translate(items, call)
-
-    return translate_items
+    limit_items(len(items))
+    call = current_call()
+    reserve(sum(len(item.src) for item in items))
+    return server().translate(items, call)
 
 
 def current_call(streaming: bool = False) -> Call:
@@ -112,6 +146,7 @@ def current_call(streaming: bool = False) -> Call:
         check=check,
         on_model=request_record.set_model,
         share=SlotShare(shared.admission, slot, limits, models) if slot else Share(),
+        caller=caller().name,
     )
 
 

@@ -1,16 +1,17 @@
 """Streaming a translation as server-sent events. Each protocol supplies its own events."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from flask import Response
 
-from translator_server.errors import ClientGoneError, ServerModelError
+from translator_server.errors import ClientGoneError, DeadlineError, ServerModelError
 from translator_server.messages import Item, Piece
 from translator_server.registry.items import limit_items
-from translator_server.web.context import current_call, record, server
+from translator_server.web.context import current_call, record, reserve, server
 from translator_server.web.guard import as_public_error
 
 # An event's data. A string is sent as it is, and a mapping as JSON.
@@ -31,13 +32,25 @@ def event_stream(
     """
     limit_items(len(items))
     request_record = record()
-    pieces = server().stream(items, current_call(streaming=True))
+    call = current_call(streaming=True)
+    reservation = reserve(sum(len(item.src) for item in items))
+    pieces = server().stream(items, call)
     # Most errors come before the first piece. Waiting for it lets them have their own HTTP status.
     first_piece = list(islice(pieces, 1))
+    # For each item, the characters of its source whose translation has been sent.
+    sent: Counter[int] = Counter()
+
+    def counted(piece: Piece) -> Piece:
+        """A translation is taken to be as long as its source."""
+        whole = len(items[piece.index].src)
+        sent[piece.index] = (
+            whole if piece.result else min(whole, sent[piece.index] + len(piece.text))
+        )
+        return piece
 
     def body() -> Iterator[bytes]:
         try:
-            for event in to_events(chain(first_piece, pieces)):
+            for event in to_events(map(counted, chain(first_piece, pieces))):
                 yield _encode(event)
         except GeneratorExit:
             request_record.error_code = ClientGoneError.code
@@ -45,12 +58,17 @@ def event_stream(
         except Exception as caught:
             error = as_public_error(caught, request_record.request_id)
             request_record.error_code = error.code
+            is_own_deadline = isinstance(error, DeadlineError) and call.deadline is not None
+            if not is_own_deadline and not isinstance(error, ClientGoneError):
+                reservation.refund()
             yield _encode(to_error_event(error))
 
     response = Response(body(), mimetype="text/event-stream", headers=_HEADERS)
     # Closing `pieces` drops the work that is left. `body` cannot be trusted to do that, because
     # it never starts if the client has already gone.
     response.call_on_close(pieces.close)
+    # A caller who ends a stream early pays for what it got. Else it could translate for free.
+    response.call_on_close(lambda: reservation.spend(sent.total()))
     return response
 
 

@@ -1,8 +1,8 @@
 """The steps that every request passes through, whatever its protocol.
 
-Before the view, the guard starts the request's record, checks its key, admits it and takes its
-body. Afterwards it releases the slot and ends the record. It turns every exception into an error
-in the shape of the route's protocol.
+Before the view, the guard starts the request's record, checks its key, admits it, counts it toward
+its rate and takes its body. Afterwards it settles the quota, releases the slot and ends the record.
+It turns every exception into an error in the shape of the route's protocol.
 """
 
 import logging
@@ -13,7 +13,7 @@ from typing import Any
 from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
-from translator_server.config.schema import Config
+from translator_server.config.keys import Caller, Keyring
 from translator_server.errors import (
     BadRequestError,
     ForbiddenError,
@@ -23,9 +23,9 @@ from translator_server.errors import (
     TooLargeError,
     UnauthorizedError,
 )
+from translator_server.store.usage import Reservation
 from translator_server.telemetry.logs import without_message
 from translator_server.web.access import (
-    accepted_keys,
     access_of,
     add_cors_headers,
     authorize,
@@ -45,7 +45,6 @@ from translator_server.web.context import (
     Delivery,
     declared_methods,
     record,
-    server,
     service,
 )
 from translator_server.web.record import RequestRecord
@@ -79,8 +78,9 @@ def screen(app: Flask, head: dict[str, Any]) -> Screening:
             if request.routing_exception:
                 raise as_public_error(request.routing_exception, request_id="")
             return Screening(SMALL_BODY, is_authorized=False)
-        config = server().config
-        return Screening(body_limit_of(view, config.limits), _authorize_head(view, config))
+        keyring = service().keyring
+        is_authorized = _authorize_head(view, keyring) is not None
+        return Screening(body_limit_of(view, keyring.config.limits), is_authorized)
 
 
 def _before_request() -> None:
@@ -93,13 +93,13 @@ def _before_request() -> None:
     view = _view()
     if view is None:
         return
-    config = server().config
-    limit = body_limit_of(view, config.limits)
-    if _authorize_head(view, config):
-        receive_body(_admit(view, config), limit)
+    keyring = service().keyring
+    limit = body_limit_of(view, keyring.config.limits)
+    if caller := _authorize_head(view, keyring):
+        receive_body(_admit(view, keyring, caller), limit)
     else:
-        size = _authorize_body(view, config, limit)
-        count_body(_admit(view, config), size, limit)
+        caller, size = _authorize_body(view, keyring, limit)
+        count_body(_admit(view, keyring, caller), size, limit)
 
 
 def _view() -> AnyView | None:
@@ -110,19 +110,14 @@ def _view() -> AnyView | None:
     return current_app.view_functions[rule.endpoint]
 
 
-def _authorize_head(view: AnyView, config: Config) -> bool:
-    """Tell whether the head authorizes the caller. Raise if it does not, and no body could."""
-    level = access_of(view)
-    if not accepted_keys(level, config):
-        authorize(level, config, offered=())
-        return True
+def _authorize_head(view: AnyView, keyring: Keyring) -> Caller | None:
+    """Return None if the head does not authorize the caller. Raise if no body could either."""
     try:
-        authorize(level, config, _keys_in_head())
+        return authorize(access_of(view), keyring, _keys_in_head() if keyring.by_name else ())
     except (UnauthorizedError, ForbiddenError):
         if _protocol().key_field is None:
             raise
-        return False
-    return True
+        return None
 
 
 def _keys_in_head() -> list[str]:
@@ -133,24 +128,32 @@ def _keys_in_head() -> list[str]:
     return keys
 
 
-def _authorize_body(view: AnyView, config: Config, limit: BodyLimit) -> int:
-    """Read the body within the share of the unauthorized, and check its key. Return its size."""
+def _authorize_body(view: AnyView, keyring: Keyring, limit: BodyLimit) -> tuple[Caller, int]:
+    """Read the body within the share of the unauthorized. Return its key's caller, and its size."""
     admission = service().admission
-    slot = admission.admit("unauthorized", config.limits)
+    slot = admission.admit("unauthorized", keyring.config.limits)
     try:
         size = receive_body(slot, limit)
         in_body = key_field(_protocol().key_field or "")
     finally:
         admission.release(slot)
-    authorize(access_of(view), config, [in_body] if in_body else _keys_in_head())
-    return size
+    return authorize(access_of(view), keyring, [in_body] if in_body else _keys_in_head()), size
 
 
-def _admit(view: AnyView, config: Config) -> Slot | None:
+def _admit(view: AnyView, keyring: Keyring, caller: Caller) -> Slot | None:
+    g.caller = caller
+    if caller.is_named:
+        record().caller_name = caller.name
     level = access_of(view)
     if level != "translate" and level != "admin":
         return None
-    slot = g.slot = service().admission.admit(level, config.limits)
+    shared = service()
+    team = caller.name if keyring.has_teams and level == "translate" else None
+    slot = g.slot = shared.admission.admit(level, keyring.config.limits, team)
+    if level == "translate" and caller.requests_per_minute:
+        shared.rates.count(
+            caller.name or ("address", request.remote_addr), caller.requests_per_minute
+        )
     return slot
 
 
@@ -158,9 +161,15 @@ def _after_request(response: Response) -> Response:
     # A stream ends after Flask's context has gone, so `end` must not look anything up in that.
     request_record = record()
     slot = g.get("slot")
+    reservation: Reservation | None = g.get("reservation")
     shared = service()
 
     def end() -> None:
+        if reservation:
+            if request_record.error_code:
+                reservation.refund()
+            else:
+                reservation.spend()
         if slot:
             shared.admission.release(slot)
         request_record.end(response.status_code)
@@ -218,6 +227,6 @@ def _answer_error(caught: Exception) -> Response:
         response.headers["Allow"] = ", ".join(sorted(caught.valid_methods or ()))
     if response.status_code == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
-    if response.status_code == 429:
-        response.headers["Retry-After"] = "1"
+    if error.retry_after is not None:
+        response.headers["Retry-After"] = str(error.retry_after)
     return response

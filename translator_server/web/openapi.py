@@ -9,7 +9,7 @@ from typing import Any
 from flask import Blueprint, Response, current_app, jsonify, request
 from pydantic import TypeAdapter
 
-from translator_server.web.access import Access, accepted_keys, access, access_of
+from translator_server.web.access import Access, access, access_of, needs_key
 from translator_server.web.context import declared_methods, server, service
 from translator_server.web.protocols import libretranslate, opennmt
 from translator_server.web.wire_protocol import (
@@ -25,6 +25,7 @@ PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
 libretranslate_routes = Blueprint("libretranslate_spec", __name__)
 LIBRETRANSLATE_PROTOCOL = replace(libretranslate.PROTOCOL, blueprint=libretranslate_routes)
 
+_METHODS_WITH_BODY = ("POST", "PUT", "PATCH")
 _JSON = "application/json"
 _FORM = "application/x-www-form-urlencoded"
 # Matches a variable in a Flask rule, such as `<path:model>`, which OpenAPI writes as `{model}`.
@@ -134,15 +135,15 @@ def _describe(endpoint: _Endpoint, schemas: _Schemas) -> Spec:
         "tags": ["Admin" if endpoint.level == "admin" else protocol.name],
         "security": _security(endpoint),
         "parameters": _parameters(endpoint, schemas),
-        "responses": {"200": success, "4XX": failure, "5XX": failure},
+        "responses": {str(operation.status): success, "4XX": failure, "5XX": failure},
     }
-    if endpoint.method == "POST" and (operation.body or operation.fields):
+    if endpoint.method in _METHODS_WITH_BODY and (operation.body or operation.fields):
         described["requestBody"] = _request_body(operation, schemas)
     return described
 
 
 def _security(endpoint: _Endpoint) -> list[Spec]:
-    if not accepted_keys(endpoint.level, server().config):
+    if not needs_key(endpoint.level, server().config):
         return []
     return [{name: []} for name in (*endpoint.protocol.key_schemes, *_STANDARD_KEY_SCHEMES)]
 
@@ -150,7 +151,7 @@ def _security(endpoint: _Endpoint) -> list[Spec]:
 def _parameters(endpoint: _Endpoint, schemas: _Schemas) -> list[Spec]:
     operation = endpoint.operation
     parameters = list(operation.parameters)
-    if operation.fields and endpoint.method == "GET":
+    if operation.fields and endpoint.method not in _METHODS_WITH_BODY:
         fields = schemas.components[operation.fields.__name__]
         for name, schema in fields["properties"].items():
             required = name in fields.get("required", ())
@@ -174,7 +175,7 @@ def _success_content(endpoint: _Endpoint, schemas: _Schemas) -> Spec:
     operation, protocol = endpoint.operation, endpoint.protocol
     content = {}
     if operation.reply is str:
-        content["text/plain"] = {"schema": schemas.by_shape[str]}
+        content[operation.text_type] = {"schema": schemas.by_shape[str]}
     elif operation.reply is bytes:
         content["*/*"] = {"schema": schemas.by_shape[bytes]}
     elif operation.reply:

@@ -29,6 +29,8 @@ class RequestRecord:
         given_id = request.environ.get("HTTP_X_REQUEST_ID", "")
         self.request_id = given_id if _SAFE_REQUEST_ID.fullmatch(given_id) else new_request_id()
         self.error_code: str | None = None
+        # The name that the config gives the caller's key.
+        self.caller_name = ""
         self._model = ""
         self._method = request.method if request.method in _KNOWN_METHODS else "OTHER"
         self._route = request.url_rule.rule if request.url_rule else "unmatched"
@@ -52,6 +54,8 @@ class RequestRecord:
         count, observe = _series(self._route, self._model, status)
         count()
         observe(seconds)
+        if self.caller_name:
+            metrics.CALLER_REQUESTS.labels(self.caller_name, status).inc()
         if self.error_code:
             metrics.ERRORS.labels(self._route, self._model, self.error_code).inc()
 
@@ -59,6 +63,7 @@ class RequestRecord:
         fields = {
             "id": self.request_id,
             "client": self._client,
+            "caller": self.caller_name,
             "method": self._method,
             "route": self._route,
             "status": status,
@@ -79,6 +84,8 @@ class RequestRecord:
             "translator.request_id": self.request_id,
             "translator.model": self._model,
         }
+        if self.caller_name:
+            attributes["translator.caller"] = self.caller_name
         traces.end_request(self._span, attributes, failed=status >= 500)
 
 

@@ -3,7 +3,6 @@
 The package `files` is imported only when the first file arrives.
 """
 
-import hashlib
 import hmac
 import io
 import json
@@ -20,12 +19,15 @@ from flask import Response, current_app, request, send_file
 from pydantic import PlainValidator, WithJsonSchema
 from typing_extensions import NotRequired
 
+from translator_server.config.keys import digest
 from translator_server.errors import TooLargeError
+from translator_server.glossary import UNKNOWN_GLOSSARY
 from translator_server.messages import Call, FileWarning, FileWarningCode, Item, Piece
-from translator_server.registry.items import Text
+from translator_server.registry.items import GlossaryId, limit_items
+from translator_server.registry.routing import Route
+from translator_server.registry.stored_glossaries import NO_GLOSSARIES, with_dictionaries
 from translator_server.web import context
-from translator_server.web.access import accepted_keys, keys_in_headers
-from translator_server.web.bodies import Body, key_field
+from translator_server.web.bodies import Body
 from translator_server.web.forms import Upload
 from translator_server.web.wire_protocol import Reply
 
@@ -56,7 +58,10 @@ class UploadBody(Body):
     file: Annotated[
         Upload, PlainValidator(_as_upload), WithJsonSchema({"type": "string", "format": "binary"})
     ]
-    glossary_id: Text | None = None
+    glossary_id: GlossaryId | None = None
+
+    def named_glossaries(self) -> list[str | None]:
+        return [self.glossary_id]
 
 
 class ReplyWithFileWarnings(Reply):
@@ -66,7 +71,7 @@ class ReplyWithFileWarnings(Reply):
 
 @dataclass(frozen=True)
 class AcceptedFile:
-    """An upload that has been read and routed."""
+    """An upload that has been read and routed, and whose characters have been reserved."""
 
     translation: "FileTranslation"
     # These are about the request, and go before the file's own.
@@ -99,7 +104,7 @@ class AcceptedFile:
         from translator_server.files.shelf import Document
 
         return Document(
-            sender=sender(),
+            sender=context.caller().name,
             address=request.remote_addr,
             name=self.translated_name,
             media_type=self.translation.kind.media_type,
@@ -109,11 +114,23 @@ class AcceptedFile:
         )
 
 
-def receive(body: UploadBody, options: Item, name: str | None = None) -> AcceptedFile:
-    """Read the form's file. Each of its texts will be translated as an item like `options`."""
+def receive(
+    body: UploadBody, options: Item, name: str | None = None, ignored: Sequence[str] = ()
+) -> AcceptedFile:
+    """Read the form's file. Each of its texts will be translated as an item like `options`.
+
+    `ignored` has a warning's message for each option of the request that has no effect.
+    """
     from translator_server.files.translation import FileTranslation
 
     name = _safe_name(name or body.file.filename)
+    stored = context.stored_glossaries(*body.named_glossaries())
+    warnings = [FileWarning("option_ignored", message) for message in ignored]
+    if UNKNOWN_GLOSSARY in stored:
+        # The file gets this warning once, instead of once for each of its texts.
+        warnings.append(FileWarning("unknown_glossary", NO_GLOSSARIES))
+    else:
+        options = replace(options, stored_glossaries=stored)
     models = models_for(context.current_call())
     translation = FileTranslation(name, body.file.data, options, models)
     limit = context.server().config.limits.max_body_bytes
@@ -122,11 +139,8 @@ def receive(body: UploadBody, options: Item, name: str | None = None) -> Accepte
             f"{name} has a text of more than {limit} characters in one piece. Split it, or raise "
             "limits.max_body_bytes."
         )
-    warnings: tuple[FileWarning, ...] = ()
-    if body.glossary_id:
-        message = "This server has no stored glossaries, so glossary_id had no effect."
-        warnings = (FileWarning("unknown_glossary", message),)
-    return AcceptedFile(translation, warnings, context.record().request_id)
+    context.reserve(translation.characters)
+    return AcceptedFile(translation, tuple(warnings), context.record().request_id)
 
 
 def _safe_name(name: str) -> str:
@@ -138,13 +152,20 @@ def models_for(call: Call) -> "Models":
     """Send a file's texts the way that any request's go. It works after the request has ended."""
     from translator_server.files.translation import Models
 
-    server, translate = context.server(), context.translator(call)
+    server = context.server()
+
+    def route(item: Item) -> Route:
+        found = server.route(item, call)
+        # A file has one source, detected or not, so this raises if a glossary does not fit that.
+        with_dictionaries(item, replace(found, confidence=None))
+        return found
 
     def stream(items: Sequence[Item]) -> Iterator[Piece]:
-        for index, result in enumerate(translate(items)):
+        limit_items(len(items))
+        for index, result in enumerate(server.translate(items, call)):
             yield Piece(index, result.translations[0].text, result)
 
-    return Models(lambda item: server.route(item, call), stream, call.check)
+    return Models(route, stream, call.check)
 
 
 def shelf() -> "Shelf":
@@ -154,23 +175,8 @@ def shelf() -> "Shelf":
     return found
 
 
-def sender() -> str:
-    """Say who is calling: a digest of their key, or "" if they show none that the server knows."""
-    assert request.url_rule
-    protocol = context.service().protocol_of(request.url_rule)
-    offered = keys_in_headers(protocol.authorization_scheme)
-    if protocol.key_field and (in_field := key_field(protocol.key_field)):
-        offered.append(in_field)
-    known = set(map(_digest, accepted_keys("read", context.server().config)))
-    return next((digest for digest in map(_digest, offered) if digest in known), "")
-
-
-def _digest(key: str) -> str:
-    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
-
-
 def is_same_secret(given: str, expected: str) -> bool:
-    return hmac.compare_digest(_digest(given), _digest(expected))
+    return hmac.compare_digest(digest(given), digest(expected))
 
 
 def warning_report(

@@ -82,6 +82,8 @@ class Operation:
     example: Any
     parameters: tuple[Spec, ...]
     operation_id: str | None
+    status: int
+    text_type: str
 
 
 def documented(
@@ -95,20 +97,35 @@ def documented(
     example: Any = None,
     parameters: tuple[Spec, ...] = (),
     operation_id: str | None = None,
+    status: int = 200,
+    text_type: str = "text/plain",
 ) -> Callable[[View], View]:
     """Put a view into the OpenAPI document. A shape is any type that pydantic can describe.
 
     reply: The shape of the JSON reply, `str` for plain text, or `bytes` for a file.
     events: The shape of each server-sent event's data.
     body: The shape of a body that has to be JSON.
-    fields: The shape of what `bodies.fields` reads: a GET's query, or a POST's JSON or form.
+    fields: The shape of what `bodies.fields` reads: the query of a GET or a DELETE, or else JSON or
+        a form.
     optional_body: Whether a POST may come without a body.
     example: A body that works with the default config.
     parameters: The parameters in the path and the query that `fields` does not cover.
     operation_id: Replaces the default, which joins the protocol's name and the view's.
+    status: The HTTP status of a success.
+    text_type: The media type of a reply that is plain text.
     """
     operation = Operation(
-        summary, reply, events, body, fields, optional_body, example, parameters, operation_id
+        summary,
+        reply,
+        events,
+        body,
+        fields,
+        optional_body,
+        example,
+        parameters,
+        operation_id,
+        status,
+        text_type,
     )
 
     def decorate(view: View) -> View:

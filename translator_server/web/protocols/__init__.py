@@ -12,10 +12,12 @@ PROTOCOLS = (
     "opennmt",
     "opennmt_files",
     "admin",
+    "usage",
     "libretranslate",
     "libretranslate_files",
     "deepl",
     "deepl_documents",
+    "deepl_glossaries",
     "openai",
 )
 

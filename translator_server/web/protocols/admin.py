@@ -160,8 +160,13 @@ def reload_config(service: Service) -> dict[str, Any]:
     logger.info("Reloaded the config.", extra={"fields": changes})
     limits = service.server.config.limits
     slots = service.admission.translation_slots(limits)
+    notes = []
     if slots < limits.max_concurrent_requests:
-        note = f"limits.max_concurrent_requests stays at {slots} until a restart."
+        notes.append(f"limits.max_concurrent_requests stays at {slots} until a restart.")
+    if service.server.config.data_dir != service.server.store.data_dir:
+        notes.append("data_dir stays as it was until a restart.")
+    if notes:
+        note = " ".join(notes)
         logger.warning("%s", note)
         return {**changes, "note": note}
     return changes

@@ -1,6 +1,6 @@
 """DeepL's protocol for text."""
 
-import threading
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from flask import Blueprint, Response, jsonify
@@ -8,10 +8,16 @@ from pydantic import BeforeValidator
 from typing_extensions import NotRequired
 
 from translator_server.config.schema import AnyCase
-from translator_server.errors import ServerModelError, TooLargeError, UnauthorizedError
+from translator_server.errors import (
+    QuotaExceededError,
+    ServerModelError,
+    TooLargeError,
+    UnauthorizedError,
+)
 from translator_server.languages.codes import base_language, closeness, language_name
-from translator_server.messages import Item, Result, SplitMode
-from translator_server.registry.items import MAX_ITEMS, validated
+from translator_server.messages import Item, Notice, Result, SplitMode
+from translator_server.registry.items import MAX_ITEMS, GlossaryId, validated
+from translator_server.store.usage import Tally
 from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
@@ -30,23 +36,21 @@ routes = Blueprint("deepl", __name__)
 # These are listed beside their language, since DeepL's own library refuses a bare EN or PT target.
 _TARGET_VARIANTS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT"), "zh": ("zh-Hans",)}
 _SPLIT_MODES: dict[str, SplitMode] = {"0": "none", "1": "all", "nonewlines": "punctuation"}
-# There is no quota, but clients need a limit to compare the count with.
+# Clients need a limit to compare the count with, even where there is no quota.
 _CHARACTER_LIMIT = 10**12
-
-
-class _CharacterCount:
-    """The characters that this process has translated through this protocol."""
-
-    def __init__(self) -> None:
-        self.total = 0
-        self._lock = threading.Lock()
-
-    def add(self, characters: int) -> None:
-        with self._lock:
-            self.total += characters
-
-
-characters_used = _CharacterCount()
+_QUOTA_STATUS = "456 Quota Exceeded"
+# These options would change DeepL's translation, and our models cannot follow them. Each has the
+# values that ask for nothing. A form sends them as text, so they are compared as text.
+_UNSUPPORTED_OPTIONS = {
+    "formality": ("default",),
+    "context": (),
+    "custom_instructions": ("[]",),
+    "style_id": (),
+    "translation_memory_id": (),
+    "model_type": ("latency_optimized", "prefer_quality_optimized"),
+    "outline_detection": ("1", "true"),
+    "preserve_formatting": ("0", "false"),
+}
 
 
 class DeepLError(Reply):
@@ -60,7 +64,7 @@ def _render_error(error: ServerModelError) -> Response:
         message = "This route needs an API key. Send 'Authorization: DeepL-Auth-Key KEY'."
         status = 403
     response = jsonify(message=message, code=error.code)
-    response.status_code = status
+    response.status = _QUOTA_STATUS if isinstance(error, QuotaExceededError) else status
     return response
 
 
@@ -82,8 +86,27 @@ def _as_digit(value: object) -> object:
     return str(value) if isinstance(value, int) else value
 
 
-class DeepLTranslateBody(Body):
-    """DeepL's other options are accepted, and have no effect."""
+def ignored_options() -> list[str]:
+    """Return a warning's message for each of the request's options that cannot be followed."""
+    sent = fields()
+    return [
+        f"This server cannot follow the option '{name}', so it had no effect."
+        for name, neutral in _UNSUPPORTED_OPTIONS.items()
+        if name in sent and str(sent[name]).strip().lower() not in ("", *neutral)
+    ]
+
+
+class GlossaryOptions(Body):
+    glossary_id: GlossaryId | None = None
+    glossary_ids: Texts = []  # noqa: RUF012
+
+    def named_glossaries(self) -> list[str | None]:
+        """For a term that several have, the first wins."""
+        return [self.glossary_id, *_split_at_commas(self.glossary_ids)]
+
+
+class DeepLTranslateBody(GlossaryOptions):
+    """DeepL's other options have no effect. One that would change the result gets a warning."""
 
     text: Texts
     target_lang: Code
@@ -121,12 +144,14 @@ def translate() -> Response:
     ignore_tags = _tag_names(body.ignore_tags)
     non_splitting_tags = _tag_names(body.non_splitting_tags)
     splitting_tags = _tag_names(body.splitting_tags)
+    stored = context.stored_glossaries(*body.named_glossaries())
     items = [
         Item(
             text,
             source=body.source_lang,
             target=body.target_lang,
             format=body.tag_handling or "text",
+            stored_glossaries=stored,
             ignore_tags=ignore_tags,
             non_splitting_tags=non_splitting_tags,
             splitting_tags=splitting_tags,
@@ -135,28 +160,35 @@ def translate() -> Response:
         for text in context.checked(body.text)
     ]
     results = context.translate(items)
-    characters_used.add(sum(len(text) for text in body.text))
-    translations = list(map(_translation, context.checked(items), results))
+    ignored = [Notice("option_ignored", message) for message in ignored_options()]
+    translations = [
+        _translation(item, result, ignored)
+        for item, result in zip(context.checked(items), results, strict=True)
+    ]
     return translations_reply({"translations": translations})
 
 
 def _tag_names(values: list[str]) -> frozenset[str]:
-    """A form sends the tags in one string, separated by commas."""
+    return frozenset(name.lower() for name in _split_at_commas(values))
+
+
+def _split_at_commas(values: list[str]) -> list[str]:
+    """A form sends a list in one string."""
     names = ",".join(values).split(",", MAX_ITEMS)
     if len(names) > MAX_ITEMS:
-        raise TooLargeError(f"A list of tags takes {MAX_ITEMS} names at most.")
-    return frozenset(name.strip().lower() for name in names)
+        raise TooLargeError(f"A list of tags or ids takes {MAX_ITEMS} names at most.")
+    return [name.strip() for name in names]
 
 
-def _translation(item: Item, result: Result) -> DeepLTranslation:
+def _translation(item: Item, result: Result, ignored: Sequence[Notice]) -> DeepLTranslation:
     source, _ = source_language(item, result)
     entry: DeepLTranslation = {
         "text": result.translations[0].text,
         "detected_source_language": base_language(source).upper(),
         "billed_characters": len(item.src),
     }
-    if result.warnings:
-        entry["warnings"] = list(result.warnings)
+    if ignored or result.warnings:
+        entry["warnings"] = [*ignored, *result.warnings]
     return entry
 
 
@@ -207,13 +239,17 @@ class DeepLResourceLanguage(Reply):
 @access("languages")
 @documented("List the languages", fields=DeepLResourceQuery, reply=list[DeepLResourceLanguage])
 def languages_by_resource() -> Response:
-    if validated(DeepLResourceQuery, fields()).resource not in (
-        "translate_text",
-        "translate_document",
-    ):
-        # Glossaries and DeepL's other resources are not served.
+    resource = validated(DeepLResourceQuery, fields()).resource
+    if resource not in ("translate_text", "translate_document", "glossary"):
+        # DeepL's other resources, such as Write, are not served.
         return jsonify([])
     sources, targets = _sources_and_targets()
+    features = {name: {"status": "stable"} for name in ("tag_handling", "glossary")}
+    if resource == "glossary":
+        # A dictionary serves all the regions and scripts of its languages.
+        sources = set(map(base_language, sources))
+        targets = set(map(base_language, targets))
+        features = {}
     listed: list[DeepLResourceLanguage] = [
         {
             "lang": tag,
@@ -221,7 +257,7 @@ def languages_by_resource() -> Response:
             "usable_as_source": tag in sources,
             "usable_as_target": tag in targets,
             "status": "stable",
-            "features": {"tag_handling": {"status": "stable"}},
+            "features": features,
         }
         for tag in sorted(sources | targets)
     ]
@@ -249,18 +285,11 @@ class DeepLUsage(Reply):
 
 @routes.route("/v2/usage", methods=GET_OR_POST)
 @access("read")
-@documented("Characters translated since the start", reply=DeepLUsage)
+@documented("The caller's characters this month, in all protocols", reply=DeepLUsage)
 def usage() -> Response:
-    return jsonify(character_count=characters_used.total, character_limit=_CHARACTER_LIMIT)
-
-
-class DeepLGlossaryPairs(Reply):
-    supported_languages: list[dict[str, str]]
-
-
-@routes.get("/v2/glossary-language-pairs")
-@access("read")
-@documented("Always an empty list", reply=DeepLGlossaryPairs)
-def glossary_pairs() -> Response:
-    """Weblate calls this before it translates. Given no pairs, it uploads no glossary."""
-    return jsonify(supported_languages=[])
+    ledger, caller = context.server().store.usage, context.caller()
+    used = ledger.totals(ledger.month()).get(caller.name, Tally()).characters
+    quota = caller.characters_per_month
+    return jsonify(
+        character_count=used, character_limit=_CHARACTER_LIMIT if quota is None else quota
+    )

@@ -15,6 +15,7 @@ from typing_extensions import NotRequired
 from translator_server.errors import BadRequestError, UnavailableError
 from translator_server.messages import Item, Share
 from translator_server.registry.items import Text, validated
+from translator_server.store.usage import Reservation
 from translator_server.web import context, uploads
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, body_limit, fields
@@ -29,15 +30,17 @@ if TYPE_CHECKING:
 routes = Blueprint("deepl_documents", __name__)
 PROTOCOL = replace(deepl.PROTOCOL, blueprint=routes)
 
-# This many documents are translated at once. The others are `queued`.
-_RUNNING = threading.Semaphore(4)
+# This many of one caller's documents are translated at once, and its others are `queued`. So no
+# caller's document waits behind another's pile.
+_RUNNING_FOR_A_CALLER = 4
+_running: dict[str, threading.Semaphore] = {}
 # DeepL's clients poll every five seconds, so an upload gives a short document this long to end.
 _UPLOAD_WAIT_SECONDS = 2
 _IN_PATH = (path_parameter("document_id"),)
 
 
-class DeepLDocumentBody(uploads.UploadBody):
-    """DeepL's other options are accepted, and have no effect."""
+class DeepLDocumentBody(deepl.GlossaryOptions, uploads.UploadBody):
+    """DeepL's other options have no effect. One that would change the result gets a warning."""
 
     target_lang: Code
     source_lang: Code = "auto"
@@ -57,7 +60,7 @@ class DeepLDocumentHandle(Reply):
 def upload_document() -> Response:
     body = validated(DeepLDocumentBody, fields())
     options = Item("", source=body.source_lang, target=body.target_lang)
-    upload = uploads.receive(body, options, body.filename)
+    upload = uploads.receive(body, options, body.filename, deepl.ignored_options())
     suffixes = (*upload.translation.kind.suffixes, PurePosixPath(upload.translation.name).suffix)
     if body.output_format and f".{body.output_format.lower()}" not in suffixes:
         raise BadRequestError("A translation has its source's format. Leave output_format out.")
@@ -75,7 +78,7 @@ def upload_document() -> Response:
     with ExitStack() as stack:
         stack.enter_context(upload.holding())
         shelf.add(document)
-        arguments = upload, models, shelf, document, stack.pop_all()
+        arguments = upload, models, shelf, document, stack.pop_all(), context.take_reservation()
     threading.Thread(target=_translate, args=arguments, daemon=True).start()
     document.ended.wait(_UPLOAD_WAIT_SECONDS)
     return jsonify(document_id=document.id, document_key=document.key)
@@ -87,14 +90,17 @@ def _translate(
     shelf: "Shelf",
     document: "Document",
     held: ExitStack,
+    reservation: Reservation,
 ) -> None:
+    running = _running.setdefault(document.sender, threading.Semaphore(_RUNNING_FOR_A_CALLER))
     try:
-        with held, _RUNNING:
+        with held, running:
             document.has_started = True
             translated = upload.translate(models)
-        deepl.characters_used.add(document.characters)
         shelf.finish(document, translated.data, translated.warnings)
+        reservation.spend()
     except Exception as caught:
+        reservation.refund()
         shelf.fail(document, as_public_error(caught, upload.request_id))
 
 
@@ -162,7 +168,7 @@ def document_result(document_id: str) -> Response:
 
 
 def _find(document_id: str) -> "Document":
-    key, sender = validated(DeepLDocumentKey, fields()).document_key, uploads.sender()
+    key, sender = validated(DeepLDocumentKey, fields()).document_key, context.caller().name
     return uploads.shelf().find(
         document_id, lambda found: found.sender == sender and uploads.is_same_secret(key, found.key)
     )

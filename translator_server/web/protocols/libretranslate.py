@@ -11,7 +11,7 @@ from translator_server.errors import ServerModelError, UnauthorizedError
 from translator_server.languages.codes import language_name
 from translator_server.languages.detection import detect as detect_language
 from translator_server.messages import Item, Notice, Result, TextFormat
-from translator_server.registry.items import Text, validated
+from translator_server.registry.items import GlossaryId, Text, validated
 from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
@@ -72,6 +72,7 @@ class LibreTranslateBody(Body):
     target: Code
     format: Annotated[TextFormat, AnyCase] = "text"
     alternatives: int = Field(0, ge=0, le=31)
+    glossary_id: GlossaryId | None = None
 
 
 class LibreTranslation(ReplyWithWarnings):
@@ -99,8 +100,16 @@ def translate() -> Response:
     body = validated(LibreTranslateBody, fields())
     ranks = body.alternatives + 1
     opt = {"n_best": ranks} if body.alternatives else {}
+    stored = context.stored_glossaries(body.glossary_id)
     items = [
-        Item(text, source=body.source, target=body.target, format=body.format, opt=opt)
+        Item(
+            text,
+            source=body.source,
+            target=body.target,
+            format=body.format,
+            opt=opt,
+            stored_glossaries=stored,
+        )
         for text in context.checked(body.q)
     ]
     results = context.translate(items)

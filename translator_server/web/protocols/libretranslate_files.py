@@ -66,7 +66,7 @@ def _is_from_caller(document: "Document") -> bool:
     """Clients follow the link without their key, so the sender's address may stand for that."""
     if document.key:
         return False
-    sender = uploads.sender()
+    sender = context.caller().name
     return sender == document.sender or (not sender and request.remote_addr == document.address)
 
 

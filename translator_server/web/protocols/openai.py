@@ -11,7 +11,7 @@ from flask import Blueprint, Response, jsonify, request
 from pydantic import Field
 from typing_extensions import NotRequired
 
-from translator_server.errors import BadRequestError, ServerModelError
+from translator_server.errors import BadRequestError, QuotaExceededError, ServerModelError
 from translator_server.messages import Item, Piece, Result
 from translator_server.registry.items import MAX_ITEMS, Text, validated
 from translator_server.web import context
@@ -62,8 +62,13 @@ def _render_error(error: ServerModelError) -> Response:
     elif status == 404 and request.url_rule:
         # The route exists, so it is the model that was not found.
         body["error"]["code"] = "model_not_found"
+    elif isinstance(error, QuotaExceededError):
+        body["error"]["type"] = "insufficient_quota"
     response = jsonify(body)
     response.status_code = status
+    if isinstance(error, QuotaExceededError):
+        # OpenAI's libraries would retry any 429.
+        response.headers["X-Should-Retry"] = "false"
     return response
 
 

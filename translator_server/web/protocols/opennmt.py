@@ -13,7 +13,7 @@ from flask import Blueprint, Response, g, jsonify, request
 from typing_extensions import NotRequired
 
 from translator_server import messages
-from translator_server.errors import OverloadedError, ServerModelError, UnavailableError
+from translator_server.errors import ServerModelError, UnavailableError
 from translator_server.models.base import State
 from translator_server.registry.items import ItemBody, read_items
 from translator_server.telemetry import metrics
@@ -51,7 +51,7 @@ def _render_error(error: ServerModelError) -> Response:
         body["model_id"] = int(model_in_path)
     response = jsonify(body)
     is_legacy = server().config.legacy_status_codes and g.get("allows_legacy_status", False)
-    if not is_legacy or isinstance(error, OverloadedError):
+    if not is_legacy or error.status == 429:
         response.status_code = error.status
     return response
 
@@ -87,7 +87,7 @@ class Translation(ReplyWithWarnings):
     reply=list[list[Translation]],
 )
 def translate() -> Response:
-    items = read_items(json_body(), context.check_request)
+    items = _items()
     allow_legacy_status()
     results = context.translate(items)
     ranks = max((len(result.translations) for result in results), default=1)
@@ -97,6 +97,10 @@ def translate() -> Response:
         for rank in range(ranks)
     ]
     return translations_reply(by_rank, ranks)
+
+
+def _items() -> list[messages.Item]:
+    return read_items(json_body(), context.check_request, context.glossary_finder())
 
 
 def _translation(item: messages.Item, result: messages.Result, rank: int) -> Translation:
@@ -137,7 +141,7 @@ class Piece(ReplyWithWarnings):
     operation_id="stream_translate",
 )
 def translate_stream() -> Response:
-    return event_stream(read_items(json_body(), context.check_request), _piece_events, _error_body)
+    return event_stream(_items(), _piece_events, _error_body)
 
 
 def _piece_events(pieces: Iterator[messages.Piece]) -> Iterator[Event]:
@@ -252,4 +256,6 @@ def prometheus() -> Response:
         metrics.gauge("clones", "Clones.", [], {(): clones}),
         metrics.gauge("active_requests", "Requests under way.", [], {(): active}),
     ]
-    return Response(metrics.exposition(gauges), content_type=metrics.CONTENT_TYPE)
+    caller = context.caller()
+    text = metrics.exposition(gauges, only_caller=None if caller.is_admin else caller.name)
+    return Response(text, content_type=metrics.CONTENT_TYPE)

@@ -1,0 +1,95 @@
+"""Finds the stored glossaries that a request names, and each item's dictionary in them."""
+
+from dataclasses import replace
+
+from translator_server.config.keys import Caller
+from translator_server.errors import BadRequestError, TooLargeError
+from translator_server.glossary import UNKNOWN_GLOSSARY, Glossary, Pair, StoredGlossary
+from translator_server.languages.codes import closeness, kin
+from translator_server.messages import Item, Notice, copy_with
+from translator_server.registry.items import FindGlossary
+from translator_server.registry.routing import Route
+from translator_server.store import Store
+
+MAX_GLOSSARIES_A_REQUEST = 20
+NO_GLOSSARIES = "This server has no stored glossaries, so glossary_id had no effect."
+# An error message lists at most this many of a glossary's pairs.
+_MAX_LISTED = 12
+
+
+def finder(store: Store, caller: Caller) -> FindGlossary:
+    """Look each id up once, so that all of a request's items get the same state of a glossary."""
+    found: dict[str, StoredGlossary] = {}
+
+    def find(glossary_id: str) -> StoredGlossary:
+        if glossary_id not in found:
+            if len(found) == MAX_GLOSSARIES_A_REQUEST:
+                raise TooLargeError(
+                    f"A request may name {MAX_GLOSSARIES_A_REQUEST} glossaries at most. Send "
+                    "several requests."
+                )
+            found[glossary_id] = store.glossaries.find(caller, glossary_id)
+        return found[glossary_id]
+
+    return find
+
+
+def with_dictionaries(item: Item, route: Route) -> tuple[Item, Route]:
+    """Replace an item's stored glossaries with their dictionaries for its route's two ends.
+
+    A glossary that does not fit is an error, unless only the detected source is to blame: the
+    route then gains a warning, so that one stray text does not fail the rest.
+    """
+    named_source = item.source if item.source and item.source.lower() != "auto" else None
+    source, target = named_source or route.source, item.target or route.target
+    chosen: list[Glossary] = []
+    messages = []
+    for stored in item.stored_glossaries:
+        if stored is UNKNOWN_GLOSSARY:
+            messages.append(NO_GLOSSARIES)
+        elif not route.legs:
+            # The text comes back as it is.
+            continue
+        elif pair := _best_pair(stored, source, target):
+            chosen.append(stored.dictionaries[pair])
+        elif route.confidence is not None and _fitting(stored, None, target):
+            messages.append(
+                f"The text reads as '{source}', for which the glossary has no dictionary, so it "
+                "had no effect. If the text is in another language, give its source."
+            )
+        else:
+            raise _unfit(stored, source, target)
+    if messages:
+        notices = (Notice("unknown_glossary", message) for message in dict.fromkeys(messages))
+        route = replace(route, warnings=(*route.warnings, *notices))
+    return copy_with(item, glossaries=(*item.glossaries, *chosen), stored_glossaries=()), route
+
+
+def _fitting(stored: StoredGlossary, source: str | None, target: str | None) -> list[Pair]:
+    """DeepL's clients store a dictionary under `en` or `zh`, and use it for EN-GB or ZH-HANT."""
+    return [
+        pair
+        for pair in stored.dictionaries
+        if (not source or kin(source) == kin(pair[0]))
+        and (not target or kin(target) == kin(pair[1]))
+    ]
+
+
+def _best_pair(stored: StoredGlossary, source: str | None, target: str | None) -> Pair | None:
+    """A model may have no known languages. Its text then needs a glossary that leaves no choice."""
+    pairs = _fitting(stored, source, target)
+    if len(pairs) == 1:
+        return pairs[0]
+    if not pairs or not source or not target:
+        return None
+    return max(pairs, key=lambda pair: (closeness(target, pair[1]), closeness(source, pair[0])))
+
+
+def _unfit(stored: StoredGlossary, source: str | None, target: str | None) -> BadRequestError:
+    pairs = [" -> ".join(pair) for pair in stored.dictionaries]
+    listed = ", ".join(pairs[:_MAX_LISTED]) or "none"
+    if source and target:
+        cause = f"The glossary has no dictionary for {source[:40]} -> {target[:40]}."
+    else:
+        cause = "Give both a source and a target, to choose one of the glossary's dictionaries."
+    return BadRequestError(f"{cause} Its pairs: {listed}.")

@@ -1,0 +1,148 @@
+"""The SQLite file: its schema, its migrations, and transactions on it.
+
+Each transaction has a connection of its own. So none crosses a fork or a thread, and the server
+recovers by itself once a disk has room again. The journal is SQLite's default, because a database
+in WAL mode cannot be read on a read-only disk.
+"""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from translator_server.errors import StoreError
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+logger = logging.getLogger(__name__)
+
+# A transaction waits this long for one of another thread or process.
+LOCK_WAIT_SECONDS = 5.0
+
+# Each step is a list of statements, and a database's `user_version` counts the steps that it has
+# had. To change the schema, add a step. Never edit one that was released.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        # AUTOINCREMENT leaves a row in `sqlite_sequence`, which tells that there was a glossary.
+        # `revision` is random, and changes whenever a dictionary does.
+        """CREATE TABLE glossaries (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            owner TEXT NOT NULL,
+            name TEXT NOT NULL,
+            created TEXT NOT NULL,
+            revision TEXT NOT NULL
+        )""",
+        "CREATE INDEX glossaries_by_owner ON glossaries (owner)",
+        # `entries` is TSV. It stands last, so that a list of glossaries does not have to read it.
+        """CREATE TABLE dictionaries (
+            glossary_id TEXT NOT NULL REFERENCES glossaries (id) ON DELETE CASCADE,
+            source TEXT NOT NULL,
+            target TEXT NOT NULL,
+            entry_count INTEGER NOT NULL,
+            bytes INTEGER NOT NULL,
+            entries TEXT NOT NULL,
+            UNIQUE (glossary_id, source, target)
+        )""",
+        """CREATE TABLE usage (
+            month TEXT NOT NULL,
+            name TEXT NOT NULL,
+            characters INTEGER NOT NULL,
+            requests INTEGER NOT NULL,
+            PRIMARY KEY (month, name)
+        )""",
+    ),
+)
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # SQLite polls for its own lock, so threads that kept it busy could starve another.
+        self._lock = threading.Lock()
+        # Why the last write failed. A cause is logged once, however often it strikes.
+        self._write_failure: str | None = None
+
+    def exists(self) -> bool:
+        """A folder that this user may not enter, such as another's home, holds nothing of ours."""
+        try:
+            return self.path.stat().st_size > 0
+        except OSError:
+            return False
+
+    @contextmanager
+    def reading(self, wait: float = LOCK_WAIT_SECONDS) -> Iterator["Connection | None"]:
+        """Read one consistent state. The connection is None if nothing was ever saved."""
+        if not self.exists():
+            yield None
+            return
+        with self._connection("read", wait) as connection:
+            connection.execute("BEGIN")
+            if self._version(connection) == 0:
+                yield None
+                return
+            self._migrate(connection)
+            yield connection
+            connection.execute("COMMIT")
+
+    @contextmanager
+    def writing(self) -> Iterator["Connection"]:
+        """All the block's changes are on the disk when it ends, or none if it raises."""
+        try:
+            with self._connection("written", LOCK_WAIT_SECONDS, create=True) as connection:
+                connection.execute("PRAGMA foreign_keys = ON")
+                # With this, a commit also survives a power cut.
+                connection.execute("PRAGMA synchronous = EXTRA")
+                connection.execute("BEGIN IMMEDIATE")
+                self._migrate(connection)
+                yield connection
+                connection.execute("COMMIT")
+        except StoreError as error:
+            if str(error) != self._write_failure:
+                logger.error("%s: %s", self.path, error)
+            self._write_failure = str(error)
+            raise
+        if self._write_failure:
+            logger.info("%s can be written again.", self.path)
+            self._write_failure = None
+
+    @contextmanager
+    def _connection(self, verb: str, wait: float, create: bool = False) -> Iterator["Connection"]:
+        """Closing the connection rolls back what was not committed."""
+        import sqlite3
+
+        if not self._lock.acquire(timeout=wait):
+            raise StoreError(f"The store is too busy to be {verb}. Try again shortly.")
+        try:
+            if create and not self.exists():
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.path.touch(mode=0o600)
+            with closing(sqlite3.connect(self.path, wait, isolation_level=None)) as connection:
+                yield connection
+        except (OSError, sqlite3.DatabaseError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise StoreError(
+                f"The store cannot be {verb} ({cause}). The server's data_dir has to be a folder "
+                "that it may write to, with free space and an intact database."
+            ) from None
+        finally:
+            self._lock.release()
+
+    def _version(self, connection: "Connection") -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(MIGRATIONS):
+            raise StoreError(
+                "A newer version of the server wrote the store. Upgrade this one, or give it "
+                "another data_dir."
+            )
+        return version
+
+    def _migrate(self, connection: "Connection") -> None:
+        version = self._version(connection)
+        for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+            for statement in statements:
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {number}")

@@ -1,0 +1,134 @@
+"""Reads a dictionary's entries from TSV or CSV, as clients send them and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+from translator_server.errors import BadRequestError, TooLargeError
+from translator_server.glossary import Pair
+from translator_server.languages.codes import is_one_language, kin, language_name
+
+EntriesFormat = Literal["tsv", "csv"]
+# A row has the number of its line, and its cells.
+Row = tuple[int, list[str]]
+
+MAX_ENTRIES = 100_000
+MAX_TERM_BYTES = 1024
+# Matches a control character or a line break of Unicode's. DeepL's clients refuse to read them.
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+# Empty rows count here, so that no text takes long to refuse.
+_MAX_LINES = 3 * MAX_ENTRIES
+# Matches the line in which a file tells Excel its delimiter, such as `sep=;`.
+_DELIMITER_LINE = re.compile(r'"?sep=([,;\t|])"?(?=\n)')
+# Matches a cell in quotes, such as `"a 12"" screen"`.
+_QUOTED = re.compile(r'"([^"]*(?:""[^"]*)*)"')
+_HEADINGS = (["source", "target"], ["source term", "target term"], ["term", "translation"])
+
+
+class _RowError(BadRequestError):
+    def __init__(self, line: int, fault: str) -> None:
+        super().__init__(f"Line {line} of the entries {fault}")
+        self.line = line
+
+
+def read_entries(saved: str, entries_format: EntriesFormat, pair: Pair) -> dict[str, str]:
+    """Return each term with its translation, or raise an error that names the faulty line."""
+    text = saved.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > _MAX_LINES:
+        raise too_many_entries()
+    if entries_format == "tsv":
+        return _terms(_tsv_rows(text, is_from_spreadsheet="\r" in saved), pair, "a tab")
+    # Excel writes semicolons where the comma is the decimal mark.
+    delimiters = ",;\t"
+    if declared := _DELIMITER_LINE.match(text):
+        delimiters, text = declared[1], text[declared.end() :]
+    failures = []
+    for delimiter in delimiters:
+        try:
+            return _terms(_csv_rows(text, delimiter), pair, repr(delimiter))
+        except _RowError as failure:
+            failures.append(failure)
+    # The delimiter that got furthest is the file's own.
+    raise max(failures, key=lambda failure: failure.line)
+
+
+def to_tsv(terms: Mapping[str, str]) -> str:
+    return "\n".join(f"{term}\t{translation}" for term, translation in terms.items())
+
+
+def from_tsv(tsv: str) -> dict[str, str]:
+    """Undo `to_tsv`."""
+    return dict(line.split("\t") for line in tsv.split("\n"))
+
+
+def too_many_entries() -> TooLargeError:
+    return TooLargeError(f"A glossary takes {MAX_ENTRIES} entries at most. Split it.")
+
+
+def _tsv_rows(text: str, is_from_spreadsheet: bool) -> Iterator[Row]:
+    """DeepL's clients quote nothing, so a term of theirs may stand in quotation marks of its own.
+
+    A spreadsheet does quote. It gives itself away by its line ends, or by a doubled quote.
+    """
+
+    def unquoted(cell: str) -> str:
+        quoted = _QUOTED.fullmatch(cell)
+        if quoted and (is_from_spreadsheet or '""' in quoted[1]):
+            return quoted[1].replace('""', '"')
+        return cell
+
+    for number, line in enumerate(io.StringIO(text), 1):
+        yield number, [unquoted(cell) for cell in line.rstrip().split("\t", 4)]
+
+
+def _csv_rows(text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _RowError(line, f"is not valid CSV ({error}). Check its quotes.") from None
+
+
+def _terms(rows: Iterable[Row], pair: Pair, delimiter: str) -> dict[str, str]:
+    terms: dict[str, str] = {}
+    for line, row in rows:
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if not cells or (not terms and _is_heading(cells, pair)):
+            continue
+        # A row may name its two languages after its terms. Those of other pairs are left out.
+        if len(cells) == 4 and all(map(is_one_language, cells[2:])):
+            if list(map(kin, cells[2:])) != list(map(kin, pair)):
+                continue
+            del cells[2:]
+        if len(cells) != 2 or not cells[0]:
+            raise _RowError(line, f"should have a term, {delimiter} and its translation, no more.")
+        term, translation = cells
+        if CONTROL.search(term + translation):
+            raise _RowError(line, "has a line break or a control character in a term. Remove it.")
+        if max(len(term.encode()), len(translation.encode())) > MAX_TERM_BYTES:
+            raise _RowError(line, f"has a term of more than {MAX_TERM_BYTES} bytes. Shorten it.")
+        if terms.setdefault(term, translation) != translation:
+            raise _RowError(line, "gives an earlier term another translation. Keep one of them.")
+        if len(terms) > MAX_ENTRIES:
+            raise too_many_entries()
+    if not terms:
+        raise BadRequestError(
+            f"There are no entries for {pair[0]} -> {pair[1]}. Send a term and its translation "
+            "on each line."
+        )
+    return terms
+
+
+def _is_heading(cells: list[str], pair: Pair) -> bool:
+    """Taken as an entry, the heading `source,target` would turn each "source" into "target"."""
+    names = [language_name(kin(tag)).partition(" (")[0].lower() for tag in pair]
+    headings = [cell.lower() for cell in cells[:2]]
+    return headings in (*_HEADINGS, names, [tag.lower() for tag in pair])

@@ -1,0 +1,298 @@
+"""The stored glossaries. A glossary has an owner, and a dictionary for each language pair.
+
+Where a method takes a caller, another's glossary gets the same error as one that does not exist.
+"""
+
+import secrets
+import threading
+import time
+import uuid
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING
+
+from translator_server.config.keys import Caller
+from translator_server.errors import NotFoundError, QuotaExceededError, StoreError, TooLargeError
+from translator_server.glossary import UNKNOWN_GLOSSARY, Glossary, Pair, StoredGlossary
+from translator_server.store.database import LOCK_WAIT_SECONDS, Database
+from translator_server.store.entries import MAX_ENTRIES, from_tsv, to_tsv, too_many_entries
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+Dictionaries = Mapping[Pair, Mapping[str, str]]
+
+MAX_DICTIONARIES = 200
+MAX_GLOSSARY_BYTES = 10 * 2**20
+# These two hold for each owner.
+MAX_GLOSSARIES = 1000
+MAX_OWNER_BYTES = 256 * 2**20
+
+# A glossary in use is compared with the database this often, as another server may have changed it.
+RECHECK_SECONDS = 1.0
+# If the database is locked for longer than this, a request goes on with the glossary in memory.
+_RECHECK_WAIT_SECONDS = 0.1
+# The glossaries in use are kept in about this much memory. With its index, an entry takes these
+# bytes beside its text.
+_MAX_KEPT_BYTES = 256 * 2**20
+_BYTES_AN_ENTRY = 600
+
+_DESCRIBE = """
+    SELECT id, name, created, source, target, entry_count
+    FROM glossaries LEFT JOIN dictionaries ON glossary_id = id
+    WHERE {} ORDER BY number, source, target
+"""
+
+
+@dataclass(frozen=True)
+class Description:
+    id: str
+    name: str
+    # Such as "2026-12-01T09:30:00.000Z".
+    created: str
+    entry_counts: dict[Pair, int] = field(default_factory=dict)
+
+
+@dataclass
+class _Kept:
+    """A glossary in memory. The pipeline keeps its index for as long as it is."""
+
+    glossary: StoredGlossary
+    owner: str
+    revision: str
+    bytes: int
+    # By `time.monotonic`.
+    checked: float = field(default_factory=time.monotonic)
+
+
+class Glossaries:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        # The least recently used comes first. It gains and loses entries only inside a transaction,
+        # and those go one at a time, so it cannot get an old glossary back after an edit.
+        self._kept: OrderedDict[str, _Kept] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def describe_all(self, caller: Caller) -> list[Description]:
+        with self._database.reading() as connection:
+            if connection is None:
+                return []
+            if caller.is_admin:
+                return _describe(connection, "1")
+            return _describe(connection, "owner = ?", caller.name)
+
+    def describe(self, caller: Caller, glossary_id: str) -> Description:
+        with self._database.reading() as connection:
+            return _describe(_checked(connection, caller, glossary_id), "id = ?", glossary_id)[0]
+
+    def entries(self, caller: Caller, glossary_id: str, pair: Pair) -> str:
+        """Return a dictionary as TSV."""
+        with self._database.reading() as connection:
+            tsv = _entries(_checked(connection, caller, glossary_id), glossary_id, pair)
+        if tsv is None:
+            raise _no_dictionary(pair)
+        return tsv
+
+    def create(self, caller: Caller, name: str, dictionaries: Dictionaries) -> Description:
+        glossary_id = str(uuid.uuid4())
+        now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+        with self._database.writing() as connection:
+            connection.execute(
+                "INSERT INTO glossaries (id, owner, name, created, revision) VALUES (?,?,?,?,'')",
+                [glossary_id, caller.name, name, now.replace("+00:00", "Z")],
+            )
+            _put(connection, glossary_id, dictionaries)
+            return _describe(connection, "id = ?", glossary_id)[0]
+
+    def update(
+        self, caller: Caller, glossary_id: str, name: str | None, added: Dictionaries
+    ) -> Description:
+        """Rename a glossary, and add entries to it. They replace those for the same terms."""
+        with self._editing(caller, glossary_id) as connection:
+            if name:
+                connection.execute(
+                    "UPDATE glossaries SET name = ? WHERE id = ?", [name, glossary_id]
+                )
+            merged = {}
+            for pair, terms in added.items():
+                earlier = _entries(connection, glossary_id, pair)
+                merged[pair] = {**from_tsv(earlier), **terms} if earlier else terms
+            _put(connection, glossary_id, merged)
+            return _describe(connection, "id = ?", glossary_id)[0]
+
+    def replace(self, caller: Caller, glossary_id: str, dictionaries: Dictionaries) -> None:
+        with self._editing(caller, glossary_id) as connection:
+            _put(connection, glossary_id, dictionaries)
+
+    def delete_dictionary(self, caller: Caller, glossary_id: str, pair: Pair) -> None:
+        with self._editing(caller, glossary_id) as connection:
+            deleted = connection.execute(
+                "DELETE FROM dictionaries WHERE glossary_id = ? AND source = ? AND target = ?",
+                [glossary_id, *pair],
+            )
+            if not deleted.rowcount:
+                raise _no_dictionary(pair)
+
+    def delete(self, caller: Caller, glossary_id: str) -> None:
+        with self._editing(caller, glossary_id) as connection:
+            connection.execute("DELETE FROM glossaries WHERE id = ?", [glossary_id])
+
+    def find(self, caller: Caller, glossary_id: str) -> StoredGlossary:
+        """Return a glossary to translate with. It is the same object until the glossary changes.
+
+        Clients could send any id before there were stored glossaries. So until the store has held
+        one, an unknown id is no error, and gives `UNKNOWN_GLOSSARY`.
+        """
+        with self._lock:
+            kept = self._kept.get(glossary_id)
+            is_due = kept is None or time.monotonic() - kept.checked >= RECHECK_SECONDS
+            if kept:
+                self._kept.move_to_end(glossary_id)
+                if is_due:
+                    # While this request checks, the others go on with what is kept.
+                    kept.checked = time.monotonic()
+        if is_due:
+            try:
+                kept = self._load(glossary_id, _RECHECK_WAIT_SECONDS if kept else LOCK_WAIT_SECONDS)
+            except StoreError:
+                if kept is None:
+                    raise
+        if kept is None:
+            return UNKNOWN_GLOSSARY
+        if not caller.may_use(kept.owner):
+            raise _not_found()
+        return kept.glossary
+
+    def _load(self, glossary_id: str, wait: float) -> _Kept | None:
+        """Return None if the store has never held a glossary."""
+        with self._database.reading(wait) as connection:
+            if connection is None or not _has_held_glossaries(connection):
+                return None
+            row = connection.execute(
+                "SELECT owner, revision FROM glossaries WHERE id = ?", [glossary_id]
+            ).fetchone()
+            if row is None:
+                self._forget(glossary_id)
+                raise _not_found()
+            owner, revision = row
+            kept = self._kept.get(glossary_id)
+            if kept is None or (kept.owner, kept.revision) != (owner, revision):
+                kept = _read(connection, glossary_id, owner, revision)
+                self._keep(glossary_id, kept)
+            return kept
+
+    def _keep(self, glossary_id: str, kept: _Kept) -> None:
+        with self._lock:
+            self._kept[glossary_id] = kept
+            total = sum(each.bytes for each in self._kept.values())
+            while total > _MAX_KEPT_BYTES and len(self._kept) > 1:
+                total -= self._kept.popitem(last=False)[1].bytes
+
+    def _forget(self, glossary_id: str) -> None:
+        with self._lock:
+            self._kept.pop(glossary_id, None)
+
+    @contextmanager
+    def _editing(self, caller: Caller, glossary_id: str) -> Iterator["Connection"]:
+        if not self._database.exists():
+            raise _not_found()
+        with self._database.writing() as connection:
+            yield _checked(connection, caller, glossary_id)
+            connection.execute(
+                "UPDATE glossaries SET revision = ? WHERE id = ?",
+                [secrets.token_hex(8), glossary_id],
+            )
+            self._forget(glossary_id)
+
+
+def _checked(connection: "Connection | None", caller: Caller, glossary_id: str) -> "Connection":
+    """Raise unless the glossary exists and the caller may use it."""
+    if connection is None:
+        raise _not_found()
+    row = connection.execute("SELECT owner FROM glossaries WHERE id = ?", [glossary_id]).fetchone()
+    if row is None or not caller.may_use(row[0]):
+        raise _not_found()
+    return connection
+
+
+def _has_held_glossaries(connection: "Connection") -> bool:
+    query = "SELECT 1 FROM sqlite_sequence WHERE name = 'glossaries'"
+    return connection.execute(query).fetchone() is not None
+
+
+def _describe(connection: "Connection", condition: str, *values: str) -> list[Description]:
+    found: dict[str, Description] = {}
+    for row in connection.execute(_DESCRIBE.format(condition), values):
+        glossary_id, name, created, source, target, entry_count = row
+        description = found.setdefault(glossary_id, Description(glossary_id, name, created))
+        if source is not None:
+            description.entry_counts[source, target] = entry_count
+    return list(found.values())
+
+
+def _entries(connection: "Connection", glossary_id: str, pair: Pair) -> str | None:
+    row = connection.execute(
+        "SELECT entries FROM dictionaries WHERE glossary_id = ? AND source = ? AND target = ?",
+        [glossary_id, *pair],
+    ).fetchone()
+    return row[0] if row else None
+
+
+def _read(connection: "Connection", glossary_id: str, owner: str, revision: str) -> _Kept:
+    dictionaries = {}
+    memory = 0
+    for source, target, entry_count, size, tsv in connection.execute(
+        "SELECT source, target, entry_count, bytes, entries FROM dictionaries "
+        "WHERE glossary_id = ? ORDER BY source, target",
+        [glossary_id],
+    ):
+        dictionaries[source, target] = Glossary(from_tsv(tsv))
+        # The index holds a term twice more.
+        memory += 3 * size + _BYTES_AN_ENTRY * entry_count
+    return _Kept(StoredGlossary(dictionaries), owner, revision, memory)
+
+
+def _put(connection: "Connection", glossary_id: str, dictionaries: Dictionaries) -> None:
+    """Write these dictionaries in place of those of their pairs. Raise if that passes a limit."""
+    for pair, terms in dictionaries.items():
+        tsv = to_tsv(terms)
+        connection.execute(
+            "INSERT OR REPLACE INTO dictionaries VALUES (?, ?, ?, ?, ?, ?)",
+            [glossary_id, *pair, len(terms), len(tsv.encode()), tsv],
+        )
+    count, entries, size = connection.execute(
+        "SELECT count(*), total(entry_count), total(bytes) FROM dictionaries WHERE glossary_id = ?",
+        [glossary_id],
+    ).fetchone()
+    if entries > MAX_ENTRIES:
+        raise too_many_entries()
+    if count > MAX_DICTIONARIES or size > MAX_GLOSSARY_BYTES:
+        raise TooLargeError(
+            f"A glossary takes {MAX_DICTIONARIES} dictionaries and {MAX_GLOSSARY_BYTES} bytes at "
+            "most. Split it."
+        )
+    count, size = connection.execute(
+        "SELECT count(DISTINCT id), total(bytes) "
+        "FROM glossaries LEFT JOIN dictionaries ON glossary_id = id "
+        "WHERE owner = (SELECT owner FROM glossaries WHERE id = ?)",
+        [glossary_id],
+    ).fetchone()
+    if count > MAX_GLOSSARIES or size > MAX_OWNER_BYTES:
+        raise QuotaExceededError(
+            f"A key may store {MAX_GLOSSARIES} glossaries, of {MAX_OWNER_BYTES} bytes together. "
+            "Delete one that is no longer used."
+        )
+
+
+def _not_found() -> NotFoundError:
+    return NotFoundError("There is no such glossary for this key. GET /v3/glossaries lists them.")
+
+
+def _no_dictionary(pair: Pair) -> NotFoundError:
+    return NotFoundError(
+        f"The glossary has no dictionary for {pair[0]} -> {pair[1]}. GET /v3/glossaries lists "
+        "its pairs."
+    )

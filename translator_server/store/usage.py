@@ -1,0 +1,222 @@
+"""Counts each caller's characters and requests by the UTC month, and holds them to a quota.
+
+A request only changes numbers in memory. Once a second, a thread adds what is new to the database
+and reads the totals back, which include those of other servers on the same file.
+"""
+
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, NamedTuple
+
+from translator_server.config.keys import Caller
+from translator_server.errors import QuotaExceededError, StoreError
+from translator_server.store.database import Database
+from translator_server.telemetry import metrics
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+SAVE_SECONDS = 1.0
+
+_ADD = """
+    INSERT INTO usage VALUES (?, ?, ?, ?) ON CONFLICT (month, name) DO UPDATE
+    SET characters = characters + excluded.characters, requests = requests + excluded.requests
+"""
+
+
+class Month(NamedTuple):
+    # Such as "2026-12".
+    name: str
+    end: datetime
+
+    @staticmethod
+    def at(timestamp: float) -> "Month":
+        now = datetime.fromtimestamp(timestamp, timezone.utc)
+        years, month = divmod(now.month, 12)
+        return Month(f"{now:%Y-%m}", datetime(now.year + years, month + 1, 1, tzinfo=timezone.utc))
+
+
+class Tally(NamedTuple):
+    characters: int = 0
+    requests: int = 0
+
+    def plus(self, characters: int, requests: int) -> "Tally":
+        return Tally(self.characters + characters, self.requests + requests)
+
+
+@dataclass
+class _Account:
+    """One name's month. The lock of `Usage` guards it."""
+
+    # What the database had when it was last read.
+    saved: Tally = field(default_factory=Tally)
+    unsaved: Tally = field(default_factory=Tally)
+    # The requests that are under way.
+    reserved: Tally = field(default_factory=Tally)
+
+    @property
+    def total(self) -> Tally:
+        return self.saved.plus(*self.unsaved).plus(*self.reserved)
+
+
+class Reservation:
+    """A request's characters. They count from its start, and are saved once it has succeeded."""
+
+    def __init__(
+        self, caller: Caller, characters: int, account: _Account, lock: threading.Lock
+    ) -> None:
+        self.characters = characters
+        self._caller = caller
+        self._account = account
+        self._lock = lock
+        self._is_settled = False
+
+    def spend(self, characters: int | None = None) -> None:
+        """Use up all of it, or only so many characters. Only the first settlement counts."""
+        self._settle(Tally(self.characters if characters is None else characters, 1))
+
+    def refund(self) -> None:
+        self._settle(Tally())
+
+    def _settle(self, spent: Tally) -> None:
+        with self._lock:
+            if self._is_settled:
+                return
+            self._is_settled = True
+            self._account.reserved = self._account.reserved.plus(-self.characters, -1)
+            self._account.unsaved = self._account.unsaved.plus(*spent)
+        if self._caller.is_named:
+            metrics.CALLER_CHARACTERS.labels(self._caller.name).inc(spent.characters)
+
+
+class Usage:
+    def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
+        self.clock = clock
+        # Why the database was last out of reach. Counting goes on in memory meanwhile.
+        self.failure: str | None = None
+        self._database = database
+        self._lock = threading.Lock()
+        # The keys are a month's name and a caller's.
+        self._accounts: dict[tuple[str, str], _Account] = defaultdict(_Account)
+        self._month = Month.at(0)
+        self._month_ends = 0.0
+        # Only a named key is worth creating the database for.
+        self._may_create = False
+        self._saver: threading.Thread | None = None
+        self._has_read = threading.Event()
+        self._closed = threading.Event()
+
+    def month(self) -> Month:
+        if (now := self.clock()) >= self._month_ends:
+            self._month = Month.at(now)
+            self._month_ends = self._month.end.timestamp()
+        return self._month
+
+    def reserve(self, caller: Caller, characters: int) -> Reservation:
+        """Raise unless all the characters fit in the caller's quota."""
+        quota = caller.characters_per_month
+        self._start()
+        if quota is not None:
+            self._has_read.wait()
+        with self._lock:
+            month = self.month()
+            account = self._accounts[month.name, caller.name]
+            if quota is not None and account.total.characters + characters > quota:
+                raise self._exceeded(characters, account.total.characters, quota, month)
+            account.reserved = account.reserved.plus(characters, 1)
+            if caller.is_named:
+                self._may_create = True
+        return Reservation(caller, characters, account, self._lock)
+
+    def totals(self, month: Month) -> dict[str, Tally]:
+        """Return what each name has used, including its requests that are under way."""
+        self._start()
+        self._has_read.wait()
+        with self._lock:
+            return {
+                name: account.total
+                for (its_month, name), account in self._accounts.items()
+                if its_month == month.name
+            }
+
+    def close(self) -> None:
+        """Save what is left."""
+        self._closed.set()
+        if self._saver:
+            self._saver.join()
+
+    def _exceeded(self, characters: int, used: int, quota: int, month: Month) -> QuotaExceededError:
+        if characters > quota:
+            remedy = "Send less, or ask the operator for a larger quota."
+        else:
+            remedy = f"Wait until {month.end:%Y-%m-%d} (UTC), or ask the operator for more."
+        return QuotaExceededError(
+            f"The request has {characters} characters, and this key has {max(0, quota - used)} "
+            f"left of its {quota} a month. {remedy}",
+            retry_after=math.ceil(month.end.timestamp() - self.clock()),
+        )
+
+    def _start(self) -> None:
+        if self._saver:
+            return
+        with self._lock:
+            if self._saver is None:
+                saver = threading.Thread(target=self._keep_saving, name="usage", daemon=True)
+                saver.start()
+                self._saver = saver
+
+    def _keep_saving(self) -> None:
+        try:
+            self._read()
+        finally:
+            self._has_read.set()
+        while not self._closed.wait(SAVE_SECONDS):
+            self._save()
+        self._save()
+
+    def _save(self) -> None:
+        with self._lock:
+            new = {key: each.unsaved for key, each in self._accounts.items() if any(each.unsaved)}
+        if not new or not (self._may_create or self._database.exists()):
+            self._read()
+            return
+        try:
+            with self._database.writing() as connection:
+                connection.executemany(_ADD, [(*key, *tally) for key, tally in new.items()])
+                totals = self._saved_totals(connection)
+        except StoreError as error:
+            self.failure = str(error)
+            self._read()
+            return
+        self.failure = None
+        self._adopt(totals, new)
+
+    def _read(self) -> None:
+        """A failure here leaves the last totals in place, and the next save reports its cause."""
+        with suppress(StoreError), self._database.reading() as connection:
+            if connection:
+                self._adopt(self._saved_totals(connection), {})
+
+    def _saved_totals(self, connection: "Connection") -> dict[tuple[str, str], Tally]:
+        rows = connection.execute(
+            "SELECT month, name, characters, requests FROM usage WHERE month = ?",
+            [Month.at(self.clock()).name],
+        )
+        return {(month, name): Tally(*tally) for month, name, *tally in rows}
+
+    def _adopt(
+        self, totals: dict[tuple[str, str], Tally], written: dict[tuple[str, str], Tally]
+    ) -> None:
+        """Both change in one step, so that no request sees its characters twice, or not at all."""
+        with self._lock:
+            for key, tally in totals.items():
+                self._accounts[key].saved = tally
+            for key, tally in written.items():
+                account = self._accounts[key]
+                account.unsaved = account.unsaved.plus(-tally.characters, -tally.requests)
