@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from html import escape
 
-_COLOURS = ("#b4b9c2", "#7d8591", "#2563eb", "#0d9488")
+# The last bar of each group is ours.
+_PEER_COLOUR, _OUR_COLOUR = "#9aa1ac", "#2563eb"
 _WIDTH, _LABELS, _BARS, _ROW = 720, 190, 460, 20
 
 
@@ -13,7 +14,8 @@ def bar_chart(title: str, groups: Mapping[str, Mapping[str, float]]) -> str:
     for group, bars in groups.items():
         y += _ROW + 6
         parts.append(f'<text x="16" y="{y}" font-weight="600">{escape(group)}</text>')
-        for (name, value), colour in zip(bars.items(), _COLOURS, strict=False):
+        for number, (name, value) in enumerate(bars.items(), start=1):
+            colour = _OUR_COLOUR if number == len(bars) else _PEER_COLOUR
             y += _ROW
             width = _BARS * value / largest
             parts += [

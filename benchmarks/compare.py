@@ -1,6 +1,6 @@
 """OpenNMT-py's server, LitServe and this one, in alternating rounds on the same weights.
 
-python -m benchmarks.compare ENGLISH GERMAN [--beams 1 4] [--device cuda] [--chart docs/speed.svg]
+python -m benchmarks.compare ENGLISH GERMAN [--device cuda] [--chart docs/speed.svg]
 """
 
 import argparse
@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import ctranslate2
 import sacrebleu
@@ -21,18 +22,29 @@ import sentencepiece
 
 from benchmarks import peers
 from benchmarks.chart import bar_chart
-from benchmarks.load import Send, closed_loop
-from benchmarks.peers import CONTENDERS, OURS, OURS_ONNX, Contender, Setting
+from benchmarks.load import Send, closed_loop, evenly_mixed
+from benchmarks.peers import CONTENDERS, OURS, Contender, Setting
 from benchmarks.servers import Server, peak_memory
 from translator_server.engines import cuda
 
 CLIENTS = (1, 8, 32)
 OFFLINE = "CTranslate2 offline"
 LARGE = "One large request, sentences/s"
+BESIDE = "A line beside it, p95, s"
+PEAK = "Peak memory, MB"
+# The cases by their names on the command line: their beam, and whether the model is seeded.
+CASES = {"greedy": (1, False), "beam": (4, False), "opus": (1, True)}
+# Only the greedy case has time for all the sentences in its large request.
+SHORTER_REQUEST = 250
 # The client beside the large request waits this long between its lines, as a person would.
 PAUSE_SECONDS = 0.25
 
 Figures = dict[str, float]
+
+
+class News(NamedTuple):
+    english: Sequence[str]
+    german: Sequence[str]
 
 
 def rate_of(clients: int) -> str:
@@ -46,41 +58,58 @@ def one_request(server: Server, send: Send, sentences: Sequence[str]) -> tuple[f
         return time.monotonic() - started, texts
 
 
+def under_clients(server: Server, send: Send, english: Sequence[str], seconds: float) -> Figures:
+    figures = {}
+    for clients in CLIENTS:
+        load = closed_loop(server, english, clients, seconds, send)
+        figures[rate_of(clients)] = load.rate
+        figures[f"{clients} p50, s"] = load.p50
+        figures[f"{clients} p95, s"] = load.p95
+    return figures
+
+
+def line_beside(server: Server, send: Send, english: Sequence[str], seconds: float) -> float:
+    """Return a line's p95 while a large request runs, whose client then hangs up."""
+    with contextlib.closing(server.connect()) as connection, ThreadPoolExecutor(1) as pool:
+        done = threading.Event()
+        pool.submit(send, connection, english).add_done_callback(lambda _: done.set())
+        time.sleep(1)
+        beside = closed_loop(server, english, 1, seconds, send, done, PAUSE_SECONDS)
+        connection.sock.shutdown(socket.SHUT_RDWR)
+    return beside.p95
+
+
 def measure(
-    contender: Contender,
-    setting: Setting,
-    english: Sequence[str],
-    german: Sequence[str],
-    seconds: float,
-    tenfold: bool,
+    contender: Contender, setting: Setting, news: News, seconds: float, is_last: bool
 ) -> Figures:
     send = contender.send
+    english = list(news.english)
+    if contender.needs_prompt:
+        english = [setting.prompt + line for line in english]
     with contender.start(setting) as server, peak_memory(server) as memory:
         figures = {"Start, s": server.start_seconds, "Idle memory, MB": memory[0]}
         one_request(server, send, english[:4])
-        loads = {n: closed_loop(server, english, n, seconds, send) for n in CLIENTS}
-        for clients, load in loads.items():
-            figures[rate_of(clients)] = load.rate
-            figures[f"{clients} p50, s"], figures[f"{clients} p95, s"] = load.p50, load.p95
+        figures |= under_clients(server, send, english, seconds)
+        if contender is CONTENDERS[OURS]:
+            large = large_request(setting, news)
+            took, texts = one_request(server, send, large)
+            figures[LARGE] = len(large) / took
+            if is_last and not setting.seeded:
+                if len(large) < len(english):
+                    _, texts = one_request(server, send, english)
+                figures["BLEU"] = bleu(texts, news)
+            figures[BESIDE] = line_beside(server, send, english, 2 * seconds)
+    return {**figures, PEAK: max(memory)}
 
-        alone, texts = one_request(server, send, english)
-        figures[LARGE] = len(english) / alone
-        figures["BLEU"] = sacrebleu.corpus_bleu(texts, [list(german)]).score
 
-        if tenfold:
-            took, _ = one_request(server, send, [*english] * 10)
-            figures["Ten times the request, in times its time"] = took / alone
+def large_request(setting: Setting, news: News) -> list[str]:
+    if setting.device == "cpu" and (setting.beam > 1 or setting.seeded):
+        return evenly_mixed(news.english)[:SHORTER_REQUEST]
+    return list(news.english)
 
-        # Last, so that nothing has to wait for the rest of this large request.
-        with contextlib.closing(server.connect()) as connection, ThreadPoolExecutor(1) as pool:
-            large, done = pool.submit(send, connection, english), threading.Event()
-            large.add_done_callback(lambda _: done.set())
-            time.sleep(1)
-            beside = closed_loop(server, english, 1, 2 * seconds, send, done, PAUSE_SECONDS)
-            connection.sock.shutdown(socket.SHUT_RDWR)
-        figures["A line beside it, p95, s"] = beside.p95
-        figures["The same, in idle medians"] = beside.p95 / loads[1].p50
-    return {**figures, "Peak memory, MB": max(memory)}
+
+def bleu(texts: Sequence[str], news: News) -> float:
+    return float(sacrebleu.corpus_bleu(texts, [list(news.german)]).score)
 
 
 def translate_offline(setting: Setting, english: Sequence[str]) -> tuple[float, list[str]]:
@@ -97,9 +126,14 @@ def translate_offline(setting: Setting, english: Sequence[str]) -> tuple[float, 
     )
 
     def translate(lines: Sequence[str]) -> list[str]:
-        tokens = [[*pieces.encode(peers.PROMPT + line, out_type=str), "</s>"] for line in lines]
+        tokens = [[*pieces.encode(setting.prompt + line, out_type=str), "</s>"] for line in lines]
+        shortest, longest = setting.lengths
         found = translator.translate_batch(
-            tokens, beam_size=setting.beam, max_batch_size=setting.batch_size
+            tokens,
+            beam_size=setting.beam,
+            max_batch_size=setting.batch_size,
+            min_decoding_length=shortest,
+            max_decoding_length=longest,
         )
         return [pieces.decode(result.hypotheses[0]) for result in found]
 
@@ -109,9 +143,13 @@ def translate_offline(setting: Setting, english: Sequence[str]) -> tuple[float, 
     return time.monotonic() - started, texts
 
 
-def offline(setting: Setting, english: Sequence[str], german: Sequence[str]) -> Figures:
-    took, texts = translate_offline(setting, english)
-    return {LARGE: len(english) / took, "BLEU": sacrebleu.corpus_bleu(texts, [list(german)]).score}
+def offline(setting: Setting, news: News) -> Figures:
+    large = large_request(setting, news)
+    took, texts = translate_offline(setting, large)
+    figures = {LARGE: len(large) / took}
+    if len(large) == len(news.english) and not setting.seeded:
+        figures["BLEU"] = bleu(texts, news)
+    return figures
 
 
 def medians(rounds: Sequence[Figures]) -> Figures:
@@ -125,56 +163,80 @@ def medians(rounds: Sequence[Figures]) -> Figures:
 
 def table(results: dict[str, Figures]) -> str:
     rows = [["", *results], ["---"] * (len(results) + 1)]
-    for name in dict.fromkeys(name for each in reversed(results.values()) for name in each):
+    fullest_first = sorted(results.values(), key=len, reverse=True)
+    for name in dict.fromkeys(name for each in fullest_first for name in each):
         rows.append([name, *(f"{f[name]:.4g}" if name in f else "" for f in results.values())])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def ratios(results: dict[str, Figures]) -> Figures:
+    """Our figures, with each rate divided by that of the best peer."""
+    ours = results[OURS]
+    others = [figures for name, figures in results.items() if name != OURS]
+    found = {}
+    for case in (*map(rate_of, CLIENTS), LARGE):
+        if rates := [figures[case] for figures in others if case in figures]:
+            found[f"{case.partition(',')[0]}, over the best peer"] = ours[case] / max(rates)
+    found["A line beside it, p95 over the idle median"] = ours[BESIDE] / ours["1 p50, s"]
+    return found | {name: ours[name] for name in ("BLEU", PEAK) if name in ours}
+
+
+def run_rounds(setting: Setting, news: News, options: argparse.Namespace) -> dict[str, Figures]:
+    rounds: dict[str, list[Figures]] = defaultdict(list)
+    names = [*options.peers, OURS]
+    for number in range(1, options.rounds + 1):
+        for name in names:
+            if name == OFFLINE:
+                figures = offline(setting, news)
+            else:
+                is_last = number == options.rounds
+                figures = measure(CONTENDERS[name], setting, news, options.seconds, is_last)
+            rounds[name].append(figures)
+            values = (f"{value:.4g}" for value in figures.values())
+            print(f"{setting.title}, round {number}, {name}:", *values, file=sys.stderr)
+        # The machine's speed drifts, so the order turns round each time.
+        names.reverse()
+    return {name: medians(each) for name, each in rounds.items()}
+
+
 def main() -> None:
+    all_peers = [*(name for name in CONTENDERS if name != OURS), OFFLINE]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("english", type=Path, help="one sentence a line")
     parser.add_argument("german", type=Path, help="their reference translations")
-    parser.add_argument("--beams", type=int, nargs="+", default=[1, 4])
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--peers", nargs="*", choices=all_peers, default=all_peers)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=10, help="of each closed loop")
+    parser.add_argument("--seconds", type=float, default=8, help="of each closed loop")
     parser.add_argument("--sentences", type=int, help="use only the first so many")
-    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--tenfold", action="store_true", help="in the last round, for ours")
-    parser.add_argument("--chart", type=Path, help="where to draw the rates at the first beam")
+    parser.add_argument("--chart", type=Path, help="where to draw the rates of the first case")
     options = parser.parse_args()
-    english, german = (
-        path.read_text(encoding="utf-8").splitlines()[: options.sentences]
-        for path in (options.english, options.german)
-    )
-    for beam in options.beams:
-        setting = Setting(beam, options.device)
-        names = [n for n in options.only if n != OURS_ONNX or setting == Setting(1, "cpu")]
-        rounds: dict[str, list[Figures]] = defaultdict(list)
-        for number in range(1, options.rounds + 1):
-            # The machine's speed drifts, so the order turns round each time.
-            for name in [OFFLINE, *names][:: 1 if number % 2 else -1]:
-                tenfold = options.tenfold and number == options.rounds and name == OURS
-                figures = (
-                    offline(setting, english, german)
-                    if name == OFFLINE
-                    else measure(
-                        CONTENDERS[name], setting, english, german, options.seconds, tenfold
-                    )
-                )
-                rounds[name].append(figures)
-                print(
-                    f"round {number}, {name}:",
-                    *(f"{v:.4g}" for v in figures.values()),
-                    file=sys.stderr,
-                )
-        results = {name: medians(each) for name, each in rounds.items()}
-        print(f"\nBeam {beam}, medians of {options.rounds} rounds\n\n{table(results)}", flush=True)
-        if options.chart and beam == options.beams[0]:
-            cases = {case.partition(",")[0]: case for case in [*map(rate_of, CLIENTS), LARGE]}
-            groups = {title: {n: results[n][case] for n in names} for title, case in cases.items()}
-            title = f"Sentences a second: t5-small, int8, beam {beam}, {setting.workers} workers"
-            options.chart.write_text(bar_chart(title, groups), encoding="utf-8")
+    files = options.english, options.german
+    news = News(*(path.read_text("utf-8").splitlines()[: options.sentences] for path in files))
+    summary = {}
+    for case in options.cases:
+        beam, seeded = CASES[case]
+        setting = Setting(beam, options.device, seeded=seeded)
+        # This converts the model now, so that no start below is timed with a conversion.
+        with CONTENDERS[OURS].start(setting):
+            pass
+        results = run_rounds(setting, news, options)
+        print(
+            f"\n{setting.title}, medians of {options.rounds} rounds\n\n{table(results)}", flush=True
+        )
+        summary[setting.title] = ratios(results)
+        if options.chart and case == options.cases[0]:
+            options.chart.write_text(chart(setting, results), encoding="utf-8")
+    print(f"\n{table(summary)}")
+
+
+def chart(setting: Setting, results: dict[str, Figures]) -> str:
+    groups = {
+        case.partition(",")[0]: {name: f[case] for name, f in results.items() if case in f}
+        for case in (*map(rate_of, CLIENTS), LARGE)
+    }
+    return bar_chart(f"Sentences a second: {setting.title}, int8, {setting.workers} cores", groups)
 
 
 if __name__ == "__main__":

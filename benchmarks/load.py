@@ -8,7 +8,6 @@ import contextlib
 import itertools
 import json
 import math
-import random
 import statistics
 import threading
 import time
@@ -48,6 +47,17 @@ def send_items(connection: HTTPConnection, sentences: Sequence[str], model: int 
     return [entry["tgt"] for entry in reply.json[0]]
 
 
+def evenly_mixed(sentences: Sequence[str]) -> list[str]:
+    """Order them so that any stretch has the lengths of the whole, as a slow server sees only few.
+
+    Multiples of the golden ratio, without their whole parts, spread evenly over 0 to 1.
+    """
+    golden = (1 + 5**0.5) / 2
+    places = sorted(range(len(sentences)), key=lambda place: (0.5 + place * golden) % 1)
+    by_place = dict(zip(places, sorted(sentences, key=len), strict=True))
+    return [by_place[place] for place in range(len(sentences))]
+
+
 def closed_loop(
     server: Server,
     sentences: Sequence[str],
@@ -57,12 +67,12 @@ def closed_loop(
     stop: threading.Event | None = None,
     pause: float = 0.0,
 ) -> Load:
-    """One sentence a request, in one fixed shuffled order, for `seconds` or until `stop`.
+    """One sentence a request, in the order of `evenly_mixed`, for `seconds` or until `stop`.
 
     The time starts once every client has had an answer. The rate counts the share of each request
     that falls within it, so that neither the ramp up nor answers that come in bursts distort it.
     """
-    shuffled = itertools.cycle(random.Random(0).sample(list(sentences), len(sentences)))
+    shuffled = itertools.cycle(evenly_mixed(sentences))
     first_answers = [math.inf] * clients
 
     def client(number: int) -> list[tuple[float, float]]:
