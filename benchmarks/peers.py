@@ -33,6 +33,7 @@ _ENGINE = [f"ctranslate2=={version('ctranslate2')}", "sentencepiece"]
 # One pip call a list. OpenNMT-py pins a torch that is too old, so its needs are named apart.
 # An environment also sees this one's packages, which saves it a second torch.
 _INSTALLS = {
+    "fxtranslate": [["fxtranslate==0.5.0"]],
     "litserve": [["litserve==0.2.19", *_ENGINE]],
     "opennmt": [
         ["--no-deps", "OpenNMT-py==3.5.1"],

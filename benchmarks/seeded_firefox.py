@@ -122,12 +122,13 @@ def _tensors(shape: Shape) -> Iterator[Tensor]:
 
 def _write_vocabulary(path: Path, pieces: int, text: str) -> None:
     chooser = random.Random(0)
-    words = ("".join(chooser.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(pieces))
+    words = ["".join(chooser.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(2 * pieces)]
     with path.open("wb") as file:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter([*text.splitlines() * 3, *words]),
+            sentence_iterator=iter([*text.splitlines(), *words] * 3),
             model_writer=file,
-            model_type="bpe",
+            # Mozilla's are of this type, and fxtranslate reads any vocabulary as one.
+            model_type="unigram",
             vocab_size=pieces,
             byte_fallback=True,
             eos_id=0,
