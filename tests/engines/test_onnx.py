@@ -193,16 +193,38 @@ def test_bans_are_honoured(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize(
     ("length", "cap", "beam", "most"),
-    [(2, 3, 1, runner.ROWS), (2, 3, 5, 60), (256, 3, 1, 6), (2, 290, 4, 32), (2, 3, 70, 70)],
+    [(2, 20, 1, runner.ROWS), (2, 20, 5, 30), (256, 20, 1, 8), (2, 1000, 4, 8), (2, 3, 70, 70)],
 )
 def test_rows_are_bounded_in_number_by_their_sources_and_by_their_caps(
     folders: dict[str, Path], steps: list[Any], length: int, cap: int, beam: int, most: int
 ) -> None:
-    queue = Queue([sentence(length, cap, replace(SUMS, beam_size=beam))] * 70)
+    queue = Queue([sentence(length, cap, replace(SUMS, beam_size=beam, min_length=cap))] * 70)
     engine, seen = opened(folders["int8"]), list[int]()
-    steps += (lambda slots, rows: seen.append(rows)), (lambda *_: queue.dropped.update(range(70)))
+
+    def watch(slots: Slots, rows: int) -> None:
+        seen.append(rows)
+        if len(seen) == 15:
+            queue.dropped.update(range(70))
+
+    steps.append(watch)
     engine.translate(queue)
     assert max(seen) == most
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_sentences_of_one_length_share_the_encoder_and_keep_their_results(
+    folders: dict[str, Path], monkeypatch: pytest.MonkeyPatch, precision: str
+) -> None:
+    engine, sizes = opened(folders[precision]), list[int]()
+    sentences = [sentence(21, cap) for cap in range(10, 18)]
+    expected = [alone(engine, one) for one in sentences]
+    encode = engine.encode
+    monkeypatch.setattr(engine, "encode", lambda some: sizes.append(len(some)) or encode(some))
+    engine.translate(queue := Queue(sentences))
+    assert sizes == [4, 4]
+    for row, lone in enumerate(expected):
+        assert queue.results[row].tokens == lone.tokens
+        assert queue.results[row].score == pytest.approx(lone.score, rel=1e-5)
 
 
 def test_a_beam_scores_its_outputs_as_plain_numpy_does(folders: dict[str, Path]) -> None:
@@ -250,7 +272,7 @@ def test_a_row_that_nobody_wants_is_dropped(folders: dict[str, Path], steps: lis
 def test_the_largest_integer_products_do_not_saturate(tmp_path: Path, relu_first: bool) -> None:
     weight = np.repeat(np.float32([[1], [-1]]), 1024, axis=1)
     with (tmp_path / WEIGHTS).open("wb") as weights:
-        graph = builder.Graph(weights, "int8")
+        graph = builder.Graph(builder.WeightsFile(weights), "int8")
         x = graph.input("x", np.float32, "rows", 1, 1024)
         y = graph.linear(x, parts.Linear(weight), relu_first=relu_first)
         graph.save(tmp_path / STEP, {"y": y})

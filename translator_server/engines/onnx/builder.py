@@ -1,5 +1,6 @@
 """Builds an ONNX graph node by node, with matrix products in float32 or int8."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,13 +28,29 @@ QUANTIZED_ROWS = 1024
 OPSETS = {"": 20, "com.microsoft": 1}
 
 
+class WeightsFile:
+    """Holds the graphs' large constants, since an ONNX file itself cannot pass 2 GB."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        # By the digest of each constant, so that tied embeddings are stored once.
+        self._offsets: dict[bytes, int] = {}
+
+    def store(self, array: Array) -> int:
+        """Return the array's offset in the file."""
+        data = np.ascontiguousarray(array).data
+        digest = hashlib.sha256(data).digest()
+        if digest not in self._offsets:
+            self._file.write(bytes(-self._file.tell() % ALIGNMENT))
+            self._offsets[digest] = self._file.tell()
+            self._file.write(data)
+        return self._offsets[digest]
+
+
 class Graph:
-    """A graph under construction. Its methods take and return the names of values.
+    """A graph under construction. Its methods take and return the names of values."""
 
-    Large constants are written to `weights` at once, since an ONNX file itself cannot pass 2 GB.
-    """
-
-    def __init__(self, weights: BinaryIO, precision: str) -> None:
+    def __init__(self, weights: WeightsFile, precision: str) -> None:
         self._weights = weights
         self.is_int8 = precision == "int8"
         self._nodes: list[NodeProto] = []
@@ -69,12 +86,9 @@ class Graph:
         element = helper.np_dtype_to_tensor_dtype(array.dtype)
         tensor = TensorProto(name=name, dims=array.shape, data_type=element)
         tensor.data_location = TensorProto.EXTERNAL
-        padding = -self._weights.tell() % ALIGNMENT
-        self._weights.write(bytes(padding))
-        place = {"location": WEIGHTS, "offset": self._weights.tell(), "length": array.nbytes}
+        place = {"location": WEIGHTS, "offset": self._weights.store(array), "length": array.nbytes}
         for key, setting in place.items():
             tensor.external_data.add(key=key, value=str(setting))
-        self._weights.write(np.ascontiguousarray(array).data)
         self._constants.append(tensor)
         return name
 

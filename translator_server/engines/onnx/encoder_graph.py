@@ -1,4 +1,4 @@
-"""The graph that reads one sentence, and gives the keys and values that the decoder attends to."""
+"""The graph that reads sentences of equal length, and gives what the decoder attends to."""
 
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from translator_server.weights.transformer import Attention, fused
 
 class EncoderGraph(Blocks):
     def save(self, path: Path) -> None:
-        tokens = self.graph.input("tokens", np.int32, 1, "length")
+        tokens = self.graph.input("tokens", np.int32, "sentences", "length")
         key_positions = self.arange(self.length(tokens, 1))
         positions = self.op("Unsqueeze", key_positions, np.array([0]))
         bias = self.position_bias(positions, key_positions, causal=False)
@@ -48,15 +48,15 @@ class EncoderGraph(Blocks):
             for layer in decoder.layers
             if layer.cross_attention
         ]
-        # These two are [tokens, layers, heads, head size].
-        shape = np.array([-1, len(blocks), decoder.heads, cached_head_size(decoder)])
+        # These two are [sentences, tokens, layers, heads, head size]. A 0 keeps an axis.
+        shape = np.array([0, 0, len(blocks), decoder.heads, cached_head_size(decoder)])
         keys = self.op("Reshape", self.graph.linear(x, fused(*(b.key for b in blocks))), shape)
         values = self.op("Reshape", self.graph.linear(x, fused(*(b.value for b in blocks))), shape)
         scale = head_size(decoder) ** -0.5 if self.model.scale_queries else 1.0
         if self.graph.is_int8:
             parts = self.rounded_parts(keys, values, scale)
         else:
-            zeros = self.op("Mul", self.op("ReduceSum", keys, np.array([3])), np.float32(0))
+            zeros = self.op("Mul", self.op("ReduceSum", keys, np.array([-1])), np.float32(0))
             parts = {
                 "keys": self.op("Mul", keys, np.float32(scale)),
                 "values": values,
@@ -65,7 +65,9 @@ class EncoderGraph(Blocks):
         # The tokens' axis goes last where a query is multiplied into it.
         return {
             name: self.op(
-                "Transpose", part, perm=[1, 2, 3, 0] if TOKEN_AXES.get(name) == -1 else [1, 2, 0, 3]
+                "Transpose",
+                part,
+                perm=[0, 2, 3, 4, 1] if TOKEN_AXES.get(name) == -1 else [0, 2, 3, 1, 4],
             )
             for name, part in parts.items()
         }
@@ -78,7 +80,7 @@ class EncoderGraph(Blocks):
         keys, key_peaks, _ = self.rounded(keys)
         values, value_peaks, value_means = self.rounded(values)
         # A query is rounded to bytes around 128. The offsets take that 128 out of its scores.
-        key_sums = self.op("ReduceSum", self.op("Cast", keys, to=TensorProto.FLOAT), np.array([3]))
+        key_sums = self.op("ReduceSum", self.op("Cast", keys, to=TensorProto.FLOAT), np.array([-1]))
         return {
             "keys": keys,
             "values": values,
@@ -90,8 +92,17 @@ class EncoderGraph(Blocks):
 
     def rounded(self, x: str) -> tuple[str, str, str]:
         """Centre and scale each channel over the tokens. Return the bytes, peaks and means."""
-        means = self.op("ReduceMean", x, np.array([0]))
+        means = self.mean_over_tokens(x)
         x = self.op("Sub", x, means)
-        peaks = self.graph.peak(self.op("Abs", x), axis=0)
+        peaks = self.graph.peak(self.op("Abs", x), axis=1)
         step = np.float32(1 / WEIGHT_LIMIT)
         return self.op("QuantizeLinear", self.op("Div", x, peaks), step, np.int8(0)), peaks, means
+
+    def mean_over_tokens(self, x: str) -> str:
+        """`ReduceMean` adds in another order for a lone sentence, which would change its result."""
+        length = self.op("Shape", x, start=1, end=2)
+        share = self.op("Reciprocal", self.op("Cast", length, to=TensorProto.FLOAT))
+        shares = self.op("Unsqueeze", self.op("Expand", share, length), np.array([0]))
+        means = self.op("MatMul", shares, self.op("Reshape", x, np.array([0, 0, -1])))
+        shape = self.op("Concat", np.array([0, 1]), self.op("Shape", x, start=2), axis=0)
+        return self.op("Reshape", means, shape)

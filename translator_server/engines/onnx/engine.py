@@ -99,8 +99,13 @@ class OnnxEngine:
     def close(self) -> None:
         self._sessions.clear()
 
-    def encode(self, tokens: tuple[str, ...]) -> Encoded:
-        return self._encode([self._source_vocabulary.id_of(token) for token in tokens])
+    def encode(self, sentences: Sequence[Sequence[str]]) -> list[Encoded]:
+        """The sentences must be equally long."""
+        id_of = self._source_vocabulary.id_of
+        ids = [[id_of(token) for token in tokens] for tokens in sentences]
+        if self.layout.format_version == 1:
+            return [self._encode([one])[0] for one in ids]
+        return self._encode(ids)
 
     def step(self, slots: Slots, tokens: Sequence[int]) -> NDArray[np.float32]:
         if len(self._running) > 1 or len(tokens) > WIDE_ROWS:
@@ -134,12 +139,11 @@ class OnnxEngine:
         if not placement.args and wide > 1 and layout.step_bytes <= WIDE_MAX_BYTES:
             self._sessions["wide"] = _session(folder / STEP, wide)
 
-    def _encode(self, ids: Sequence[int]) -> Encoded:
+    def _encode(self, ids: Sequence[Sequence[int]]) -> list[Encoded]:
         session = self._sessions["encoder"]
-        parts = session.run(None, {"tokens": np.array([ids], np.int32)})
-        return {
-            output.name: part for output, part in zip(session.get_outputs(), parts, strict=True)
-        }
+        names = [output.name for output in session.get_outputs()]
+        parts = session.run(names, {"tokens": np.array(ids, np.int32)})
+        return [dict(zip(names, one, strict=True)) for one in zip(*parts, strict=True)]
 
     def _probe_error(self, expected: NDArray[np.float32]) -> float:
         """The probe runs alone and as a beam, since one row and several use other kernels."""
@@ -148,7 +152,7 @@ class OnnxEngine:
     def _error_in_lanes(self, lanes: int, expected: NDArray[np.float32]) -> float:
         slots = Slots(self.layout, 1, lanes)
         source = self.layout.probe_source
-        slots.put(0, len(source), self._encode(source))
+        slots.put(0, len(source), self._encode([source])[0])
         errors = []
         for token, logits in zip(self.layout.probe_target, expected, strict=True):
             scores = slots.step(self._sessions["narrow"], [token] * lanes)
@@ -161,6 +165,8 @@ def _session(path: Path, threads: int) -> Any:
     options.intra_op_num_threads = threads
     # A plan of memory is kept for each shape ever seen, and gains nothing here.
     options.enable_mem_pattern = False
+    # An arena is no faster than malloc here, and would keep the memory of its largest batch.
+    options.enable_cpu_mem_arena = False
     # Its errors reach us as exceptions.
     options.log_severity_level = 4
     # Helper threads would otherwise spin on after a step, on a core that others need.

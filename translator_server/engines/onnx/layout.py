@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # This is part of the cache's key. Raise it whenever the files or the graphs change.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Entries of these formats still open. One is used only where a new one cannot be made.
 OLDER_VERSIONS = (1,)
 
@@ -22,8 +22,8 @@ WEIGHTS = "weights.bin"
 PROBE = "probe.npy"
 LAYOUT = "layout.json"
 
-# The encoder gives a source in parts of [layers, heads, ., .], and the step reads each part as
-# NAME_LAYER, of [sentences, heads, ., .]. These parts have an axis for the source's tokens.
+# The encoder gives sources in parts of [sentences, layers, heads, ., .], and the step reads each
+# layer of a part as NAME_LAYER. These parts have an axis for the source's tokens.
 TOKEN_AXES = {"keys": -1, "values": -2, "offsets": -1}
 # The offsets are added to the attention scores. Past a source's end they are this, which hides it.
 HIDDEN = -1e30

@@ -15,8 +15,10 @@ from translator_server.engines.stepwise.vocabulary import Vocabulary
 
 # A runner's memory is bounded three times over: by its rows, by the source tokens that those
 # will translate, and by what its caches could come to hold (`MAX_SEARCH_TOKENS` on either side).
-ROWS = 64
-TOKENS = 1536
+ROWS = 32
+TOKENS = 1280
+# This many lanes enter between two steps. Those of equal length share a pass of the encoder.
+ADMITTED = 4
 # Up to this many candidates are found one by one, which is quicker than partitioning the scores.
 FEW_CANDIDATES = 16
 
@@ -25,7 +27,7 @@ class Graphs(Protocol):
     layout: Layout
     target_vocabulary: Vocabulary
 
-    def encode(self, tokens: tuple[str, ...]) -> Encoded: ...
+    def encode(self, sentences: Sequence[Sequence[str]]) -> list[Encoded]: ...
 
     def step(self, slots: Slots, tokens: Sequence[int]) -> NDArray[np.float32]: ...
 
@@ -39,10 +41,13 @@ class OnnxRunner:
         self._searches: set[Search] = set()
         self._rows = 0
         self._tokens = 0
+        # The lanes that have entered since the last step.
+        self._admitted = 0
 
     def room(self) -> int:
-        """It takes one sentence at a time, so that a line never waits for many to be encoded."""
-        return 1 if self._rows < ROWS and self._tokens < TOKENS else 0
+        if self._admitted:
+            return max(0, ADMITTED - self._admitted)
+        return ADMITTED if self._rows + ADMITTED <= ROWS and self._tokens < TOKENS else 0
 
     def add(self, search: Search) -> bool:
         if self._searches and not self._fits(search):
@@ -52,6 +57,7 @@ class OnnxRunner:
         self._groups[search.lanes].add(search)
         self._searches.add(search)
         self._rows += search.lanes
+        self._admitted += search.lanes
         self._tokens += search.lanes * len(search.sentence.tokens)
         return True
 
@@ -62,6 +68,7 @@ class OnnxRunner:
         self._tokens -= search.lanes * len(search.sentence.tokens)
 
     def step(self) -> None:
+        self._admitted = 0
         for lanes, group in list(self._groups.items()):
             if not group.step():
                 del self._groups[lanes]
@@ -85,14 +92,11 @@ class _Group:
         self._slots = Slots(graphs.layout, max(1, ROWS // lanes), lanes)
         # By slot. A slot stays empty until the next step, in case a new search comes to fill it.
         self._searches: list[Search | None] = []
+        # These get their slots at the next step. They are by the length of their source.
+        self._unencoded: dict[int, list[Search]] = {}
 
     def add(self, search: Search) -> None:
-        if None not in self._searches:
-            self._searches.append(None)
-        slot = self._searches.index(None)
-        tokens = search.sentence.tokens
-        self._slots.put(slot, len(tokens), self._graphs.encode(tokens))
-        self._searches[slot] = search
+        self._unencoded.setdefault(len(search.sentence.tokens), []).append(search)
 
     def remove(self, search: Search) -> None:
         slot = self._searches.index(search)
@@ -101,6 +105,7 @@ class _Group:
 
     def step(self) -> bool:
         """Advance each search by a token. Return False if there is none."""
+        self._encode()
         searches = self._without_gaps()
         if not searches:
             return False
@@ -126,6 +131,17 @@ class _Group:
                 if parent != lane and not search.done:
                     self._slots.copy_output(rows[parent], rows[lane], search.shared_steps[lane])
         return True
+
+    def _encode(self) -> None:
+        for length, searches in self._unencoded.items():
+            sources = self._graphs.encode([search.sentence.tokens for search in searches])
+            for search, source in zip(searches, sources, strict=True):
+                if None not in self._searches:
+                    self._searches.append(None)
+                slot = self._searches.index(None)
+                self._slots.put(slot, length, source)
+                self._searches[slot] = search
+        self._unencoded.clear()
 
     def _without_gaps(self) -> list[Search]:
         while None in self._searches:

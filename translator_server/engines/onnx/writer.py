@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from translator_server.engines.onnx.blocks import attention_of, cached_head_size, state_size
-from translator_server.engines.onnx.builder import Graph
+from translator_server.engines.onnx.builder import Graph, WeightsFile
 from translator_server.engines.onnx.encoder_graph import EncoderGraph
 from translator_server.engines.onnx.layout import (
     ENCODER,
@@ -29,11 +29,12 @@ def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> Non
         )
     if attention_of(encoder).relative_keys is not None:
         raise LoadError("The onnx engine lacks Shaw's relative positions. Remove 'engine'.")
-    with (folder / WEIGHTS).open("wb") as weights:
+    with (folder / WEIGHTS).open("wb") as file:
+        weights = WeightsFile(file)
         EncoderGraph(Graph(weights, compute_type), transformer, encoder).save(folder / ENCODER)
-        encoder_bytes = weights.tell()
+        encoder_bytes = file.tell()
         StepGraph(Graph(weights, compute_type), transformer, decoder).save(folder / STEP)
-        step_bytes = weights.tell() - encoder_bytes
+        step_bytes = file.tell() - encoder_bytes
     source, target = probe_ids(transformer)
     np.save(folder / PROBE, reference_logits(transformer, source, target))
     Layout(
