@@ -164,6 +164,13 @@ def test_the_routes_two_ends_choose_the_dictionary(start):
     assert refused.status_code == 400 and "no dictionary for ar -> zh" in refused.json["error"]
 
 
+def test_a_term_with_decomposed_accents_matches_both_spellings(start):
+    client = start()
+    found = create(client, dictionary(entries="cafe\u0301\tKneipe"))
+    for src in ("The cafe\u0301.", "The caf\u00e9."):
+        assert tgt(client, found, src) == "The Kneipe. german"
+
+
 def test_a_text_in_another_detected_language_gets_a_warning(start):
     client = start()
     entry = ask(client, create(client), "هذا بيت جميل جدا في المدينة", source="auto").json[0][0]

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Literal
 
 from translator_server.errors import BadRequestError, TooLargeError
@@ -25,7 +26,8 @@ _MAX_LINES = 3 * MAX_ENTRIES
 _DELIMITER_LINE = re.compile(r'"?sep=([,;\t|])"?(?=\n)')
 # Matches a cell in quotes, such as `"a 12"" screen"`.
 _QUOTED = re.compile(r'"([^"]*(?:""[^"]*)*)"')
-_HEADINGS = (["source", "target"], ["source term", "target term"], ["term", "translation"])
+_HEADINGS = (("source", "target"), ("source term", "target term"), ("term", "translation"))
+_MAX_COLUMNS = 100
 
 
 class _RowError(BadRequestError):
@@ -40,7 +42,7 @@ def read_entries(saved: str, entries_format: EntriesFormat, pair: Pair) -> dict[
     if text.count("\n") > _MAX_LINES:
         raise too_many_entries()
     if entries_format == "tsv":
-        return _terms(_tsv_rows(text, is_from_spreadsheet="\r" in saved), pair, "a tab")
+        return _terms(_tsv_rows(text, had_returns="\r" in saved), pair, "a tab")
     # Excel writes semicolons where the comma is the decimal mark.
     delimiters = ",;\t"
     if declared := _DELIMITER_LINE.match(text):
@@ -68,11 +70,16 @@ def too_many_entries() -> TooLargeError:
     return TooLargeError(f"A glossary takes {MAX_ENTRIES} entries at most. Split it.")
 
 
-def _tsv_rows(text: str, is_from_spreadsheet: bool) -> Iterator[Row]:
+def _tsv_rows(text: str, had_returns: bool) -> Iterator[Row]:
     """DeepL's clients quote nothing, so a term of theirs may stand in quotation marks of its own.
 
-    A spreadsheet does quote. It gives itself away by its line ends, or by a doubled quote.
+    A spreadsheet does quote. It gives itself away by its line ends, by quoting in each of several
+    rows, or by a doubled quote.
     """
+    lines = [line.rstrip() for line in text.split("\n")]
+    filled = list(filter(None, lines))
+    quotes_all = len(filled) > 1 and all(line[0] == '"' and '"\t"' in line for line in filled)
+    is_from_spreadsheet = had_returns or quotes_all
 
     def unquoted(cell: str) -> str:
         quoted = _QUOTED.fullmatch(cell)
@@ -80,8 +87,8 @@ def _tsv_rows(text: str, is_from_spreadsheet: bool) -> Iterator[Row]:
             return quoted[1].replace('""', '"')
         return cell
 
-    for number, line in enumerate(io.StringIO(text), 1):
-        yield number, [unquoted(cell) for cell in line.rstrip().split("\t", 4)]
+    for number, line in enumerate(lines, 1):
+        yield number, [unquoted(cell) for cell in line.split("\t", _MAX_COLUMNS)]
 
 
 def _csv_rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -97,20 +104,9 @@ def _csv_rows(text: str, delimiter: str) -> Iterator[Row]:
 
 def _terms(rows: Iterable[Row], pair: Pair, delimiter: str) -> dict[str, str]:
     terms: dict[str, str] = {}
-    for line, row in rows:
-        cells = [cell.strip() for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if not cells or (not terms and _is_heading(cells, pair)):
-            continue
-        # A row may name its two languages after its terms. Those of other pairs are left out.
-        if len(cells) == 4 and all(map(is_one_language, cells[2:])):
-            if list(map(kin, cells[2:])) != list(map(kin, pair)):
-                continue
-            del cells[2:]
-        if len(cells) != 2 or not cells[0]:
-            raise _RowError(line, f"should have a term, {delimiter} and its translation, no more.")
-        term, translation = cells
+    for line, term, translation in _entries(rows, pair, delimiter):
+        if "\ufffd" in term + translation:
+            raise _RowError(line, "has letters that were lost in decoding. Save the file as UTF-8.")
         if CONTROL.search(term + translation):
             raise _RowError(line, "has a line break or a control character in a term. Remove it.")
         if max(len(term.encode()), len(translation.encode())) > MAX_TERM_BYTES:
@@ -127,8 +123,51 @@ def _terms(rows: Iterable[Row], pair: Pair, delimiter: str) -> dict[str, str]:
     return terms
 
 
-def _is_heading(cells: list[str], pair: Pair) -> bool:
-    """Taken as an entry, the heading `source,target` would turn each "source" into "target"."""
+def _entries(rows: Iterable[Row], pair: Pair, delimiter: str) -> Iterator[tuple[int, str, str]]:
+    """Yield each entry's line, term and translation."""
+    is_language = cache(is_one_language)
+    languages = list(map(kin, pair))
+    # Only a heading can tell that a further column holds notes, and not half of a term.
+    columns, width = (0, 1), 2
+    is_first = True
+    for line, row in rows:
+        if not any(row):
+            continue
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if not cells:
+            continue
+        named = _named_columns(cells, pair) if is_first else None
+        is_first = False
+        if named:
+            columns, width = named, min(len(cells), _MAX_COLUMNS)
+            continue
+        # A row may name its two languages after its terms. Those of other pairs are left out.
+        if len(cells) == 4 and columns == (0, 1) and all(map(is_language, cells[2:])):
+            if list(map(kin, cells[2:])) != languages:
+                continue
+            del cells[2:]
+        if not max(columns) < len(cells) <= width or not all(cells[place] for place in columns):
+            raise _RowError(
+                line,
+                f"should have a term, {delimiter} and its translation. Further columns need a "
+                "first row that names two of them 'source' and 'target'.",
+            )
+        yield line, cells[columns[0]], cells[columns[1]]
+
+
+def _named_columns(cells: list[str], pair: Pair) -> tuple[int, int] | None:
+    """If the row is a heading, return the places of the term and of the translation.
+
+    Taken as an entry, the heading `source,target` would turn each "source" into "target".
+    """
     names = [language_name(kin(tag)).partition(" (")[0].lower() for tag in pair]
-    headings = [cell.lower() for cell in cells[:2]]
-    return headings in (*_HEADINGS, names, [tag.lower() for tag in pair])
+    found = [cell.lower() for cell in cells]
+    # Codes in the third and fourth columns are an entry's languages.
+    if len(found) == 4 and all(map(is_one_language, found[2:])):
+        del found[2:]
+    for source, target in (*_HEADINGS, names, [tag.lower() for tag in pair]):
+        if source != target and source in found and target in found:
+            return found.index(source), found.index(target)
+    return None

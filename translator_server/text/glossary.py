@@ -1,6 +1,7 @@
 """Finds glossaries' terms in prose. Terms match whole words, and the longest match wins."""
 
 import re
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -66,11 +67,13 @@ class _Index:
         for count, (given, translation) in enumerate(terms.items(), 1):
             if count % _STEPS_BETWEEN_POLLS == 0:
                 poll()
-            term = " ".join(given.split())
-            key = _key(term)
-            if first_word := search(word_pattern(key), key):
-                self.first_words.add(first_word[0])
-                self.entries.setdefault(key, {})[term] = translation
+            spaced = " ".join(given.split())
+            # A glossary saved on macOS may have "é" as two characters, where the text has one.
+            for term in dict.fromkeys((spaced, unicodedata.normalize("NFC", spaced))):
+                key = _key(term)
+                if first_word := search(word_pattern(key), key):
+                    self.first_words.add(first_word[0])
+                    self.entries.setdefault(key, {})[term] = translation
         self._keys = sorted(self.entries)
 
     def has_key_that_starts_with(self, start: str) -> bool:
