@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.protocol_servers import THANKS, events
 from tests.support.stand_in import wait_until
+from translator_server.files import shelf
 from translator_server.web.context import service
 
 pytest_plugins = ["tests.support.protocol_servers"]
@@ -215,6 +216,15 @@ def test_logs_and_metrics_have_the_name_and_never_the_key(teams, caplog):
     assert "secret" not in scraped + str([vars(record) for record in caplog.records])
     scraped = client.get("/translator/metrics", headers=SHOP).text
     assert 'caller="shop"' in scraped and "Customer care" not in scraped
+
+
+@pytest.mark.parametrize("way", ["document", "libre file"])
+def test_one_teams_files_leave_a_place_to_another(teams, monkeypatch, way):
+    monkeypatch.setattr(shelf, "MAX_DOCUMENTS", 8)
+    client = teams()
+    assert [translate(client, way).status_code for _ in range(8)] == [200] * 7 + [429]
+    assert usage(client)["characters"] == 70
+    assert translate(client, way, headers=SUPPORT).status_code == 200
 
 
 def test_one_teams_crowd_leaves_a_slot_and_a_turn_to_another(teams, world, pool):

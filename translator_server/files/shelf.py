@@ -85,14 +85,19 @@ class Shelf:
             with self._lock:
                 self._held_bytes -= size
 
-    def add(self, document: Document) -> None:
-        """Take a document before it is translated, so that a full shelf refuses it at once."""
+    def add(self, document: Document, has_teams: bool = False) -> None:
+        """Take a document before it is translated, so that a full shelf refuses it at once.
+
+        With `has_teams`, one sender leaves an eighth of the places to the others.
+        """
         with self._lock:
             self._drop_expired()
             for fetched in [each for each in self._documents.values() if each.was_fetched]:
                 if self._is_full():
                     self._drop(fetched)
-            if self._is_full():
+            waiting = [each.sender for each in self._documents.values() if not each.was_fetched]
+            has_its_share = has_teams and waiting.count(document.sender) >= MAX_DOCUMENTS * 7 / 8
+            if self._is_full() or has_its_share:
                 raise OverloadedError(
                     "Too many translated files are waiting. Fetch yours, or try again later."
                 )

@@ -77,7 +77,7 @@ def upload_document() -> Response:
     shelf, document = uploads.shelf(), upload.document(key=secrets.token_hex(32).upper())
     with ExitStack() as stack:
         stack.enter_context(upload.holding())
-        shelf.add(document)
+        shelf.add(document, context.service().keyring.has_teams)
         arguments = upload, models, shelf, document, stack.pop_all(), context.take_reservation()
     threading.Thread(target=_translate, args=arguments, daemon=True).start()
     document.ended.wait(_UPLOAD_WAIT_SECONDS)

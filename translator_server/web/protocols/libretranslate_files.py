@@ -37,7 +37,7 @@ def translate_file() -> Response:
     body = validated(LibreFileBody, fields())
     upload = uploads.receive(body, Item("", source=body.source, target=body.target))
     shelf, document = uploads.shelf(), upload.document()
-    shelf.add(document)
+    shelf.add(document, context.service().keyring.has_teams)
     try:
         with upload.holding():
             translated = upload.translate(uploads.models_for(context.current_call()))
