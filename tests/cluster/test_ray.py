@@ -86,9 +86,11 @@ def test_a_wrong_address_stops_the_start(address):
 
 @needs_ray
 @on_linux
-def test_a_local_cluster_serves_every_protocol_on_loopback_and_ends_with_the_server(pool):
-    model = {**TINY, "name": "tiny", "source": "en", "target": "de"}
-    with translator_server({"models": [model]}, "--ray", "local") as server:
+def test_a_local_cluster_serves_every_protocol_on_loopback_and_ends_with_the_server(tmp_path):
+    model = {**TINY, "name": "tiny", "source": "en", "target": "de", "text": "document"}
+    with translator_server(
+        {"models": [model], "data_dir": str(tmp_path)}, "--ray", "local"
+    ) as server:
 
         def post(path, body):
             return server.call("POST", path, body)
@@ -107,6 +109,11 @@ def test_a_local_cluster_serves_every_protocol_on_loopback_and_ends_with_the_ser
         assert 'translator_model_replicas{model="tiny"} 1.0' in scraped
         assert 'translator_sentences_total{model="tiny"} 5.0' in scraped
 
+        pair = {"source_lang": "EN", "target_lang": "DE"}
+        stored = post("/v2/glossaries", {"name": "a", "entries": "apples\tBoskop", **pair}).json
+        with_glossary = {"src": "I have bought apples.", "glossary_id": stored["glossary_id"]}
+        assert "Boskop" in post("/translator/translate", with_glossary).json[0][0]["tgt"]
+
         addresses = list(listening(server.process_ids()))
         assert len(addresses) > 5
         assert all(address.is_loopback for address in addresses), addresses
@@ -119,6 +126,7 @@ def test_a_local_cluster_serves_every_protocol_on_loopback_and_ends_with_the_ser
         os.kill(worker, signal.SIGKILL)
         wait_until(lambda: not alive([worker]))
         assert post("/translator/translate", [{"src": "five"}]).json[0][0]["tgt"] == "fünf"
+        assert "Boskop" in post("/translator/translate", with_glossary).json[0][0]["tgt"]
         assert replicas(server) == [replica]
         everyone = server.process_ids()
         log = server.log.read_text()

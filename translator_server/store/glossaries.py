@@ -170,6 +170,7 @@ class Glossaries:
         """Return None if the store has never held a glossary."""
         with self._database.reading(wait) as connection:
             if connection is None or not _has_held_glossaries(connection):
+                self._forget(glossary_id)
                 return None
             row = connection.execute(
                 "SELECT owner, revision FROM glossaries WHERE id = ?", [glossary_id]
