@@ -64,7 +64,9 @@ def test_standard_input_goes_to_standard_output_and_warnings_to_standard_error(
     assert output == "Für german\n\nit is a house german\n"
     encoding, untranslated = errors.splitlines()
     assert encoding.startswith("warning (encoding_guessed)") and "Windows-1252" in encoding
-    assert untranslated.startswith("warning (untranslated): standard input (de), line ")
+    assert untranslated.startswith(
+        'warning (untranslated): standard input (de), line 3, "it is a house": '
+    )
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_a_book_gets_its_title_contents_attributes_and_language():
     assert "<dc:language>de</dc:language>" in package and 'xml:lang="de"' in package
     assert b"<text>Firsto chaptero</text>" in result["book/toc.ncx"]
     chapter = result["book/text/chapter 1.xhtml"].decode()
-    assert "Goo" in chapter
+    assert chapter == '<html lang="de"><body><p>Goo <img alt="ao treeo"/></p></body></html>'
 
 
 def test_locked_fonts_are_no_drm_but_locked_chapters_are():

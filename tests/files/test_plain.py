@@ -117,3 +117,13 @@ def test_written_markup_declares_utf_8():
     assert text_of("a.xml", saved, Model(copy)) == XML.format("utf-8", JAPANESE)
     assert '<meta charset="utf-8">' in text_of("a.html", PAGE.format("windows-1252", "one"))
     assert '<meta charset="UTF-8">' in text_of("a.html", PAGE.format("UTF-8", "one"))
+
+
+def test_a_page_gets_its_attributes_language_and_direction():
+    result = text_of("a.html", '<html lang="en"><img alt="a tree"></html>', target="ar")
+    assert result == '<html dir="rtl" lang="ar"><img alt="ao treeo"></html>'
+
+
+def test_markdown_keeps_its_code_and_references():
+    template = "[{}][the id]\n\n    some code\n\n[the id]: guide.md\n"
+    assert text_of("a.md", template.format("go on")) == template.format("goo ono")
