@@ -168,7 +168,7 @@ def test_a_document_shows_its_progress_and_counts_as_usage(client, world, monkey
 def test_a_long_document_moves_on_in_steps(client, world, monkeypatch):
     monkeypatch.setattr(deepl_documents, "_UPLOAD_WAIT_SECONDS", 0)
     client = client()
-    strings = [f"{word} {'1234567890' * 9} " * 110 for word in ("One", "Two")]
+    strings = [f"{word} {'1234567890' * 9} " * 330 for word in ("One", "Two")]
     translate = FakeEngine.translate
     second_half = threading.Event()
 

@@ -13,11 +13,13 @@ from translator_server.languages.codes import normalise
 from translator_server.messages import FileWarning, Item, Piece, Result, TextFormat, copy_with
 from translator_server.registry.routing import Route
 
-# Units go to the model in about this many requests, so that progress shows. A request has enough
-# characters to fill batches, and few enough to bound the memory: some 80 to 400 sentences.
+# Units go to the model in about this many requests, so that progress shows. Each request ends in
+# batches that are not full. With t5-small, that costs a quarter of the time at 10,000 characters a
+# request, a tenth at 30,000, and nothing measurable at 100,000.
 _REQUESTS = 10
-_MIN_REQUEST_CHARACTERS = 10_000
-_MAX_REQUEST_CHARACTERS = 50_000
+_MIN_REQUEST_CHARACTERS = 30_000
+_MAX_REQUEST_CHARACTERS = 100_000
+_MAX_REQUEST_UNITS = 5000
 # A file's language is detected from the starts of its longest units.
 _SAMPLE_UNITS = 20
 _SAMPLE_CHARACTERS = 200
@@ -131,7 +133,7 @@ def _requests(units: Iterable[Unit], size: int) -> Iterator[list[Unit]]:
     for unit in units:
         request.append(unit)
         characters += len(unit.text)
-        if characters >= size:
+        if characters >= size or len(request) == _MAX_REQUEST_UNITS:
             yield request
             request = []
             characters = 0
