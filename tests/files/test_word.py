@@ -33,7 +33,8 @@ def shown(element):
     inside = (element.text or "") + "".join(map(shown, element))
     if name in ("rPr", "pPr"):
         return ""
-    if name == "r" and element.find("{*}rPr/{*}b") is not None:
+    bold = element.find("{*}rPr/{*}b")
+    if name == "r" and bold is not None and not bold.attrib:
         return f"*{inside}*"
     if name in ("document", "body", "r", "t"):
         return inside
@@ -85,6 +86,19 @@ def translate(*paragraphs, model=None):
 )
 def test_codes_follow_their_words(paragraph, expected):
     assert translate(paragraph, model=Model(backwards)) == expected
+
+
+@pytest.mark.parametrize(
+    "plain", ["", '<w:b w:val="0"/>', '<w:lang w:val="en-GB" w:eastAsia="en-GB"/>']
+)
+@pytest.mark.parametrize("bold", ["two", "two ten nine eleven"])
+def test_the_plain_text_is_the_ordinary_one_however_it_is_written(plain, bold):
+    def adds_a_word(tokens):
+        return [*enumerate(tokens), (len(tokens) - 1, "▁new")]
+
+    plain = f"<w:rPr>{plain}</w:rPr>"
+    paragraph = run("One ", plain) + run(bold, BOLD) + run(" six", plain)
+    assert translate(paragraph, model=Model(adds_a_word)) == f"One *{bold}* six new"
 
 
 def test_what_does_not_show_does_not_split_a_word():

@@ -49,6 +49,8 @@ class Code:
     closing: str = field(default="", compare=False)
     # Codes with equal keys are interchangeable, and neighbours merge. By default each is unique.
     key: Hashable = field(default_factory=object)
+    # A style has a value here for each property that it turns on, such as bold or a colour.
+    properties: frozenset[Hashable] = field(default=frozenset(), compare=False)
 
 
 # This is the style of text that has no formatting of its own.
@@ -136,10 +138,13 @@ def _base_style(spans: Sequence[Span]) -> Code:
     outside = [span for span in spans if not span.within and _count_letters(span)]
     for span in outside or spans:
         letters[span.style] += _count_letters(span)
-    enough = min(_MIN_BASE_SHARE * letters.total(), max(letters.values()))
-    common = [style for style, count in letters.items() if count >= enough]
-    # The style with the least markup is the plainest.
-    return min(common, key=lambda style: (style.role != "pair", len(style.opening)))
+    enough = _MIN_BASE_SHARE * letters.total()
+    base = max(letters, key=lambda style: (style.role == "pair", letters[style]))
+    # A sentence may be bold for the most part, and its ordinary text is still the plain one.
+    for style, count in letters.most_common():
+        if count >= enough and style.role == "pair" and style.properties < base.properties:
+            base = style
+    return base
 
 
 def _with_styles_as_pairs(spans: Sequence[Span], base: Code) -> Iterator[Span]:

@@ -28,6 +28,7 @@ DRAWING_TEXTS = frozenset({"a:p", "c:v"})
 _UNSEEN = frozenset(
     {"w:lang", "w:noProof", "lang", "altLang", "dirty", "err", "noProof", "smtClean", "hint"}
 )
+_OFF = ("0", "false", "off", "none")
 _SCRIPT_ROLES: dict[str | None, Role] = {"superscript": "superscript", "subscript": "subscript"}
 # Members with these words in their names hold no text that a reader sees.
 _WITHOUT_TEXT = (
@@ -68,7 +69,18 @@ def run_style(part: Part, run: Element, text: Element) -> Code:
         f"<{run_name}>{written}<{text_name}{space}>",
         f"</{text_name}></{run_name}>",
         key=_look(properties) if properties else (),
+        properties=frozenset(_turned_on(properties) if properties else ()),
     )
+
+
+def _turned_on(properties: Element) -> Iterator[Hashable]:
+    """Leave out `b="0"` and `<w:b w:val="0"/>`, which some programs write for all plain text."""
+    for key, value in properties.attributes.items():
+        if key.rpartition(" ")[2] not in _UNSEEN and value not in _OFF:
+            yield key, value
+    for child in properties.elements():
+        if child.name not in _UNSEEN and child.get("val") not in _OFF:
+            yield child.name, _look(child)
 
 
 def _look(properties: Element) -> tuple[Hashable, ...]:

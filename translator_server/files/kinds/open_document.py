@@ -1,7 +1,7 @@
 """OpenDocument texts, presentations and spreadsheets, which all write paragraphs in one way."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from translator_server.files.inline import PLAIN, Code, Role, Span, translate_spans, write_spans
 from translator_server.files.kinds.formulas import NamedTexts
@@ -111,7 +111,7 @@ class _ParagraphReader:
     def __init__(self, part: Part) -> None:
         self._part = part
         # Each automatic style has a value here, which is equal for styles that look the same.
-        self._looks: dict[str | None, tuple[Hashable, ...]] = {}
+        self._looks: dict[str | None, tuple[tuple[str, str], ...]] = {}
         self._roles: dict[str | None, Role] = {}
         # OpenDocument drops a space at a paragraph's start, and one that follows another.
         self._after_space = True
@@ -177,7 +177,14 @@ class _ParagraphReader:
         self._part.file.count_made(len(outer.opening))
         opening, closing = tags(self._part, span)
         role = self._roles.get(name, outer.role)
-        return Code(role, outer.opening + opening, closing + outer.closing, key=(outer.key, look))
+        turned_on = {each for each in look if each[1] not in ("normal", "none")}
+        return Code(
+            role,
+            outer.opening + opening,
+            closing + outer.closing,
+            key=(outer.key, look),
+            properties=outer.properties | turned_on,
+        )
 
 
 def _role(element: Element) -> Role:
