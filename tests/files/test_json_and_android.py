@@ -109,6 +109,7 @@ STRINGS = r"""
 <string name="html"><![CDATA[Go <b>home</b> now]]></string>
 <string name="styled">Go <b>home</b>, <xliff:g id="who" example="Anna">%1$s</xliff:g></string>
 <string name="kept">Use <xliff:g id="app">Game Group</xliff:g> now</string>
+<item type="string" name="item">blue</item><item type="dimen" name="size">wrap</item>
 <string-array name="list"><item>red</item><item>@string/fixed</item></string-array>
 <plurals name="files">
   <item quantity="one">One file</item>
@@ -129,6 +130,7 @@ def test_android_strings():
 <string name="html"><![CDATA[Goo <b>homeo</b> nowo]]></string>
 <string name="styled">Goo <b>homeo</b>, <xliff:g id="who" example="Anna">%1$s</xliff:g></string>
 <string name="kept">Useo <xliff:g id="app">Game Group</xliff:g> nowo</string>
+<item type="string" name="item">blueo</item><item type="dimen" name="size">wrap</item>
 <string-array name="list"><item>redo</item><item>@string/fixed</item></string-array>
 <plurals name="files">
   <item quantity="one">Oneo fileo</item>

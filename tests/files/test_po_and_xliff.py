@@ -83,6 +83,20 @@ def test_arguments_that_change_places_are_numbered_or_reported():
     assert polib.pofile(text_of("a.pot", TEMPLATE))[0].msgstr == "%s haso %d"
 
 
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("%<PRIu64> in %jd at %p", "%3$p ato %2$jd ino %1$<PRIu64>"),
+        ("%s of %hhu is %m", "%m iso %2$hhu ofo %1$s"),
+        ("%.*s in %s", "%.*s ino %s"),
+        ("%s and %C in %d", "%s ino %C ando %d"),
+    ],
+)
+def test_every_directive_of_c_keeps_its_argument(source, expected):
+    template = f'#, c-format\nmsgid "{source}"\nmsgstr ""\n'
+    assert polib.pofile(text_of("a.pot", template, Model(backwards)))[0].msgstr == expected
+
+
 @pytest.mark.parametrize("target", ["fr", "ar", "ja"])
 @pytest.mark.parametrize("rule", [backwards, says('l\'eau "à" 50 % sur')], ids=["order", "signs"])
 def test_msgfmt_accepts_the_result(tmp_path, target, rule):

@@ -11,16 +11,16 @@ from itertools import count
 from translator_server.files.passes import Part
 from translator_server.files.plurals import category_examples, plural_rule
 from translator_server.messages import TextFormat
+from translator_server.text.syntax.printf import DIRECTIVE
 
 # A longer string is a document, and is left to the pipeline alone.
 _LONG_STRING_CHARACTERS = 20_000
 
-_PRINTF_END = r"[-+0#,]{0,3}\d{0,3}(?:\.\d{1,3})?(?:ll|[lhz])?[sdifuxXoeEgGcr@]"
 # Matches `%%`, or a placeholder that takes the next argument: `%s`, `%.1f` or `{}`.
-_SEQUENTIAL = re.compile(rf"%%|(?<!\d)%(?P<printf>{_PRINTF_END})|(?<!\{{)\{{\}}")
+_SEQUENTIAL = re.compile(rf"%%|(?<!\d)%(?P<printf>{DIRECTIVE})|(?<!\{{)\{{\}}")
 # Matches any placeholder, such as `%d`, `%1$s`, `%(count)d`, `{name}` or `{{count}}`.
 _PLACEHOLDER = re.compile(
-    rf"%%|%(?:\d{{1,2}}\$|\(\w{{1,60}}\))?{_PRINTF_END}|%n|\{{\{{?[^{{}}]{{0,60}}\}}\}}?"
+    rf"%%|%(?:\d{{1,2}}\$|\(\w{{1,60}}\))?{DIRECTIVE}|%n|\{{\{{?[^{{}}]{{0,60}}\}}\}}?"
 )
 # Matches a placeholder whose name says that it holds the count, such as `%(count)s` or `{n}`.
 _NAMED_COUNT = re.compile(r"%n|\W+(?:n|num\w*|\w*[cC]ount(?:er)?)\W+\w?")
@@ -28,6 +28,8 @@ _NAMED_COUNT = re.compile(r"%n|\W+(?:n|num\w*|\w*[cC]ount(?:er)?)\W+\w?")
 _NUMBER = re.compile(rf"<[^<>]*>|{_PLACEHOLDER.pattern}|(?P<number>\d+(?:[.,]\d+)*)")
 # Matches a percent sign that is no placeholder, as in `50 % off`, as the group.
 _BARE_PERCENT = re.compile(rf"{_PLACEHOLDER.pattern}|(?P<bare>%)")
+# Matches the start of a directive, such as `%C`, other than `%m` and `%n`, which take no argument.
+_UNKNOWN_DIRECTIVE = re.compile(r"%[^\smn]")
 # Matches an argument in ICU's or Java's syntax, such as `{name}` or `{0,number}`.
 _ARGUMENT = re.compile(r"(?<!\{)\{\s*\w+\s*[,}]")
 # Matches an apostrophe that ends or splits a word, as in `l'{name}` and `l'ami`. It may be doubled.
@@ -91,7 +93,7 @@ class StringTranslator:
             return translation
         spelled = re.compile("|".join(map(re.escape, originals)))
         if spelled.findall(translation) != list(originals):
-            if self.has_positions:
+            if self.has_positions and _can_be_numbered(source, originals):
                 return translation
             message = "The placeholders should change places, but have no names. Check their order."
             self.part.warn("placeholder_moved", message, source)
@@ -182,6 +184,13 @@ def _with_positions(text: str) -> tuple[str, dict[str, str]]:
     if not 1 < len(originals) < 100 or any(spelling in text for spelling in originals):
         return text, {}
     return with_positions, originals
+
+
+def _can_be_numbered(source: str, originals: dict[str, str]) -> bool:
+    """All directives need a number or none, and the `*` of `%.*s` takes an argument of its own."""
+    if any("*" in spelling for spelling in originals):
+        return False
+    return not _UNKNOWN_DIRECTIVE.search(_SEQUENTIAL.sub("", source))
 
 
 def _with_percent_doubled(source: str, translation: str) -> str:

@@ -22,7 +22,7 @@ from translator_server.files.xml_elements import (
     with_attributes,
 )
 
-_RESOURCES = {"string", "string-array", "plurals"}
+_RESOURCES = {"string", "string-array", "plurals", "item"}
 # These tags of a styled string end a sentence. Any other pair, such as `<b>`, is inside one.
 _BLOCKS = ("p", "div", "ul", "li")
 # Matches a reference to another resource, such as `@string/title` or `?attr/title`.
@@ -75,6 +75,8 @@ def _read(part: Part) -> Entry:
     for element in find(part, _RESOURCES):
         held += 1 + sum(1 for _ in element.descendants())
         part.file.limit_units(held)
+        if element.name == "item" and element.get("type") != "string":
+            continue
         # Such a string must not be in a translation, so it is not added to one.
         if element.get("translatable") != "false":
             key = element.name, element.get("name"), element.get("product")
@@ -88,7 +90,7 @@ def _translate_resource(part: Part, resource: Element) -> None:
     if resource.name == "plurals":
         _translate_plurals(part, resource)
         return
-    for string in [resource] if resource.name == "string" else resource.elements("item"):
+    for string in resource.elements("item") if resource.name == "string-array" else [resource]:
         if content := _translated(part, string, None):
             set_content(part, string, content)
             if content.count("%") > 1 and "%" not in string.text() and string is resource:

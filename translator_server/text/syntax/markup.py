@@ -4,6 +4,7 @@ They are applied before `spans`, so that nothing inside a formula is taken for a
 """
 
 from translator_server.text.prose import MARKERS, UNSPACED
+from translator_server.text.syntax import printf
 from translator_server.text.syntax.table import Role, Syntax, Table
 
 # Plain text may hold these blocks of Markdown. They are folded before its tags are.
@@ -58,6 +59,13 @@ CODE = Table(
         "::",
         r"^[ \t]{0,40}\.\. [a-z][\w-]{0,40}::",
         "⟦.. note::⟧ Go home.",
+    ),
+    Syntax(
+        "printf with a macro, which looks like a tag",
+        Role.WHOLE,
+        "<PRI",
+        rf"%(?:\d{{1,2}}\$)?{printf.SIZE}{printf.MACRO}",
+        "Copy ⟦%<PRIu64>⟧ bytes.",
     ),
     Syntax(
         "inline code",

@@ -1,6 +1,7 @@
 """The table of spans that come out byte for byte: placeholders, addresses, commands and names."""
 
 from translator_server.text.prose import BREAK, MARKERS, UNSPACED
+from translator_server.text.syntax import printf
 from translator_server.text.syntax.table import Role, Syntax, Table
 
 # These are the characters that may stand in an identifier, between braces, and in a URL.
@@ -168,7 +169,7 @@ _PLACEHOLDERS = (
         "strftime pattern",
         Role.WHOLE,
         "%",
-        r"%-?[A-Za-z](?:[-/.:T]%-?[A-Za-z]){1,10}(?![A-Za-z])|%[YymHIMSbBAa](?!\w)(?<!\d%.)",
+        r"%-?[A-Za-z](?:[-/.:T]%-?[A-Za-z]){1,10}(?![A-Za-z])",
         "Use ⟦%Y-%m-%d⟧ here.",
     ),
     Syntax(
@@ -182,18 +183,19 @@ _PLACEHOLDERS = (
         "printf with a position or a key",
         Role.WHOLE,
         "%",
-        r"%(?:\d{1,2}\$|\([\w.]{1,60}\))[-+0#,]{0,3}\d{0,3}(?:\.\d{1,3})?(?:ll|[lhz])?[A-Za-z@]",
-        "Ask ⟦%1$s⟧ for ⟦%(count)d⟧ files.",
+        rf"%(?:\d{{1,2}}\$|\([\w.]{{1,60}}\)){printf.SIZE}"
+        rf"(?:{printf.LENGTH}[A-Za-z@]|{printf.MACRO})",
+        "Ask ⟦%1$s⟧ for ⟦%(count)d⟧ files of ⟦%2$.*3$Lf⟧ bytes.",
     ),
     Syntax(
-        # After a digit only %s and %d count.
+        # After a digit only %s, %d and %o count.
         "printf",
         Role.WHOLE,
         "%",
-        r"%(?:(?<!\d%)|(?=[sd](?![a-z])))[-+0#]{0,3}\d{0,3}(?:\.[\d*]{1,3})?(?:ll|[lhz])?"
-        r"[sdifuxXoeEgGcpr@]",
-        "Ask ⟦%s⟧ for ⟦%.2f⟧ at 50%off.",
+        rf"%(?:(?<!\d%)|(?=[sdo](?![a-z])))(?!'s){printf.DIRECTIVE}",
+        "Ask ⟦%s⟧ for ⟦%.2f⟧ and ⟦%-*jd⟧ at 50%off.",
     ),
+    Syntax("percent and a letter", Role.WHOLE, "%", r"%(?<!\d%)[A-Za-z](?!\w)", "Ask ⟦%n⟧ now."),
     Syntax("Qt argument", Role.WHOLE, "%", r"%(?<!\d%)L?\d{1,2}(?!\d)", "Ask ⟦%1⟧ now."),
     Syntax(
         "square brackets",
@@ -217,6 +219,13 @@ _PLACEHOLDERS = (
         r"\$",
         r"\$(?<!\w\$)[1-9](?![\w-]|[.,]\d|\s(?:[mb]|tr)illion)",
         "Pay ⟦$1⟧ the $3.50 or the $2 million.",
+    ),
+    Syntax(
+        "vue-i18n's linked message",
+        Role.WHOLE,
+        "@",
+        r"@(?<!\w@)(?:\.[a-z]{1,20})?:\w{1,60}(?:[.-]\w{1,60}){0,10}",
+        "Open ⟦@:menu.home⟧ or ⟦@.lower:page⟧.",
     ),
     Syntax(
         "colon and a name",
@@ -272,7 +281,7 @@ _ESCAPES = (
         "escaped symbol",
         Role.WHOLE,
         r"\\|&&",
-        r"(?:\\|&(?=&))(?P<hint>[%&$#])",
+        rf"(?:\\(?!%(?:\d\$)?{printf.DIRECTIVE})|&(?=&))(?P<hint>[%&$#])",
         "Save 5⟦\\%⟧ ⟦&&⟧ go home.",
     ),
     Syntax(
