@@ -146,3 +146,35 @@ def test_a_fragment_that_became_a_sentence_is_asked_again():
 def test_a_long_answer_stands_if_the_model_says_it_again():
     model = answers(other="Loggen Sie sich ein", **{'"Log in"': "Holz"})
     assert model.text("Log in") == "Loggen Sie sich ein"
+
+
+@pytest.mark.parametrize("first", ["2.2.1 Batterie", "4.3 Batterie", "- - -"])
+def test_a_label_that_gained_a_number_or_lost_its_words_is_asked_again(first):
+    model = answers(other="Batterie.", Battery=first)
+    assert (model.text("Battery"), model.warnings("Battery")) == ("Batterie", [])
+
+
+def test_only_a_number_that_the_source_lacks_is_an_invention():
+    def codes(src, answer):
+        return Model(says(answer)).warnings(src)
+
+    assert codes("Battery", "2.2 Batterie") == ["text_added"]
+    assert codes("Version 2.2 battery", "2.2 Version Batterie") == []
+    assert codes("Zweieinhalb Jahre", "2.5 years") == []
+
+
+def test_a_label_that_stays_without_words_comes_back_as_it_was():
+    model = Model(says("- - -"))
+    assert (model.text("Zigzag"), model.warnings("Zigzag")) == ("Zigzag", ["truncated"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("Le 1er mai", "Le 1<sup>er</sup> mai"),
+        ("Am 1. Mai", "Am 1<sup></sup>. Mai"),
+        ("Am ersten Mai", "Am ersten Mai<sup></sup>"),
+    ],
+)
+def test_only_the_ending_of_an_ordinal_is_raised(answer, expected):
+    assert Model(says(answer)).text("On 1<sup>st</sup> May", format="html") == expected

@@ -143,7 +143,7 @@ class Drafter:
                 words = "".join(masked.spellings.get(character, character) for character in words)
             return words
 
-        if not output or hypothesis.tokens == tuple(attempt.tokens):
+        if not any(map(str.isalnum, output)) or hypothesis.tokens == tuple(attempt.tokens):
             # Nothing was translated, so not even the spacing should change.
             text = self.prose.written()
         elif masked.anchors or masked.access_key:

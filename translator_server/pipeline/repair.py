@@ -141,6 +141,8 @@ class SentenceTranslator:
         styles = [style for fault in draft.faults for style in _STYLES_BY_FAULT.get(fault, ())]
         if "truncated" in draft.faults and first.atoms and draft.hypothesis.complete:
             styles += _OTHER_STAND_INS
+        if "truncated" in draft.faults and not any(map(str.isalnum, draft.output)):
+            styles += _FRAMED_FRAGMENTS
         restyled = [mask(self.prose, style) for style in dict.fromkeys(styles)]
         if "unit_changed" in draft.faults:
             protected = drafter.quantities.protect(self.prose, first.source, draft.output)

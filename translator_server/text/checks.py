@@ -36,6 +36,8 @@ _INNER_PAUSE = re.compile(r"[.!?:;,–—。，、].")
 _ASIDE = re.compile(r"[(\[][^\W\d_]{2,30} [^()\[\]]{3,300}[)\]]")
 # Matches what may set off an aside, such as `(`.
 _BRACKET_OR_DASH = re.compile("[(\\[（【「–—]")
+# Matches a heading's number at the start of a text, as in `2.1 Scope`. Group 1 is the next letter.
+_SECTION_NUMBER = re.compile(r"\d{1,2}(?:\.\d{1,2}){1,9}\.? (\w)")
 _WIDE_STOPS = frozenset("。！？｡，、；：")
 _CLOSING_PUNCTUATION = "\"'”’」』）)"
 
@@ -120,6 +122,8 @@ def find_faults(source: str, output: str) -> list[Fault]:
     faults: list[Fault] = []
     if _is_cut_short(source, output):
         faults += ["truncated"] * GRAVE_FAULT_COUNT
+    elif _invented_numbering(source, output):
+        faults.append("text_added")
     elif _lost_aside(source, output):
         faults.append("truncated")
     elif added := _added_text(source, output):
@@ -180,6 +184,15 @@ def lost_all_words(source: str, output: str, stand_ins: Iterable[str]) -> bool:
     if any(word != "X" for word in _WORD.findall(output)):
         return False
     return any(len(word) > 2 and word.lower() not in _ARTICLES for word in _WORD.findall(source))
+
+
+def _invented_numbering(source: str, output: str) -> bool:
+    """A model that has learnt from numbered headings may take a label for one."""
+    number = _SECTION_NUMBER.match(output)
+    if not (number and number[1].isupper()):
+        return False
+    groups = output[: number.start(1)].replace(".", " ").split()
+    return not all(group in source for group in groups)
 
 
 def _added_text(source: str, output: str) -> Fault | None:

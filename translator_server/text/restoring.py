@@ -7,12 +7,14 @@ restored as `Frag jetzt <b>{name}</b>`.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from translator_server.messages import TextFormat
 from translator_server.text.access_keys import key_position, with_key
 from translator_server.text.alignment import Alignment, Words
 from translator_server.text.escaping import joined_safely
 from translator_server.text.masking import Anchor, Masked
+from translator_server.text.ordinals import Ordinal, find_ordinals
 from translator_server.text.placing import Placed, place_anchors
 from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, WRAP, Span, find_words
 
@@ -52,6 +54,10 @@ def restore(
     # An atom that the model kept has its place. A lost one is placed by alignment, like a tag.
     lost = set(missing)
     unplaced = [anchor for anchor in masked.anchors if anchor.marker != ATOM or anchor in lost]
+    ordinals = list(find_ordinals(masked))
+    for ordinal in ordinals:
+        unplaced.remove(ordinal.opening)
+        unplaced.remove(ordinal.closing)
     placed: list[Placed] = []
     if unplaced:
         stand_ins = [(atom.start, atom.end) for atom in masked.atoms]
@@ -66,7 +72,25 @@ def restore(
         own_words = [w for w, span in zip(words, target.spans, strict=True) if span not in found]
         _add_access_key(own_words, masked.access_key)
     _replace_stand_ins(words, masked, target, found)
+    for ordinal in ordinals:
+        _raise_ending(words, ordinal)
     return _joined(words, placed, text_format), faults
+
+
+def _raise_ending(words: Sequence[_Word], ordinal: Ordinal) -> None:
+    """Put the tags around the letters that touch the number, or else after it, with none in them.
+
+    If the number has become a word, they go to the sentence's end.
+    """
+    opening, closing = ordinal.opening.written, ordinal.closing.written
+    for word, following in pairwise([*words, _Word(" ", "")]):
+        if word.text == ordinal.number:
+            if not following.space and following.text.islower():
+                following.text = opening + following.text + closing
+            else:
+                word.text += opening + closing
+            return
+    words[-1].text += opening + closing
 
 
 def _pin_stand_ins(
