@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -61,8 +62,14 @@ CURRENCY_SIGNS = "£$€¥₹₽"
 _AMBIGUOUS_SYMBOLS = ("in", "st", "pt", "t", "ac", "″", "′", '"', "'")
 # A name of this many letters or more may take an ending, as in "Kilometern".
 _INFLECTED_LETTERS = 5
-# Matches a character of a script in which a name need not stand apart, such as `里` or `일`.
-_RUNS_ON = re.compile(f"[{UNSPACED}\uac00-\ud7af]")
+# A name need not stand apart in these scripts, as with `里` or `일`. A class with such ranges takes
+# milliseconds to compile, so the edges below stand once in a pattern, and not once for each name.
+_RUNS_ON = f"{UNSPACED}\uac00-\ud7af"
+_LETTER = rf"[^\W\d_{UNSPACED}]"
+# A name's first letter follows no letter, and no letter follows its last letter or digit.
+_START = rf"(?:(?<!{_LETTER})|(?![^\W\d_{_RUNS_ON}]))"
+_END = rf"(?:(?<![^\W_{_RUNS_ON}])|(?!{_LETTER}|²))"
+_INFLECTED_END = rf"(?:(?<![^\W_{_RUNS_ON}])|(?=[^\W\d_]{{0,3}}(?!{_LETTER}|²)))"
 
 
 @dataclass(frozen=True)
@@ -85,18 +92,10 @@ class Names:
     @cached_property
     def pattern(self) -> re.Pattern[str]:
         """Matches a name in lower-case text, without any ending that it has."""
-        alternatives = []
-        for name in sorted(self.units_by_name, key=len, reverse=True):
-            start = end = ""
-            if name[0].isalpha() and not _RUNS_ON.match(name):
-                start = rf"(?<![^\W\d_{UNSPACED}].)"
-            if name[-1].isalnum() and not _RUNS_ON.match(name[-1]):
-                ending = r"[^\W\d_]{0,3}" if len(name) >= _INFLECTED_LETTERS else ""
-                end = rf"(?={ending}(?![^\W\d_{UNSPACED}]|²))"
-            # A search is fastest if each alternative starts with a plain character.
-            rest = re.escape(name[1:]).replace(r"\ ", r"[\s-]")
-            alternatives.append(re.escape(name[0]) + start + rest + end)
-        return re.compile("|".join(alternatives))
+        names = sorted(self.units_by_name, key=len, reverse=True)
+        inflected = _any_of(name for name in names if len(name) >= _INFLECTED_LETTERS)
+        short = _any_of(name for name in names if len(name) < _INFLECTED_LETTERS)
+        return re.compile(rf"{_START}(?:{inflected}{_INFLECTED_END}|{short}{_END})")
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -104,6 +103,15 @@ class Names:
         codes = {unit.lower() for unit in UNITS if unit.isupper()}
         last_words = {name.split()[-1] for name in self.units_by_name.keys() - self.symbols} | codes
         return frozenset(word + stop for word in last_words for stop in ("", *".,?!)"))
+
+
+def _any_of(names: Iterable[str]) -> str:
+    """Match any of the names. Grouping them by their first character makes a search faster."""
+    rests: dict[str, list[str]] = {}
+    for name in names:
+        rests.setdefault(name[0], []).append(re.escape(name[1:]).replace(r"\ ", r"[\s-]"))
+    groups = (f"{re.escape(first)}(?:{'|'.join(each)})" for first, each in rests.items())
+    return f"(?:{'|'.join(groups)})"
 
 
 def spaced(name: str) -> str:
