@@ -1,6 +1,7 @@
 """Runs the HTTP server in a gunicorn worker, which drains on SIGTERM and reloads on SIGHUP."""
 
 import contextlib
+import gc
 import logging
 import os
 import pickle
@@ -57,6 +58,8 @@ def run_gunicorn(
         "graceful_timeout": GRACE_SECONDS + 10,
         "control_socket_disable": True,
     }
+    # The collector would walk all the modules' objects again and again, and copy their pages.
+    gc.freeze()
     _Master(_Application(make_app, config, settings)).run()
 
 
