@@ -318,6 +318,24 @@ def test_faults_are_repaired_and_reported(src, answer, expected, codes):
     assert Model(says(answer)).warnings(src) == codes
 
 
+@pytest.mark.parametrize(
+    ("src", "unreadable"),
+    [
+        (
+            "Ask {name} about the house.\n\n这是一个漂亮的房子。\nIt is big.",
+            ["这是一个漂亮的房子。"],
+        ),
+        ("The house is big. Это большой дом! It is old.", ["Это большой дом!"]),
+        ("We flew to 中华人民共和国 in the spring.", []),
+        ("The house is in this city:\n北京", []),
+    ],
+)
+def test_an_unreadable_sentence_among_readable_ones_is_reported(src, unreadable):
+    warnings = Model(append_o).result(src).warnings
+    assert [src[each.start : each.end] for each in warnings] == unreadable
+    assert all(each.code == "untranslated" for each in warnings)
+
+
 def test_an_unknown_token_is_spelled_if_it_can_be_and_else_reported():
     def writes(*tokens):
         return Model(lambda source: [(0, token) for token in tokens], lost_letters=T5_LOST_LETTERS)

@@ -77,8 +77,7 @@ def _split(
     if done < len(src):
         document.sections.append(Section([src[done:]]))
     document.terms = tuple(reader.terms)
-    if reader.unreadable:
-        document.unreadable = reader.unreadable[0].start, reader.unreadable[0].end
+    document.unreadable = reader.unreadable
     return document
 
 

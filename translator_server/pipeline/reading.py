@@ -11,7 +11,7 @@ from translator_server.text.access_keys import fold_access_keys
 from translator_server.text.characters import Alphabet, protect_characters, protect_endless_words
 from translator_server.text.glossary import apply_glossaries
 from translator_server.text.markup import fold_tags
-from translator_server.text.prose import Passage, Prose
+from translator_server.text.prose import Passage, Prose, Span
 from translator_server.text.spellings import as_prose, fold_html_space, fold_spellings
 from translator_server.text.syntax import markup
 from translator_server.text.syntax.icu import fold_icu_syntax
@@ -30,8 +30,8 @@ class Reader:
         self.language = base_language(task.item.source or bundle.languages.default_source or "en")
         # The keys are the translations that the item's glossaries, not the model's, have put in.
         self.terms: dict[str, None] = {}
-        # Most words of these passages have letters that the model lacks, and so stay as they are.
-        self.unreadable: list[Passage] = []
+        # This is the first range of the source whose words stay, as the model lacks their letters.
+        self.unreadable: Span | None = None
         self._task = task
         self._tokenizer = bundle.source_tokenizer
         glossaries = own_glossary, *task.item.glossaries, task.glossary
@@ -59,11 +59,9 @@ class Reader:
         alphabet = _ALPHABETS.get(self._tokenizer) or _ALPHABETS.setdefault(
             self._tokenizer, Alphabet()
         )
-        prose, is_unreadable = protect_characters(
-            prose, self._tokenizer.knows, alphabet, is_escaped
-        )
-        if is_unreadable:
-            self.unreadable.append(passage)
+        prose, unreadable = protect_characters(prose, self._tokenizer.knows, alphabet, is_escaped)
+        if unreadable and not self.unreadable:
+            self.unreadable = passage.start + unreadable[0], passage.start + unreadable[1]
         return prose
 
     def _fold_markup(self, passage: Passage) -> Prose:

@@ -28,6 +28,8 @@ from translator_server.text.scanning import WINDOW, scan, windows
 Knows = Callable[[str], bool]
 
 _ENDLESS_WORD_CHARACTERS = 100
+# So few lost letters among readable text may be a name, which is meant to stay.
+_NAME_LETTERS = 5
 _FIXED_SPACES = "\u00a0\u2007\u2009\u202f"
 
 # Matches the start of an emoji, such as `🎉`. Signs that are common in prose, such as ©, are not.
@@ -54,6 +56,10 @@ _ENDLESS_WORD = re.compile(
 _ENCLOSED_ATOM = re.compile(rf"{OPEN}{{1,5}}{ATOM}{CLOSE}{{1,5}}")
 # Matches atoms with at most a space between them, such as those of "{first} {last}".
 _ATOM_RUN = re.compile(rf"{ATOM}(?: ?{ATOM}){{1,1000}}")
+# Matches the text up to the next stop or line end, such as `你好。` in `Hi. 你好。`.
+_ROUGH_SENTENCE = re.compile(
+    rf"[^\s.!?。！？।{BREAK}][^\n.!?。！？।{BREAK}]{{0,1000}}[.!?。！？।]?"
+)
 # Matches up to the next letter, past spaces and tags: in ` Now`, group 1 is the N.
 _NEXT_LETTER = re.compile(rf"[ {TAG_MARKERS}]{{0,8}}(\w)")
 
@@ -99,11 +105,11 @@ def protect_endless_words(prose: Prose) -> Prose:
 
 def protect_characters(
     prose: Prose, knows: Knows, alphabet: Alphabet, escaped: bool
-) -> tuple[Prose, bool]:
+) -> tuple[Prose, Span | None]:
     """Fold each word with a character that the model would lose, and each escaped symbol.
 
     `escaped` tells that the result is markup, in which a bare `&`, `<` or `>` must stay as it is.
-    Also tell whether this took most of the letters, which leaves the model little to read.
+    Also return the first range of the prose's source that the model cannot read, if there is one.
     """
     lost, has_marks = _look_up(prose.text, knows, alphabet)
     original = prose
@@ -117,7 +123,7 @@ def protect_characters(
     if prose.cells:
         prose = prose.folded(_merged_atoms(prose))
         prose = prose.folded(_enclosed_atoms(prose))
-    return prose, bool(lost) and _lost_most_letters(original, prose)
+    return prose, _unreadable(original, prose, lost) if lost else None
 
 
 def _look_up(text: str, knows: Knows, alphabet: Alphabet) -> tuple[set[str], bool]:
@@ -139,9 +145,19 @@ def _look_up(text: str, knows: Knows, alphabet: Alphabet) -> tuple[set[str], boo
     return lost, has_marks
 
 
-def _lost_most_letters(before: Prose, after: Prose) -> bool:
+def _unreadable(before: Prose, after: Prose, lost: set[str]) -> Span | None:
+    """Find where most letters are lost: in the whole text, or else in one sentence of it."""
     letters = _count_letters(before.text)
-    return letters > 3 and _count_letters(after.text) < letters / 4
+    if letters > 3 and _count_letters(after.text) < letters / 4:
+        return 0, before.width(0, len(before.text))
+    lost_letters = set(filter(str.isalpha, lost))
+    if not lost_letters:
+        return None
+    for found in scan(_ROUGH_SENTENCE, before.text):
+        count = sum(map(lost_letters.__contains__, found[0]))
+        if count > _NAME_LETTERS and count > _count_letters(found[0]) * 3 / 4:
+            return before.width(0, found.start()), before.width(0, found.end())
+    return None
 
 
 def _count_letters(text: str) -> int:
