@@ -1,24 +1,26 @@
 """What a stored glossary, a rate, a quota and counting cost together, at 32 clients.
 
-python -m benchmarks.teams SENTENCES [--rounds 6] [--seconds 6]
+python -m benchmarks.teams SENTENCES [--terms TSV] [--rounds 8]
 
 Two servers take turns on the same sentences: one with no keys, and one with a named key whose
 requests all name a glossary. It fails if the second reaches less than 0.95 of the first's rate.
 """
 
 import argparse
+import contextlib
 import itertools
 import re
 import statistics
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from http.client import HTTPConnection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.load import Send, closed_loop, uncached
-from benchmarks.servers import ROOT, exchange, translator_server
+from benchmarks.load import uncached
+from benchmarks.servers import ROOT, Server, exchange, translator_server
 
 CLIENTS = 32
 TERMS = 10_000
@@ -29,38 +31,48 @@ HEADERS = {"X-API-Key": "secret"}
 _NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]+ [A-Z][a-z]+")
 
 
-def glossary_terms(sentences: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Return the text's names, and terms that fill the glossary up.
-
-    The others start with the text's own words, so the search has to look at each, but never match.
-    """
-    text = " ".join(sentences)
-    names = list(Counter(_NAME.findall(text)))[:TERMS]
-    words = list(Counter(re.findall(r"[a-z]+", text.lower())))
+def filled_up(terms: Mapping[str, str], text: str) -> dict[str, str]:
+    """The added terms start with the text's words, so the search tries them, but none matches."""
+    words = Counter(re.findall(r"[a-z]+", text.lower()))
     others = (f"{word} model{number}" for number in itertools.count() for word in words)
-    return names, list(itertools.islice(others, TERMS - len(names)))
+    return {
+        **terms,
+        **dict.fromkeys(itertools.islice(others, max(0, TERMS - len(terms))), "Modell"),
+    }
 
 
-def sender(keys: Mapping[str, str], headers: Mapping[str, str]) -> Send:
-    def send(connection: HTTPConnection, sentences: Sequence[str]) -> list[str]:
-        items = [{"src": sentence, **keys} for sentence in sentences]
-        reply = exchange(connection, "POST", "/translator/translate", items, headers)
-        if reply.status != 200:
-            raise RuntimeError(f"{reply.status}: {reply.body[:300]!r}")
-        return [entry["tgt"] for entry in reply.json[0]]
+def seconds_for(server: Server, sentences: Sequence[str], keys: Mapping[str, str]) -> float:
+    """Each client sends one sentence at a time, until none is left."""
+    waiting = iter(sentences)
 
-    return send
+    def client(_: int) -> None:
+        with contextlib.closing(server.connect()) as connection:
+            for sentence in waiting:
+                item = {"src": sentence, **keys}
+                reply = exchange(connection, "POST", "/translator/translate", [item], HEADERS)
+                if reply.status != 200:
+                    raise RuntimeError(f"{reply.status}: {reply.body[:300]!r}")
+
+    started = time.monotonic()
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        list(pool.map(client, range(CLIENTS)))
+    return time.monotonic() - started
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sentences", type=Path, help="English text, one sentence a line")
-    parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--seconds", type=float, default=6)
+    parser.add_argument("--terms", type=Path, help="a TSV file; by default, the text's names stay")
+    parser.add_argument("--rounds", type=int, default=8, help="the sentences are spread over these")
     options = parser.parse_args()
-    sentences = options.sentences.read_text(encoding="utf-8").splitlines()
-    names, others = glossary_terms(sentences)
-    entries = "\n".join(f"{term}\t{term}" for term in names + others)
+    text = options.sentences.read_text(encoding="utf-8")
+    sentences = text.splitlines()
+    if options.terms:
+        rows = options.terms.read_text(encoding="utf-8").splitlines()
+        terms = dict(row.split("\t") for row in rows)
+    else:
+        terms = {name: name for name in _NAME.findall(text)}
+    entries = "\n".join(map("\t".join, filled_up(terms, text).items()))
     glossary = {"name": "News", "source_lang": "en", "target_lang": "de", "entries": entries}
     config = uncached(ROOT / "conf.json")
 
@@ -70,19 +82,15 @@ def main() -> None:
         translator_server(config | {"data_dir": folder, "api_keys": [KEY]}) as team,
     ):
         stored = team.call("POST", "/v2/glossaries", glossary, HEADERS).json
-        sides = [
-            (plain, sender({}, {})),
-            (team, sender({"glossary_id": stored["glossary_id"]}, HEADERS)),
-        ]
-        for server, send in sides:
-            closed_loop(server, sentences, CLIENTS, 0.1, send)
+        sides = [(plain, {}), (team, {"glossary_id": stored["glossary_id"]})]
+        for server, keys in sides:
+            seconds_for(server, sentences[:CLIENTS], keys)
         ratios = []
         for number in range(options.rounds):
-            # Each round has its own sentences, and the server that goes first changes.
             part = sentences[number :: options.rounds]
             rates = {
-                server.port: closed_loop(server, part, CLIENTS, options.seconds, send).rate
-                for server, send in (sides[::-1] if number % 2 else sides)
+                server.port: len(part) / seconds_for(server, part, keys)
+                for server, keys in (sides[::-1] if number % 2 else sides)
             }
             ratios.append(rates[team.port] / rates[plain.port])
             print(
@@ -90,7 +98,7 @@ def main() -> None:
             )
         counted = team.call("GET", "/translator/usage", headers=HEADERS).json["requests"]
 
-    matched = sum(any(name in sentence for name in names) for sentence in sentences)
+    matched = sum(any(term in sentence for term in terms) for sentence in sentences)
     print(
         f"{stored['entry_count']} terms, which {matched / len(sentences):.0%} of the sentences "
         f"have. {counted} requests were counted.\n"

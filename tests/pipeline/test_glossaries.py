@@ -105,3 +105,12 @@ def test_what_a_glossary_writes_is_bounded():
 def test_terms_that_overlap_without_end_are_refused(glossary):
     with pytest.raises(TooLargeError, match="overlap too often"):
         Model().text("a " * 2000 + "a bbbbbbbbbbbb " * 500, glossary=glossary)
+
+
+def test_the_model_sees_a_terms_translation_but_not_a_name_that_has_to_stay(fake_server, world):
+    terms = {"Silver Fox": "Silver Fox", "Red Sea": "Rotes Meer", "Laptop": "Laptop"}
+    item = Item("Open Silver Fox on the Laptop by the Red Sea.", glossary=terms)
+    assert texts(fake_server(DOCUMENT), item) == [
+        "Open Silver Fox on the Laptop by the Rotes Meer."
+    ]
+    assert world.batches[0] == ["Open X1 on the Laptop by the Rotes Meer."]

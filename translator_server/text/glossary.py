@@ -114,10 +114,22 @@ def apply_glossaries(
             translation = _with_capitals(match)
             written = escaped_term(translation, text_format)
             request.add_characters(ranks * max(0, len(written) - len(match.found)))
-            hint = translation if len(translation) <= _MAX_HINT_CHARACTERS else ""
-            terms.append(Fold(start, end, ATOM, hint=hint, written=written))
+            terms.append(Fold(start, end, ATOM, hint=_hint(match, translation), written=written))
             used.append((glossaries[match.glossary], translation))
     return prose.folded(fold for term in sorted(terms) for fold in _with_tags(term, prose)), used
+
+
+def _hint(match: _Match, translation: str) -> str:
+    """Return what the model should see in a term's place, or "" for an artificial stand-in.
+
+    Shown a name that has to stay, such as `Silver Fox`, a model often translates its words, and
+    the sentence has to be asked for again.
+    """
+    words = translation.split()
+    is_name = len(words) > 1 and all(word[0].isupper() for word in words)
+    if len(translation) > _MAX_HINT_CHARACTERS or (is_name and match.term == match.translation):
+        return ""
+    return translation
 
 
 def _terms_in_prose(prose: Prose, glossaries: Sequence[Glossary]) -> list[_Match]:
