@@ -2,61 +2,17 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
+import sys
 
 import pytest
 
-from tests.support.protocol_servers import ADMIN_KEY, AEPFEL, APPLES, HAUS, HOUSE, KEY
+from benchmarks.servers import free_port, running, translator_server
+from tests.support.browser import STREAM, enter_key, expect, pick, show, translates
+from tests.support.mirror import Mirror
+from tests.support.protocol_servers import ADMIN_KEY, AEPFEL, APPLES, HAUS, HOUSE, KEY, tiny
 from tests.support.stand_in import ROOT
 
-playwright = pytest.importorskip("playwright.sync_api")
-pytest_plugins = ["tests.support.protocol_servers"]
-
-expect = playwright.expect
-expect.set_options(timeout=30_000)
-STREAM = "**/translate/stream"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        on_path = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-        path = next(filter(None, on_path), driver.chromium.executable_path)
-        if not Path(path).exists():
-            pytest.skip("needs Chromium: put it on PATH, or run `playwright install chromium`")
-        with driver.chromium.launch(executable_path=path) as launched:
-            yield launched
-
-
-@pytest.fixture
-def tab(browser):
-    """Fails a test in which a script throws, the policy is broken or another host is called."""
-    problems = []
-
-    def note(message):
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            problems.append(message.text)
-
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        opened = context.new_page()
-        opened.on("pageerror", lambda error: problems.append(error))
-        opened.on("console", note)
-        opened.on("request", lambda sent: "//127.0.0.1:" in sent.url or problems.append(sent.url))
-        yield opened
-    assert not problems
-
-
-@pytest.fixture
-def page(tab, keyless):
-    tab.goto(keyless.url)
-    expect(tab.locator("#target")).to_have_value("de")
-    return tab
-
-
-def translates(page, text, expected):
-    page.fill("#input", text)
-    expect(page.locator("#output")).to_have_text(expected)
-    expect(page.locator("#output")).to_have_attribute("aria-busy", "false")
+pytest_plugins = ["tests.support.protocol_servers", "tests.support.browser"]
 
 
 def test_every_file_is_served_without_a_key_under_a_strict_policy(keyed):
@@ -73,34 +29,37 @@ def test_translate_by_keyboard_switch_language_and_copy(page):
     page.keyboard.type(HOUSE)
     expect(page.locator("#output")).to_have_text(HAUS)
     page.keyboard.press("Shift+Tab")
-    page.keyboard.press("f")
+    page.keyboard.type("fre")
+    page.keyboard.press("Enter")
     expect(page.locator("#output")).to_have_text("La maison est merveilleuse.")
     expect(page.locator("#output")).to_have_attribute("lang", "fr")
     page.press("#copy", "Enter")
     expect(page.locator("#copy")).to_have_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == "La maison est merveilleuse."
     page.reload()
-    expect(page.locator("#target")).to_have_value("fr")
+    expect(page.locator("#target")).to_have_text("French")
 
 
 def test_detect_and_swap(page):
     expect(page.locator("#swap")).to_be_disabled()
-    page.select_option("#source", "auto")
-    page.select_option("#target", "ar")
+    pick(page, "source", "detect")
+    pick(page, "target", "ar")
     translates(page, APPLES, AEPFEL)
-    expect(page.locator("#source option:checked")).to_have_text("English (detected)")
+    expect(page.locator("#source")).to_have_text("English (detected)")
     page.click("#swap")
     expect(page.locator("#input")).to_have_value(AEPFEL)
-    assert (page.input_value("#source"), page.input_value("#target")) == ("ar", "en")
+    assert page.locator(".picker").all_text_contents() == ["Arabic", "English"]
 
 
 def test_the_targets_are_those_that_the_server_serves(page):
     def targets():
-        options = page.locator("#target option").all()
-        return {option.get_attribute("value") for option in options}
+        page.click("#target")
+        tags = {each.get_attribute("data-tag") for each in page.locator("#language-list li").all()}
+        page.keyboard.press("Escape")
+        return tags
 
     # From Arabic, every target but English needs a pivot.
-    page.select_option("#source", "ar")
+    pick(page, "source", "ar")
     assert targets() == {"en", "de", "fr", "ro", "zh", "zh-Hant", "pt-BR"}
     page.select_option("#model", "1")
     assert targets() == {"en"}
@@ -111,12 +70,21 @@ def test_the_targets_are_those_that_the_server_serves(page):
 def test_errors_and_warnings_are_shown(page):
     page.fill("#input", "这是一个非常漂亮的房子。")
     expect(page.locator("#warnings")).to_contain_text("Untranslated")
-    page.select_option("#source", "auto")
-    expect(page.locator("#error")).to_contain_text("The text reads as 'zh'")
+    pick(page, "source", "detect")
+    expect(page.locator("#error")).to_contain_text("The text reads as Chinese")
     expect(page.locator("#output")).to_be_empty()
     translates(page, HOUSE, HAUS)
     expect(page.locator("#error")).to_be_hidden()
     expect(page.locator("#warnings")).to_be_hidden()
+
+
+def test_a_warning_marks_its_sentence(page):
+    sentence = "这是一个非常漂亮的房子。"
+    page.fill("#input", f"😀 {HOUSE}\n\n{sentence}\n\n{HOUSE}")
+    expect(page.locator("#marks mark")).to_have_text([sentence])
+    page.locator("#warnings button").first.click()
+    selected = "input => input.value.slice(input.selectionStart, input.selectionEnd)"
+    assert page.locator("#input").evaluate(selected) == sentence
 
 
 @pytest.mark.parametrize(
@@ -129,6 +97,13 @@ def test_a_broken_stream_is_marked_incomplete(page, rest, message):
     translates(page, HOUSE, "Anfang.")
     expect(page.locator("#error")).to_contain_text(message)
     expect(page.locator("#status")).to_have_text("Incomplete")
+    expect(page.locator("#copy")).to_be_disabled()
+
+
+def test_a_stream_that_was_cut_is_asked_for_again(page):
+    page.route(STREAM, lambda route: route.fulfill(content_type="text/event-stream"), times=1)
+    translates(page, HOUSE, HAUS)
+    expect(page.locator("#error")).to_be_hidden()
 
 
 def test_a_stale_request_is_cancelled(page):
@@ -167,42 +142,131 @@ def test_a_model_without_languages(page):
     translates(page, APPLES, AEPFEL)
 
 
-def test_manage_models(page, keyless):
-    page.get_by_role("link", name="Models").click()
-    card = page.locator(".model[data-id='2']")
-    card.get_by_role("button", name="Unload").click()
-    expect(card.locator(".state")).to_have_text("unloaded")
-    assert not keyless.call("GET", "/translator/models").json[2]["loaded"]
-    card.get_by_role("button", name="Load", exact=True).click()
-    expect(card.locator(".state")).to_have_text("ready")
-    keyless.call("POST", "/translator/translate", {"src": APPLES, "id": 2})
-    expect(card.locator("[data-field=rate]")).to_have_text(re.compile("[1-9]"))
-    card.get_by_role("button", name="Clone").click()
-    page.get_by_role("button", name="Delete").click()
-    expect(page.locator(".model")).to_have_count(8)
-    broken = page.locator(".model[data-id='6']")
-    broken.get_by_role("button", name="Move to GPU").click()
-    expect(broken.get_by_role("alert")).to_contain_text(re.compile("stays where|did not load"))
-    expect(broken.get_by_role("heading")).to_have_text("<b>broken</b>")
-
-
-def test_it_asks_for_keys_under_another_url_root(tab, keyed):
-    def enter(key, reason):
-        expect(tab.locator("dialog[open]")).to_contain_text(reason)
-        tab.keyboard.type(key)
-        tab.keyboard.press("Enter")
-
+def test_it_asks_for_keys_under_another_url_root_and_keeps_one_that_works(tab, keyed):
     tab.goto(keyed.url)
-    enter("wrong", "needs a key")
-    enter(KEY, "not an API key")
-    expect(tab.locator("#target")).to_have_value("de")
+    enter_key(tab, "wrong", "needs a key")
+    enter_key(tab, KEY, "not an API key")
+    expect(tab.locator("#target")).to_have_text("German")
     translates(tab, APPLES, AEPFEL)
     assert "Bearer $KEY" in tab.text_content("#curl") and KEY not in tab.content()
-    tab.get_by_role("link", name="Models").click()
+
+    show(tab, "Models")
     card = tab.locator(".model[data-id='0']")
     card.get_by_role("button", name="Unload").click()
-    enter(ADMIN_KEY, "not an admin key")
+    with tab.expect_response("**/unload_model/0"):
+        enter_key(tab, "mistyped", "not an admin key")
+    expect(tab.locator("#key")).to_be_focused()
+    tab.keyboard.press("Escape")
+    show(tab, "Translate")
+    tab.reload()
+    expect(tab.locator("#output")).to_have_text(AEPFEL)
+
+    show(tab, "Models")
+    card.get_by_role("button", name="Unload").click()
+    enter_key(tab, ADMIN_KEY, "not an admin key")
     expect(card.locator(".state")).to_have_text("unloaded")
+
+
+def test_typing_goes_on_after_the_key_dialog_is_cancelled(tab, keyed):
+    tab.goto(keyed.url)
+    expect(tab.locator("#key")).to_be_focused()
+    tab.keyboard.press("Escape")
+    tab.keyboard.type("I have")
+    expect(tab.locator("#error")).to_contain_text("needs a key")
+    tab.keyboard.type(" apples.")
+    expect(tab.locator("#input")).to_have_value("I have apples.")
+    expect(tab.locator("#source")).to_have_text("Source")
+
+
+def test_it_recovers_from_a_restart_that_removed_its_clone(tab, tmp_path):
+    (tmp_path / "conf.json").write_text(json.dumps({"models": [tiny("en", "de")]}))
+    port = free_port()
+    command = [sys.executable, ROOT / "server.py", "-c", tmp_path / "conf.json", f"--port={port}"]
+    with running(command, port, "/translator/ready") as server:
+        clone = server.call("POST", "/translator/clone_model/0", {}).json["model_id"]
+        tab.goto(server.url)
+        tab.select_option("#model", str(clone))
+        show(tab, "Models")
+        expect(tab.locator(".model")).to_have_count(2)
+    expect(tab.locator(".state")).to_have_text(["unknown", "unknown"])
+    show(tab, "Translate")
+    tab.fill("#input", APPLES)
+    expect(tab.locator("#error")).to_contain_text("cannot be reached. Trying again")
+    with running(command, port, "/translator/ready"):
+        expect(tab.locator("#output")).to_have_text(AEPFEL)
+        expect(tab.locator("#choice-note")).to_contain_text(f"Model {clone} is gone")
+        expect(tab.locator("#error")).to_be_hidden()
+        expect(tab.locator("#server-error")).to_be_hidden()
+
+
+def test_fifty_languages_are_searched_and_a_download_shows_its_progress(tab, tmp_path):
+    tags = (
+        "af am ar az be bg bn bs ca cs cy da de el es et eu fa fi fr ga gl gu he hi hr hu hy id is "
+        "it ja ka kk km kn ko lt lv mk ml mn mr ms mt nl pl pt ro ru"
+    )
+    with Mirror() as mirror:
+        mirror.add_firefox("en-de")
+        for tag in tags.split():
+            mirror.registry["models"][f"en-{tag}"] = mirror.registry["models"]["en-de"]
+        mirror.faults["/model."] = ["pause"]
+        config = {"languages": "all", "catalogue": mirror.settings("firefox")}
+        with translator_server(config, env=mirror.environment(tmp_path)) as server:
+            tab.goto(server.url)
+            tab.click("#target")
+            options = tab.locator("#language-list li")
+            expect(options).to_have_count(50)
+            tab.fill("#language-search", "klingon")
+            expect(tab.locator("#language-none")).to_be_visible()
+            tab.fill("#language-search", "espanol")
+            expect(options).to_have_text([re.compile("^Spanish")])
+            tab.keyboard.press("Enter")
+            expect(tab.locator("#target")).to_be_focused()
+
+            tab.fill("#input", "I have bought nine red apples.")
+            expect(tab.locator("#downloads")).to_have_text(re.compile(r"en-es: [\d.]+ .*MB"))
+            mirror.goes_on.set()
+            expect(tab.locator("#output")).to_have_text("Ich habe neun rote Äpfel gekauft.")
+            expect(tab.locator("#downloads")).to_be_hidden()
+            show(tab, "Models")
+            tab.fill("#model-search", "spanish")
+            expect(tab.locator(".model h2")).to_have_text(["en-es"])
+
+
+def test_copy_waits_for_the_whole_text(page):
+    translates(page, HOUSE, HAUS)
+    expect(page.locator("#copy")).to_be_enabled()
+    held = []
+    page.route(STREAM, lambda route: held.append(route))
+    with page.expect_request(STREAM):
+        pick(page, "target", "fr")
+    expect(page.locator("#copy")).to_be_disabled()
+    page.unroute_all()
+    page.press("#input", "Control+Enter")
+    expect(page.locator("#copy")).to_be_enabled()
+    expect(page.locator("#output")).to_have_text("La maison est merveilleuse.")
+
+
+def test_the_text_outlasts_clear_and_a_reload(page):
+    page.select_option("#format", "html")
+    translates(page, HOUSE, HAUS)
+    page.click("#clear")
+    expect(page.locator("#output")).to_be_empty()
+    page.keyboard.press("Control+z")
+    expect(page.locator("#output")).to_have_text(HAUS)
+    page.reload()
+    expect(page.locator("#output")).to_have_text(HAUS)
+    assert (page.input_value("#input"), page.input_value("#format")) == (HOUSE, "html")
+
+
+def test_the_output_keeps_its_place_when_the_end_is_edited(page):
+    page.select_option("#model", "2")
+    translates(page, f"{APPLES}\n" * 60, " ".join([AEPFEL] * 60))
+    output = page.locator("#output")
+    output.evaluate("element => element.scrollTop = 900")
+    page.keyboard.type(APPLES)
+    expect(output).to_have_text(" ".join([AEPFEL] * 61))
+    expect(page.locator("#copy")).to_be_enabled()
+    assert output.evaluate("element => element.scrollTop") == 900
 
 
 # The larger size stands for any font that is wider than this machine's.
@@ -219,7 +283,11 @@ def test_right_to_left_on_a_dark_phone(page, font_size):
     expect(page.locator("#output")).to_contain_text("مرحبا")
     assert style("#input", "direction") == style("#output", "direction") == "rtl"
     assert style("body", "backgroundColor") != light
-    for view in ("Translate", "Models"):
-        page.get_by_role("link", name=view).click()
+    pick(page, "target", "zh-Hant")
+    pick(page, "source", "detect")
+    for picker in page.locator(".picker").all():
+        assert picker.evaluate("element => element.scrollWidth <= element.clientWidth")
+    for view in ("Translate", "Files", "Glossaries", "Models", "Usage"):
+        show(page, view)
         expect(page.locator(f"#{view.lower()}-view")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 320

@@ -9,7 +9,7 @@ from translator_server.messages import Languages
 from translator_server.models.base import Model
 
 
-def describe(model: Model, languages: Languages, is_clone: bool) -> dict[str, Any]:
+def describe(model: Model, languages: Languages, parent: int | None) -> dict[str, Any]:
     config = model.config
     status = model.status()
     origin = model.inspector.latest.origin
@@ -31,12 +31,13 @@ def describe(model: Model, languages: Languages, is_clone: bool) -> dict[str, An
         "engine": status.engine,
         "queued": status.queued,
         "translated": status.translated,
-        "clone": is_clone,
+        "clone": parent is not None,
         "source": origin.source,
         "revision": origin.revision,
         "licence": origin.licence,
     }
     optional = {
+        "parent": parent,
         "tokenizer": config.tokenizer and config.tokenizer.model_dump(exclude_unset=True),
         "error": status.error,
         "replicas": status.replicas,

@@ -124,7 +124,8 @@ class TranslationServer:
     def list_models(self) -> list[dict[str, Any]]:
         models = self.models
         languages = self._table_of(models).models
-        return [describe(models[key], languages[key], self.is_clone(key)) for key in models]
+        parents = {key: root for key, (root, _) in self._clones.copy().items()}
+        return [describe(models[key], languages[key], parents.get(key)) for key in models]
 
     def stream(self, items: Sequence[Item], call: Call | None = None) -> Pieces:
         models = self.models

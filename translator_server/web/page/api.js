@@ -1,96 +1,100 @@
 // Calls to the server, and the key that they carry.
 
-export const $ = (id) => document.getElementById(id);
-// The address of a route under the server's URL root.
+import { $, remember, remembered, showDialog } from "./dom.js";
+import { withLanguageNames } from "./languages.js";
+
+// The address of a route under the server's URL root. Other protocols' routes are beside the page.
 export const url = (path) => new URL(document.documentElement.dataset.root + path, location).href;
+
+// `code` is the server's, or else "unreachable" or "broken_stream".
+export class CallError extends Error {
+  constructor(message, code) {
+    super(code === "unsupported_language" ? withLanguageNames(message) : message);
+    this.code = code;
+  }
+
+  // Whether the server is away or going away, so that the same call may succeed later.
+  get isOutage() {
+    return this.code === "unreachable" || this.code === "unavailable";
+  }
+}
 
 let key = remembered("key") ?? "";
 let pendingDialog = null;
 
 export const hasKey = () => key !== "";
 
-// These two keep values for this tab. A browser that blocks storage throws on any use of it.
-export function remembered(name) {
-  try {
-    return sessionStorage.getItem(name);
-  } catch {
-    return null;
-  }
-}
-
-export function remember(name, value) {
-  try {
-    sessionStorage.setItem(name, value);
-  } catch {
-    // The value then lasts only until the page is left.
-  }
-}
-
-// Resolves to whether the user gave a key. Calls that overlap share one dialog.
+// Resolves to the key that the user typed, or to null. Calls that overlap share one dialog.
 export function askForKey(reason) {
-  pendingDialog ??= new Promise((resolve) => {
-    const dialog = $("key-dialog");
+  if (!pendingDialog) {
     $("key-reason").textContent = reason;
     $("key").value = "";
-    dialog.returnValue = "";
-    dialog.onclose = () => {
-      const saved = dialog.returnValue === "save";
-      if (saved) {
-        key = $("key").value.trim();
-        remember("key", key);
-      }
+    pendingDialog = showDialog($("key-dialog")).then((isSaved) => {
       pendingDialog = null;
-      resolve(saved);
-    };
-    dialog.showModal();
-  });
+      return isSaved ? $("key").value.trim() : null;
+    });
+  }
   return pendingDialog;
 }
 
-// Fetches an address with the key, and throws the server's own message for an error. With `ask`,
-// a missing or refused key opens the dialog, and the call is repeated with the new key.
-export async function call(address, { ask = true, ...options } = {}) {
+// Fetches an address, and throws the server's own message for an error. With `ask`, a missing or
+// refused key opens the dialog, so that is only for calls that the user made with a button.
+// A new key replaces the kept one only once the server has accepted it.
+export async function call(address, { ask = false, newKey = null, json, ...options } = {}) {
   for (;;) {
-    const headers = hasKey() ? { Authorization: `Bearer ${key}` } : {};
-    const response = await fetch(address, { ...options, headers }).catch((error) => {
-      throw error.name === "AbortError" ? error : new Error("The server cannot be reached.");
-    });
-    const isJson = response.headers.get("Content-Type") === "application/json";
-    const body = isJson ? await response.clone().json().catch(() => null) : null;
-    // With legacy_status_codes, an error may come with the status 200.
-    if (response.ok && body?.status !== "error") return response;
-    const message = body?.error ?? `The server answered with status ${response.status}.`;
-    const needsKey = response.status === 401 || (response.status === 403 && hasKey());
-    const reason = response.status === 401 ? "The server needs a key for this." : message;
-    if (!needsKey) throw new Error(message);
-    if (!ask || !(await askForKey(reason))) throw new Error(`${reason} Use the Key button.`);
+    const offered = newKey ?? key;
+    const response = await send(address, offered, json, options);
+    const error = await errorOf(response);
+    const needsKey = response.status === 401 || (response.status === 403 && offered !== "");
+    if (!needsKey) {
+      if (newKey !== null) {
+        key = newKey;
+        remember("key", key);
+      }
+      if (error) throw error;
+      return response;
+    }
+    const reason = response.status === 401 ? "The server needs a key for this." : error.message;
+    newKey = ask ? await askForKey(reason) : null;
+    if (newKey === null) throw new CallError(`${reason} Use the Key button.`, error.code);
   }
 }
 
-// Yields the data of each server-sent event as it arrives.
+export const callForJson = async (address, options) => (await call(address, options)).json();
+
+async function send(address, offered, json, options) {
+  const headers = offered ? { Authorization: `Bearer ${offered}` } : {};
+  if (json !== undefined) headers["Content-Type"] = "application/json";
+  try {
+    return await fetch(address, { body: JSON.stringify(json), ...options, headers });
+  } catch (error) {
+    throw error.name === "AbortError" ? error : new CallError("The server cannot be reached.", "unreachable");
+  }
+}
+
+async function errorOf(response) {
+  // A translated file may be JSON too, and may have any keys.
+  const isOurs = response.headers.get("Content-Type") === "application/json" && !response.headers.has("Content-Disposition");
+  const body = isOurs ? await response.clone().json().catch(() => null) : null;
+  // With legacy_status_codes, an error may come with the status 200. DeepL's have a `message`.
+  if (body?.code && (body.status === "error" || !response.ok)) {
+    return new CallError(body.error ?? body.message, body.code);
+  }
+  if (response.ok) return null;
+  // A proxy answers 502 or 503 while the server behind it is away.
+  const code = [502, 503].includes(response.status) ? "unreachable" : "unknown";
+  return new CallError(`The server answered with status ${response.status}.`, code);
+}
+
+// Yields the data of each server-sent event as it arrives, until the connection ends or breaks.
 export async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let read = await reader.read(); !read.done; read = await reader.read()) {
-    const blocks = (rest + read.value).split("\n\n");
+  for (;;) {
+    const { done, value } = await reader.read().catch(() => ({ done: true }));
+    if (done) return;
+    const blocks = (rest + value).split("\n\n");
     rest = blocks.pop();
     yield* blocks.map((block) => JSON.parse(block.slice("data: ".length)));
   }
-}
-
-const names = new Intl.DisplayNames("en", { type: "language", languageDisplay: "standard" });
-
-export function languageName(tag) {
-  try {
-    return names.of(tag);
-  } catch {
-    return tag;
-  }
-}
-
-export const modelName = (model) => model.name ?? `Model ${model.model_id}`;
-
-// Writes only a changed text, so that a refresh neither drops a selection nor repeats an alert.
-export function setText(element, text) {
-  if (element.textContent !== text) element.textContent = text;
 }

@@ -1,53 +1,57 @@
-// Switches between the views, and keeps both up to date with the server's models.
+// Switches between the views.
 
-import { $, askForKey, call, setText, url } from "./api.js";
-import { showModels } from "./models.js";
-import { offerModels, translate } from "./translate.js";
+import { askForKey } from "./api.js";
+import { chooseByLanguageOnly } from "./choice.js";
+import { $ } from "./dom.js";
+import { showFileKinds } from "./files.js";
+import { showGlossaries } from "./glossaries.js";
+import { refresh, watch } from "./listing.js";
+import { showCards } from "./models.js";
+import { translate } from "./translate.js";
+import { showUsage } from "./usage.js";
 
-const REFRESH_MS = 1000;
-const RETRY_MS = 5000;
-let timer;
-// Refreshes may overlap. Each has a number, and only the latest one shows its reply.
-let latest = 0;
+// What each view does when it is shown, or when the key changes. The first is the default.
+const VIEWS = {
+  "#translate": translate,
+  "#files": showFileKinds,
+  "#glossaries": showGlossaries,
+  "#models": showCards,
+  "#usage": showUsage,
+};
+let stopWatching = null;
 
-async function refresh(ask = false) {
-  latest += 1;
-  const number = latest;
-  clearTimeout(timer);
-  let problem = "";
-  try {
-    const models = await (await call(url("/models"), { ask })).json();
-    if (number !== latest) return;
-    showModels(models, refresh);
-    await offerModels(models);
-    if (!models.length) problem = "This server has no models. Add one to its config.";
-  } catch (error) {
-    problem = error.message;
-  }
-  if (number !== latest) return;
-  setText($("server-error"), problem);
-  if (document.hidden) return;
-  if (!$("models-view").hidden) timer = setTimeout(refresh, REFRESH_MS);
-  else if (problem) timer = setTimeout(refresh, RETRY_MS);
-}
+const currentView = () => (location.hash in VIEWS ? location.hash : "#translate");
 
 function showView() {
-  const view = location.hash === "#models" ? "#models" : "#translate";
-  $("translate-view").hidden = view !== "#translate";
-  $("models-view").hidden = view !== "#models";
-  for (const link of document.querySelectorAll("nav a")) {
-    if (link.hash === view) link.setAttribute("aria-current", "page");
-    else link.removeAttribute("aria-current");
+  const view = currentView();
+  for (const element of document.querySelectorAll("[data-views]")) {
+    element.hidden = !element.dataset.views.split(" ").includes(view);
   }
-  refresh(true);
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.hash === view ? "page" : null;
+  }
+  chooseByLanguageOnly(view === "#files");
+  stopWatching?.();
+  stopWatching = view === "#models" ? watch() : null;
 }
 
 $("set-key").onclick = async () => {
-  if (await askForKey("An API key translates. An admin key also manages models.")) {
-    await refresh(true);
-    translate();
-  }
+  const newKey = await askForKey("An API key translates. An admin key also manages models.");
+  if (newKey === null) return;
+  await refresh({ ask: true, newKey });
+  // Each key has its own glossaries.
+  await showGlossaries();
+  VIEWS[currentView()]();
 };
-addEventListener("hashchange", showView);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
+addEventListener("hashchange", () => {
+  showView();
+  VIEWS[currentView()]();
+  refresh();
+});
+
 showView();
+$("input").focus();
+await refresh({ ask: true });
+await showGlossaries();
+// The text is translated as soon as the pickers are filled.
+if (currentView() !== "#translate") VIEWS[currentView()]();

@@ -14,7 +14,6 @@ from translator_server.web.protocols import opennmt
 routes = Blueprint("webpage", __name__)
 PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, under_url_root=False)
 
-_ASSETS = ("style.css", "icon.svg", "api.js", "main.js", "translate.js", "models.js")
 # `mimetypes` reads Windows' registry, which may give a script a type that browsers refuse to run.
 _MEDIA_TYPES = {
     "html": "text/html",
@@ -22,6 +21,11 @@ _MEDIA_TYPES = {
     "js": "text/javascript",
     "svg": "image/svg+xml",
 }
+_ASSETS = [
+    file.name
+    for file in files(__package__).iterdir()
+    if file.name.endswith((".css", ".js", ".svg"))
+]
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

@@ -190,6 +190,7 @@ class Model(Reply):
     source: str
     revision: str | None
     licence: str | None
+    parent: NotRequired[int]
     download: NotRequired[Download]
     tokenizer: NotRequired[dict[str, Any]]
     error: NotRequired[str]
