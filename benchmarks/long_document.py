@@ -45,18 +45,22 @@ def word_paragraph(text: str) -> str:
     return f"<w:p>{''.join(runs)}</w:p>"
 
 
-def upload_form(texts: Sequence[str]) -> bytes:
+def word_file(body: str) -> bytes:
     namespace = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
-    body = "".join(map(word_paragraph, texts))
     document = io.BytesIO()
     with zipfile.ZipFile(document, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("[Content_Types].xml", "<Types/>")
         xml = f'<w:document xmlns:w="{namespace}"><w:body>{body}</w:body></w:document>'
         archive.writestr("word/document.xml", xml)
+    return document.getvalue()
+
+
+def upload_form(texts: Sequence[str]) -> bytes:
+    document = word_file("".join(map(word_paragraph, texts)))
     head = (
         f'--{_BOUNDARY}\r\nContent-Disposition: form-data; name="file"; filename="a.docx"\r\n\r\n'
     )
-    return head.encode() + document.getvalue() + f"\r\n--{_BOUNDARY}--\r\n".encode()
+    return head.encode() + document + f"\r\n--{_BOUNDARY}--\r\n".encode()
 
 
 def cpu_seconds(server: Server) -> float:

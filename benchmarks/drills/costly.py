@@ -18,6 +18,7 @@ from benchmarks.drills.watch import (
     seconds_until_idle,
     watched,
 )
+from benchmarks.long_document import word_file
 from benchmarks.servers import Server, translator_server
 
 DEADLINE_SECONDS = 30
@@ -62,6 +63,17 @@ def _filled(start: bytes, unit: bytes, end: bytes) -> Callable[[int], bytes]:
 
 def _keys(count: int) -> dict[str, int]:
     return dict.fromkeys(map(str, range(count)), 1)
+
+
+def _upload(name: str, make: Callable[[int], bytes]) -> Input:
+    """A file that is near the limits on files at ten times its size."""
+    head = f'--B\r\nContent-Disposition: form-data; name="file"; filename="{name}"\r\n\r\n'.encode()
+    return Input(
+        lambda scale: head + make(scale) + b"\r\n--B--\r\n",
+        f"{TRANSLATE}_file",
+        _MULTIPART,
+        may_time_out=True,
+    )
 
 
 _CHAT = "/v1/chat/completions"
@@ -118,6 +130,12 @@ INPUTS = {
     ),
     "many_parts": Input(_filled(b"", _PART + b"a\r\n", b"--B--"), "/translate", _MULTIPART),
     "part_head": Input(_filled(b"--B\r\n", b"a:b\r\n", b"\r\n--B--"), "/translate", _MULTIPART),
+}
+# The soak leaves these out, because they take minutes where they have no deadline.
+FILES = {
+    "empty_paragraphs": _upload("a.docx", lambda n: word_file("<w:p/>" * 10**6 * n)),
+    "endless_string": _upload("a.json", lambda n: b'["' + b"\\" * 4_800_000 * n + b'"]'),
+    "xml_comments": _upload("a.xlf", lambda n: b"<a>" + b"<!---->" * 700_000 * n + b"</a>"),
 }
 
 
@@ -201,5 +219,7 @@ def abandoned_beams(lines: Sequence[str]) -> Iterator[Outcome]:
             yield watch.require(idle < MAX_ABANDONED_SECONDS, "the work went on")
 
 
-DRILLS: dict[str, Drill] = {name: partial(_drill, given) for name, given in INPUTS.items()}
+DRILLS: dict[str, Drill] = {
+    name: partial(_drill, given) for name, given in (INPUTS | FILES).items()
+}
 DRILLS |= {drill.__name__: drill for drill in (unknown_characters, abandoned_beams)}

@@ -1,12 +1,17 @@
 """Files that are refused, each before any of its text reaches a model."""
 
 import struct
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
-from tests.support.sample_files import SAMPLES, members, translated, word_file, zipped
+from tests.support.sample_files import SAMPLES, members, models_of, translated, word_file, zipped
 from tests.support.word_model import Model
 from translator_server.errors import TooLargeError, UnsupportedFileError
+from translator_server.files.slots import SMALL_BYTES, Slot
+from translator_server.files.translation import FileTranslation
+from translator_server.messages import Item
 
 OLD_OFFICE = b"\xd0\xcf\x11\xe0" + bytes(100)
 DOCUMENT = word_file("<w:p><w:r><w:t>one</w:t></w:r></w:p>")
@@ -48,6 +53,7 @@ TOO_LARGE = {
     "more than 200000 texts": ("a.srt", ("0:1 --> 0:2\n" + ("a<" * 4000 + "\n") * 51).encode()),
     "more than 1048576 characters": ("a.po", b'msgid "' + b"a" * 2**20 + b'"\nmsgstr ""'),
     "too much text and formatting": ("a.docx", word_file(REPEATED_FORMATTING)),
+    "more than 16777216 characters": ("a.json", b"[]" + b" " * 2**24),
     "json nests more than 100": ("a.json", b"[" * 100_000),
     "more than 200000 elements": ("a.docx", word_file(f"<w:p>{'<w:r/>' * 200_001}</w:p>")),
 }
@@ -62,3 +68,21 @@ def test_a_refusal_names_its_cause(message):
     ):
         translated(name, data, model)
     assert not model.calls
+
+
+def test_a_small_file_does_not_wait_for_large_ones():
+    def refuse_to_wait():
+        raise TimeoutError
+
+    impatient = replace(models_of(Model()), check=refuse_to_wait)
+    packs_well = word_file(" " * SMALL_BYTES)
+    with closing(Slot(refuse_to_wait)) as first, closing(Slot(refuse_to_wait)) as second:
+        first.hold(SMALL_BYTES + 1)
+        second.hold(SMALL_BYTES + 1)
+        assert b"oneo" in members(translated("a.docx", DOCUMENT).data)["word/document.xml"]
+        # Each of these waits, and must give up its slot for small files before it does.
+        for _ in range(2):
+            with pytest.raises(TimeoutError) as raised:
+                FileTranslation("a.docx", packs_well, Item(""), impatient)
+            assert raised.traceback[-2].name == "hold"
+        assert translated("a.txt", b"one").data == b"oneo"

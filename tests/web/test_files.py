@@ -101,6 +101,14 @@ def test_a_refusal_comes_with_the_upload_and_names_its_cause(client, route):
     assert upload(client, OURS, b"", "a.doc").json["code"] == "unsupported_file"
 
 
+@every_route
+def test_reading_a_file_ends_at_the_deadline(client, route):
+    # With no text, this file never reaches a model, whose queue would notice the deadline.
+    empty = word_file("<w:p/>" * 10_000)
+    reply = upload(client(), route, empty, "a.docx", {"X-Request-Timeout": "0.001"})
+    assert reply.status_code == 504
+
+
 def test_only_its_sender_fetches_a_document(client):
     client = client(api_keys=["anna", "ben"])
     anna, ben = ({"Authorization": f"DeepL-Auth-Key {key}"} for key in ("anna", "ben"))

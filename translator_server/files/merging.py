@@ -36,7 +36,7 @@ def translate_entries(part: Part, read: Callable[[Part], Entry], separator: str 
     if file.existing and file.existing.strip():
         # This pass gives errors the right name. It has no units.
         name = f"The existing translation of {file.name}"
-        other = FilePass(name, file.target, file.check, warnings=file.warnings)
+        other = FilePass(name, file.target, file.check, file.hold, warnings=file.warnings)
         into = Part(other, decode(other, file.existing, name))
         existing = read(into)
         if existing.entries and existing.group != source.group:

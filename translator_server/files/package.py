@@ -52,10 +52,12 @@ class Package:
                 self._text_sizes[name] = self._zip.getinfo(name).file_size
             except KeyError:
                 raise self.file.damaged(f"it has no member {name[:100]}") from None
-        if sum(self._text_sizes.values()) > MAX_TEXT_BYTES:
+        size = sum(self._text_sizes.values())
+        if size > MAX_TEXT_BYTES:
             raise TooLargeError(
                 f"{self.file.name} has more than {MAX_TEXT_BYTES // 2**20} MiB of XML. Split it."
             )
+        self.file.hold(size)
 
     def read(self, name: str) -> Part:
         if name not in self._text_sizes:

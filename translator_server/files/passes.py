@@ -28,8 +28,6 @@ MAX_MADE_CHARACTERS = 2**27
 _EXCERPT_CHARACTERS = 60
 # Matches a tag, such as `<g id="1">`, or the start of one that an excerpt's end has cut.
 _TAG = re.compile(r"<[^<>]*(?:>|\Z)")
-# Matches a line end of any system, such as `\r\n`.
-_LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class Unit(NamedTuple):
@@ -47,7 +45,9 @@ class FilePass:
     # This is the target language's tag, if it is known.
     target: str | None
     # The filter calls this now and then. It raises if the work should stop.
-    check: Callable[[], None]
+    check: Callable[[], object]
+    # The filter calls this before it unpacks text, with all the bytes that it will then have read.
+    hold: Callable[[int], None]
     # The file that the translation will replace, if there is one.
     existing: bytes | None = None
     # The writing pass has every unit's result. The reading pass has None.
@@ -112,6 +112,14 @@ class FilePass:
         return TooLargeError(f"{self.name} nests more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
+def _first_line_end(text: str) -> str:
+    # In a large file of one line, a regular expression would hold the GIL for a second.
+    carriage_return = text.find("\r")
+    if carriage_return < 0 or text.find("\n", 0, carriage_return) >= 0:
+        return "\n"
+    return "\r\n" if text.startswith("\r\n", carriage_return) else "\r"
+
+
 class _Edit(NamedTuple):
     start: int
     end: int
@@ -132,8 +140,7 @@ class Part:
         # Lines are counted from the last position that was asked for, which keeps that linear.
         self._counted_position = 0
         self._counted_line = 1
-        line_end = _LINE_END.search(text)
-        self.newline = line_end[0] if line_end else "\n"
+        self.newline = _first_line_end(text)
 
     def translate(self, text: str, text_format: TextFormat) -> str:
         """Return a unit's translation, and note its warnings. Reading gives the text itself."""

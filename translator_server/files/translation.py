@@ -1,14 +1,14 @@
 """Takes one file through its two passes, and sends its text units to the models between them."""
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from heapq import nlargest
 
-from translator_server.deadline import POLL_SECONDS
 from translator_server.files.identify import identify
 from translator_server.files.passes import FilePass, Unit
+from translator_server.files.slots import Slot
 from translator_server.languages.codes import normalise
 from translator_server.messages import FileWarning, Item, Piece, Result, TextFormat, copy_with
 from translator_server.registry.routing import Route
@@ -24,8 +24,6 @@ _MAX_REQUEST_UNITS = 5000
 _SAMPLE_UNITS = 20
 _SAMPLE_CHARACTERS = 200
 _BYTES_A_RESULT = 1000
-# A pass holds a file's unpacked text in memory, and more passes at once would be no faster.
-_PASSES = threading.Semaphore(2)
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Models:
     route: Callable[[Item], Route]
     stream: Callable[[Sequence[Item]], Iterable[Piece]]
     # This is called during long work, and raises if the work should stop.
-    check: Callable[[], None]
+    check: Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -109,13 +107,12 @@ class FileTranslation:
         return TranslatedFile(data, tuple(dict.fromkeys(writing.warnings)))
 
     def _run(self, models: Models, results: dict[Unit, Result] | None) -> tuple[FilePass, bytes]:
-        file = FilePass(self.name, self.target, models.check, self._existing, results)
-        while not _PASSES.acquire(timeout=POLL_SECONDS):
-            models.check()
-        try:
+        with closing(Slot(models.check)) as slot:
+            slot.hold(len(self._data))
+            file = FilePass(
+                self.name, self.target, models.check, slot.hold, self._existing, results
+            )
             return file, self.kind.filter(file, self._data)
-        finally:
-            _PASSES.release()
 
 
 def _sample(units: Iterable[Unit]) -> str:

@@ -171,7 +171,9 @@ class _Reader:
         self._position = self._root_start = root_start(part.text)
         dtd = _UNSEEN_DTD if has_dtd(part) else b" "
         self._byte = len(dtd)
-        self._data = dtd + part.text[self._position :].encode()
+        # A slice of the text itself would take up to four bytes for each character.
+        prolog_bytes = len(part.text[: self._position].encode())
+        self._data = dtd + memoryview(part.text.encode())[prolog_bytes:]
         self._parser = expat.ParserCreate(namespace_separator=" ")
 
     def read(self) -> Iterator[Element]:

@@ -20,6 +20,7 @@ from pydantic import PlainValidator, WithJsonSchema
 from typing_extensions import NotRequired
 
 from translator_server.config.keys import digest
+from translator_server.deadline import Deadline
 from translator_server.errors import TooLargeError
 from translator_server.glossary import UNKNOWN_GLOSSARY
 from translator_server.messages import Call, FileWarning, FileWarningCode, Item, Piece
@@ -165,7 +166,7 @@ def models_for(call: Call) -> "Models":
         for index, result in enumerate(server.translate(items, call)):
             yield Piece(index, result.translations[0].text, result)
 
-    return Models(route, stream, call.check)
+    return Models(route, stream, Deadline(call, stall=None).check)
 
 
 def shelf() -> "Shelf":

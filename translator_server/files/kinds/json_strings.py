@@ -5,9 +5,13 @@ import re
 from collections.abc import Hashable, Iterator
 from functools import partial
 
+from translator_server.errors import TooLargeError
 from translator_server.files.app_strings import StringTranslator
 from translator_server.files.merging import Entry, translate_entries
 from translator_server.files.passes import MAX_DEPTH, Part
+
+# The json module checks the whole file in one call, which holds the GIL.
+MAX_CHARACTERS = 2**24
 
 # Matches a token of JSON without escaped quotes, such as `"a"`, `{` or `12`. Commas and colons are
 # skipped.
@@ -19,6 +23,10 @@ _MESSAGE_KEYS = ("message", "defaultMessage")
 
 
 def translate(part: Part) -> Part:
+    if len(part.text) > MAX_CHARACTERS:
+        raise TooLargeError(
+            f"{part.file.name} has more than {MAX_CHARACTERS} characters. Split it."
+        )
     return translate_entries(part, _read, separator=",")
 
 
