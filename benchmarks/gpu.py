@@ -6,6 +6,7 @@ It needs no network once t5-small is in the cache, and exits with 1 if a check f
 """
 
 import argparse
+import importlib.util
 import os
 import subprocess
 import sys
@@ -29,9 +30,15 @@ CLIENTS = (1, 32, 256)
 SHARE_TO_RETURN = 0.9
 # T5 overflows float16, so the types that compute in it are left out.
 PRECISIONS = {
-    "ctranslate2": ("bfloat16", "int8_bfloat16", "int8_float32", "float32"),
+    "ctranslate2": ("bfloat16", "int8_float32", "float32"),
+    "cuda-graphs": ("bfloat16", "float32"),
 }
-_TEST_FILES = ("contracts/test_engines.py", "loading/test_families.py", "end_to_end/test_gpu.py")
+_TEST_FILES = (
+    "contracts/test_engines.py",
+    "engines/test_graphs.py",
+    "loading/test_families.py",
+    "end_to_end/test_gpu.py",
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,8 @@ class Trial:
     def measure(self, start: AbstractContextManager[Server], send: Send) -> list[str]:
         """Return the cells of one row of the table."""
         with start as server:
-            compare.one_request(server, send, self.english[:32])
+            # CUDA loads each kernel on its first use, so the warm-up has to meet them all.
+            compare.one_request(server, send, self.english)
             loads = [closed_loop(server, self.english, n, self.seconds, send) for n in CLIENTS]
             took, texts = compare.one_request(server, send, self.english)
         cells = [f"{ld.rate:.1f} ({1000 * ld.p50:.0f} / {1000 * ld.p95:.0f})" for ld in loads]
@@ -67,7 +75,7 @@ def main() -> None:
         sys.exit("No GPU was found. Check that nvidia-smi shows one, or pass --device cpu.")
 
     print(f"## {_hardware(device)}: t5-small, English to German, greedy\n", flush=True)
-    engines = list(PRECISIONS)
+    engines = _engines(device)
     passed = [_run_tests(), _print_moves(engines, device)]
     english = _lines(options.english or Path(__file__).with_name("sentences.en"), device)
     if options.german:
@@ -83,6 +91,13 @@ def _hardware(device: str) -> str:
         return f"{Setting(1, 'cpu').workers} CPU cores"
     query = ["nvidia-smi", "--id=0", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     return subprocess.run(query, capture_output=True, text=True, check=True).stdout.strip()
+
+
+def _engines(device: str) -> list[str]:
+    has_torch = importlib.util.find_spec("torch") if device == "cpu" else cuda.has_torch_for_cuda()
+    if not has_torch:
+        print("The cuda-graphs engine is left out: it needs a build of torch for this device.\n")
+    return list(PRECISIONS) if has_torch else ["ctranslate2"]
 
 
 def _lines(path: Path, device: str) -> list[str]:
@@ -114,12 +129,14 @@ def _print_moves(engines: Sequence[str], device: str) -> bool:
     for engine in engines:
         moves = run_moves(_model(engine, device), english)
         if engine == engines[0]:
-            _print_head(["Memory, MB", *(stage for stage, _ in moves.memory), "Returned", "Failed"])
+            names = (stage for stage, _ in moves.memory)
+            _print_head(["Memory, MB", *names, "Returned", "Resume, s", "Failed"])
         # On a CPU there is nothing to park, and the server's other memory blurs the share.
         stages = ["unload_model"] if device == "cpu" else ["to_cpu", "unload_model"]
         returned = min(map(moves.share_returned, stages))
         memory = (f"{megabytes:.0f}" for _, megabytes in moves.memory)
-        _print_row([engine, *memory, f"{returned:.0%}", f"{moves.failed} of {moves.requests}"])
+        failed = f"{moves.failed} of {moves.requests}"
+        _print_row([engine, *memory, f"{returned:.0%}", f"{moves.resume_seconds:.1f}", failed])
         if moves.failed or (device != "cpu" and returned < SHARE_TO_RETURN):
             passed = False
     print()
@@ -138,8 +155,9 @@ def _print_rates(trial: Trial, engines: Sequence[str], device: str) -> None:
     has_litserve = peers.is_installed("litserve")
     if has_litserve:
         litserve = peers.CONTENDERS["LitServe"]
-        cells = trial.measure(litserve.start(Setting(1, kind, precisions[0])), litserve.send)
-        _print_row([f"LitServe, {precisions[0]}", *cells])
+        for precision in precisions:
+            cells = trial.measure(litserve.start(Setting(1, kind, precision)), litserve.send)
+            _print_row([f"LitServe, {precision}", *cells])
     for precision in precisions:
         took, texts = compare.translate_offline(Setting(1, kind, precision), trial.english)
         _print_row([f"{compare.OFFLINE}, {precision}", "", "", "", *trial.large(took, texts)])

@@ -14,7 +14,8 @@ from benchmarks.load import send_items
 from benchmarks.servers import ROOT, Server, translator_server
 
 CLIENTS = 16
-# Once this model has come and gone, the card holds what CUDA and its libraries keep for themselves.
+# This model's weights are next to nothing. So with it parked or unloaded, the card holds only what
+# CUDA and its libraries keep for themselves.
 _TINY_MODEL = ROOT / "tests" / "compat" / "5be8a54" / "models" / "marian"
 _GPU_MOVES = ("to_cpu/0", "to_gpu/0", "to_cpu/0?stay=true", "to_gpu/0", "unload_model/0")
 _CPU_MOVES = ("to_cpu/0", "load_model/0", "to_cpu/0?stay=true", "unload_model/0")
@@ -26,11 +27,13 @@ class Moves:
     memory: Sequence[tuple[str, float]]
     requests: int
     failed: int
+    resume_seconds: float
 
     def share_returned(self, stage: str) -> float:
         """Of the memory that the model added to the floor, the share that was gone at a stage."""
         memory = dict(self.memory)
-        return (memory["serving"] - memory[stage]) / (memory["serving"] - memory["floor"])
+        floor = memory["parked floor" if stage == "to_cpu" else "floor"]
+        return (memory["serving"] - memory[stage]) / (memory["serving"] - floor)
 
 
 def card_memory_mb() -> float:
@@ -53,6 +56,8 @@ def run_moves(model: Mapping[str, Any], sentences: Sequence[str]) -> Moves:
                 send_items(connection, sentences[:32], model_id)
 
         translate_some(1)
+        _move(server, "to_cpu/1")
+        note("parked floor")
         _move(server, "unload_model/1")
         note("floor")
         _move(server, "load_model/0")
@@ -60,12 +65,16 @@ def run_moves(model: Mapping[str, Any], sentences: Sequence[str]) -> Moves:
         # A request would undo a park or an unload, so the memory is read with no load.
         translate_some(0)
         note("serving")
+        seconds = []
         for move in moves:
+            started = time.monotonic()
             _move(server, move)
+            seconds.append(time.monotonic() - started)
             if move.startswith(("to_gpu", "load")):
                 translate_some(0)
             note(move.replace("/0", ""))
-    return Moves(memory, requests, failed)
+    # The second move undoes the first, which is the park.
+    return Moves(memory, requests, failed, resume_seconds=seconds[1])
 
 
 def _move(server: Server, route: str) -> None:

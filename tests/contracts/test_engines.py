@@ -21,6 +21,7 @@ CHECKPOINT = {"model": "model.pt", "model_root": str(DATA / "transformer"), "tok
 MODELS = {
     "ctranslate2": ("ctranslate2", CHECKPOINT),
     "onnx": ("onnxruntime", CHECKPOINT | {"engine": "onnx"}),
+    "cuda-graphs": ("torch", CHECKPOINT | {"engine": "cuda-graphs"}),
     "rnn": ("torch", CHECKPOINT | {"model_root": str(DATA / "lstm")}),
     "transformers": (
         "transformers",
@@ -213,7 +214,7 @@ def test_torch_running_out_of_memory_is_recognised():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["onnx"])
+@pytest.mark.parametrize("name", ["onnx", "cuda-graphs"])
 def test_a_stepwise_beam_ends_where_that_of_transformers_does(name):
     """Seeded models never write an end token, so this takes trained weights."""
     reference = opened("transformers", "cpu")

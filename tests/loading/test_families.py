@@ -58,7 +58,14 @@ def test_greedy_output_equals_that_of_transformers(name, tmp_path, tmp_path_fact
 
 
 @pytest.mark.parametrize("name", ["t5", "madlad", "marian", "m2m100", "nllb", "mbart50"])
-@pytest.mark.parametrize(("engine", "device"), [("onnx", "cpu")])
+@pytest.mark.parametrize(
+    ("engine", "device"),
+    [
+        ("onnx", "cpu"),
+        ("cuda-graphs", "cpu"),
+        pytest.param("cuda-graphs", "cuda", marks=pytest.mark.gpu),
+    ],
+)
 def test_stepwise_search_equals_that_of_transformers(
     name, engine, device, tmp_path, tmp_path_factory
 ):

@@ -8,6 +8,7 @@ from typing import Any
 from translator_server.bundle import Bundle
 from translator_server.engines import ct2, cuda
 from translator_server.engines.base import Engine, Placement
+from translator_server.engines.graphs import layout as graphs_layout
 from translator_server.engines.onnx import layout as onnx_layout
 from translator_server.errors import UnfitEngineError, missing_extra
 
@@ -55,7 +56,7 @@ ENGINES = {
         "ct2.engine:CTranslate2Engine",
         ct2.compute_types,
         cpu_defaults=("int8",),
-        gpu_defaults=("float16", "int8_float32"),
+        gpu_defaults=("float16", "bfloat16", "int8_float32"),
         writer="ct2.writer:write_ct2",
         converts_at_load=True,
     ),
@@ -68,6 +69,17 @@ ENGINES = {
         writer="onnx.writer:write_onnx",
         format_version=str(onnx_layout.FORMAT_VERSION),
         older_formats=tuple(map(str, onnx_layout.OLDER_VERSIONS)),
+    ),
+    "cuda-graphs": EngineKind(
+        "cuda-graphs",
+        "graphs.engine:GraphEngine",
+        _torch_compute_types,
+        cpu_defaults=("float32",),
+        gpu_defaults=("float16", "bfloat16"),
+        writer="graphs.writer:write_graphs",
+        format_version=str(graphs_layout.FORMAT_VERSION),
+        converts_at_load=True,
+        extra="torch",
     ),
     "transformers": EngineKind(engine_class="transformers:TransformersEngine", **_TORCH),
     "rnn": EngineKind(engine_class="rnn.engine:RnnEngine", **_TORCH),

@@ -3,12 +3,17 @@
 import contextlib
 import ctypes
 import functools
+import importlib.util
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
 # The second library needs the first.
 CUBLAS = ("libcublasLt.so.12", "libcublas.so.12")
+# Waiting for a whole device, as loads and unloads do, spoils a CUDA graph that is being recorded.
+# So recording and such waits both hold this lock.
+EXCLUSIVE = threading.RLock()
 # This is CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR in the driver's API.
 _MAJOR_VERSION = 75
 
@@ -28,6 +33,12 @@ def resolve(device: str, count_gpus: Callable[[], int] = gpu_count) -> str:
     if device != "auto":
         return device
     return "cuda:0" if count_gpus() else "cpu"
+
+
+def has_torch_for_cuda() -> bool:
+    """Whether torch is installed in a build for CUDA. This spares the seconds of importing it."""
+    spec = importlib.util.find_spec("torch")
+    return bool(spec and spec.origin and any(Path(spec.origin).parent.glob("lib/*torch_cuda*")))
 
 
 def compute_capability(device: str) -> int:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 import torch
 
+from translator_server.engines import cuda
+
 
 def dtype(compute_type: str) -> torch.dtype:
     found: torch.dtype = getattr(torch, compute_type)
@@ -17,3 +19,9 @@ def inference(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     with torch.inference_mode():
         yield
+
+
+def return_gpu_memory() -> None:
+    """torch keeps what it has freed, until it is asked to give it back."""
+    with cuda.EXCLUSIVE:
+        torch.cuda.empty_cache()

@@ -12,7 +12,7 @@ from translator_server.bundle import Bundle
 from translator_server.engines import cuda
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence
 from translator_server.engines.rules import needs_attention, penalised
-from translator_server.engines.torch_support import dtype, inference
+from translator_server.engines.torch_support import dtype, inference, return_gpu_memory
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
@@ -61,14 +61,14 @@ class TransformersEngine:
 
     def park(self) -> None:
         self._model.to("cpu")
-        torch.cuda.empty_cache()
+        return_gpu_memory()
 
     def resume(self) -> None:
         self._model.to(self._device)
 
     def close(self) -> None:
         self._model = None
-        torch.cuda.empty_cache()
+        return_gpu_memory()
 
     def _translate(self, batch: Batch, candidates: Sequence[int]) -> None:
         rows = [row for row in candidates if batch.wanted(row)]

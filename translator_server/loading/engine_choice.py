@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from translator_server.config.schema import ModelConfig
+from translator_server.engines import ENGINES, cuda
 from translator_server.errors import LoadError
 from translator_server.loading.conversion import converted, find_converted
 from translator_server.loading.hub import is_offline
@@ -24,12 +25,17 @@ class Conversion(NamedTuple):
 
 
 def default_engines(config: ModelConfig, device: str) -> tuple[str, ...]:
-    """Return the engines to try, best first. The ONNX engine is the faster one on a CPU."""
-    has_ct2_keys = config.ct2_translator_args or config.ct2_translate_batch_args
-    # Of the compute types that a CPU may have, the ONNX engine lacks only int16.
-    if device != "cpu" or has_ct2_keys or config.compute_type == "int16":
+    """Return the engines to try, fastest first. CTranslate2 can do all that a config may ask."""
+    if config.ct2_translator_args or config.ct2_translate_batch_args:
         return ("ctranslate2",)
-    return "onnx", "ctranslate2"
+    asked = config.compute_type or config.options.compute_type
+    # Of the compute types that a CPU may have, the ONNX engine lacks only int16.
+    if device == "cpu" and asked != "int16":
+        return "onnx", "ctranslate2"
+    graphs_have_type = asked is None or asked in ENGINES["cuda-graphs"].compute_types(device)
+    if device != "cpu" and graphs_have_type and cuda.has_torch_for_cuda():
+        return "cuda-graphs", "ctranslate2"
+    return ("ctranslate2",)
 
 
 def converted_for_any(

@@ -121,6 +121,16 @@ class Loader:
     def _load(
         self, config: ModelConfig, wanted: str, open_on: Callable[[str, Bundle], Loaded]
     ) -> Loaded:
+        def open_on_any_engine(device: str, bundle: Bundle, unfit: type[Exception]) -> Loaded:
+            try:
+                return open_on(device, bundle)
+            except unfit as error:
+                engine = bundle.fallback_engine
+                if engine is None:
+                    raise
+                logger.warning("Model %s falls back to %s: %s", config.label, engine, error)
+            return open_on(device, self._prepare(config.on_engine(engine), device))
+
         device = self.resolve(wanted)
         if device != "cpu":
             if problem := self.missing_gpu(device):
@@ -131,21 +141,13 @@ class Loader:
                     raise ConflictError('It has no engine for a GPU. Set "device": "cpu".')
                 return open_on("cpu", bundle)
             try:
-                return open_on(device, bundle)
+                # torch may fail in many ways on a card that CTranslate2 runs on.
+                return open_on_any_engine(device, bundle, Exception)
             except Exception as error:
                 if wanted != "auto":
                     raise
                 logger.warning("Model %s falls back to the CPU: %s", config.label, _reason(error))
-        bundle = self._prepare(config, "cpu")
-        try:
-            return open_on("cpu", bundle)
-        except UnfitEngineError as error:
-            if bundle.fallback_engine is None:
-                raise
-            logger.warning(
-                "Model %s falls back to %s: %s", config.label, bundle.fallback_engine, error
-            )
-        return open_on("cpu", self._prepare(config.on_engine(bundle.fallback_engine), "cpu"))
+        return open_on_any_engine("cpu", self._prepare(config, "cpu"), UnfitEngineError)
 
 
 @contextmanager

@@ -52,11 +52,7 @@ class CTranslate2Engine:
         self.workers: int = self._translator.num_translators - self.spare_workers
         # Only OpenNMT's models are raw by default, and they keep OpenNMT-py's scores.
         folder = Folder(bundle.path, str(bundle.path))
-        self._model = Model(
-            self._translator,
-            folder,
-            rescores=bundle.text == "raw",
-        )
+        self._model = Model(self._translator, folder, rescores=bundle.text == "raw")
         # This runs at exit too: a worker that drops its callback then would abort the process.
         self._release = weakref.finalize(self, _unload, self._translator, to_cpu=False)
 
@@ -91,10 +87,13 @@ class CTranslate2Engine:
 @contextmanager
 def _changing(device: str) -> Iterator[None]:
     """Weights are put on a device, or taken off it, within this."""
-    try:
+    if device == "cpu":
         yield
-    finally:
-        if device != "cpu":
+        return
+    with cuda.EXCLUSIVE:
+        try:
+            yield
+        finally:
             cuda.trim_memory_pool(device)
 
 

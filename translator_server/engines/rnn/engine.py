@@ -11,7 +11,7 @@ from translator_server.bundle import Bundle
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence
 from translator_server.engines.rnn.network import Network
 from translator_server.engines.rules import banned_tokens, needs_attention, penalised
-from translator_server.engines.torch_support import dtype, inference
+from translator_server.engines.torch_support import dtype, inference, return_gpu_memory
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
 from translator_server.weights.opennmt_checkpoint import END, UNKNOWN, read_checkpoint
@@ -91,14 +91,14 @@ class RnnEngine:
 
     def park(self) -> None:
         self._network.move("cpu")
-        torch.cuda.empty_cache()
+        return_gpu_memory()
 
     def resume(self) -> None:
         self._network.move(self._device)
 
     def close(self) -> None:
         self._network.move("meta")
-        torch.cuda.empty_cache()
+        return_gpu_memory()
 
     def _search(self, batch: Batch) -> list[_Beam]:
         """Finish each row as it ends, except the last ones, which are returned."""
