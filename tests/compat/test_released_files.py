@@ -96,7 +96,8 @@ def test_a_released_cache_serves_with_no_network_and_no_write(home, name):
         server.start("conf.json")
         texts, scores, _, _ = server.run([{"id": name, "src": expected["src"]}])
     assert texts == [expected["tgt"]]
-    assert scores == pytest.approx([expected["pred_score"]], abs=0.01)
+    # At int8 a score depends on the CPU: with VNNI, the release itself is 0.013 off its recording.
+    assert scores == pytest.approx([expected["pred_score"]], abs=0.03)
     # File modes do not stop root, so the test looks for writes instead of forbidding them.
     assert snapshot(home) == before
 
