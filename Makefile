@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A file's tests share servers, so they stay in one process. Each process may hold torch and Ray.
+PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 .PHONY: run test quick benchmark
 
@@ -12,10 +14,10 @@ test: $(VENV)/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(PYTEST)
 
 quick: $(VENV)/installed-for-tests
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 benchmark: $(VENV)/installed-for-tests
 	$(BIN)/python -m benchmarks.compare $(FLAGS)
