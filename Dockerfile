@@ -2,7 +2,7 @@ FROM python:3.12-slim
 
 COPY pyproject.toml setup.py README.md /src/
 COPY translator_server /src/translator_server
-# For example --build-arg EXTRAS='[onnx,otel]'
+# For example --build-arg EXTRAS='[argos,otel]'
 ARG EXTRAS=""
 RUN pip install --no-cache-dir "/src${EXTRAS}" \
     && rm -r /src \
