@@ -71,18 +71,11 @@ MECHANISMS = {
         "onnx", "scheduling.batcher.Batcher._give_way", lambda *_: None, [line_beside]
     ),
     "shared_encoder": Mechanism("onnx", "engines.onnx.runner.ADMITTED", 1, [large_request]),
-    "wide_steps": Mechanism("onnx", "engines.onnx.engine.WIDE_THREADS", 1, [lone_client]),
-    "race": Mechanism(
-        "onnx",
-        "engines.onnx.engine.Race.pick",
-        lambda _: "wide",
-        [lone_client, lone_client_on_a_busy_machine],
+    "wide_steps": Mechanism(
+        "onnx", "engines.onnx.engine.WIDE_THREADS", 1, [lone_client, lone_client_on_a_busy_machine]
     ),
     "ct2_sizes": Mechanism(
         "ctranslate2", "scheduling.policy.LARGEST_SMALL_COST", math.inf, [line_beside]
-    ),
-    "ct2_spare_cores": Mechanism(
-        "ctranslate2", "engines.ct2.spare_cores.MAX_THREADS", 1, [lone_client]
     ),
 }
 

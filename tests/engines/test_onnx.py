@@ -16,7 +16,7 @@ import pytest
 
 from translator_server.engines.base import Hypothesis, Placement, Sentence
 from translator_server.engines.onnx import builder, runner, writer
-from translator_server.engines.onnx.engine import OnnxEngine, Race
+from translator_server.engines.onnx.engine import OnnxEngine
 from translator_server.engines.onnx.layout import PROBE, STEP, WEIGHTS, Layout
 from translator_server.engines.onnx.slots import Slots
 from translator_server.engines.onnx.targets import KeyValueCache
@@ -160,16 +160,6 @@ def test_an_int8_result_is_the_same_alone_and_under_load(folders: dict[str, Path
         assert np.array_equal(loaded.attention, lone.attention)
         assert loaded.attention.shape == (len(loaded.tokens), len(one.tokens))
         assert loaded.attention.sum(axis=1) == pytest.approx(1, abs=1e-4)
-
-
-def test_the_faster_session_gets_most_steps_as_the_load_changes() -> None:
-    race = Race("wide", "narrow")
-    for wide, winner in ((3, "wide"), (9, "narrow"), (3, "wide")):
-        picks = []
-        for _ in range(400):
-            picks.append(race.pick())
-            race.record(picks[-1], wide if picks[-1] == "wide" else 4)
-        assert picks[-160:].count(winner) == 150
 
 
 def test_bans_are_honoured(tmp_path: Path) -> None:

@@ -5,7 +5,6 @@ import time
 import pytest
 
 from tests.support.stand_in import FakeEngine, wait_until
-from translator_server.engines.ct2.spare_cores import share
 from translator_server.errors import BadRequestError, ClientGoneError, DeadlineError, EngineError
 from translator_server.messages import Call, Item
 
@@ -163,11 +162,3 @@ def test_the_cache_is_bounded_and_keyed_on_options(fake_server, world):
     assert decoded({"id": 1, "src": "x"}, {"id": 1, "src": "x"}) == ["x", "x"]
     sampled = {"src": "z", "opt": {"random_sampling_topk": 5}}
     assert decoded(sampled) + decoded(sampled) == ["z", "z"]
-
-
-@pytest.mark.parametrize(
-    ("cores", "batches", "threads", "idle", "next_threads"),
-    [(2, 1, 1, 1, 2), (2, 1, 2, 0, 2), (2, 1, 2, -1, 1), (2, 2, 2, 9, 1), (16, 2, 1, 14, 4)],
-)
-def test_a_batch_borrows_only_idle_cores(cores, batches, threads, idle, next_threads):
-    assert share(cores, batches, threads, lambda: idle) == next_threads

@@ -12,7 +12,6 @@ from translator_server.bundle import Bundle
 from translator_server.engines import cuda
 from translator_server.engines.base import Batch, Placement
 from translator_server.engines.ct2.search import Model, Search
-from translator_server.engines.ct2.spare_cores import spare_cores
 from translator_server.errors import BadRequestError, EngineError, LoadError
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
@@ -31,9 +30,6 @@ class CTranslate2Engine:
         self.batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
         self.batch_rows = CPU_BATCH_ROWS if on_cpu else GPU_BATCH_ROWS
         self._device = placement.device
-        # Where the config sets the threads, a batch borrows none.
-        sized_by_us = on_cpu and not placement.args.keys() & {"inter_threads", "intra_threads"}
-        self._cores = placement.cores if sized_by_us else 1
         if not on_cpu:
             cuda.preload_cublas()
         self.spare_workers = 1 if on_cpu else 0
@@ -62,10 +58,8 @@ class CTranslate2Engine:
 
     def translate(self, batch: Batch) -> None:
         rows = [row for row in range(len(batch.sentences)) if batch.wanted(row)]
-        if not rows:
-            return
-        with spare_cores(self._cores) as cores:
-            Search(self._model, batch, cores).run(rows)
+        if rows:
+            Search(self._model, batch).run(rows)
 
     def park(self) -> None:
         with _changing(self._device):

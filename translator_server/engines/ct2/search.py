@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from translator_server.engines.base import Batch, Hypothesis
-from translator_server.engines.ct2.spare_cores import SpareCores
 from translator_server.engines.rules import needs_attention, penalised
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
@@ -74,8 +73,7 @@ def _length(hypothesis: Hypothesis) -> int:
 class Search:
     """One batch's run. A greedy row is handed back at its last token, and a beam's at the end."""
 
-    def __init__(self, model: Model, batch: Batch, cores: SpareCores) -> None:
-        self._cores = cores
+    def __init__(self, model: Model, batch: Batch) -> None:
         self._translator = model.translator
         self._batch = batch
         self._sentences = batch.sentences
@@ -137,17 +135,8 @@ class Search:
     def _watcher(self, rows: Sequence[int]) -> Callable[[Any], bool]:
         """Make the callback that gets each greedy token, and returns True to stop its row."""
         outputs = [_Output(row, []) for row in rows]
-        running = set(range(len(rows)))
 
         def watch(step: Any) -> bool:
-            self._cores.at_step(step.step)
-            if stops := add_token(step):
-                running.discard(step.batch_id)
-                if not running:
-                    self._cores.give_back()
-            return stops
-
-        def add_token(step: Any) -> bool:
             output = outputs[step.batch_id]
             output.tokens.append(step.token)
             output.log_probability += step.log_prob

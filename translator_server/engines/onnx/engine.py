@@ -1,6 +1,5 @@
 """The ONNX Runtime engine: it runs the stepwise loop on the CPU."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -29,22 +28,6 @@ WIDE_MAX_BYTES = 128 * 2**20
 TOLERANCE = {"float32": 0.01, "int8": 0.3}
 
 
-class Race:
-    """Picks the session that has lately been faster. More threads lose when the cores are busy."""
-
-    def __init__(self, first: str, second: str) -> None:
-        self._seconds = {first: 0.0, second: 0.0}
-        self._picks = 0
-
-    def pick(self) -> str:
-        faster, slower = sorted(self._seconds, key=self._seconds.__getitem__)
-        self._picks += 1
-        return faster if self._picks % 16 else slower
-
-    def record(self, name: str, seconds: float) -> None:
-        self._seconds[name] += (seconds - self._seconds[name]) / 8
-
-
 class OnnxEngine:
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
         if placement.device != "cpu":
@@ -59,7 +42,6 @@ class OnnxEngine:
         # A batch starts with one sentence, and takes the others in as it runs.
         self.batch_tokens = self.batch_rows = 1
         self._running: set[OnnxRunner] = set()
-        self._race = Race("wide", "narrow")
         try:
             self._open(bundle.path, placement)
             error = self._probe_error(np.load(bundle.path / PROBE))
@@ -108,13 +90,8 @@ class OnnxEngine:
         return self._encode(ids)
 
     def step(self, slots: Slots, tokens: Sequence[int]) -> NDArray[np.float32]:
-        if len(self._running) > 1 or len(tokens) > WIDE_ROWS:
-            return slots.step(self._sessions["narrow"], tokens)
-        name = self._race.pick()
-        started = time.perf_counter()
-        scores = slots.step(self._sessions[name], tokens)
-        self._race.record(name, time.perf_counter() - started)
-        return scores
+        is_alone = len(self._running) == 1 and len(tokens) <= WIDE_ROWS
+        return slots.step(self._sessions["wide" if is_alone else "narrow"], tokens)
 
     def _open(self, folder: Path, placement: Placement) -> None:
         self.layout = layout = Layout.load(folder)
