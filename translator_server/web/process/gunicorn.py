@@ -60,6 +60,8 @@ def run_gunicorn(
     }
     # The collector would walk all the modules' objects again and again, and copy their pages.
     gc.freeze()
+    # A request's objects live until it ends, so frequent collections find nothing to free.
+    gc.set_threshold(20_000)
     _Master(_Application(make_app, config, settings)).run()
 
 
