@@ -148,6 +148,4 @@ def _session(path: Path, threads: int) -> Any:
     options.log_severity_level = 4
     # Helper threads would otherwise spin on after a step, on a core that others need.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # This cuts the work into finer shares, so that no thread waits long for another.
-    options.add_session_config_entry("session.dynamic_block_base", "4")
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
