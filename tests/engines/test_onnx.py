@@ -182,13 +182,20 @@ def test_bans_are_honoured(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize(
-    ("length", "cap", "beam", "most"),
-    [(2, 20, 1, runner.ROWS), (2, 20, 5, 30), (256, 20, 1, 8), (2, 1000, 4, 8), (2, 3, 70, 70)],
+    ("length", "cap", "forced", "beam", "most"),
+    [
+        (2, 20, 20, 1, runner.ROWS),
+        (2, 20, 20, 5, 30),
+        (256, 20, 20, 1, 8),
+        (2, 1000, 20, 4, 8),
+        (2, 1000, 1000, 4, 4),
+        (2, 3, 3, 70, 70),
+    ],
 )
 def test_rows_are_bounded_in_number_by_their_sources_and_by_their_caps(
-    folders: dict[str, Path], steps: list[Any], length: int, cap: int, beam: int, most: int
-) -> None:
-    queue = Queue([sentence(length, cap, replace(SUMS, beam_size=beam, min_length=cap))] * 70)
+    folders, steps, length, cap, forced, beam, most
+):
+    queue = Queue([sentence(length, cap, replace(SUMS, beam_size=beam, min_length=forced))] * 70)
     engine, seen = opened(folders["int8"]), list[int]()
 
     def watch(slots: Slots, rows: int) -> None:

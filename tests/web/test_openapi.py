@@ -45,13 +45,15 @@ def test_every_route_is_described(fake_client):
     assert [name for name, view in views.items() if not operation_of(view)] == ["webpage.page"]
 
 
-def test_security_follows_the_config(fake_client):
+def test_security_follows_the_config(fake_client, world):
     client = fake_client(api_keys=["user"], admin_keys=["root"])
     paths = client.get("/translator/openapi.json").json["paths"]
     assert {"deepl": []} in paths["/v2/translate"]["post"]["security"]
     assert paths["/translator/reload"]["post"]["security"]
     assert not paths["/translator/health"]["get"]["security"]
-    paths = fake_client().get("/translator/openapi.json").json["paths"]
+    world.write()
+    assert client.post("/translator/reload", headers={"X-API-Key": "root"}).status_code == 200
+    paths = client.get("/translator/openapi.json").json["paths"]
     assert not any(each["security"] for path in paths.values() for each in path.values())
 
 

@@ -49,6 +49,8 @@ class Service:
     # The keys are the names of the protocols' blueprints.
     protocols: dict[str, WireProtocol]
     rates: Rates = field(default_factory=Rates)
+    # The OpenAPI documents by name, each with what it was written from.
+    documents: dict[str, tuple[object, bytes]] = field(default_factory=dict)
     _keyring: Keyring | None = None
 
     @property

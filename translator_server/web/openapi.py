@@ -1,9 +1,9 @@
 """`/openapi.json`, built from what the app's views declare with `documented` and `access`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 from flask import Blueprint, Response, current_app, jsonify, request
@@ -66,9 +66,26 @@ class _Schemas:
     components: dict[str, Spec]
 
 
+def _kept(view: Callable[[], Response]) -> Callable[[], Response]:
+    """Write a document once for each config, as that is costly and anyone may ask for it."""
+
+    @wraps(view)
+    def kept_view() -> Response:
+        documents = service().documents
+        basis = service().keyring, request.script_root
+        kept_basis, body = documents.get(view.__name__, (None, b""))
+        if kept_basis != basis:
+            body = view().get_data()
+            documents[view.__name__] = basis, body
+        return Response(body, mimetype=_JSON)
+
+    return kept_view
+
+
 @routes.get("/openapi.json")
 @access("open")
 @documented("This document", reply=dict[str, Any], operation_id="openapi_document")
+@_kept
 def document() -> Response:
     return _document(list(_endpoints()), {"title": "translator-server", "version": "1"})
 
@@ -76,6 +93,7 @@ def document() -> Response:
 @libretranslate_routes.get("/spec")
 @access("open")
 @documented("LibreTranslate's part of this document", reply=dict[str, Any])
+@_kept
 def spec() -> Response:
     """Dialect accepts a server only if this document has the protocol's name as its title."""
     name = LIBRETRANSLATE_PROTOCOL.name

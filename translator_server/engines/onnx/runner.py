@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from translator_server.engines.onnx.layout import Layout
 from translator_server.engines.onnx.slots import Slots
 from translator_server.engines.onnx.sources import Encoded, room_for
-from translator_server.engines.rules import MAX_SEARCH_TOKENS
+from translator_server.engines.rules import MAX_FORCED_TOKENS, MAX_SEARCH_TOKENS
 from translator_server.engines.stepwise.search import Candidates, Greedy, Search
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 
 # A runner's memory is bounded three times over: by its rows, by the source tokens that those
-# will translate, and by what its caches could come to hold (`MAX_SEARCH_TOKENS` on either side).
+# will translate, and by what its caches could come to hold, under the limits of a single search.
 ROWS = 32
 TOKENS = 1280
 # This many lanes enter between two steps. Those of equal length share a pass of the encoder.
@@ -76,12 +76,20 @@ class OnnxRunner:
     def _fits(self, search: Search) -> bool:
         searches = [search, *self._searches]
         longest = max(len(each.sentence.tokens) for each in searches)
-        outputs = sum(each.lanes * each.sentence.max_length for each in searches)
-        if self._graphs.layout.state_size:
-            outputs = 0
         # Every source is padded to the longest.
         sources = len(searches) * room_for(longest)
-        return self._rows + search.lanes <= ROWS and max(sources, outputs) <= MAX_SEARCH_TOKENS
+        if self._rows + search.lanes > ROWS or sources > MAX_SEARCH_TOKENS:
+            return False
+        if self._graphs.layout.state_size:
+            # A recurrent decoder's memory does not grow with its output.
+            return True
+        most = sum(each.lanes * each.sentence.max_length for each in searches)
+        forced = sum(each.lanes * _forced_length(each) for each in searches)
+        return most <= MAX_SEARCH_TOKENS and forced <= MAX_FORCED_TOKENS
+
+
+def _forced_length(search: Search) -> int:
+    return min(search.sentence.options.min_length, search.sentence.max_length)
 
 
 class _Group:
