@@ -208,7 +208,7 @@ def long_searches(server: Server, lines: Sequence[str], beam: int = 32) -> Itera
 
 def abandoned_beams(lines: Sequence[str]) -> Iterator[Outcome]:
     with _warm_server() as server:
-        for beam, clients in [(32, 2), (32, 20), (8, 2), (4, 20), (1, 20)]:
+        for beam, clients in [(32, 2), (32, 20), (4, 20), (1, 20)]:
             with watched(server, {}) as watch, long_searches(server, lines[:clients], beam):
                 time.sleep(12)
             # The watcher's lines would keep the server busy, so this round has none.

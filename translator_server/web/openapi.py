@@ -1,6 +1,7 @@
 """`/openapi.json`, built from what the app's views declare with `documented` and `access`."""
 
 import re
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, wraps
@@ -68,15 +69,17 @@ class _Schemas:
 
 def _kept(view: Callable[[], Response]) -> Callable[[], Response]:
     """Write a document once for each config, as that is costly and anyone may ask for it."""
+    lock = threading.Lock()
 
     @wraps(view)
     def kept_view() -> Response:
         documents = service().documents
         basis = service().keyring, request.script_root
-        kept_basis, body = documents.get(view.__name__, (None, b""))
-        if kept_basis != basis:
-            body = view().get_data()
-            documents[view.__name__] = basis, body
+        with lock:
+            kept_basis, body = documents.get(view.__name__, (None, b""))
+            if kept_basis != basis:
+                body = view().get_data()
+                documents[view.__name__] = basis, body
         return Response(body, mimetype=_JSON)
 
     return kept_view
