@@ -51,7 +51,8 @@ def device(request):
 
 def opened(folder, device, compute_type="float32"):
     engine_class = imported("cuda-graphs", ENGINES["cuda-graphs"].engine_class)
-    return engine_class(SimpleNamespace(path=folder), Placement(device, compute_type, cores=1))
+    bundle = SimpleNamespace(path=folder, fallback_engine=None)
+    return engine_class(bundle, Placement(device, compute_type, cores=1))
 
 
 @pytest.fixture(scope="module")
@@ -99,11 +100,31 @@ def test_a_result_is_the_same_alone_and_in_a_batch_that_reuses_its_cells(engine,
             assert loaded.attention.shape == (len(loaded.tokens), len(one.tokens))
 
 
+def test_sampling_from_the_whole_vocabulary_leaves_a_beam_beside_it_unchanged(engine, monkeypatch):
+    monkeypatch.setattr("translator_server.engines.graphs.runner.SHARED_CANDIDATES", 5)
+    # So small a share of the probability leaves only the best token to draw.
+    narrow = sentence(9, 12, replace(SUMS, random_sampling_topk=-1, random_sampling_topp=1e-6))
+    beam = sentence(7, 12, replace(SUMS, beam_size=3))
+    (beside,), (drawn,) = translate(engine, beam, narrow)
+    assert drawn.tokens == translate(engine, replace(narrow, options=SUMS))[0][0].tokens
+    assert beside.tokens == translate(engine, beam)[0][0].tokens
+
+
+def test_a_model_serves_on_when_another_leaves_its_device(engine, folder, device):
+    one = sentence(30, 20)
+    before = translate(engine, one)
+    other = opened(folder, device)
+    other.park()
+    other.resume()
+    other.close()
+    assert translate(engine, one) == before
+
+
 def test_a_sentence_that_needs_more_cells_than_there_are_is_out_of_memory(engine):
     with pytest.raises(MemoryError):
         translate(engine, sentence(5, 299, replace(SUMS, beam_size=128)))
-    with pytest.raises(BadRequestError, match="beam_size of 128"):
-        engine.check(replace(SUMS, beam_size=129))
+    with pytest.raises(BadRequestError, match="beam_size of 32"):
+        engine.check(replace(SUMS, beam_size=33))
 
 
 @pytest.mark.parametrize("compute_type", ["float32", "float16", "bfloat16"])

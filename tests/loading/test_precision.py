@@ -20,7 +20,6 @@ DEVICES = {
     "cuda:6.0": {"float32"},
     "cuda:6.1": INT8,
     "cuda:7.0": INT8 | {"float16", "int8_float16"},
-    "cuda:8.0": INT8 | {"float16", "int8_float16", "bfloat16", "int8_bfloat16"},
 }
 ANY, T5, FLOAT16 = Traits(), Traits(fits_float16=False), Traits(saved_as="float16")
 
@@ -41,7 +40,6 @@ def choose(monkeypatch):
     [
         ("cpu", ANY, {}, ("int8", "int8")),
         ("cuda:7.0", ANY, {}, ("float16", "float16")),
-        ("cuda:8.0", T5, {}, ("bfloat16", "float32")),
         ("cuda:7.0", T5, {}, ("int8_float32", "int8")),
         ("cuda:6.1", ANY, {}, ("int8_float32", "int8")),
         ("cuda:6.0", ANY, {}, ("float32", "float32")),

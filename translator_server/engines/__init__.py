@@ -56,7 +56,7 @@ ENGINES = {
         "ct2.engine:CTranslate2Engine",
         ct2.compute_types,
         cpu_defaults=("int8",),
-        gpu_defaults=("float16", "bfloat16", "int8_float32"),
+        gpu_defaults=("float16", "int8_float32"),
         writer="ct2.writer:write_ct2",
         converts_at_load=True,
     ),

@@ -36,6 +36,19 @@ def _stream(device: str) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
+@contextmanager
+def _own_workspace() -> Iterator[None]:
+    """Make a capture take cuBLAS's workspace from its own pool, as torch's compiler does.
+
+    Otherwise all graphs on a stream share one, which torch frees with the first model to leave.
+    """
+    torch._C._cuda_clearCublasWorkspaces()
+    try:
+        yield
+    finally:
+        torch._C._cuda_clearCublasWorkspaces()
+
+
 class Device:
     def __init__(self, name: str) -> None:
         self.name = name
@@ -55,18 +68,19 @@ class Device:
         inputs = torch.from_numpy(example).pin_memory()
         graph = torch.cuda.CUDAGraph()
         with cuda.EXCLUSIVE:
-            # This run loads the kernels and makes the workspaces, which a capture must not do.
+            # This run loads the kernels and makes cuBLAS's handle, which a capture must not do.
             trial = function(inputs.to(self.name))
             result = None if trial is None else torch.empty(trial.shape, pin_memory=True)
             # The graphs run one at a time, so they can share their scratch memory.
             self._pool = self._pool or torch.cuda.graph_pool_handle()
-            graph.capture_begin(self._pool, capture_error_mode="thread_local")
-            try:
-                found = function(inputs.to(self.name, non_blocking=True))
-                if result is not None and found is not None:
-                    result.copy_(found, non_blocking=True)
-            finally:
-                graph.capture_end()
+            with _own_workspace():
+                graph.capture_begin(self._pool, capture_error_mode="thread_local")
+                try:
+                    found = function(inputs.to(self.name, non_blocking=True))
+                    if result is not None and found is not None:
+                        result.copy_(found, non_blocking=True)
+                finally:
+                    graph.capture_end()
         self._graphs[key] = _Graph(
             graph, inputs.numpy(), None if result is None else result.numpy()
         )
@@ -93,6 +107,9 @@ class Device:
     def exclusively(self) -> Any:
         """Use the stream only under this lock: another model's capture would record the work."""
         return cuda.EXCLUSIVE if self.is_gpu else nullcontext()
+
+    def free_bytes(self) -> int:
+        return torch.cuda.mem_get_info(self.name)[0]
 
     def drop_graphs(self) -> None:
         self._graphs = {}

@@ -1,6 +1,6 @@
 """The cuda-graphs engine. On a CPU it runs the same code eagerly, which is how it is tested."""
 
-from concurrent.futures import ThreadPoolExecutor
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +27,11 @@ SHARE_OF_FREE_MEMORY = 0.25
 CPU_CELLS = 4096
 # How far the probe's scores may be from float32's, as a share of their spread.
 TOLERANCE = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.3}
-# torch keeps a cuBLAS workspace on the card for each thread that has used it, and never frees one.
-# Any request's thread may resume a model, so this one thread records all graphs.
-_RECORDER = ThreadPoolExecutor(1, "graph-recorder")
+# The cache and the graphs take far more than a small model's weights. So a model that would leave
+# less than this free goes to its fallback, and many models still fit on one card.
+MIN_FREE_BYTES = 4 * 2**30
+# This is the widest beam that a request may ask for. A wider one could outgrow the cache.
+MAX_LANES = 32
 
 
 class GraphEngine:
@@ -45,6 +47,9 @@ class GraphEngine:
             raise LoadError("The cuda-graphs engine takes no 'ct2_translator_args'. Remove them.")
         self._device = Device(placement.device)
         self._cores = placement.cores
+        may_decline = self._device.is_gpu and bundle.fallback_engine
+        if may_decline and self._device.free_bytes() - bundle.weight_bytes < MIN_FREE_BYTES:
+            raise LoadError("The card has too little free memory for CUDA graphs.")
         try:
             layout = Layout.load(bundle.path)
             self._network = Network(bundle.path, layout, dtype(placement.compute_type))
@@ -66,9 +71,9 @@ class GraphEngine:
                 f"The cuda-graphs engine has no '{name}'. Remove it from "
                 "ct2_translate_batch_args, or set the model's 'engine' to ctranslate2."
             )
-        if options.lanes > ROWS:
+        if options.lanes > MAX_LANES:
             raise BadRequestError(
-                f"The cuda-graphs engine takes a beam_size of {ROWS} at most. "
+                f"The cuda-graphs engine takes a beam_size of {MAX_LANES} at most. "
                 "Lower it, or set the model's 'engine' to ctranslate2."
             )
 
@@ -85,8 +90,10 @@ class GraphEngine:
 
     def resume(self) -> None:
         try:
-            _RECORDER.submit(self._move_and_record).result()
-        except torch.OutOfMemoryError:
+            self._move_and_record()
+        except Exception as error:
+            # The frames hold views of the cache, which would keep it on the card.
+            traceback.clear_frames(error.__traceback__)
             self.park()
             raise
         # The trial runs before the captures have left scratch memory in torch's cache.
@@ -110,8 +117,8 @@ class GraphEngine:
     def _cells_that_fit(self) -> int:
         if not self._device.is_gpu:
             return CPU_CELLS
-        free_bytes, _ = torch.cuda.mem_get_info(self._device.name)
-        return min(GPU_CELLS, int(free_bytes * SHARE_OF_FREE_MEMORY) // self._network.cell_bytes)
+        allowed_bytes = int(self._device.free_bytes() * SHARE_OF_FREE_MEMORY)
+        return min(GPU_CELLS, allowed_bytes // self._network.cell_bytes)
 
     def _new_runner(self) -> GraphRunner:
         return GraphRunner(self._network, self._device, self._source, self._target, self._cells)
@@ -130,8 +137,8 @@ class GraphEngine:
             for expected in np.load(folder / f"{PROBE}.npy"):
                 runner.step()
                 with self._device.exclusively():
-                    (ids,), (scores,) = self._network.candidates(1, len(expected))
-                errors.append(probe_error(np.array([scores]), expected[ids]))
+                    ((ids, scores),) = self._network.candidates(slice(0, 1), len(expected))
+                errors.append(probe_error(scores[None], expected[ids]))
         if not (error := float(np.mean(errors))) <= TOLERANCE[compute_type]:
             raise LoadError(
                 f"The cuda-graphs engine's self-check failed: at {compute_type}, its output is "

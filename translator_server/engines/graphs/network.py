@@ -8,9 +8,11 @@ lanes share their source's cells, and are reordered without a copy.
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -153,10 +155,10 @@ class Network:
         attention = (logits * self._scale("decoder") + source_mask).softmax(3, torch.float32)
         return torch.cat([tokens[..., None].float(), best_scores[..., None], attention.mean(2)], 2)
 
-    def candidates(self, rows: int, count: int) -> tuple[list[list[int]], list[list[float]]]:
+    def candidates(self, rows: slice, count: int) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         """Return each row's best ids and their log-probabilities, after a single step."""
-        scores, ids = self._buffers["scores"][:rows].topk(count)
-        return ids.tolist(), scores.tolist()
+        scores, ids = self._buffers["scores"][rows].topk(count)
+        return list(zip(ids.cpu().numpy(), scores.cpu().numpy(), strict=True))
 
     def _move_weights(self, device: str) -> None:
         self._files = {key: tensor.to(device) for key, tensor in self._files.items()}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from translator_server.engines.graphs import network as columns
 from translator_server.engines.graphs.device import Device
 from translator_server.engines.graphs.network import COLUMNS, FREE, SPARE_CELL, Network
-from translator_server.engines.stepwise.search import Greedy, Search
+from translator_server.engines.stepwise.search import Candidates, Greedy, Search
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 
 # An input is padded to the next of these sizes, each of which has a graph. Longer ones run eagerly.
@@ -23,6 +23,9 @@ ENCODER_LENGTHS = (64, 128)
 ROWS = DECODER_ROWS[-1]
 # While all searches are greedy, the device takes this many steps between two reads.
 STEPS_PER_READ = 8
+# Up to this many candidates are read for all rows at once. A search that needs more, as sampling
+# from the whole vocabulary does, reads those of its own rows.
+SHARED_CANDIDATES = 64
 
 
 @dataclass
@@ -92,11 +95,9 @@ class GraphRunner:
         results = self._decode(1 if on_host else STEPS_PER_READ)
         tokens = results[:, :, 0].astype(np.int64).tolist()
         scores = results[:, :, 1].tolist()
-        candidates = []
-        if on_host:
-            count = max(search.candidates_needed() for search in on_host)
-            with self._device.exclusively():
-                candidates = list(zip(*self._network.candidates(self._rows, count), strict=True))
+        needed = {search: search.candidates_needed() for search in on_host}
+        count = min(max(needed.values(), default=0), SHARED_CANDIDATES)
+        shared = self._candidates(slice(0, self._rows), count) if on_host else []
 
         row = 0
         for search, cells in self._cells.items():
@@ -108,9 +109,16 @@ class GraphRunner:
                 assert isinstance(search, Greedy)
                 search.extend(tokens[row], scores[row], None if attention is None else attention[0])
             else:
-                search.advance(candidates[lanes], None if attention is None else attention[:, 0])
+                candidates = shared[lanes]
+                if needed[search] > count:
+                    candidates = self._candidates(lanes, needed[search])
+                search.advance(candidates, None if attention is None else attention[:, 0])
                 cells.history[:, : search.steps] = cells.history[search.parents, : search.steps]
             row += search.lanes
+
+    def _candidates(self, rows: slice, count: int) -> Candidates:
+        with self._device.exclusively():
+            return self._network.candidates(rows, count)
 
     def _encode(self, searches: Sequence[Search]) -> None:
         rows = _padded(len(searches), ENCODER_ROWS)

@@ -33,7 +33,7 @@ class OnnxEngine:
         if placement.device != "cpu":
             raise LoadError(
                 f"The onnx engine runs on the CPU only, not on {placement.device}. "
-                "Set 'device' to 'cpu', or remove 'engine' to use CTranslate2."
+                "Set 'device' to 'cpu', or remove 'engine'."
             )
         if others := sorted(placement.args.keys() - {"inter_threads", "intra_threads"}):
             raise LoadError(
