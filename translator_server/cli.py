@@ -171,6 +171,9 @@ def _pull(options: argparse.Namespace) -> None:
 def _pull_one(model: ModelConfig) -> None:
     loader = Loader()
     device = loader.resolve(model.wanted_device)
+    if device != "cpu" and loader.missing_gpu(device):
+        # An image for a GPU is often built without one, and only a card can tell its precisions.
+        device = "cpu"
     bundle = catalogue.prepare(model, device)
     if bundle.fallback_engine:
         # The cache may be copied to a machine with no network, and a GPU or another CPU.

@@ -117,6 +117,11 @@ def test_a_cpu_that_fails_the_self_check_gets_ctranslate2(config_file, monkeypat
         engine_that_serves(config_file(engine="onnx"))
 
 
+def test_pull_converts_for_the_cpu_where_the_configs_gpu_is_missing(config_file, capsys):
+    cli.main(["pull", "-c", str(config_file(device="cuda:63"))])
+    assert "-onnx-int8-" in capsys.readouterr().out
+
+
 def test_a_pulled_cache_serves_on_either_engine(config_file, monkeypatch, tmp_path):
     cli.main(["pull", "-c", str(config_file())])
     monkeypatch.setattr(conversion, "isolated", cannot_convert)
