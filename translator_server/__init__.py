@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from translator_server.web.app import create_app
     from translator_server.web.process.serve import start
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ServerModelError", "TranslationServer", "create_app", "start"]
 
 _MODULES = {
