@@ -68,8 +68,6 @@ def test_attention_alone_replaces_nothing():
 def test_a_t5_that_writes_only_unknown_tokens_copies_only_its_source(
     tmp_path, tmp_path_factory, monkeypatch, engine
 ):
-    if engine == "onnx":
-        pytest.importorskip("onnxruntime", reason="needs the onnx extra")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     folder = tiny_models.copy_of("t5", tmp_path_factory)
     safetensors = pytest.importorskip("safetensors.numpy")

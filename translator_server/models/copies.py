@@ -63,7 +63,7 @@ class Copy:
 
     @property
     def predecessor(self) -> "Copy | None":
-        """The copy whose place this one is taking, for as long as its model still holds that."""
+        """The copy that this one replaces, until the model releases its old lease."""
         lease = self.replaces() if self.replaces else None
         return lease.copy if lease and lease in lease.copy.leases else None
 
@@ -276,7 +276,7 @@ class Pool:
             while in_the_way := self._try_to_fit(copy, limits.memory_mb * MB - SERVER_BYTES):
                 if time.monotonic() > gives_up:
                     raise LoadError("busy models fill limits.memory_mb. Raise it, or try again.")
-                # This repeats, because a model can give up a copy only once it has loaded it.
+                # Evict in every round, because a model that is still loading ignores an eviction.
                 for other in in_the_way:
                     self.evict(other)
                 time.sleep(0.02)

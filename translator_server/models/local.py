@@ -66,7 +66,7 @@ class LocalModel:
         self._pending: _PendingLoad | None = None
         self._error: str | None = None
         self._closed = False
-        # A swap or a replacement compares this count before and after, so as not to undo an unload.
+        # `_swap` and `sweep` compare this count before and after, so as not to undo an unload.
         # A load has `keep` instead, which a later request can set again.
         self._unloads = 0
         # Where the next load goes: the config's device, until a move changes it.
@@ -293,7 +293,10 @@ class LocalModel:
         pending.done.set()
 
     def _wake_or_build(self) -> Loaded:
-        """A parked model keeps its pipeline and needs no file. If it fails, it stays parked."""
+        """Wake a parked model, which needs no file, or else build one.
+
+        If waking fails, the model stays parked, or with the device "auto" is built anew.
+        """
         with self._state_lock:
             held = self._loaded
             awake = replace(held, lease=held.lease.duplicate()) if held else None

@@ -186,7 +186,7 @@ class Batcher:
     def _give_way(self, batch: "_Batch") -> None:
         """Wait while large batches have more than their share of the cores.
 
-        They take turns at waiting, a step at a time, so that the rows of none are held for long.
+        The batches take turns to pause, one step each, so that no batch stalls for long.
         """
         self._paused.append(batch)
         if len(self._paused) > 1:

@@ -125,7 +125,7 @@ def _may_enter(size: Size, workers: Workers, room: NewBatch | RunningBatch) -> b
 
 
 def _added_rows(queues: Sequence[Waiting], allowed: Sequence[int], lanes: int) -> Iterator[int]:
-    """The last sentence may have more lanes than are left, or a wide beam would wait for ever."""
+    """Fill a batch's free lanes. The last sentence may overfill them, so that wide beams enter."""
     for index, sentence in _in_turns(queues, allowed):
         if lanes <= 0:
             return
@@ -164,7 +164,7 @@ _Turn = tuple[int, Sentence]
 def _in_turns(
     queues: Sequence[Waiting], order: Iterable[int], options: Decoding | None = None
 ) -> Iterator[_Turn]:
-    """Yield sentences with their queues' indices. Given `options`, a queue ends at any others."""
+    """Yield (queue index, sentence). With `options`, a queue stops at a sentence with others."""
 
     def turns_of(index: int) -> Iterator[_Turn]:
         for sentence in queues[index].sentences:

@@ -104,7 +104,7 @@ class Ticket:
         return len(self.waiting)
 
     def offer(self, rows: int) -> list[Sentence]:
-        """Show up to `rows` of those."""
+        """Return up to `rows` of the sentences on offer, without taking them."""
         return [job.sentence for job in itertools.islice(self.waiting, min(rows, self.on_offer()))]
 
     def take(self, count: int) -> list[Job]:
