@@ -16,6 +16,7 @@ from translator_server.pipeline.framing import Decode, Task, max_text_tokens
 from translator_server.pipeline.joining import Document, Section, joined
 from translator_server.pipeline.reading import Reader
 from translator_server.pipeline.repair import SentenceTranslator
+from translator_server.pipeline.time_slices import TimeSlices
 from translator_server.text.budget import CHARACTERS_PER_TRANSLATION, Budget
 from translator_server.text.prose import ATOM, Passage, Prose
 from translator_server.text.sentences import find_sentences
@@ -29,6 +30,9 @@ _STREAM_REPAIR_WINDOW = 48
 # The translator of a sentence with markers takes kilobytes. Past this many sentences, it is dropped
 # once its sentence is queued, and is made again when the answer comes.
 _MAX_READY_TRANSLATORS = 2000
+# Requests with more text than this work on it in turns. A shorter one would waste most of a slice.
+_LONG_TEXT_CHARACTERS = 20_000
+_SLICES = TimeSlices()
 
 # A sentence for the first round, and its translator or the way to make that.
 _Waiting = tuple[Sentence, SentenceTranslator | Callable[[], SentenceTranslator]]
@@ -36,7 +40,10 @@ _Waiting = tuple[Sentence, SentenceTranslator | Callable[[], SentenceTranslator]
 
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
     """Yield a piece for each sentence. All the tasks' sentences are queued together."""
-    budget = Budget(partial(decode, ()), tasks[0].share if tasks else None)
+    poll: Callable[[], object] = partial(decode, ())
+    if sum(len(task.item.src) for task in tasks) > _LONG_TEXT_CHARACTERS:
+        poll = partial(_SLICES.wait_for_slice, poll)
+    budget = Budget(poll, tasks[0].share if tasks else None)
     # Items that share one mapping of terms also share its index. The keys are the mappings' ids.
     glossaries: dict[int, Glossary] = {}
     documents = []

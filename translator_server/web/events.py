@@ -61,6 +61,8 @@ def event_stream(
             is_own_deadline = isinstance(error, DeadlineError) and call.deadline is not None
             if not is_own_deadline and not isinstance(error, ClientGoneError):
                 reservation.refund()
+            # The traceback and this frame would form a cycle, which holds all the request's text.
+            caught.with_traceback(None)
             yield _encode(to_error_event(error))
 
     response = Response(body(), mimetype="text/event-stream", headers=_HEADERS)

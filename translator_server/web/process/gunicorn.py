@@ -38,6 +38,7 @@ _RESERVED_FILES = 256
 _SHORTEST_SWITCH_SECONDS = 0.001
 _LONGEST_SWITCH_SECONDS = 0.005
 _SWITCH_SECONDS_FOR_EACH_REQUEST = 0.000025
+_COLLECTOR_THRESHOLDS = gc.get_threshold()
 
 
 def run_gunicorn(
@@ -60,8 +61,6 @@ def run_gunicorn(
     }
     # The collector would walk all the modules' objects again and again, and copy their pages.
     gc.freeze()
-    # A request's objects live until it ends, so frequent collections find nothing to free.
-    gc.set_threshold(20_000)
     _Master(_Application(make_app, config, settings)).run()
 
 
@@ -83,6 +82,12 @@ def _set_switch_interval(requests: int) -> None:
     """
     interval = requests * _SWITCH_SECONDS_FOR_EACH_REQUEST
     sys.setswitchinterval(min(max(interval, _SHORTEST_SWITCH_SECONDS), _LONGEST_SWITCH_SECONDS))
+
+
+def _put_off_full_collections(holds_much_text: bool) -> None:
+    """A full collection holds the GIL while it walks every sentence, which can take a second."""
+    young, middle, full = _COLLECTOR_THRESHOLDS
+    gc.set_threshold(young, middle, full * 100 if holds_much_text else full)
 
 
 class _Application(BaseApplication):
@@ -166,7 +171,9 @@ class _Worker(Worker):
             logger.error("The master process has died, so the worker leaves at once.")
             os._exit(1)
         self.notify()
-        _set_switch_interval(service(self.wsgi).admission.active_translations)
+        admission = service(self.wsgi).admission
+        _set_switch_interval(admission.active_translations)
+        _put_off_full_collections(admission.holds_much_text)
         return bool(self.alive)
 
     def _run_in_thread(self, action: Callable[[Service], object]) -> None:

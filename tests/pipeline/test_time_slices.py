@@ -1,0 +1,59 @@
+"""Long passes over text take turns."""
+
+import pytest
+
+from translator_server.errors import DeadlineError
+from translator_server.pipeline import time_slices
+from translator_server.pipeline.time_slices import SLICE_SECONDS, TimeSlices
+
+
+class World:
+    """A clock that moves only by sleeping, and the thread that runs now."""
+
+    now = 100.0
+    thread = 1
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds + 1e-9
+
+    def get_ident(self):
+        return self.thread
+
+
+@pytest.fixture
+def world(monkeypatch):
+    world = World()
+    monkeypatch.setattr(time_slices, "time", world)
+    monkeypatch.setattr(time_slices, "threading", world)
+    return world
+
+
+def test_a_lone_pass_never_sleeps(world):
+    slices = TimeSlices()
+    for _ in range(5):
+        before = world.now = world.now + SLICE_SECONDS * 0.6
+        slices.wait_for_slice(lambda: None)
+        assert world.now == before
+
+
+def test_a_second_pass_sleeps_until_a_slice_ends_which_nobody_released(world):
+    slices = TimeSlices()
+    slices.wait_for_slice(lambda: None)
+    world.thread = 2
+    slices.wait_for_slice(lambda: None)
+    assert world.now == pytest.approx(100 + SLICE_SECONDS)
+
+
+def test_a_waiting_pass_gives_up_at_its_deadline(world):
+    def poll():
+        if world.now > 100:
+            raise DeadlineError("late")
+
+    slices = TimeSlices()
+    slices.wait_for_slice(poll)
+    world.thread = 2
+    with pytest.raises(DeadlineError):
+        slices.wait_for_slice(poll)
