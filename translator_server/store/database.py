@@ -120,7 +120,8 @@ class Database:
             if create and not self.exists():
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.path.touch(mode=0o600)
-            with closing(sqlite3.connect(self.path, wait, isolation_level=None)) as connection:
+            connection = sqlite3.connect(self.path, timeout=wait, isolation_level=None)
+            with closing(connection):
                 yield connection
         except (OSError, sqlite3.DatabaseError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
