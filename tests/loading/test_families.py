@@ -45,8 +45,15 @@ def edit(path: Path, **keys):
     path.write_text(json.dumps(json.loads(path.read_text()) | keys))
 
 
+def needs_a_true_reference(name):
+    if name == "madlad":
+        # Python 3.10 has only older versions, which misread this family.
+        pytest.importorskip("transformers", minversion="5.27")
+
+
 @pytest.mark.parametrize("name", BUILDERS)
 def test_greedy_output_equals_that_of_transformers(name, tmp_path, tmp_path_factory):
+    needs_a_true_reference(name)
     model = tiny(name, tmp_path_factory)
     texts, scores = model.reference()
     assert any(texts)
@@ -69,6 +76,7 @@ def test_greedy_output_equals_that_of_transformers(name, tmp_path, tmp_path_fact
 def test_stepwise_search_equals_that_of_transformers(
     name, engine, device, tmp_path, tmp_path_factory
 ):
+    needs_a_true_reference(name)
     model = tiny(name, tmp_path_factory)
     with serving(tmp_path, model.entry(engine=engine, device=device)) as server:
         for beam in (1, 4):
