@@ -57,6 +57,7 @@ class Mechanism:
     name: str
     off: object
     measures: Sequence[Measure]
+    beam: int = 1
 
 
 MECHANISMS = {
@@ -71,6 +72,9 @@ MECHANISMS = {
         "onnx", "scheduling.batcher.Batcher._give_way", lambda *_: None, [line_beside]
     ),
     "shared_encoder": Mechanism("onnx", "engines.onnx.runner.ADMITTED", 1, [large_request]),
+    "beam_rows": Mechanism(
+        "onnx", "engines.onnx.runner.ROWS", 32, [many_clients, large_request], beam=4
+    ),
     "wide_steps": Mechanism(
         "onnx", "engines.onnx.engine.WIDE_THREADS", 1, [lone_client, lone_client_on_a_busy_machine]
     ),
@@ -91,10 +95,11 @@ main()
 
 
 @contextlib.contextmanager
-def serving(engine: str, without: str = "") -> Iterator[Server]:
+def serving(mechanism: Mechanism, without: str = "") -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         config, port = Path(folder, "conf.json"), free_port()
-        config.write_text(json.dumps(uncached(ROOT / "conf.json", engine=engine)))
+        settings = {"engine": mechanism.engine, "opt": {"beam_size": mechanism.beam}}
+        config.write_text(json.dumps(uncached(ROOT / "conf.json", **settings)))
         command = [sys.executable, "-c", _SERVE, without, "-c", str(config), "--port", str(port)]
         with running(command, port, "/translator/ready", cwd=ROOT) as server:
             yield server
@@ -109,7 +114,7 @@ def main() -> None:
     sentences = options.sentences.read_text(encoding="utf-8").splitlines()
     for name in options.mechanisms or MECHANISMS:
         mechanism = MECHANISMS[name]
-        with serving(mechanism.engine) as on, serving(mechanism.engine, without=name) as off:
+        with serving(mechanism) as on, serving(mechanism, without=name) as off:
             for measure in mechanism.measures:
                 gains = []
                 for number in range(options.rounds):

@@ -184,9 +184,11 @@ def test_bans_are_honoured(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("length", "cap", "forced", "beam", "most"),
     [
-        (2, 20, 20, 1, runner.ROWS),
-        (2, 20, 20, 5, 30),
+        (2, 20, 20, 1, runner.SEARCHES),
+        (2, 20, 20, 4, runner.ROWS),
+        (2, 20, 20, 5, 45),
         (256, 20, 20, 1, 8),
+        (256, 20, 20, 3, 12),
         (2, 1000, 20, 4, 8),
         (2, 1000, 1000, 4, 4),
         (2, 3, 3, 70, 70),

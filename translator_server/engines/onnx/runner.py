@@ -13,9 +13,11 @@ from translator_server.engines.rules import MAX_FORCED_TOKENS, MAX_SEARCH_TOKENS
 from translator_server.engines.stepwise.search import Candidates, Greedy, Search
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 
-# A runner's memory is bounded three times over: by its rows, by the source tokens that those
-# will translate, and by what its caches could come to hold, under the limits of a single search.
-ROWS = 32
+# A runner's memory is bounded three times over: by its searches and their rows, by the source
+# tokens that those will translate, and by what its caches could come to hold, under the limits of
+# a single search. Beams get more rows than greedy searches do, since their lanes share a source.
+SEARCHES = 32
+ROWS = 48
 TOKENS = 1280
 # This many lanes enter between two steps. Those of equal length share a pass of the encoder.
 ADMITTED = 4
@@ -47,7 +49,8 @@ class OnnxRunner:
     def room(self) -> int:
         if self._admitted:
             return max(0, ADMITTED - self._admitted)
-        return ADMITTED if self._rows + ADMITTED <= ROWS and self._tokens < TOKENS else 0
+        has_places = len(self._searches) + ADMITTED <= SEARCHES and self._rows + ADMITTED <= ROWS
+        return ADMITTED if has_places and self._tokens < TOKENS else 0
 
     def add(self, search: Search) -> bool:
         if self._searches and not self._fits(search):
@@ -58,14 +61,14 @@ class OnnxRunner:
         self._searches.add(search)
         self._rows += search.lanes
         self._admitted += search.lanes
-        self._tokens += search.lanes * len(search.sentence.tokens)
+        self._tokens += _weighted_tokens(search)
         return True
 
     def remove(self, search: Search) -> None:
         self._groups[search.lanes].remove(search)
         self._searches.remove(search)
         self._rows -= search.lanes
-        self._tokens -= search.lanes * len(search.sentence.tokens)
+        self._tokens -= _weighted_tokens(search)
 
     def step(self) -> None:
         self._admitted = 0
@@ -78,7 +81,8 @@ class OnnxRunner:
         longest = max(len(each.sentence.tokens) for each in searches)
         # Every source is padded to the longest.
         sources = len(searches) * room_for(longest)
-        if self._rows + search.lanes > ROWS or sources > MAX_SEARCH_TOKENS:
+        rows = self._rows + search.lanes
+        if len(searches) > SEARCHES or rows > ROWS or sources > MAX_SEARCH_TOKENS:
             return False
         if self._graphs.layout.state_size:
             # A recurrent decoder's memory does not grow with its output.
@@ -86,6 +90,11 @@ class OnnxRunner:
         most = sum(each.lanes * each.sentence.max_length for each in searches)
         forced = sum(each.lanes * _forced_length(each) for each in searches)
         return most <= MAX_SEARCH_TOKENS and forced <= MAX_FORCED_TOKENS
+
+
+def _weighted_tokens(search: Search) -> int:
+    """Each lane after the first counts half, as it needs no source of its own."""
+    return len(search.sentence.tokens) * (1 + search.lanes) // 2
 
 
 def _forced_length(search: Search) -> int:
@@ -97,7 +106,7 @@ class _Group:
 
     def __init__(self, graphs: Graphs, lanes: int) -> None:
         self._graphs = graphs
-        self._slots = Slots(graphs.layout, max(1, ROWS // lanes), lanes)
+        self._slots = Slots(graphs.layout, min(SEARCHES, max(1, ROWS // lanes)), lanes)
         # By slot. A slot stays empty until the next step, in case a new search comes to fill it.
         self._searches: list[Search | None] = []
         # These get their slots at the next step. They are by the length of their source.
