@@ -11,6 +11,7 @@ from translator_server.messages import Call
 # How often a waiting request checks that its client is still there.
 POLL_SECONDS = 0.2
 _VALUES_BETWEEN_CHECKS = 64
+THROTTLE_SECONDS = 0.001
 
 T = TypeVar("T")
 
@@ -60,3 +61,16 @@ def checking(values: Iterable[T], check: Callable[[], object]) -> Iterator[T]:
         if number % _VALUES_BETWEEN_CHECKS == 0:
             check()
         yield value
+
+
+def throttled(check: Callable[[], object]) -> Callable[[], None]:
+    """Make a check cheap enough to call for every sentence: it skips calls that come too soon."""
+    due = -math.inf
+
+    def check_if_due() -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            check()
+            due = time.monotonic() + THROTTLE_SECONDS
+
+    return check_if_due

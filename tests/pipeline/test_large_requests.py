@@ -10,6 +10,12 @@ from translator_server.pipeline.cache import BYTES_PER_SENTENCE
 from translator_server.text.scanning import WINDOW
 
 
+@pytest.fixture(autouse=True)
+def unthrottled(monkeypatch):
+    """These tests count the checks, which must not depend on how fast the machine is."""
+    monkeypatch.setattr("translator_server.deadline.THROTTLE_SECONDS", 0)
+
+
 def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, monkeypatch):
     server = fake_server({"model": "one", "load": True, "text": "document"})
     encoded = []

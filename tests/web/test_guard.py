@@ -215,6 +215,16 @@ def test_logs_and_metrics_hold_no_key_no_text_and_no_label_of_a_caller(fake_clie
         assert f"translator_{series}" in reply.text
 
 
+def test_each_model_of_a_request_counts_its_own_tokens(fake_client):
+    client = fake_client({"model": "one", "name": "counts-a"}, {"model": "two", "name": "counts-b"})
+    texts = [(0, "red green"), (1, "blue"), (0, "black white grey")]
+    reply = client.post(TRANSLATE, json=[{"id": model, "src": src} for model, src in texts])
+    assert [entry["src"] for entry in reply.json[0]] == [src for _, src in texts]
+    scraped = client.get("/translator/metrics").text
+    assert 'translator_tokens_total{model="counts-a",side="source"} 5.0' in scraped
+    assert 'translator_tokens_total{model="counts-b",side="source"} 1.0' in scraped
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 def test_promtool_accepts_the_metrics(fake_client):

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 
 from translator_server.bundle import Bundle
+from translator_server.deadline import throttled
 from translator_server.engines.base import Sentence
 from translator_server.errors import BadRequestError
 from translator_server.glossary import Glossary
@@ -43,7 +44,7 @@ def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -
     poll: Callable[[], object] = partial(decode, ())
     if sum(len(task.item.src) for task in tasks) > _LONG_TEXT_CHARACTERS:
         poll = partial(_SLICES.wait_for_slice, poll)
-    budget = Budget(poll, tasks[0].share if tasks else None)
+    budget = Budget(throttled(poll), tasks[0].share if tasks else None)
     # Items that share one mapping of terms also share its index. The keys are the mappings' ids.
     glossaries: dict[int, Glossary] = {}
     documents = []

@@ -94,12 +94,19 @@ def _model_by_model(items: Mapping[int, Item], models: Mapping[int, Model], call
         assert isinstance(model_id, int)
         model = models[model_id]
         call.on_model(model.label)
-        with closing(model.translate([items[index] for index in indices], call)) as pieces:
+        source_tokens = target_tokens = 0
+        pieces = model.translate([items[index] for index in indices], call)
+        try:
             for piece in pieces:
                 if piece.result:
-                    model.meter.record("source_tokens", piece.result.source_tokens)
-                    model.meter.record("target_tokens", piece.result.target_tokens)
-                yield Piece(indices[piece.index], piece.text, piece.result)
+                    source_tokens += piece.result.source_tokens
+                    target_tokens += piece.result.target_tokens
+                index = indices[piece.index]
+                yield piece if index == piece.index else Piece(index, piece.text, piece.result)
+        finally:
+            pieces.close()
+            model.meter.record("source_tokens", source_tokens)
+            model.meter.record("target_tokens", target_tokens)
 
 
 def _joined(item: Item, first: Result, second: Result) -> Result:

@@ -67,8 +67,6 @@ def route(
     """
     first_id = _model_id(items[0]) if items else None
 
-    # A large request has few distinct pairs.
-    @cache
     def plan(model_id: int | None, source: str | None, target: str | None) -> Route | _Choice:
         if model_id is None:
             default_id = _default_model(first_id, models)
@@ -82,8 +80,10 @@ def route(
             model_id = default_id
         return _through(model_id, models[model_id], source, target)
 
-    plans = [plan(_model_id(item), item.source, item.target) for item in checking(items, check)]
-    return _with_detection(items, plans, check)
+    # A large request has few distinct wishes.
+    wishes = [(_model_id(item), item.source, item.target) for item in checking(items, check)]
+    by_wish = {wish: plan(*wish) for wish in checking(dict.fromkeys(wishes), check)}
+    return _with_detection(items, [by_wish[wish] for wish in wishes], check)
 
 
 def _model_id(item: Item) -> int | None:
@@ -157,6 +157,8 @@ def _with_detection(
         for item, plan in zip(items, plans, strict=True)
         if isinstance(plan, _Choice)
     ]
+    if not undecided:
+        return [plan for plan in plans if isinstance(plan, Route)]
     shares = language_shares(undecided)
     guesses = (detect(text, sources, shares)[0] for text, sources in checking(undecided, check))
     route_from = cache(_Choice.route)
