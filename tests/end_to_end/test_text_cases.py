@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from benchmarks.quality import bleu, has_same_markup, holds, read_cases, tagged_terms
+from benchmarks.quality import has_same_markup, holds, read_cases, tagged_terms
 from tests.support.markdown_tree import SHARED_PAGES, shape
 from tests.support.stand_in import ROOT
 from translator_server import TranslationServer
@@ -58,10 +58,13 @@ def test_a_page_of_markdown_parses_as_it_did(server, name):
     assert output.count(" die ") > 3
 
 
-def test_an_article_sent_whole_scores_as_its_sentences_do(server):
-    sentences, reference = lines("ntrex/news.en", 16), [" ".join(lines("ntrex/news.de", 16))]
+def test_an_article_sent_whole_is_translated_as_its_sentences_are(server):
+    sentences = lines("ntrex/news.en", 16)
+    # A stop after a single letter is taken for an abbreviation's, and so ends no sentence.
+    sentences.remove(next(each for each in sentences if each.endswith("the letter u.")))
+    headline, *body = translate(server, sentences)
     whole = translate(server, [sentences[0] + "\n" + " ".join(sentences[1:])])
-    assert bleu(whole, reference) > bleu([" ".join(translate(server, sentences))], reference) - 0.5
+    assert whole == [headline + "\n" + " ".join(body)]
 
 
 def test_tags_land_on_their_terms(server):
