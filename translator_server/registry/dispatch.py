@@ -95,16 +95,15 @@ def _model_by_model(items: Mapping[int, Item], models: Mapping[int, Model], call
         model = models[model_id]
         call.on_model(model.label)
         source_tokens = target_tokens = 0
-        pieces = model.translate([items[index] for index in indices], call)
         try:
-            for piece in pieces:
-                if piece.result:
-                    source_tokens += piece.result.source_tokens
-                    target_tokens += piece.result.target_tokens
-                index = indices[piece.index]
-                yield piece if index == piece.index else Piece(index, piece.text, piece.result)
+            with closing(model.translate([items[index] for index in indices], call)) as pieces:
+                for piece in pieces:
+                    if piece.result:
+                        source_tokens += piece.result.source_tokens
+                        target_tokens += piece.result.target_tokens
+                    yield Piece(indices[piece.index], piece.text, piece.result)
         finally:
-            pieces.close()
+            # A request that ends early has used its tokens too.
             model.meter.record("source_tokens", source_tokens)
             model.meter.record("target_tokens", target_tokens)
 

@@ -80,10 +80,11 @@ def route(
             model_id = default_id
         return _through(model_id, models[model_id], source, target)
 
-    # A large request has few distinct wishes.
-    wishes = [(_model_id(item), item.source, item.target) for item in checking(items, check)]
-    by_wish = {wish: plan(*wish) for wish in checking(dict.fromkeys(wishes), check)}
-    return _with_detection(items, [by_wish[wish] for wish in wishes], check)
+    # Items with the same model and languages share a plan. A dict is cheaper to set up for each
+    # request than `functools.cache` is.
+    keys = [(_model_id(item), item.source, item.target) for item in checking(items, check)]
+    plans = {key: plan(*key) for key in checking(dict.fromkeys(keys), check)}
+    return _with_detection(items, [plans[key] for key in keys], check)
 
 
 def _model_id(item: Item) -> int | None:
