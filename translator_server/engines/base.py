@@ -20,7 +20,8 @@ class Sentence:
     prefix: tuple[str, ...]
     # The most tokens in the output, counting the prefix and the end token.
     max_length: int
-    options: Decoding
+    # These take longer to hash than the tokens do, and seldom tell two sentences apart.
+    options: Decoding = field(hash=False)
 
 
 @dataclass(frozen=True, slots=True)

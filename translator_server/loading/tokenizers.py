@@ -30,12 +30,14 @@ class SentencePiece:
 
     def __init__(self, path: Path, control: Collection[str] = ()) -> None:
         import sentencepiece
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
         self.path = path
         self._control = frozenset(control)
         self._processor = sentencepiece.SentencePieceProcessor()
         try:
-            self._processor.LoadFromSerializedProto(read_unpacked(path))
+            serialized = read_unpacked(path)
+            self._processor.LoadFromSerializedProto(serialized)
             self._processor.encode("a")
         except OSError as error:
             raise LoadError(f"Cannot read the tokenizer {path}: {error.strerror}.") from error
@@ -46,6 +48,16 @@ class SentencePiece:
             ) from error
         self._unknown_id = self._processor.unk_id()
         self._piece = cache(self._processor.id_to_piece)
+        model = ModelProto.FromString(serialized)
+        # With its trainer's usual settings, a file has no rules for writing text, and a text never
+        # starts with a space. Only these tokens are then not written as they are spelled.
+        self._special = self._control.union(
+            entry.piece for entry in model.pieces if entry.type != entry.NORMAL
+        )
+        self._has_usual_settings = (
+            model.normalizer_spec.remove_extra_whitespaces
+            and not model.denormalizer_spec.precompiled_charsmap
+        )
 
     def encode(self, text: str) -> list[str]:
         # Ids take half the time of pieces, and let all sentences share each piece's string.
@@ -58,6 +70,9 @@ class SentencePiece:
         return tokens if self._control.isdisjoint(tokens) else spelled_out(tokens, self._control)
 
     def decode(self, tokens: Sequence[str]) -> str:
+        if self._has_usual_settings and self._special.isdisjoint(tokens):
+            # The library would take ten times as long to write the same.
+            return "".join(tokens).replace("▁", " ").lstrip(" ")
         pieces = [token for token in tokens if token not in self._control]
         text: str = self._processor.decode(pieces) if pieces else ""
         # SentencePiece leaves the ▁ on a piece that is not in this file, such as the other side's.
@@ -68,6 +83,7 @@ class SentencePiece:
 
     def treat_as_control(self, tokens: Iterable[str]) -> None:
         self._control |= set(tokens)
+        self._special |= self._control
 
     def pieces(self) -> list[str]:
         return list(self._processor.id_to_piece(list(range(self._processor.get_piece_size()))))

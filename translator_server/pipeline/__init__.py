@@ -63,7 +63,7 @@ class Pipeline:
         def decode_through_cache(sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
             if not sentences:
                 return decode(sentences)
-            return _counted(self._cache.decode(sentences, decode, meter), meter)
+            return self._cache.decode(sentences, decode, meter)
 
         tasks = [self._task(item, call) for item in checking(items, partial(decode, ()))]
         for piece in self._translate(tasks, self._bundle, decode_through_cache, call):
@@ -88,14 +88,6 @@ class Pipeline:
             options = replace(options, beam_size=options.n_best)
         self._check(options)
         return options
-
-
-def _counted(
-    n_best_lists: Iterator[Sequence[Hypothesis]], meter: Meter
-) -> Iterator[Sequence[Hypothesis]]:
-    for hypotheses in n_best_lists:
-        meter.record("sentences")
-        yield hypotheses
 
 
 def _padded(piece: Piece, n_best: int) -> Piece:

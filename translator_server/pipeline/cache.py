@@ -39,17 +39,22 @@ class SentenceCache:
     def decode(
         self, sentences: Sequence[Sentence], decode: Decode, meter: Meter
     ) -> Iterator[Sequence[Hypothesis]]:
-        """Act as `decode`, but pass on only the new sentences, and each of those once."""
+        """Act as `decode`, but pass on only the new sentences, and each of those once.
+
+        The meter counts the sentences that are found here at once, and the others as they come.
+        """
         # A sampled translation should differ each time.
         if not self._size or any(sentence.options.samples for sentence in sentences):
-            return decode(sentences)
+            return _counted(decode(sentences), meter)
         missing: dict[Sentence, _Entry] = {}
         entries = [
             self._get(sentence) or missing.setdefault(sentence, _Entry()) for sentence in sentences
         ]
-        meter.record("cache_hits", len(sentences) - len(missing))
+        if hits := len(sentences) - len(missing):
+            meter.record("cache_hits", hits)
+            meter.record("sentences", hits)
         # This call stands outside the generator, because a `Decode` queues its sentences at once.
-        decoded = decode(list(missing))
+        decoded = _counted(decode(list(missing)), meter)
 
         def merged() -> Iterator[Sequence[Hypothesis]]:
             for sentence, entry in zip(sentences, entries, strict=True):
@@ -79,6 +84,14 @@ class SentenceCache:
             while self._used > self._size:
                 _, oldest = self._entries.popitem(last=False)
                 self._used -= oldest.weight
+
+
+def _counted(
+    n_best_lists: Iterator[Sequence[Hypothesis]], meter: Meter
+) -> Iterator[Sequence[Hypothesis]]:
+    for hypotheses in n_best_lists:
+        meter.record("sentences")
+        yield hypotheses
 
 
 def _bytes(sentence: Sentence, hypotheses: Sequence[Hypothesis]) -> int:

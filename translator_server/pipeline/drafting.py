@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from translator_server.bundle import Bundle
@@ -20,7 +21,7 @@ from translator_server.text.alignment import (
 from translator_server.text.escaping import escaped
 from translator_server.text.loops import cut_repetition, is_doubled_word
 from translator_server.text.masking import QUOTATION_MARKS, Masked
-from translator_server.text.prose import Prose, Span
+from translator_server.text.prose import Prose, Span, single_spaced
 from translator_server.text.quantities import Quantities
 from translator_server.text.restoring import restore
 
@@ -34,7 +35,7 @@ class Attempt(NamedTuple):
     """One way of asking the model: a masked text, its tokens, and those in their frame."""
 
     masked: Masked
-    tokens: Sequence[str]
+    tokens: tuple[str, ...]
     sentence: Sentence
     # If this is set, the attempt translates only that range of the first attempt's text.
     phrase: Span | None = None
@@ -106,7 +107,7 @@ class Drafter:
             ban_unknown = ban_unknown or task.options.ban_unk_token
             options = replace(task.options, attention=attention, ban_unk_token=ban_unknown)
             task = replace(task, options=options)
-        tokens = tokens or self.bundle.source_tokenizer.encode(masked.text)
+        tokens = tuple(tokens or self.bundle.source_tokenizer.encode(masked.text))
         sentence = framed(tokens, task, self.bundle, () if phrase else self.forced)
         return Attempt(masked, tokens, sentence, phrase)
 
@@ -121,40 +122,21 @@ class Drafter:
     def _draft(self, attempt: Attempt, framed_hypothesis: Hypothesis, phrases: Phrases) -> Draft:
         masked = attempt.masked
         hypothesis = unframed(framed_hypothesis, attempt.tokens, self.task, self.bundle)
-        source = masked.source
         output, faults = self._checked_output(masked, hypothesis)
-
-        text_format = self.task.item.format
-
-        def align(source_words: Words, target_words: Words) -> Alignment:
-            # `replace_unk` brings attention with it, even from a model whose attention is unfit.
-            if hypothesis.attention is None or not self.bundle.aligns:
-                return align_without_attention(source_words, target_words, phrases)
-            return align_by_attention(
-                source_words, target_words, attempt.tokens, hypothesis.tokens, hypothesis.attention
-            )
-
-        def spell(words: str) -> str:
-            """Write the model's words as the source wrote its own."""
-            if masked.all_capitals:
-                words = words.upper()
-            words = escaped(words, text_format, source)
-            if masked.spellings:
-                words = "".join(masked.spellings.get(character, character) for character in words)
-            return words
-
-        if not any(map(str.isalnum, output)) or hypothesis.tokens == tuple(attempt.tokens):
+        if not any(map(str.isalnum, output)) or hypothesis.tokens == attempt.tokens:
             # Nothing was translated, so not even the spacing should change.
             text = self.prose.written()
         elif masked.anchors or masked.access_key:
-            text, misplaced = restore(masked, output, align, spell, text_format)
+            align = partial(self._align, attempt, hypothesis, phrases)
+            spell = partial(self._spelled, masked)
+            text, misplaced = restore(masked, output, align, spell, self.task.item.format)
             faults += ["placeholder_moved"] * misplaced
         else:
-            text = spell(output)
+            text = self._spelled(masked, output)
         reports_alignment = self.task.options.report_align
         return Draft(
             text=text,
-            source=source,
+            source=masked.source,
             output=output,
             score=hypothesis.score,
             faults=tuple(faults),
@@ -163,6 +145,30 @@ class Drafter:
             alignments=(word_alignment(attempt.tokens, hypothesis),) if reports_alignment else (),
             hypothesis=framed_hypothesis,
         )
+
+    def _align(
+        self,
+        attempt: Attempt,
+        hypothesis: Hypothesis,
+        phrases: Phrases,
+        source_words: Words,
+        target_words: Words,
+    ) -> Alignment:
+        # `replace_unk` brings attention with it, even from a model whose attention is unfit.
+        if hypothesis.attention is None or not self.bundle.aligns:
+            return align_without_attention(source_words, target_words, phrases)
+        return align_by_attention(
+            source_words, target_words, attempt.tokens, hypothesis.tokens, hypothesis.attention
+        )
+
+    def _spelled(self, masked: Masked, words: str) -> str:
+        """Write the model's words as the source wrote its own."""
+        if masked.all_capitals:
+            words = words.upper()
+        words = escaped(words, self.task.item.format, masked.source)
+        if masked.spellings:
+            words = "".join(masked.spellings.get(character, character) for character in words)
+        return words
 
     def _checked_output(
         self, masked: Masked, hypothesis: Hypothesis
@@ -206,4 +212,4 @@ class Drafter:
         if checks.UNKNOWN in output:
             rules = self.bundle.lost_letters.get(base_language(self._target_language), ())
             output = checks.fill_unknown(output, rules)
-        return " ".join(output.replace("▁", " ").split())
+        return single_spaced(output.replace("▁", " ")).strip()

@@ -24,7 +24,7 @@ _ALWAYS_TOKENIZED_CHARACTERS = 50_000
 _MAX_CHARACTERS_PER_TOKEN = 40
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Task:
     """An item, with its model's options merged in."""
 

@@ -59,7 +59,7 @@ class SentenceTranslator:
         forced = _reference_tokens(task, bundle) if is_first and task.options.tgt_prefix else ()
         self._drafter = Drafter(self.prose, task, bundle, forced)
         self._masked = mask(self.prose, _FIRST_STYLE)
-        self.tokens = bundle.source_tokenizer.encode(self._masked.text)
+        self.tokens = tuple(bundle.source_tokenizer.encode(self._masked.text))
         self._first: Attempt | None = None
         # `plan_repair` fills these two, and `repair` reads their answers in the same order.
         self._retries: Sequence[Attempt] = ()

@@ -101,7 +101,8 @@ def _model_by_model(items: Mapping[int, Item], models: Mapping[int, Model], call
                     if piece.result:
                         source_tokens += piece.result.source_tokens
                         target_tokens += piece.result.target_tokens
-                    yield Piece(indices[piece.index], piece.text, piece.result)
+                    index = indices[piece.index]
+                    yield piece if index == piece.index else Piece(index, piece.text, piece.result)
         finally:
             # A request that ends early has used its tokens too.
             model.meter.record("source_tokens", source_tokens)

@@ -134,10 +134,7 @@ def find_faults(source: str, output: str) -> list[Fault]:
 def _is_untranslated(source: str, output: str) -> bool:
     if not output:
         return True
-    # Splitting at spaces is quick, and shows that nearly every real translation has new words.
-    lower_case = list(filter(str.islower, source.split()))
-    new = set(filter(str.isalpha, lower_case)).difference(output.split())
-    if len(new) * 2 > len(lower_case):
+    if _replaces_many_words(source, output):
         return False
     # Names are meant to stay, so the words that start with a capital do not count.
     words = [word for word in _WORD.findall(source) if not word[0].isupper()]
@@ -151,6 +148,18 @@ def _is_untranslated(source: str, output: str) -> bool:
     if len(_DENSE.findall(source)) > _DENSE_NAME_CHARACTERS:
         return True
     return source.count(" ") > 1 and any(len(word) > 1 for word in words)
+
+
+def _replaces_many_words(source: str, output: str) -> bool:
+    """Tell whether a third of the source's words are gone, which is quick to see in most pairs."""
+    words = source.split()
+    wanted = len(words) // 3 + 1
+    for word in words:
+        if word.islower() and word not in output and word.isalpha():
+            wanted -= 1
+            if not wanted:
+                return True
+    return False
 
 
 def _is_cut_short(source: str, output: str) -> bool:

@@ -75,13 +75,14 @@ def _may_loop(tokens: Sequence[str]) -> bool:
 
     Such a run holds a repeated triple of tokens, or it fills one, as in `a a a`.
     """
-    triples = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
-    if len(set(triples)) == len(triples):
-        return any(map(eq, tokens, tokens[1:])) and any(a == b == c for a, b, c in triples)
+    seconds = tokens[1:]
+    triples = zip(tokens, seconds, tokens[2:], strict=False)
+    if len(set(triples)) == len(tokens) - 2 and not any(map(eq, tokens, seconds)):
+        return False
     last_places: dict[tuple[str, str, str], int] = {}
     # For each distance, this counts the triples that also stood that many tokens earlier.
     echoes: dict[int, int] = {}
-    for place, triple in enumerate(triples):
+    for place, triple in enumerate(zip(tokens, seconds, tokens[2:], strict=False)):
         if triple in last_places:
             period = place - last_places[triple]
             echoes[period] = echoes.get(period, 0) + 1

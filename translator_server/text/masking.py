@@ -23,6 +23,7 @@ from translator_server.text.prose import (
     Prose,
     Span,
     lowercased,
+    single_spaced,
 )
 from translator_server.text.wraps import as_wrap
 
@@ -148,10 +149,7 @@ def mask(sentence: Prose, style: MaskStyle) -> Masked:
         keys = (cell.written for cell in sentence.cells.values() if cell.pair == ACCESS_KEY)
         access_key = next(keys, "")
     else:
-        # Most sentences have single spaces already, and other white space is not printable.
-        masked = _composed(
-            text if text.isprintable() and "  " not in text else " ".join(text.split())
-        )
+        masked = _composed(single_spaced(text))
     if style.round_brackets and "[" in masked and "(" not in masked:
         masked = masked.replace("[", "(").replace("]", ")")
         spellings = {**spellings, "(": "[", ")": "]"}

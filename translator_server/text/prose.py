@@ -69,6 +69,12 @@ def lowercased(text: str) -> str:
     return text.replace("İ", "i").lower()
 
 
+def single_spaced(text: str) -> str:
+    """Write each run of white space between two words as one space."""
+    # Most sentences have single spaces already, and other white space is not printable.
+    return text if text.isprintable() and "  " not in text else " ".join(text.split())
+
+
 def word_pattern(text: str) -> re.Pattern[str]:
     """Return the fastest pattern that finds this text's words."""
     pattern: re.Pattern[str] = _ASCII_WORD if text.isascii() else _WORD

@@ -48,8 +48,9 @@ _LEAD_IN = re.compile(rf"(?:[\s{TAG_MARKERS}]|{BULLET.pattern}){{0,1000}}")
 _HAS_WORDS = re.compile(
     rf"[^\W\d_][{TAG_MARKERS}]?[^\s\d!-@\[-`{{-~{ATOM}{TAG_MARKERS}]|(?=\w)[{UNSPACED}]|I['’]"
 )
-# Matches a character that can end a sentence in some script, such as `.` or `。`.
-_STOP = re.compile(r"[.!?…。！？｡।॥؟۔։።။។]")
+# Matches a character that can end a sentence in some script, such as `.` or `。`, unless at most a
+# closing quote follows it.
+_INNER_STOP = re.compile(r"[.!?…。！？｡।॥؟۔։።။។](?![\"”’]?\Z)")
 # Matches the apostrophe of `it's`, which is no quotation mark.
 _APOSTROPHE = re.compile(r"['’](?<=\w.)(?=\w)")
 # Matches the closing quotes, brackets and tags that belong to the stop before them, such as `")`.
@@ -108,7 +109,7 @@ def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[i
     if label := _CAPITAL_LABEL.match(text, start, end):
         start = label.end()
         yield start
-    if not search(_STOP, text, start, end - 1):
+    if not search(_INNER_STOP, text, start, end):
         return
     previous_end = start
     for stop in _splitter_ends(text, start, end, language):
