@@ -4,6 +4,9 @@ python -m benchmarks.own_cost SENTENCES [--rounds 7]
 
 A cost is CPU time, summed over a server's threads and processes. It fails if a ratio misses
 its target.
+
+The server remembers a short item's whole result. An item with a `ref` is read anew, and so
+shows what a new sentence costs beside the model.
 """
 
 import argparse
@@ -43,12 +46,13 @@ def cpu_seconds(server: Server) -> float:
     return total
 
 
-def cost(server: Server, requests: Sequence[Sequence[str]]) -> float:
+def cost(server: Server, requests: Sequence[Sequence[str]], **fields: str) -> float:
     """Send the requests in turn on one connection. Return the CPU seconds for each sentence."""
     with contextlib.closing(server.connect()) as connection:
         before = cpu_seconds(server)
         for sentences in requests:
-            reply = exchange(connection, "POST", TRANSLATE, [{"src": text} for text in sentences])
+            items = [{"src": text, **fields} for text in sentences]
+            reply = exchange(connection, "POST", TRANSLATE, items)
             if reply.status != 200:
                 raise RuntimeError(f"{reply.status}: {reply.body[:300]!r}")
         return (cpu_seconds(server) - before) / sum(map(len, requests))
@@ -69,23 +73,31 @@ def main() -> None:
         cost(server, [lines, *one_by_one])
         cost(bare, one_by_one)
         rounds = [
-            (cost(bare, one_by_one), cost(server, one_by_one), cost(server, [lines] * 2))
+            (
+                cost(bare, one_by_one),
+                cost(server, one_by_one),
+                cost(server, [lines] * 2),
+                cost(server, one_by_one, ref="-"),
+                cost(server, [lines] * 2, ref="-"),
+            )
             for _ in range(options.rounds)
         ]
 
-    routes, requests, sentences = zip(*rounds, strict=True)
+    routes, requests, sentences, new_requests, new_sentences = zip(*rounds, strict=True)
     print(f"A bare Flask route: {1000 * statistics.median(routes):.3f} ms")
     missed = False
     for name, costs, target in [
         ("A request of one sentence", requests, REQUEST_TARGET),
         (f"A sentence of a request of {len(lines)}", sentences, SENTENCE_TARGET),
+        ("A request that is read anew", new_requests, None),
+        ("A sentence that is read anew", new_sentences, None),
     ]:
         ratio = statistics.median(ours / route for ours, route in zip(costs, routes, strict=True))
         print(
-            f"{name}: {1000 * statistics.median(costs):.3f} ms, "
-            f"{ratio:.2f} times the route (target: {target:g} at most)"
+            f"{name}: {1000 * statistics.median(costs):.3f} ms, {ratio:.2f} times the route"
+            + (f" (target: {target:g} at most)" if target else "")
         )
-        missed |= ratio > target
+        missed |= target is not None and ratio > target
     sys.exit("A target was missed." if missed else 0)
 
 

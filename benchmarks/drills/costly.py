@@ -76,6 +76,8 @@ def _upload(name: str, make: Callable[[int], bytes]) -> Input:
     )
 
 
+# The server remembers no result for an item with a `ref`, so it reads each copy of this one.
+_READ_ANEW = {"src": "The house is red.", "ref": "-"}
 _CHAT = "/v1/chat/completions"
 INPUTS = {
     "link_definition": Input(lambda n: {"src": "[a]: " + "." * 20_000 * n + " x"}),
@@ -107,14 +109,14 @@ INPUTS = {
         ]
     ),
     "auto_items": Input(
-        lambda n: [{"src": "The house is red.", "source": "auto"}] * 50_000 * n, may_time_out=True
+        lambda n: [_READ_ANEW | {"source": "auto"}] * 50_000 * n, may_time_out=True
     ),
     "long_entity": Input(lambda n: {"src": "Hello &#" + "9" * 4301 * n + ";", "source": "auto"}),
     "short_lines": Input(lambda n: {"src": "Go.\n" * 9_999 * n}),
     "short_lines_at_once": Input(
         lambda n: {"src": "Go.\n" * 9_999 * n}, may_time_out=True, copies=20
     ),
-    "many_items_at_once": Input(lambda n: [{"src": "The house is red."}] * 49 * n, copies=200),
+    "many_items_at_once": Input(lambda n: [_READ_ANEW] * 49 * n, copies=200),
     "empty_lists": Input(_filled(b'{"src": "Hi.", "x": [', b"[],", b"0]}")),
     "most_lists_allowed": Input(lambda n: {"src": "Hi.", "x": [[[[[]]]]] * 9_900 * n}),
     "long_integers": Input(_filled(b'{"src": "Hi.", "x": [', b"9" * 4300 + b",", b"0]}")),

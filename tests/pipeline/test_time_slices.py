@@ -1,5 +1,7 @@
 """Long passes over text take turns."""
 
+import threading
+
 import pytest
 
 from translator_server.errors import DeadlineError
@@ -12,6 +14,7 @@ class World:
 
     now = 100.0
     thread = 1
+    Lock = staticmethod(threading.Lock)
 
     def monotonic(self):
         return self.now

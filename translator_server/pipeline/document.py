@@ -33,6 +33,8 @@ _STREAM_REPAIR_WINDOW = 48
 _MAX_READY_TRANSLATORS = 2000
 # Requests with more text than this work on it in turns. A shorter one would waste most of a slice.
 _LONG_TEXT_CHARACTERS = 20_000
+# However short it is, an item or a line takes as long as this many characters do.
+_CHARACTERS_FOR_EACH_LINE = 100
 _SLICES = TimeSlices()
 
 # A sentence for the first round, and its translator or the way to make that.
@@ -42,7 +44,7 @@ _Waiting = tuple[Sentence, SentenceTranslator | Callable[[], SentenceTranslator]
 def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
     """Yield a piece for each sentence. All the tasks' sentences are queued together."""
     poll: Callable[[], object] = partial(decode, ())
-    if sum(len(task.item.src) for task in tasks) > _LONG_TEXT_CHARACTERS:
+    if _is_long([task.item.src for task in tasks]):
         poll = partial(_SLICES.wait_for_slice, poll)
     budget = Budget(throttled(poll), tasks[0].share if tasks else None)
     # Items that share one mapping of terms also share its index. The keys are the mappings' ids.
@@ -59,6 +61,11 @@ def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -
     drafts = _final_drafts(waiting, decode, budget, streaming)
     for index, (task, document) in enumerate(zip(tasks, documents, strict=True)):
         yield from joined(index, document, task.options, drafts)
+
+
+def _is_long(texts: Sequence[str]) -> bool:
+    lines = sum(text.count("\n") + 1 for text in texts)
+    return sum(map(len, texts)) + lines * _CHARACTERS_FOR_EACH_LINE > _LONG_TEXT_CHARACTERS
 
 
 def _split(

@@ -10,29 +10,31 @@ import time
 from collections.abc import Callable
 
 SLICE_SECONDS = 0.02
+# A thread that stands in line checks on its request this often.
+_POLL_SECONDS = 0.5
 
 
 class TimeSlices:
     def __init__(self) -> None:
-        # No lock guards these. If two threads race, both run for one slice, which is harmless.
         self._holder = 0
         self._ends = 0.0
-        self._is_wanted = False
+        # The thread that is next holds this lock, and alone watches the clock. If all that wait
+        # woke at each slice's end, hundreds of them would crowd the GIL as if they were working.
+        self._next_in_line = threading.Lock()
 
     def wait_for_slice(self, poll: Callable[[], object]) -> None:
         """Return when the calling thread may work on. `poll` raises if its request has ended."""
         poll()
         thread = threading.get_ident()
-        if self._holder == thread:
-            if time.monotonic() < self._ends:
-                return
-            if self._is_wanted:
-                # The others wake at about this time, and one of them should go first.
-                time.sleep(SLICE_SECONDS / 10)
-        while (left := self._ends - time.monotonic()) > 0:
-            self._is_wanted = True
-            time.sleep(left)
+        if self._holder == thread and time.monotonic() < self._ends:
+            return
+        while not self._next_in_line.acquire(timeout=_POLL_SECONDS):
             poll()
-        self._ends = time.monotonic() + SLICE_SECONDS
-        self._holder = thread
-        self._is_wanted = False
+        try:
+            if (left := self._ends - time.monotonic()) > 0:
+                time.sleep(left)
+                poll()
+            self._ends = time.monotonic() + SLICE_SECONDS
+            self._holder = thread
+        finally:
+            self._next_in_line.release()
