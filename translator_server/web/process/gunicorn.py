@@ -38,9 +38,6 @@ _RESERVED_FILES = 256
 _SHORTEST_SWITCH_SECONDS = 0.001
 _LONGEST_SWITCH_SECONDS = 0.005
 _SWITCH_SECONDS_FOR_EACH_REQUEST = 0.000025
-# The collector looks at young objects once there are this many. With Python's default, it would
-# walk each sentence of a large request several times.
-_YOUNG_OBJECTS = 10_000
 _COLLECTOR_THRESHOLDS = gc.get_threshold()
 
 
@@ -89,8 +86,8 @@ def _set_switch_interval(requests: int) -> None:
 
 def _put_off_full_collections(holds_much_text: bool) -> None:
     """A full collection holds the GIL while it walks every sentence, which can take a second."""
-    _, middle, full = _COLLECTOR_THRESHOLDS
-    gc.set_threshold(_YOUNG_OBJECTS, middle, full * 100 if holds_much_text else full)
+    young, middle, full = _COLLECTOR_THRESHOLDS
+    gc.set_threshold(young, middle, full * 100 if holds_much_text else full)
 
 
 class _Application(BaseApplication):
