@@ -3,14 +3,18 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from operator import length_hint
 from typing import TypeVar
 
 from translator_server.errors import DeadlineError
 from translator_server.messages import Call
+from translator_server.time_slices import SLICES
 
 # How often a waiting request checks that its client is still there.
 POLL_SECONDS = 0.2
 _VALUES_BETWEEN_CHECKS = 64
+# A pass over more values than this is long, and takes turns with other long passes.
+_VALUES_OF_A_SHORT_PASS = 256
 THROTTLE_SECONDS = 0.001
 
 T = TypeVar("T")
@@ -57,9 +61,15 @@ class Deadline:
 
 def checking(values: Iterable[T], check: Callable[[], object]) -> Iterator[T]:
     """Go through the values of a request, and now and then check whether it should stop."""
+    is_long = length_hint(values) > _VALUES_OF_A_SHORT_PASS
+    if is_long:
+        SLICES.wait_for_slice(check)
     for number, value in enumerate(values, 1):
         if number % _VALUES_BETWEEN_CHECKS == 0:
-            check()
+            if is_long or number > _VALUES_OF_A_SHORT_PASS:
+                SLICES.wait_for_slice(check)
+            else:
+                check()
         yield value
 
 

@@ -17,10 +17,10 @@ from translator_server.pipeline.framing import Decode, Task, max_text_tokens
 from translator_server.pipeline.joining import Document, Section, joined
 from translator_server.pipeline.reading import Reader
 from translator_server.pipeline.repair import SentenceTranslator
-from translator_server.pipeline.time_slices import TimeSlices
 from translator_server.text.budget import CHARACTERS_PER_TRANSLATION, Budget
 from translator_server.text.prose import ATOM, Passage, Prose
 from translator_server.text.sentences import find_sentences
+from translator_server.time_slices import SLICES
 
 # Models are trained on short sentences, and lose clauses or stand-ins in those far past these.
 _MAX_SENTENCE_TOKENS = 100
@@ -35,7 +35,6 @@ _MAX_READY_TRANSLATORS = 2000
 _LONG_TEXT_CHARACTERS = 20_000
 # However short it is, an item or a line takes as long as this many characters do.
 _CHARACTERS_FOR_EACH_LINE = 100
-_SLICES = TimeSlices()
 
 # A sentence for the first round, and its translator or the way to make that.
 _Waiting = tuple[Sentence, SentenceTranslator | Callable[[], SentenceTranslator]]
@@ -45,7 +44,7 @@ def translate_documents(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -
     """Yield a piece for each sentence. All the tasks' sentences are queued together."""
     poll: Callable[[], object] = partial(decode, ())
     if _is_long([task.item.src for task in tasks]):
-        poll = partial(_SLICES.wait_for_slice, poll)
+        poll = partial(SLICES.wait_for_slice, poll)
     budget = Budget(throttled(poll), tasks[0].share if tasks else None)
     # Items that share one mapping of terms also share its index. The keys are the mappings' ids.
     glossaries: dict[int, Glossary] = {}

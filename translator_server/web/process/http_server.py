@@ -36,6 +36,9 @@ _ACCEPTS_IN_A_ROW = 256
 _AUTHORIZED_BYTES = 128 * 2**20
 _UNAUTHORIZED_BYTES = 32 * 2**20
 _UNREAD_REPLY_BYTES = 128 * 2**20
+# No budget counts a body that has arrived, until the guard does. So past this much in all, a large
+# body does not wait for its turn to start.
+_POSTPONED_BYTES = 16 * 2**20
 # The system would buffer megabytes for each client that does not read, and so hide that it stalls.
 _UNSENT_IN_SYSTEM_BYTES = 64 * 1024
 
@@ -63,6 +66,7 @@ class HttpServer:
         self.unread_replies = BufferBudget(lambda: _UNREAD_REPLY_BYTES)
 
         self._max_connections = max_connections
+        self._postponed_bytes = 0
         # The connection whose client has been silent for longest is first.
         self._connections: OrderedDict[Connection, None] = OrderedDict()
         # Each kind of route has its own threads, so that a probe never queues behind translations.
@@ -148,18 +152,21 @@ class HttpServer:
 
     def start(self, environ: Environ, job: Job) -> None:
         pool = self._pool_for_route(environ["REQUEST_METHOD"], environ["PATH_INFO"])
-        # No budget counts a body that has arrived, until the guard does. So a large one goes now.
-        if pool is self._probes or len(environ["wsgi.input"].getvalue()) > SMALL_BODY_BYTES:
+        size = len(environ["wsgi.input"].getvalue())
+        may_wait = size <= SMALL_BODY_BYTES or self._postponed_bytes + size <= _POSTPONED_BYTES
+        if pool is self._probes or not may_wait:
             pool.submit(job)
         else:
-            self.loop.postpone(partial(self._start_in_turn, pool, job))
+            self._postponed_bytes += size
+            self.loop.postpone(partial(self._start_in_turn, pool, job, size))
 
-    def _start_in_turn(self, pool: ThreadPool, job: Job) -> None:
+    def _start_in_turn(self, pool: ThreadPool, job: Job, size: int) -> None:
         """In a crowd, start one job at a time, and let it have the GIL before the next.
 
         The GIL knows no priority. If hundreds of threads wanted it at once, the loop would get
         only every hundredth turn, and a probe would lie unread for seconds.
         """
+        self._postponed_bytes -= size
         if not self.loop.has_backlog:
             pool.submit(job)
             return

@@ -35,14 +35,15 @@ class EventLoop:
 
     def watch(self, sock: socket.socket, event: int, callback: Callback) -> None:
         """Call back whenever the socket is ready for this event, in place of any earlier one."""
+        # The selector is given numbers, as its KeyError takes two system calls to show a socket.
         try:
-            self._selector.modify(sock, event, callback)
+            self._selector.modify(sock.fileno(), event, callback)
         except KeyError:
-            self._selector.register(sock, event, callback)
+            self._selector.register(sock.fileno(), event, callback)
 
     def unwatch(self, sock: socket.socket) -> None:
         with contextlib.suppress(KeyError):
-            self._selector.unregister(sock)
+            self._selector.unregister(sock.fileno())
 
     def hand_over(self, callback: Callback) -> None:
         """Have the loop call back. This is the only method that another thread may use."""

@@ -4,9 +4,10 @@ import threading
 
 import pytest
 
+from translator_server import time_slices
+from translator_server.deadline import checking
 from translator_server.errors import DeadlineError
-from translator_server.pipeline import time_slices
-from translator_server.pipeline.time_slices import SLICE_SECONDS, TimeSlices
+from translator_server.time_slices import SLICE_SECONDS, TimeSlices
 
 
 class World:
@@ -50,7 +51,7 @@ def test_a_second_pass_sleeps_until_a_slice_ends_which_nobody_released(world):
     assert world.now == pytest.approx(100 + SLICE_SECONDS)
 
 
-def test_a_waiting_pass_gives_up_at_its_deadline(world):
+def test_a_waiting_pass_gives_up_at_its_deadline_and_leaves_the_line(world):
     def poll():
         if world.now > 100:
             raise DeadlineError("late")
@@ -60,3 +61,16 @@ def test_a_waiting_pass_gives_up_at_its_deadline(world):
     world.thread = 2
     with pytest.raises(DeadlineError):
         slices.wait_for_slice(poll)
+    polls = iter([None])
+    # A second poll would mean that the thread has had to wait.
+    slices.wait_for_slice(lambda: next(polls))
+
+
+@pytest.mark.parametrize(
+    ("values", "slices"), [(range(256), 0), (range(257), 5), ((n for n in range(400)), 2)]
+)
+def test_only_a_pass_over_many_values_takes_turns(values, slices, monkeypatch):
+    taken = []
+    monkeypatch.setattr(time_slices.SLICES, "wait_for_slice", taken.append)
+    list(checking(values, lambda: None))
+    assert len(taken) == slices

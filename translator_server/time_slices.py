@@ -1,4 +1,4 @@
-"""Lets long passes over text run one at a time.
+"""Lets long passes over text or items run one at a time.
 
 The GIL runs only one of them anyway, but it knows no priority: behind twenty busy threads, a probe
 waits for most of a second. So all but one sleep. A slice ends by itself, and needs no release when
@@ -38,3 +38,7 @@ class TimeSlices:
             self._holder = thread
         finally:
             self._next_in_line.release()
+
+
+# A process has one GIL, so all its requests share these.
+SLICES = TimeSlices()
