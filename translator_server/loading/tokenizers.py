@@ -30,7 +30,7 @@ class SentencePiece:
 
     def __init__(self, path: Path, control: Collection[str] = ()) -> None:
         import sentencepiece
-        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+        from sentencepiece import sentencepiece_model_pb2
 
         self.path = path
         self._control = frozenset(control)
@@ -48,7 +48,7 @@ class SentencePiece:
             ) from error
         self._unknown_id = self._processor.unk_id()
         self._piece = cache(self._processor.id_to_piece)
-        model = ModelProto.FromString(serialized)
+        model = sentencepiece_model_pb2.ModelProto.FromString(serialized)  # type: ignore[attr-defined]
         # With its trainer's usual settings, a file has no rules for writing text, and a text never
         # starts with a space. Only these tokens are then not written as they are spelled.
         self._special = self._control.union(
