@@ -35,12 +35,15 @@ def world(monkeypatch):
     return world
 
 
-def test_a_lone_pass_never_sleeps(world):
+def test_a_lone_pass_pauses_in_each_slice_but_sleeps_little(world):
     slices = TimeSlices()
-    for _ in range(5):
-        before = world.now = world.now + SLICE_SECONDS * 0.6
+    sleeps = []
+    for _ in range(100):
+        before = world.now = world.now + SLICE_SECONDS / 20
         slices.wait_for_slice(lambda: None)
-        assert world.now == before
+        sleeps.append(world.now - before)
+    assert all(any(sleeps[start : start + 20]) for start in range(80))
+    assert sum(sleeps) < 0.03 * 5 * SLICE_SECONDS
 
 
 def test_a_second_pass_sleeps_until_a_slice_ends_which_nobody_released(world):

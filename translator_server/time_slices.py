@@ -10,6 +10,10 @@ import time
 from collections.abc import Callable
 
 SLICE_SECONDS = 0.02
+# A tokenizer gives the GIL up for microseconds at a time. A thread that waits for it then wakes too
+# late, and starts its switch interval again, so it may wait for long. A real pause lets it in.
+_PAUSE_SECONDS = 0.0001
+_SECONDS_BETWEEN_PAUSES = 0.005
 # A thread that stands in line checks on its request this often.
 _POLL_SECONDS = 0.5
 
@@ -18,6 +22,7 @@ class TimeSlices:
     def __init__(self) -> None:
         self._holder = 0
         self._ends = 0.0
+        self._next_pause = 0.0
         # The thread that is next holds this lock, and alone watches the clock. If all that wait
         # woke at each slice's end, hundreds of them would crowd the GIL as if they were working.
         self._next_in_line = threading.Lock()
@@ -27,6 +32,9 @@ class TimeSlices:
         poll()
         thread = threading.get_ident()
         if self._holder == thread and time.monotonic() < self._ends:
+            if time.monotonic() >= self._next_pause:
+                time.sleep(_PAUSE_SECONDS)
+                self._next_pause = time.monotonic() + _SECONDS_BETWEEN_PAUSES
             return
         while not self._next_in_line.acquire(timeout=_POLL_SECONDS):
             poll()
