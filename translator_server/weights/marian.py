@@ -128,8 +128,8 @@ def _tensor(name: str, kind: int, shape: Sequence[int], stored: bytes) -> Array:
     if kind == _INT8:
         # The values are followed by what they were multiplied with. They are stored transposed.
         (multiplier,) = struct.unpack_from("<f", stored, size)
-        values = np.frombuffer(stored, np.int8, size) / np.float32(multiplier)
-        return values.reshape(shape if is_embedding else shape[::-1])
+        weights: Array = np.frombuffer(stored, np.int8, size) / np.float32(multiplier)
+        return weights.reshape(shape if is_embedding else shape[::-1])
     raise ValueError(f"{name} is of the unknown type {kind:#x}")
 
 
