@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -143,6 +144,31 @@ def test_no_ray_process_outlives_a_server_that_is_killed():
         assert any("ServeController" in title for title in everyone.values())
         server.process.kill()
         wait_until(lambda: not alive(everyone), 90)
+
+
+@needs_ray
+@pytest.mark.parametrize("head_answers", [True, False])
+def test_closing_waits_for_a_poll_but_not_for_a_silent_head(monkeypatch, head_answers):
+    from translator_server.cluster import deployment
+    from translator_server.cluster.model import RayBackend
+
+    asked, answer, answered = threading.Event(), threading.Event(), threading.Event()
+
+    def refresh(cluster):
+        if threading.current_thread() is not test_thread:
+            asked.set()
+            answer.wait(0.3 if head_answers else 60)
+            answered.set()
+
+    test_thread = threading.current_thread()
+    monkeypatch.setattr(deployment.ray, "init", lambda *_, **__: None)
+    monkeypatch.setattr(deployment.serve, "start", lambda **_: None)
+    monkeypatch.setattr(deployment.Cluster, "refresh", refresh)
+    backend = RayBackend("127.0.0.1:1")
+    assert asked.wait(30)
+    backend.close()
+    assert answered.is_set() == head_answers
+    answer.set()
 
 
 @needs_ray

@@ -30,6 +30,8 @@ _VERSION = "3"
 _STUCK_SECONDS = 3
 _PREFIX = "translator-"
 _POLL_SECONDS = 1.0
+# A head node that does not answer holds a shutdown up for no longer than this.
+_LAST_POLL_SECONDS = 3.0
 # Finds our own message in a traceback that ends "...errors.LoadError: On node a (10.0.0.2): ...".
 _LOAD_ERROR = re.compile(r"\.LoadError: (On node .*)")
 _AUTOSCALING = {
@@ -77,7 +79,13 @@ class Cluster:
         # Deployments and status polls share one lock, so no view is older than the last change.
         self._lock = threading.Lock()
         self.refresh()
-        threading.Thread(target=self._poll, daemon=True).start()
+        self._poller = threading.Thread(target=self._poll, daemon=True)
+        self._poller.start()
+
+    def close(self) -> None:
+        """Let a poll under way finish, since Ray's shutdown raises SystemExit in its thread."""
+        self.closed.set()
+        self._poller.join(_LAST_POLL_SECONDS)
 
     def gpu_count(self) -> int:
         return int(ray.cluster_resources().get("GPU", 0))

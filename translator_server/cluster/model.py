@@ -46,7 +46,7 @@ class RayBackend:
         return RayModel(config, self._cluster)
 
     def close(self) -> None:
-        self._cluster.closed.set()
+        self._cluster.close()
 
 
 class RayModel:
