@@ -116,6 +116,11 @@ def parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="a file, a folder, or a pattern with {name} and {lang} (default: standard output)",
     )
+    translating.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace outputs that a person may have written or changed",
+    )
     return parser
 
 
@@ -209,5 +214,11 @@ def _translate(options: argparse.Namespace) -> None:
     with closing(TranslationServer()) as server:
         server.open(config.model_copy(update={"models": models, "limits": limits}), None)
         translate_files(
-            server, options.files, options.source, options.target, options.format, options.output
+            server,
+            options.files,
+            options.source,
+            options.target,
+            options.format,
+            options.output,
+            options.overwrite,
         )

@@ -279,6 +279,7 @@ class Limits(Section):
     request_timeout: Seconds = 300
     lock_timeout: Seconds = 30
     memory_mb: int | None = Field(None, ge=1)
+    disk_mb: int = Field(10240, ge=1)
     requests_per_minute: RequestsPerMinute | None = None
 
     @property

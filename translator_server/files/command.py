@@ -23,6 +23,7 @@ def translate_files(
     target: str | None,
     text_format: TextFormat | None,
     output: str | None,
+    overwrite: bool = False,
 ) -> None:
     """Translate each file into each of the comma-separated targets.
 
