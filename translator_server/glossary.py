@@ -47,10 +47,6 @@ class StoredGlossary:
     dictionaries: Mapping[Pair, Glossary]
 
 
-# This stands for any id while the store has never held a glossary. It only causes a warning.
-UNKNOWN_GLOSSARY = StoredGlossary({})
-
-
 # This maps a digest to its glossary and the size of its JSON. The least recently used comes first.
 _remembered: OrderedDict[bytes, tuple[Glossary, int]] = OrderedDict()
 _lock = threading.Lock()

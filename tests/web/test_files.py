@@ -77,11 +77,11 @@ def test_many_warnings_are_all_counted_and_do_not_burst_the_header(client):
 
 def test_our_route_takes_a_model_and_a_glossary(client):
     client = client()
-    fields = {"id": "brazilian", "target": "", "glossary": '{"you": "Anna"}', "glossary_id": "a"}
+    fields = {"id": "brazilian", "target": "", "glossary": '{"you": "Anna"}'}
     reply = upload(client, OURS, **fields)
     assert reply.json == {"a": "Thank Anna. brazilian"}
     assert "a.pt-BR.json" in reply.headers["Content-Disposition"]
-    assert "unknown_glossary" in reply.headers["X-Translation-Warnings"]
+    assert upload(client, OURS, **fields, glossary_id="a").status_code == 404
 
 
 @every_route

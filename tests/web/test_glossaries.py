@@ -178,11 +178,10 @@ def test_a_text_in_another_detected_language_gets_a_warning(start):
 
 
 @pytest.mark.parametrize("unknown", ["old", 7, "\0'%"])
-def test_an_unknown_id_is_a_warning_until_the_store_has_held_a_glossary(start, tmp_path, unknown):
+def test_an_unknown_id_is_not_found_whatever_the_store_has_held(start, tmp_path, unknown):
     client = start()
     for _ in ("with no database", "with one that a refused glossary left"):
-        (warning,) = ask(client, unknown).json[0][0]["warnings"]
-        assert warning["code"] == "unknown_glossary"
+        assert ask(client, unknown).status_code == 404
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(glossaries, "MAX_GLOSSARIES", 0)
             assert (
@@ -198,7 +197,7 @@ def test_reading_and_refusals_create_no_store(start, tmp_path):
     assert client.get("/v3/glossaries").json == {"glossaries": []}
     assert client.delete("/v3/glossaries/none").status_code == 404
     assert client.post("/v2/glossaries", json={"name": "a"}).status_code == 400
-    assert tgt(client, "none")
+    assert ask(client, "none").status_code == 404
     service(client.application).server.close()
     assert not (tmp_path / "data").exists()
 
@@ -311,5 +310,6 @@ def test_an_edit_past_a_limit_changes_nothing(start, monkeypatch, limit, value, 
 
 
 def test_a_request_names_few_glossaries(start):
-    items = [{"src": "a", "glossary_id": str(number)} for number in range(21)]
-    assert start().post("/translator/translate", json=items).status_code == 413
+    client = start()
+    items = [{"src": "a", "glossary_id": create(client)} for _ in range(21)]
+    assert client.post("/translator/translate", json=items).status_code == 413

@@ -16,8 +16,8 @@ from pydantic import (
 from translator_server.config.options import ItemOptions
 from translator_server.config.schema import AnyCase
 from translator_server.deadline import checking
-from translator_server.errors import BadRequestError, TooLargeError, explain
-from translator_server.glossary import UNKNOWN_GLOSSARY, StoredGlossary
+from translator_server.errors import BadRequestError, NotFoundError, TooLargeError, explain
+from translator_server.glossary import StoredGlossary
 from translator_server.messages import Item, TextFormat
 
 MAX_ITEMS = 50_000
@@ -64,7 +64,7 @@ def at_most(count: int) -> BeforeValidator:
 Text = Annotated[str, Field(strict=True), AfterValidator(_refuse_surrogates)]
 # Old clients may keep any value under `source` or `target` for their hooks, so no type is refused.
 Language = Annotated[str, BeforeValidator(str)]
-# The same holds for `glossary_id`, which had no meaning at first.
+# An id of any type is looked up, so that a wrong one gets 404.
 GlossaryId = Annotated[Text, BeforeValidator(lambda value: str(value).strip())]
 FindGlossary = Callable[[str], StoredGlossary]
 
@@ -130,10 +130,14 @@ def _with_lower_case_keys(entry: dict[str, Any]) -> dict[str, Any]:
     return known | entry
 
 
+def _without_store(glossary_id: str) -> StoredGlossary:
+    raise NotFoundError("There is no such glossary, as there is no store.")
+
+
 def read_items(
     data: Any,
     check: Callable[[], object] = lambda: None,
-    find_glossary: FindGlossary = lambda _: UNKNOWN_GLOSSARY,
+    find_glossary: FindGlossary = _without_store,
 ) -> list[Item]:
     """Read a list of items, as `/translate` takes it. A bare object counts as a list of one.
 

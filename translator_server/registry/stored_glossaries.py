@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from translator_server.config.keys import Caller
 from translator_server.errors import BadRequestError, TooLargeError
-from translator_server.glossary import UNKNOWN_GLOSSARY, Glossary, Pair, StoredGlossary
+from translator_server.glossary import Glossary, Pair, StoredGlossary
 from translator_server.languages.codes import closeness, kin
 from translator_server.messages import Item, Notice, copy_with
 from translator_server.registry.items import FindGlossary
@@ -12,7 +12,6 @@ from translator_server.registry.routing import Route
 from translator_server.store import Store
 
 MAX_GLOSSARIES_A_REQUEST = 20
-NO_GLOSSARIES = "This server has no stored glossaries, so glossary_id had no effect."
 # An error message lists at most this many of a glossary's pairs.
 _MAX_LISTED = 12
 
@@ -45,12 +44,10 @@ def with_dictionaries(item: Item, route: Route) -> tuple[Item, Route]:
     chosen: list[Glossary] = []
     messages = []
     for stored in item.stored_glossaries:
-        if stored is UNKNOWN_GLOSSARY:
-            messages.append(NO_GLOSSARIES)
-        elif not route.legs:
+        if not route.legs:
             # The text comes back as it is.
             continue
-        elif pair := _best_pair(stored, source, target):
+        if pair := _best_pair(stored, source, target):
             chosen.append(stored.dictionaries[pair])
         elif route.confidence is not None and _fitting(stored, None, target):
             messages.append(

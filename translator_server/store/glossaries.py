@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from translator_server.config.keys import Caller
 from translator_server.errors import NotFoundError, QuotaExceededError, StoreError, TooLargeError
-from translator_server.glossary import UNKNOWN_GLOSSARY, Glossary, Pair, StoredGlossary
+from translator_server.glossary import Glossary, Pair, StoredGlossary
 from translator_server.store.database import LOCK_WAIT_SECONDS, Database
 from translator_server.store.entries import MAX_ENTRIES, from_tsv, to_tsv, too_many_entries
 
@@ -141,11 +141,7 @@ class Glossaries:
             connection.execute("DELETE FROM glossaries WHERE id = ?", [glossary_id])
 
     def find(self, caller: Caller, glossary_id: str) -> StoredGlossary:
-        """Return a glossary to translate with. It is the same object until the glossary changes.
-
-        Clients could send any id before there were stored glossaries. So until the store has held
-        one, an unknown id is no error, and gives `UNKNOWN_GLOSSARY`.
-        """
+        """Return a glossary to translate with. It is the same object until the glossary changes."""
         with self._lock:
             kept = self._kept.get(glossary_id)
             is_due = kept is None or time.monotonic() - kept.checked >= RECHECK_SECONDS
@@ -160,18 +156,15 @@ class Glossaries:
             except StoreError:
                 if kept is None:
                     raise
-        if kept is None:
-            return UNKNOWN_GLOSSARY
-        if not caller.may_use(kept.owner):
+        if kept is None or not caller.may_use(kept.owner):
             raise _not_found()
         return kept.glossary
 
-    def _load(self, glossary_id: str, wait: float) -> _Kept | None:
-        """Return None if the store has never held a glossary."""
+    def _load(self, glossary_id: str, wait: float) -> _Kept:
         with self._database.reading(wait) as connection:
-            if connection is None or not _has_held_glossaries(connection):
+            if connection is None:
                 self._forget(glossary_id)
-                return None
+                raise _not_found()
             row = connection.execute(
                 "SELECT owner, revision FROM glossaries WHERE id = ?", [glossary_id]
             ).fetchone()
@@ -217,11 +210,6 @@ def _checked(connection: "Connection | None", caller: Caller, glossary_id: str) 
     if row is None or not caller.may_use(row[0]):
         raise _not_found()
     return connection
-
-
-def _has_held_glossaries(connection: "Connection") -> bool:
-    query = "SELECT 1 FROM sqlite_sequence WHERE name = 'glossaries'"
-    return connection.execute(query).fetchone() is not None
 
 
 def _describe(connection: "Connection", condition: str, *values: str) -> list[Description]:

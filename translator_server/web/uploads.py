@@ -22,11 +22,10 @@ from typing_extensions import NotRequired
 from translator_server.config.keys import digest
 from translator_server.deadline import Deadline
 from translator_server.errors import TooLargeError
-from translator_server.glossary import UNKNOWN_GLOSSARY
 from translator_server.messages import Call, FileWarning, FileWarningCode, Item, Piece
 from translator_server.registry.items import GlossaryId, limit_items
 from translator_server.registry.routing import Route
-from translator_server.registry.stored_glossaries import NO_GLOSSARIES, with_dictionaries
+from translator_server.registry.stored_glossaries import with_dictionaries
 from translator_server.web import context
 from translator_server.web.bodies import Body
 from translator_server.web.forms import Upload
@@ -127,11 +126,7 @@ def receive(
     name = _safe_name(name or body.file.filename)
     stored = context.stored_glossaries(*body.named_glossaries())
     warnings = [FileWarning("option_ignored", message) for message in ignored]
-    if UNKNOWN_GLOSSARY in stored:
-        # The file gets this warning once, instead of once for each of its texts.
-        warnings.append(FileWarning("unknown_glossary", NO_GLOSSARIES))
-    else:
-        options = replace(options, stored_glossaries=stored)
+    options = replace(options, stored_glossaries=stored)
     models = models_for(context.current_call())
     translation = FileTranslation(name, body.file.data, options, models)
     limit = context.server().config.limits.max_body_bytes
