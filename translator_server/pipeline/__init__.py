@@ -23,7 +23,6 @@ from translator_server.pipeline.document import translate_documents
 from translator_server.pipeline.framing import Decode, Task, Translate
 from translator_server.pipeline.hooks import with_hooks
 from translator_server.pipeline.raw import translate_raw
-from translator_server.pipeline.result_cache import ResultCache
 from translator_server.telemetry.meter import Meter
 from translator_server.text.syntax.protect import OwnPattern
 
@@ -34,8 +33,6 @@ _TEXT_MODES: dict[str, Translate] = {
     "document": with_attributes(translate_documents),
     "raw": translate_raw,
 }
-# A model remembers one whole result for each this many sentences of its `cache_size`.
-_SENTENCES_FOR_EACH_RESULT = 4
 
 
 class Pipeline:
@@ -57,10 +54,6 @@ class Pipeline:
         self._options = self._overridden(bundle.decoding, config.options.decoding)
         self._translate = with_hooks(config, _TEXT_MODES[mode])
         self._sentences = SentenceCache(config.cache_size)
-        # The raw mode has no passes to spare, and a hook has to see every item.
-        has_hooks = config.preprocess or config.postprocess
-        results = config.cache_size // _SENTENCES_FOR_EACH_RESULT
-        self._results = ResultCache(results if mode == "document" and not has_hooks else 0)
 
     def translate(
         self, items: Sequence[Item], decode: Decode, meter: Meter, call: Call
@@ -72,11 +65,8 @@ class Pipeline:
                 return decode(sentences)
             return self._sentences.decode(sentences, decode, meter)
 
-        def translate_anew(tasks: Sequence[Task]) -> Iterator[Piece]:
-            return self._translate(tasks, self._bundle, decode_through_cache, call)
-
         tasks = [self._task(item, call) for item in checking(items, partial(decode, ()))]
-        for piece in self._results.translate(tasks, translate_anew, meter):
+        for piece in self._translate(tasks, self._bundle, decode_through_cache, call):
             yield _padded(piece, tasks[piece.index].options.n_best)
 
     def _task(self, item: Item, call: Call) -> Task:
