@@ -1,7 +1,7 @@
 """A glossary that many items and requests share, such as a model's or a stored one."""
 
-import hashlib
 import json
+import secrets
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -27,13 +27,15 @@ class Glossary:
         self.indexing = threading.Lock()
 
     def __reduce__(self) -> tuple[Callable[[bytes, bytes], "Glossary"], tuple[bytes, bytes]]:
-        return _unpickle, self._digest_and_json
+        return _unpickle, self._id_and_json
 
     @cached_property
-    def _digest_and_json(self) -> tuple[bytes, bytes]:
-        """Bytes are copied into a pickle at once, where a dict would be taken term by term."""
-        encoded = json.dumps(dict(self.terms)).encode()
-        return hashlib.sha256(encoded).digest(), encoded
+    def _id_and_json(self) -> tuple[bytes, bytes]:
+        """Bytes are copied into a pickle at once, where a dict would be taken term by term.
+
+        The id is random, and no hash: a ready index would tell one team of another's terms.
+        """
+        return secrets.token_bytes(16), json.dumps(dict(self.terms)).encode()
 
 
 # The tags of a source language and of a target.
@@ -47,19 +49,19 @@ class StoredGlossary:
     dictionaries: Mapping[Pair, Glossary]
 
 
-# This maps a digest to its glossary and the size of its JSON. The least recently used comes first.
+# This maps an id to its glossary and the size of its JSON. The least recently used comes first.
 _remembered: OrderedDict[bytes, tuple[Glossary, int]] = OrderedDict()
 _lock = threading.Lock()
 
 
-def _unpickle(digest: bytes, encoded: bytes) -> Glossary:
+def _unpickle(glossary_id: bytes, encoded: bytes) -> Glossary:
     with _lock:
-        if digest in _remembered:
-            _remembered.move_to_end(digest)
+        if glossary_id in _remembered:
+            _remembered.move_to_end(glossary_id)
         else:
-            _remembered[digest] = Glossary(json.loads(encoded)), len(encoded)
+            _remembered[glossary_id] = Glossary(json.loads(encoded)), len(encoded)
             total = sum(size for _, size in _remembered.values())
             while total > MAX_REMEMBERED_BYTES and len(_remembered) > 1:
                 _, (_, size) = _remembered.popitem(last=False)
                 total -= size
-        return _remembered[digest][0]
+        return _remembered[glossary_id][0]

@@ -45,16 +45,17 @@ def test_a_glossary_is_indexed_once(fake_server):
 
 
 def test_unpickling_gives_one_object_for_as_long_as_it_is_remembered(monkeypatch):
-    def sent(terms):
-        return pickle.loads(pickle.dumps(Item("x", glossaries=(Glossary(terms),)))).glossaries[0]
+    def sent(glossary):
+        return pickle.loads(pickle.dumps(Item("x", glossaries=(glossary,)))).glossaries[0]
 
-    first = sent({"cat": "Katze"})
+    cat = Glossary({"cat": "Katze"})
+    first = sent(cat)
     assert first.terms == {"cat": "Katze"}
-    assert sent({"cat": "Kater"}) is not first
-    assert sent({"cat": "Katze"}) is first
+    assert sent(Glossary({"cat": "Kater"})) is not first
+    assert sent(cat) is first
     monkeypatch.setattr("translator_server.glossary.MAX_REMEMBERED_BYTES", 30)
-    sent({"dog": "Hund"})
-    assert sent({"cat": "Katze"}) is not first
+    sent(Glossary({"dog": "Hund"}))
+    assert sent(cat) is not first
 
 
 @pytest.mark.parametrize("hooks", [[], ["tests.support.opennmt_hooks.pre"]])

@@ -63,7 +63,7 @@ class Pipeline:
         def decode_through_cache(sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
             if not sentences:
                 return decode(sentences)
-            return self._sentences.decode(sentences, decode, meter)
+            return self._sentences.decode(sentences, decode, meter, call.caller)
 
         tasks = [self._task(item, call) for item in checking(items, partial(decode, ()))]
         for piece in self._translate(tasks, self._bundle, decode_through_cache, call):

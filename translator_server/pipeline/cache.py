@@ -15,6 +15,8 @@ BYTES_PER_SENTENCE = 8192
 # Beside its characters, a token takes a string's header and a place in a tuple.
 _BYTES_PER_TOKEN = sys.getsizeof("") + 8
 
+_Key = tuple[str, Sentence]
+
 
 @dataclass(slots=True)
 class _Entry:
@@ -27,17 +29,18 @@ class _Entry:
 class SentenceCache:
     """A least-recently-used cache of `size` ordinary sentences.
 
-    A `Sentence` can be the key because it holds all that the engine's result depends on.
+    A `Sentence` holds all that the engine's result depends on. The key also has the caller's name,
+    since a quick answer would tell one team that another had sent the same sentence.
     """
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._used = 0
-        self._entries: OrderedDict[Sentence, _Entry] = OrderedDict()
+        self._entries: OrderedDict[_Key, _Entry] = OrderedDict()
         self._lock = threading.Lock()
 
     def decode(
-        self, sentences: Sequence[Sentence], decode: Decode, meter: Meter
+        self, sentences: Sequence[Sentence], decode: Decode, meter: Meter, caller: str
     ) -> Iterator[Sequence[Hypothesis]]:
         """Act as `decode`, but pass on only the new sentences, and each of those once.
 
@@ -48,7 +51,8 @@ class SentenceCache:
             return _counted(decode(sentences), meter)
         missing: dict[Sentence, _Entry] = {}
         entries = [
-            self._get(sentence) or missing.setdefault(sentence, _Entry()) for sentence in sentences
+            self._get((caller, sentence)) or missing.setdefault(sentence, _Entry())
+            for sentence in sentences
         ]
         if hits := len(sentences) - len(missing):
             meter.record("cache_hits", hits)
@@ -61,25 +65,25 @@ class SentenceCache:
                 if entry.hypotheses is None:
                     entry.hypotheses = next(decoded)
                     entry.weight = 1 + _bytes(sentence, entry.hypotheses) // BYTES_PER_SENTENCE
-                    self._put(sentence, entry)
+                    self._put((caller, sentence), entry)
                 yield entry.hypotheses
 
         return merged()
 
-    def _get(self, sentence: Sentence) -> _Entry | None:
+    def _get(self, key: _Key) -> _Entry | None:
         with self._lock:
-            entry = self._entries.get(sentence)
+            entry = self._entries.get(key)
             if entry:
-                self._entries.move_to_end(sentence)
+                self._entries.move_to_end(key)
             return entry
 
-    def _put(self, sentence: Sentence, entry: _Entry) -> None:
+    def _put(self, key: _Key, entry: _Entry) -> None:
         if entry.weight > self._size:
             # It would push out every other entry, and then itself.
             return
         with self._lock:
             # Another request may have stored the same sentence meanwhile, and its entry stays.
-            if self._entries.setdefault(sentence, entry) is entry:
+            if self._entries.setdefault(key, entry) is entry:
                 self._used += entry.weight
             while self._used > self._size:
                 _, oldest = self._entries.popitem(last=False)
