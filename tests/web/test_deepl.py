@@ -169,7 +169,6 @@ def test_weblate(stand_in):
         "tag_handling": "xml",
         "ignore_tags": ["x"],
         "context": "A mail program.",
-        "glossary_id": "none",
         "model_type": "prefer_quality_optimized",
     }
     text = 'You have <x id="7"></x> new messages.'

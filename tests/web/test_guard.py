@@ -132,6 +132,15 @@ def test_callers_with_no_key_use_up_nothing_of_those_who_have_one(fake_client, p
     assert [each.result() for each in strangers] == [403] * 8
 
 
+def test_a_link_needs_no_key_but_refuses_a_wrong_one(fake_client):
+    client = fake_client(api_keys=["user"])
+    view = access("link")(lambda: "")
+    client.application.add_url_rule("/link", "libretranslate.link", view)
+    for key, status in [("", 200), ("user", 200), ("wrong", 403)]:
+        assert client.get("/link", headers={"X-API-Key": key}).status_code == status
+        assert client.get(f"/link?api_key={key}").status_code == status
+
+
 def test_a_route_may_declare_its_own_body_limit(fake_client):
     client = fake_client(limits={"max_body_bytes": 20_000, "memory_mb": 200_000})
     # Any whole number of `limits` can stand for a route's own.

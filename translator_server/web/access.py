@@ -13,11 +13,12 @@ from translator_server.config.schema import Config
 from translator_server.errors import ForbiddenError, UnauthorizedError
 
 # open:       Anyone may call the route.
+# link:       The same as "open", as the address holds a secret. But a wrong key is refused.
 # read:       Where `api_keys` is set, the caller needs an API key or an admin key.
 # languages:  The same as "read", unless `public_languages` opens the route.
 # translate:  The same as "read", and the request counts against the limits.
 # admin:      The caller needs an admin key or, where there is none, has to be on this machine.
-Access = Literal["open", "read", "languages", "translate", "admin"]
+Access = Literal["open", "link", "read", "languages", "translate", "admin"]
 View = TypeVar("View", bound=Callable[..., object])
 
 # Matches the name of a header that proxies and CDNs add, such as "x-forwarded-for", "via" and
@@ -46,7 +47,7 @@ def access_of(view: Callable[..., object]) -> Access:
 def needs_key(level: Access, config: Config) -> bool:
     if level == "admin":
         return bool(config.admin_keys)
-    is_open = level == "open" or (level == "languages" and config.public_languages)
+    is_open = level in ("open", "link") or (level == "languages" and config.public_languages)
     return bool(config.api_keys) and not is_open
 
 
@@ -57,7 +58,9 @@ def authorize(level: Access, keyring: Keyring, offered: Sequence[str]) -> Caller
         known = [caller for caller in known if caller.is_admin]
     if known:
         return known[0]
-    if needs_key(level, keyring.config):
+    if needs_key(level, keyring.config) or (
+        level == "link" and offered and keyring.config.api_keys
+    ):
         kind = "an admin key" if level == "admin" else "an API key"
         if not offered:
             raise UnauthorizedError(
