@@ -9,7 +9,7 @@ from typing import get_args
 
 from translator_server import __version__, catalogue
 from translator_server.config.load import config_name, find_config, load_config
-from translator_server.config.schema import Config, ModelConfig, read_languages
+from translator_server.config.schema import Config, read_languages
 from translator_server.errors import ConfigError, ServerModelError
 from translator_server.messages import TextFormat
 from translator_server.models.backend import LocalBackend
@@ -34,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser().error("write 'cache list' or 'cache prune'")
     if options.update and options.command != "pull":
         parser().error("only 'pull' takes --update")
+    options.is_config_given = options.config is not None
     options.config = find_config(options.config, options.languages)
     commands = {
         "serve": _serve,
@@ -166,27 +167,11 @@ def _pull(options: argparse.Namespace) -> None:
     problems = []
     for model in _config(options).models:
         try:
-            _pull_one(model)
+            print(f"Model {model.label} is ready in {Loader().pull(model).path}")
         except ServerModelError as error:
             problems.append(f"model {model.label}: {error}")
     if problems:
         raise ConfigError("\n  ".join(problems))
-
-
-def _pull_one(model: ModelConfig) -> None:
-    loader = Loader()
-    device = loader.resolve(model.wanted_device)
-    if device != "cpu" and loader.missing_gpu(device):
-        # An image for a GPU is often built without one, and only a card can tell its precisions.
-        device = "cpu"
-    bundle = catalogue.prepare(model, device)
-    if bundle.fallback_engine:
-        # The cache may be copied to a machine with no network, and a GPU or another CPU.
-        catalogue.prepare(model.on_engine(bundle.fallback_engine), device)
-    if bundle.probe and device == "cpu":
-        # A load runs the probe, so a broken model shows now, while there is a network.
-        loader.load(model, device, on_evict=lambda copy: None).lease.release()
-    print(f"Model {model.label} is ready in {bundle.path}")
 
 
 def _languages(options: argparse.Namespace) -> None:
@@ -199,8 +184,17 @@ def _languages(options: argparse.Namespace) -> None:
 def _cache(options: argparse.Namespace) -> None:
     from translator_server.catalogue.upkeep import list_cache, prune_cache
 
-    action = list_cache if options.files == ["list"] else prune_cache
-    report = action(_config(options))
+    config = _config(options)
+    if options.files == ["list"]:
+        report = list_cache(config)
+    # The starter config says nothing of what is served, whether it is built in or the checkout's.
+    elif not options.is_config_given and config.models == load_config(None).models:
+        raise ConfigError(
+            "'cache prune' removes every model that its config does not use, and was given none. "
+            "Name the server's config with -c, or its --languages."
+        )
+    else:
+        report = prune_cache(config)
     print(f"Config: {config_name(options.config, options.languages)}\n{report}")
 
 

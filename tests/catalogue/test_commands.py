@@ -7,6 +7,7 @@ import pytest
 
 from tests.compat.test_released_files import home  # noqa: F401
 from tests.support.mirror import TOYS
+from tests.support.stand_in import ROOT
 from translator_server import __version__, cli
 from translator_server.loading import disk_cache
 
@@ -87,6 +88,22 @@ def test_prune_removes_what_an_update_or_the_config_has_left_behind(mirror, conf
     command("pull", "--update")
     assert command("cache", "prune").count("Removed firefox-de-en") == 3
     assert len(labels()) == 3
+
+
+@pytest.mark.parametrize("in_checkout", [False, True])
+def test_prune_is_refused_without_a_config(
+    in_checkout, mirror, configure, command, tmp_path, monkeypatch
+):
+    mirror.add_firefox("en-de")
+    configure(["en", "de"])
+    command("pull")
+    pulled = labels()
+    monkeypatch.chdir(ROOT if in_checkout else tmp_path / "cache")
+    with pytest.raises(SystemExit, match="with -c, or its --languages"):
+        cli.main(["cache", "prune"])
+    monkeypatch.chdir(tmp_path)
+    cli.main(["cache", "prune"])
+    assert labels() == pulled != []
 
 
 def test_a_released_cache_is_listed_by_model_and_pruned_only_of_the_unused(home, capsys):  # noqa: F811

@@ -109,6 +109,21 @@ class Loader:
         return_freed_memory()
         return loaded
 
+    def pull(self, config: ModelConfig) -> Bundle:
+        """Bring all that a model needs into the cache, so that it serves with no network."""
+        device = self.resolve(config.wanted_device)
+        if device != "cpu" and self.missing_gpu(device):
+            # An image for a GPU is often built without one, and only a card tells its precisions.
+            device = "cpu"
+        bundle = self._prepare(config, device)
+        if bundle.fallback_engine:
+            # The cache may be copied to a machine with no network, and a GPU or another CPU.
+            self._prepare(config.on_engine(bundle.fallback_engine), device)
+        if bundle.probe and device == "cpu":
+            # A load runs the probe, so a broken model shows now, while there is a network.
+            self.load(config, device, on_evict=lambda copy: None).lease.release()
+        return bundle
+
     def wake(self, config: ModelConfig, lease: Lease) -> None:
         """Bring parked weights back to their GPU. On a `LoadError`, the lease is released."""
         with _naming_the_model(config, "return to its GPU"):
