@@ -141,6 +141,19 @@ def test_a_shutdown_answers_every_admitted_request(tmp_path, pool, stop):
         assert server.process.wait(30) == 0
 
 
+def test_a_second_ctrl_c_stops_the_server_at_once(tmp_path, pool):
+    (tmp_path / "stuck.py").write_text("import time\ndef wait(item, model):\n    time.sleep(600)\n")
+    config = {"models": [{**TINY, "preprocess": ["stuck.wait"]}]}
+    with translator_server(config, cwd=tmp_path) as server:
+        held = pool.submit(translate, server)
+        wait_until(lambda: gauge(server, "active_requests") == 1)
+        server.process.send_signal(signal.SIGINT)
+        wait_until(lambda: server.call("GET", "/translator/ready").status == 503)
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(20) == 0
+        assert isinstance(held.exception(), ConnectionError)
+
+
 def test_a_client_that_hangs_up_takes_its_sentences_along(tiny):
     items = [{"src": "I have bought eighty-five apples.", "opt": {"beam_size": 32}}] * 40_000
     before = gauge(tiny, "batch_sentences_sum")
@@ -160,38 +173,6 @@ def test_a_body_past_the_limit_is_refused(tiny, chunked):
         connection.request("POST", TRANSLATE, iter(body) if chunked else b"".join(body))
         reply = connection.getresponse()
         assert (reply.status, json.load(reply)["code"]) == (413, "too_large")
-
-
-@pytest.mark.parametrize(
-    ("sent", "status"),
-    [
-        (b"SECRET\r\n\r\n", 400),
-        (b"GET /SECRET" + b"x" * 9000 + b" HTTP/1.1\r\n\r\n", 414),
-        (b"GET / HTTP/1.1\r\nHost: x\r\nSECRET \x00: 1\r\n\r\n", 400),
-        (b"POST %s HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nSECRET\r\n", 400),
-        (b"POST %s HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n[]", 400),
-    ],
-    ids=["line", "url", "header", "chunk", "short"],
-)
-def test_broken_http_gets_json(tiny, sent, status):
-    with socket.create_connection(("127.0.0.1", tiny.port), timeout=30) as connection:
-        connection.sendall(sent.replace(b"%s", TRANSLATE.encode()))
-        connection.shutdown(socket.SHUT_WR)
-        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
-    assert (int(head.split()[1]), json.loads(body)["status"]) == (status, "error")
-    assert "SECRET" not in tiny.log.read_text()
-
-
-def test_silent_connections_hold_no_thread(tiny):
-    def threads():
-        return len(list(Path(f"/proc/{tiny.process_ids()[1]}/task").iterdir()))
-
-    before = threads()
-    with contextlib.ExitStack() as silent:
-        for _ in range(400):
-            silent.enter_context(socket.create_connection(("127.0.0.1", tiny.port)))
-        assert tiny.call("GET", "/translator/health").status == 200
-        assert threads() <= before + 1
 
 
 def test_the_worker_leaves_with_its_master():

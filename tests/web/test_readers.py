@@ -13,7 +13,6 @@ from werkzeug.test import encode_multipart
 from translator_server.errors import TooLargeError
 from translator_server.web.forms import Upload, read_multipart, read_urlencoded
 from translator_server.web.json_reader import MAX_VALUES, read_json
-from translator_server.web.process.reader import BrokenHttpError, RequestReader
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data; boundary=B"
@@ -37,10 +36,6 @@ SEEDS = [
         b'[{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]}]}',
     ),
 ]
-HTTP = (
-    b"POST /a%41?b=c HTTP/1.1\r\nHost: x\r\nA: b, c\r\nTransfer-Encoding: chunked\r\n\r\n"
-    b"01;a=b\r\nx\r\n0\r\nT: 1\r\n\r\n"
-)
 
 
 def no_check():
@@ -75,21 +70,6 @@ def test_a_pumped_body_costs_in_step_with_its_size(fake_client, path, content_ty
 
     assert client.post(path, data=seed, content_type=content_type).status_code == 200
     assert_linear(read, seed, pumps=120)
-
-
-@pytest.mark.slow
-def test_pumped_http_costs_in_step_with_its_size():
-    def read(data):
-        reader = RequestReader(("localhost", 80), ("127.0.0.1", 1))
-        try:
-            for start in range(0, len(data), 1000):
-                reader.feed(data[start : start + 1000])
-        except BrokenHttpError:
-            return False
-        return reader.is_complete
-
-    assert read(HTTP)
-    assert_linear(read, HTTP, pumps=300)
 
 
 def test_only_what_stands_outside_strings_counts_as_a_value():

@@ -66,11 +66,6 @@ class Admission:
     def active_translations(self) -> int:
         return self._slots_taken["translate"]
 
-    @property
-    def holds_much_text(self) -> bool:
-        """Whether the translations under way weigh half a body of the largest size, or more."""
-        return self._parts_taken["translate"] >= _PARTS // 2
-
     def translation_slots(self, limits: Limits) -> int:
         if self.slots_at_start is None:
             return limits.max_concurrent_requests

@@ -1,7 +1,6 @@
-"""Runs the HTTP server in a gunicorn worker, which drains on SIGTERM and reloads on SIGHUP."""
+"""Runs the app in gunicorn's ASGI worker, which drains on SIGTERM and reloads on SIGHUP."""
 
-import contextlib
-import gc
+import asyncio
 import logging
 import os
 import pickle
@@ -10,22 +9,26 @@ import signal
 import socket
 import sys
 import tempfile
-import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
-from gunicorn.workers.base import Worker
+from gunicorn.workers.gasgi import ASGIWorker
 
 from translator_server.config.schema import Config
-from translator_server.errors import ServerModelError
+from translator_server.errors import BadRequestError, ServerModelError, UnavailableError
+from translator_server.telemetry.logs import without_message
 from translator_server.telemetry.traces import stop_tracing
 from translator_server.web.admission import GRACE_SECONDS
-from translator_server.web.context import Service, service
-from translator_server.web.process.http_server import HttpServer
+from translator_server.web.context import service
+from translator_server.web.process.bridge import IDLE_SECONDS, Connection
 from translator_server.web.protocols.admin import reload_config
 
 logger = logging.getLogger(__name__)
@@ -34,11 +37,6 @@ logger = logging.getLogger(__name__)
 _SPARE_CONNECTIONS = 4096
 # These descriptors are kept for models, logs and downloads.
 _RESERVED_FILES = 256
-# The bounds of Python's switch interval, which grows with the requests under way.
-_SHORTEST_SWITCH_SECONDS = 0.001
-_LONGEST_SWITCH_SECONDS = 0.005
-_SWITCH_SECONDS_FOR_EACH_REQUEST = 0.000025
-_COLLECTOR_THRESHOLDS = gc.get_threshold()
 
 
 def run_gunicorn(
@@ -49,18 +47,20 @@ def run_gunicorn(
     open_files = _raise_file_limit(connections + _RESERVED_FILES)
     settings = {
         "bind": f"fd://{listener.detach()}",
-        "backlog": _SPARE_CONNECTIONS,
         # A second worker would have its own weights and registry.
         "workers": 1,
         "worker_class": _Worker,
         "logger_class": _Logger,
+        "asgi_loop": "asyncio",
         "worker_connections": max(open_files // 2, open_files - _RESERVED_FILES),
+        "keepalive": IDLE_SECONDS,
+        "limit_request_line": 8190,
+        # No peer may send headers with underscores, which WSGI cannot tell from hyphens.
+        "forwarded_allow_ips": "",
         "timeout": 120,
         "graceful_timeout": GRACE_SECONDS + 10,
         "control_socket_disable": True,
     }
-    # The collector would walk all the modules' objects again and again, and copy their pages.
-    gc.freeze()
     _Master(_Application(make_app, config, settings)).run()
 
 
@@ -72,22 +72,6 @@ def _raise_file_limit(wanted: int) -> int:
     allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
     return allowed
-
-
-def _set_switch_interval(requests: int) -> None:
-    """An engine needs the GIL at each decoding step, and by default would wait 5 ms for it.
-
-    But every thread that waits for the GIL wakes once in each interval. With hundreds of them, a
-    short interval keeps the cores busy with nothing but that.
-    """
-    interval = requests * _SWITCH_SECONDS_FOR_EACH_REQUEST
-    sys.setswitchinterval(min(max(interval, _SHORTEST_SWITCH_SECONDS), _LONGEST_SWITCH_SECONDS))
-
-
-def _put_off_full_collections(holds_much_text: bool) -> None:
-    """A full collection holds the GIL while it walks every sentence, which can take a second."""
-    young, middle, full = _COLLECTOR_THRESHOLDS
-    gc.set_threshold(young, middle, full * 100 if holds_much_text else full)
 
 
 class _Application(BaseApplication):
@@ -138,62 +122,77 @@ class _Master(Arbiter):
         """Ignore SIGTTIN, on which gunicorn would add a worker."""
 
 
-class _Worker(Worker):
+class _Worker(ASGIWorker):
     def init_signals(self) -> None:
-        self._app_loaded = threading.Event()
-        self._exiting = False
         super().init_signals()
-        signal.signal(signal.SIGINT, self.handle_exit)
-        signal.signal(signal.SIGHUP, lambda *_: self._run_in_thread(reload_config))
-
-    def handle_exit(self, number: int, frame: object) -> None:
-        # Ctrl-C arrives twice: from the terminal, and as the master's SIGTERM.
-        if not self._exiting:
-            self._exiting = True
-            self._run_in_thread(self._drain_and_stop)
-
-    def handle_quit(self, number: int, frame: object) -> None:
-        os._exit(0)
+        self.connections: set[Connection] = set()
+        # The bytes of each large request that the app does not have yet.
+        self.arriving: dict[Connection, int] = {}
+        self._stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self.loop.add_signal_handler(number, self._stop.set)
+        self.loop.add_signal_handler(signal.SIGHUP, self.loop.run_in_executor, None, self._reload)
+        signal.signal(signal.SIGQUIT, lambda *_: os._exit(0))
 
     def run(self) -> None:
-        self._app_loaded.set()
-        server = HttpServer(self.wsgi, self.cfg.worker_connections)
-        server.serve(self.sockets[0].sock, self._goes_on)
-        service(self.wsgi).server.close()
+        for name in ("gunicorn.error", "asyncio"):
+            logging.getLogger(name).addFilter(_hide_error_message)
+        # No request waits for a thread, so none holds up a probe. Admission limits the slow ones.
+        threads = ThreadPoolExecutor(self.cfg.worker_connections, "request")
+        self.in_thread = partial(self.loop.run_in_executor, threads)
+        self.loop.call_soon(self._tick)
+        self.loop.run_until_complete(self._serve_and_drain())
+        service(self.asgi).server.close()
         stop_tracing()
         sys.stdout.flush()
         # A normal exit would wait for threads, such as a download or a batch that nobody wants.
         os._exit(0)
 
-    def _goes_on(self) -> bool:
+    async def _serve_and_drain(self) -> None:
+        server = await self.loop.create_server(
+            lambda: Connection(self), sock=self.sockets[0].sock, backlog=_SPARE_CONNECTIONS
+        )
+        await self._stop.wait()
+        gives_up = time.monotonic() + GRACE_SECONDS + 5
+        admission = service(self.asgi).admission
+        logger.info("Shutting down after %d requests under way.", admission.active_translations)
+        # The port stays open during the drain, so new requests get a 503 instead of a reset.
+        await asyncio.to_thread(admission.drain)
+        server.close()
+        self.alive = False
+        while self.connections and time.monotonic() < gives_up:
+            await asyncio.sleep(0.05)
+            for connection in [each for each in self.connections if each.phase != "reply"]:
+                connection.drop(UnavailableError("The server is shutting down. Try again."))
+
+    def _reload(self) -> None:
+        # A reload logs its own errors.
+        with suppress(ServerModelError):
+            reload_config(service(self.asgi))
+
+    def _tick(self) -> None:
+        self.loop.call_later(0.2, self._tick)
         if os.getppid() != self.ppid:
             # Whoever killed the master wants the server gone, and may need its port.
             logger.error("The master process has died, so the worker leaves at once.")
             os._exit(1)
         self.notify()
-        admission = service(self.wsgi).admission
-        _set_switch_interval(admission.active_translations)
-        _put_off_full_collections(admission.holds_much_text)
-        return bool(self.alive)
+        now = time.monotonic()
+        for connection in [each for each in self.connections if each.deadline < now]:
+            connection.drop(BadRequestError("The request stalled. Send it again."))
+        # An engine needs the GIL at each decoding step, and by default would wait 5 ms for it. But
+        # each waiting thread wakes once an interval, so the interval grows with their number.
+        requests = service(self.asgi).admission.active_translations
+        sys.setswitchinterval(min(max(requests * 0.000025, 0.001), 0.005))
 
-    def _run_in_thread(self, action: Callable[[Service], object]) -> None:
-        """A signal's handler runs on the main loop, which has to go on answering requests."""
 
-        def run_action() -> None:
-            # A signal may arrive while the app is still being built.
-            self._app_loaded.wait()
-            # The action logs its own errors.
-            with contextlib.suppress(ServerModelError):
-                action(service(self.wsgi))
-
-        threading.Thread(target=run_action, daemon=True).start()
-
-    def _drain_and_stop(self, service: Service) -> None:
-        """The port stays open during the drain, so new requests get a 503 instead of a reset."""
-        admission = service.admission
-        logger.info("Shutting down after %d requests under way.", admission.active_translations)
-        admission.drain()
-        super().handle_exit(signal.SIGTERM, None)
+def _hide_error_message(record: logging.LogRecord) -> bool:
+    """An exception's message may quote a request, so only its type and traceback are logged."""
+    if record.exc_info and (error := record.exc_info[1]):
+        record.msg = f"The HTTP server met an error: {without_message(error)}"
+        record.args = ()
+        record.exc_info = None
+    return True
 
 
 class _Logger(Logger):
