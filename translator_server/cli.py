@@ -1,10 +1,11 @@
-"""The command line: serve, check, pull, translate, languages and cache."""
+"""The command line: serve, check, pull, translate, evaluate, languages and cache."""
 
 import argparse
 import logging
 import sys
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import get_args
 
 from translator_server import __version__, catalogue
@@ -19,7 +20,7 @@ from translator_server.telemetry.logs import configure_logging
 from translator_server.web.app import URL_ROOT
 from translator_server.web.process.serve import HOST, PORT, serve
 
-COMMANDS = ("serve", "check", "pull", "translate", "languages", "cache")
+COMMANDS = ("serve", "check", "pull", "translate", "evaluate", "languages", "cache")
 # This is the status that a shell reports for a program that Ctrl-C ended.
 _INTERRUPTED_STATUS = 130
 
@@ -32,6 +33,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser().error(f"only 'translate' takes a file. For a config, use -c {options.files[0]}")
     if options.command == "cache" and options.files not in (["list"], ["prune"]):
         parser().error("write 'cache list' or 'cache prune'")
+    if options.command == "evaluate" and not (
+        len(options.files) == 2 and options.source and options.target
+    ):
+        parser().error("write 'evaluate SOURCE REFERENCE --source LANGUAGE --target LANGUAGE'")
     if options.update and options.command != "pull":
         parser().error("only 'pull' takes --update")
     options.is_config_given = options.config is not None
@@ -41,6 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "check": _check,
         "pull": _pull,
         "translate": _translate,
+        "evaluate": _evaluate,
         "languages": _languages,
         "cache": _cache,
     }
@@ -63,6 +69,7 @@ def parser() -> argparse.ArgumentParser:
         default="serve",
         choices=COMMANDS,
         help="serve (the default); check a config; pull its models for use offline; translate; "
+        "evaluate models on a file of sentences and one of their translations; "
         "list the catalogue's languages, as in 'languages en es'; 'cache list' or 'cache prune'",
     )
     parser.add_argument(
@@ -101,13 +108,13 @@ def parser() -> argparse.ArgumentParser:
         "--update", action="store_true", help="read the catalogue's lists again, and choose anew"
     )
 
-    translating = parser.add_argument_group("translate")
-    translating.add_argument(
-        "--source", metavar="LANGUAGE", help="or 'auto' (default: the model's)"
-    )
-    translating.add_argument(
+    pair = parser.add_argument_group("translate and evaluate")
+    pair.add_argument("--source", metavar="LANGUAGE", help="or 'auto' (default: the model's)")
+    pair.add_argument(
         "--target", metavar="LANGUAGE", help="or several, as in de,fr (default: the model's)"
     )
+
+    translating = parser.add_argument_group("translate")
     translating.add_argument(
         "--format", type=str.lower, choices=get_args(TextFormat), help="default: by the file's name"
     )
@@ -201,12 +208,7 @@ def _cache(options: argparse.Namespace) -> None:
 def _translate(options: argparse.Namespace) -> None:
     from translator_server.files.command import translate_files
 
-    config = _config(options)
-    # Load only the models that the text needs, and wait for them however long that takes.
-    models = tuple(model.model_copy(update={"load": False}) for model in config.models)
-    limits = config.limits.model_copy(update={"request_timeout": float("inf")})
-    with closing(TranslationServer()) as server:
-        server.open(config.model_copy(update={"models": models, "limits": limits}), None)
+    with _server_for_command(options) as server:
         translate_files(
             server,
             options.files,
@@ -216,3 +218,22 @@ def _translate(options: argparse.Namespace) -> None:
             options.output,
             options.overwrite,
         )
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    from translator_server.evaluation import evaluate
+
+    source_file, reference_file = map(Path, options.files)
+    with _server_for_command(options) as server:
+        evaluate(server, source_file, reference_file, options.source, options.target)
+
+
+@contextmanager
+def _server_for_command(options: argparse.Namespace) -> Iterator[TranslationServer]:
+    """Load only the models that the text needs, and wait for them however long that takes."""
+    config = _config(options)
+    models = tuple(model.model_copy(update={"load": False}) for model in config.models)
+    limits = config.limits.model_copy(update={"request_timeout": float("inf")})
+    with closing(TranslationServer()) as server:
+        server.open(config.model_copy(update={"models": models, "limits": limits}), None)
+        yield server
