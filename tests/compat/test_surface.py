@@ -1,4 +1,8 @@
-"""The public surface. A release may add to these lists, and never takes from them."""
+"""The public surface.
+
+A release may add to these lists. It withdraws a name only as a break: the name is then listed in
+`BREAKS`, and CHANGELOG.md gives its upgrade step.
+"""
 
 import inspect
 import re
@@ -26,6 +30,8 @@ from translator_server.web.access import access_of
 DOCS = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
 # Matches "-c" and "--url_root", but not the end of "t5-small".
 FLAG = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
+# Names and routes that a release had, and that are gone. They stay in the lists below.
+BREAKS = set()
 ERRORS = [
     kind
     for kind in vars(errors).values()
@@ -41,12 +47,12 @@ ERRORS = [
         (
             set(FLAG.findall(parser().format_help())) - {"-h", "--help"},
             "-c --config -m --model_config -d --debug --ip --port --url_root --ray "
-            "--source --target --format -o --output --languages --update --version",
+            "--source --target --format -o --output --languages --update --version --overwrite",
         ),
         (
             Config.model_fields,
             "models models_root limits api_keys admin_keys public_languages cors_origins "
-            "legacy_status_codes languages catalogue protect data_dir",
+            "legacy_status_codes languages catalogue protect data_dir allowed_hosts",
         ),
         (
             ModelConfig.model_fields.keys() - {"catalogue", "offer"},
@@ -58,7 +64,7 @@ ERRORS = [
         (
             Limits.model_fields,
             "max_body_bytes max_file_bytes max_concurrent_requests request_timeout lock_timeout "
-            "memory_mb requests_per_minute",
+            "memory_mb disk_mb requests_per_minute",
         ),
         (NamedKey.model_fields, "name key requests_per_minute characters_per_month"),
         (Catalogue.model_fields, "sources firefox_url argos_url"),
@@ -81,8 +87,13 @@ ERRORS = [
     ],
 )
 def test_names_are_pinned_and_documented(offered, pinned):
-    assert set(offered) == set(pinned.split())
+    assert set(offered) == set(pinned.split()) - BREAKS
     assert [name for name in offered if f"`{name}" not in DOCS] == []
+
+
+def test_each_break_has_its_upgrade_step():
+    changelog = "".join(page.read_text() for page in ROOT.glob("CHANGELOG.md"))
+    assert [name for name in BREAKS if f"`{name}`" not in changelog] == []
 
 
 def test_error_codes():
@@ -145,7 +156,9 @@ def test_routes_and_who_may_call_them(fake_client):
         for rule in app.url_map.iter_rules()
         if not rule.rule.startswith("/page/")
     }
-    assert sorted(offered, key=lambda route: route.split()[::-1]) == ROUTES
+    assert sorted(offered, key=lambda route: route.split()[::-1]) == [
+        route for route in ROUTES if route.split()[-1] not in BREAKS
+    ]
 
 
 ROUTES = [
@@ -153,16 +166,16 @@ ROUTES = [
     "translate POST /detect",
     "open GET /download_file/<name>",
     "open GET /frontend/settings",
-    "open GET /health",
+    "probe GET /health",
     "languages GET,POST /languages",
     "admin POST /root/clone_model/<id>",
-    "open GET /root/health",
+    "probe GET /root/health",
     "admin GET,POST /root/load_model/<id>",
     "read GET /root/metrics",
     "read GET /root/models",
     "admin DELETE /root/models/<id>",
     "open GET /root/openapi.json",
-    "open GET /root/ready",
+    "probe GET /root/ready",
     "admin POST /root/reload",
     "admin POST /root/reload_model/<id>",
     "admin GET,POST /root/to_cpu/<id>",
@@ -210,7 +223,7 @@ def test_operation_ids(fake_client):
         for methods in paths.values()
         for method, operation in methods.items()
     ]
-    assert set(offered) == set(OPERATION_IDS.split())
+    assert set(offered) == set(OPERATION_IDS.split()) - BREAKS
 
 
 OPERATION_IDS = """

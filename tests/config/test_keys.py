@@ -23,6 +23,9 @@ def load(tmp_path):
     [
         ([{"key": "secret"}], r"api_keys\[0\].name: Field required"),
         ([{"secret": "shop"}], r"api_keys\[0\].key: Field required"),
+        ([{"api-key-secret": "shop"}], r"api_keys\[0\].key: Field required"),
+        (["${API_KEY}"], r"api_keys\[0\]: is a variable's name"),
+        ([SHOP | {"key": "$SHOP_KEY"}], r"api_keys\[0\].key: is a variable's name"),
         (["a", 7], r"api_keys\[1\]: should be a key, or an object"),
         ([" "], r"api_keys\[0\]: should be a key"),
         ([SHOP | {"name": "a\nb"}], "name: should be one line"),
@@ -39,9 +42,9 @@ def test_a_wrong_key_is_explained_and_never_shown(load, caplog, keys, message):
     assert "secret" not in str(raised.value) + caplog.text
 
 
-def test_a_misspelt_limit_gets_a_warning(load, caplog):
-    config = load(api_keys=[{"Name": " shop ", "KEY": "secret ", "character_per_month": 5}])
-    assert "Did you mean 'characters_per_month'" in caplog.text
+def test_a_harmless_unknown_key_gets_a_warning(load, caplog):
+    config = load(api_keys=[{"Name": " shop ", "KEY": "secret ", "comment": "Since May"}])
+    assert "'api_keys[0].comment' is ignored" in caplog.text
     assert Keyring(config).find("secret").name == "shop"
     assert "secret" not in repr(config) + repr(config.api_keys)
 

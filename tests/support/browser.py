@@ -10,17 +10,28 @@ playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 expect.set_options(timeout=30_000)
 STREAM = "**/translate/stream"
+NAMES_OF_LOOPBACK = [
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP translator 127.0.0.1",
+]
 
 
 @pytest.fixture(scope="module")
-def browser():
+def chromium():
+    """Playwright's launcher, and the options for it."""
     with playwright.sync_playwright() as driver:
         on_path = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
         path = next(filter(None, on_path), driver.chromium.executable_path)
         if not Path(path).exists():
             pytest.skip("needs Chromium: put it on PATH, or run `playwright install chromium`")
-        with driver.chromium.launch(executable_path=path) as launched:
-            yield launched
+        yield driver.chromium, {"executable_path": path, "args": NAMES_OF_LOOPBACK}
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    launcher, options = chromium
+    with launcher.launch(**options) as launched:
+        yield launched
 
 
 @pytest.fixture

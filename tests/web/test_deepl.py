@@ -25,7 +25,9 @@ def test_the_official_client_on_real_weights(keyless, keyed):
 
     with closing(deepl.DeepLClient("unneeded", server_url=keyless.url)) as client:
         before = client.get_usage().character.count
-        result = client.translate_text(HOUSE, target_lang="DE", formality="more", context="A tour.")
+        result = client.translate_text(
+            HOUSE, target_lang="DE", formality="prefer_more", context="A tour."
+        )
         assert (result.text, result.detected_source_lang) == (HAUS, "EN")
         assert result.billed_characters == len(HOUSE) == client.get_usage().character.count - before
         assert not client.get_usage().any_limit_reached
@@ -125,7 +127,7 @@ def test_split_sentences_takes_effect(stand_in, split, sentences):
 @pytest.mark.parametrize(
     ("option", "changes", "neutral"),
     [
-        ("formality", "more", "DEFAULT"),
+        ("formality", "prefer_more", "DEFAULT"),
         ("formality", "prefer_less", None),
         ("context", "A shop.", ""),
         ("custom_instructions", ["Be brief."], []),

@@ -139,7 +139,7 @@ def test_a_file_takes_an_id(start, route):
 
 def test_a_document_is_warned_once_of_an_option(start):
     client = start()
-    reply = upload(client, DEEPL, '{"a": "One.", "b": "Two."}', formality="more")
+    reply = upload(client, DEEPL, '{"a": "One.", "b": "Two."}', formality="prefer_more")
     report = json.loads(fetch(client, DEEPL, reply).headers["X-Translation-Warnings"])
     assert report["warning_counts"] == {"option_ignored": 1}
 

@@ -181,7 +181,7 @@ def test_a_route_may_declare_its_own_body_limit(fake_client):
 def test_without_admin_keys_only_a_direct_local_caller_is_one(
     fake_client, address, headers, status
 ):
-    client = fake_client()
+    client = fake_client(cors_origins=["*"], allowed_hosts=["localhost.example.org"])
     client.environ_base["REMOTE_ADDR"] = address
     reply = client.get("/translator/unload_model/0", headers=headers)
     assert reply.status_code == status
@@ -202,7 +202,7 @@ def test_cors(fake_client, origins, allowed):
 
 
 def test_logs_and_metrics_hold_no_key_no_text_and_no_label_of_a_caller(fake_client, caplog):
-    client = fake_client(api_keys=["SECRET"])
+    client = fake_client(api_keys=["SECRET"], admin_keys=["SECRET"])
     client.environ_base["HTTP_X_API_KEY"] = "SECRET"
     with caplog.at_level(logging.DEBUG, "translator_server"):
         clone = client.post("/translator/clone_model/0").json["model_id"]

@@ -218,6 +218,33 @@ def test_logs_and_metrics_have_the_name_and_never_the_key(teams, caplog):
     assert 'caller="shop"' in scraped and "Customer care" not in scraped
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_nothing_that_a_team_can_read_moves_with_anothers_text(teams, way):
+    client = teams()
+    translate(client, way, headers=SUPPORT)
+    rules = client.application.url_map.iter_rules()
+    paths = [rule.rule for rule in rules if "GET" in rule.methods and not rule.arguments]
+
+    def readable(headers):
+        replies = {path: client.get(path, headers=headers) for path in paths}
+        return {path: reply.text for path, reply in replies.items() if reply.status_code == 200}
+
+    before, before_for_admin = readable(PLAIN), readable(ADMIN)
+    assert translate(client, way, headers=SUPPORT).status_code == 200
+    assert readable(PLAIN) == before
+    assert "translator_model_state{" in before["/translator/metrics"]
+    for path in ("/translator/metrics", "/translator/models"):
+        assert readable(ADMIN)[path] != before_for_admin[path]
+
+
+def test_the_only_name_sees_all_activity(fake_client):
+    client = fake_client(api_keys=[{"name": "shop", "key": key} for key in ("old", "new")])
+    client.environ_base["HTTP_X_API_KEY"] = "new"
+    client.post("/translator/translate", json=[{"src": "hello"}])
+    assert client.get("/translator/models").json[0]["translated"] == 1
+    assert "translator_tokens_total{" in client.get("/translator/metrics").text
+
+
 @pytest.mark.parametrize("way", ["document", "libre file"])
 def test_one_teams_files_leave_a_place_to_another(teams, monkeypatch, way):
     monkeypatch.setattr(shelf, "MAX_DOCUMENTS", 8)
@@ -239,7 +266,7 @@ def test_one_teams_crowd_leaves_a_slot_and_a_turn_to_another(teams, world, pool)
         return app.test_client().post(WAYS["opennmt"][0], json=items, headers=SHOP)
 
     def queued():
-        waiting = client.get("/translator/models", headers=SHOP).json[0]["queued"]
+        waiting = client.get("/translator/models", headers=ADMIN).json[0]["queued"]
         return waiting + sum(map(len, world.batches))
 
     jobs = [pool.submit(bulk, job) for job in range(7)]

@@ -17,6 +17,9 @@ class Caller:
     # test guesses of a weak key.
     is_named: bool = False
     is_admin: bool = False
+    # Whether it may read counts that all requests move. They would tell one team how long another's
+    # text is, and whether it has been translated before.
+    sees_activity: bool = True
     requests_per_minute: int | None = None
     characters_per_month: int | None = None
 
@@ -37,14 +40,20 @@ class Keyring:
         entries = config.api_keys + config.admin_keys
         named = _named_by_key([entry for entry in entries if isinstance(entry, NamedKey)])
         admin_keys = set(map(_key_of, config.admin_keys))
+        names = {
+            key: named[key].name if key in named else f"key-{digest(key).hex()[:12]}"
+            for key in map(_key_of, entries)
+        }
+        has_one_name = len(set(names.values())) == 1
         # Only digests are compared, so the timing of a look-up reveals nothing about a key.
         self._callers: dict[bytes, Caller] = {}
-        for key in map(_key_of, entries):
+        for key, name in names.items():
             entry = named.get(key)
             self._callers[digest(key)] = Caller(
-                name=entry.name if entry else f"key-{digest(key).hex()[:12]}",
+                name=name,
                 is_named=entry is not None,
                 is_admin=key in admin_keys,
+                sees_activity=key in admin_keys or has_one_name,
                 requests_per_minute=(entry and entry.requests_per_minute) or default_rate,
                 characters_per_month=entry.characters_per_month if entry else None,
             )

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from translator_server.config import guard_keys
 from translator_server.config.keys import Keyring
 from translator_server.config.schema import (
     Catalogue,
@@ -43,7 +44,6 @@ DEFAULT = {
         }
     ],
 }
-_KEY_VARIABLES = {"api_keys": "TRANSLATOR_API_KEYS", "admin_keys": "TRANSLATOR_ADMIN_KEYS"}
 
 
 def find_config(given: str | os.PathLike[str] | None, languages: Sequence[str] = ()) -> Path | None:
@@ -116,6 +116,7 @@ def _read_json(path: Path) -> object:
 
 def _warn_of_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """The last value of a repeated key wins, as it does under OpenNMT-py."""
+    guard_keys.refuse_overwritten(pairs)
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             logger.warning("The key %r stands %d times in one object; the last counts.", key, count)
@@ -139,7 +140,7 @@ def _prepare_config(
         config["languages"] = languages
     if "languages" in config or "catalogue" in config:
         config.setdefault("models", [])
-    _prepare_keys(config, warnings)
+    _prepare_guards(config, warnings)
     if path and config.get("data_dir") and isinstance(config["data_dir"], str):
         # The same config has to find the same store from any working directory.
         folder = os.path.expanduser(config["data_dir"])  # noqa: PTH111
@@ -162,27 +163,35 @@ def _prepare_config(
     return config
 
 
-def _prepare_keys(config: dict[str, Any], warnings: list[str]) -> None:
-    for name, variable in _KEY_VARIABLES.items():
+def _prepare_guards(config: dict[str, Any], warnings: list[str]) -> None:
+    for name, variable in guard_keys.VARIABLES.items():
         entries = config.get(name, [])
         if not isinstance(entries, list):
             continue
-        prepared = []
-        for index, entry in enumerate(entries):
-            if isinstance(entry, dict):
-                unknown: list[str] = []
-                entry = _known_keys(entry, NamedKey, f"{name}[{index}].", unknown)
-                # In an entry such as {"a-secret": "shop"}, the unknown key must not be logged.
-                if "key" in entry:
-                    warnings += unknown
-            prepared.append(entry)
-        config[name] = prepared + os.environ.get(variable, "").replace(",", " ").split()
+        config[name] = [
+            _prepare_key(entry, f"{name}[{index}].", warnings)
+            for index, entry in enumerate(entries)
+        ]
+        config[name] += os.environ.get(variable, "").replace(",", " ").split()
+        # An empty list of hosts opens nothing.
+        if not config[name] and name != "allowed_hosts":
+            guard_keys.refuse_variables_without_effect(name)
+
+
+def _prepare_key(entry: object, where: str, warnings: list[str]) -> object:
+    """In an entry such as {"a-secret": "shop"}, the unknown key must not be shown."""
+    if isinstance(entry, dict) and any(key.strip().lower() == "key" for key in entry):
+        return _known_keys(entry, NamedKey, where, warnings)
+    return entry
 
 
 def _prepare_model(entry: object, where: str, warnings: list[str]) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise ValueError(f'{where} should be an object, such as {{"model": "…"}}.')
     model = _known_keys(entry, ModelConfig, f"{where}.", warnings)
+    if isinstance(model.get("opt"), dict):
+        for key, value in model["opt"].items():
+            guard_keys.refuse_if_meant_to_guard(key, value, f"{where}.opt.")
     if isinstance(model.get("tokenizer"), dict):
         model["tokenizer"] = _prepare_tokenizer(model["tokenizer"], f"{where}.tokenizer.", warnings)
     return model
@@ -210,6 +219,7 @@ def _known_keys(
     for key, value in data.items():
         name = key.strip().lower()
         if name not in keys:
+            guard_keys.refuse_if_meant_to_guard(key, value, where)
             nearest = difflib.get_close_matches(name, keys, n=1, cutoff=0.5)
             hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
             warnings.append(f"unknown key {where + key!r} is ignored.{hint}")

@@ -30,6 +30,10 @@ FIRST_CATALOGUE_ID = 1000
 _DEVICE = re.compile(r"cpu|auto|cuda(:\d+)?")
 # Matches "3" and "-1".
 _INTEGER = re.compile(r"-?\d+")
+# Matches "translate.example.org" and "::1", but no wildcard.
+_HOST_NAME = re.compile(r"[\w:-][\w.:-]*")
+# Matches "$API_KEY", "${API_KEY}" and "$(API_KEY)".
+_VARIABLE = re.compile(r"\$(?:[A-Z_]+|\{.*\}|\(\w+\))")
 
 
 def _lower_case(value: object) -> object:
@@ -288,8 +292,16 @@ class Limits(Section):
         return max(64, self.max_concurrent_requests // 2)
 
 
+def _refuse_variable(key: str) -> str:
+    if _VARIABLE.fullmatch(key):
+        raise ValueError("is a variable's name, which anyone could guess. Put its value here")
+    return key
+
+
 # HTTP drops the spaces around a header's value, so a key that kept them could never match.
-Key = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Key = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_refuse_variable)
+]
 
 
 def _printable(name: str) -> str:
@@ -315,12 +327,22 @@ def _plain_or_named(entry: object) -> object:
     """Left to itself, pydantic would report a fault once for each of the two forms."""
     if isinstance(entry, dict):
         return NamedKey.model_validate(entry)
-    if isinstance(entry, NamedKey) or (isinstance(entry, str) and entry.strip()):
+    if isinstance(entry, NamedKey):
         return entry
+    if isinstance(entry, str) and entry.strip():
+        return _refuse_variable(entry.strip())
     raise ValueError('should be a key, or an object such as {"name": "shop", "key": "…"}')
 
 
 KeyEntry = Annotated[Key | NamedKey, BeforeValidator(_plain_or_named)]
+
+
+def _host_name(entry: str) -> str:
+    """Take a name as people write it, also with a scheme or a port, and spell it as `Host` does."""
+    name = urlsplit(f"//{entry.strip().rpartition('://')[2]}").hostname or ""
+    if not _HOST_NAME.fullmatch(name):
+        raise ValueError("should be one whole name, such as translate.example.org")
+    return name.removesuffix(".").encode("idna").decode()
 
 
 class Config(Section):
@@ -337,6 +359,7 @@ class Config(Section):
     data_dir: str | None = Field(None, min_length=1)
     # Weblate, Mastodon and Discourse cannot send a key for LibreTranslate's language list.
     public_languages: bool = False
+    allowed_hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
     cors_origins: tuple[str, ...] = ()
     legacy_status_codes: bool = False
 

@@ -1,7 +1,7 @@
 """Validates the items and the clone options that OpenNMT's routes and the Python API both take."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -24,6 +24,8 @@ MAX_ITEMS = 50_000
 MAX_GLOSSARY_TERMS = 10_000
 # There are far fewer options than this.
 _MAX_OPTIONS = 100
+# An item or a file's form may have these, and no model follows them. See `unfollowed`.
+HINTS = {"formality": ("default",), "context": (), "instructions": ("[]",)}
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -102,7 +104,7 @@ class CloneBody(BaseModel):
         return CloneBody.model_validate(own | added | {"opt": opt})
 
 
-_ITEM_KEYS = frozenset(ItemBody.model_fields)
+_ITEM_KEYS = frozenset((*ItemBody.model_fields, *HINTS))
 
 
 def validated(shape: type[Shape], data: object) -> Shape:
@@ -116,6 +118,28 @@ def validated(shape: type[Shape], data: object) -> Shape:
 def limit_items(count: int) -> None:
     if count > MAX_ITEMS:
         raise TooLargeError(f"A request takes {MAX_ITEMS} texts at most. Send several requests.")
+
+
+def refuse_formality(formality: object) -> None:
+    """A warning would not do: no SDK shows it, and the wrong form of address is a wrong result."""
+    wanted = str(formality).strip().lower()
+    if wanted in ("more", "less"):
+        raise BadRequestError(
+            f"No model of this server can honour the formality '{wanted}'. Leave it out, or send "
+            f"'prefer_{wanted}'."
+        )
+
+
+def unfollowed(sent: Mapping[str, object], options: Mapping[str, Sequence[str]]) -> list[str]:
+    """Return a warning's message for each of `options` that was sent, and so is ignored.
+
+    Each option has the values that ask for nothing. They are compared as a form's text.
+    """
+    return [
+        f"This server cannot follow the option '{name}', so it had no effect."
+        for name, neutral in options.items()
+        if sent.get(name) is not None and str(sent[name]).strip().lower() not in ("", *neutral)
+    ]
 
 
 def _with_lower_case_keys(entry: dict[str, Any]) -> dict[str, Any]:
@@ -159,6 +183,7 @@ def _read_item(sent: dict[str, Any], index: int, find_glossary: FindGlossary) ->
         body = ItemBody.model_validate(entry)
     except ValidationError as error:
         raise BadRequestError(explain(error, f"items[{index}]")) from None
+    refuse_formality(entry.get("formality"))
     return Item(
         src=body.src,
         model=body.id,

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import generate_latest
 from prometheus_client.metrics_core import Metric
+from prometheus_client.samples import Sample
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -17,6 +18,8 @@ _REGISTRY = CollectorRegistry()
 ProcessCollector(registry=_REGISTRY)
 # These are the bucket boundaries of every histogram that measures a time.
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
+# These say what is served, and not what has been translated.
+_INVENTORY = ("translator_model_state", "translator_model_replicas", "translator_clones")
 
 
 def _counter(name: str, text: str, *labels: str) -> Counter:
@@ -50,19 +53,23 @@ def gauge(name: str, text: str, labels: list[str], values: Mapping[tuple[str, ..
     return family
 
 
-def exposition(gauges: Iterable[Metric], only_caller: str | None = None) -> bytes:
+def exposition(
+    gauges: Iterable[Metric], only_caller: str | None = None, with_activity: bool = True
+) -> bytes:
     """Return the reply to a scrape: the metrics above, and the given gauges.
 
-    With `only_caller`, the series of all other callers are left out.
+    With `only_caller`, the series of all other callers are left out. Without `with_activity`, so
+    are those that add up all callers' requests.
     """
+
+    def is_shown(sample: Sample) -> bool:
+        if "caller" in sample.labels:
+            return only_caller in (None, sample.labels["caller"])
+        return with_activity or sample.name in _INVENTORY
+
     families = [*_REGISTRY.collect(), *gauges]
-    if only_caller is not None:
-        for family in families:
-            family.samples = [
-                sample
-                for sample in family.samples
-                if sample.labels.get("caller", only_caller) == only_caller
-            ]
+    for family in families:
+        family.samples = list(filter(is_shown, family.samples))
 
     class Everything:
         def collect(self) -> Iterable[Metric]:

@@ -1,10 +1,20 @@
-"""Who may call which route: keys, the loopback rule for admin routes, and CORS."""
+"""Who may call which route.
+
+A server with `api_keys` asks for a key. One without them trusts whoever can reach it. A browser
+reaches it on behalf of any site that its user visits, so there each request has to pass two checks:
+
+- Its `Host` is a name that no stranger can own. Otherwise a site could make its own name resolve to
+  this server, and count as the server's own page.
+- It comes from a program, the server's own page, a browser extension or one of `cors_origins`.
+
+Admin routes need an admin key where any key is set, and otherwise a direct caller on this machine.
+"""
 
 import ipaddress
+import logging
 import re
 from collections.abc import Callable, Sequence
 from typing import Literal, TypeVar
-from urllib.parse import urlsplit
 
 from flask import Response, request
 
@@ -12,15 +22,25 @@ from translator_server.config.keys import Caller, Keyring
 from translator_server.config.schema import Config
 from translator_server.errors import ForbiddenError, UnauthorizedError
 
-# open:       Anyone may call the route.
+logger = logging.getLogger(__name__)
+
+# probe:      Anyone may call the route, under any host name.
+# open:       The caller needs no key, and another site may link to the route.
 # link:       The same as "open", as the address holds a secret. But a wrong key is refused.
 # read:       Where `api_keys` is set, the caller needs an API key or an admin key.
 # languages:  The same as "read", unless `public_languages` opens the route.
 # translate:  The same as "read", and the request counts against the limits.
-# admin:      The caller needs an admin key or, where there is none, has to be on this machine.
-Access = Literal["open", "link", "read", "languages", "translate", "admin"]
+# admin:      The caller needs an admin key or, on a server with no key, has to be on this machine.
+Access = Literal["probe", "open", "link", "read", "languages", "translate", "admin"]
+# Routes of these levels do work or change something. The others only read.
+ACTING: tuple[Access, ...] = ("translate", "admin")
+_PUBLIC: tuple[Access, ...] = ("probe", "open", "link")
 View = TypeVar("View", bound=Callable[..., object])
 
+# Nobody can register a name under these.
+_PRIVATE_DOMAINS = (".localhost", ".internal", ".local", ".svc")
+# Matches an extension's origin, such as "chrome-extension://abc" and "safari-web-extension://abc".
+_EXTENSION = re.compile(r"[a-z-]+-extension://")
 # Matches the name of a header that proxies and CDNs add, such as "x-forwarded-for", "via" and
 # "true-client-ip".
 _PROXY_HEADER = re.compile(
@@ -46,9 +66,36 @@ def access_of(view: Callable[..., object]) -> Access:
 
 def needs_key(level: Access, config: Config) -> bool:
     if level == "admin":
-        return bool(config.admin_keys)
-    is_open = level in ("open", "link") or (level == "languages" and config.public_languages)
-    return bool(config.api_keys) and not is_open
+        return bool(config.admin_keys or config.api_keys)
+    is_public = level in _PUBLIC or (level == "languages" and config.public_languages)
+    return bool(config.api_keys) and not is_public
+
+
+def check_site(level: Access, config: Config, has_key_header: bool) -> None:
+    """Raise if the server has no `api_keys`, and another site may have sent the request."""
+    if config.api_keys or level == "probe":
+        return
+    name = _host_name()
+    if not (_is_private(name) or name in config.allowed_hosts):
+        raise ForbiddenError(
+            f"A server with no api_keys does not answer to the name {name[:100]!r}. Its operator "
+            "can list it in allowed_hosts or TRANSLATOR_ALLOWED_HOSTS, or set api_keys."
+        )
+    # A plain link has no `Origin`.
+    if level in _PUBLIC and "Origin" not in request.headers:
+        return
+    page = _calling_page()
+    if page and not _is_welcome(page, config):
+        raise ForbiddenError(
+            "A server with no api_keys does not answer another site's page. Its operator can list "
+            "the page's origin in cors_origins, or set api_keys."
+        )
+    # A page cannot add a header without naming itself in `Origin`.
+    if not page and level in ACTING and not has_key_header and _may_be_a_hidden_page():
+        raise ForbiddenError(
+            "Any site could make a browser send this GET. Send a POST, or use curl or the "
+            "server's page."
+        )
 
 
 def authorize(level: Access, keyring: Keyring, offered: Sequence[str]) -> Caller:
@@ -58,9 +105,14 @@ def authorize(level: Access, keyring: Keyring, offered: Sequence[str]) -> Caller
         known = [caller for caller in known if caller.is_admin]
     if known:
         return known[0]
-    if needs_key(level, keyring.config) or (
-        level == "link" and offered and keyring.config.api_keys
-    ):
+    config = keyring.config
+    if level == "admin" and config.api_keys and not config.admin_keys:
+        refusal = ForbiddenError if offered else UnauthorizedError
+        raise refusal(
+            "This route needs an admin key, and the server has none. Its operator can set "
+            "admin_keys or TRANSLATOR_ADMIN_KEYS."
+        )
+    if needs_key(level, config) or (level == "link" and offered and config.api_keys):
         kind = "an admin key" if level == "admin" else "an API key"
         if not offered:
             raise UnauthorizedError(
@@ -87,35 +139,93 @@ def keys_in_headers(other_scheme: str | None) -> list[str]:
     return [key.strip() for key in dict.fromkeys((*values, *as_utf8)) if key.strip()]
 
 
+def _host_name() -> str:
+    """Return `Host` without its port. Every browser sends one, so a missing one does no harm."""
+    host = request.headers.get("Host", "").lower()
+    if host.startswith("["):
+        return host[1:].partition("]")[0]
+    return host.partition(":")[0].removesuffix(".") or "localhost"
+
+
+def _is_private(name: str) -> bool:
+    return "." not in name or name.endswith(_PRIVATE_DOMAINS) or _address(name) is not None
+
+
+def _calling_page() -> str | None:
+    """Return the origin of the page that sent the request, "null" if it hides that, or None."""
+    headers = request.headers
+    if address := headers.get("Origin") or headers.get("Referer"):
+        return "/".join(address.lower().split("/")[:3])
+    # Chromium marks a page's prefetch as if the user had typed its address.
+    return "null" if _is_cross_site() or "Sec-Purpose" in headers else None
+
+
+def _is_cross_site() -> bool:
+    """Browsers say this only to HTTPS and loopback addresses."""
+    return request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+
+
+def _may_be_a_hidden_page() -> bool:
+    """Under any other address, a GET from an image with no referrer names only the browser."""
+    agent = request.headers.get("User-Agent", "")
+    is_browser = agent.startswith("Mozilla/") and "PowerShell" not in agent
+    return is_browser and request.method == "GET" and "Sec-Fetch-Site" not in request.headers
+
+
+def _is_own(page: str, *other_hosts: str) -> bool:
+    hosts = (request.headers.get("Host", "").lower(), *other_hosts)
+    return page.partition("://")[2] in hosts and not _is_cross_site()
+
+
+def _is_welcome(page: str, config: Config) -> bool:
+    return (
+        # A proxy may have replaced `Host`. Then the browser or `allowed_hosts` has to vouch.
+        request.headers.get("Sec-Fetch-Site") == "same-origin"
+        or _is_own(page, *config.allowed_hosts)
+        or _is_in_cors_origins(page, config)
+        or _EXTENSION.match(page) is not None
+    )
+
+
+def _is_in_cors_origins(origin: str, config: Config) -> bool:
+    return any(each.rstrip("/").lower() in ("*", origin.lower()) for each in config.cors_origins)
+
+
 def _is_direct_local_caller() -> bool:
     """A loopback address is not enough: a proxy or a web page may be calling for a stranger."""
-    headers = request.headers
-    host = headers.get("Host", "localhost")
-    try:
-        hostname = urlsplit(f"//{host}").hostname
-        page_hosts = {
-            urlsplit(headers[name]).netloc for name in ("Origin", "Referer") if name in headers
-        }
-    except ValueError:
-        return False
-    # A foreign site can make its own name resolve to this machine. `Host` then still has that name.
-    names_this_machine = hostname in ("localhost", "0.0.0.0") or _is_loopback(hostname)
-    is_proxied = any(_PROXY_HEADER.search(name.lower()) for name, _ in headers)
-    fetch_site = headers.get("Sec-Fetch-Site", "none")
-    is_same_origin = fetch_site in ("none", "same-origin") and page_hosts <= {host}
+    name, page = _host_name(), _calling_page()
+    # A bare `proxy_pass` of nginx adds no header, but it speaks HTTP/1.0.
+    is_proxied = request.environ.get("SERVER_PROTOCOL") == "HTTP/1.0" or any(
+        _PROXY_HEADER.search(header.lower()) for header, _ in request.headers
+    )
     return (
-        _is_loopback(request.remote_addr)
-        and names_this_machine
-        and is_same_origin
+        _is_loopback(request.remote_addr or "")
+        and (name in ("localhost", "0.0.0.0") or _is_loopback(name))
+        and (_is_own(page) if page else not _may_be_a_hidden_page())
         and not is_proxied
     )
 
 
-def _is_loopback(address: str | None) -> bool:
+def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
-        return ipaddress.ip_address((address or "").removeprefix("::ffff:")).is_loopback
+        return ipaddress.ip_address(text.removeprefix("::ffff:"))
     except ValueError:
-        return False
+        return None
+
+
+def _is_loopback(text: str) -> bool:
+    address = _address(text)
+    return address is not None and address.is_loopback
+
+
+def warn_if_open(config: Config, address: str) -> None:
+    """`address` is the one that the server's socket is bound to."""
+    if not config.api_keys and not _is_loopback(address):
+        logger.warning(
+            "The server listens on %s and has no API key, so whoever can reach it can translate, "
+            "and read or delete its glossaries. Set api_keys or TRANSLATOR_API_KEYS.",
+            address,
+        )
 
 
 def add_cors_headers(response: Response, config: Config) -> None:
@@ -123,11 +233,10 @@ def add_cors_headers(response: Response, config: Config) -> None:
     if not config.cors_origins:
         return
     response.vary.add("Origin")
-    allowed = {origin.rstrip("/").lower() for origin in config.cors_origins}
     origin = request.headers.get("Origin", "")
-    if not origin or not ("*" in allowed or origin.lower() in allowed):
+    if not origin or not _is_in_cors_origins(origin, config):
         return
-    response.headers["Access-Control-Allow-Origin"] = "*" if "*" in allowed else origin
+    response.headers["Access-Control-Allow-Origin"] = "*" if "*" in config.cors_origins else origin
     response.headers["Access-Control-Expose-Headers"] = (
         "X-Request-Id, Retry-After, Content-Disposition, X-Translation-Warnings"
     )

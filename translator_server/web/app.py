@@ -11,6 +11,7 @@ from translator_server.errors import ConfigError
 from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.traces import start_tracing
 from translator_server.web import openapi
+from translator_server.web.access import ACTING, access_of
 from translator_server.web.admission import Admission
 from translator_server.web.context import Service, declared_methods, service
 from translator_server.web.guard import install_guard
@@ -53,8 +54,16 @@ def build_app(server: TranslationServer, url_root: str, admission: Admission) ->
     for protocol in protocols:
         prefix = root if protocol.under_url_root else None
         app.register_blueprint(protocol.blueprint, url_prefix=prefix)
+    _refuse_head_where_get_acts(app)
     _warn_of_collisions(app)
     return app
+
+
+def _refuse_head_where_get_acts(app: Flask) -> None:
+    """Flask runs a GET's view for HEAD too, so a link checker would unload a model."""
+    for rule in app.url_map.iter_rules():
+        if rule.methods and access_of(app.view_functions[rule.endpoint]) in ACTING:
+            rule.methods.discard("HEAD")
 
 
 def _warn_of_collisions(app: Flask) -> None:

@@ -1,8 +1,8 @@
 """The steps that every request passes through, whatever its protocol.
 
-Before the view, the guard starts the request's record, checks its key, admits it, counts it toward
-its rate and takes its body. Afterwards it settles the quota, releases the slot and ends the record.
-It turns every exception into an error in the shape of the route's protocol.
+Before the view, the guard starts the request's record, checks its site and its key, admits it,
+counts it toward its rate and takes its body. Afterwards it settles the quota, releases the slot and
+ends the record. It turns every exception into an error in the shape of the route's protocol.
 """
 
 import logging
@@ -29,6 +29,7 @@ from translator_server.web.access import (
     access_of,
     add_cors_headers,
     authorize,
+    check_site,
     keys_in_headers,
 )
 from translator_server.web.admission import Slot
@@ -73,6 +74,7 @@ class Screening:
 def screen(app: Flask, head: dict[str, Any]) -> Screening:
     """Judge a request whose body has not arrived yet. Raise if its head alone rules it out."""
     with app.request_context(dict(head)):
+        _check_site()
         view = _view()
         if view is None:
             if request.routing_exception:
@@ -85,6 +87,7 @@ def screen(app: Flask, head: dict[str, Any]) -> Screening:
 
 def _before_request() -> None:
     g.record = RequestRecord(request)
+    _check_site()
     if request.routing_exception:
         return
     delivery: Delivery | None = request.environ.get(DELIVERY)
@@ -100,6 +103,14 @@ def _before_request() -> None:
     else:
         caller, size = _authorize_body(view, keyring, limit)
         count_body(_admit(view, keyring, caller), size, limit)
+
+
+def _check_site() -> None:
+    """This also covers what Flask answers by itself."""
+    rule = request.url_rule
+    level = access_of(current_app.view_functions[rule.endpoint]) if rule else "open"
+    has_key_header = bool(keys_in_headers(_protocol().authorization_scheme))
+    check_site(level, service().server.config, has_key_header)
 
 
 def _view() -> AnyView | None:

@@ -106,6 +106,8 @@ function fill(card, model) {
   const state = isCurrent ? model.state : "unknown";
   const isRefused = card.refusal && performance.now() < card.refusal.until;
   card.element.dataset.state = state;
+  // Where the server has several keys, only an admin key gets the counts.
+  const hasCounts = model.translated !== null;
   setFields(card.element, {
     name: modelName(model),
     state: isCurrent && model.download ? downloadText(model.download) : state,
@@ -113,9 +115,9 @@ function fill(card, model) {
     device: model.replicas === undefined ? model.device : `${model.device} × ${model.replicas}`,
     engine: model.engine ?? "–",
     beam: String(model.opt.beam_size ?? "default"),
-    queued: isCurrent ? model.queued.toLocaleString("en") : "–",
-    rate: isCurrent ? rate(card.samples) : "–",
-    translated: model.translated.toLocaleString("en"),
+    queued: isCurrent && hasCounts ? model.queued.toLocaleString("en") : "–",
+    rate: isCurrent && hasCounts ? rate(card.samples) : "–",
+    translated: hasCounts ? model.translated.toLocaleString("en") : "–",
     error: isRefused ? card.refusal.message : (model.error ?? ""),
   });
   const isOnCpu = model.device === "cpu";

@@ -152,6 +152,7 @@ def reload() -> Response:
 
 def reload_config(service: Service) -> dict[str, Any]:
     """Read the config again, and log the outcome: SIGHUP also calls this, and gets no reply."""
+    had_api_keys = bool(service.server.config.api_keys)
     try:
         changes = service.server.reload()
     except ServerModelError as error:
@@ -161,6 +162,8 @@ def reload_config(service: Service) -> dict[str, Any]:
     limits = service.server.config.limits
     slots = service.admission.translation_slots(limits)
     notes = []
+    if had_api_keys and not service.server.config.api_keys:
+        notes.append("The config has no api_keys any more, so callers need no key.")
     if slots < limits.max_concurrent_requests:
         notes.append(f"limits.max_concurrent_requests stays at {slots} until a restart.")
     if service.server.config.data_dir != service.server.store.data_dir:

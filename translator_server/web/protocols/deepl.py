@@ -16,7 +16,13 @@ from translator_server.errors import (
 )
 from translator_server.languages.codes import base_language, closeness, language_name
 from translator_server.messages import Item, Notice, Result, SplitMode
-from translator_server.registry.items import MAX_ITEMS, GlossaryId, validated
+from translator_server.registry.items import (
+    MAX_ITEMS,
+    GlossaryId,
+    refuse_formality,
+    unfollowed,
+    validated,
+)
 from translator_server.store.usage import Tally
 from translator_server.web import context
 from translator_server.web.access import access
@@ -40,7 +46,7 @@ _SPLIT_MODES: dict[str, SplitMode] = {"0": "none", "1": "all", "nonewlines": "pu
 _CHARACTER_LIMIT = 10**12
 _QUOTA_STATUS = "456 Quota Exceeded"
 # These options would change DeepL's translation, and our models cannot follow them. Each has the
-# values that ask for nothing. A form sends them as text, so they are compared as text.
+# values that ask for nothing.
 _UNSUPPORTED_OPTIONS = {
     "formality": ("default",),
     "context": (),
@@ -87,13 +93,9 @@ def _as_digit(value: object) -> object:
 
 
 def ignored_options() -> list[str]:
-    """Return a warning's message for each of the request's options that cannot be followed."""
-    sent = fields()
-    return [
-        f"This server cannot follow the option '{name}', so it had no effect."
-        for name, neutral in _UNSUPPORTED_OPTIONS.items()
-        if name in sent and str(sent[name]).strip().lower() not in ("", *neutral)
-    ]
+    """Return a warning's message for each option that is ignored. Raise for one that may not be."""
+    refuse_formality(fields().get("formality"))
+    return unfollowed(fields(), _UNSUPPORTED_OPTIONS)
 
 
 class GlossaryOptions(Body):
@@ -140,6 +142,7 @@ class DeepLTranslations(Reply):
 )
 def translate() -> Response:
     body = validated(DeepLTranslateBody, fields())
+    ignored = [Notice("option_ignored", message) for message in ignored_options()]
     default_split = "nonewlines" if body.tag_handling == "html" else "1"
     ignore_tags = _tag_names(body.ignore_tags)
     non_splitting_tags = _tag_names(body.non_splitting_tags)
@@ -160,7 +163,6 @@ def translate() -> Response:
         for text in context.checked(body.text)
     ]
     results = context.translate(items)
-    ignored = [Notice("option_ignored", message) for message in ignored_options()]
     translations = [
         _translation(item, result, ignored)
         for item, result in zip(context.checked(items), results, strict=True)

@@ -162,7 +162,7 @@ def detect() -> Response:
 
 
 @routes.get("/health")
-@access("open")
+@access("probe")
 @documented("Whether the process is alive", reply=dict[str, str])
 def health() -> Response:
     return jsonify(status="ok")

@@ -56,7 +56,8 @@ def _error_body(error: ServerModelError) -> ChatError:
 def _render_error(error: ServerModelError) -> Response:
     body = _error_body(error)
     status = error.status
-    if status in (401, 403):
+    # With no `api_keys`, a refusal is about the caller's site, and no key would help.
+    if status in (401, 403) and server().config.api_keys:
         body["error"]["code"] = "invalid_api_key"
         status = 401
     elif status == 404 and request.url_rule:

@@ -7,15 +7,18 @@ The routes that change a model are in `admin.py`. The request's items are read b
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Literal, get_args
 
 from flask import Blueprint, Response, g, jsonify, request
 from typing_extensions import NotRequired
 
 from translator_server import messages
+from translator_server.config.schema import Config
 from translator_server.errors import ServerModelError, UnavailableError
+from translator_server.messages import Notice
 from translator_server.models.base import State
-from translator_server.registry.items import ItemBody, read_items
+from translator_server.registry.items import HINTS, ItemBody, read_items, unfollowed
 from translator_server.telemetry import metrics
 from translator_server.web import context
 from translator_server.web.access import access
@@ -114,9 +117,17 @@ def _translation(item: messages.Item, result: messages.Result, rank: int) -> Tra
     if ranked.alignments:
         entry["align"] = [alignment for alignment, _ in ranked.alignments]
         entry["align_score"] = [scores for _, scores in ranked.alignments]
-    if result.warnings:
-        entry["warnings"] = list(result.warnings)
+    if warnings := _warnings(item, result, server().config):
+        entry["warnings"] = warnings
     return entry
+
+
+def _warnings(item: messages.Item, result: messages.Result, config: Config) -> list[Notice]:
+    ignored = unfollowed(item.fields, HINTS)
+    # A hook gets all of an item's keys, and may well follow one.
+    if ignored and any(model.preprocess for model in config.models):
+        ignored = []
+    return [*(Notice("option_ignored", message) for message in ignored), *result.warnings]
 
 
 class Piece(ReplyWithWarnings):
@@ -141,19 +152,23 @@ class Piece(ReplyWithWarnings):
     operation_id="stream_translate",
 )
 def translate_stream() -> Response:
-    return event_stream(_items(), _piece_events, _error_body)
+    items = _items()
+    return event_stream(items, partial(_piece_events, items, server().config), _error_body)
 
 
-def _piece_events(pieces: Iterator[messages.Piece]) -> Iterator[Event]:
+def _piece_events(
+    items: list[messages.Item], config: Config, pieces: Iterator[messages.Piece]
+) -> Iterator[Event]:
     for piece in pieces:
         event = {"index": piece.index, "tgt": piece.text, "finished": piece.result is not None}
         if result := piece.result:
+            warnings = _warnings(items[piece.index], result, config)
             optional = {
                 "pred_score": max(_LOWEST_SCORE, result.translations[0].score),
                 "source": result.source,
                 "target": result.target,
                 "confidence": result.confidence,
-                "warnings": [asdict(notice) for notice in result.warnings] or None,
+                "warnings": [asdict(notice) for notice in warnings] or None,
             }
             event |= {name: value for name, value in optional.items() if value is not None}
         yield event
@@ -174,6 +189,8 @@ class Download(Reply):
 
 
 class Model(Reply):
+    """`queued` and `translated` are null for a key that may not see others' activity."""
+
     model_id: int
     name: str | None
     models: list[str]
@@ -184,8 +201,8 @@ class Model(Reply):
     state: State
     device: str
     engine: str | None
-    queued: int
-    translated: int
+    queued: int | None
+    translated: int | None
     clone: bool
     source: str
     revision: str | None
@@ -201,7 +218,8 @@ class Model(Reply):
 @access("read")
 @documented("List the models", reply=list[Model])
 def models() -> Response:
-    return jsonify(server().list_models())
+    hidden = {} if context.caller().sees_activity else {"queued": None, "translated": None}
+    return jsonify([model | hidden for model in server().list_models()])
 
 
 class Ok(Reply):
@@ -209,14 +227,14 @@ class Ok(Reply):
 
 
 @routes.get("/health")
-@access("open")
+@access("probe")
 @documented("Whether the process is alive", reply=Ok)
 def health() -> Response:
     return jsonify(status="ok")
 
 
 @routes.get("/ready")
-@access("open")
+@access("probe")
 @documented("Whether the server should get traffic", reply=Ok)
 def ready() -> Response:
     if service().admission.draining:
@@ -258,5 +276,6 @@ def prometheus() -> Response:
         metrics.gauge("active_requests", "Requests under way.", [], {(): active}),
     ]
     caller = context.caller()
-    text = metrics.exposition(gauges, only_caller=None if caller.is_admin else caller.name)
+    only_caller = None if caller.is_admin else caller.name
+    text = metrics.exposition(gauges, only_caller, caller.sees_activity)
     return Response(text, content_type=metrics.CONTENT_TYPE)

@@ -8,7 +8,15 @@ from pydantic import BeforeValidator, Field, Json
 
 from translator_server.glossary import Glossary
 from translator_server.messages import Item
-from translator_server.registry.items import MAX_GLOSSARY_TERMS, Text, model_reference, validated
+from translator_server.registry.items import (
+    HINTS,
+    MAX_GLOSSARY_TERMS,
+    Text,
+    model_reference,
+    refuse_formality,
+    unfollowed,
+    validated,
+)
 from translator_server.web import context, uploads
 from translator_server.web.access import access
 from translator_server.web.bodies import Code, body_limit, fields
@@ -32,9 +40,10 @@ class FileBody(uploads.UploadBody):
 @documented("Translate a file", fields=FileBody, reply=bytes)
 def translate_file() -> Response:
     body = validated(FileBody, fields())
+    refuse_formality(fields().get("formality"))
     glossaries = (Glossary(body.glossary),) if body.glossary else ()
     options = Item("", body.id, body.source, body.target, glossaries=glossaries)
-    upload = uploads.receive(body, options)
+    upload = uploads.receive(body, options, ignored=unfollowed(fields(), HINTS))
     with upload.holding():
         translated = upload.translate(uploads.models_for(context.current_call()))
     media_type = upload.translation.kind.media_type

@@ -1,0 +1,80 @@
+"""Refuses a config in which a key that guards the server would have no effect.
+
+Other unknown or repeated keys only get a warning, as they do no harm and old configs have them.
+"""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+# Where each of these keys belongs, and the other names that people give it, as `_letters`.
+_GUARD_KEYS = {
+    "api_keys": ("at the top level", r"(auth|access)?keys|apitokens?"),
+    "admin_keys": ("at the top level", r"admin(tokens?|password|apikeys?)"),
+    "allowed_hosts": ("at the top level", r"trustedhosts"),
+    "requests_per_minute": (
+        "in 'limits' or a key's object",
+        r"rpm|ratelimits?|(max)?requestsper.*",
+    ),
+    "characters_per_month": ("in a key's object", r"(monthly)?quota|char(acter)?s?(limit|per.*)"),
+}
+# "apikye" is 0.77 like "apikeys", and "allowedorigins" 0.69 like "allowedhosts".
+_MIN_LIKENESS = 0.76
+_PREFIX = "TRANSLATOR_"
+# Each of these variables adds its values to the list of that key.
+VARIABLES = {key: _PREFIX + key.upper() for key in ("api_keys", "admin_keys", "allowed_hosts")}
+
+
+def refuse_if_meant_to_guard(key: str, value: object, where: str) -> None:
+    """Take a key that its section does not know. A misspelt section would hide its keys too."""
+    if meant := _resembled(key) or next(_guard_keys_in(value), None):
+        raise ValueError(
+            f"unknown key {where + key!r} would leave the server unguarded. Did you mean "
+            f"'{meant}'? It belongs {_GUARD_KEYS[meant][0]}."
+        )
+
+
+def refuse_overwritten(pairs: list[tuple[str, Any]]) -> None:
+    """Take the keys of one object. Of a repeated key, only the last value counts."""
+    last = {key.strip().lower(): value for key, value in pairs}
+    for key, value in pairs:
+        name = key.strip().lower()
+        is_lost = value not in (None, last[name])
+        if is_lost and (name in _GUARD_KEYS or any(_guard_keys_in(value))):
+            raise ValueError(f"{name!r} stands twice in one object. Join the two.")
+
+
+def refuse_variables_without_effect(key: str) -> None:
+    """Take a list of keys that has ended up empty. A variable may have been meant to fill it."""
+    variable = VARIABLES[key]
+    if variable in os.environ:
+        raise ValueError(f"{variable} is set, but empty. Give it a value, or unset it.")
+    for other in os.environ:
+        if other.upper().startswith(_PREFIX) and _resembled(other) == key:
+            raise ValueError(
+                f"the variable {other} would leave the server unguarded. Did you mean {variable}? "
+                "If not, unset it."
+            )
+
+
+def _resembled(name: str) -> str | None:
+    letters = _letters(name.upper().removeprefix(_PREFIX))
+    for key, (_, other_names) in _GUARD_KEYS.items():
+        if re.fullmatch(other_names, letters):
+            return key
+    keys = {_letters(key): key for key in _GUARD_KEYS}
+    nearest = difflib.get_close_matches(letters, keys, n=1, cutoff=_MIN_LIKENESS)
+    return keys[nearest[0]] if nearest else None
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalpha, name.lower()))
+
+
+def _guard_keys_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (key for key in _GUARD_KEYS if _letters(key) in map(_letters, value))
+        for inner in value.values():
+            yield from _guard_keys_in(inner)
