@@ -89,3 +89,10 @@ def test_a_glossary_is_read_from_a_spreadsheets_file(shop):
     shop.get_by_role("button", name="Save").click()
     shop.locator(".glossary", has_text="Saved").get_by_role("button", name="Edit").click()
     expect(shop.locator("[name=entries]")).to_have_value("apples,Äpfelchen")
+
+
+def test_a_team_sees_the_models_but_not_their_counts(shop):
+    show(shop, "Models")
+    expect(shop.locator("#model-list [data-field=engine]")).to_be_visible()
+    for count in ("queued", "rate", "translated"):
+        expect(shop.locator(f"#model-list [data-field={count}]")).to_have_text("\N{EN DASH}")
