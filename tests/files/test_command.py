@@ -3,13 +3,15 @@
 import io
 import json
 import os
+import resource
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.sample_files import SAMPLES
+from tests.support.sample_files import SAMPLES, xliff_1
 from translator_server.errors import BadRequestError, EngineError
+from translator_server.files import command
 from translator_server.files.command import translate_files
 
 PAIRS = [("en", "de", "german"), ("en", "fr", "french"), ("es", "de", "spanish")]
@@ -25,8 +27,8 @@ def translate(fake_server, world, tmp_path, monkeypatch):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
 
-    def run(*files, source=None, target=None, text_format=None, output=None):
-        translate_files(server, files, source, target, text_format, output)
+    def run(*files, source=None, target=None, text_format=None, output=None, **flags):
+        translate_files(server, files, source, target, text_format, output, **flags)
 
     return run
 
@@ -116,22 +118,154 @@ def test_a_file_that_fails_does_not_stop_the_others(translate, capsys):
     assert "a.docx is damaged" in capsys.readouterr().err
 
 
-def test_a_failure_leaves_the_old_output_and_nothing_else(translate, monkeypatch):
-    before = {"a.txt": "One\npoison", "b.txt": "One", "out": "old"}
+@pytest.mark.parametrize(
+    ("name", "source", "existing"),
+    [
+        ("a.po", 'msgid "Two"\nmsgstr ""\n', 'msgid "One"\nmsgstr "Eins"\n'),
+        (
+            "a.xlf",
+            xliff_1('<trans-unit id="2"><source>Two</source></trans-unit>'),
+            xliff_1('<trans-unit id="1"><source>One</source><target>Eins</target></trans-unit>'),
+        ),
+        ("a.json", '{"b": "Two"}', '{"a": "Eins"}'),
+    ],
+)
+@pytest.mark.parametrize("flags", [{}, {"overwrite": True}], ids=["plain", "overwrite"])
+def test_a_localisation_file_is_merged_and_then_left_alone(
+    translate, name, source, existing, flags
+):
+    write(name, source)
+    write(f"de/{name}", existing)
+    translate(name, target="de", output="de/", **flags)
+    assert "Eins" in written("de")[name] and "Two german" in written("de")[name]
+    before = Path("de", name).stat()
+    translate(name, target="de", output="de/", **flags)
+    assert Path("de", name).stat().st_mtime_ns == before.st_mtime_ns
+
+
+def test_the_existing_output_names_the_target(translate):
+    write("m.pot", 'msgid "One"\nmsgstr ""\n')
+    write("fr.po", 'msgid ""\nmsgstr "Language: fr\\n"\n')
+    translate("m.pot", output="fr.po")
+    assert "One french" in written()["fr.po"]
+
+
+@pytest.mark.parametrize(
+    ("existing", "cause"),
+    [("<<<<<<< HEAD\n", "damaged: line 1"), ('msgid ""\nmsgstr "Language: fr"', "is in 'fr'")],
+)
+def test_an_output_that_cannot_be_merged_needs_overwrite(translate, world, existing, cause):
+    write("m.pot", 'msgid "One"\nmsgstr ""\n')
+    write("de.po", existing)
+    with pytest.raises(BadRequestError, match=f"{cause}.*--overwrite to replace de.po"):
+        translate("m.pot", target="de", output="de.po")
+    assert written()["de.po"] == existing and not world.batches
+    translate("m.pot", target="de", output="de.po", overwrite=True)
+    assert "One german" in written()["de.po"]
+
+
+@pytest.mark.parametrize("kind", ["markdown", "docx", "SubRip", "xml", "text"])
+def test_any_other_output_that_exists_stops_the_run_before_any_work(translate, world, kind):
+    sample = SAMPLES[kind]
+    write("in/0.txt", "One")
+    write(f"in/{sample.name}", sample.data)
+    write(f"out/{sample.name}", "mine")
+    with pytest.raises(BadRequestError, match=f"out/{sample.name}. Pass --overwrite"):
+        translate("in", output="out/")
+    assert written("out") == {sample.name: "mine"} and not world.batches
+    translate("in", output="out/", overwrite=True)
+    assert "german" in sample.read(Path("out", sample.name).read_bytes())
+
+
+def test_json_that_is_taken_as_text_is_not_merged_but_an_empty_file_is_filled(translate):
+    write("a.json", '"One"')
+    write("de.json", '"Eins"')
+    with pytest.raises(BadRequestError, match="--overwrite"):
+        translate("a.json", text_format="text", output="de.json")
+    write("de.json", "")
+    translate("a.json", text_format="text", output="de.json")
+    assert "german" in written()["de.json"]
+
+
+@pytest.mark.parametrize("edited", ["a.txt", "b.txt"])
+def test_what_a_person_saves_during_the_run_stays(translate, monkeypatch, edited):
+    stream = command._stream
+
+    def save_and_stream(server, items):
+        if items[0].src == "One":
+            write(f"out/{edited}", "mine")
+        return stream(server, items)
+
+    monkeypatch.setattr(command, "_stream", save_and_stream)
+    write("a.txt", "One")
+    write("b.txt", "Two")
+    with pytest.raises(BadRequestError, match="1 of 2"):
+        translate("a.txt", "b.txt", output="out/")
+    assert written("out") == {"a.txt": "One german", "b.txt": "Two german", edited: "mine"}
+
+
+@pytest.mark.parametrize("has_hard_link", [False, True])
+def test_a_failure_leaves_the_old_output_and_nothing_else(translate, capsys, has_hard_link):
+    before = {"a.txt": "One\npoison", "b.txt": "One and two", "out": "old"}
     for name, content in before.items():
         write(name, content)
+    if has_hard_link:
+        os.link("out", "../link")
     with pytest.raises(EngineError):
-        translate("a.txt", output="out")
-
-    def fill_the_disk(path, data):
-        with path.open("wb") as file:
-            file.write(data[:2])
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
-    with pytest.raises(BadRequestError, match="Cannot write out: No space"):
-        translate("b.txt", output="out")
+        translate("a.txt", output="out", overwrite=True)
     assert written() == before
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+    try:
+        with pytest.raises(BadRequestError, match="Cannot write out: File too large"):
+            translate("b.txt", output="out", overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert written() == before
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_run_as_root_keeps_the_owner_and_the_mode(translate):
+    write("en.json", '{"a": "One", "b": "Two"}')
+    write("de.json", '{"a": "Eins"}')
+    os.chown("de.json", 1234, 5678)
+    Path("de.json").chmod(0o640)
+    translate("en.json", target="de", output="de.json")
+    status = Path("de.json").stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1234, 5678, 0o640)
+    assert "Two german" in written()["de.json"]
+
+
+def test_a_hard_link_still_leads_to_the_output(translate):
+    write("en.json", '{"a": "One", "b": "Two"}')
+    write("de.json", '{"a": "Eins"}')
+    os.link("de.json", "at.json")
+    translate("en.json", target="de", output="de.json")
+    assert json.loads(written()["at.json"]) == {"a": "Eins", "b": "Two german"}
+
+
+@pytest.mark.parametrize("mode", ["ab", "wb"], ids=[">>", ">"])
+@pytest.mark.parametrize("output", ["/dev/fd/{}", "link"])
+def test_a_redirected_stream_is_added_to(translate, mode, output):
+    write("a.txt", "One")
+    with Path("log").open(mode, buffering=0) as log:
+        # `/dev/stdout` is such a link.
+        Path("link").symlink_to(f"/dev/fd/{log.fileno()}")
+        log.write(b"before ")
+        translate("a.txt", output=output.format(log.fileno()))
+        log.write(b" after")
+    assert Path("log").read_text() == "before One german after"
+
+
+def test_a_linked_folder_is_taken_and_a_loop_is_reported(translate, capsys):
+    write("in/a.txt", "One")
+    write("shared/b.txt", "Two")
+    Path("in/sub").symlink_to("../shared")
+    Path("shared/back").symlink_to("../in")
+    translate("in", output="out/")
+    assert written("out") == {"a.txt": "One german", "sub/b.txt": "Two german"}
+    assert "in/sub/back links to a folder that holds it" in capsys.readouterr().err
 
 
 def test_a_link_or_a_device_is_written_through(translate):

@@ -116,9 +116,29 @@ def test_only_empty_targets_are_filled_by_the_files_own_rule():
     expected = f'{start}#, fuzzy\n{entry}msgstr[1] "dayso"\nmsgstr[2] "dayso"\n'
     own = translated("a.po", source, target=None)
     assert (own.data.decode(), own.warnings) == (expected, ())
-    other = translated("a.po", source, target="de")
-    assert other.data.decode() == expected
-    assert [warning.code for warning in other.warnings] == ["mixed_languages"]
+
+
+def test_translations_in_another_language_are_never_mixed_with_the_targets():
+    french = translated("a.pot", TEMPLATE, Model(backwards), target="fr").data
+    result = translated("a.po", french, target="ru")
+    assert result.data == translated("a.pot", TEMPLATE, target="ru").data
+    assert [warning.code for warning in result.warnings] == ["mixed_languages"]
+
+    unit = "<trans-unit><source>one</source><target {}>{}</target></trans-unit>"
+    english = xliff_1(unit.format('state="final"', "one"), ' target-language="en"')
+    assert text_of("a.xlf", english) == xliff_1(
+        unit.format(REVIEW, "oneo"), ' target-language="de"'
+    )
+
+
+def test_a_file_for_two_languages_gains_only_the_targets():
+    unit = "<trans-unit><source>one</source>{}</trans-unit>"
+    file = '<file target-language="{}"><body>' + unit + "</body></file>"
+    french = file.format("fr", "")
+    result = translated("a.xlf", f"<xliff>{french}{file.format('de', '')}</xliff>")
+    german = file.format("de", f"<target {REVIEW}>oneo</target>")
+    assert result.data.decode() == f"<xliff>{french}{german}</xliff>"
+    assert [warning.code for warning in result.warnings] == ["mixed_languages"]
 
 
 def test_unknown_plural_forms_are_reported():

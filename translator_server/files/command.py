@@ -2,18 +2,24 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
 
-from translator_server.errors import BadRequestError, ServerModelError
-from translator_server.files.paths import Conversion, is_stream, plan, write_whole
+from translator_server.errors import BadRequestError, ServerModelError, UnsupportedFileError
+from translator_server.files.identify import identify
+from translator_server.files.merging import MergeError
+from translator_server.files.outputs import read_file, read_output, write_output
+from translator_server.files.paths import Conversion, plan
 from translator_server.files.translation import FileTranslation, Models
 from translator_server.messages import Call, FileWarning, Item, Piece, TextFormat
 from translator_server.registry.server import TranslationServer
 
 _LONG_TEXT_CHARACTERS = 100_000
+_LISTED_OUTPUTS = 5
 
 
 def translate_files(
@@ -31,16 +37,14 @@ def translate_files(
     """
     codes = dict.fromkeys(code.strip() for code in (target or "").split(","))
     conversions, skipped = plan(files, [code for code in codes if code] or [None], output)
-    for path in skipped:
-        print(f"skipped: {path} has no suffix of a known kind.", file=sys.stderr)
-    # Standard input can be read only once, however many targets there are.
-    read_input = cache(lambda: sys.stdin.buffer.read())
+    for reason in skipped:
+        print(f"skipped: {reason}", file=sys.stderr)
+    run = _Run(server, source, text_format, overwrite)
+    run.refuse_to_replace(conversions)
     failures = 0
     for number, conversion in enumerate(conversions, 1):
-        label = f"{number}/{len(conversions)} {conversion.destination or ''}"
         try:
-            data = _read(conversion.source) if conversion.source else read_input()
-            _convert(server, conversion, data, source, text_format, label)
+            run.convert(conversion, f"{number}/{len(conversions)} {conversion.destination or ''}")
         except ServerModelError as error:
             if len(conversions) == 1:
                 raise
@@ -50,31 +54,80 @@ def translate_files(
         raise BadRequestError(f"{failures} of {len(conversions)} translations failed.")
 
 
-def _convert(
-    server: TranslationServer,
-    conversion: Conversion,
-    data: bytes,
-    source: str | None,
-    text_format: TextFormat | None,
-    label: str,
-) -> None:
-    name, destination = str(conversion.source or "standard input"), conversion.destination
-    if destination is None and sys.stdout.isatty() and data.startswith(b"PK\x03\x04"):
-        raise BadRequestError(f"{name} is not text, and cannot be shown. Name a file with -o.")
-    models = Models(server.route, partial(_stream, server), check=lambda: None)
-    options = Item("", source=source, target=conversion.target)
-    translation = FileTranslation(
-        name, data, options, models, text_format=text_format, existing=_existing(destination)
-    )
-    try:
-        translated = _translate_with_progress(translation, models, label)
-    except BadRequestError:
-        if text_format or translation.kind.name != "markdown":
-            raise
-        # A model that takes its text raw refuses the format, but has always been given such files.
-        _convert(server, conversion, data, source, "text", label)
-    else:
-        _write(destination, translated)
+@dataclass(frozen=True)
+class _Run:
+    """What holds for all the files of one run."""
+
+    server: TranslationServer
+    source: str | None
+    text_format: TextFormat | None
+    overwrite: bool
+    # Standard input or a pipe can be read only once, so its bytes are kept.
+    piped: dict[Path | None, bytes] = field(default_factory=dict)
+
+    def refuse_to_replace(self, conversions: Sequence[Conversion]) -> None:
+        taken = [str(each.destination) for each in conversions if self._would_destroy(each)]
+        if taken:
+            more = len(taken) - _LISTED_OUTPUTS
+            names = ", ".join(taken[:_LISTED_OUTPUTS]) + (f" and {more} more" if more > 0 else "")
+            raise BadRequestError(
+                f"The output already exists, and may hold a person's work: {names}. "
+                "Pass --overwrite to replace it, or change -o."
+            )
+
+    def _would_destroy(self, conversion: Conversion) -> bool:
+        """Tell whether the output holds something that is neither merged nor ours to replace."""
+        if self.overwrite or read_output(conversion.destination) is None:
+            return False
+        # A file that cannot be translated fails in its turn, and replaces nothing.
+        with suppress(UnsupportedFileError):
+            return not identify(
+                conversion.name, self._read(conversion.source), self.text_format
+            ).merges
+        return False
+
+    def convert(self, conversion: Conversion, label: str) -> None:
+        data, destination = self._read(conversion.source), conversion.destination
+        if destination is None and sys.stdout.isatty() and data.startswith(b"PK\x03\x04"):
+            raise BadRequestError(
+                f"{conversion.name} is not text, and cannot be shown. Name a file with -o."
+            )
+        existing = read_output(destination)
+        # A run may take hours, and people go on working. So look again before and after each file.
+        self.refuse_to_replace([conversion])
+        try:
+            translated = self._translate(conversion, data, existing, label)
+        except MergeError as error:
+            if not self.overwrite:
+                raise MergeError(f"{error} Or pass --overwrite to replace {destination}.") from None
+            translated = self._translate(conversion, data, None, label)
+        if read_output(destination) != existing:
+            raise BadRequestError(f"{destination} changed during the translation. Run this again.")
+        if translated != existing:
+            write_output(destination, translated)
+
+    def _read(self, path: Path | None) -> bytes:
+        if path and path.is_file():
+            return read_file(path)
+        if path not in self.piped:
+            self.piped[path] = read_file(path) if path else sys.stdin.buffer.read()
+        return self.piped[path]
+
+    def _translate(
+        self, conversion: Conversion, data: bytes, existing: bytes | None, label: str
+    ) -> bytes:
+        models = Models(self.server.route, partial(_stream, self.server), check=lambda: None)
+        options = Item("", source=self.source, target=conversion.target)
+        translation = FileTranslation(
+            conversion.name, data, options, models, text_format=self.text_format, existing=existing
+        )
+        try:
+            return _translate_with_progress(translation, models, label)
+        except BadRequestError:
+            if self.text_format or translation.kind.name != "markdown":
+                raise
+            # A model that takes its text raw refuses the format, but can be given the file as text.
+            return replace(self, text_format="text")._translate(conversion, data, existing, label)
 
 
 def _stream(server: TranslationServer, items: Sequence[Item]) -> Iterator[Piece]:
@@ -82,17 +135,6 @@ def _stream(server: TranslationServer, items: Sequence[Item]) -> Iterator[Piece]
     in_order = sys.stderr.isatty() and any(len(item.src) > _LONG_TEXT_CHARACTERS for item in items)
     timeout = server.config.limits.request_timeout
     return server.stream(items, Call(stall_timeout=timeout, streaming=in_order))
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise BadRequestError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _existing(path: Path | None) -> bytes | None:
-    return _read(path) if path and path.exists() and not is_stream(path) else None
 
 
 def _translate_with_progress(translation: FileTranslation, models: Models, label: str) -> bytes:
@@ -121,14 +163,3 @@ def _described(warning: FileWarning, translation: FileTranslation) -> str:
         place += f', "{warning.text}"'
     # A file's text must not steer the terminal.
     return "".join(filter(str.isprintable, f"warning ({warning.code}): {place}: {warning.message}"))
-
-
-def _write(path: Path | None, data: bytes) -> None:
-    try:
-        if path:
-            write_whole(path, data)
-        else:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
-    except OSError as error:
-        raise BadRequestError(f"Cannot write {path or 'the output'}: {error.strerror}.") from None

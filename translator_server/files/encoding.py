@@ -6,7 +6,6 @@ import re
 from charset_normalizer import from_bytes
 from charset_normalizer.utils import any_specified_encoding
 
-from translator_server.errors import UnsupportedFileError
 from translator_server.files.passes import FilePass
 from translator_server.messages import FileWarning
 
@@ -41,11 +40,9 @@ def decode(file: FilePass, data: bytes, name: str) -> str:
         chunk_size=0,
     ).best()
     if match is None or _ISO_2022_ESCAPE in str(match):
-        raise UnsupportedFileError(
-            f"{name} is in an encoding that cannot be read. Save it as UTF-8."
-        )
+        raise file.refusal(f"{name} is in an encoding that cannot be read. Save it as UTF-8.")
     if "\0" in str(match):
-        raise UnsupportedFileError(
+        raise file.refusal(
             f"{name} has zero bytes, so it is not text, or it is UTF-16 or UTF-32 without a byte "
             "order mark. Save it as UTF-8."
         )

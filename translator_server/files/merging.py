@@ -1,4 +1,8 @@
-"""Adds the missing strings to a translation that already exists, and leaves the rest alone."""
+"""Adds the missing strings to a translation that already exists, and leaves the rest alone.
+
+Files of keys and strings are merged here. PO and XLIFF hold their sources too, so their filters
+bring those up to date first, and then fill the result like any other file.
+"""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -16,6 +20,7 @@ class Entry:
     end: int
     # This translates the entry in its part. A group has None.
     translate: Callable[[], None] | None = None
+    # Whether the entry holds nothing that would be lost if it were replaced.
     is_empty: bool = False
     entries: dict[Hashable, "Entry"] = field(default_factory=dict)
     # This is the kind of group that the entry is, such as "{" or "[". A string has none.
@@ -24,6 +29,40 @@ class Entry:
     content_start: int = 0
     # The entry is added only if the one with this key is, as a description goes with its string.
     goes_with: Hashable = None
+    # A file's root has the language that the file says it is in.
+    language: str | None = None
+
+
+class MergeError(UnsupportedFileError):
+    """The existing output cannot be added to, so only to replace it would do."""
+
+
+def read_existing(file: FilePass) -> Part | None:
+    """Return the existing output, if there is one with any text."""
+    if file.existing is None:
+        return None
+    # This pass gives errors the right name and class.
+    name = f"The existing translation of {file.name}"
+    other = FilePass(name, file.target, file.check, file.hold, refusal=MergeError)
+    text = decode(other, file.existing, name)
+    if other.warnings:
+        # To write it back from a guessed encoding could garble every translation in it.
+        raise MergeError(f"{name} is not valid UTF-8, and names no encoding. Save it as UTF-8.")
+    return Part(other, text) if text.strip() else None
+
+
+def check_language(file: FilePass, declared: str | None) -> None:
+    """Refuse an existing output in another language. With no target given, take its language."""
+    if file.is_foreign(declared):
+        raise MergeError(
+            f"The existing translation of {file.name} is in '{str(declared)[:40]}', not in "
+            f"'{file.target}'. Check --target and -o."
+        )
+    file.declared_target = declared or file.declared_target
+
+
+def other_shape(existing: Part) -> MergeError:
+    return MergeError(f"{existing.file.name} has another shape. Check -o.")
 
 
 def translate_entries(part: Part, read: Callable[[Part], Entry], separator: str = "") -> Part:
@@ -32,16 +71,12 @@ def translate_entries(part: Part, read: Callable[[Part], Entry], separator: str 
     That is the existing output, if there is one, with the entries that it lacked.
     """
     source = read(part)
-    file = part.file
-    if file.existing and file.existing.strip():
-        # This pass gives errors the right name. It has no units.
-        name = f"The existing translation of {file.name}"
-        other = FilePass(name, file.target, file.check, file.hold, warnings=file.warnings)
-        into = Part(other, decode(other, file.existing, name))
+    if into := read_existing(part.file):
         existing = read(into)
-        if existing.entries and existing.group != source.group:
-            raise UnsupportedFileError(f"{name} has another shape. Write to a new file.")
-        if existing.entries:
+        check_language(part.file, existing.language)
+        if not existing.is_empty:
+            if existing.group != source.group:
+                raise other_shape(into)
             _merge(part, source, into, existing, separator)
             return into
     _translate_whole(part, source)
@@ -76,6 +111,7 @@ def _merge(part: Part, source: Entry, into: Part, existing: Entry, separator: st
             position = present.end
             if present.is_empty and not entry.is_empty:
                 _translate_whole(part, entry)
-                into.replace(present.start, present.end, part.copy(entry.start, entry.end))
+                text = part.copy(entry.start, entry.end)
+                into.replace(present.start, present.end, text.replace(part.newline, into.newline))
             elif present.group and present.group == entry.group:
                 _merge(part, entry, into, present, separator)

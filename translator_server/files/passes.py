@@ -13,7 +13,7 @@ from html import unescape
 from typing import NamedTuple
 
 from translator_server.errors import TooLargeError, UnsupportedFileError
-from translator_server.languages.codes import base_language
+from translator_server.languages.codes import closeness, is_one_language
 from translator_server.messages import FileWarning, FileWarningCode, Result, TextFormat
 
 # Nothing may nest deeper than this: neither elements, nor JSON's objects, nor Word's fields.
@@ -48,10 +48,12 @@ class FilePass:
     check: Callable[[], object]
     # The filter calls this before it unpacks text, with all the bytes that it will then have read.
     hold: Callable[[int], None]
-    # The file that the translation will replace, if there is one.
+    # An earlier translation, for the kinds of file that are merged into one.
     existing: bytes | None = None
     # The writing pass has every unit's result. The reading pass has None.
     results: Mapping[Unit, Result] | None = None
+    # A file that cannot be read is refused with this class of error.
+    refusal: type[UnsupportedFileError] = UnsupportedFileError
 
     # The filter's work fills in the remaining fields. The keys of `units` are an ordered set.
     units: dict[Unit, None] = field(default_factory=dict)
@@ -76,7 +78,11 @@ class FilePass:
         """Tell whether a language that the file names is the target's, or may be."""
         if not language:
             return False
-        return self.target is None or base_language(language) == base_language(self.target)
+        return self.target is None or closeness(self.target, language) > 0
+
+    def is_foreign(self, language: str | None) -> bool:
+        """Tell whether the file names a real language, and one that is not the target's."""
+        return bool(language and not self.is_for_target(language) and is_one_language(language))
 
     def result(self, unit: Unit) -> Result | None:
         """Note a unit, and return its result if this is the writing pass."""
@@ -87,7 +93,7 @@ class FilePass:
         return None if self.results is None else self.results[unit]
 
     def damaged(self, cause: str) -> UnsupportedFileError:
-        return UnsupportedFileError(
+        return self.refusal(
             f"{self.name} is damaged: {cause}. Repair it, or save it again from its program."
         )
 
@@ -135,6 +141,9 @@ class Part:
         self.member = member
         # A filter keeps this at the start of what it is working on. Warnings point to it.
         self.position = 0
+        # In a text that was merged, they name this line of the source instead.
+        self.source_line: int | None = None
+        self._is_reopened = False
         # The edits are in order, and do not overlap.
         self._edits: list[_Edit] = []
         # Lines are counted from the last position that was asked for, which keeps that linear.
@@ -168,19 +177,17 @@ class Part:
     def warn(self, code: FileWarningCode, message: str, about: str = "", offset: int = 0) -> None:
         """Add a warning about a text that stands `offset` characters after `position`."""
         # Office programs write a whole member on one line.
-        line = None if self.member else self.line_at(self.position + offset)
+        line = None if self.member else self.source_line or self.line_at(self.position + offset)
         words = unescape(_TAG.sub("", about[: _EXCERPT_CHARACTERS * 20])).split()
         excerpt = " ".join(words)[:_EXCERPT_CHARACTERS]
         self.file.warnings.append(FileWarning(code, message, self.member, line, excerpt or None))
 
     def warn_of_mixed_languages(self, declared: str | None) -> None:
-        """Warn if the translations that the file already has are not in the target language."""
-        if declared and not self.file.is_for_target(declared):
-            self.warn(
-                "mixed_languages",
-                f"The file's own translations are in '{declared[:40]}', and the new ones are in "
-                f"'{self.file.target}'. Ask for the file's language, or start from a template.",
-            )
+        self.warn(
+            "mixed_languages",
+            f"The file's own translations are in '{str(declared)[:40]}', so the result leaves "
+            f"them out. If they are in '{self.file.target}', correct the file's language.",
+        )
 
     def line_at(self, position: int) -> int:
         low, high = sorted((position, self._counted_position))
@@ -199,7 +206,13 @@ class Part:
 
     @property
     def is_changed(self) -> bool:
-        return bool(self._edits)
+        return bool(self._edits) or self._is_reopened
+
+    def reopened(self, file: FilePass) -> "Part":
+        """Return a part of `file` whose text has these edits, so that a filter can read them."""
+        part = Part(file, self.written(), self.member)
+        part._is_reopened = self.is_changed
+        return part
 
     def replace(self, start: int, end: int, text: str) -> None:
         """Replace a range of the original text, and any earlier edits inside that range.

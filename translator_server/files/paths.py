@@ -2,8 +2,6 @@
 
 import os
 import re
-import secrets
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +20,10 @@ class Conversion(NamedTuple):
     target: str | None
     destination: Path | None
 
+    @property
+    def name(self) -> str:
+        return str(self.source or "standard input")
+
 
 class _Input(NamedTuple):
     path: Path | None
@@ -31,23 +33,19 @@ class _Input(NamedTuple):
 
 def plan(
     files: Sequence[str], targets: Sequence[str | None], output: str | None
-) -> tuple[list[Conversion], list[Path]]:
-    """Return the work, and the files in folders that are of no known kind.
+) -> tuple[list[Conversion], list[str]]:
+    """Return the work, and a sentence about each thing in a folder that is left out.
 
     The work may take hours, so every path is checked now.
     """
     inputs: list[_Input] = []
-    skipped: list[Path] = []
+    skipped: list[str] = []
     for argument in files or ["-"]:
         path = Path(argument)
         if argument == "-":
             inputs.append(_Input(None, Path("input.txt")))
         elif path.is_dir():
-            for found in _visible_files(path):
-                if found.suffix.lower() in BY_SUFFIX:
-                    inputs.append(_Input(found, found.relative_to(path)))
-                else:
-                    skipped.append(found)
+            inputs += (_Input(each, each.relative_to(path)) for each in _walk(path, (), skipped))
         else:
             inputs.append(_Input(path, Path(path.name)))
     if not inputs:
@@ -68,13 +66,25 @@ def plan(
     return conversions, skipped
 
 
-def _visible_files(folder: Path) -> Iterator[Path]:
-    """Leave out hidden files and folders, and the lock files that Office names `~$…`."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (
-            Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$"))
-        )
+def _walk(folder: Path, above: tuple[Path, ...], skipped: list[str]) -> Iterator[Path]:
+    """Yield the files of known kinds, and follow links. `above` has the folders that led here."""
+    real = folder.resolve()
+    if any(each.is_relative_to(real) for each in above):
+        skipped.append(f"{folder} links to a folder that holds it.")
+        return
+    try:
+        # Hidden files are left out, and so are the lock files that Office names `~$…`.
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+        folders = set(filter(Path.is_dir, paths))
+    except OSError as error:
+        raise BadRequestError(f"Cannot read {folder}: {error.strerror}.") from None
+    for path in paths:
+        if path in folders:
+            yield from _walk(path, (*above, real), skipped)
+        elif path.suffix.lower() in BY_SUFFIX:
+            yield path
+        else:
+            skipped.append(f"{path} has no suffix of a known kind.")
 
 
 def _destination(template: str, name: Path, target: str | None) -> Path:
@@ -120,30 +130,3 @@ def _identity(path: Path) -> object:
     except OSError:
         return os.path.realpath(path)
     return status.st_dev, status.st_ino
-
-
-def is_stream(path: Path) -> bool:
-    """A device or a pipe cannot be replaced. /dev/stdout is one even if it leads to a file."""
-    is_standard = path.as_posix().startswith(("/dev/std", "/dev/fd/"))
-    return is_standard or (path.exists() and not path.is_file())
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """Write a file so that it holds all of the data, or else what it held before."""
-    if is_stream(path):
-        path.write_bytes(data)
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        # Only the file itself may be written to.
-        path.write_bytes(data)
-        return
-    temporary = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        temporary.write_bytes(data)
-        if path.exists():
-            shutil.copymode(path, temporary)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -33,6 +33,8 @@ _UNSEEN_DTD = b'<!DOCTYPE unseen SYSTEM "unseen">'
 _START_TAG = re.compile(r"""<([^\s/>]+)[^"'>]*(?:(?:"[^"]*"|'[^']*')[^"'>]*)*>""")
 # Matches an attribute with the space before it, such as ` xml:lang="en"`. Group 1 is its name.
 _ATTRIBUTE = re.compile(r"""(?<!\s)\s+([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+# Matches a namespace's declaration, such as `xmlns:xliff="urn:…"`. The groups are its two sides.
+_NAMESPACE = re.compile(r"""(xmlns:[\w.-]+)\s*=\s*["']([^"']*)""")
 # Matches a character that XML cannot hold, such as U+0007.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -85,14 +87,18 @@ class Element:
 
 
 def find(
-    part: Part, names: Collection[str], prefixes: Mapping[str, str] | None = None
+    part: Part,
+    names: Collection[str],
+    prefixes: Mapping[str, str] | None = None,
+    outline: Collection[str] = (),
 ) -> Iterator[Element]:
     """Yield each element with one of these names, whole, as soon as it has ended.
 
     So a paragraph in a text box comes before the paragraph that holds the box, and the rest of the
     document is never held in memory. `prefixes` maps namespaces to prefixes such as "w:".
+    The elements named in `outline` are yielded too, but without their children.
     """
-    reader = _Reader(part, names, prefixes or {})
+    reader = _Reader(part, names, prefixes or {}, outline)
     for element in reader.read():
         part.position = element.start
         yield element
@@ -153,11 +159,30 @@ def set_content(part: Part, element: Element, content: str) -> None:
     part.replace(element.content_start, element.content_end, content)
 
 
+def copy_declarations(source: Part, into: Part) -> None:
+    """Declare the namespaces and entities that elements copied from `source` may use."""
+    old, new = (_START_TAG.match(part.text, root_start(part.text)) for part in (source, into))
+    assert old and new, "expat has accepted these tags"
+    prolog = source.text[: old.start()]
+    if has_dtd(source) and not has_dtd(into):
+        into.replace(new.start(), new.start(), prolog[prolog.index("<!DOCTYPE") :])
+    declared = dict(_NAMESPACE.findall(new[0]))
+    missing = {name: uri for name, uri in _NAMESPACE.findall(old[0]) if name not in declared}
+    into.replace(*new.span(), with_attributes(new[0], missing))
+
+
 class _Reader:
-    def __init__(self, part: Part, names: Collection[str], prefixes: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        part: Part,
+        names: Collection[str],
+        prefixes: Mapping[str, str],
+        outline: Collection[str],
+    ) -> None:
         self._part = part
         self._text = part.text
         self._wanted = names
+        self._outline = outline
         self._prefixes = prefixes
         # This maps each name as expat gives it to the name that the filter knows.
         self._names: dict[str, str] = {}
@@ -228,14 +253,14 @@ class _Reader:
 
     def _end(self, _: str) -> None:
         element = self._open.pop()
-        if self._held is None:
+        if self._held is None and element.name not in self._outline:
             return
         if self._text[element.content_start - 2] == "/":
             element.content_end = element.end = element.content_start
         else:
             element.content_end = self._here()
             element.end = self._text.index(">", element.content_end) + 1
-        if element.name in self._wanted:
+        if element.name in self._wanted or element.name in self._outline:
             self._ended.append(element)
         if element is self._held:
             self._held = None

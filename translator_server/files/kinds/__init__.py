@@ -41,6 +41,8 @@ class Kind:
     signature: str | None = None
     # Whether the user may ask for such a file to be taken as plain text or markup instead.
     may_be_plain: bool = False
+    # Whether the filter adds to an existing translation, instead of replacing it.
+    merges: bool = False
 
 
 def _zipped(translate: Callable[[Package], None]) -> Filter:
@@ -76,6 +78,7 @@ def _plain(text_format: TextFormat, suffixes: tuple[str, ...], media_type: str) 
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 _OPEN_DOCUMENT = "application/vnd.oasis.opendocument."
 _translate_open_document = _zipped(open_document.translate)
+_translate_json = _text(json_strings.translate)
 # Where two signatures match a file, the earlier kind wins.
 KINDS = (
     Kind("docx", (".docx",), f"{_OFFICE}wordprocessingml.document", _zipped(docx.translate)),
@@ -101,6 +104,7 @@ KINDS = (
         _text(po.translate),
         # Comments, then `msgid "Hello"`, and then `msgstr "Hallo"`.
         r'(?:(?:#.*|msgctxt ".*|\r?)\n)*msgid ".*\n(?:".*\n)*msg(?:str|id_plural)',
+        merges=True,
     ),
     Kind(
         "XLIFF",
@@ -108,9 +112,10 @@ KINDS = (
         "application/xliff+xml",
         _text(xliff.translate, encode_markup),
         r"<(?:\w+:)?xliff\b",
+        merges=True,
     ),
-    Kind("JSON", (".json",), "application/json", _text(json_strings.translate), may_be_plain=True),
-    Kind("ARB", (".arb",), "application/json", _text(json_strings.translate), may_be_plain=True),
+    Kind("JSON", (".json",), "application/json", _translate_json, may_be_plain=True, merges=True),
+    Kind("ARB", (".arb",), "application/json", _translate_json, may_be_plain=True, merges=True),
     Kind(
         "Android",
         (),
@@ -118,6 +123,7 @@ KINDS = (
         _text(android.translate, encode_markup),
         r"<resources\b(?s:.*?)<(?:string|plurals)\b",
         may_be_plain=True,
+        merges=True,
     ),
     _plain("html", (".html", ".htm", ".xhtml"), "text/html"),
     _plain("xml", (".xml",), "application/xml"),

@@ -12,10 +12,9 @@ from translator_server.files.plurals import category_examples, plural_rule
 from translator_server.files.xml_elements import (
     COMMENT,
     Element,
+    copy_declarations,
     escape,
     find,
-    has_dtd,
-    root_start,
     set_attributes,
     set_content,
     tags,
@@ -23,6 +22,7 @@ from translator_server.files.xml_elements import (
 )
 
 _RESOURCES = {"string", "string-array", "plurals", "item"}
+_PLAIN_ATTRIBUTES = {"name", "type", "product", "formatted"}
 # These tags of a styled string end a sentence. Any other pair, such as `<b>`, is inside one.
 _BLOCKS = ("p", "div", "ul", "li")
 # Matches a reference to another resource, such as `@string/title` or `?attr/title`.
@@ -38,52 +38,38 @@ _AS_NUMBER = re.compile(r"(?<= ) |[\x00-\x1f]")
 _OUTER_SPACE = re.compile(r"\A | \Z")
 # Matches a placeholder, such as `%1$d`.
 _PLACEHOLDER = re.compile(r"%[\d$.,]{0,8}[sdf]")
-# Matches a namespace's declaration, such as `xmlns:xliff="urn:…"`. The groups are its two sides.
-_NAMESPACE = re.compile(r"""(xmlns:[\w.-]+)\s*=\s*["']([^"']*)""")
-# Matches the start tag of the root, such as `<resources xmlns:tools="…">`.
-_ROOT = re.compile(r"<resources\b[^>]*>")
 
 
 def translate(part: Part) -> Part:
-    written = translate_entries(part, _read)
+    written = translate_entries(part, lambda each: _read(each, is_source=each is part))
     if written is not part and written.is_changed:
-        _copy_declarations(part, written)
+        copy_declarations(part, written)
     return written
 
 
-def _copy_declarations(source: Part, into: Part) -> None:
-    """The added strings may use the source's namespaces and entities."""
-    old, new = _root_tag(source), _root_tag(into)
-    prolog = source.text[: old.start()]
-    if has_dtd(source) and not has_dtd(into):
-        into.replace(new.start(), new.start(), prolog[prolog.index("<!DOCTYPE") :])
-    declared = dict(_NAMESPACE.findall(new[0]))
-    missing = {name: uri for name, uri in _NAMESPACE.findall(old[0]) if name not in declared}
-    into.replace(*new.span(), with_attributes(new[0], missing))
-
-
-def _root_tag(part: Part) -> re.Match[str]:
-    tag = _ROOT.match(part.text, root_start(part.text))
-    if tag is None:
-        raise part.file.damaged("its root is not <resources>")
-    return tag
-
-
-def _read(part: Part) -> Entry:
-    root = Entry(0, len(part.text), group="resources", content_start=_root_tag(part).end())
+def _read(part: Part, is_source: bool) -> Entry:
+    root = Entry(0, len(part.text), group="resources")
     held = 0
-    for element in find(part, _RESOURCES):
+    for element in find(part, _RESOURCES, outline={"resources"}):
+        if element.name == "resources" and element.parent is None:
+            root.content_start = element.content_start
+            root.is_empty = element.content_start == element.end
+            return root
         held += 1 + sum(1 for _ in element.descendants())
         part.file.limit_units(held)
-        if element.name == "item" and element.get("type") != "string":
-            continue
-        # Such a string must not be in a translation, so it is not added to one.
-        if element.get("translatable") != "false":
-            key = element.name, element.get("name"), element.get("product")
+        kind = element.get("type") if element.name == "item" else element.name
+        # A string that is not translatable must not be in a translation, so it is not added to one.
+        if kind in _RESOURCES and not (is_source and element.get("translatable") == "false"):
+            key = kind, element.get("name"), element.get("product")
             translate = partial(_translate_resource, part, element)
-            is_empty = not element.text().strip() and element.name == "string"
-            root.entries[key] = Entry(element.start, element.end, translate, is_empty)
-    return root
+            root.entries[key] = Entry(element.start, element.end, translate, _is_empty(element))
+    raise part.file.damaged("its root is not <resources>")
+
+
+def _is_empty(resource: Element) -> bool:
+    """A comment, or an attribute such as `tools:ignore`, shows that it was left empty by choice."""
+    is_bare = not resource.elements() and set(resource.attributes) <= _PLAIN_ATTRIBUTES
+    return is_bare and not resource.text().strip()
 
 
 def _translate_resource(part: Part, resource: Element) -> None:

@@ -36,6 +36,9 @@ def _read(part: Part) -> Entry:
     _check_syntax(part, masked)
     tokens = _TOKEN.finditer(masked)
     root = _entry(part, next(tokens), tokens, key=None)
+    if locale := root.entries.get("@@locale"):
+        member = json.loads("{" + part.text[locale.start : locale.end] + "}")
+        root.language = str(member["@@locale"] or "")
     strings = [entry for key, entry in root.entries.items() if not str(key).startswith(_METADATA)]
     if root.group == "{" and all(
         any(key in string.entries for key in _MESSAGE_KEYS) for string in strings
@@ -90,6 +93,7 @@ def _entry(
                 inner.goes_with = inner_key[1:]
             entry.entries[inner_key] = inner
         entry.end = first.end()
+        entry.is_empty = key is None and not entry.entries
     return entry
 
 

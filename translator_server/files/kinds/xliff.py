@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from translator_server.files.app_strings import StringTranslator
 from translator_server.files.inline import Code, Role, Span, translate_spans, write_spans
+from translator_server.files.kinds.xliff_merging import PLURAL_GROUP, merged
+from translator_server.files.merging import check_language, read_existing
 from translator_server.files.passes import Part
 from translator_server.files.plurals import form_examples, plural_rule
 from translator_server.files.xml_elements import (
@@ -21,47 +23,100 @@ from translator_server.files.xml_elements import (
 _FOR_REVIEW_1 = {"state": "needs-review-translation"}
 # XLIFF 2's states are initial, translated, reviewed and final. A tool may add one of its own.
 _FOR_REVIEW_2 = {"state": "translated", "subState": "mt:needs-review"}
+# These elements hold a source and its target.
+_UNITS = {"trans-unit", "segment"}
 _PAIRS = ("g", "pc", "mrk")
 # These elements start or end something in the original document, or in an annotation.
 _EDGES = ("bx", "ex", "bpt", "ept", "it", "sc", "ec", "sm", "em", COMMENT)
-_PLURAL_GROUP = "x-gettext-plurals"
+# With these states, someone has decided on the target, even if it is empty.
+_FINAL = ("final", "signed-off")
 # Matches the index that ends the id of a plural form, as in `files[1]`.
 _FORM_INDEX = re.compile(r"\[\d+\]\Z")
 
 
-def translate(part: Part) -> Part:
-    # The element that declares a target language is the root, or in XLIFF 1.2 each file.
-    filled: dict[Element, None] = {}
-    with_translations: set[Element] = set()
+def translate(source: Part) -> Part:
+    file = source.file
+    languages = _declared_targets(source)
+    file.declared_target = next(iter(languages), None)
+    is_foreign = bool(languages) and all(map(file.is_foreign, languages))
+    existing = read_existing(file)
+    lines: dict[str, int] = {}
+    if is_foreign or existing:
+        for unit in find(source, _UNITS):
+            lines[_id(unit)] = source.line_at(unit.start)
+            if is_foreign:
+                _clear(source, unit)
+    if source.is_changed:
+        source.position = 0
+        source.warn_of_mixed_languages(languages[0])
+
+    part = source
+    if existing:
+        present = _declared_targets(existing)
+        check_language(file, min(present, key=file.is_foreign, default=None))
+        part = merged(source, existing)
+    elif source.is_changed:
+        part = source.reopened(file)
+    _fill_all(part, lines, keeps_other_languages=not is_foreign)
+    return part
+
+
+def _declared_targets(part: Part) -> list[str]:
+    """The element that declares a target language is the root, or in XLIFF 1.2 each file."""
+    holders = find(part, (), outline={"xliff", "file"})
+    return [language for holder in holders if (language := _declared_target(holder))]
+
+
+def _id(unit: Element) -> str:
+    """A segment goes by its unit's id, and each plural form by that of all of them."""
+    named = unit.parent if unit.name == "segment" and unit.parent else unit
+    return _FORM_INDEX.sub("", named.get("id") or "")
+
+
+def _clear(part: Part, unit: Element) -> None:
+    target = unit.child("target")
+    if target and not _is_empty(target) and _is_translatable(unit):
+        part.replace(target.start, target.end, f"<{tag_name(part, target)}/>")
+        set_attributes(part, unit, {"state": None})
+
+
+def _fill_all(part: Part, lines: dict[str, int], keeps_other_languages: bool) -> None:
+    """If the part was made from the source, `lines` has the source's line for each unit's id."""
+    holders: dict[Element, bool] = {}
     # This holds the units of each group of plural forms.
     groups: dict[Element, list[Element]] = {}
     held = 0
-    for unit in find(part, {"trans-unit", "segment"}):
+    for unit in find(part, _UNITS):
         holder = _language_holder(part, unit)
-        part.file.declared_target = part.file.declared_target or _declared_target(holder)
-        if not _is_empty(unit.child("target")):
-            with_translations.add(holder)
-        if unit.parent and unit.parent.get("restype") == _PLURAL_GROUP:
+        part.source_line = lines.get(_id(unit))
+        if lines and part.source_line is None:
+            # The source no longer has this unit.
+            continue
+        if keeps_other_languages and part.file.is_foreign(_declared_target(holder)):
+            holders[holder] = False
+        elif unit.parent and unit.parent.get("restype") == PLURAL_GROUP:
             groups.setdefault(unit.parent, []).append(unit)
             held += 1 + sum(1 for _ in unit.descendants())
             part.file.limit_units(held)
         elif _needs_target(unit):
             _fill(part, unit, _translated(part, unit, None))
-            filled[holder] = None
+            holders[holder] = True
     for units in groups.values():
         if any(map(_needs_target, units)):
+            part.source_line = lines.get(_id(units[0]))
             _fill_plural(part, units)
-            filled[_language_holder(part, units[0])] = None
+            holders[_language_holder(part, units[0])] = True
 
-    for holder in filled:
+    part.source_line = None
+    for holder, is_filled in holders.items():
         part.position = holder.start
-        declared = _declared_target(holder)
-        if declared and holder in with_translations:
-            part.warn_of_mixed_languages(declared)
+        declared = _declared_target(holder) or ""
+        if not is_filled:
+            message = f"This part of the file is for '{declared[:40]}', so it is left as it is."
+            part.warn("mixed_languages", message)
         elif part.file.target and not part.file.is_for_target(declared):
             name = "trgLang" if holder.name == "xliff" else "target-language"
             set_attributes(part, holder, {name: part.file.target})
-    return part
 
 
 def _language_holder(part: Part, unit: Element) -> Element:
@@ -84,10 +139,14 @@ def _is_empty(target: Element | None) -> bool:
 
 
 def _needs_target(unit: Element) -> bool:
+    target = unit.child("target")
+    is_final = target is not None and (target.get("state") or unit.get("state")) in _FINAL
+    return _is_empty(target) and not is_final and _is_translatable(unit)
+
+
+def _is_translatable(unit: Element) -> bool:
     source = unit.child("source")
-    if source is None or not source.children or not _is_empty(unit.child("target")):
-        return False
-    if unit.get("restype") == "x-gettext-domain-header":
+    if source is None or not source.children or unit.get("restype") == "x-gettext-domain-header":
         return False
     # The nearest element that says whether to translate decides.
     answers = (each.get("translate") for each in (unit, *unit.ancestors()))

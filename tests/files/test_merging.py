@@ -1,0 +1,361 @@
+"""A translation that already exists gains what it lacks, and loses nothing."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import polib
+import pytest
+
+from tests.support.sample_files import android, run_program, text_of, translated, xliff_1, xliff_2
+from tests.support.word_model import Model, backwards
+from translator_server.errors import UnsupportedFileError
+
+TEMPLATE = r"""msgid ""
+msgstr "Project-Id-Version: app 2\nPlural-Forms: nplurals=INTEGER; plural=EXPRESSION;\n"
+
+#: app.c:1
+msgid "first"
+msgstr ""
+
+msgid "Open"
+msgstr ""
+
+msgctxt "adjective"
+msgid "Open"
+msgstr ""
+
+#, c-format
+msgid "%d file"
+msgid_plural "%d files"
+msgstr[0] ""
+msgstr[1] ""
+
+#, c-format
+msgid "%s has %d"
+msgstr ""
+
+msgid "back"
+msgstr ""
+"""
+HEADER = r"""# Polish translation.
+msgid ""
+msgstr ""
+"Project-Id-Version: app 1\n"
+"Language: pl\n"
+"Content-Type: text/plain; charset=UTF-8\n"
+"Plural-Forms: nplurals=3; plural=n==1 ? 0 : n<5 ? 1 : 2;\n"
+"X-Generator: an editor\n"
+"""
+OPEN = """
+# A verb.
+#, fuzzy, no-wrap
+#| msgid "Opens"
+msgid "Open"
+msgstr "Otwórz"
+"""
+FILES = """
+#, c-format
+msgid "%d file"
+msgid_plural "%d files"
+msgstr[0] "%d plik"
+msgstr[1] "%d pliki"
+msgstr[2] "%d plików"
+"""
+GONE = """
+msgid "gone"
+msgstr "nie ma"
+
+msgid "gone and empty"
+msgstr ""
+
+#~ msgid "long gone"
+#~ msgstr "dawno"
+"""
+POLISH = f"""{HEADER}{OPEN}{FILES}
+# Ask about this.
+msgid "%s has %d"
+msgstr ""
+{GONE}
+# It may return.
+#~| msgid "return"
+#~ msgid "back"
+#~ msgstr ""
+#~ "wróć"
+"""
+REVIEW = 'state="needs-review-translation"'
+
+
+def merged(name, source, existing, model=None, target="de"):
+    """Also check that a second run asks the model for nothing, and changes nothing."""
+    data = existing.encode() if isinstance(existing, str) else existing
+    result = translated(name, source, model, target, existing=data).data
+    idle = Model()
+    assert translated(name, source, idle, target, existing=result).data == result
+    assert not idle.calls
+    return result.decode()
+
+
+@pytest.fixture
+def msgfmt(tmp_path):
+    def check(text):
+        (tmp_path / "a.po").write_bytes(text.encode())
+        flags = "--check", "--use-fuzzy", "-o", tmp_path / "a.mo"
+        run_program("msgfmt", *flags, tmp_path / "a.po", package="gettext")
+
+    return check
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_po_file_gains_new_entries_and_keeps_all_else(msgfmt, newline):
+    result = merged("a.pot", TEMPLATE, POLISH.replace("\n", newline), Model(backwards), "pl")
+    expected = f"""{HEADER}
+#: app.c:1
+#, fuzzy
+msgid "first"
+msgstr "firsto"
+{OPEN}
+#, fuzzy
+msgctxt "adjective"
+msgid "Open"
+msgstr "Openo"
+{FILES}
+# Ask about this.
+#, fuzzy
+msgid "%s has %d"
+msgstr "%2$d haso %1$s"
+{GONE}
+# It may return.
+#| msgid "return"
+msgid "back"
+msgstr ""
+"wróć"
+"""
+    assert result == expected.replace("\n", newline)
+    msgfmt(result)
+
+
+def test_a_new_plural_gets_the_existing_files_forms(msgfmt):
+    result = merged("a.pot", TEMPLATE, HEADER, target="pl")
+    forms = polib.pofile(result).find("%d file").msgstr_plural
+    assert forms == {0: "%d fileo", 1: "%d fileso", 2: "%d fileso"}
+    msgfmt(result)
+
+
+def test_a_po_file_in_a_legacy_encoding_keeps_its_letters():
+    existing = POLISH.replace("UTF-8", "ISO-8859-2").encode("iso8859_2")
+    result = merged("a.pot", TEMPLATE, existing, target="pl")
+    assert result == merged("a.pot", TEMPLATE, POLISH, target="pl")
+
+
+def test_a_changed_plural_is_marked_and_its_old_forms_stay(msgfmt):
+    reworded = merged("a.pot", TEMPLATE.replace("%d files", "%d docs"), HEADER + FILES, target="pl")
+    entry = polib.pofile(reworded).find("%d file")
+    assert (entry.msgid_plural, entry.msgstr_plural[2], entry.fuzzy) == (
+        "%d docs",
+        "%d plików",
+        True,
+    )
+
+    singular = merged("a.pot", 'msgid "%d file"\nmsgstr ""', HEADER + FILES, target="pl")
+    (entry,) = polib.pofile(singular)
+    assert entry.msgstr == "%d fileo" and entry.fuzzy and '"%d plików"' in entry.tcomment
+    msgfmt(singular)
+
+
+def test_a_finished_translation_in_the_source_outranks_only_an_unfinished_one(msgfmt):
+    source = HEADER + '\nmsgid "Open"\nmsgstr "Otwarte"\n' + FILES.replace("plik", "akt")
+    result = merged("a.po", source, HEADER + OPEN + FILES, target="pl")
+    entry = polib.pofile(result)[0]
+    assert (entry.msgstr, entry.flags) == ("Otwarte", ["no-wrap"])
+    assert entry.tcomment == 'msgstr "Otwórz"\nA verb.'
+    assert result.endswith(FILES)
+    msgfmt(result)
+
+
+def test_a_source_in_a_third_language_gives_only_its_sources():
+    result = merged("a.po", HEADER + OPEN + FILES, 'msgid "Open"\nmsgstr ""\n')
+    assert "Openo" in result and "%d fileso" in result and not re.search("Otw|plik", result)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "existing", "line"),
+    [
+        ("a.pot", '\n\nmsgid "%s has %d"\nmsgstr ""', "#\n" * 9 + GONE, 3),
+        (
+            "a.xlf",
+            xliff_1('<trans-unit id="a"><source>%s has %d</source></trans-unit>'),
+            xliff_1("\n" * 9 + '<trans-unit id="a"><source>%s has %d</source></trans-unit>'),
+            4,
+        ),
+    ],
+    ids=["PO", "XLIFF"],
+)
+def test_a_warning_names_the_sources_line(name, source, existing, line):
+    (warning,) = translated(name, source, Model(backwards), existing=existing.encode()).warnings
+    assert (warning.code, warning.line) == ("placeholder_moved", line)
+
+
+def unit(name, source, more="", attributes=""):
+    return f'\n  <trans-unit id="{name}"{attributes}><source>{source}</source>{more}</trans-unit>'
+
+
+def filled(name, source, more=""):
+    return unit(name, source, f"<target {REVIEW}>{source}o</target>{more}")
+
+
+def test_xliff_1_gains_new_units_and_keeps_all_else():
+    with_code = 'two <x id="1"/>'
+    source = xliff_1(
+        unit("a", "one")
+        + f'<group id="g">{unit("b", with_code)}{unit("c", "six")}</group>'
+        + f'<group id="new">{unit("d", "ten")}</group>'
+        + f'<group id="renamed">{unit("e", "red")}{unit("f", "big")}</group>'
+        + unit("blank", "the")
+    )
+    done = unit(
+        "b",
+        'two\n<x id="1" ctype="image"/>',
+        '<target state="final">zwei <x id="1"/></target><note from="editor">checked</note>',
+        ' approved="yes"',
+    )
+    blank = unit("blank", "the", '<target state="final"/>')
+    gone = unit("gone", "old", "<target>alt</target>") + unit("gone too", "new")
+    note = "<note>a colour</note>"
+    existing = f'<group id="g">{done}</group>{unit("e", "red", "<target/>" + note)}{blank}{gone}'
+    result = merged("a.xlf", source, xliff_1(existing, ' target-language="de-CH"'))
+    expected = (
+        f'{filled("a", "one")}\n<group id="g">{done}{filled("c", "six")}</group>'
+        f'<group id="new">{filled("d", "ten")}</group>'
+        f"{filled('e', 'red', note)}{filled('f', 'big')}{blank}{gone}"
+    )
+    assert result == xliff_1(expected, ' target-language="de-CH"').replace("<body>\n", "<body>")
+
+
+def test_a_changed_source_is_translated_anew_and_the_old_translation_stays_beside_it():
+    old = '<source>six</source><target state="final">sechs</target>'
+    existing = xliff_1(f'<trans-unit id="a" approved="yes">{old}<note>n</note></trans-unit>')
+    assert (
+        f'<trans-unit id="a" approved="no"><source>ten</source><target {REVIEW}>teno</target>'
+        f"<alt-trans>{old}</alt-trans><note>n</note></trans-unit>"
+    ) in merged("a.xlf", xliff_1(unit("a", "ten")), existing)
+
+
+@pytest.mark.parametrize("notes", ["", "<notes><note>mine</note></notes>"])
+def test_xliff_2_is_merged_by_unit_however_it_is_segmented(notes):
+    def unit_2(name, text):
+        return f'<unit id="{name}"><segment><source>{text}</source></segment></unit>'
+
+    source = xliff_2(unit_2("a", "One. Two.") + unit_2("b", "ten") + unit_2("c", "red"))
+    segment = '<segment state="final"><source>{}</source><target>{}</target></segment>'
+    space = "<ignorable><source> </source></ignorable>"
+    cut = f'<unit id="a">{segment.format("One.", "Eins.")}{space}{segment.format("Two.", "Zwei.")}'
+    existing = xliff_2(f'{cut}</unit><unit id="b">{notes}{segment.format("six", "sechs")}</unit>')
+    result = merged("a.xlf", source, existing)
+    assert cut in result and 'trgLang="de"' in result
+    _, changed, new = ElementTree.fromstring(result).iterfind(".//{*}unit")
+    assert [each.findtext("{*}segment/{*}target") for each in (changed, new)] == ["teno", "redo"]
+    kept = [note.text for note in changed[0]]
+    assert kept == ["mine"] * bool(notes) + [segment.format("six", "sechs")]
+
+
+def test_each_file_of_an_xliff_has_its_own_ids():
+    file = '<file original="{}"><header><note>{}</note></header>{}</file>'.format
+    body = "<body>{}</body>".format
+    one = unit("1", "one", attributes=' my:mark="x"')
+    source = "".join(file(name, "", body(one)) for name in "abc")
+    done = file("b", "mine", body(unit("1", "one", "<target>eins</target>")))
+    existing = f"<xliff>{done}{file('c', 'mine too', '<body/>')}</xliff>"
+    result = merged("a.xlf", f'<xliff xmlns:my="urn:my">{source}</xliff>', existing)
+    files = ElementTree.fromstring(result)
+    assert [(f.get("original"), f.findtext(".//note"), f.findtext(".//target")) for f in files] == [
+        ("a", "", "oneo"),
+        ("b", "mine", "eins"),
+        ("c", "mine too", "oneo"),
+    ]
+
+
+def test_every_form_of_a_changed_xliff_plural_is_translated_anew():
+    def plural(text):
+        forms = unit("a[0]", "one file") + unit("a[1]", text)
+        return xliff_1(f'<group restype="x-gettext-plurals">{forms}</group>')
+
+    existing = text_of("a.xlf", plural("%d files"), target="pl")
+    result = ElementTree.fromstring(merged("a.xlf", plural("%d docs"), existing, target="pl"))
+    targets = [each.text for each in result.iterfind(".//{*}trans-unit/{*}target")]
+    assert targets == ["oneo fileo", "%d docso", "%d docso"]
+
+
+def test_a_finished_target_in_the_source_outranks_one_that_awaits_review():
+    source = xliff_1("".join(unit(name, "one", "<target>eins</target>") for name in "ab"))
+    mine = unit("b", "one", "<target>Eins</target>")
+    result = merged("a.xlf", source, xliff_1(filled("a", "one") + mine))
+    assert "<target>eins</target><alt-trans>" in result and "oneo" in result and mine in result
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        '<!-- mine --><dimen name="width">9dp</dimen>',
+        '<string name="a" translatable="false">eins</string>',
+        '<item type="string" name="a">eins</item>',
+        '<string name="a"><!-- German has no word here. --></string>',
+    ],
+)
+def test_android_loses_nothing_and_repeats_no_name(kept):
+    source = android('<string name="a">one</string><string name="b">two</string>')
+    result = merged("strings.xml", source, android(kept))
+    assert kept in result and "twoo" in result and result.count('name="a"') == 1
+
+
+@pytest.mark.parametrize("existing", ["{}", " \n"])
+def test_a_blank_json_file_is_filled(existing):
+    result = merged("a.arb", '{"@@locale": "en", "a": "one"}', existing)
+    assert json.loads(result) == {"@@locale": "de", "a": "oneo"}
+
+
+JSON = '{"a": "one", "b": "two"}'
+XLIFF = xliff_1(unit("a", "one"))
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "existing", "cause"),
+    [
+        ("a.pot", TEMPLATE, POLISH, "is in 'pl', not in 'de'"),
+        ("a.pot", TEMPLATE, "My notes", "damaged: line 1"),
+        ("a.xlf", XLIFF, xliff_1("", ' target-language="fr"'), "is in 'fr'"),
+        ("a.xlf", XLIFF, XLIFF[:-20], "not well-formed"),
+        ("a.xlf", XLIFF, xliff_2(""), "another shape"),
+        ("a.xlf", XLIFF, "<html>mine</html>", "another shape"),
+        ("a.arb", JSON, '{"@@locale": "fr", "a": "un"}', "is in 'fr'"),
+        ("a.json", JSON, '"mine"', "another shape"),
+        ("a.json", JSON, '["mine"]', "another shape"),
+        ("a.json", JSON, '{"a": "один"}'.encode("cp1251"), "not valid UTF-8"),
+        ("strings.xml", android('<string name="a">one</string>'), "<a/>", "not <resources>"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_what_cannot_be_merged_is_refused(name, source, existing, cause):
+    data = existing.encode() if isinstance(existing, str) else existing
+    with pytest.raises(UnsupportedFileError, match=f"existing translation of {name} .*{cause}"):
+        translated(name, source, existing=data)
+
+
+@pytest.mark.parametrize(
+    ("declared", "target", "is_same"),
+    [
+        ("sr_RS@latin", "sr-Latn", True),
+        ("de_DE.UTF-8", "de", True),
+        ("no", "nb", True),
+        ("German", "de", True),
+        ("zh_TW", "zh", False),
+        ("sr@latin", "sr", False),
+    ],
+)
+def test_a_language_is_known_by_any_spelling_and_by_its_script(declared, target, is_same):
+    existing = HEADER.replace(": pl", f": {declared}") + OPEN
+    if is_same:
+        assert f"Language: {declared}" in merged("a.pot", TEMPLATE, existing, target=target)
+    else:
+        with pytest.raises(UnsupportedFileError, match="not in"):
+            merged("a.pot", TEMPLATE, existing, target=target)

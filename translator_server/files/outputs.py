@@ -1,0 +1,106 @@
+"""Reads and writes the `translate` command's outputs, as a user of the file system expects."""
+
+import errno
+import os
+import secrets
+import shutil
+import sys
+from pathlib import Path
+
+from translator_server.errors import BadRequestError
+
+# The system gives up on a longer chain of symbolic links.
+_MAX_LINKS = 40
+# With these errors a file can be written to, but not replaced: its folder is closed to us, its
+# owner is another user, or it is mounted into a container by itself.
+_NOT_REPLACEABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BadRequestError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_output(path: Path | None) -> bytes | None:
+    """Return what a write would replace. An empty file, a pipe or a device has nothing to lose."""
+    if path is None or _descriptor(path) is not None or not path.is_file():
+        return None
+    return read_file(path) or None
+
+
+def write_output(path: Path | None, data: bytes) -> None:
+    """Add to a stream. A file gets all of the data, or else keeps what it held before."""
+    try:
+        if path is None:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        elif (descriptor := _descriptor(path)) is not None:
+            # To open the path anew would lose the place and the mode that `>` or `>>` has set.
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+        elif path.exists() and not path.is_file():
+            path.write_bytes(data)
+        else:
+            _write_file(path.resolve(), data)
+    except OSError as error:
+        raise BadRequestError(f"Cannot write {path or 'the output'}: {error.strerror}.") from None
+
+
+def _descriptor(path: Path) -> int | None:
+    """Return the file descriptor that a path leads to, as `/dev/stdout` leads to 1."""
+    for _ in range(_MAX_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def _write_file(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and path.stat().st_nlink > 1:
+        _write_in_place(path, data)
+        return
+    try:
+        _replace(path, data)
+    except OSError as error:
+        if error.errno not in _NOT_REPLACEABLE or not path.exists():
+            raise
+        _write_in_place(path, data)
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """Swap in a new file, which has the old one's owner, mode and access list."""
+    temporary = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with temporary.open("xb") as file:
+            if path.exists():
+                old = path.stat()
+                os.chown(temporary, old.st_uid, old.st_gid)
+                shutil.copystat(path, temporary)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _write_in_place(path: Path, data: bytes) -> None:
+    """Write into the same file, which keeps its hard links too. A failure restores its bytes."""
+    old = path.read_bytes()
+    try:
+        _write_over(path, data)
+    except BaseException:
+        _write_over(path, old)
+        raise
+
+
+def _write_over(path: Path, data: bytes) -> None:
+    # The file is cut last, so that the old bytes still have their room if the disk fills up.
+    with path.open("r+b") as file:
+        file.write(data)
+        file.truncate()
