@@ -10,7 +10,9 @@ from tests.support.opennmt import (
     AEPFEL,
     APPLES,
     CT2,
+    LSTM,
     ON_TORCH,
+    altered,
     best,
     both_engines,
     recorded,
@@ -80,6 +82,16 @@ def test_ref_starts_only_its_own_translation(serve, entry, beam_size):
     texts, scores, _, _ = server.run([{"src": APPLES, "ref": ref} for ref in refs])
     assert texts[0].startswith("Wir haben ") and texts[1].startswith("Ich habe ")
     assert scores[0] < scores[1] == pytest.approx(scores[2], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_an_rnn_whose_scores_are_nan_does_not_load(serve, tmp_path):
+    def spoil(saved):
+        saved["generator"]["bias"].fill_(float("nan"))
+
+    server = serve({**LSTM, "model": altered("lstm/model.pt", tmp_path / "m.pt", spoil)})
+    with pytest.raises(LoadError, match="overflowed its precision"):
+        translate(server, APPLES)
 
 
 @both_engines

@@ -1,5 +1,6 @@
 """The rules of a search that all engines share."""
 
+import math
 from collections.abc import Sequence
 
 from translator_server.errors import BadRequestError
@@ -32,6 +33,11 @@ def check_cost(options: Decoding, max_length: int) -> None:
                 f"{options.lanes} beams of {length} tokens pass the limit of {limit} tokens a "
                 f"sentence. Lower beam_size and n_best, or set {name} to {limit // options.lanes}."
             )
+
+
+def check_score(log_probability: float) -> None:
+    if math.isnan(log_probability):
+        raise ArithmeticError("the model overflowed its precision. Try another compute_type")
 
 
 def penalised(log_probability: float, tokens: int, options: Decoding) -> float:

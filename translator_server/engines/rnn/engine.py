@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence
 from translator_server.engines.rnn.network import Network
-from translator_server.engines.rules import banned_tokens, needs_attention, penalised
+from translator_server.engines.rules import banned_tokens, check_score, needs_attention, penalised
 from translator_server.engines.torch_support import dtype, inference, return_gpu_memory
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
@@ -174,6 +174,7 @@ class RnnEngine:
         at_cap = len(beam.paths[0].tokens) >= beam.sentence.max_length
         alive = 0
         for path, total in zip(beam.paths, sums, strict=True):
+            check_score(total)
             if total > -torch.inf and (at_cap or path.tokens[-1] == self._end):
                 beam.found.append(self._hypothesis(path, total, beam.sentence))
             elif total > -torch.inf:

@@ -4,7 +4,6 @@ A search has a fixed number of lanes, and each lane is one row of the model's ba
 the runner feeds `tokens[lane]` to the decoder, and hands the best candidates to `advance`.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from translator_server.engines.base import Hypothesis, Sentence
-from translator_server.engines.rules import banned_tokens, needs_attention, penalised
+from translator_server.engines.rules import banned_tokens, check_score, needs_attention, penalised
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 
 # For each lane: token ids and their log-probabilities, best first.
@@ -106,8 +105,7 @@ class Search(ABC):
         return path.ids[-1] == self._vocabulary.end or len(path.ids) >= self.sentence.max_length
 
     def _finish(self, path: Path) -> None:
-        if math.isnan(path.log_probability):
-            raise ArithmeticError("the model overflowed its precision. Try another compute_type")
+        check_score(path.log_probability)
         complete = path.ids[-1] == self._vocabulary.end
         ids = path.ids[:-1] if complete else path.ids
         self._finished.append(
