@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from translator_server.errors import BadRequestError
 from translator_server.messages import Decoding
 
-# A caller may ask for this many tokens of one sentence, as its lanes times its `max_length`. That
-# is the widest beam that a caller may set, on the longest sentence of a document.
+# The limit on one sentence's lanes times its `max_length`. It allows the widest beam that a request
+# may set on the longest sentence of a document.
 MAX_SEARCH_TOKENS = 10_240
-# An output seldom reaches its `max_length`, but always its `min_length`, so that limit is lower.
+# The same for `min_length`. It is lower because outputs always reach that length.
 MAX_FORCED_TOKENS = 4096
-# How the allocators of CUDA, C++, ONNX Runtime and torch (on POSIX, then on Windows) say it.
+# Parts of the out-of-memory messages of CUDA, C++, ONNX Runtime and torch.
 _OUT_OF_MEMORY = (
     "out of memory",
     "alloc_failed",
@@ -41,7 +41,7 @@ def check_score(log_probability: float) -> None:
 
 
 def penalised(log_probability: float, tokens: int, options: Decoding) -> float:
-    """The score of a hypothesis that has `tokens` tokens before its last one."""
+    """Apply the length penalty. `tokens` is the length of the output without its last token."""
     length = max(1, tokens + options.length_offset)
     if options.length_penalty == "avg":
         return float(log_probability / length**options.alpha)
@@ -71,6 +71,6 @@ def banned_tokens(output: Sequence[int], options: Decoding, end: int, unknown: i
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Most libraries raise a plain `RuntimeError` for this, so its message has to tell."""
+    """Most libraries raise a plain `RuntimeError` for this, so check the message."""
     message = str(error).lower()
     return isinstance(error, MemoryError) or any(sign in message for sign in _OUT_OF_MEMORY)

@@ -1,4 +1,13 @@
-"""The engine for OpenNMT-py's RNN models: torch, and a batched beam search."""
+"""The engine for OpenNMT-py's RNN models: torch, and OpenNMT-py's beam search and sampling.
+
+A batch is encoded once. Each step then extends every path of every sentence by a token: a beam
+keeps its `beam_size` best extensions, and in sampling each path draws its own. A path that ends
+becomes a hypothesis, and its sum is set to -inf so that it is not extended again. A sentence leaves
+the batch once its best path has ended and it has enough hypotheses.
+
+`stepwise.search` follows transformers, and would give other results. It has another stop rule,
+leaves a forced prefix out of the score, and applies top-k before top-p.
+"""
 
 from dataclasses import dataclass, field
 
@@ -81,11 +90,11 @@ class RnnEngine:
                 raise BadRequestError(f"'{name}' needs a model with attention. Turn it off.")
 
     def translate(self, batch: Batch) -> None:
-        # Steps are small: threads that share one mostly wait for each other on a busy machine.
+        # A step is too small to gain from several threads. Each core has its own worker instead.
         with inference(threads=1):
             last = self._search(batch)
-        # These wait until torch is done. A script may exit at its last result, and that would
-        # abort a thread that is still in torch.
+        # Deliver the last results only after leaving torch. A script may exit as soon as it has
+        # them, and Python aborts if a thread is still in torch then.
         for beam in last:
             batch.finish(beam.row, beam.best())
 
@@ -114,7 +123,7 @@ class RnnEngine:
         memory, state = self._network.encode(padded.to(self._device), lengths)
         state = state.select(torch.arange(len(beams), device=self._device).repeat_interleave(width))
         tokens = torch.full((len(beams), width), self._start, device=self._device)
-        # Each path's summed log-probability; -inf once it has ended. A beam starts as one path.
+        # Each path's summed log-probability. A beam starts with only its first path.
         sums = torch.zeros(len(beams), width, device=self._device)
         sums[:, 1:] = 0 if options.samples else -torch.inf
         attends = needs_attention(options)
@@ -179,8 +188,8 @@ class RnnEngine:
                 beam.found.append(self._hypothesis(path, total, beam.sentence))
             elif total > -torch.inf:
                 alive += 1
-        # A search stops once its best path has ended and it has enough hypotheses. Before 3.0,
-        # OpenNMT-py remembered an earlier best path's end, and 2.x wanted a whole beam of them.
+        # Before OpenNMT-py 3.0, it was enough that the best path of any earlier step had ended.
+        # 2.x needed `beam_size` hypotheses, and the other versions `n_best`.
         remembered = beam.best_has_ended and self._version < 3
         beam.best_has_ended = remembered or tokens[0] == self._end
         enough = len(beam.paths) if self._version == 2 else options.n_best

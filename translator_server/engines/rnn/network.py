@@ -51,7 +51,7 @@ class Network:
         self._gate: str | None = opt.get("context_gate")
         self._feeds_input = bool(opt.get("input_feed", 1))
         self._is_lstm = opt.get("rnn_type", "LSTM") == "LSTM"
-        # Each side's embeddings get short names here, and their saved names are dropped below.
+        # Store the embeddings under short names, in place of the checkpoint's long ones.
         arrays = dict(checkpoint.weights)
         for side in ("encoder", "decoder"):
             arrays[f"{side}.table"] = checkpoint.embeddings(side)
@@ -152,7 +152,7 @@ class Network:
         """
         if self.attention == "none":
             return top, top.new_zeros(len(top), memory.padding.shape[1])
-        # The queries are [sentences, paths of each, width], so that the memory need not be copied.
+        # The queries are [sentences, paths of each, width], so a sentence's paths share its memory.
         queries = top.reshape(len(memory.values), -1, top.shape[1])
         if self.attention == "mlp":
             queries = self._linear("decoder.attn.linear_query", queries)

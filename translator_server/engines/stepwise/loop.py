@@ -1,4 +1,4 @@
-"""One worker's run: admit sentences, take a step, hand back those that ended, and repeat."""
+"""Continuous batching: admit sentences, take a step, hand back those that ended, and repeat."""
 
 from collections import deque
 from typing import Protocol
@@ -9,12 +9,12 @@ from translator_server.engines.stepwise.vocabulary import Vocabulary
 
 
 class Runner(Protocol):
-    """One worker's hold on a model, and on the decoder states of its searches."""
+    """Runs the model for one worker, and keeps the decoder states of its searches."""
 
     vocabulary: Vocabulary
 
     def room(self) -> int:
-        """How many more lanes it would take before the next step. An empty one takes some."""
+        """How many more lanes may enter before the next step. At least 1 if it is empty."""
 
     def add(self, search: Search) -> bool:
         """Take a search in, or return False if it does not fit beside the others."""
@@ -26,7 +26,7 @@ class Runner(Protocol):
 
 
 def run_batch(runner: Runner, batch: Batch) -> None:
-    """Return when no row is left, which a busy queue may put off for ever."""
+    """Run until no sentence is left. This does not return while the queue supplies more."""
     _Loop(runner, batch).run()
 
 
@@ -58,7 +58,7 @@ class _Loop:
                 return
 
     def _start_next(self) -> bool:
-        """Start the first waiting row. Return False if it has to wait on."""
+        """Start the first waiting row. Return False if it does not fit yet."""
         row, sentence = self._waiting[0]
         if not sentence.tokens or sentence.max_length < 1:
             self._batch.finish(row, [Hypothesis((), 0.0, complete=not sentence.tokens)])

@@ -1,7 +1,17 @@
-"""One sentence's search: greedy, beam or sampling. A search knows no runtime.
+"""One sentence's search: greedy, beam or sampling. It chooses tokens, and never runs the model.
 
-A search has a fixed number of lanes, and each lane is one row of the model's batch. At each step
-the runner feeds `tokens[lane]` to the decoder, and hands the best candidates to `advance`.
+A search has a fixed number of lanes. A lane is one row of the model's batch, and holds one path,
+which is an output so far. At each step, the runner feeds `tokens[lane]` to the decoder, and passes
+each lane's most likely next tokens to `advance`. That takes the next token of the forced prefix,
+if one is left. Otherwise it drops the banned tokens, and chooses among the rest.
+
+Beam search follows transformers' `generate`. It ranks all extensions of its paths, and keeps the
+best `lanes` that go on. One that ends becomes a hypothesis if it ranks among the first `lanes`. The
+search stops when `lanes` hypotheses score at least as well as its best unfinished path.
+
+One path may have several surviving extensions. The first stays in the path's lane, and the others
+move to lanes whose paths were dropped. The runner must then copy the decoder state of
+`parents[lane]` to `lane`. No parent's lane is overwritten, so the copies can go in any order.
 """
 
 from abc import ABC, abstractmethod
@@ -47,10 +57,9 @@ class Search(ABC):
         self.steps = 0
         # The decoder's next input in each lane.
         self.tokens = [vocabulary.start] * lanes
-        # Before the next step, each lane must take over its parent's decoder state. A lane that is
-        # some lane's parent is always its own parent too, so the copies can go in any order.
+        # The lane whose decoder state each lane continues from.
         self.parents = list(range(lanes))
-        # For how many of its first steps each such lane's state equals its parent's already.
+        # How many first steps a lane has in common with its parent. These need no copying.
         self.shared_steps = [0] * lanes
         self.done = False
         self._vocabulary = vocabulary
@@ -58,7 +67,7 @@ class Search(ABC):
         self._finished: list[Hypothesis] = []
 
     def candidates_needed(self) -> int:
-        """How many candidates `advance` needs for each lane, so that enough are left after bans."""
+        """How many candidates `advance` needs for each lane, allowing for banned ones."""
         most_banned = max(len(self._banned(path)) for path in self._paths)
         return min(self._choices() + most_banned, len(self._vocabulary.tokens))
 
@@ -85,7 +94,7 @@ class Search(ABC):
 
     @abstractmethod
     def _choices(self) -> int:
-        """Among how many of a lane's best tokens this search chooses."""
+        """How many of a lane's best tokens this search considers."""
 
     @abstractmethod
     def _choose(self, candidates: Candidates, attention: list[Any]) -> None:
@@ -122,7 +131,7 @@ class Greedy(Search):
     """Takes the best token at each step."""
 
     def allows(self, token: int) -> bool:
-        """Whether the token may come next. If the best one may, the runner can `extend` by it."""
+        """Whether the token may come next. If so, a runner may pass it to `extend`."""
         if self.steps < len(self.prefix):
             return token == self.prefix[self.steps]
         return token not in self._banned(self._paths[0])
@@ -159,7 +168,7 @@ class Greedy(Search):
 
 
 class Beam(Search):
-    """Keeps the best paths at each step. It finds and stops as transformers' `generate` does."""
+    """Keeps the best paths at each step."""
 
     def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
         super().__init__(sentence, vocabulary)
@@ -192,14 +201,13 @@ class Beam(Search):
         self._assign_lanes(survivors)
 
     def _is_beaten(self, best: Path) -> bool:
-        """Whether a whole beam of hypotheses scores better than the best path does so far."""
+        """Whether `lanes` hypotheses score at least as well as the best unfinished path."""
         if len(self._finished) < self.lanes:
             return False
         worst_kept = sorted(found.score for found in self._finished)[-self.lanes]
         return penalised(best.log_probability, len(best.ids) - 1, self.options) <= worst_kept
 
     def _assign_lanes(self, survivors: list[tuple[int, Path]]) -> None:
-        """A parent's first child stays in its lane, so that few decoder states are copied."""
         self.parents = list(range(self.lanes))
         parents = {lane for lane, _ in survivors}
         free = [lane for lane in range(self.lanes) if lane not in parents]
@@ -209,7 +217,7 @@ class Beam(Search):
             lane = free.pop() if parent in self._live else parent
             self.parents[lane] = parent
             if lane != parent:
-                # A lane that held no path has been fed tokens that its stale path does not show.
+                # An unused lane's decoder state no longer matches its old path, so copy it all.
                 held = self._paths[lane].ids if lane in were_live else []
                 self.shared_steps[lane] = 1 + _common_length(held, path.ids)
             self._paths[lane] = path
@@ -217,7 +225,7 @@ class Beam(Search):
 
 
 class Sampling(Search):
-    """Draws `n_best` outputs, each by itself."""
+    """Draws `n_best` independent outputs."""
 
     def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
         super().__init__(sentence, vocabulary)
