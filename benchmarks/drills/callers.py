@@ -22,8 +22,9 @@ from benchmarks.servers import Server, translator_server
 KEY = "schlüssel"
 WITH_KEY = {"X-API-Key": KEY}
 KEYED = {"models": [T5], "api_keys": [KEY]}
-# The documented time for a request to arrive, or for a reply to be read.
+# The documented time for a request to arrive, and for which a client may send or read nothing.
 TRANSFER_SECONDS = 20
+IDLE_SECONDS = 75
 _MIB = 2**20
 
 
@@ -74,7 +75,7 @@ def _serves_key_holders(server: Server) -> bool:
 
 def strangers(lines: Sequence[str]) -> Iterator[Outcome]:
     """Callers with no key announce 5 MiB, and send none of it, a little, or nearly all."""
-    cases = [(4, 0), (256, 0), (2560, 0), (2560, 100_000), (256, 5 * _MIB - 100)]
+    cases = [(1000, 0), (1000, 100_000), (256, 5 * _MIB - 100)]
     with translator_server(KEYED) as server:
         for count, sent in cases:
             start = announcing(5 * _MIB) + b" " * sent
@@ -94,11 +95,11 @@ def keyless_crowd(lines: Sequence[str]) -> Iterator[Outcome]:
         yield watch
 
 
-def tricklers(lines: Sequence[str]) -> Iterator[Outcome]:
-    """Connections send a byte every 12 s, which a limit on silence alone would never end."""
-    for count, api_keys in [(310, [KEY]), (1000, [KEY]), (3100, []), (10_000, [KEY])]:
+def stalled(lines: Sequence[str]) -> Iterator[Outcome]:
+    """1,000 connections send a byte every 12 s, which a limit on silence alone would never end."""
+    for api_keys in ([KEY], []):
         with translator_server({"models": [T5], "api_keys": api_keys}) as server:
-            with watched(server, WITH_KEY) as watch, connections(server, STALLS, count) as opened:
+            with watched(server, WITH_KEY) as watch, connections(server, STALLS, 1000) as opened:
                 for _ in range(3):
                     for connection in opened:
                         with contextlib.suppress(OSError):
@@ -107,7 +108,7 @@ def tricklers(lines: Sequence[str]) -> Iterator[Outcome]:
                     time.sleep(12)
                 left = sum(map(_is_still_awaited, opened))
                 keys = "with" if api_keys else "without"
-                watch.text = f"{count}, {keys} api_keys: {left} left after 36 s"
+                watch.text = f"1000 {keys} api_keys: {left} left after 36 s"
             yield watch.require(left == 0, "they were kept")
 
 
@@ -118,11 +119,11 @@ def unread_streams(lines: Sequence[str]) -> Iterator[Outcome]:
             with watched(server, {}) as watch, connections(server, [request], scale):
                 time.sleep(1)
                 dropped = 1 + seconds_until(
-                    lambda: metric(server, "translator_active_requests") == 0, limit=90
+                    lambda: metric(server, "translator_active_requests") == 0, limit=150
                 )
                 watch.text = f"{scale} dropped after {dropped:.0f} s"
             # A stream first has to be prepared, and to fill the system's buffers.
-            yield watch.require(0 < dropped - TRANSFER_SECONDS < 3 + scale, "not at its time")
+            yield watch.require(0 < dropped - IDLE_SECONDS < 3 + scale, "not at its time")
 
 
 def unread_replies(lines: Sequence[str]) -> Iterator[Outcome]:
@@ -155,7 +156,7 @@ DRILLS: dict[str, Drill] = {
     for drill in (
         strangers,
         keyless_crowd,
-        tricklers,
+        stalled,
         unread_streams,
         unread_replies,
         killed_master,

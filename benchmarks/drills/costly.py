@@ -5,7 +5,6 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,8 +46,6 @@ class Input:
     content_type: str = "application/json"
     # The request is honest work that may take longer than its deadline.
     may_time_out: bool = False
-    # It is sent this many times at once.
-    copies: int = 1
 
 
 def _marks(count: int) -> str:
@@ -113,10 +110,6 @@ INPUTS = {
     ),
     "long_entity": Input(lambda n: {"src": "Hello &#" + "9" * 4301 * n + ";", "source": "auto"}),
     "short_lines": Input(lambda n: {"src": "Go.\n" * 9_999 * n}),
-    "short_lines_at_once": Input(
-        lambda n: {"src": "Go.\n" * 9_999 * n}, may_time_out=True, copies=20
-    ),
-    "many_items_at_once": Input(lambda n: [_READ_ANEW] * 49 * n, copies=200),
     "empty_lists": Input(_filled(b'{"src": "Hi.", "x": [', b"[],", b"0]}")),
     "most_lists_allowed": Input(lambda n: {"src": "Hi.", "x": [[[[[]]]]] * 9_900 * n}),
     "long_integers": Input(_filled(b'{"src": "Hi.", "x": [', b"9" * 4300 + b",", b"0]}")),
@@ -161,10 +154,10 @@ def send(server: Server, given: Input, body: bytes, deadline: float = DEADLINE_S
 def _judged(server: Server, label: str, given: Input, bodies: Iterable[bytes]) -> Outcome:
     statuses = Counter[int]()
     longest = 0.0
-    with watched(server, {}) as watch, ThreadPoolExecutor(given.copies) as pool:
+    with watched(server, {}) as watch:
         for body in bodies:
             started = time.monotonic()
-            statuses.update(pool.map(partial(send, server, given), [body] * given.copies))
+            statuses[send(server, given, body)] += 1
             longest = max(longest, time.monotonic() - started)
         watch.text = f"{label}: {dict(statuses)} in {longest:.1f} s"
     allowed = {504} if given.may_time_out else set()

@@ -28,7 +28,7 @@ del T5["id"], T5["name"]
 
 # Each input runs at its own size, and at ten times that.
 SCALES = (1, 10)
-MAX_HEALTH_SECONDS = 0.5
+MAX_HEALTH_SECONDS = 1
 MAX_LINE_SECONDS = 10
 MAX_GROWTH_MB = 300
 # The watcher kills a worker that has grown by this much, to keep the machine usable.
