@@ -78,7 +78,7 @@ def slow_callers(server: Server, lines: Sequence[str], draw: random.Random) -> I
         callers.connections(server, callers.STALLS, 1000),
         callers.connections(server, [unread, hangs, hangs], 3),
     ):
-        for _ in range(callers.TRANSFER_SECONDS + 5):
+        for _ in range(callers.IDLE_SECONDS + 5):
             yield server.call("GET", "/translator/health").status
             time.sleep(1)
 

@@ -22,8 +22,7 @@ from benchmarks.servers import Server, translator_server
 KEY = "schlüssel"
 WITH_KEY = {"X-API-Key": KEY}
 KEYED = {"models": [T5], "api_keys": [KEY]}
-# The documented time for a request to arrive, and for which a client may send or read nothing.
-TRANSFER_SECONDS = 20
+# The documented time for which a client may send or read nothing.
 IDLE_SECONDS = 75
 _MIB = 2**20
 
