@@ -2,13 +2,21 @@
 
 import contextlib
 import ctypes
+import gc
 import math
 import os
+import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 # Python cannot tell the size of the RAM on Windows.
 _ASSUMED_MEMORY = 8 * 2**30
+# The number of this option of `mallopt`, from glibc's malloc.h.
+_M_ARENA_MAX = -8
+_TRIM_SECONDS = 2
+_IDLE_CPU_SECONDS = 0.1
+_BURST_CPU_SECONDS = 1
 
 
 def usable_cores(
@@ -67,3 +75,28 @@ def return_freed_memory() -> None:
     """glibc keeps freed memory in the process until it is asked to give it back."""
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
+def keep_returning_freed_memory() -> None:
+    """Have the process shrink again after a burst of work. Call this before any thread starts.
+
+    glibc would make eight heaps for each core, and cannot be asked to trim the end of any but the
+    first. Threads that share a heap wait for each other, so a large machine still gets several.
+    """
+    if "MALLOC_ARENA_MAX" not in os.environ:
+        with contextlib.suppress(OSError, AttributeError):
+            ctypes.CDLL("libc.so.6").mallopt(_M_ARENA_MAX, max(1, usable_cores() // 4))
+    threading.Thread(target=_trim_for_ever, name="trim", daemon=True).start()
+
+
+def _trim_for_ever() -> None:
+    cpu_at_collection = time.process_time()
+    while True:
+        cpu_before = time.process_time()
+        time.sleep(_TRIM_SECONDS)
+        cpu = time.process_time()
+        # Python collects only while it allocates, so an idle process would keep its garbage.
+        if cpu - cpu_before < _IDLE_CPU_SECONDS and cpu - cpu_at_collection > _BURST_CPU_SECONDS:
+            gc.collect()
+            cpu_at_collection = time.process_time()
+        return_freed_memory()

@@ -175,6 +175,27 @@ def test_a_body_past_the_limit_is_refused(tiny, chunked):
         assert (reply.status, json.load(reply)["code"]) == (413, "too_large")
 
 
+def test_memory_comes_back_after_a_burst_of_large_bodies_beside_short_lines(pool):
+    bodies = [
+        [{"src": "five" + " " * 5_000_000}],
+        [{"src": "five", "unused": [[str(number)] for number in range(200_000)]}],
+        [{"src": "five\n" * 2000}],
+        [{"src": "five"}],
+    ]
+    bodies = [json.dumps(body).encode() for body in bodies]
+    with translator_server({"models": [TINY]}) as server:
+
+        def resident_mb():
+            status = Path(f"/proc/{server.process_ids()[1]}/status").read_text()
+            return int(status.split("VmRSS:")[1].split()[0]) / 1024
+
+        translate(server)
+        idle = resident_mb()
+        replies = pool.map(lambda body: server.call("POST", TRANSLATE, body), bodies * 6)
+        assert {200} <= {reply.status for reply in replies} <= {200, 429}
+        wait_until(lambda: resident_mb() < idle + 60, seconds=15)
+
+
 def test_the_worker_leaves_with_its_master():
     with (
         translator_server({"models": [TINY]}) as server,

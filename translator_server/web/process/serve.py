@@ -14,6 +14,7 @@ from translator_server.catalogue import read_config
 from translator_server.config.load import config_name, find_config
 from translator_server.config.schema import Config
 from translator_server.errors import ConfigError
+from translator_server.machine import keep_returning_freed_memory
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend
 from translator_server.registry.server import TranslationServer
@@ -58,6 +59,7 @@ def serve(
 
     def make_app(config: Config) -> Flask:
         start_tracing()
+        keep_returning_freed_memory()
         server = TranslationServer(make_backend())
         server.open(config, path, languages)
         return build_app(server, root, Admission(slots_at_start=slots))
