@@ -20,6 +20,7 @@ from translator_server.models.base import Backend
 from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.logs import configure_logging
 from translator_server.telemetry.traces import start_tracing
+from translator_server.web.access import warn_if_open
 from translator_server.web.admission import MAX_ADMIN_CALLS, Admission
 from translator_server.web.app import URL_ROOT, build_app, normalise_url_root
 
@@ -68,6 +69,7 @@ def serve(
     host_in_url = f"[{host}]" if listener.family == socket.AF_INET6 else host
     url = f"http://{host_in_url}:{listener.getsockname()[1]}"
     logger.info("Listening on %s/ (the page) and %s%s/translate", url, url, root)
+    warn_if_open(first_config, listener.getsockname()[0])
     if sys.platform == "win32":
         import waitress
 
