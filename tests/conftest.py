@@ -42,8 +42,9 @@ def pool():
 
 
 @pytest.fixture
-def fake_server(world, pool):
+def fake_server(world, pool, monkeypatch):
     """Starts a registry on the stand-in engine, and fails a test that leaks an engine."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(world.folder / "share"))
     servers = []
 
     def start(*models, cores=1, **top):

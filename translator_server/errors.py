@@ -118,6 +118,10 @@ class StoreError(UnavailableError):
     """The database cannot be read or written. Only what needs it fails."""
 
 
+class StoreBusyError(StoreError):
+    """Other transactions have kept the database locked, which soon passes."""
+
+
 class DeadlineError(ServerModelError):
     status = 504
     code = "deadline_exceeded"

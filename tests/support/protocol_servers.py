@@ -5,15 +5,12 @@ real servers with real weights, so the tests that use them are marked `slow`.
 """
 
 import json
-from contextlib import suppress
 from urllib.parse import urlencode
 
 import pytest
 
 from benchmarks.servers import translator_server
 from tests.support.stand_in import TINY
-from translator_server.errors import NotFoundError
-from translator_server.files.shelf import KEEP_SECONDS, Shelf
 
 KEY = "user-secret"
 ADMIN_KEY = "admin-secret"
@@ -62,26 +59,6 @@ def stand_in(fake_client, world):
         return fake_client(*models, **top)
 
     return start
-
-
-@pytest.fixture
-def shelves(world):
-    """Gives a client's app a shelf whose results expire by the stand-in clock.
-
-    At the end they all do, which closes their files.
-    """
-    made = []
-
-    def install(client):
-        made.append(Shelf(lambda: world.now))
-        client.application.extensions["translator_server.shelf"] = made[-1]
-        return client
-
-    yield install
-    world.now += KEEP_SECONDS
-    for shelf in made:
-        with suppress(NotFoundError):
-            shelf.find("", bool)
 
 
 def tiny(source, target, **keys):

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 from urllib.request import urlopen
 
@@ -13,7 +14,8 @@ import pytest
 from tests.support.protocol_servers import HAUS, HOUSE, KEY, KEYED_ROOT
 from tests.support.sample_files import SAMPLES, members, word_file
 from tests.support.stand_in import FakeEngine, wait_until
-from translator_server.files import shelf
+from translator_server.store import documents
+from translator_server.web.context import service
 from translator_server.web.protocols import deepl_documents
 
 pytest_plugins = ["tests.support.protocol_servers"]
@@ -47,8 +49,17 @@ def fetch(client, route, reply, headers=None, **options):
 
 
 @pytest.fixture
-def client(stand_in, shelves):
-    return lambda **top: shelves(stand_in(**top))
+def client(stand_in, world, monkeypatch):
+    """Starts an app whose documents expire by the stand-in clock, and end before their upload."""
+    monkeypatch.setattr(deepl_documents, "_UPLOAD_WAIT_SECONDS", 30)
+    started = time.time()
+
+    def start(**top):
+        client = stand_in(**top)
+        service(client.application).server.store.documents.clock = lambda: started + world.now
+        return client
+
+    return start
 
 
 @every_route
@@ -137,14 +148,14 @@ def test_a_link_works_with_its_senders_key_or_from_its_senders_address(client):
 def test_a_result_is_deleted_on_time(client, world, route):
     client = client()
     early, late = upload(client, route), upload(client, route)
-    world.now += shelf.KEEP_SECONDS - 1
+    world.now += documents.KEEP_SECONDS - 1
     assert fetch(client, route, early).json == GERMAN
     world.now += 1
     assert "deleted after 30 minutes" in fetch(client, route, late).text
 
 
-def test_a_full_shelf_drops_what_was_fetched_and_never_what_was_not(client, monkeypatch):
-    monkeypatch.setattr(shelf, "MAX_DOCUMENTS", 2)
+def test_a_full_store_drops_what_was_fetched_and_never_what_was_not(client, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_BYTES", 4 * documents.MIN_DOCUMENT_BYTES)
     client = client()
     assert upload(client, LIBRE, "poison", "a.txt").status_code == 500
     first, second = upload(client, LIBRE), upload(client, LIBRE)
@@ -161,7 +172,8 @@ def test_a_document_shows_its_progress_and_counts_as_usage(client, world, monkey
     strings = json.dumps({str(number): f"Thanks {number}" for number in range(100, 200)})
     world.decoding.clear()
     reply = upload(client, DEEPL, strings)
-    wait_until(lambda: status_of(client, reply.json).json["status"] == "translating")
+    wait_until(lambda: world.batches)
+    assert status_of(client, reply.json).json["status"] == "translating"
     assert status_of(client, reply.json).json["progress"] == 0
     assert fetch(client, DEEPL, reply).status_code == 503
     assert "Too many files" in upload(client, OURS).text

@@ -44,8 +44,8 @@ def tgt(*arguments, **keys):
 
 
 @pytest.fixture
-def start(stand_in, tmp_path, shelves):
-    return lambda **top: shelves(stand_in(data_dir=str(tmp_path / "data"), **top))
+def start(stand_in, tmp_path):
+    return lambda **top: stand_in(data_dir=str(tmp_path / "data"), **top)
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.protocol_servers import THANKS, events
 from tests.support.stand_in import wait_until
-from translator_server.files import shelf
+from translator_server.store import documents
 from translator_server.web.context import service
 
 pytest_plugins = ["tests.support.protocol_servers"]
@@ -56,7 +56,7 @@ def usage(client, headers=SHOP):
 
 
 @pytest.fixture
-def teams(stand_in, world, tmp_path, shelves):
+def teams(stand_in, world, tmp_path):
     """Starts an app whose key "shop" has these limits. Its month ends in 1,000 stand-in seconds."""
 
     def start(limits=None, top=None, **shop):
@@ -66,7 +66,7 @@ def teams(stand_in, world, tmp_path, shelves):
             "plain-secret",
         ]
         config = {"api_keys": keys, "admin_keys": ["admin-secret"], "limits": limits} | (top or {})
-        client = shelves(stand_in(data_dir=str(tmp_path / "data"), **config))
+        client = stand_in(data_dir=str(tmp_path / "data"), **config)
         shared = service(client.application)
         shared.rates.clock = lambda: world.now
         shared.server.store.usage.clock = lambda: NEW_YEAR - 1000 + world.now
@@ -247,7 +247,7 @@ def test_the_only_name_sees_all_activity(fake_client):
 
 @pytest.mark.parametrize("way", ["document", "libre file"])
 def test_one_teams_files_leave_a_place_to_another(teams, monkeypatch, way):
-    monkeypatch.setattr(shelf, "MAX_DOCUMENTS", 8)
+    monkeypatch.setattr(documents, "MAX_BYTES", 14 * documents.MIN_DOCUMENT_BYTES)
     client = teams()
     assert [translate(client, way).status_code for _ in range(8)] == [200] * 7 + [429]
     assert usage(client)["characters"] == 70

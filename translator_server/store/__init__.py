@@ -1,9 +1,10 @@
-"""What a server keeps across restarts: glossaries, and each caller's usage."""
+"""What a server keeps across restarts: glossaries, documents, and each caller's usage."""
 
 import os
 from pathlib import Path
 
 from translator_server.store.database import Database
+from translator_server.store.documents import Documents
 from translator_server.store.glossaries import Glossaries
 from translator_server.store.usage import Usage
 
@@ -18,8 +19,10 @@ class Store:
         database = Database(Path(data_dir or _default_folder()).absolute() / FILE_NAME)
         self.glossaries = Glossaries(database)
         self.usage = Usage(database)
+        self.documents = Documents(database, self.usage)
 
     def close(self) -> None:
+        self.documents.close()
         self.usage.close()
 
 

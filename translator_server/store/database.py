@@ -8,11 +8,11 @@ in WAL mode cannot be read on a read-only disk.
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from translator_server.errors import StoreError
+from translator_server.errors import StoreBusyError, StoreError
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -55,7 +55,37 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (month, name)
         )""",
     ),
+    (
+        # `StoredDocument` explains the columns. `expires` is in seconds since 1970.
+        """CREATE TABLE documents (
+            id TEXT NOT NULL PRIMARY KEY,
+            sender TEXT NOT NULL,
+            address TEXT NOT NULL,
+            key_digest BLOB NOT NULL,
+            bytes INTEGER NOT NULL,
+            expires REAL NOT NULL,
+            models TEXT NOT NULL DEFAULT '',
+            state TEXT NOT NULL DEFAULT 'queued',
+            attempts INTEGER NOT NULL DEFAULT 0,
+            was_fetched INTEGER NOT NULL DEFAULT 0,
+            error TEXT NOT NULL DEFAULT '',
+            name TEXT NOT NULL DEFAULT '',
+            media_type TEXT NOT NULL DEFAULT '',
+            characters INTEGER NOT NULL DEFAULT 0
+        )""",
+    ),
 )
+
+
+def store_error(verb: str, cause: object) -> StoreError:
+    return StoreError(
+        f"The store cannot be {verb} ({cause}). The server's data_dir has to be a folder that it "
+        "may write to, with free space and an intact database."
+    )
+
+
+def _too_busy(verb: str) -> StoreBusyError:
+    return StoreBusyError(f"The store is too busy to be {verb}. Try again shortly.")
 
 
 class Database:
@@ -80,11 +110,16 @@ class Database:
             yield None
             return
         with self._connection("read", wait) as connection:
-            connection.execute("BEGIN")
-            if self._version(connection) == 0:
+            version = self._version(connection)
+            if version == 0:
                 yield None
                 return
-            self._migrate(connection)
+            if version < len(MIGRATIONS):
+                # Where the file cannot be written, its tables are read as they are.
+                with suppress(connection.OperationalError), connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    self._migrate(connection)
+            connection.execute("BEGIN")
             yield connection
             connection.execute("COMMIT")
 
@@ -94,18 +129,21 @@ class Database:
         try:
             with self._connection("written", LOCK_WAIT_SECONDS, create=True) as connection:
                 connection.execute("PRAGMA foreign_keys = ON")
+                # With this, a deleted term or a file's name does not stay in a free page.
+                connection.execute("PRAGMA secure_delete = ON")
                 # With this, a commit also survives a power cut.
                 connection.execute("PRAGMA synchronous = EXTRA")
                 connection.execute("BEGIN IMMEDIATE")
                 self._migrate(connection)
                 yield connection
                 connection.execute("COMMIT")
+                has_changes = connection.total_changes > 0
         except StoreError as error:
             if str(error) != self._write_failure:
                 logger.error("%s: %s", self.path, error)
             self._write_failure = str(error)
             raise
-        if self._write_failure:
+        if self._write_failure and has_changes:
             logger.info("%s can be written again.", self.path)
             self._write_failure = None
 
@@ -115,22 +153,29 @@ class Database:
         import sqlite3
 
         if not self._lock.acquire(timeout=wait):
-            raise StoreError(f"The store is too busy to be {verb}. Try again shortly.")
+            raise _too_busy(verb)
         try:
-            if create and not self.exists():
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self.path.touch(mode=0o600)
+            if create:
+                self._create_privately()
             connection = sqlite3.connect(self.path, timeout=wait, isolation_level=None)
             with closing(connection):
                 yield connection
         except (OSError, sqlite3.DatabaseError) as error:
+            if str(error) == "database is locked":
+                raise _too_busy(verb) from None
             cause = error.strerror if isinstance(error, OSError) else error
-            raise StoreError(
-                f"The store cannot be {verb} ({cause}). The server's data_dir has to be a folder "
-                "that it may write to, with free space and an intact database."
-            ) from None
+            raise store_error(verb, cause) from None
         finally:
             self._lock.release()
+
+    def _create_privately(self) -> None:
+        if not self.exists():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)
+        # A restored backup may be readable by all. Only the file's owner can change that.
+        if (mode := self.path.stat().st_mode) & 0o077:
+            with suppress(OSError):
+                self.path.chmod(mode & 0o700)
 
     def _version(self, connection: "Connection") -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]

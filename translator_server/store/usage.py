@@ -1,15 +1,16 @@
 """Counts each caller's characters and requests by the UTC month, and holds them to a quota.
 
 A request only changes numbers in memory. Once a second, a thread adds what is new to the database
-and reads the totals back, which include those of other servers on the same file.
+and reads the totals back, which include those of other servers on the same file. A stored
+document is charged at once instead, in the transaction that saves its result.
 """
 
 import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, NamedTuple
@@ -69,10 +70,11 @@ class Reservation:
     """A request's characters. They count from its start, and are saved once it has succeeded."""
 
     def __init__(
-        self, caller: Caller, characters: int, account: _Account, lock: threading.Lock
+        self, caller: Caller, characters: int, month: Month, account: _Account, lock: threading.Lock
     ) -> None:
         self.characters = characters
-        self._caller = caller
+        self.caller = caller
+        self.month = month
         self._account = account
         self._lock = lock
         self._is_settled = False
@@ -84,15 +86,22 @@ class Reservation:
     def refund(self) -> None:
         self._settle(Tally())
 
-    def _settle(self, spent: Tally) -> None:
+    def mark_saved(self) -> None:
+        """The database has been charged with all of it."""
+        self._settle(Tally(self.characters, 1), is_saved=True)
+
+    def _settle(self, spent: Tally, is_saved: bool = False) -> None:
         with self._lock:
             if self._is_settled:
                 return
             self._is_settled = True
             self._account.reserved = self._account.reserved.plus(-self.characters, -1)
-            self._account.unsaved = self._account.unsaved.plus(*spent)
-        if self._caller.is_named:
-            metrics.CALLER_CHARACTERS.labels(self._caller.name).inc(spent.characters)
+            if is_saved:
+                self._account.saved = self._account.saved.plus(*spent)
+            else:
+                self._account.unsaved = self._account.unsaved.plus(*spent)
+        if self.caller.is_named:
+            metrics.CALLER_CHARACTERS.labels(self.caller.name).inc(spent.characters)
 
 
 class Usage:
@@ -102,6 +111,8 @@ class Usage:
         self.failure: str | None = None
         self._database = database
         self._lock = threading.Lock()
+        # This is held from a transaction's start until the accounts agree with it.
+        self._saving = threading.Lock()
         # The keys are a month's name and a caller's.
         self._accounts: dict[tuple[str, str], _Account] = defaultdict(_Account)
         self._month = Month.at(0)
@@ -132,7 +143,21 @@ class Usage:
             account.reserved = account.reserved.plus(characters, 1)
             if caller.is_named:
                 self._may_create = True
-        return Reservation(caller, characters, account, self._lock)
+        return Reservation(caller, characters, month, account, self._lock)
+
+    def check_quota(self, caller: Caller) -> None:
+        """Raise if the caller's quota is used up. This is for work whose size is not known yet."""
+        self.reserve(caller, 1).refund()
+
+    @contextmanager
+    def spending(self, reservation: Reservation) -> Iterator["Connection"]:
+        """Open a transaction that also spends a reservation, so that both are saved or neither."""
+        with self._saving:
+            with self._database.writing() as connection:
+                yield connection
+                account = reservation.month.name, reservation.caller.name
+                connection.execute(_ADD, [*account, reservation.characters, 1])
+            reservation.mark_saved()
 
     def totals(self, month: Month) -> dict[str, Tally]:
         """Return what each name has used, including its requests that are under way."""
@@ -156,9 +181,15 @@ class Usage:
             remedy = "Send less, or ask the operator for a larger quota."
         else:
             remedy = f"Wait until {month.end:%Y-%m-%d} (UTC), or ask the operator for more."
+        if used >= quota:
+            cause = f"This key has used up its {quota} characters a month."
+        else:
+            cause = (
+                f"The request has {characters} characters, and this key has {quota - used} left "
+                f"of its {quota} a month."
+            )
         return QuotaExceededError(
-            f"The request has {characters} characters, and this key has {max(0, quota - used)} "
-            f"left of its {quota} a month. {remedy}",
+            f"{cause} {remedy}",
             retry_after=math.ceil(month.end.timestamp() - self.clock()),
         )
 
@@ -173,12 +204,15 @@ class Usage:
 
     def _keep_saving(self) -> None:
         try:
-            self._read()
+            with self._saving:
+                self._read()
         finally:
             self._has_read.set()
-        while not self._closed.wait(SAVE_SECONDS):
-            self._save()
-        self._save()
+        is_closed = False
+        while not is_closed:
+            is_closed = self._closed.wait(SAVE_SECONDS)
+            with self._saving:
+                self._save()
 
     def _save(self) -> None:
         with self._lock:

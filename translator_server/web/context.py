@@ -19,6 +19,7 @@ from translator_server.registry.server import TranslationServer
 from translator_server.registry.stored_glossaries import finder
 from translator_server.store.usage import Reservation
 from translator_server.web.admission import Admission
+from translator_server.web.file_memory import FileMemory
 from translator_server.web.rates import Rates
 from translator_server.web.record import RequestRecord
 from translator_server.web.share import SlotShare
@@ -49,6 +50,7 @@ class Service:
     # The keys are the names of the protocols' blueprints.
     protocols: dict[str, WireProtocol]
     rates: Rates = field(default_factory=Rates)
+    file_memory: FileMemory = field(default_factory=FileMemory)
     # The OpenAPI documents by name, each with what it was written from.
     documents: dict[str, tuple[object, bytes]] = field(default_factory=dict)
     _keyring: Keyring | None = None
@@ -60,6 +62,13 @@ class Service:
         if keyring is None or keyring.config is not config:
             keyring = self._keyring = Keyring(config)
         return keyring
+
+    def caller_named(self, name: str) -> Caller | None:
+        """Return an earlier request's caller, or None if the server would no longer let it in."""
+        keyring = self.keyring
+        if name or keyring.config.api_keys:
+            return keyring.by_name.get(name)
+        return keyring.anonymous
 
     def protocol_of(self, rule: Rule) -> WireProtocol:
         blueprint_name = rule.endpoint.partition(".")[0]
@@ -98,12 +107,6 @@ def stored_glossaries(*ids: str | None) -> tuple[StoredGlossary, ...]:
 def reserve(characters: int) -> Reservation:
     """Take characters from the caller's quota. The guard gives them back if the request fails."""
     reservation = g.reservation = server().store.usage.reserve(caller(), characters)
-    return reservation
-
-
-def take_reservation() -> Reservation:
-    """Take over from the guard, for work that outlives the request. The taker has to settle."""
-    reservation: Reservation = g.pop("reservation")
     return reservation
 
 

@@ -3,36 +3,36 @@
 The package `files` is imported only when the first file arrives.
 """
 
-import hmac
 import io
 import json
 import logging
+import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
-from flask import Response, current_app, request, send_file
+from flask import Response, request, send_file
 from pydantic import PlainValidator, WithJsonSchema
 from typing_extensions import NotRequired
 
-from translator_server.config.keys import digest
 from translator_server.deadline import Deadline
-from translator_server.errors import TooLargeError
+from translator_server.errors import StoreError, TooLargeError
 from translator_server.messages import Call, FileWarning, FileWarningCode, Item, Piece
 from translator_server.registry.items import GlossaryId, limit_items
 from translator_server.registry.routing import Route
 from translator_server.registry.stored_glossaries import with_dictionaries
+from translator_server.store.documents import Documents, Part, Sender, StoredDocument
+from translator_server.store.usage import Reservation
 from translator_server.web import context
 from translator_server.web.bodies import Body
 from translator_server.web.forms import Upload
 from translator_server.web.wire_protocol import Reply
 
 if TYPE_CHECKING:
-    from translator_server.files.shelf import Document, Shelf
     from translator_server.files.translation import FileTranslation, Models, TranslatedFile
 
 logger = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ logger = logging.getLogger(__name__)
 _MAX_WARNING_BYTES = 2**20
 _MAX_HEADER_WARNING_BYTES = 2500
 _MAX_NAME_CHARACTERS = 100
+_CHUNK_BYTES = 64 * 1024
 # Matches what a file's name may not pass on to a header or a URL: its folders, as in `C:\docs\`,
 # and any control character.
 _UNSAFE_IN_NAME = re.compile(r"\A.*[/\\]|[\x00-\x1f\x7f]", re.DOTALL)
@@ -77,6 +78,7 @@ class AcceptedFile:
     # These are about the request, and go before the file's own.
     warnings: tuple[FileWarning, ...]
     request_id: str
+    reservation: Reservation
 
     @property
     def translated_name(self) -> str:
@@ -85,10 +87,11 @@ class AcceptedFile:
 
         name = PurePosixPath(self.translation.name)
         target = f".{self.translation.target[:20]}" if self.translation.target else ""
-        return _safe_name(name.stem + target + translated_suffix(name.suffix))
+        return safe_name(name.stem + target + translated_suffix(name.suffix))
 
     def holding(self) -> AbstractContextManager[None]:
-        return shelf().holding(self.translation, context.server().config.limits.max_file_bytes)
+        limit = context.server().config.limits.max_file_bytes
+        return context.service().file_memory.holding(self.translation.held_bytes, limit)
 
     def translate(self, models: "Models") -> "TranslatedFile":
         translated = self.translation.translate(models)
@@ -100,46 +103,47 @@ class AcceptedFile:
             )
         return replace(translated, warnings=warnings)
 
-    def document(self, key: str = "") -> "Document":
-        from translator_server.files.shelf import Document
-
-        return Document(
-            sender=context.caller().name,
-            address=request.remote_addr,
-            name=self.translated_name,
-            media_type=self.translation.kind.media_type,
-            characters=self.translation.characters,
-            key=key,
-            translation=self.translation,
-        )
+    def translate_and_store(self, document: StoredDocument, call: Call) -> tuple[FileWarning, ...]:
+        """Make the translation the document's result, charge for it, and return its warnings."""
+        translated = self.translate(models_for(call))
+        parts: dict[Part, bytes] = {
+            "result": translated.data,
+            "warnings": json.dumps(translated.warnings, default=vars).encode(),
+        }
+        media_type = self.translation.kind.media_type
+        documents().finish(document, parts, self.translated_name, media_type, self.reservation)
+        return translated.warnings
 
 
-def receive(
-    body: UploadBody, options: Item, name: str | None = None, ignored: Sequence[str] = ()
+def receive(body: UploadBody, options: Item) -> AcceptedFile:
+    """Accept the form's file, with the glossary that the form names."""
+    stored = context.stored_glossaries(*body.named_glossaries())
+    options = replace(options, stored_glossaries=stored)
+    return accept(safe_name(body.file.filename), body.file.data, options, context.current_call())
+
+
+def accept(
+    name: str, data: bytes, options: Item, call: Call, ignored: Sequence[str] = ()
 ) -> AcceptedFile:
-    """Read the form's file. Each of its texts will be translated as an item like `options`.
+    """Read a file. Each of its texts will be translated as an item like `options`.
 
     `ignored` has a warning's message for each option of the request that has no effect.
     """
     from translator_server.files.translation import FileTranslation
 
-    name = _safe_name(name or body.file.filename)
-    stored = context.stored_glossaries(*body.named_glossaries())
-    warnings = [FileWarning("option_ignored", message) for message in ignored]
-    options = replace(options, stored_glossaries=stored)
-    models = models_for(context.current_call())
-    translation = FileTranslation(name, body.file.data, options, models)
+    translation = FileTranslation(name, data, options, models_for(call))
     limit = context.server().config.limits.max_body_bytes
     if translation.longest_unit > limit:
         raise TooLargeError(
             f"{name} has a text of more than {limit} characters in one piece. Split it, or raise "
             "limits.max_body_bytes."
         )
-    context.reserve(translation.characters)
-    return AcceptedFile(translation, tuple(warnings), context.record().request_id)
+    warnings = tuple(FileWarning("option_ignored", message) for message in ignored)
+    reservation = context.reserve(translation.characters)
+    return AcceptedFile(translation, warnings, call.request_id, reservation)
 
 
-def _safe_name(name: str) -> str:
+def safe_name(name: str) -> str:
     # The end of a long name is kept, because that has the suffix.
     return _UNSAFE_IN_NAME.sub("", name)[-_MAX_NAME_CHARACTERS:].strip() or "file"
 
@@ -164,15 +168,18 @@ def models_for(call: Call) -> "Models":
     return Models(route, stream, Deadline(call, stall=None).check)
 
 
-def shelf() -> "Shelf":
-    from translator_server.files.shelf import Shelf
-
-    found: Shelf = current_app.extensions.setdefault("translator_server.shelf", Shelf())
-    return found
+def documents() -> Documents:
+    return context.server().store.documents
 
 
-def is_same_secret(given: str, expected: str) -> bool:
-    return hmac.compare_digest(digest(given), digest(expected))
+def sender() -> Sender:
+    """Behind a proxy all callers have one address, so the one that it forwards counts too."""
+    forwarded = request.headers.get("X-Forwarded-For", "").partition(",")[0][:50]
+    return Sender(context.caller().name, f"{request.remote_addr} {forwarded}".strip())
+
+
+def stored_warnings(document: StoredDocument) -> list[FileWarning]:
+    return [FileWarning(**each) for each in json.loads(document.read("warnings"))]
 
 
 def warning_report(
@@ -201,4 +208,26 @@ def file_reply(
     response.headers["Cache-Control"] = "no-store"
     if report := warning_report(warnings, _MAX_HEADER_WARNING_BYTES):
         response.headers["X-Translation-Warnings"] = json.dumps(report, default=asdict)
+    return response
+
+
+def document_reply(document: StoredDocument, on_sent: Callable[[StoredDocument], None]) -> Response:
+    """Send a stored result. `on_sent` follows its last chunk, so never a HEAD or a cut download."""
+    response = file_reply(b"", document.name, document.media_type, stored_warnings(document))
+    file = document.open("result")
+
+    def chunks() -> Iterator[bytes]:
+        with file:
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+        # The reply is whole, and the document expires in any case.
+        with suppress(StoreError):
+            on_sent(document)
+
+    response.response = chunks()
+    response.content_length = os.fstat(file.fileno()).st_size
+    response.direct_passthrough = False
+    response.call_on_close(file.close)
+    # nginx would otherwise take the whole result at once, however little of it reaches the client.
+    response.headers["X-Accel-Buffering"] = "no"
     return response

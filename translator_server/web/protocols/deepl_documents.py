@@ -1,42 +1,44 @@
 """DeepL's routes for documents: upload one, poll its status, and fetch its translation."""
 
+import hmac
 import secrets
-import threading
 import time
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Literal
+from typing import cast
 
-from flask import Blueprint, Response, jsonify, request
+from flask import Blueprint, Flask, Response, current_app, jsonify
+from flask.blueprints import BlueprintSetupState
 from pydantic import Field
 from typing_extensions import NotRequired
 
+from translator_server.config.keys import digest
 from translator_server.errors import BadRequestError, UnavailableError
-from translator_server.messages import Item, Share
 from translator_server.registry.items import Text, validated
-from translator_server.store.usage import Reservation
+from translator_server.store.documents import Part, State, StoredDocument, not_found
 from translator_server.web import context, uploads
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, body_limit, fields
-from translator_server.web.guard import as_public_error
+from translator_server.web.document_jobs import JobOptions, Jobs, dictionaries_of
 from translator_server.web.protocols import deepl
 from translator_server.web.wire_protocol import GET_OR_POST, Reply, documented, path_parameter
-
-if TYPE_CHECKING:
-    from translator_server.files.shelf import Document, Shelf
-    from translator_server.files.translation import Models
 
 routes = Blueprint("deepl_documents", __name__)
 PROTOCOL = replace(deepl.PROTOCOL, blueprint=routes)
 
-# This many of one caller's documents are translated at once, and its others are `queued`. So no
-# caller's document waits behind another's pile.
-_RUNNING_FOR_A_CALLER = 4
-_running: dict[str, threading.Semaphore] = {}
 # DeepL's clients poll every five seconds, so an upload gives a short document this long to end.
-_UPLOAD_WAIT_SECONDS = 2
+_UPLOAD_WAIT_SECONDS = 1.0
 _IN_PATH = (path_parameter("document_id"),)
+
+
+@routes.record_once
+def _start_jobs(state: BlueprintSetupState) -> None:
+    state.app.extensions["translator_server.jobs"] = Jobs(cast(Flask, state.app))
+
+
+def _jobs() -> Jobs:
+    found: Jobs = current_app.extensions["translator_server.jobs"]
+    return found
 
 
 class DeepLDocumentBody(deepl.GlossaryOptions, uploads.UploadBody):
@@ -59,49 +61,43 @@ class DeepLDocumentHandle(Reply):
 @documented("Start to translate a file", fields=DeepLDocumentBody, reply=DeepLDocumentHandle)
 def upload_document() -> Response:
     body = validated(DeepLDocumentBody, fields())
-    options = Item("", source=body.source_lang, target=body.target_lang)
-    upload = uploads.receive(body, options, body.filename, deepl.ignored_options())
-    suffixes = (*upload.translation.kind.suffixes, PurePosixPath(upload.translation.name).suffix)
+    options = JobOptions(
+        name=uploads.safe_name(body.filename or body.file.filename),
+        source=body.source_lang,
+        target=body.target_lang,
+        glossaries=list(map(dictionaries_of, context.stored_glossaries(*body.named_glossaries()))),
+        ignored=deepl.ignored_options(),
+        request_id=context.record().request_id,
+        trace=context.record().trace,
+    )
+    _check_without_reading(body, options)
+    key = secrets.token_hex(32).upper()
+    parts: dict[Part, bytes] = {
+        "source": body.file.data,
+        "options": options.model_dump_json().encode(),
+    }
+    documents, jobs = uploads.documents(), _jobs()
+    document = documents.add(uploads.sender(), parts, digest(key), jobs.models_fingerprint())
+    job = jobs.start(document)
+    # A refusal that comes this soon answers the upload. A later one shows in the status.
+    if job and job.ended.wait(_UPLOAD_WAIT_SECONDS) and job.error and job.error.status < 500:
+        documents.remove(document)
+        raise job.error
+    return jsonify(document_id=document.id, document_key=key)
+
+
+def _check_without_reading(body: DeepLDocumentBody, options: JobOptions) -> None:
+    """To read a large file can take longer than DeepL's clients wait, so the job does that."""
+    from translator_server.files.identify import identify
+
+    kind = identify(options.name, body.file.data)
+    suffixes = (*kind.suffixes, PurePosixPath(options.name).suffix)
     if body.output_format and f".{body.output_format.lower()}" not in suffixes:
         raise BadRequestError("A translation has its source's format. Leave output_format out.")
-
-    admission = context.service().admission
-
-    def check() -> None:
-        if admission.draining:
-            raise UnavailableError("The server is shutting down. Send the document again.")
-
-    # The work outlives this request, and so its client, its deadline and its slot.
-    call = replace(context.current_call(), deadline=None, check=check, share=Share())
-    models = uploads.models_for(call)
-    shelf, document = uploads.shelf(), upload.document(key=secrets.token_hex(32).upper())
-    with ExitStack() as stack:
-        stack.enter_context(upload.holding())
-        shelf.add(document, context.service().keyring.has_teams)
-        arguments = upload, models, shelf, document, stack.pop_all(), context.take_reservation()
-    threading.Thread(target=_translate, args=arguments, daemon=True).start()
-    document.ended.wait(_UPLOAD_WAIT_SECONDS)
-    return jsonify(document_id=document.id, document_key=document.key)
-
-
-def _translate(
-    upload: uploads.AcceptedFile,
-    models: "Models",
-    shelf: "Shelf",
-    document: "Document",
-    held: ExitStack,
-    reservation: Reservation,
-) -> None:
-    running = _running.setdefault(document.sender, threading.Semaphore(_RUNNING_FOR_A_CALLER))
-    try:
-        with held, running:
-            document.has_started = True
-            translated = upload.translate(models)
-        shelf.finish(document, translated.data, translated.warnings)
-        reservation.spend()
-    except Exception as caught:
-        reservation.refund()
-        shelf.fail(document, as_public_error(caught, upload.request_id))
+    if options.source.lower() != "auto":
+        uploads.models_for(context.current_call()).route(options.item())
+    context.server().store.usage.check_quota(context.caller())
+    context.check_request()
 
 
 class DeepLDocumentKey(Body):
@@ -110,7 +106,7 @@ class DeepLDocumentKey(Body):
 
 class DeepLDocumentStatus(uploads.ReplyWithFileWarnings):
     document_id: str
-    status: Literal["queued", "translating", "done", "error"]
+    status: State
     # This is ours: the share of the text that has been translated, from 0 to 1.
     progress: NotRequired[float]
     seconds_remaining: NotRequired[int]
@@ -125,24 +121,23 @@ class DeepLDocumentStatus(uploads.ReplyWithFileWarnings):
 )
 def document_status(document_id: str) -> Response:
     document = _find(document_id)
-    # A document sets its error, ends, and then lets go of its translation. So that is read first.
-    translation = document.translation
-    has_ended = document.ended.is_set()
-    status: DeepLDocumentStatus = {"document_id": document.id, "status": "queued"}
-    if document.error:
-        status["status"] = "error"
-        status["error_message"] = str(document.error)
-    elif has_ended or translation is None:
-        status["status"] = "done"
+    status: DeepLDocumentStatus = {"document_id": document.id, "status": document.state}
+    job = _jobs().start(document)
+    if document.state == "error":
+        status["error_message"] = document.error
+    elif document.state == "done":
         status["progress"] = 1
         status["billed_characters"] = document.characters
-        return jsonify(dict(status) | dict(uploads.warning_report(document.warnings)))
-    elif document.has_started:
-        progress = translation.characters_done / max(1, document.characters)
+        report = uploads.warning_report(uploads.stored_warnings(document))
+        return jsonify(dict(status) | dict(report))
+    elif job:
         status["status"] = "translating"
-        status["progress"] = round(progress, 3)
-        if translation.expected_end is not None:
-            status["seconds_remaining"] = max(0, round(translation.expected_end - time.monotonic()))
+        status["progress"] = 0
+        if translation := job.translation:
+            progress = translation.characters_done / max(1, translation.characters)
+            status["progress"] = round(progress, 3)
+            if (end := translation.expected_end) is not None:
+                status["seconds_remaining"] = max(0, round(end - time.monotonic()))
     return jsonify(status)
 
 
@@ -156,19 +151,18 @@ def document_status(document_id: str) -> Response:
 )
 def document_result(document_id: str) -> Response:
     document = _find(document_id)
-    if not document.ended.is_set():
-        raise UnavailableError("The document is not ready. Wait until its status is 'done'.")
-    if document.error:
+    if document.state == "error":
         raise BadRequestError(f"The document has no translation. {document.error}")
-    shelf = uploads.shelf()
-    data = shelf.fetch(document)
-    if request.method != "HEAD":
-        shelf.remove(document)
-    return uploads.file_reply(data, document.name, document.media_type, document.warnings)
+    if document.state != "done":
+        _jobs().start(document)
+        raise UnavailableError("The document is not ready. Wait until its status is 'done'.")
+    return uploads.document_reply(document, on_sent=uploads.documents().remove)
 
 
-def _find(document_id: str) -> "Document":
-    key, sender = validated(DeepLDocumentKey, fields()).document_key, context.caller().name
-    return uploads.shelf().find(
-        document_id, lambda found: found.sender == sender and uploads.is_same_secret(key, found.key)
-    )
+def _find(document_id: str) -> StoredDocument:
+    key = validated(DeepLDocumentKey, fields()).document_key
+    document = uploads.documents().find(document_id)
+    has_key = hmac.compare_digest(digest(key), document.key_digest)
+    if not has_key or document.sender != context.caller().name:
+        raise not_found()
+    return document

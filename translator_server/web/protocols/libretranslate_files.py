@@ -1,20 +1,18 @@
 """LibreTranslate's routes for files, and the settings in which its clients learn of them."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from flask import Blueprint, Response, jsonify, request, url_for
 
+from translator_server.errors import ForbiddenError
 from translator_server.messages import Item
 from translator_server.registry.items import validated
+from translator_server.store.documents import StoredDocument, not_found
 from translator_server.web import context, uploads
-from translator_server.web.access import access
+from translator_server.web.access import access, keys_in_headers
 from translator_server.web.bodies import Code, body_limit, fields
 from translator_server.web.protocols import libretranslate
 from translator_server.web.wire_protocol import Reply, documented, path_parameter
-
-if TYPE_CHECKING:
-    from translator_server.files.shelf import Document
 
 routes = Blueprint("libretranslate_files", __name__)
 PROTOCOL = replace(libretranslate.PROTOCOL, blueprint=routes)
@@ -36,38 +34,42 @@ class LibreFile(uploads.ReplyWithFileWarnings):
 def translate_file() -> Response:
     body = validated(LibreFileBody, fields())
     upload = uploads.receive(body, Item("", source=body.source, target=body.target))
-    shelf, document = uploads.shelf(), upload.document()
-    shelf.add(document, context.service().keyring.has_teams)
+    # It is added before it is translated, so that a sender with no room is refused at once.
+    document = uploads.documents().add(uploads.sender(), {})
     try:
         with upload.holding():
-            translated = upload.translate(uploads.models_for(context.current_call()))
-        shelf.finish(document, translated.data, translated.warnings)
+            warnings = upload.translate_and_store(document, context.current_call())
     except BaseException:
-        shelf.remove(document)
+        uploads.documents().remove(document)
         raise
     # Behind a proxy that ends TLS, a link with `http` would not open. Only this caller gets it.
     scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else None
-    name = f"{document.id}.{document.name}"
+    name = f"{document.id}.{upload.translated_name}"
     link = url_for(".download_file", name=name, _external=True, _scheme=scheme)
-    return jsonify(translatedFileUrl=link, **uploads.warning_report(document.warnings))
+    return jsonify(translatedFileUrl=link, **uploads.warning_report(warnings))
 
 
 @routes.get("/download_file/<name>")
 @access("open")
 @documented("Fetch a translated file", parameters=(path_parameter("name"),), reply=bytes)
 def download_file(name: str) -> Response:
-    shelf = uploads.shelf()
-    document = shelf.find(name.partition(".")[0], _is_from_caller)
-    data = shelf.fetch(document)
-    return uploads.file_reply(data, document.name, document.media_type, document.warnings)
+    has_key = keys_in_headers(None) or request.args.get("api_key", "").strip()
+    if has_key and context.server().config.api_keys and not context.caller().name:
+        raise ForbiddenError("The key is not an API key of this server. Ask its operator for one.")
+    document = uploads.documents().find(name.partition(".")[0])
+    if document.key_digest or not _is_from_caller(document):
+        raise not_found()
+    return uploads.document_reply(document, on_sent=uploads.documents().mark_fetched)
 
 
-def _is_from_caller(document: "Document") -> bool:
+def _is_from_caller(document: StoredDocument) -> bool:
     """Clients follow the link without their key, so the sender's address may stand for that."""
-    if document.key:
+    if context.service().caller_named(document.sender) is None:
         return False
-    sender = context.caller().name
-    return sender == document.sender or (not sender and request.remote_addr == document.address)
+    caller = uploads.sender()
+    return caller.name == document.sender or (
+        not caller.name and caller.address == document.address
+    )
 
 
 class LibreNamedLanguage(Reply):
