@@ -164,7 +164,7 @@ def test_routes_and_who_may_call_them(fake_client):
 ROUTES = [
     "open GET /",
     "translate POST /detect",
-    "open GET /download_file/<name>",
+    "link GET /download_file/<name>",
     "open GET /frontend/settings",
     "probe GET /health",
     "languages GET,POST /languages",

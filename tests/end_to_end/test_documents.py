@@ -1,15 +1,20 @@
 """DeepL's documents on the real server: stopped, killed, behind nginx, and with slow readers."""
 
+import http.client
 import io
 import json
 import os
+import shutil
 import signal
+import time
+import zipfile
 from contextlib import closing, contextmanager
 
 import pytest
 
-from benchmarks.servers import ROOT, translator_server
+from benchmarks.servers import ROOT, free_port, running, translator_server
 from tests.support.protocol_servers import tiny
+from tests.support.sample_files import word_file
 from tests.support.stand_in import wait_until
 
 deepl = pytest.importorskip("deepl")
@@ -55,7 +60,7 @@ def serve(tmp_path):
 
 def upload(client, data, name="a.json"):
     pair = {"source_lang": "EN", "target_lang": "DE"}
-    return client.translate_document_upload(io.BytesIO(data), filename=name, **pair)
+    return client.translate_document_upload(data, filename=name, **pair)
 
 
 def ended(client, handle):
@@ -104,3 +109,77 @@ def test_a_job_that_kills_each_worker_ends_in_an_error(serve, tmp_path):
     with serve() as (_, client):
         assert "died 3 times" in ended(client, handle).error_message
         assert client.get_usage().character.count == 0
+
+
+@pytest.fixture(scope="module")
+def picture():
+    return os.urandom(45 * 2**20)
+
+
+def with_picture(picture):
+    data = io.BytesIO(word_file("<w:p><w:r><w:t>A house.</w:t></w:r></w:p>"))
+    with zipfile.ZipFile(data, "a") as archive:
+        archive.writestr("word/media/large.png", picture)
+    return data.getvalue()
+
+
+@contextmanager
+def fetching(port, handle):
+    path = f"/v2/document/{handle.document_id}/result?document_key={handle.document_key}"
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request("POST", path, headers={"X-API-Key": KEY})
+        with connection.getresponse() as reply:
+            yield reply
+
+
+def fetch_picture(port, handle, seconds_a_megabyte=0.0):
+    data = io.BytesIO()
+    with fetching(port, handle) as reply:
+        assert reply.status == 200
+        while data.write(reply.read(10**6)):
+            time.sleep(seconds_a_megabyte)
+    return zipfile.ZipFile(data).read("word/media/large.png")
+
+
+def is_gone(port, handle):
+    with fetching(port, handle) as reply:
+        return reply.status == 404
+
+
+def test_three_large_results_are_read_slowly_at_once(serve, picture, pool):
+    with serve() as (server, client):
+        handles = [upload(client, with_picture(picture), "a.docx") for _ in range(3)]
+        assert all(ended(client, handle).done for handle in handles)
+        fetched = pool.map(lambda handle: fetch_picture(server.port, handle, 0.1), handles)
+        assert [each == picture for each in fetched] == [True] * 3
+        wait_until(lambda: all(is_gone(server.port, handle) for handle in handles))
+
+
+@contextmanager
+def nginx_before(server, folder):
+    """The config buffers replies, as nginx does by default."""
+    port = free_port()
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    folders = " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+    proxy = f"listen 127.0.0.1:{port}; location / {{ proxy_pass {server.url}; }}"
+    config = folder / "nginx.conf"
+    config.write_text(
+        f"daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}} "
+        f"http {{ access_log off; {folders} server {{ {proxy} }} }}"
+    )
+    with running(["nginx", "-e", "stderr", "-c", config], port, "/health"):
+        yield port
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
+def test_a_download_that_is_cut_behind_nginx_keeps_its_result(serve, picture, tmp_path):
+    with serve() as (server, client), nginx_before(server, tmp_path) as port:
+        handle = upload(client, with_picture(picture), "a.docx")
+        assert ended(client, handle).done
+        with fetching(port, handle) as reply:
+            assert reply.read(10**6)
+            # If it buffered, nginx would take the rest in this time.
+            time.sleep(2)
+        is_whole = fetch_picture(port, handle) == picture
+        assert is_whole
+        wait_until(lambda: is_gone(port, handle))

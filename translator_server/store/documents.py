@@ -238,6 +238,8 @@ class Documents:
                     *(_size(parts), self.clock() + KEEP_UNFINISHED_SECONDS),
                 ],
             )
+        if not parts:
+            return document
         try:
             _write(document, parts)
             with document.database.writing() as connection:

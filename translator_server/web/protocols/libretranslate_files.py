@@ -4,12 +4,11 @@ from dataclasses import replace
 
 from flask import Blueprint, Response, jsonify, request, url_for
 
-from translator_server.errors import ForbiddenError
 from translator_server.messages import Item
 from translator_server.registry.items import validated
 from translator_server.store.documents import StoredDocument, not_found
 from translator_server.web import context, uploads
-from translator_server.web.access import access, keys_in_headers
+from translator_server.web.access import access
 from translator_server.web.bodies import Code, body_limit, fields
 from translator_server.web.protocols import libretranslate
 from translator_server.web.wire_protocol import Reply, documented, path_parameter
@@ -50,12 +49,9 @@ def translate_file() -> Response:
 
 
 @routes.get("/download_file/<name>")
-@access("open")
+@access("link")
 @documented("Fetch a translated file", parameters=(path_parameter("name"),), reply=bytes)
 def download_file(name: str) -> Response:
-    has_key = keys_in_headers(None) or request.args.get("api_key", "").strip()
-    if has_key and context.server().config.api_keys and not context.caller().name:
-        raise ForbiddenError("The key is not an API key of this server. Ask its operator for one.")
     document = uploads.documents().find(name.partition(".")[0])
     if document.key_digest or not _is_from_caller(document):
         raise not_found()
