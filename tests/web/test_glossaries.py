@@ -11,6 +11,7 @@ from tests.web.test_files import DEEPL, every_route, fetch, upload
 from translator_server.store import glossaries
 from translator_server.text import glossary as search
 from translator_server.web.context import service
+from translator_server.web.protocols import deepl_documents
 
 pytest_plugins = ["tests.support.protocol_servers"]
 
@@ -44,7 +45,8 @@ def tgt(*arguments, **keys):
 
 
 @pytest.fixture
-def start(stand_in, tmp_path):
+def start(stand_in, tmp_path, monkeypatch):
+    monkeypatch.setattr(deepl_documents, "_UPLOAD_WAIT_SECONDS", 30)
     return lambda **top: stand_in(data_dir=str(tmp_path / "data"), **top)
 
 

@@ -13,6 +13,7 @@ from tests.support.protocol_servers import THANKS, events
 from tests.support.stand_in import wait_until
 from translator_server.store import documents
 from translator_server.web.context import service
+from translator_server.web.protocols import deepl_documents
 
 pytest_plugins = ["tests.support.protocol_servers"]
 
@@ -56,8 +57,9 @@ def usage(client, headers=SHOP):
 
 
 @pytest.fixture
-def teams(stand_in, world, tmp_path):
+def teams(stand_in, world, tmp_path, monkeypatch):
     """Starts an app whose key "shop" has these limits. Its month ends in 1,000 stand-in seconds."""
+    monkeypatch.setattr(deepl_documents, "_UPLOAD_WAIT_SECONDS", 30)
 
     def start(limits=None, top=None, **shop):
         keys = [

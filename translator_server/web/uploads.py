@@ -115,11 +115,12 @@ class AcceptedFile:
         return translated.warnings
 
 
-def receive(body: UploadBody, options: Item) -> AcceptedFile:
+def receive(body: UploadBody, options: Item, ignored: Sequence[str] = ()) -> AcceptedFile:
     """Accept the form's file, with the glossary that the form names."""
     stored = context.stored_glossaries(*body.named_glossaries())
     options = replace(options, stored_glossaries=stored)
-    return accept(safe_name(body.file.filename), body.file.data, options, context.current_call())
+    name = safe_name(body.file.filename)
+    return accept(name, body.file.data, options, context.current_call(), ignored)
 
 
 def accept(
