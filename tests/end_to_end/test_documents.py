@@ -12,7 +12,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from benchmarks.servers import ROOT, free_port, running, translator_server
+from benchmarks.servers import ROOT, translator_server
+from tests.end_to_end.test_nginx_log import BARE, nginx
 from tests.support.protocol_servers import tiny
 from tests.support.sample_files import word_file
 from tests.support.stand_in import wait_until
@@ -155,25 +156,10 @@ def test_three_large_results_are_read_slowly_at_once(serve, picture, pool):
         wait_until(lambda: all(is_gone(server.port, handle) for handle in handles))
 
 
-@contextmanager
-def nginx_before(server, folder):
-    """The config buffers replies, as nginx does by default."""
-    port = free_port()
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    folders = " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
-    proxy = f"listen 127.0.0.1:{port}; location / {{ proxy_pass {server.url}; }}"
-    config = folder / "nginx.conf"
-    config.write_text(
-        f"daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}} "
-        f"http {{ access_log off; {folders} server {{ {proxy} }} }}"
-    )
-    with running(["nginx", "-e", "stderr", "-c", config], port, "/health"):
-        yield port
-
-
 @pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
 def test_a_download_that_is_cut_behind_nginx_keeps_its_result(serve, picture, tmp_path):
-    with serve() as (server, client), nginx_before(server, tmp_path) as port:
+    with serve() as (server, client), nginx(BARE, server, tmp_path) as proxy:
+        port = proxy.port
         handle = upload(client, with_picture(picture), "a.docx")
         assert ended(client, handle).done
         with fetching(port, handle) as reply:

@@ -6,6 +6,7 @@ in WAL mode cannot be read on a read-only disk.
 """
 
 import logging
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -95,6 +96,7 @@ class Database:
         self._lock = threading.Lock()
         # Why the last write failed. A cause is logged once, however often it strikes.
         self._write_failure: str | None = None
+        self._is_deleted = False
 
     def exists(self) -> bool:
         """A folder that this user may not enter, such as another's home, holds nothing of ours."""
@@ -102,6 +104,12 @@ class Database:
             return self.path.stat().st_size > 0
         except OSError:
             return False
+
+    def delete_with_folder(self) -> None:
+        """This is for a temporary database. No later transaction creates it again."""
+        with self._lock:
+            self._is_deleted = True
+            shutil.rmtree(self.path.parent, ignore_errors=True)
 
     @contextmanager
     def reading(self, wait: float = LOCK_WAIT_SECONDS) -> Iterator["Connection | None"]:
@@ -155,7 +163,7 @@ class Database:
         if not self._lock.acquire(timeout=wait):
             raise _too_busy(verb)
         try:
-            if create:
+            if create and not self._is_deleted:
                 self._create_privately()
             connection = sqlite3.connect(self.path, timeout=wait, isolation_level=None)
             with closing(connection):

@@ -223,7 +223,7 @@ class Documents:
         if self._temporary:
             database, lock = self._temporary
             lock.release()
-            shutil.rmtree(database.path.parent, ignore_errors=True)
+            database.delete_with_folder()
 
     def _add(self, document: StoredDocument, parts: Mapping[Part, bytes]) -> StoredDocument:
         with document.database.writing() as connection:

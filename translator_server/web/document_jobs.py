@@ -207,7 +207,8 @@ class Jobs:
             job.translation = upload.translation
             # The texts are in memory by now, so to wait for room would save nothing.
             with memory.holding(upload.translation.held_bytes - size, math.inf):
-                upload.translate_and_store(document, call)
+                translated = upload.translate(uploads.models_for(call))
+        upload.store(document, translated)
 
 
 def _is_last_attempt(document: StoredDocument) -> bool:

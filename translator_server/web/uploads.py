@@ -103,16 +103,14 @@ class AcceptedFile:
             )
         return replace(translated, warnings=warnings)
 
-    def translate_and_store(self, document: StoredDocument, call: Call) -> tuple[FileWarning, ...]:
-        """Make the translation the document's result, charge for it, and return its warnings."""
-        translated = self.translate(models_for(call))
+    def store(self, document: StoredDocument, translated: "TranslatedFile") -> None:
+        """Make the translation the document's result, and charge for it."""
         parts: dict[Part, bytes] = {
             "result": translated.data,
             "warnings": json.dumps(translated.warnings, default=vars).encode(),
         }
         media_type = self.translation.kind.media_type
         documents().finish(document, parts, self.translated_name, media_type, self.reservation)
-        return translated.warnings
 
 
 def receive(body: UploadBody, options: Item, ignored: Sequence[str] = ()) -> AcceptedFile:

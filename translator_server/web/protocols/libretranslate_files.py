@@ -37,7 +37,8 @@ def translate_file() -> Response:
     document = uploads.documents().add(uploads.sender(), {})
     try:
         with upload.holding():
-            warnings = upload.translate_and_store(document, context.current_call())
+            translated = upload.translate(uploads.models_for(context.current_call()))
+        upload.store(document, translated)
     except BaseException:
         uploads.documents().remove(document)
         raise
@@ -45,7 +46,7 @@ def translate_file() -> Response:
     scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else None
     name = f"{document.id}.{upload.translated_name}"
     link = url_for(".download_file", name=name, _external=True, _scheme=scheme)
-    return jsonify(translatedFileUrl=link, **uploads.warning_report(warnings))
+    return jsonify(translatedFileUrl=link, **uploads.warning_report(translated.warnings))
 
 
 @routes.get("/download_file/<name>")
