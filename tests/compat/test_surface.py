@@ -43,7 +43,7 @@ ERRORS = [
     ("offered", "pinned"),
     [
         (translator_server.__all__, "ServerModelError TranslationServer create_app start"),
-        (COMMANDS, "serve check pull translate languages cache"),
+        (COMMANDS, "serve check pull translate languages cache evaluate"),
         (
             set(FLAG.findall(parser().format_help())) - {"-h", "--help"},
             "-c --config -m --model_config -d --debug --ip --port --url_root --ray "
