@@ -48,6 +48,11 @@ def read_cases() -> list[dict[str, Any]]:
     return [case for file in files for case in json.loads(file.read_bytes())["cases"]]
 
 
+def without_german(case: dict[str, Any]) -> dict[str, Any]:
+    """Keep the expectations of a case that hold in any target language."""
+    return {key: value for key, value in case.items() if key != "match"}
+
+
 def holds(case: dict[str, Any], output: str) -> bool:
     """Tell whether an output meets a case of `read_cases`."""
     source = case["src"]

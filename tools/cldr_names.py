@@ -1,4 +1,4 @@
-"""Writes each language's names of units, currencies and times of day, from Unicode's CLDR.
+"""Writes each language's names of units, currencies, large numbers and times, from Unicode's CLDR.
 
     pip install babel
     python -m tools.cldr_names
@@ -17,7 +17,7 @@ from typing import Any
 import babel
 from babel import Locale, localedata
 
-from translator_server.text.quantities.names import DATA_FILE, PLURAL_SAMPLES, UNITS
+from translator_server.text.quantities.names import DATA_FILE, PLURAL_SAMPLES, UNITS, spaced
 
 # A currency is called by the word that its name shares with these others, such as "dollar".
 _NAMESAKES = {
@@ -110,6 +110,18 @@ def _periods(locale: Locale) -> Iterator[tuple[str, set[str]]]:
                     yield name.lower(), halves[period]
 
 
+def _scales(locale: Locale) -> dict[str, int]:
+    """Return the words for large numbers with their powers of ten, such as "million" with 6."""
+    scales = {}
+    for width in ("short", "long"):
+        for patterns in locale.compact_decimal_formats.get(width, {}).values():
+            for number, pattern in patterns.items():
+                word = pattern.pattern.split(";")[0].replace("0", "").strip(" \xa0'.").lower()
+                if word and "0" in pattern.pattern:
+                    scales[spaced(word)] = len(number) - pattern.pattern.split(";")[0].count("0")
+    return dict(sorted(scales.items()))
+
+
 def _language(*locales: Locale) -> dict[str, Any]:
     units: dict[str, dict[str, list[str]]] = {}
     for locale in locales:
@@ -121,7 +133,8 @@ def _language(*locales: Locale) -> dict[str, Any]:
     periods = dict(sorted(_periods(locales[0]), key=lambda period: -len(period[1])))
     halves = {half: sorted(n for n in periods if half in periods[n]) for half in ("am", "pm")}
     kept = {unit: {k: v for k, v in entry.items() if v} for unit, entry in units.items()}
-    return {"units": {unit: entry for unit, entry in kept.items() if entry}, **halves}
+    known = {unit: entry for unit, entry in kept.items() if entry}
+    return {"units": known, **halves, "scales": _scales(locales[0])}
 
 
 def main() -> None:

@@ -1,10 +1,13 @@
-"""The document pipeline on t5-small."""
+"""The document pipeline on t5-small, and on Firefox's models for Portuguese."""
 
+import json
+import re
 from contextlib import closing
 
 import pytest
 
-from benchmarks.quality import has_same_markup, holds, read_cases, tagged_terms
+from benchmarks.quality import has_same_markup, holds, read_cases, tagged_terms, without_german
+from benchmarks.real_firefox import PAIRS, model_folder
 from tests.support.markdown_tree import SHARED_PAGES, shape
 from tests.support.stand_in import ROOT
 from translator_server import TranslationServer
@@ -25,6 +28,27 @@ def server():
 @pytest.fixture(scope="module")
 def results(server):
     return server.translate(read_items(CASES))
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    config = tmp_path_factory.mktemp("firefox") / "conf.json"
+    models = [{"id": i, "model": str(model_folder(pair))} for i, pair in enumerate(PAIRS)]
+    config.write_text(json.dumps({"models": models}))
+    with closing(TranslationServer()) as server:
+        server.start(config)
+        yield server
+
+
+@pytest.fixture(scope="module")
+def round_trips(firefox):
+    """Each case in English, in Portuguese and in English again."""
+    texts = [[case["src"] for case in CASES]]
+    for source, target in (("en", "pt"), ("pt", "en")):
+        pair = {"source": source, "target": target}
+        cases = [case | pair | {"src": src} for case, src in zip(CASES, texts[-1], strict=True)]
+        texts.append([each.translations[0].text for each in firefox.translate(read_items(cases))])
+    return list(zip(*texts, strict=True))
 
 
 def lines(name, count):
@@ -73,3 +97,54 @@ def test_tags_land_on_their_terms(server):
     assert all(map(has_same_markup, sources, outputs))
     terms = tagged_terms(outputs, lines("markup/glossary.de", 60))
     assert terms.count(True) >= 0.9 * len(terms) > 30
+
+
+@pytest.mark.parametrize("number", range(len(CASES)), ids=[case["kind"] for case in CASES])
+def test_case_through_portuguese_and_back(round_trips, number):
+    case = without_german(CASES[number])
+    english, portuguese, back = round_trips[number]
+    assert holds(case, portuguese), portuguese
+    assert holds(case, back), back
+    if "match" in CASES[number]:
+        assert english != portuguese != back
+
+
+@pytest.mark.parametrize(
+    ("src", "expected"),
+    [
+        ("Hello", "Olá"),
+        ("Hello world", "Olá, mundo"),
+        ("IFrame", "IFrame"),
+        ("Save name(s)", r"Salvar (o )?nome\(s\)"),
+        ("Save name(s) and exit", r"Salvar (o )?nome\(s\) e \w+"),
+        ("Freedraw", "Freedraw"),
+        ("Hello ((name))", r"Olá,? \(\(name\)\)"),
+        ("He came in 1st place.", ".* 1º lugar."),
+        ("It was built in the 19th century.", ".* século (XIX|19)."),
+        ("His bond has been set at $350,000.", ".*350.*"),
+        ("A good trans&shy;la&shy;tion helps.", "Uma boa tradução ajuda."),
+        ("The ２０２４ model is a <b>red</b> car", ".* carro <b>vermelho</b>"),
+    ],
+)
+def test_english_to_portuguese(firefox, src, expected):
+    [result] = firefox.translate([Item(src, source="en", target="pt", format="html")])
+    assert re.fullmatch(expected, result.translations[0].text)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(
+    ("src", "expected"),
+    [
+        ("Ele chegou em 1º lugar", ".* 1st place"),
+        ("a 2ª edição", "(?i)the 2nd edition"),
+        ("Ele leu a 2.ª edição.", "(?i).* 2nd edition."),
+        ("nº 5", r"No\.? 5"),
+        ("Faz 25º C hoje.", r".* 25( degrees|º) ?C\w* today."),
+        ("Ele mora na Índia com a Ângela.", "He lives in India with Ângela."),
+        ("ATENÇÃO: NÃO ABRA A PORTA", "ATTENTION: DO NOT OPEN THE DOOR"),
+    ],
+)
+def test_portuguese_to_english(firefox, src, expected):
+    [result] = firefox.translate([Item(src, source="pt", target="en")])
+    assert re.fullmatch(expected, result.translations[0].text)
+    assert not result.warnings

@@ -28,6 +28,8 @@ WRAPPED = "The council met on Tuesday to discuss a plan that"
             "- one\n* two\n12. three\na) four\n> five\n## six",
             ["one", "two", "three", "four", "five", "six"],
         ),
+        ('"No," Ms. Lane said. Go.', ['"No," Ms. Lane said.', "Go."]),
+        ("It is at 7 p.m. ET today. Go.", ["It is at 7 p.m. ET today.", "Go."]),
         ("Name\tPrice | Size", ["Name", "Price", "Size"]),
         (f"{WRAPPED}\nnobody liked.", [f"{WRAPPED} nobody liked."]),
         (f"{WRAPPED}\nNobody liked it.", [WRAPPED, "Nobody liked it."]),
@@ -77,6 +79,7 @@ def test_split_modes_keep_the_line_end(split, sentences):
         ("[note]: read this", "[noteo]: reado thiso"),
         ("---\ntitle: Hi\ntags:\n  - cat\n---\nGo", "---\ntitle: Hi\ntags:\n  - cat\n---\nGoo"),
         ("---\nGo home\n---\n", "---\nGoo homeo\n---\n"),
+        ("A trans\u00adla\u00adtion of a\u200bword", "A translationo ofo awordo"),
         ("Read **this** [guide](a.md)", "Reado **thiso** [guideo](a.md)"),
         (
             "{g, select, f {She has {n, plural, offset:1 =0 {none} other {# cats}}} x {It}}",
@@ -105,7 +108,7 @@ def test_layout_and_syntax_stay(src, expected):
         ),
         *("$HOME", "$t(a.b)", ":smile:", "[[page]]", "C:\\a\\b.txt", "/usr/bin", "@bob", "--force"),
         *("https://a.org/x_(y)", "o'neil@a.org", "a.org/b", "run()", "<name>", "{d, date, short}"),
-        *("%%name%%", "@@name@@", "##name##", "*|name|*", "<<name>>", "$2", "[!note]"),
+        *("%%name%%", "@@name@@", "##name##", "*|name|*", "<<name>>", "((name))", "$2", "[!note]"),
         *("__init__", "_TOTAL_", "https://a.org/_x_/b", "_x_@a.org"),
         "123e4567-e89b-12d3-a456-426614174000",
     ],
@@ -197,6 +200,10 @@ def test_a_line_end_in_xml_splits_only_before_a_capital():
 
 def test_an_initial_ends_no_sentence_in_french():
     assert Model().sees("Voici M. Dupont. Il rit.", source="fr") == ["Voici M. Dupont.", "Il rit."]
+
+
+def test_an_english_title_ends_no_sentence_in_portuguese():
+    assert Model().sees("Vi a St. Martin. Ela ri.", source="pt") == ["Vi a St. Martin.", "Ela ri."]
 
 
 def test_ignored_tags_stand_for_words():
@@ -298,7 +305,7 @@ def test_sentences_join_as_the_target_language_does():
         ("Hi {name}.", "Hallo X1 X1.", "Hallo {name}.", ["placeholder_moved"]),
         ("It is good.", "Es ist" + " sehr" * 9, "Es ist sehr", ["repetition"]),
         ("seldom", "selten selten selten", "selten", ["repetition"]),
-        ("Not often", "nicht oft, nicht oft", "nicht oft", ["repetition"]),
+        ("Not often", "Nicht oft, nicht oft", "Nicht oft", ["repetition"]),
         ("Slowly.", "Pole pole.", "Pole pole.", []),
         ("whatever", "Ja, ja", "Ja, ja", []),
         ("Go, go, go!", "Los, los, los!", "Los, los, los!", []),
@@ -341,7 +348,7 @@ def test_an_unknown_token_is_spelled_if_it_can_be_and_else_reported():
         return Model(lambda source: [(0, token) for token in tokens], lost_letters=T5_LOST_LETTERS)
 
     # The letters are one family's. Another model's unknown token may be anything.
-    assert Model(lambda source: [(0, "▁"), (0, "<unk>"), (0, "rzte")]).text("Doctors") == "rzte"
+    assert Model(lambda source: [(0, "▁"), (0, "<unk>"), (0, "rzte")]).text("doctors") == "rzte"
     assert (
         writes("▁", "<unk>", "rzte", "▁", "<unk>", "ffnen").text("Doctors open") == "Ärzte Öffnen"
     )

@@ -79,12 +79,12 @@ def test_a_label_that_was_wrapped_is_written_on_one_line():
     [
         ("On May 3", "3. Mai", "3\\. Mai"),
         ("# On May 3", "3. Mai", "# 3. Mai"),
-        ("A star", "*ein* [Stern]", "\\*ein\\* \\[Stern\\]"),
+        ("A star", "*Ein* [Stern]", "\\*Ein\\* \\[Stern\\]"),
         ("| one |\n|-|", "a | b", "| a \\| b |\n|-|"),
         ("one\ntwo\nthree", "eins", "eins"),
         ("---\ntitle: Go\n---", "Los: ja", '---\ntitle: "Los: ja"\n---'),
-        ("---\ntitle: 'Go'\n---", "l'an", "---\ntitle: 'l''an'\n---"),
-        ('---\ntitle: "Go"\n---', '"ja"', '---\ntitle: "\\"ja\\""\n---'),
+        ("---\ntitle: 'Go'\n---", "L'an", "---\ntitle: 'L''an'\n---"),
+        ('---\ntitle: "Go"\n---', '"Ja"', '---\ntitle: "\\"Ja\\""\n---'),
     ],
 )
 def test_the_models_words_cannot_become_syntax(src, answer, expected):

@@ -72,6 +72,26 @@ def test_a_quantity_is_read_in_the_sources_language(src, source, answer, codes):
 
 
 @pytest.mark.parametrize(
+    ("src", "pair", "right", "wrong"),
+    [
+        ("In the 19th century.", "en-pt", "No século XIX.", "No século XXI."),
+        ("In the 18th century.", "en-fr", "Au XVIIIe siècle.", "Au XVIIe siècle."),
+        ("Bail is 350,000.", "en-pt", "A fiança é de 350 mil.", "A fiança é de 350 milhões."),
+        ("We are 350,000.", "en-pt", "Somos 350 mil.", "Somos 350 militares."),
+        ("We are 1,500,000.", "en-de", "Wir sind 1,5 Millionen.", "Wir sind 15 Millionen."),
+        ("We are 350,000.", "en-ja", "私たちは35万人です。", "私たちは35人です。"),
+        ("Somos 2,5 mil.", "pt-en", "We are 2,500.", "We are 25,000."),
+        ("Go 45 miles (72 kilometers).", "en-pt", "Vá 72 quilômetros.", "Vá 45 quilômetros."),
+        ("Go 300 km [190 miles].", "en-pt", "Ande 300 km.", "Ande 190 km."),
+        ("Add 45 grams (72 meters).", "en-pt", "Use 45 g (72 m).", "Use 72 metros."),
+    ],
+)
+def test_a_number_may_be_written_another_way(src, pair, right, wrong):
+    assert warnings(src, right, *pair.split("-")) == []
+    assert warnings(src, wrong, *pair.split("-")) == ["number_changed"]
+
+
+@pytest.mark.parametrize(
     ("src", "first", "retry", "expected"),
     [
         ("Go 30 miles.", "Geh 30 km.", ("Go 30 Meilen.", "Geh 30 Meilen."), "Geh 30 Meilen."),
@@ -88,6 +108,9 @@ def test_a_quantity_is_read_in_the_sources_language(src, source, answer, codes):
         ("small room", "Sehr freundliches Personal", ('"small room"', "„Kammer“"), "Kammer"),
         ("View {name}", "X1", ("View X1.", "Zeige X1."), "Zeige {name}"),
         ("seldom", "selten selten", ("Seldom", "Selten"), "Selten"),
+        ("Hello world", "Nota: Olá mundo", ("Hello world.", "Olá mundo."), "Olá mundo"),
+        ("Add file(s)", "Somar arquivos)", ("Add file", "Somar arquivo"), "Somar arquivo(s)"),
+        ("Thanks {name}.", "Obrigado.", ("Thanks __1__.", "Grato __1___."), "Grato {name}."),
         (
             "It [the old one] is.",
             "Es ist.",

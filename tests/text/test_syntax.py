@@ -32,7 +32,7 @@ def test_the_example_keeps_its_syntax_and_has_its_words_translated(syntax):
     for span in marked(syntax.example):
         assert output.count(span) == src.count(span)
     words = re.findall(r"\b[A-Za-z][a-z]+\b", re.sub("⟦.*?⟧", " ", syntax.example, flags=re.DOTALL))
-    assert [word for word in words if f"{word}o" not in output] == []
+    assert [word for word in words if f"{word.lower()}o" not in output.lower()] == []
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """Text to the token strings that a model reads, and back."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from translator_server.bundle import Tokenizer
+from translator_server.bundle import Normalizer, Tokenizer
 from translator_server.config.schema import ModelConfig, TokenizerConfig
 from translator_server.errors import LoadError, missing_extra
 from translator_server.text.punctuation import PLAIN_SPELLINGS
@@ -79,7 +80,16 @@ class SentencePiece:
         return text.replace("▁", " ").lstrip(" ") if "▁" in text else text
 
     def knows(self, character: str) -> bool:
-        return self._processor.unk_id() not in self._processor.encode(character)
+        ids = self._processor.encode(character)
+        # A model learns to read letters and currencies from their bytes, but drops `⌘` or `→`.
+        is_symbol = any(unicodedata.category(each) in ("So", "Sm") for each in character)
+        if is_symbol and any(map(self._processor.is_byte, ids)):
+            return False
+        return self._unknown_id not in ids
+
+    def normalize(self, text: str) -> tuple[str, Sequence[int]]:
+        normalized, offsets = self._processor.normalize(text, with_offsets=True)
+        return normalized, offsets
 
     def treat_as_control(self, tokens: Iterable[str]) -> None:
         self._control |= set(tokens)
@@ -174,6 +184,11 @@ class WithinVocabulary:
 
     def knows(self, character: str) -> bool:
         return self._has(character.translate(self._plain).strip())
+
+    def normalize(self, text: str) -> tuple[str, Sequence[int]]:
+        if isinstance(self._tokenizer, Normalizer):
+            return self._tokenizer.normalize(text)
+        return text, range(len(text))
 
     def _has(self, character: str) -> bool:
         # The tokenizer may change the character, so it is the pieces' characters that count.

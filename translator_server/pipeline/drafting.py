@@ -5,22 +5,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from translator_server.bundle import Bundle
+from translator_server.bundle import Bundle, Normalizer
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.languages.codes import base_language
 from translator_server.messages import Decoding
 from translator_server.pipeline.framing import Task, framed, unframed
 from translator_server.pipeline.report_align import word_alignment
-from translator_server.text import checks
+from translator_server.text import checks, form
 from translator_server.text.alignment import (
     Alignment,
     Words,
     align_by_attention,
     align_without_attention,
+    token_spans,
 )
 from translator_server.text.escaping import escaped
 from translator_server.text.loops import cut_repetition, is_doubled_word
 from translator_server.text.masking import QUOTATION_MARKS, Masked
+from translator_server.text.ordinals import find_ordinals
 from translator_server.text.prose import Prose, Span, single_spaced
 from translator_server.text.quantities import Quantities
 from translator_server.text.restoring import restore
@@ -157,14 +159,22 @@ class Drafter:
         # `replace_unk` brings attention with it, even from a model whose attention is unfit.
         if hypothesis.attention is None or not self.bundle.aligns:
             return align_without_attention(source_words, target_words, phrases)
+        tokenizer, text = self.bundle.source_tokenizer, source_words.text
+        text, offsets = (
+            tokenizer.normalize(text) if isinstance(tokenizer, Normalizer) else (text, ())
+        )
         return align_by_attention(
-            source_words, target_words, attempt.tokens, hypothesis.tokens, hypothesis.attention
+            source_words,
+            target_words,
+            token_spans(text, attempt.tokens, offsets),
+            token_spans(target_words.text, hypothesis.tokens),
+            hypothesis.attention,
         )
 
     def _spelled(self, masked: Masked, words: str) -> str:
         """Write the model's words as the source wrote its own."""
         if masked.all_capitals:
-            words = words.upper()
+            words = form.in_capitals(words, base_language(self._target_language))
         words = escaped(words, self.task.item.format, masked.source)
         if masked.spellings:
             words = "".join(masked.spellings.get(character, character) for character in words)
@@ -200,7 +210,15 @@ class Drafter:
             faults.append("repetition")
         elif not hypothesis.complete:
             faults.append("truncated")
-        return checks.match_ending(source, output), faults
+        return self._in_form(masked, output), faults
+
+    def _in_form(self, masked: Masked, output: str) -> str:
+        language = base_language(self._target_language)
+        output = form.match_form(masked.source, output)
+        # An ending between `<sup>` and `</sup>` is raised already.
+        if not any(find_ordinals(masked)):
+            output = form.with_indicators(masked.source, output, language)
+        return output
 
     def _decoded(self, tokens: Sequence[str]) -> str:
         """Return the text of the tokens, with `UNKNOWN` for each letter that stays unknown."""

@@ -6,7 +6,8 @@ from itertools import chain, repeat
 
 from translator_server.messages import Decoding, Notice, Piece, Result, Translation, WarningCode
 from translator_server.pipeline.drafting import Draft, combined_score
-from translator_server.text.checks import Fault, gap_after
+from translator_server.text.checks import Fault
+from translator_server.text.form import gap_after
 from translator_server.text.prose import Finish, Span
 
 _MAX_LISTED_SENTENCES = 10
@@ -140,7 +141,7 @@ class _Rank:
 
 
 def _note(numbers_by_code: dict[WarningCode, list[int]], fault: Fault, number: int) -> None:
-    if fault != "doubled" and fault != "long":
+    if fault != "doubled" and fault != "padded":
         numbers = numbers_by_code.setdefault(fault, [])
         if not numbers or numbers[-1] < number:
             numbers.append(number)

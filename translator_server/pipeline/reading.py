@@ -59,7 +59,7 @@ class Reader:
         alphabet = _ALPHABETS.get(self._tokenizer) or _ALPHABETS.setdefault(
             self._tokenizer, Alphabet()
         )
-        prose, unreadable = protect_characters(prose, self._tokenizer.knows, alphabet, is_escaped)
+        prose, unreadable = protect_characters(prose, self._tokenizer, alphabet, is_escaped)
         if unreadable and not self.unreadable:
             self.unreadable = passage.start + unreadable[0], passage.start + unreadable[1]
         return prose

@@ -8,8 +8,9 @@ from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.pipeline.drafting import Attempt, Draft, Drafter, combined_score
 from translator_server.pipeline.framing import Task, max_text_tokens, start_of
-from translator_server.text.capitals import tag_capitals
+from translator_server.text.capitals import tag_capitals, with_known_capitals
 from translator_server.text.checks import Doubt, Fault, find_faults
+from translator_server.text.form import hide_optional_endings
 from translator_server.text.masking import Masked, MaskStyle, mask
 from translator_server.text.prose import Prose, Span
 from translator_server.text.sentences import find_sentences
@@ -28,7 +29,7 @@ _STYLES_BY_FAULT: dict[Fault, Sequence[MaskStyle]] = {
     "untranslated": _OTHER_STAND_INS,
     "truncated": (MaskStyle(round_brackets=True),),
     "text_added": _FRAMED_FRAGMENTS,
-    "long": _FRAMED_FRAGMENTS,
+    "padded": _FRAMED_FRAGMENTS,
     "doubled": _FRAMED_FRAGMENTS[:2],
 }
 # A text of up to this many characters is a phrase: it may be translated alone, and is never cut.
@@ -58,7 +59,7 @@ class SentenceTranslator:
         self.prose = tag_capitals(sentence, is_common)
         forced = _reference_tokens(task, bundle) if is_first and task.options.tgt_prefix else ()
         self._drafter = Drafter(self.prose, task, bundle, forced)
-        self._masked = mask(self.prose, _FIRST_STYLE)
+        self._masked = self._mask(self.prose, _FIRST_STYLE)
         self.tokens = tuple(bundle.source_tokenizer.encode(self._masked.text))
         self._first: Attempt | None = None
         # `plan_repair` fills these two, and `repair` reads their answers in the same order.
@@ -123,8 +124,13 @@ class SentenceTranslator:
             return candidates[0]
         if "text_added" in drafts[0].faults:
             # The model invents text for this source, so an answer that is doubted is no repair.
-            candidates = [each for each in candidates if "long" not in each[0].faults]
+            candidates = [each for each in candidates if "padded" not in each[0].faults]
         return min(candidates, key=lambda candidate: _badness(candidate[0]))
+
+    def _mask(self, prose: Prose, style: MaskStyle) -> Masked:
+        masked = mask(prose, style)
+        text = with_known_capitals(masked.text, self._drafter.bundle.source_tokenizer.knows)
+        return masked if text == masked.text else masked._replace(text=text)
 
     def _invents_unit(self, attempt: Attempt, first: Draft, retried: Draft) -> bool:
         quantities = self._drafter.quantities
@@ -143,10 +149,14 @@ class SentenceTranslator:
             styles += _OTHER_STAND_INS
         if "truncated" in draft.faults and not any(map(str.isalnum, draft.output)):
             styles += _FRAMED_FRAGMENTS
-        restyled = [mask(self.prose, style) for style in dict.fromkeys(styles)]
+        restyled = [self._mask(self.prose, style) for style in dict.fromkeys(styles)]
+        if "padded" in draft.faults:
+            restyled.insert(0, self._mask(hide_optional_endings(self.prose), _FIRST_STYLE))
         if "unit_changed" in draft.faults:
             protected = drafter.quantities.protect(self.prose, first.source, draft.output)
-            restyled += (mask(protected, style) for style in (_FIRST_STYLE, *_OTHER_STAND_INS))
+            restyled += (
+                self._mask(protected, style) for style in (_FIRST_STYLE, *_OTHER_STAND_INS)
+            )
         # Two styles may give the same text, which is worth asking only once.
         by_text = {masked.text: masked for masked in restyled if masked.text != first.text}
         for masked in by_text.values():

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from translator_server.text.prose import Span
+from translator_server.text.prose import Span, lowercased
 from translator_server.text.punctuation import plain_punctuation
 
 # An alignment has a row for each target word and a column for each source word. A row holds the
@@ -21,6 +21,8 @@ Alignment = NDArray[np.float64]
 # Matches what a tokenizer adds to a token's letters: `▁the`, `Ġthe`, `un￭`, `un@@`, `##ing`,
 # and pyonmttok's case markup, `｟mrk_case_modifier_C｠`.
 _TOKEN_AFFIX = re.compile(r"[▁￭Ġ]|@@$|^##|｟mrk_.*｠")
+# Matches a token that stands for one byte of a character which has no token, such as `<0xE6>`.
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 # Matches a word of a translated phrase, such as `rouge`.
 _PHRASE_WORD = re.compile(r"\w+")
 # A token's letters are looked for up to this many characters past the previous token.
@@ -68,46 +70,71 @@ class Words:
         """Return the numbers of the words that overlap a range of characters."""
         return slice(bisect_right(self._ends, start), bisect_left(self._starts, end))
 
-    def token_table(self, tokens: Sequence[str]) -> NDArray[np.float64]:
-        """Return a row for each word, with a 1 for each token that spells part of it.
+    def token_table(self, tokens: Sequence[Span]) -> NDArray[np.float64]:
+        """Return a row for each word, with a 1 for each token's range that overlaps it.
 
         For `red cars` and the tokens `▁red ▁car s`, the rows are [1, 0, 0] and [0, 1, 1].
         """
-        # The tokenizer may have given the model `'` for the text's `’`.
-        text = plain_punctuation(self.text)
-        rows: list[int] = []
-        columns: list[int] = []
-        position = 0
-        for column, letters in enumerate(map(_letters, tokens)):
+        table = np.zeros((len(self), len(tokens)))
+        for column, (start, end) in enumerate(tokens):
+            words = self.touching(start, end)
+            # A token that spells nothing, such as a lone `▁`, goes to the word that comes next.
+            table[words if start < end else slice(words.start, words.start + 1), column] = 1
+        return table
+
+
+def token_spans(text: str, tokens: Sequence[str], offsets: Sequence[int] = ()) -> list[Span]:
+    """Return the range of the text that each token spells, or an empty one if it is not there.
+
+    If the text is a tokenizer's normalized one, its `offsets` give the ranges of the original.
+    """
+    text = _comparable(text)
+    offsets = offsets or range(len(text))
+    spans: list[Span] = []
+    position = 0
+    span = 0, 0
+    for letters in _spellings(tokens):
+        if letters is not None:
             start = text.find(letters, position, position + len(letters) + _TOKEN_SLACK)
             if start >= 0 and letters:
                 position = start + len(letters)
-                words = range(bisect_right(self._ends, start), bisect_left(self._starts, position))
+                span = offsets[start], offsets[position - 1] + 1
             else:
-                # The token is a lone `▁`, or a character that the tokenizer has changed.
-                # It goes to the word that comes next.
-                words = range(len(self))[self.touching(position, position + 2)][:1]
-            for row in words:
-                rows.append(row)
-                columns.append(column)
-        table = np.zeros((len(self), len(tokens)))
-        table[rows, columns] = 1
-        return table
+                span = span[1], span[1]
+        spans.append(span)
+    return spans
+
+
+def _spellings(tokens: Sequence[str]) -> Iterator[str | None]:
+    """Yield each token's letters. A character's first byte spells it, and the others give None."""
+    for index, token in enumerate(tokens):
+        if not _BYTE_TOKEN.fullmatch(token):
+            yield _letters(token)
+        elif token[3] in "89AB":
+            yield None
+        else:
+            data = bytes.fromhex("".join(_BYTE_TOKEN.findall("".join(tokens[index : index + 4]))))
+            yield _comparable(data.decode(errors="replace")[0])
 
 
 @lru_cache(maxsize=20_000)
 def _letters(token: str) -> str:
-    return plain_punctuation(_TOKEN_AFFIX.sub("", token))
+    return _comparable(_TOKEN_AFFIX.sub("", token))
+
+
+def _comparable(text: str) -> str:
+    """A token may have `'` for the text's `’`, or a small letter for its capital."""
+    return lowercased(plain_punctuation(text))
 
 
 def align_by_attention(
     source: Words,
     target: Words,
-    source_tokens: Sequence[str],
-    target_tokens: Sequence[str],
+    source_tokens: Sequence[Span],
+    target_tokens: Sequence[Span],
     attention: NDArray[Any],
 ) -> Alignment:
-    """Turn the attention between tokens into an alignment between words."""
+    """Turn the attention between tokens, given by their ranges, into an alignment between words."""
     # A target word takes the mean of its tokens. A source token is shared among its words.
     rows = target.token_table(target_tokens)
     rows /= np.maximum(rows.sum(axis=1, keepdims=True), 1)

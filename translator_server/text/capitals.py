@@ -7,7 +7,7 @@ three words finds their translation, which is then put in capitals again.
 import re
 from collections.abc import Callable
 
-from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, Fold, Prose
+from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, Fold, Prose, lowercased
 
 _UPPER = "A-ZÀ-ÖØ-ÞΑ-ΩЁА-Я"
 # Matches two or more words in capitals, such as `DO NOT OPEN` and `STOP, DON'T`.
@@ -15,7 +15,7 @@ _RUN_OF_CAPITALS = re.compile(
     # A search skips quickly to the first letter only if the pattern starts with it.
     rf"[{_UPPER}](?<!\w.)[{_UPPER}]+(?:(?:,? |['’])[{_UPPER}]+)+(?!\w)"
 )
-# Matches a word of such a run, such as `open`.
+# Matches a word, such as `open`.
 _WORD = re.compile(r"\w+")
 # Matches the English pronoun after it was lowered, as in `may i go`.
 _LOWERED_I = re.compile(r"\bi\b")
@@ -46,6 +46,15 @@ def tag_capitals(sentence: Prose, is_common: Callable[[str], bool]) -> Prose:
             folds.append(Fold(run.start(), run.start(), OPEN, pair=CAPITALS))
             folds.append(Fold(run.end(), run.end(), CLOSE, pair=CAPITALS))
     return sentence.folded(folds) if folds else sentence
+
+
+def with_known_capitals(text: str, knows: Callable[[str], bool]) -> str:
+    """Lower each word that has a capital which the model lacks: `Às 14h` gives `às 14h`."""
+
+    def readable(word: re.Match[str]) -> str:
+        return word[0] if all(map(knows, filter(str.isupper, word[0]))) else lowercased(word[0])
+
+    return text if text.isascii() else _WORD.sub(readable, text)
 
 
 def lowered(sentence: Prose) -> str:

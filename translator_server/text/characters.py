@@ -8,10 +8,12 @@ from itertools import groupby
 
 import regex
 
+from translator_server.bundle import Tokenizer
 from translator_server.text.prose import (
     ATOM,
     BREAK,
     CLOSE,
+    DIVIDER,
     MARKERS,
     OPEN,
     POINT,
@@ -56,6 +58,12 @@ _ENDLESS_WORD = re.compile(
 _ENCLOSED_ATOM = re.compile(rf"{OPEN}{{1,5}}{ATOM}{CLOSE}{{1,5}}")
 # Matches atoms with at most a space between them, such as those of "{first} {last}".
 _ATOM_RUN = re.compile(rf"{ATOM}(?: ?{ATOM}){{1,1000}}")
+# Matches one character that starts an emoji, such as `😀`.
+_PICTURE = regex.compile(f"(?V1){_EMOJI}")
+# Matches a number with an ordinal's ending in raised letters, such as `2ⁿᵈ` or `1ᵉʳ`.
+_RAISED_ORDINAL = re.compile(r"\d{1,4}(?:ˢᵗ|ⁿᵈ|ʳᵈ|ᵗʰ|ᵉʳ?|ʳᵉ|[ºᵒᵃ]ˢ?)")
+# Matches the ending of `1º`, `2.ª`, `nº` and `25º C`.
+_ORDINAL_INDICATOR = re.compile(r"(?<=[\dnN])\.?[ºª]")
 # Matches the text up to the next stop or line end, such as `你好。` in `Hi. 你好。`.
 _ROUGH_SENTENCE = re.compile(
     rf"[^\s.!?。！？।{BREAK}][^\n.!?。！？।{BREAK}]{{0,1000}}[.!?。！？।]?"
@@ -65,10 +73,14 @@ _NEXT_LETTER = re.compile(rf"[ {TAG_MARKERS}]{{0,8}}(\w)")
 
 # These are the soft hyphen, the zero-width spaces and the signs of writing direction.
 _INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
+# These only tell where a word may be divided, which is of no use for another word.
+_DIVIDERS = "\u00ad\u200b\u2060"
 # Tokenizers drop these, or give them a meaning of their own.
 _ALWAYS_LOST = _INVISIBLE + "⁇▁\ufffd\ufe0f"
 # A tokenizer replaces a character with one of these decompositions: 10² would become 102.
 _FLATTENED = ("<super>", "<sub>", "<fraction>", "<circle>", "<font>", "<square>")
+# A common word takes one token, and one more for each this many letters.
+_LETTERS_FOR_EACH_TOKEN = 5
 # A quotation mark stays in the sentence even if it was escaped, since the model needs to see it.
 _QUOTES = "'\"‘’‚“”„«»"
 _NO_SYMBOLS = f" {_QUOTES}{MARKERS}"
@@ -104,19 +116,21 @@ def protect_endless_words(prose: Prose) -> Prose:
 
 
 def protect_characters(
-    prose: Prose, knows: Knows, alphabet: Alphabet, escaped: bool
+    prose: Prose, tokenizer: Tokenizer, alphabet: Alphabet, escaped: bool
 ) -> tuple[Prose, Span | None]:
     """Fold each word with a character that the model would lose, and each escaped symbol.
 
     `escaped` tells that the result is markup, in which a bare `&`, `<` or `>` must stay as it is.
     Also return the first range of the prose's source that the model cannot read, if there is one.
     """
-    lost, has_marks = _look_up(prose.text, knows, alphabet)
+    lost, has_marks = _look_up(prose.text, tokenizer.knows, alphabet)
     original = prose
+    if ("º" in prose.text or "ª" in prose.text) and tokenizer.knows("°"):
+        prose = prose.folded(_indicator_folds(prose.text))
     if has_marks:
         prose = prose.folded(Fold(*run.span(), ATOM) for run in scan(_HEAPED_MARKS, prose.text))
     if lost or escaped or prose.cells:
-        folds = _character_folds(prose, lost, knows, "&<>" if escaped else "")
+        folds = _character_folds(prose, lost, tokenizer, "&<>" if escaped else "")
         prose = prose.folded(_touching_atoms_joined(folds))
     if any(map(prose.text.__contains__, _FIXED_SPACES)):
         prose = prose.folded(Fold(*gap.span(), WRAP) for gap in scan(_FIXED_SPACE, prose.text))
@@ -124,6 +138,12 @@ def protect_characters(
         prose = prose.folded(_merged_atoms(prose))
         prose = prose.folded(_enclosed_atoms(prose))
     return prose, _unreadable(original, prose, lost) if lost else None
+
+
+def _indicator_folds(text: str) -> Iterator[Fold]:
+    """A tokenizer would turn `nº` into the word `no`. Models know `n°`, which people also type."""
+    for found in scan(_ORDINAL_INDICATOR, text):
+        yield Fold(*found.span(), found[0][-1].replace("º", "°"))
 
 
 def _look_up(text: str, knows: Knows, alphabet: Alphabet) -> tuple[set[str], bool]:
@@ -170,16 +190,24 @@ def _is_lost(character: str, knows: Knows) -> bool:
     # The two categories are control characters and lone surrogates.
     if unicodedata.category(character) in ("Cc", "Cs") or character in _ALWAYS_LOST:
         return True
-    return unicodedata.decomposition(character).startswith(_FLATTENED) or not knows(character)
+    # Even a model that has a token for an emoji is likely to drop it.
+    if _PICTURE.match(character):
+        return True
+    # The `ª` of `2ª` is flattened too, but `2a` means the same.
+    is_flattened = unicodedata.decomposition(character).startswith(_FLATTENED) and character != "ª"
+    return is_flattened or not knows(character)
 
 
-def _character_folds(prose: Prose, lost: set[str], knows: Knows, syntax: str) -> Iterator[Fold]:
+def _character_folds(
+    prose: Prose, lost: set[str], tokenizer: Tokenizer, syntax: str
+) -> Iterator[Fold]:
     text = prose.text
     # These are the positions of symbols that the source wrote as entities, such as `&amp;`.
     symbols = {
         position
         for position in prose.cells
         if text[position] not in _NO_SYMBOLS and not text[position].isalnum()
+        if not prose.cells[position].written.endswith("º")
     }
     suspects = lost | set(syntax) | {text[position] for position in symbols}
     if all(map(suspects.isdisjoint, windows(text))):
@@ -197,9 +225,11 @@ def _character_folds(prose: Prose, lost: set[str], knows: Knows, syntax: str) ->
             elif found["emoji"]:
                 yield Fold(start, end, _emoji_marker(text, start, end))
             elif cluster[0] in _INVISIBLE:
-                yield Fold(start, end, POINT)
-            elif not _is_readable_once_composed(cluster, knows):
-                yield Fold(start, end, ATOM, hint=_plain_spelling(cluster, knows))
+                is_in_word = text[start - 1 : start].isalpha() and text[end : end + 1].isalpha()
+                is_divider = is_in_word and cluster in _DIVIDERS
+                yield Fold(start, end, POINT, pair=DIVIDER if is_divider else -1)
+            elif not _is_readable_another_way(cluster, tokenizer):
+                yield Fold(start, end, ATOM, hint=_plain_spelling(cluster, tokenizer.knows))
 
 
 def _touching_atoms_joined(folds: Iterator[Fold]) -> Iterator[Fold]:
@@ -219,10 +249,22 @@ def _touching_atoms_joined(folds: Iterator[Fold]) -> Iterator[Fold]:
         yield held
 
 
-def _is_readable_once_composed(word: str, knows: Knows) -> bool:
-    """Masking composes `u` and a combining diaeresis into `ü`, which the model may know."""
+def _is_readable_another_way(word: str, tokenizer: Tokenizer) -> bool:
+    """Tell whether a word with a lost character reaches the model in a form that it knows."""
+
+    def is_readable(form: str) -> bool:
+        return not any(_is_lost(character, tokenizer.knows) for character in form)
+
+    # Masking composes `u` and a combining diaeresis into `ü`.
     composed = unicodedata.normalize("NFC", word)
-    return composed != word and not any(_is_lost(character, knows) for character in composed)
+    if is_readable(composed) or _RAISED_ORDINAL.fullmatch(word):
+        return True
+    # It also lowers a capital that the model lacks. That suits `Ótimo`, but not a name like `Özil`.
+    lower = composed.lower()
+    if not is_readable(lower):
+        return False
+    tokens = [token for token in tokenizer.encode(lower) if token != "▁"]
+    return len(tokens) <= 1 + len(lower) // _LETTERS_FOR_EACH_TOKEN
 
 
 def _emoji_marker(text: str, start: int, end: int) -> str:

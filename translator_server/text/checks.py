@@ -11,8 +11,8 @@ from translator_server.messages import WarningCode
 from translator_server.text.prose import UNSPACED
 
 # A doubt is reason enough to ask the model again, but not to warn. The output is one word twice,
-# or is longer than translations mostly are.
-Doubt = Literal["doubled", "long"]
+# or seems to say more than its source.
+Doubt = Literal["doubled", "padded"]
 Fault = WarningCode | Doubt
 
 # This character takes the place of the model's unknown token.
@@ -36,10 +36,10 @@ _INNER_PAUSE = re.compile(r"[.!?:;,–—。，、].")
 _ASIDE = re.compile(r"[(\[][^\W\d_]{2,30} [^()\[\]]{3,300}[)\]]")
 # Matches what may set off an aside, such as `(`.
 _BRACKET_OR_DASH = re.compile("[(\\[（【「–—]")
+# Matches the sign of a caption or a remark, as in `Um comentário: Olá` and `Zigzag (em inglês)`.
+_PADDING = re.compile(r": |\([^()]{4}")
 # Matches a heading's number at the start of a text, as in `2.1 Scope`. Group 1 is the next letter.
 _SECTION_NUMBER = re.compile(r"\d{1,2}(?:\.\d{1,2}){1,9}\.? (\w)")
-_WIDE_STOPS = frozenset("。！？｡，、；：")
-_CLOSING_PUNCTUATION = "\"'”’」』）)"
 
 # A lost or untranslated clause counts as this many lesser faults.
 GRAVE_FAULT_COUNT = 3
@@ -83,38 +83,6 @@ def fill_unknown(output: str, rules: Iterable[tuple[str, str]]) -> str:
     return output
 
 
-def match_ending(source: str, output: str) -> str:
-    """Give the output the source's ending, since models end a heading or a clause with a stop.
-
-    For the source `Good morning,` the output `Guten Morgen.` becomes `Guten Morgen,`.
-    """
-    ending = source[-1]
-    is_clause = ending in ",;:"
-    if output.endswith((".", "。")) and not output.endswith(".."):
-        # The stop belongs to the last word in `am 3.` and in `z.B.`.
-        is_ordinal = output.rsplit(" ", 1)[-1][:-1].isdigit() and not ending.isdigit()
-        is_abbreviation = is_ordinal or output[-3:-2] == "."
-        if is_clause or (ending.isalnum() and not is_abbreviation):
-            output = output[:-1]
-    if is_clause and output[-1:].isalnum():
-        output += ending
-    return output
-
-
-def gap_after(source: str, output: str, gap: str) -> str:
-    """Adapt the gap after a sentence: Chinese and Japanese put no space there, and others do."""
-    was_wide, is_wide = _ends_in_wide_stop(source), _ends_in_wide_stop(output)
-    if is_wide and not was_wide:
-        return "" if gap == " " else gap
-    if was_wide and not is_wide and not any(map(str.isspace, gap)):
-        return " " + gap
-    return gap
-
-
-def _ends_in_wide_stop(text: str) -> bool:
-    return text.rstrip(_CLOSING_PUNCTUATION)[-1:] in _WIDE_STOPS
-
-
 def find_faults(source: str, output: str) -> list[Fault]:
     """Return a code for each fault, and several for a grave one: a longer list is worse."""
     if _is_untranslated(source, output):
@@ -127,7 +95,9 @@ def find_faults(source: str, output: str) -> list[Fault]:
     elif _lost_aside(source, output):
         faults.append("truncated")
     elif added := _added_text(source, output):
-        faults += [added] * (1 if added == "long" else GRAVE_FAULT_COUNT)
+        faults += [added] * (1 if added == "padded" else GRAVE_FAULT_COUNT)
+    elif _has_padding(source, output):
+        faults.append("padded")
     return faults
 
 
@@ -147,7 +117,7 @@ def _is_untranslated(source: str, output: str) -> bool:
         return False
     if len(_DENSE.findall(source)) > _DENSE_NAME_CHARACTERS:
         return True
-    return source.count(" ") > 1 and any(len(word) > 1 for word in words)
+    return source.count(" ") > 1 and any(len(word) > 2 for word in words)
 
 
 def _replaces_many_words(source: str, output: str) -> bool:
@@ -204,6 +174,15 @@ def _invented_numbering(source: str, output: str) -> bool:
     return not all(group in source for group in groups)
 
 
+def _has_padding(source: str, output: str) -> bool:
+    """Tell whether a label has gained what a web page puts around one, or a stray bracket."""
+    if output.count(")") - output.count("(") > source.count(")") - source.count("("):
+        return True
+    if len(source) > _PHRASE_CHARACTERS:
+        return False
+    return len(_PADDING.findall(output)) > len(_PADDING.findall(source))
+
+
 def _added_text(source: str, output: str) -> Fault | None:
     """A model that cannot translate a text often writes one that it knows, which is longer."""
     written = _size(output, _DENSE_OUTPUT_WEIGHT)
@@ -224,7 +203,7 @@ def _added_text(source: str, output: str) -> Fault | None:
         # The model has made a sentence of it, which may have taken words of its own.
         longest = given * _LONG_SHARE_OF_FRAGMENT
     has_more_words = output.count(" ") > source.count(" ")
-    return "long" if has_more_words and written > longest else None
+    return "padded" if has_more_words and written > longest else None
 
 
 def _size(text: str, dense_weight: int) -> float:

@@ -15,6 +15,7 @@ from translator_server.text.prose import (
     ACCESS_KEY,
     ATOM,
     CLOSE,
+    DIVIDER,
     MARKERS,
     OPEN,
     POINT,
@@ -208,7 +209,7 @@ def _without_markers(
             anchors.append(Anchor(start, len(masked), ATOM, cell.written, cell.pair, *spaces))
             if _would_merge(stand_in[-1], after):
                 masked += " "
-        else:
+        elif cell.pair != DIVIDER:
             before, after = text[position - 1 : position], text[position + 1 : position + 2]
             spaces = before.isspace(), after.isspace()
             start = len(masked)
@@ -254,6 +255,9 @@ def _occurrences(stand_in: str, text: str) -> Iterator[Span]:
     start = text.find(stand_in)
     while start >= 0:
         end = start + len(stand_in)
+        # A model miscounts the underscores of `__1__`.
+        while stand_in.endswith("__") and text[end : end + 2].rstrip(" .,:;!?") == "_":
+            end += 1
         before, after = text[start - 1 : start], text[end : end + 1]
         if not (runs_on(stand_in[0], before) or runs_on(stand_in[-1], after)):
             yield start, end

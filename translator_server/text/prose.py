@@ -53,6 +53,8 @@ CAPITALS = -2
 HYPHENATION = -3
 # The letter of a menu's access key, with its sign: see `access_keys`.
 ACCESS_KEY = -4
+# A point for a soft hyphen or the like inside a word, which a translation leaves out.
+DIVIDER = -5
 _PAIR_NUMBERS = itertools.count(-10, -1)
 
 # The start and the end of a range, as in a slice.

@@ -140,7 +140,8 @@ def _replace_stand_ins(
     """Write each atom over its stand-in, and delete the stand-ins that have no atom.
 
     Masking set the stand-in off from a word that its atom touched, as in `{w}px` or `<5`. That
-    space is taken out again if the same word is still beside it, or if the atom is a symbol.
+    space is taken out again if the same word is still beside it, or if the atom is a symbol and
+    a word of the same kind is: `£11` never gives `£com`.
     """
     for span, atom in found.items():
         index = target.touching(*span).start
@@ -162,7 +163,8 @@ def _replace_stand_ins(
         if following.isalnum():
             source_after = masked.text[atom.end :].casefold()
             # An atom that starts both sentences, like a subtitle's `{\an8}`, touches any word.
-            takes_any_word = is_symbol or index == atom.start == 0
+            is_same_kind = following[0].isdigit() == source_after[1:2].isdigit()
+            takes_any_word = (is_symbol and is_same_kind) or index == atom.start == 0
             if atom.space_after:
                 words[index + 1].space = " "
             elif source_after.startswith(" " if takes_any_word else f" {following}"):

@@ -59,6 +59,13 @@ _CLOSERS = re.compile(rf"(?:[\"'’”“»«›)\]」』）》{CLOSE}{POINT}]|\
 _NEXT_CHARACTER = re.compile(rf"[\s{TAG_MARKERS}]{{0,1000}}(.?)", re.DOTALL)
 # Matches an initial at the end of the searched range, as in `Voici M.`.
 _INITIAL = re.compile(r"(?<![^\s.(])[A-Z]\.$")
+# Matches a title that ends the searched range, as in `a St.`. English ones stand in names in any
+# language.
+_TITLE = re.compile(r"\b(?:St|Mt|Mrs?|Ms|Dr|Prof|Rev)\.$")
+# Matches the end of a time of day and what commonly follows it, as in `p.m. ET` or `a.m. Monday`.
+_TIME_GOES_ON = re.compile(
+    r"(?<=[ap]\.m\.) (?:[A-Z]{1,3}T|UTC|Eastern|Central|Mountain|Pacific|[A-Z][a-z]{2,5}day)\b"
+)
 # Matches a label in capitals, which is a sentence of its own, as in `WARNING: The floor is wet`.
 _CAPITAL_LABEL = re.compile(rf"[A-Z]{{4}}[A-Z ]{{0,40}}:{CLOSE}?(?= )")
 
@@ -120,7 +127,10 @@ def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[i
         goes_on = following in ",;:" or (following.islower() and after_closer)
         # The splitter recognises an initial, as in `M. Dupont`, only in English.
         is_initial = language != "en" and _INITIAL.search(text, max(0, stop - 2), stop)
-        if sentence_end > previous_end and not (goes_on or is_initial):
+        is_abbreviation = _TITLE.search(text, max(0, stop - 5), stop) or _TIME_GOES_ON.match(
+            text, stop
+        )
+        if sentence_end > previous_end and not (goes_on or is_initial or is_abbreviation):
             yield sentence_end
             previous_end = sentence_end
 

@@ -37,7 +37,9 @@ class Quantities:
         if has_digit:
             if clock.has_changed_time(source, output, *names):
                 faults.append("unit_changed")
-            faults += ("number_changed" for _ in lost_numbers(source, output))
+            if may_have_unit:
+                source = units.without_conversions(source, output, *names)
+            faults += ("number_changed" for _ in lost_numbers(source, output, *names))
         return faults
 
     def protect(self, sentence: Prose, source: str, output: str) -> Prose:

@@ -1,4 +1,4 @@
-"""Each language's names of units, currencies and times of day. The data is Unicode's CLDR."""
+"""Each language's names of units, currencies, large numbers and times, from Unicode's CLDR."""
 
 import json
 import re
@@ -85,6 +85,8 @@ class Names:
     # These words name a time before noon, and after noon. "Night" is among both.
     am: tuple[str, ...]
     pm: tuple[str, ...]
+    # Each word for a large number has its power of ten: "million" has 6.
+    scales: dict[str, int]
     # This is false if the data lacks the language.
     is_known: bool
     is_english: bool
@@ -103,6 +105,15 @@ class Names:
         codes = {unit.lower() for unit in UNITS if unit.isupper()}
         last_words = {name.split()[-1] for name in self.units_by_name.keys() - self.symbols} | codes
         return frozenset(word + stop for word in last_words for stop in ("", *".,?!)"))
+
+    def power_at_start(self, text: str) -> int:
+        """Return the power of ten of the word for a large number that starts a lower-case text."""
+        found = self._scale_pattern.match(text) if self.scales else None
+        return self.scales.get(spaced(found[0]), 0) if found else 0
+
+    @cached_property
+    def _scale_pattern(self) -> re.Pattern[str]:
+        return re.compile(_any_of(sorted(self.scales, key=len, reverse=True)) + _END)
 
 
 def _any_of(names: Iterable[str]) -> str:
@@ -136,6 +147,7 @@ def names_of(language: str) -> Names:
         {unit: entry["forms"] for unit, entry in own.get("units", {}).items() if "forms" in entry},
         tuple(own.get("am", ())),
         tuple(own.get("pm", ())),
+        own.get("scales", {}),
         is_known=bool(own),
         is_english=base_language(language) == "en",
     )

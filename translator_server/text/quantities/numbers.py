@@ -3,6 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from decimal import Decimal
+
+from translator_server.text.quantities.names import Names
 
 # Matches a number with its separators, such as `1,500.25`. It skips the digit of a stand-in such
 # as X1, which has a check of its own.
@@ -13,14 +16,20 @@ _DIGITS = re.compile(r"\d\d*")
 _CLOCK_SUFFIX = re.compile(r"\s?(?:[ap]\.?m\b|h\b|uhr)", re.IGNORECASE)
 # Matches the hour of a time after noon, such as `6 pm` or `6:30 p.m.`.
 _HOUR_AFTER_NOON = re.compile(r"\b([0-9]{1,2})(?:[:.][0-9]{2})?\s?p\.?m\b", re.IGNORECASE)
+# Matches a Roman numeral up to 39, as for a century or a king: `XIX`.
+_ROMAN = re.compile(r"\b(?=[IVX]{2}|[VX]\b)(X{0,3})(IX|IV|V?I{0,3})(?=(?:e|ème)?\b)")
+_ROMAN_ONES = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
+# A word such as "million" ends within this many characters after its number.
+_SCALE_CHARACTERS = 30
 # A translation may write a number up to this one as a word.
 _MAX_SPELLED_OUT = 12
 
 
-def lost_numbers(source: str, output: str) -> Iterator[str]:
+def lost_numbers(source: str, output: str, source_names: Names, names: Names) -> Iterator[str]:
     """Yield the source's numbers that the output lacks.
 
-    A number's separators may change, a small one may be spelled out, and 3 p.m. may become 15.
+    A number's separators may change, a small one may be spelled out, 19 may become XIX, 350,000 may
+    become 350 thousand, and 3 p.m. may become 15.
     """
     # Most numbers come back as they were written.
     if _DIGITS.findall(source) == _DIGITS.findall(output):
@@ -31,7 +40,12 @@ def lost_numbers(source: str, output: str) -> Iterator[str]:
     # "18:00" may become "6 pm", which has neither the 18 nor the zeros.
     for hour in _HOUR_AFTER_NOON.findall(output):
         output_groups |= {str(int(hour) + 12), ""}
+    for tens, ones in _ROMAN.findall(output):
+        output_groups.add(str(10 * len(tens) + _ROMAN_ONES.index(ones)))
+    amounts = {_amount(number, names) for number in _NUMBER.finditer(output)}
     for number in numbers:
+        if _amount(number, source_names) in amounts:
+            continue
         groups = digit_groups(number[0])
         if _digits(number[0]) in output_numbers or output_groups.issuperset(groups):
             continue
@@ -47,6 +61,16 @@ def lost_numbers(source: str, output: str) -> Iterator[str]:
             is_explained = is_small and len(groups) == 1 and len(output_numbers) < len(numbers)
         if not is_explained:
             yield number[0]
+
+
+def _amount(number: re.Match[str], names: Names) -> Decimal:
+    """Return what a number amounts to with the word after it: `1,5 mil` is 1500."""
+    following = number.string[number.end() : number.end() + _SCALE_CHARACTERS]
+    power = names.power_at_start(following.lstrip().lower())
+    # A last group of three digits follows a separator of thousands, and any other a decimal one.
+    _, *later_groups = _DIGITS.findall(number[0])
+    decimals = len(later_groups[-1]) if later_groups and len(later_groups[-1]) != 3 else 0
+    return Decimal(f"{_digits(number[0]) or 0}e{power - decimals}")
 
 
 def digit_groups(text: str) -> list[str]:

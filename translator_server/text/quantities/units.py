@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from translator_server.text.prose import ATOM, TAG_MARKERS, Fold, lowercased
@@ -13,6 +14,8 @@ _NUMBER_BEFORE = re.compile(rf"(\d[\d.,]{{0,20}})[\s{TAG_MARKERS}-]{{0,3}}\Z")
 _AMOUNT_AFTER = re.compile(r" ?\d(?:[\d.,]{0,20}\d)?(?:k|m|bn)?(?!\w)")
 # Matches the last digit of a number, up to what may be its unit: `0 ` in `30 km`.
 _END_OF_NUMBER = re.compile(r"\d(?!\d)[\s-]?")
+# Matches what stands between a unit and that of its conversion, such as ` (72 `.
+_BRACKET_AND_NUMBER = re.compile(r" ?[(\[]\d[\d.,]{0,20}[\s-]?")
 # A number stands within this many characters before its unit.
 _NUMBER_CHARACTERS = 24
 
@@ -60,6 +63,21 @@ def find_changes(source: str, output: str, source_names: Names, names: Names) ->
         if swapped or is_dropped:
             changes.append(Change(mention.name, (swapped or sorted(mention.units))[0]))
     return changes
+
+
+def without_conversions(source: str, output: str, source_names: Names, names: Names) -> str:
+    """Of `45 miles (72 km)`, a translation needs only one half. Take the other's number out."""
+    mentions = list(_mentions(source, source_names))
+    missing = _unmatched(mentions, list(_mentions(output, names)))
+    # Going backwards keeps the positions of the earlier mentions true.
+    for one, other in reversed(list(pairwise(mentions))):
+        is_same_kind = {*map(_kind, one.units)} & {*map(_kind, other.units)}
+        is_conversion = is_same_kind and _BRACKET_AND_NUMBER.fullmatch(source, one.end, other.start)
+        if is_conversion and (one in missing) != (other in missing):
+            end = one.start if one in missing else other.start
+            if number := _NUMBER_BEFORE.search(source, max(0, end - _NUMBER_CHARACTERS), end):
+                source = source[: number.start()] + source[end:]
+    return source
 
 
 def count_units(text: str, names: Names) -> int:

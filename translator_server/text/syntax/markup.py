@@ -137,12 +137,14 @@ FORMULAS = Table(
         "We get\n⟦\\begin{equation}\nforce = mass\n\\end{equation}⟧\nGo home.",
     ),
     Syntax(
+        # In "$$ for a meal and $$", words stand between the signs, and nothing of a formula.
         "displayed formula",
         Role.WHOLE,
         r"\$\$|\\\[",
-        rf"\$\$(?![\w ,.]{{0,80}} \$\$\$){_IN_FORMULA}{{1,2000}}(?<![a-z]{{2}} )\$\$"
+        rf"\$\$(?=[^$]{{0,300}}[\\=^_+]){_IN_FORMULA}{{1,2000}}\$\$(?!\$)"
+        rf"|\$\$(?![\w ,.]{{0,80}} \$\$\$){_IN_FORMULA}{{1,2000}}(?<![a-z]{{2}} )\$\$"
         rf"|\\\[(?=[^\]]{{0,80}}[\\=^_+](?!\]))(?:(?!\\\[){_IN_FORMULA}){{1,2000}}?\\\]",
-        "We get ⟦$$ area = side^2 $$⟧ and ⟦\\[ mass = 2 \\]⟧ here.",
+        "We get ⟦$$ area = width \\times height $$⟧, ⟦$$ab$$⟧ and ⟦\\[ mass = 2 \\]⟧ here.",
     ),
     Syntax(
         "formula in round brackets",

@@ -151,10 +151,10 @@ _PLACEHOLDERS = (
     Syntax(
         "mail merge field",
         Role.WHOLE,
-        r"%|@|#|\*\||<",
+        r"%|@|#|\*\||<|\(\(",
         r"%%\w{1,60}%%|@@\w{1,60}@@|##\w{1,60}##|\*\|[\w:]{1,60}\|\*"
-        rf"|<<[^<>\s{MARKERS}]{{1,60}}>>",
-        "Ask ⟦%%name%%⟧ or ⟦*|NAME|*⟧ or ⟦<<name>>⟧ now.",
+        rf"|<<[^<>\s{MARKERS}]{{1,60}}>>|\(\( ?\w[\w.-]{{0,60}}(?: [\w.-]{{1,30}}){{0,2}} ?\)\)",
+        "Ask ⟦%%name%%⟧ or ⟦*|NAME|*⟧ or ⟦<<name>>⟧ or ⟦((first name))⟧ now.",
     ),
     Syntax(
         # This is a tag that was escaped, or that the tag scanner did not accept.

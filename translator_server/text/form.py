@@ -1,0 +1,91 @@
+"""Gives a translation the form of its source: its capital, its ending and its spacing.
+
+Models are trained on whole sentences. So they end a label with a stop or a comma, start it in
+lower case as if it were part of one, and give a lone name an article.
+"""
+
+import re
+
+from translator_server.text.prose import POINT, Fold, Prose
+
+# Matches an optional ending, such as the `(s)` of `name(s)`.
+_OPTIONAL_ENDING = re.compile(r"\((?<=[^\W\d_]{2}\()[^\W\d_]{1,2}\)")
+# Matches the space that a model has put before one, as in `nome (s)`.
+_SPACE_BEFORE_ENDING = re.compile(r" (?=\([a-z]{1,2}\))")
+# Matches what a model puts before a name that it has copied, such as `O `.
+_ARTICLE = re.compile(r"(?:[^\W\d_]{1,3} )?")
+# Matches what it puts after one, such as ` (em inglês).`.
+_REMARK = re.compile(r"(?: \([^()]*\))?\.?")
+# Matches an ordinal whose indicator a tokenizer has flattened, such as `1o` for `1º`.
+_FLAT_ORDINAL = re.compile(r"(?<![\w.,])\d{1,4}[oa]\b")
+_INDICATORS = str.maketrans("oa", "ºª")
+_LANGUAGES_WITH_INDICATORS = ("es", "gl", "it", "pt")
+_LANGUAGES_WITH_DOTTED_I = ("az", "tr")
+_WIDE_STOPS = frozenset("。！？｡，、；：")
+_CLOSING_PUNCTUATION = "\"'”’」』）)"
+
+
+def match_form(source: str, output: str) -> str:
+    """Take from the output what the model has added to the form of the source that it read."""
+    before, copy, after = output.partition(source)
+    if copy and _ARTICLE.fullmatch(before) and _REMARK.fullmatch(after):
+        return source
+    if _OPTIONAL_ENDING.search(source) and not _SPACE_BEFORE_ENDING.search(source):
+        output = _SPACE_BEFORE_ENDING.sub("", output)
+    return _match_ending(source, output)
+
+
+def _match_ending(source: str, output: str) -> str:
+    """For the source `Good morning,` the output `Guten Morgen.` becomes `Guten Morgen,`."""
+    ending = source[-1]
+    is_clause = ending in ",;:"
+    if output.endswith("..."):
+        return output[:-3] + ending if ending == "…" else output
+    if output.endswith((".", "。")):
+        # The stop belongs to the last word in `am 3.` and in `z.B.`.
+        is_ordinal = output.rsplit(" ", 1)[-1][:-1].isdigit() and not ending.isdigit()
+        is_abbreviation = is_ordinal or "." in output[-3:-1]
+        if is_clause or ((ending.isalnum() or ending == ")") and not is_abbreviation):
+            output = output[:-1]
+    elif ending.isalnum() and "¡" not in output:
+        output = output.rstrip(" ,;:!，、！")
+    if is_clause and output[-1:].isalnum():
+        output += ending
+    return output
+
+
+def in_capitals(words: str, language: str) -> str:
+    return _dotted(words, language).upper()
+
+
+def _dotted(words: str, language: str) -> str:
+    return words.replace("i", "İ") if language in _LANGUAGES_WITH_DOTTED_I else words
+
+
+def with_indicators(source: str, output: str, language: str) -> str:
+    """Write `1º` for the model's `1o`, unless that is a copy, as of the seat `2a`."""
+
+    def raised(ordinal: re.Match[str]) -> str:
+        return ordinal[0] if ordinal[0] in source else ordinal[0].translate(_INDICATORS)
+
+    return _FLAT_ORDINAL.sub(raised, output) if language in _LANGUAGES_WITH_INDICATORS else output
+
+
+def hide_optional_endings(sentence: Prose) -> Prose:
+    """Make a tag of the `(s)` of `name(s)`, for a model that garbles it."""
+    endings = _OPTIONAL_ENDING.finditer(sentence.text)
+    return sentence.folded(Fold(*ending.span(), POINT) for ending in endings)
+
+
+def gap_after(source: str, output: str, gap: str) -> str:
+    """Adapt the gap after a sentence: Chinese and Japanese put no space there, and others do."""
+    was_wide, is_wide = _ends_in_wide_stop(source), _ends_in_wide_stop(output)
+    if is_wide and not was_wide:
+        return "" if gap == " " else gap
+    if was_wide and not is_wide and not any(map(str.isspace, gap)):
+        return " " + gap
+    return gap
+
+
+def _ends_in_wide_stop(text: str) -> bool:
+    return text.rstrip(_CLOSING_PUNCTUATION)[-1:] in _WIDE_STOPS
