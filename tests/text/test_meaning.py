@@ -105,7 +105,6 @@ def test_a_number_may_be_written_another_way(src, pair, right, wrong):
             ("No parking", "Kein Platz"),
             "Kein Platz",
         ),
-        ("small room", "Sehr freundliches Personal", ('"small room"', "„Kammer“"), "Kammer"),
         ("View {name}", "X1", ("View X1.", "Zeige X1."), "Zeige {name}"),
         ("seldom", "selten selten", ("Seldom", "Selten"), "Selten"),
         ("Hello world", "Nota: Olá mundo", ("Hello world.", "Olá mundo."), "Olá mundo"),
@@ -161,29 +160,15 @@ def test_another_invention_is_no_repair():
     assert model.warnings("friendly staff") == ["text_added"]
 
 
-def test_a_fragment_that_became_a_sentence_is_asked_again():
-    model = answers(other="Près de la gare", **{"near the station": "Très bon service et accueil."})
-    assert model.text("near the station") == "Près de la gare"
-
-
-def test_a_long_answer_stands_if_the_model_says_it_again():
-    model = answers(other="Loggen Sie sich ein", **{'"Log in"': "Holz"})
-    assert model.text("Log in") == "Loggen Sie sich ein"
+def test_a_doubled_word_gives_way_to_any_plain_answer():
+    model = answers(other="Arrow Arrow", **{'"Seta"': '"Arrow"'})
+    assert model.text("Seta") == "Arrow"
 
 
 @pytest.mark.parametrize("first", ["2.2.1 Batterie", "4.3 Batterie", "- - -"])
 def test_a_label_that_gained_a_number_or_lost_its_words_is_asked_again(first):
     model = answers(other="Batterie.", Battery=first)
     assert (model.text("Battery"), model.warnings("Battery")) == ("Batterie", [])
-
-
-def test_only_a_number_that_the_source_lacks_is_an_invention():
-    def codes(src, answer):
-        return Model(says(answer)).warnings(src)
-
-    assert codes("Battery", "2.2 Batterie") == ["text_added"]
-    assert codes("Version 2.2 battery", "2.2 Version Batterie") == []
-    assert codes("Zweieinhalb Jahre", "2.5 years") == []
 
 
 def test_a_label_that_stays_without_words_comes_back_as_it_was():

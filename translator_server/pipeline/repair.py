@@ -17,11 +17,7 @@ from translator_server.text.sentences import find_sentences
 
 _FIRST_STYLE = MaskStyle()
 _OTHER_STAND_INS = (MaskStyle(hints=False, full_stop=True), MaskStyle("__{}__", hints=False))
-_FRAMED_FRAGMENTS = (
-    MaskStyle(capital=True),
-    MaskStyle(capital=True, full_stop=True),
-    MaskStyle(quoted=True),
-)
+_FRAMED_FRAGMENTS = (MaskStyle(capital=True), MaskStyle(capital=True, full_stop=True))
 # These styles of masking may cure each fault. Of equally good answers, the earliest wins.
 _STYLES_BY_FAULT: dict[Fault, Sequence[MaskStyle]] = {
     "placeholder_moved": _OTHER_STAND_INS,
@@ -30,11 +26,10 @@ _STYLES_BY_FAULT: dict[Fault, Sequence[MaskStyle]] = {
     "truncated": (MaskStyle(round_brackets=True),),
     "text_added": _FRAMED_FRAGMENTS,
     "padded": _FRAMED_FRAGMENTS,
-    "doubled": _FRAMED_FRAGMENTS[:2],
+    "doubled": (MaskStyle(capital=True), MaskStyle(quoted=True)),
 }
 # A text of up to this many characters is a phrase: it may be translated alone, and is never cut.
 _MAX_PHRASE_CHARACTERS = 60
-_MAX_IDIOM_CHARACTERS = 30
 
 
 class SentenceTranslator:
@@ -120,8 +115,6 @@ class SentenceTranslator:
         if self._clauses:
             by_clause = [clause.first_drafts(next(answers)) for _, clause in self._clauses]
             candidates.append([self._joined(rank) for rank in zip(*by_clause, strict=False)])
-        if _is_confirmed(drafts[0], [candidate[0] for candidate in candidates[1:]]):
-            return candidates[0]
         if "text_added" in drafts[0].faults:
             # The model invents text for this source, so an answer that is doubted is no repair.
             candidates = [each for each in candidates if "padded" not in each[0].faults]
@@ -225,18 +218,6 @@ def _badness(draft: Draft) -> tuple[int, int]:
     """A fault that would become a warning outweighs any doubt."""
     doubts = sum(map(draft.faults.count, get_args(Doubt)))
     return len(draft.faults) - doubts, doubts
-
-
-def _is_confirmed(first: Draft, retried: Sequence[Draft]) -> bool:
-    """A short draft that is only doubted stands if the model, asked another way, says the same.
-
-    "Log in" does take four words in German. A longer draft may be the model's pet invention.
-    """
-    if len(first.output) > _MAX_IDIOM_CHARACTERS:
-        return False
-    faults, doubts = _badness(first)
-    said = first.output.casefold()
-    return doubts > 0 and faults == 0 and any(draft.output.casefold() == said for draft in retried)
 
 
 def _reference_tokens(task: Task, bundle: Bundle) -> Sequence[str]:

@@ -36,10 +36,9 @@ _INNER_PAUSE = re.compile(r"[.!?:;,–—。，、].")
 _ASIDE = re.compile(r"[(\[][^\W\d_]{2,30} [^()\[\]]{3,300}[)\]]")
 # Matches what may set off an aside, such as `(`.
 _BRACKET_OR_DASH = re.compile("[(\\[（【「–—]")
-# Matches the sign of a caption or a remark, as in `Um comentário: Olá` and `Zigzag (em inglês)`.
-_PADDING = re.compile(r": |\([^()]{4}")
-# Matches a heading's number at the start of a text, as in `2.1 Scope`. Group 1 is the next letter.
-_SECTION_NUMBER = re.compile(r"\d{1,2}(?:\.\d{1,2}){1,9}\.? (\w)")
+# Matches the sign of a caption, a remark or a heading's number, as in `Um comentário: Olá`,
+# `Zigzag (em inglês)` and `2.1 Batterie`.
+_PADDING = re.compile(r": |\([^()]{4}|\d[.,]\d")
 
 # A lost or untranslated clause counts as this many lesser faults.
 GRAVE_FAULT_COUNT = 3
@@ -62,7 +61,6 @@ _TOO_LONG_MARGIN = 12
 _LONG_SHARE_WITH_NEW_SENTENCE = 1.4
 _LONG_SHARE = 1.6
 _LONG_MARGIN = 8
-_LONG_SHARE_OF_FRAGMENT = 1.3
 # A character that stands for a syllable says as much as this many letters. Each weight errs on
 # the side of finding no fault.
 _DENSE_SOURCE_WEIGHT = 4
@@ -90,8 +88,6 @@ def find_faults(source: str, output: str) -> list[Fault]:
     faults: list[Fault] = []
     if _is_cut_short(source, output):
         faults += ["truncated"] * GRAVE_FAULT_COUNT
-    elif _invented_numbering(source, output):
-        faults.append("text_added")
     elif _lost_aside(source, output):
         faults.append("truncated")
     elif added := _added_text(source, output):
@@ -165,15 +161,6 @@ def lost_all_words(source: str, output: str, stand_ins: Iterable[str]) -> bool:
     return any(len(word) > 2 and word.lower() not in _ARTICLES for word in _WORD.findall(source))
 
 
-def _invented_numbering(source: str, output: str) -> bool:
-    """A model that has learnt from numbered headings may take a label for one."""
-    number = _SECTION_NUMBER.match(output)
-    if not (number and number[1].isupper()):
-        return False
-    groups = output[: number.start(1)].replace(".", " ").split()
-    return not all(group in source for group in groups)
-
-
 def _has_padding(source: str, output: str) -> bool:
     """Tell whether a label has gained what a web page puts around one, or a stray bracket."""
     if output.count(")") - output.count("(") > source.count(")") - source.count("("):
@@ -186,7 +173,7 @@ def _has_padding(source: str, output: str) -> bool:
 def _added_text(source: str, output: str) -> Fault | None:
     """A model that cannot translate a text often writes one that it knows, which is longer."""
     written = _size(output, _DENSE_OUTPUT_WEIGHT)
-    if written < len(source) * _LONG_SHARE_OF_FRAGMENT:
+    if written < len(source) * _LONG_SHARE_WITH_NEW_SENTENCE:
         return None
     # A translation may spell out an abbreviation.
     capitals = sum(map(len, _ABBREVIATION.findall(source)))
@@ -197,13 +184,8 @@ def _added_text(source: str, output: str) -> Fault | None:
     has_new_sentence = _INNER_STOP.search(output) and not _INNER_PAUSE.search(source)
     if has_new_sentence and written > given * _LONG_SHARE_WITH_NEW_SENTENCE + _TOO_LONG_MARGIN:
         return "text_added"
-    longest = given * _LONG_SHARE + _LONG_MARGIN
-    is_fragment = len(source) <= _PHRASE_CHARACTERS and source[0].islower() and source[-1].isalnum()
-    if is_fragment and output[0].isupper() and output[-1] in ".!":
-        # The model has made a sentence of it, which may have taken words of its own.
-        longest = given * _LONG_SHARE_OF_FRAGMENT
     has_more_words = output.count(" ") > source.count(" ")
-    return "padded" if has_more_words and written > longest else None
+    return "padded" if has_more_words and written > given * _LONG_SHARE + _LONG_MARGIN else None
 
 
 def _size(text: str, dense_weight: int) -> float:
