@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.servers import ROOT, translator_server
 from tests.end_to_end.test_nginx_log import BARE, nginx
+from tests.store.test_database import query
 from tests.support.protocol_servers import tiny
 from tests.support.sample_files import word_file
 from tests.support.stand_in import wait_until
@@ -98,6 +99,20 @@ def test_a_handle_downloads_the_whole_translation_after_a_restart(serve, tmp_pat
         assert client.get_usage().character.count == 2 * sum(map(len, LINES))
         assert first == download(client, upload(client, data)) != data
         assert second == download(client, upload(client, data.replace(b"house", b"horse")))
+
+
+def test_a_second_front_takes_a_job_only_once_the_first_has_died(serve, tmp_path):
+    with serve() as (first, client), serve() as (_, other):
+        (tmp_path / "hold").touch()
+        handle = upload(client, b'["A house."]')
+        wait_until((tmp_path / "started").exists)
+        assert not other.translate_document_get_status(handle).done
+        assert query(tmp_path / "data", "SELECT attempts FROM documents") == [(1,)]
+        for pid in first.process_ids():
+            os.kill(pid, signal.SIGKILL)
+        (tmp_path / "hold").unlink()
+        assert json.loads(download(other, handle)) != ["A house."]
+        assert other.get_usage().character.count == len("A house.")
 
 
 def test_a_job_that_kills_each_worker_ends_in_an_error(serve, tmp_path):
