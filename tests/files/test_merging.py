@@ -359,3 +359,24 @@ def test_a_language_is_known_by_any_spelling_and_by_its_script(declared, target,
     else:
         with pytest.raises(UnsupportedFileError, match="not in"):
             merged("a.pot", TEMPLATE, existing, target=target)
+
+
+@pytest.mark.parametrize(
+    ("name", "around", "string"),
+    [
+        ("a.json", lambda strings: "{" + strings[:-1] + "}", '"k{}": "{}",'),
+        ("strings.xml", android, '<string name="k{}">{}</string>'),
+        ("a.po", str, 'msgid "k{}"\nmsgstr "{}"\n'),
+        ("a.xlf", xliff_1, unit("k{0}", "k{0}", "<target>{1}</target>")),
+    ],
+    ids=["JSON", "Android", "PO", "XLIFF"],
+)
+def test_an_output_that_names_no_language_is_known_by_its_text(name, around, string):
+    french = [f"Le fichier numéro {number} ne peut pas être ouvert." for number in range(5)]
+    existing = around("".join(string.format(*each) for each in enumerate(french)))
+    source = around(string.format(9, "one"))
+    with pytest.raises(UnsupportedFileError, match="is in 'fr', not in 'de'"):
+        merged(name, source, existing)
+    # The detector does not know Picard, and would take it for French.
+    for target in ("fr-CA", "pcd"):
+        assert "k9" in merged(name, source, existing, target=target)

@@ -4,12 +4,13 @@ Files of keys and strings are merged here. PO and XLIFF hold their sources too, 
 bring those up to date first, and then fill the result like any other file.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.encoding import decode
 from translator_server.files.passes import FilePass, Part
+from translator_server.languages.detection import other_language
 
 
 @dataclass(slots=True)
@@ -29,6 +30,8 @@ class Entry:
     content_start: int = 0
     # The entry is added only if the one with this key is, as a description goes with its string.
     goes_with: Hashable = None
+    # A string has its text here.
+    text: str = ""
     # A file's root has the language that the file says it is in.
     language: str | None = None
 
@@ -51,11 +54,14 @@ def read_existing(file: FilePass) -> Part | None:
     return Part(other, text) if text.strip() else None
 
 
-def check_language(file: FilePass, declared: str | None) -> None:
+def check_language(file: FilePass, declared: str | None, translations: Iterable[str]) -> None:
     """Refuse an existing output in another language. With no target given, take its language."""
-    if file.is_foreign(declared):
+    language = declared
+    if not declared and file.target and not file.is_writing:
+        language = other_language(translations, file.target)
+    if file.is_foreign(language):
         raise MergeError(
-            f"The existing translation of {file.name} is in '{str(declared)[:40]}', not in "
+            f"The existing translation of {file.name} is in '{str(language)[:40]}', not in "
             f"'{file.target}'. Check --target and -o."
         )
     file.declared_target = declared or file.declared_target
@@ -73,14 +79,20 @@ def translate_entries(part: Part, read: Callable[[Part], Entry], separator: str 
     source = read(part)
     if into := read_existing(part.file):
         existing = read(into)
-        check_language(part.file, existing.language)
         if not existing.is_empty:
             if existing.group != source.group:
                 raise other_shape(into)
             _merge(part, source, into, existing, separator)
+            # The detector is slow to load, and is not needed if nothing is to be added.
+            translations = _texts(existing) - _texts(source) if part.file.units else ()
+            check_language(part.file, existing.language, translations)
             return into
     _translate_whole(part, source)
     return part
+
+
+def _texts(entry: Entry) -> set[str]:
+    return {entry.text}.union(*map(_texts, entry.entries.values()))
 
 
 def _translate_whole(part: Part, entry: Entry) -> None:

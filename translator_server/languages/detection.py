@@ -3,9 +3,10 @@
 import html
 import re
 import threading
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
+from heapq import nlargest
 from typing import Any
 
 from translator_server.languages.codes import best_match, best_source, normalise
@@ -27,6 +28,9 @@ ro ru sk sl sr sv th tr uk ur vi zh"""
 # a mixture.
 _REQUEST_ODDS = 10.0
 _SURVEYED_TEXTS = 32
+# It takes this many texts, each of this length, to tell that a file is in another language.
+_MIN_TELLING_TEXTS = 5
+_MIN_TELLING_CHARACTERS = 20
 # The detector gives this label to text that is in no language.
 _NO_LANGUAGE = "zxx"
 
@@ -91,6 +95,22 @@ def language_shares(texts: Sequence[tuple[str, Sequence[str]]]) -> dict[str, flo
         characters[tag] += length * probability
         total += length
     return {tag: count / total for tag, count in characters.items() if count}
+
+
+def other_language(texts: Iterable[str], expected: str) -> str | None:
+    """Return the language of most of these texts, if none at all is in the expected one.
+
+    English does not count, as it often stands in for what has not been translated yet.
+    """
+    longest = nlargest(_SURVEYED_TEXTS, sorted(texts), key=len)
+    telling = [text for text in longest if len(_sample(text)) >= _MIN_TELLING_CHARACTERS]
+    if len(telling) < _MIN_TELLING_TEXTS:
+        return None
+    votes = Counter(detect(text, [expected])[0][0] for text in telling)
+    ((winner, count),) = votes.most_common(1)
+    is_known = any(tag == expected for tag, _ in _priors((expected,)).values())
+    is_clear = is_known and expected not in votes and count > len(telling) / 2
+    return winner if is_clear and winner != "en" else None
 
 
 @lru_cache(maxsize=256)

@@ -62,7 +62,9 @@ def _read(part: Part, is_source: bool) -> Entry:
         if kind in _RESOURCES and not (is_source and element.get("translatable") == "false"):
             key = kind, element.get("name"), element.get("product")
             translate = partial(_translate_resource, part, element)
-            root.entries[key] = Entry(element.start, element.end, translate, _is_empty(element))
+            root.entries[key] = Entry(
+                element.start, element.end, translate, _is_empty(element), text=element.text()
+            )
     raise part.file.damaged("its root is not <resources>")
 
 

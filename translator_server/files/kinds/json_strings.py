@@ -37,8 +37,7 @@ def _read(part: Part) -> Entry:
     tokens = _TOKEN.finditer(masked)
     root = _entry(part, next(tokens), tokens, key=None)
     if locale := root.entries.get("@@locale"):
-        member = json.loads("{" + part.text[locale.start : locale.end] + "}")
-        root.language = str(member["@@locale"] or "")
+        root.language = locale.text
     strings = [entry for key, entry in root.entries.items() if not str(key).startswith(_METADATA)]
     if root.group == "{" and all(
         any(key in string.entries for key in _MESSAGE_KEYS) for string in strings
@@ -75,7 +74,8 @@ def _entry(
     """Read the value that starts with this token."""
     entry = Entry(*token.span(), is_empty=token[0] in ('""', "null"))
     if token[0].startswith('"'):
-        entry.translate = partial(_translate_string, part, *token.span(), key)
+        entry.text = json.loads(part.text[token.start() : token.end()])
+        entry.translate = partial(_translate_string, part, *token.span(), entry.text, key)
     elif token[0] in ("[", "{"):
         entry.group = token[0]
         entry.content_start = token.end()
@@ -103,9 +103,8 @@ def _keep(entry: Entry) -> None:
         _keep(inner)
 
 
-def _translate_string(part: Part, start: int, end: int, key: Hashable) -> None:
+def _translate_string(part: Part, start: int, end: int, text: str, key: Hashable) -> None:
     part.file.limit_string(end - start)
-    text = json.loads(part.text[start:end])
     if key == "@@locale":
         # Flutter refuses a file whose locale is not the one in its name.
         is_new = part.file.target and part.file.changes_text

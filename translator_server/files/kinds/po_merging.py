@@ -25,7 +25,8 @@ def merged(source: Part, originals: list[Entry], into: Part, has_own_translation
     """Return the existing file with every entry of the source. New ones are not filled yet."""
     into = _with_obsolete_revived(into, {entry.key for entry in originals})
     entries = list(read_entries(into))
-    check_language(source.file, declared_language(entries))
+    translations = (entry.targets()[0].text for entry in entries if not entry.is_header)
+    check_language(source.file, declared_language(entries), translations)
     by_key = {entry.key: entry for entry in entries}
     header = find_header(entries)
     # A new entry goes after the one that it follows in the source.

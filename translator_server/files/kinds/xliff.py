@@ -53,7 +53,8 @@ def translate(source: Part) -> Part:
     part = source
     if existing:
         present = _declared_targets(existing)
-        check_language(file, min(present, key=file.is_foreign, default=None))
+        translations = (target.text() for target in find(existing, {"target"}))
+        check_language(file, min(present, key=file.is_foreign, default=None), translations)
         part = merged(source, existing)
     elif source.is_changed:
         part = source.reopened(file)
@@ -141,12 +142,14 @@ def _is_empty(target: Element | None) -> bool:
 def _needs_target(unit: Element) -> bool:
     target = unit.child("target")
     is_final = target is not None and (target.get("state") or unit.get("state")) in _FINAL
-    return _is_empty(target) and not is_final and _is_translatable(unit)
+    source = unit.child("source")
+    if source is None or not source.children or is_final:
+        return False
+    return _is_empty(target) and _is_translatable(unit)
 
 
 def _is_translatable(unit: Element) -> bool:
-    source = unit.child("source")
-    if source is None or not source.children or unit.get("restype") == "x-gettext-domain-header":
+    if unit.get("restype") == "x-gettext-domain-header":
         return False
     # The nearest element that says whether to translate decides.
     answers = (each.get("translate") for each in (unit, *unit.ancestors()))
