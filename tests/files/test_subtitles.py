@@ -20,6 +20,8 @@ def srt(*cues, pause=0):
         (srt("Ask Mr.", "Smith."), ["Ask Mr. Smith."]),
         (srt("I never said", "that", pause=9), ["I never said", "that"]),
         (srt("So we left", "We came back."), ["So we left", "We came back."]),
+        (srt("Hi. And so", "And now."), ["Hi.", "And so", "And now."]),
+        (srt("Hi. Al saw Al and", "Al left."), ["Hi.", "Al saw Al and Al left."]),
         (srt("Good morning", "Nice day"), ["Good morning", "Nice day"]),
         (srt("- Are you\n- no, I am"), ["Are you", "no, I am"]),
         (srt("<v Anna>I said", "<v Ben>no way"), ["I said", "no way"]),

@@ -30,6 +30,9 @@ _NEW_TURN = re.compile(r"[-–—](?!\d)|[\[(♪♫]|>>|[A-Z][A-Z .]{1,30}:")
 _STOP = re.compile(r"(?:(?<!\b[MD]r)(?<!\bMrs)\.|[!?…。！？؟।:\])♪♫—-])[\"'”’»」]?\Z")
 # Matches a word, such as `we`.
 _WORD = re.compile(r"[^\W\d_]+")
+# These match a word after a stop, as in `. We`, and one after another word of its line.
+_AFTER_STOP = re.compile(rf"(?<=[.!?]\s)(?<!\b[MD]r\.\s)(?<!\bMrs\.\s){_WORD.pattern}")
+_AFTER_WORD = re.compile(rf"(?<=[\w,] ){_WORD.pattern}")
 # Matches a character of a script without spaces, such as `你`.
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 # Matches a place where a line may be cut: the space in `a b`, or the middle of `你好`. Neither
@@ -81,9 +84,7 @@ def translate_lines(part: Part, lines: Sequence[Line], write_text: Callable[[str
 
 
 def _passages(lines: Sequence[Line]) -> Iterator[list[Line]]:
-    # A word that the file also has in lower case is no name. With a capital, it starts a sentence.
-    sample = " ".join(line.shown for line in lines)[:_SAMPLE_CHARACTERS]
-    common_words = {word for word in _WORD.findall(sample) if word.islower()}
+    common_words = _common_words(lines)
     passage: list[Line] = []
     for index, line in enumerate(lines):
         if passage and not _goes_on(
@@ -94,6 +95,13 @@ def _passages(lines: Sequence[Line]) -> Iterator[list[Line]]:
         passage.append(line)
     if passage:
         yield passage
+
+
+def _common_words(lines: Sequence[Line]) -> set[str]:
+    """Return words that are no names: those seen in lower case, or only at a sentence's start."""
+    sample = "\n".join(line.shown for line in lines)[:_SAMPLE_CHARACTERS]
+    openers = set(_AFTER_STOP.findall(sample)) - set(_AFTER_WORD.findall(sample))
+    return {word.lower() for word in _WORD.findall(sample) if word.islower() or word in openers}
 
 
 def _goes_on(passage: Sequence[Line], coming: Sequence[Line], common_words: set[str]) -> bool:
