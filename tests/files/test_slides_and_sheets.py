@@ -2,6 +2,7 @@ import io
 
 import openpyxl
 import pptx
+import pytest
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart, Reference
@@ -11,8 +12,18 @@ from openpyxl.worksheet.table import Table
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from tests.support.sample_files import members, saved, translated
+from tests.support.sample_files import (
+    SAMPLES,
+    members,
+    open_document,
+    saved,
+    translated,
+    word_file,
+    zipped,
+)
 from tests.support.word_model import Model, backwards, says
+
+SVG = 'xmlns:s="urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0"'
 
 
 def test_notes_tables_and_charts_of_a_slide_but_no_prompts():
@@ -35,7 +46,57 @@ def test_notes_tables_and_charts_of_a_slide_but_no_prompts():
         "saleso",
         1.5,
     ]
+    workbook = io.BytesIO(slide.shapes[1].chart.part.chart_workbook.xlsx_part.blob)
+    assert list(openpyxl.load_workbook(workbook).active.values) == [
+        (None, "saleso"),
+        ("easto", 1.5),
+    ]
     assert b"Click to edit Master title style" in members(data)["ppt/slideMasters/slideMaster1.xml"]
+
+
+def test_a_charts_workbook_that_cannot_be_read_stays_with_a_warning():
+    name = "word/embeddings/a.xlsx"
+    links = {"word/charts/_rels/chart1.xml.rels": '<a Target="../embeddings/a.xlsx"/>', name: "?"}
+    result = translated("a.docx", zipped(members(SAMPLES["docx"].data) | links))
+    assert [(each.code, each.member) for each in result.warnings] == [("untranslated", name)]
+    assert members(result.data)[name] == b"?"
+
+
+@pytest.mark.parametrize(
+    ("name", "wrap", "picture"),
+    [
+        (
+            "a.docx",
+            lambda xml: word_file(
+                f"<w:p><w:r><w:t>see</w:t><w:drawing>{xml}</w:drawing></w:r></w:p>"
+            ),
+            '<docPr name="Picture 1" title="{}" descr="{}&#10;&#10;&quot;{}&quot;"/>',
+        ),
+        (
+            "a.odt",
+            lambda xml: open_document(
+                "text", f"<text:p>see<draw:frame>{xml}</draw:frame></text:p>"
+            ),
+            f"<s:title {SVG}>{{}}</s:title><s:desc {SVG}>{{}} {{}}</s:desc>",
+        ),
+    ],
+    ids=["Office", "OpenDocument"],
+)
+def test_a_pictures_alternative_text_is_translated(name, wrap, picture):
+    result = translated(name, wrap(picture.format("duck", "red", "Big"))).data
+    assert picture.format("ducko", "redo", "Bigo").encode() in b"".join(members(result).values())
+
+
+@pytest.mark.parametrize(("cell_type", "is_recalculated"), [("str", True), ("n", False)])
+def test_excel_is_told_to_recalculate_a_formula_that_shows_text(cell_type, is_recalculated):
+    cells = f'<c><is><t>one</t></is></c><c t="{cell_type}"><f>A1</f><v>one</v></c>'
+    source = {
+        "[Content_Types].xml": "<Types/>",
+        "xl/workbook.xml": '<workbook><calcPr calcId="191029"/></workbook>',
+        "xl/worksheets/sheet1.xml": f"<worksheet>{cells}</worksheet>",
+    }
+    workbook = members(translated("a.xlsx", zipped(source)).data)["xl/workbook.xml"]
+    assert (b'fullCalcOnLoad="1"' in workbook) == is_recalculated
 
 
 def sheet_of(*rows):

@@ -184,3 +184,10 @@ def test_the_files_own_prefix_is_used():
     xml = contents["word/document.xml"].decode().replace("w:", "ns0:").replace(":w=", ":ns0=")
     data = translated("a.docx", word_file("", document=xml)).data
     assert shown(ElementTree.fromstring(members(data)["word/document.xml"])) == "oneo¶"
+
+
+def test_the_font_that_word_sets_around_equations_cuts_no_word():
+    font = '<w:rPr><w:rFonts w:eastAsiaTheme="minorEastAsia"/></w:rPr>'
+    body = f"<w:p>{run('one gr', font)}{run('oup')}</w:p>"
+    result = members(translated("a.docx", word_file(body)).data)["word/document.xml"]
+    assert b">oneo groupo<" in result

@@ -13,7 +13,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import escape
+from translator_server.files.xml_elements import Element, escape, set_content
 
 Role = Literal[
     "pair", "superscript", "subscript", "word", "object", "point", "edge", "line_break", "break"
@@ -90,6 +90,12 @@ def translate_spans(
         return None
     styles = {span.style for span in spans}
     return [_with_own_style(span, styles, base) for span in _in_edge_order(translated, codes)]
+
+
+def translate_plain(part: Part, element: Element) -> None:
+    """Translate an element that holds nothing but text."""
+    if translated := translate_spans(part, [Span(element.text())]):
+        set_content(part, element, write_spans(translated))
 
 
 def write_spans(spans: Iterable[Span], write_text: Callable[[str], str] = escape) -> str:

@@ -3,13 +3,14 @@
 import io
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from translator_server.errors import TooLargeError, UnsupportedFileError
 from translator_server.files.encoding import decode, encode_markup
 from translator_server.files.passes import FilePass, Part
+from translator_server.messages import FileWarning
 
 MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 512 * 2**20
@@ -60,11 +61,14 @@ class Package:
         self.file.hold(size)
 
     def read(self, name: str) -> Part:
+        text = decode(self.file, self._unpacked(name), f"{name} in {self.file.name}")
+        return Part(self.file, text, name)
+
+    def _unpacked(self, name: str) -> bytes:
         if name not in self._text_sizes:
             self.expect([name])
         with self._reading(), self._zip.open(name) as member:
-            data = member.read(self._text_sizes[name])
-        return Part(self.file, decode(self.file, data, f"{name} in {self.file.name}"), name)
+            return member.read(self._text_sizes[name])
 
     def edit(self, names: list[str]) -> Iterator[Part]:
         """Yield each of these members, and keep the edits that the caller has made to it."""
@@ -74,6 +78,21 @@ class Package:
             yield part
             if part.is_changed:
                 self._changed[name] = encode_markup(part.written())
+
+    def edit_embedded(self, name: str, edit: Callable[["Package"], None]) -> None:
+        """Edit a member that is a package itself. It shares this one's limit on text."""
+        try:
+            inner = Package(self.file, self._unpacked(name))
+            self._text_sizes[name] = sum(member.file_size for member in inner._zip.infolist())
+            self.expect([])
+            inner.verify()
+            edit(inner)
+        except UnsupportedFileError:
+            message = "This embedded file cannot be read, so it stays as it is."
+            self.file.warnings.append(FileWarning("untranslated", message, name))
+            return
+        if inner._changed:
+            self._changed[name] = inner.written()
 
     def verify(self) -> None:
         """Find damage in any member now, and not after the translation."""

@@ -37,6 +37,8 @@ _ATTRIBUTE = re.compile(r"""(?<!\s)\s+([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 _NAMESPACE = re.compile(r"""(xmlns:[\w.-]+)\s*=\s*["']([^"']*)""")
 # Matches a character that XML cannot hold, such as U+0007.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# A parser would read a literal line feed or tab in an attribute as a space.
+_IN_ATTRIBUTE = str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 
 
 @dataclass(slots=True, eq=False)
@@ -142,7 +144,7 @@ def with_attributes(start_tag: str, values: Mapping[str, str | None]) -> str:
 
     def spelled(name: str) -> str:
         value = unset.pop(name)
-        return "" if value is None else f' {name}="{html.escape(value)}"'
+        return "" if value is None else f' {name}="{escape(value).translate(_IN_ATTRIBUTE)}"'
 
     tag = _ATTRIBUTE.sub(lambda old: spelled(old[1]) if old[1] in unset else old[0], start_tag)
     ending = "/>" if tag.endswith("/>") else ">"

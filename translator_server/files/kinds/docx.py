@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from translator_server.files.inline import Code, Role, Span, write_spans
-from translator_server.files.kinds import office
+from translator_server.files.kinds import office, xlsx
 from translator_server.files.package import Package
 from translator_server.files.passes import MAX_DEPTH, Part
 from translator_server.files.xml_elements import Element, tags
@@ -59,6 +59,7 @@ def translate(package: Package) -> None:
                 office.translate_runs(part, content, reader.spans(content))
         if any(not field.shows_prose for field in reader.fields):
             part.warn("untranslated", "A field never ends, so the text after it stays. Remove it.")
+    xlsx.translate_embedded(package)
 
 
 @dataclass

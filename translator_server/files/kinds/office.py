@@ -3,10 +3,17 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 
 from translator_server.files import xml_elements
-from translator_server.files.inline import Code, Role, Span, translate_spans, write_spans
+from translator_server.files.inline import (
+    Code,
+    Role,
+    Span,
+    translate_plain,
+    translate_spans,
+    write_spans,
+)
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import Element, escape, set_content, tag_name
+from translator_server.files.xml_elements import Element, escape, tag_name
 
 _TRANSITIONAL = "http://schemas.openxmlformats.org"
 _STRICT = "http://purl.oclc.org/ooxml"
@@ -21,13 +28,15 @@ _PREFIXES = {
     f"{_TRANSITIONAL}/officeDocument/2006/math": "m:",
     f"{_STRICT}/officeDocument/math": "m:",
 }
-# `translate_drawing` takes these: a paragraph of a shape or a table, and a chart's cached value.
-DRAWING_TEXTS = frozenset({"a:p", "c:v"})
+# These elements have the alternative text of a picture or a shape in their attributes.
+_DESCRIBED = ("docPr", "cNvPr")
+# `translate_drawing` takes those, a paragraph of a shape or a table, and a chart's cached value.
+DRAWING_TEXTS = frozenset({"a:p", "c:v", *_DESCRIBED})
 
-# These properties and attributes are the spelling checker's. They split runs, and do not show.
-_UNSEEN = frozenset(
-    {"w:lang", "w:noProof", "lang", "altLang", "dirty", "err", "noProof", "smtClean", "hint"}
-)
+# These properties and attributes split runs, and do not show. Most are the spelling checker's.
+_UNSEEN = {"w:lang", "w:noProof", "lang", "altLang", "dirty", "err", "noProof", "smtClean", "hint"}
+# Word sets this font for the text around each equation.
+_UNSEEN |= {"eastAsiaTheme"}
 _OFF = ("0", "false", "off", "none")
 _SCRIPT_ROLES: dict[str | None, Role] = {"superscript": "superscript", "subscript": "subscript"}
 # Members with these words in their names hold no text that a reader sees.
@@ -116,20 +125,24 @@ def translate_runs(
         part.replace(content[0].start, content[-1].end, write_spans(translated, write_text))
 
 
-def translate_plain(part: Part, element: Element) -> None:
-    """Translate an element that holds nothing but text."""
-    if translated := translate_spans(part, [Span(element.text())]):
-        set_content(part, element, write_spans(translated))
-
-
 def translate_drawing(part: Part, element: Element) -> None:
     """Translate one of the `DRAWING_TEXTS`."""
     if element.name == "a:p":
         outside = ("a:pPr", "a:endParaRPr")
         content = [child for child in element.elements() if child.name not in outside]
         translate_runs(part, content, list(_drawing_spans(part, content)))
+    elif element.name in _DESCRIBED:
+        _translate_alternative_text(part, element)
     elif any(each.name in ("c:tx", "c:strRef", "c:multiLvlStrRef") for each in element.ancestors()):
         translate_plain(part, element)
+
+
+def _translate_alternative_text(part: Part, element: Element) -> None:
+    values = {}
+    for name in ("title", "descr"):
+        if translated := translate_spans(part, [Span(element.get(name) or "")]):
+            values[name] = write_spans(translated, str)
+    xml_elements.set_attributes(part, element, values)
 
 
 def _drawing_spans(part: Part, content: Sequence[Element]) -> Iterator[Span]:

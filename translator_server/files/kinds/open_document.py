@@ -3,7 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from translator_server.files.inline import PLAIN, Code, Role, Span, translate_spans, write_spans
+from translator_server.files.inline import (
+    PLAIN,
+    Code,
+    Role,
+    Span,
+    translate_plain,
+    translate_spans,
+    write_spans,
+)
 from translator_server.files.kinds.formulas import NamedTexts
 from translator_server.files.package import Package, encrypted
 from translator_server.files.passes import Part
@@ -21,11 +29,12 @@ from translator_server.files.xml_elements import (
 _PREFIXES = {
     f"urn:oasis:names:tc:opendocument:xmlns:{name}:1.0": f"{name}:"
     for name in ("text", "office", "style", "table", "drawing", "presentation")
-}
+} | {"urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0": "svg:"}
 _MANIFEST = "META-INF/manifest.xml"
 # Headers and footers are in `styles.xml`. An embedded chart has a `content.xml` of its own.
 _TEXT_MEMBERS = ("content.xml", "styles.xml")
 _PARAGRAPHS = {"text:p", "text:h", "presentation:header-decl", "presentation:footer-decl"}
+_ALTERNATIVE_TEXTS = {"svg:title", "svg:desc"}
 # These elements hold text that is part of the sentence around them.
 _CONTAINERS = ("text:a", "text:meta")
 _ROLES: dict[str, Role] = {
@@ -62,9 +71,11 @@ def translate(package: Package) -> None:
     for part in package.edit(members):
         named = _named_texts(part)
         reader = _ParagraphReader(part)
-        for element in find(part, {"style:style", *_PARAGRAPHS}, _PREFIXES):
+        for element in find(part, {"style:style", *_PARAGRAPHS, *_ALTERNATIVE_TEXTS}, _PREFIXES):
             if element.name == "style:style":
                 reader.add_style(element)
+            elif element.name in _ALTERNATIVE_TEXTS:
+                translate_plain(part, element)
             elif _is_prose(element):
                 _translate_paragraph(part, element, reader, named)
 

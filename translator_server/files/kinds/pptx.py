@@ -1,6 +1,7 @@
 """PowerPoint presentations: slides, speaker notes, comments, tables, diagrams and charts."""
 
-from translator_server.files.kinds import office
+from translator_server.files.inline import translate_plain
+from translator_server.files.kinds import office, xlsx
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 
@@ -18,9 +19,10 @@ def translate(package: Package) -> None:
         for element in office.find(part, {"text", *office.DRAWING_TEXTS}):
             if element.name == "text":
                 # This is a comment's text.
-                office.translate_plain(part, element)
+                translate_plain(part, element)
             else:
                 office.translate_drawing(part, element)
+    xlsx.translate_embedded(package)
 
 
 def _translate_template(part: Part) -> None:

@@ -6,7 +6,7 @@ Only the text of a string is replaced. Its cell keeps its type, so it cannot bec
 import re
 from collections.abc import Iterator, Mapping
 
-from translator_server.files.inline import Code, Span, translate_spans, write_spans
+from translator_server.files.inline import Code, Span, translate_plain, translate_spans, write_spans
 from translator_server.files.kinds import office
 from translator_server.files.kinds.formulas import NamedTexts
 from translator_server.files.package import Package
@@ -30,6 +30,8 @@ _MARGINS = {side + edge for side in ("odd", "even", "first") for edge in ("Heade
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 # Matches what has to be written so: a control character, or the `_` of a literal `_x000D_`.
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4}_)")
+# Matches the path of a chart's workbook, such as `embeddings/Sheet1.xlsx`.
+_EMBEDDED = re.compile(r"embeddings/[\w.-]+\.xlsx")
 # Matches a code in a header: a field such as `&P`, or else a switch such as `&L` or `&"Arial"`.
 _MARGIN_CODE = re.compile(r'(?P<field>&[PNDTFAZG&])|&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')
 
@@ -39,6 +41,7 @@ def translate(package: Package) -> None:
     package.expect(members)
     named = NamedTexts(package.file)
     headings: dict[str, Part] = {}
+    has_text_results = False
     wanted = {"tableColumn", *_FORMULAS, *_NAMING_ATTRIBUTES}
     for part in map(package.read, members):
         for element in office.find(part, wanted):
@@ -46,14 +49,26 @@ def translate(package: Package) -> None:
                 headings[_unescaped(element.get("name") or "")] = part
             elif element.name in _FORMULAS:
                 named.add_formula(element.text())
+                has_text_results |= bool(element.parent and element.parent.get("t") == "str")
             else:
                 named.add(element.get(_NAMING_ATTRIBUTES[element.name]) or "")
     columns = _column_names(headings, named)
 
     wanted = {"tableColumn", "text", *_CELL_TEXTS, *_MARGINS, *office.DRAWING_TEXTS}
+    if has_text_results:
+        wanted.add("calcPr")
     for part in package.edit(members):
         for element in office.find(part, wanted):
             _translate_element(part, element, named, columns)
+
+
+def translate_embedded(package: Package) -> None:
+    """Translate the workbooks behind charts, from which Office takes the labels at each edit."""
+    links = (package.read(name).text for name in package.names if "/charts/_rels/" in name)
+    linked = {name for text in links for name in _EMBEDDED.findall(text)}
+    for name in package.names:
+        if name.partition("/")[2] in linked:
+            package.edit_embedded(name, translate)
 
 
 def _column_names(headings: Mapping[str, Part], named: NamedTexts) -> dict[str, str]:
@@ -84,6 +99,10 @@ def _translate_element(
         if columns[heading] != heading:
             name = _escaped(columns[heading]).replace("\n", "_x000a_")
             set_attributes(part, element, {"name": name})
+    elif element.name == "calcPr":
+        # Else Excel would show each formula's stored result, which is in the source's language.
+        if part.file.changes_text:
+            set_attributes(part, element, {"fullCalcOnLoad": "1"})
     elif element.name in _MARGINS:
         if translated := translate_spans(part, list(_margin_spans(part, element.text()))):
             header = write_spans(translated, lambda text: text.replace("&", "&&"))
@@ -95,7 +114,7 @@ def _translate_element(
         _translate_string(part, element, named, columns)
     else:
         # This is the text of a threaded comment.
-        office.translate_plain(part, element)
+        translate_plain(part, element)
 
 
 def _translate_string(
