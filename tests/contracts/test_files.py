@@ -1,21 +1,28 @@
 """What holds for every kind of file. Each result is read by a reader that is not ours."""
 
 import io
+import json
 import random
 import re
 import zipfile
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
+import polib
 import pytest
+from markdown_it import MarkdownIt
 
+from benchmarks.real_firefox import PAIRS, model_folder
 from tests.support.sample_files import SAMPLES, SENTENCE, members, run_program, translated, zipped
 from tests.support.word_model import Model, Tokenizer, backwards, copy, says
+from translator_server import TranslationServer
 from translator_server.errors import TooLargeError, UnsupportedFileError
 from translator_server.files.identify import identify
 from translator_server.files.kinds import BY_SUFFIX, KINDS
+from translator_server.files.translation import FileTranslation, Models
+from translator_server.messages import Call, Item
 
 TRANSLATION = "Theo invoiceo füro youo iso overdueo."
 PUBLIC_FOLDER = Path(__file__).parents[2].parent / "shared" / "data" / "files"
@@ -23,6 +30,17 @@ PUBLIC_FILES = [path for path in sorted(PUBLIC_FOLDER.glob("*/*")) if path.suffi
 OFFICE_KINDS = ("docx", "pptx", "xlsx", "odt", "odp", "ods")
 # These kinds keep their sources, and gain translations beside them.
 BILINGUAL = ("PO", "XLIFF")
+IN_FRENCH = ("note.odt", "tracked_changes.odt")
+BOOK_PAGES = (".opf", ".xhtml", ".ncx")
+REWORDINGS = {
+    "en-pt": {"f(ü|&#252;)r": "for"},
+    "pt-en": {
+        "The invoi": "A fatu",
+        r"ce(\s)f(ü|&#252;)r you": r"ra\1para você",
+        r"(?<=\s)is (?=[<*o])": "está ",
+        "overdue": "atrasada",
+    },
+}
 
 every_kind = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
 zipped_kinds = pytest.mark.parametrize(
@@ -90,6 +108,7 @@ def test_other_members_keep_their_bytes_order_and_packing(sample):
     assert listing(data) == listing(sample.data)
     before, after = members(sample.data), members(data)
     changed = [name for name in before if before[name] != after[name]]
+    assert any(b"The invoi" in before[name] for name in changed)
     assert all(re.search(rb"The invoi|Accounts|First chapter", before[name]) for name in changed)
 
 
@@ -102,6 +121,7 @@ def test_the_kind_shows_without_a_suffix(kind):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_another_encoding_gives_the_same_result(sample, encoding):
     result = translated(sample.name, sample.data.decode().encode(encoding))
+    assert sample.read(result.data) == TRANSLATION
     assert result.data == translated(sample.name, sample.data).data
     guessed = [warning.code for warning in result.warnings]
     assert guessed == (["encoding_guessed"] if encoding == "cp1252" else [])
@@ -170,44 +190,152 @@ def test_no_entity_is_expanded_or_fetched(kind, tmp_path):
     assert b"private" not in content and b"ha ha" not in content
 
 
+def po_pairs(data):
+    charset = "iso8859_15" if b"charset=ISO" in data else "utf-8-sig"
+    entries = [entry for entry in polib.pofile(data.decode(charset)) if not entry.obsolete]
+    return [(entry.msgid, entry.msgstr or entry.msgstr_plural.get(0, "")) for entry in entries]
+
+
+def xliff_pairs(data):
+    def text(side):
+        return "" if side is None else "".join(side.itertext())
+
+    units = [e for e in ElementTree.fromstring(data).iter() if e.tag.endswith(("-unit", "segment"))]
+    return [(text(unit.find("{*}source")), text(unit.find("{*}target"))) for unit in units]
+
+
+# Each of these returns a file's sources with their targets.
+PAIR_READERS = {".po": po_pairs, ".xliff": xliff_pairs}
+
+
 @public_files
 def test_a_public_file_comes_back_from_a_model_that_copies(path):
     data = path.read_bytes()
-    result = translated(path.name, data, Model(copy), target="en").data
+    result = translated(path.name, data, Model(copy), target="en")
     if data.startswith(b"PK"):
-        same = [name for name, old in members(data).items() if members(result)[name] == old]
+        before, after = members(data), members(result.data)
+        assert after.keys() == before.keys()
         # A book's language is set, even if only from `en-US` to `en`.
-        assert all(name in same or path.suffix == ".epub" for name in members(data))
+        assert all(before[name] == after[name] or name.endswith(BOOK_PAGES) for name in before)
+    elif read := PAIR_READERS.get(path.suffix):
+        keeps_targets = "mixed_languages" not in [warning.code for warning in result.warnings]
+        expected = [(old, (new if keeps_targets else "") or old) for old, new in read(data)]
+        assert expected and read(result.data) == expected
     else:
-        was_filled = b"needs-review" in result or result.count(b"fuzzy") > data.count(b"fuzzy")
-        assert result == data or was_filled
+        assert result.data == data
 
 
-@public_files
-def test_a_public_file_keeps_all_but_its_words_in_a_new_word_order(path):
-    def structure(xml):
-        """Count the elements, other than those that only hold, format or proofread text."""
-        elements = ElementTree.fromstring(xml)
-        names = Counter(element.tag.rpartition("}")[2] for element in elements.iter())
-        for properties in elements.iterfind(".//{*}rPr"):
-            names -= Counter(each.tag.rpartition("}")[2] for each in properties.iter())
-        for name in ("r", "t", "span", "s", "proofErr", "lastRenderedPageBreak"):
-            del names[name]
-        return names
+def xml_structure(xml):
+    """Count the elements, other than those that only hold, format or proofread text."""
+    elements = ElementTree.fromstring(xml)
+    names = Counter(element.tag.rpartition("}")[2] for element in elements.iter())
+    for properties in elements.iterfind(".//{*}rPr"):
+        names -= Counter(each.tag.rpartition("}")[2] for each in properties.iter())
+    for name in ("r", "t", "span", "s", "proofErr", "lastRenderedPageBreak"):
+        del names[name]
+    return names
 
-    data = path.read_bytes()
-    result = translated(path.name, data, Model(backwards)).data
+
+def json_structure(value):
+    """Replace each string by the names of its arguments and tags. `other{Files}` has none."""
+    if isinstance(value, dict):
+        return {key: json_structure(inner) for key, inner in value.items()}
+    return set(re.findall(r"(?<!=1|er){(\w+)[,}]|<(/?[\w-]+)>", str(value)))
+
+
+def markdown_structure(data):
+    """Count the headings, the items of lists, and each piece of code."""
+    blocks = MarkdownIt().parse(data.decode())
+    tokens = [token for block in blocks for token in (block, *(block.children or ()))]
+    kept = ("heading_open", "list_item_open", "fence", "code_inline")
+    return Counter((token.type, token.content) for token in tokens if token.type in kept)
+
+
+def assert_only_words_differ(suffix, data, result):
+    if read := PAIR_READERS.get(suffix):
+        assert [source for source, _ in read(result)] == [source for source, _ in read(data)]
+        assert all(target for source, target in read(result) if source)
+        # A file that is translated already has nothing to gain.
+        assert result != data or all(target for _, target in read(data))
+        return
+    assert result != data
     if data.startswith(b"PK"):
         before, after = members(data), members(result)
         changed = [name for name in before if before[name] != after[name]]
         assert changed
         for name in changed:
-            assert structure(after[name]) == structure(before[name]), name
-    elif path.suffix in (".srt", ".vtt"):
+            if name.endswith(".xlsx"):
+                assert_only_words_differ(".xlsx", before[name], after[name])
+            else:
+                assert xml_structure(after[name]) == xml_structure(before[name]), name
+    elif suffix in (".srt", ".vtt"):
         source = data.decode("utf-16" if b"\0" in data else "utf-8-sig")
         timing = re.compile(r"[^\r\n]*-->[^\r\n]*|<[^>]*>")
         assert Counter(timing.findall(result.decode())) == Counter(timing.findall(source))
-        assert result != data
+    elif suffix in (".json", ".arb"):
+        assert json_structure(json.loads(result)) == json_structure(json.loads(data))
+    elif suffix == ".md":
+        assert markdown_structure(result) == markdown_structure(data)
+    else:
+        assert xml_structure(result) == xml_structure(data)
+
+
+@public_files
+def test_a_public_file_keeps_all_but_its_words_in_a_new_word_order(path):
+    data = path.read_bytes()
+    assert_only_words_differ(path.suffix, data, translated(path.name, data, Model(backwards)).data)
+
+
+@pytest.fixture(scope="module")
+def really_translated(tmp_path_factory):
+    """Translates a file with Mozilla's models, from English into Portuguese or back."""
+    config = tmp_path_factory.mktemp("real") / "conf.json"
+    config.write_text(json.dumps({"models": [{"model": str(model_folder(p))} for p in PAIRS]}))
+    with closing(TranslationServer()) as server:
+        server.start(config)
+        models = Models(server.route, lambda items: server.stream(items, Call()), lambda: None)
+
+        def translate(name, data, pair):
+            source, target = pair.split("-")
+            options = Item("", source=source, target=target)
+            return FileTranslation(name, data, options, models).translate(models)
+
+        yield translate
+
+
+def reworded(data, pair):
+    """Put a sample's sentence into a pair's source language, cut up in the same places."""
+    if data.startswith(b"PK"):
+        return zipped({name: reworded(each, pair) for name, each in members(data).items()})
+    if b"The invoi" in data:
+        for old, new in REWORDINGS[pair].items():
+            data = re.sub(old.encode(), new.encode(), data)
+    return data
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("pair", "word"), [("en-pt", "fatura"), ("pt-en", "invoice")])
+@every_kind
+def test_a_real_model_gives_each_kind_the_translation_of_plain_text(
+    really_translated, sample, pair, word
+):
+    plain = really_translated("a.txt", reworded(SENTENCE.encode(), pair), pair).data.decode()
+    assert word in plain
+    result = really_translated(sample.name, reworded(sample.data, pair), pair)
+    assert sample.read(result.data) == plain
+    assert not result.warnings
+
+
+@pytest.mark.slow
+@public_files
+def test_a_public_file_keeps_all_but_its_words_through_real_models(really_translated, path):
+    if path.name in IN_FRENCH:
+        pytest.skip("is not in English")
+    data = path.read_bytes()
+    for pair in PAIRS:
+        result = really_translated(path.name, data, pair).data
+        assert_only_words_differ(path.suffix, data, result)
+        data = result
 
 
 @pytest.mark.slow
