@@ -132,6 +132,12 @@ def test_a_span_is_kept_where_the_model_puts_it(span):
             "twoo <code>a b</code> <span translate=no>c d</span> oneo",
         ),
         ("<p class='x notranslate'>a cat<p>one two", "<p class='x notranslate'>a cat<p>twoo oneo"),
+        (
+            "<div translate=no>a cat<p translate=yes>one <code>b</code></p>a dog"
+            '<p translate="yes">two</p>a cow</div>three',
+            "<div translate=no>a cat<p translate=yes><code>b</code> oneo</p>a dog"
+            '<p translate="yes">twoo</p>a cow</div>threeo',
+        ),
         ("<script>if (a<b) the('</p>')</script>one", "<script>if (a<b) the('</p>')</script>oneo"),
         ("caf&eacute; &amp; &lt;b&gt; one", "oneo &lt;b&gt; &amp; caf&eacute;"),
         ("one<sup>1</sup> two three", "threeo twoo oneo<sup>1</sup>"),

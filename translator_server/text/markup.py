@@ -1,7 +1,9 @@
 """Folds the tags of HTML, XML or plain text into markers."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
+from operator import attrgetter
 
 from translator_server.messages import Item, TextFormat
 from translator_server.text.elements import Tag, find_attributes, find_tags
@@ -61,13 +63,25 @@ def fold_tags(prose: Prose, text_format: TextFormat, item: Item) -> Prose:
 
 def _tag_folds(text: str, text_format: TextFormat, item: Item) -> Iterator[Fold]:
     tags = find_tags(text, text_format)
+    exceptions = [tag for tag in tags if _asks_to_be_translated(tag, text)]
+    # From the closing tag of such an element, its kept ancestor goes on up to this position.
+    kept_until: dict[int, int] = {}
     done = 0
     for tag in tags:
         # A fold may cover a whole element, and the tags inside that are skipped.
-        if tag.start >= done:
+        if tag.start < done:
+            continue
+        if tag.start in kept_until:
+            fold = Fold(tag.start, kept_until[tag.start], BREAK)
+        else:
             fold = _tag_fold(tag, text, text_format, item)
-            done = fold.end
-            yield fold
+        index = bisect_right(exceptions, tag.start, key=attrgetter("start"))
+        inner = exceptions[index] if index < len(exceptions) else None
+        if inner and inner.mate and inner.start < fold.end:
+            kept_until[inner.mate.start] = fold.end
+            fold = Fold(tag.start, inner.end, BREAK)
+        done = fold.end
+        yield fold
     # Mates refer to each other, which would keep every tag alive until the next full collection.
     for tag in tags:
         tag.mate = None
@@ -150,6 +164,13 @@ def asks_to_be_kept(tag: Tag, text: str) -> bool:
         for name, start, end in find_attributes(text, tag)
         if name in _KEEPING_VALUES
     )
+
+
+def _asks_to_be_translated(tag: Tag, text: str) -> bool:
+    if not (tag.kind == "open" and tag.mate and "yes" in text[tag.start : tag.end]):
+        return False
+    attributes = ((name, text[start:end]) for name, start, end in find_attributes(text, tag))
+    return ("translate", "yes") in attributes
 
 
 def _is_inline(tag: Tag, text: str, text_format: TextFormat, item: Item) -> bool:
