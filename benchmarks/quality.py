@@ -1,8 +1,10 @@
-"""Measures the quality of English to German on news, documents and markup, through HTTP.
+"""Measures the quality of translation on news, documents and markup, through HTTP.
 
-    python -m benchmarks.quality DATA_FOLDER [--url URL | --config FILE] [--only news markup]
+    python -m benchmarks.quality DATA_FOLDER [--pairs en-pt] [--url URL | --config FILE]
 
-The folder holds ntrex/{news.en,news.de,documents.txt} and markup/{glossary,eurlex}.{en,de}.
+The folder holds ntrex/{news.en,news.pt,news.de,documents.txt} and markup/{glossary,eurlex}.{en,de}.
+By default, Firefox's real models translate en-pt and pt-en, and t5-small en-de. Each also
+translates the news as raw text, which shows what the pipeline adds or costs.
 """
 
 import argparse
@@ -11,16 +13,15 @@ import re
 import urllib.request
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from sacrebleu.metrics.bleu import BLEU
 
+from benchmarks import real_firefox
 from benchmarks.servers import ROOT, translator_server
-from translator_server.messages import WarningCode
 
 # Matches a tag, such as `<x id="1"/>`.
 _TAG = re.compile(r"<[^>]*>")
@@ -30,6 +31,11 @@ _TERM = re.compile(r'<g id="(\d+)">(.*?)</g>')
 _SENTENCE_COUNT = re.compile(r"^translator_sentences_total\S* (\S+)", re.MULTILINE)
 # Matches what a model or its tokenizer must never leave in a result, such as `<unk>`.
 _MODEL_TOKEN = re.compile("⁇|<unk>|▁")
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
 
 
 def translate(url: str, items: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -92,28 +98,39 @@ def tagged_terms(outputs: Sequence[str], references: Sequence[str]) -> list[bool
     return verdicts
 
 
-def report_cases(url: str, data: Path) -> None:
+def report_cases(url: str, data: Path, pair: Pair) -> None:
+    """The cases are in English, and some of their expectations in German."""
+    if pair.source != "en":
+        return
     cases = read_cases()
+    if pair.target != "de":
+        cases = [without_german(case) | {"target": pair.target} for case in cases]
     verdicts = list(map(holds, cases, _texts(translate(url, cases))))
     print(f"cases: {verdicts.count(True)} of {len(cases)}")
 
 
-def report_news(url: str, data: Path) -> None:
-    sources, references, names = (
-        _lines(data / "ntrex" / name) for name in ("news.en", "news.de", "documents.txt")
-    )
+def report_news(url: str, data: Path, pair: Pair) -> list[str]:
+    sources, references = (_lines(data / "ntrex" / f"news.{language}") for language in pair)
     before = _sentence_count(url)
-    results = translate(url, [{"src": source, "target": "de"} for source in sources])
+    results = _translate_texts(url, sources, pair)
     asked = _sentence_count(url) - before
     outputs = _texts(results)
     print(f"news: BLEU {bleu(outputs, references):.2f} on {len(sources)} sentences")
-    warned = sum(1 for result in results if result.get("warnings"))
-    print(f"news: {warned} have {_warnings(results)}")
     print(f"news: with clauses and repairs, the model was asked {asked} times")
+    print(f"news: {_warnings(results)}")
+    for source, result in zip(sources, results, strict=True):
+        for found in result.get("warnings", ()):
+            print(f"  {found['code']}: {source}\n    {result['tgt']}")
+    return outputs
 
+
+def report_news_and_documents(url: str, data: Path, pair: Pair) -> None:
+    outputs = report_news(url, data, pair)
+    sources, references = (_lines(data / "ntrex" / f"news.{language}") for language in pair)
+    names = _lines(data / "ntrex" / "documents.txt")
     documents = _documents(sources, names)
     reference_documents = _documents(references, names)
-    sent_whole = _texts(translate(url, [{"src": text, "target": "de"} for text in documents]))
+    sent_whole = _texts(_translate_texts(url, documents, pair))
     print(
         f"documents: BLEU {bleu(sent_whole, reference_documents):.2f} sent whole, "
         f"{bleu(_documents(outputs, names), reference_documents):.2f} sentence by sentence, "
@@ -121,19 +138,24 @@ def report_news(url: str, data: Path) -> None:
     )
 
 
-def report_markup(url: str, data: Path) -> None:
+def report_markup(url: str, data: Path, pair: Pair) -> None:
+    """The sets are in English, with references in German."""
+    if pair.source != "en":
+        return
     for name in ("glossary", "eurlex"):
         sources, references = (_lines(data / "markup" / f"{name}.{side}") for side in ("en", "de"))
-        results = _translate_xml(url, sources)
+        results = _translate_texts(url, sources, pair, "xml")
         outputs = _texts(results)
-        plain_outputs = _texts(_translate_xml(url, _untagged(sources)))
         intact = list(map(has_same_markup, sources, outputs)).count(True)
         print(f"{name}: {intact} of {len(sources)} well formed, with exactly their input's tags")
+        print(f"{name}: {_warnings(results)}")
+        if pair.target != "de":
+            continue
+        plain_outputs = _texts(_translate_texts(url, _untagged(sources), pair, "xml"))
         print(
             f"{name}: BLEU {bleu(_untagged(outputs), _untagged(references)):.2f} sent with tags, "
             f"{bleu(plain_outputs, _untagged(references)):.2f} without"
         )
-        print(f"{name}: {_warnings(results)}")
         if name == "glossary":
             terms = tagged_terms(outputs, references)
             tagged = terms.count(True)
@@ -147,8 +169,12 @@ def _sentence_count(url: str) -> int:
     return int(sum(map(float, counts)))
 
 
-def _translate_xml(url: str, texts: Sequence[str]) -> list[dict[str, Any]]:
-    return translate(url, [{"src": text, "target": "de", "format": "xml"} for text in texts])
+def _translate_texts(
+    url: str, texts: Sequence[str], pair: Pair, text_format: str = "text"
+) -> list[dict[str, Any]]:
+    return translate(
+        url, [{"src": text, "format": text_format, **pair._asdict()} for text in texts]
+    )
 
 
 def _texts(results: Sequence[dict[str, Any]]) -> list[str]:
@@ -174,31 +200,45 @@ def _untagged(texts: Sequence[str]) -> list[str]:
 
 def _warnings(results: Sequence[dict[str, Any]]) -> str:
     counts = Counter(found["code"] for result in results for found in result.get("warnings", ()))
-    return "warnings: " + ", ".join(f"{code} {counts[code]}" for code in get_args(WarningCode))
+    return "warnings: " + (", ".join(f"{code} {n}" for code, n in counts.items()) or "none")
+
+
+def _default_config(pair: Pair, text: str) -> dict[str, Any]:
+    name = "-".join(pair)
+    if name in real_firefox.PAIRS:
+        return {"models": [{"model": str(real_firefox.model_folder(name)), "text": text}]}
+    [t5_small] = json.loads((ROOT / "conf.json").read_bytes())["models"]
+    return {"models": [t5_small | {"text": text}]}
 
 
 def main() -> None:
-    reports = {"cases": report_cases, "news": report_news, "markup": report_markup}
+    reports = {"cases": report_cases, "news": report_news_and_documents, "markup": report_markup}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
     parser.add_argument("--url", help="a running server, such as http://127.0.0.1:5000/translator")
-    parser.add_argument(
-        "--config",
-        type=Path,
-        default=ROOT / "conf.json",
-        help="without --url, a server is started with this config",
-    )
+    parser.add_argument("--config", type=Path, help="a server is started with this config")
+    parser.add_argument("--pairs", nargs="+", default=[*real_firefox.PAIRS, "en-de"])
     parser.add_argument("--only", nargs="+", choices=reports, default=list(reports))
     options = parser.parse_args()
-    with ExitStack() as stack:
-        url = options.url
-        if not url:
-            server = stack.enter_context(translator_server(options.config))
-            url = f"{server.url}/translator"
+
+    def report(url: str, pair: Pair) -> None:
         for name in options.only:
-            reports[name](url.rstrip("/"), options.data)
+            reports[name](url.rstrip("/"), options.data, pair)
+
+    for name in options.pairs:
+        pair = Pair(*name.split("-"))
+        print(f"== {name}")
+        if options.url:
+            report(options.url, pair)
+            continue
+        with translator_server(options.config or _default_config(pair, "document")) as server:
+            report(f"{server.url}/translator", pair)
+        if "news" in options.only and not options.config:
+            print(f"== {name}, raw")
+            with translator_server(_default_config(pair, "raw")) as server:
+                report_news(f"{server.url}/translator", options.data, pair)
 
 
 if __name__ == "__main__":
