@@ -80,6 +80,7 @@ def test_a_quantity_is_read_in_the_sources_language(src, source, answer, codes):
         ("We are 350,000.", "en-pt", "Somos 350 mil.", "Somos 350 militares."),
         ("We are 1,500,000.", "en-de", "Wir sind 1,5 Millionen.", "Wir sind 15 Millionen."),
         ("We are 350,000.", "en-ja", "私たちは35万人です。", "私たちは35人です。"),
+        ("Level 1 title 2", "en-pt", "Título 2 de nível um", "Título de Nível 1"),
         ("Somos 2,5 mil.", "pt-en", "We are 2,500.", "We are 25,000."),
         ("Go 45 miles (72 kilometers).", "en-pt", "Vá 72 quilômetros.", "Vá 45 quilômetros."),
         ("Go 300 km [190 miles].", "en-pt", "Ande 300 km.", "Ande 190 km."),

@@ -23,6 +23,7 @@ _ROMAN_ONES = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
 _SCALE_CHARACTERS = 30
 # A translation may write a number up to this one as a word.
 _MAX_SPELLED_OUT = 12
+_LABEL_CHARACTERS = 40
 
 
 def lost_numbers(source: str, output: str, source_names: Names, names: Names) -> Iterator[str]:
@@ -59,6 +60,9 @@ def lost_numbers(source: str, output: str, source_names: Names, names: Names) ->
         else:
             # A number that was spelled out leaves the output with fewer numbers than the source.
             is_explained = is_small and len(groups) == 1 and len(output_numbers) < len(numbers)
+            # A label that writes one small number in digits spells out no other, but for "a".
+            if len(source) <= _LABEL_CHARACTERS and first != "1":
+                is_explained = is_explained and not any(len(kept) == 1 for kept in output_numbers)
         if not is_explained:
             yield number[0]
 
