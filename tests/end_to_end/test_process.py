@@ -179,7 +179,7 @@ def test_memory_comes_back_after_a_burst_of_large_bodies_beside_short_lines(pool
     bodies = [
         [{"src": "five" + " " * 5_000_000}],
         [{"src": "five", "unused": [[str(number)] for number in range(200_000)]}],
-        [{"src": "five\n" * 2000}],
+        [{"src": "five\n" * 400}],
         [{"src": "five"}],
     ]
     bodies = [json.dumps(body).encode() for body in bodies]
@@ -191,8 +191,9 @@ def test_memory_comes_back_after_a_burst_of_large_bodies_beside_short_lines(pool
 
         translate(server)
         idle = resident_mb()
-        replies = pool.map(lambda body: server.call("POST", TRANSLATE, body), bodies * 6)
-        assert {200} <= {reply.status for reply in replies} <= {200, 429}
+        for _ in range(4):
+            replies = pool.map(lambda body: server.call("POST", TRANSLATE, body), bodies * 4)
+            assert {200} <= {reply.status for reply in replies} <= {200, 429}
         wait_until(lambda: resident_mb() < idle + 60, seconds=15)
 
 
