@@ -115,6 +115,7 @@ def main() -> None:
     allow_many_files()
     with translator_server(CONFIG, cwd=ROOT) as server, ThreadPoolExecutor(len(clients)) as pool:
         ends = time.monotonic() + 60 * options.minutes
+        memory_before = server.memory_mb()
 
         def run(number: int) -> Counter[int]:
             statuses, draw = Counter[int](), random.Random(number)
@@ -130,6 +131,8 @@ def main() -> None:
             samples.append(resources(server))
             time.sleep(1)
         statuses = sum(running, Counter[int]())
+        time.sleep(10)
+        print(f"Idle memory: {memory_before:.0f} MB before, {server.memory_mb():.0f} MB after")
         has_traceback = "Traceback" in server.log.read_text()
     print("Statuses:", dict(sorted(statuses.items())))
     failed = max(statuses) >= 500 or has_traceback
