@@ -1,4 +1,4 @@
-"""The cores and the memory that this process has."""
+"""The cores, the memory and the open files that this process has."""
 
 import contextlib
 import ctypes
@@ -69,6 +69,19 @@ def _read(path: Path) -> str:
         return path.read_text().strip()
     except OSError:
         return ""
+
+
+def raise_file_limit(wanted: int) -> int:
+    """Raise the limit on open files as far as the system allows. Return how many may be used."""
+    # Windows has no such module.
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return wanted
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return allowed
 
 
 def return_freed_memory() -> None:

@@ -274,6 +274,13 @@ def test_the_head_and_the_body_have_one_deadline_that_only_steady_sending_extend
     assert is_closed(in_head) and is_closed(silent)
 
 
+def test_requests_that_expire_together_start_no_threads(impatient, send):
+    before = threads(impatient)
+    stalled = [send(impatient, head(1000, "/translate")) for _ in range(500)]
+    assert {reply_on(sock)[0] for sock in stalled} == {400}
+    assert threads(impatient) <= before
+
+
 def test_a_stream_keeps_pace_with_its_reader_and_health_answers_while_it_fills_the_server(
     tmp_path, send
 ):

@@ -56,7 +56,6 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         self._received = 0
         self._refusal: ServerModelError | None = None
         self._socket = transport.get_extra_info("socket")
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         # Large buffers, the system's or the loop's, would hide how far the client has read.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _PIECE_BYTES)
         transport.set_write_buffer_limits(high=0)
@@ -172,7 +171,15 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         environ["wsgi.input"] = io.BytesIO(body.getvalue())
 
     async def _answer(self, environ: Message, send: Send, keep_alive: bool) -> None:
-        response = await self.worker.in_thread(self._call_app, environ)
+        if self._refusal:
+            # Refusals come in crowds and never block, so they start no threads.
+            response = self._call_app(environ)
+        elif environ["PATH_INFO"].endswith(("/health", "/ready")):
+            response = await self.worker.in_thread(self._call_app, environ)
+        else:
+            # A crowd starts one by one, or its threads would keep the GIL from the loop and probes.
+            await self.worker.turn.acquire()
+            response = await self.worker.in_thread(self._call_app, environ, self.worker.turn)
         if not keep_alive:
             response.headers["Connection"] = "close"
         body, _, headers = response.get_wsgi_response(environ)
@@ -188,7 +195,9 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
                 await self._write(b"".join(body), send)
         await send({"type": "http.response.body"})
 
-    def _call_app(self, environ: Message) -> Response:
+    def _call_app(self, environ: Message, turn: asyncio.Lock | None = None) -> Response:
+        if turn:
+            self.worker.loop.call_soon_threadsafe(turn.release)
         with self.worker.asgi.request_context(environ):
             response: Response = self.worker.asgi.full_dispatch_request()
         return response
@@ -240,7 +249,6 @@ def _environ(scope: Message) -> Message:
         "REMOTE_ADDR": scope["client"][0],
         "wsgi.url_scheme": "http",
         "wsgi.input": io.BytesIO(),
-        "wsgi.errors": sys.stderr,
     }
     for name, value in scope["headers"]:
         key = name.decode().upper().replace("-", "_")

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import pickle
-import resource
 import signal
 import socket
 import sys
@@ -24,6 +23,7 @@ from gunicorn.workers.gasgi import ASGIWorker
 
 from translator_server.config.schema import Config
 from translator_server.errors import BadRequestError, ServerModelError, UnavailableError
+from translator_server.machine import raise_file_limit
 from translator_server.telemetry.logs import without_message
 from translator_server.telemetry.traces import stop_tracing
 from translator_server.web.admission import GRACE_SECONDS
@@ -44,7 +44,7 @@ def run_gunicorn(
 ) -> None:
     """Serve until a signal ends the process. `make_app` is called in each new worker."""
     connections = config.limits.max_concurrent_requests + _SPARE_CONNECTIONS
-    open_files = _raise_file_limit(connections + _RESERVED_FILES)
+    open_files = raise_file_limit(connections + _RESERVED_FILES)
     settings = {
         "bind": f"fd://{listener.detach()}",
         # A second worker would have its own weights and registry.
@@ -62,16 +62,6 @@ def run_gunicorn(
         "control_socket_disable": True,
     }
     _Master(_Application(make_app, config, settings)).run()
-
-
-def _raise_file_limit(wanted: int) -> int:
-    """Raise the limit on open files as far as the system allows. Return how many may be used."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY or soft >= wanted:
-        return wanted
-    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    return allowed
 
 
 class _Application(BaseApplication):
@@ -128,6 +118,7 @@ class _Worker(ASGIWorker):
         self.connections: set[Connection] = set()
         # The bytes of each large request that the app does not have yet.
         self.arriving: dict[Connection, int] = {}
+        self.turn = asyncio.Lock()
         self._stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             self.loop.add_signal_handler(number, self._stop.set)
@@ -137,7 +128,7 @@ class _Worker(ASGIWorker):
     def run(self) -> None:
         for name in ("gunicorn.error", "asyncio"):
             logging.getLogger(name).addFilter(_hide_error_message)
-        # No request waits for a thread, so none holds up a probe. Admission limits the slow ones.
+        # Each connection can have a thread, so no probe waits for one. Admission keeps them fewer.
         threads = ThreadPoolExecutor(self.cfg.worker_connections, "request")
         self.in_thread = partial(self.loop.run_in_executor, threads)
         self.loop.call_soon(self._tick)
