@@ -114,6 +114,7 @@ def test_case_through_portuguese_and_back(round_trips, number):
     [
         ("Hello", "Olá"),
         ("Hello world", "Olá, mundo"),
+        ("Laser pointer", "Ponteiro laser"),
         ("IFrame", "IFrame"),
         ("Save name(s)", r"Salvar (o )?nome\(s\)"),
         ("Save name(s) and exit", r"Salvar (o )?nome\(s\) e \w+"),
@@ -140,6 +141,7 @@ def test_english_to_portuguese(firefox, src, expected):
         ("Ele leu a 2.ª edição.", "(?i).* 2nd edition."),
         ("nº 5", r"No\.? 5"),
         ("Faz 25º C hoje.", r".* 25( degrees|º) ?C\w* today."),
+        ("Às vezes chove.", "Sometimes it rains."),
         ("Ele mora na Índia com a Ângela.", "He lives in India with Ângela."),
         ("ATENÇÃO: NÃO ABRA A PORTA", "ATTENTION: DO NOT OPEN THE DOOR"),
     ],

@@ -130,7 +130,7 @@ def test_a_sheet_keeps_its_numbers_formulas_name_and_chart():
         "lineo firsto\nSecondo",
     ]
     assert (sheet.title, sheet["B1"].comment.text) == ("Sheet", "remarko ao")
-    assert all(piece in sheet.oddFooter.center.text for piece in ("Pageo", "&P", "&&", "moreo"))
+    assert all(piece in sheet.oddFooter.center.text for piece in ("Pageo", "&P", "&&", "Moreo"))
     assert b"saleso theo" in members(result.data)["xl/charts/chart1.xml"]
 
 

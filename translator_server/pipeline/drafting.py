@@ -218,7 +218,7 @@ class Drafter:
         # An ending between `<sup>` and `</sup>` is raised already.
         if not any(find_ordinals(masked)):
             output = form.with_indicators(masked.source, output, language)
-        return output
+        return form.match_capital(self.prose, masked.source, output, language)
 
     def _decoded(self, tokens: Sequence[str]) -> str:
         """Return the text of the tokens, with `UNKNOWN` for each letter that stays unknown."""

@@ -6,8 +6,10 @@ lower case as if it were part of one, and give a lone name an article.
 
 import re
 
-from translator_server.text.prose import POINT, Fold, Prose
+from translator_server.text.prose import ATOM, POINT, Fold, Prose
 
+# Matches a word or an atom, such as `Laser`.
+_WORD = re.compile(rf"\w+|{ATOM}")
 # Matches an optional ending, such as the `(s)` of `name(s)`.
 _OPTIONAL_ENDING = re.compile(r"\((?<=[^\W\d_]{2}\()[^\W\d_]{1,2}\)")
 # Matches the space that a model has put before one, as in `nome (s)`.
@@ -52,6 +54,19 @@ def _match_ending(source: str, output: str) -> str:
     if is_clause and output[-1:].isalnum():
         output += ending
     return output
+
+
+def match_capital(sentence: Prose, source: str, output: str, language: str) -> str:
+    """Start the output with a capital if the sentence starts with one. `iPhone` stays as it is."""
+    given, written = _WORD.search(sentence.text), _WORD.search(output)
+    if not (given and written and given[0][0].isupper() and written[0].islower()):
+        return output
+    # A model that has read a whole sentence with its capital knows best, as in `von Braun left.`
+    if source.endswith(".") and not source.endswith("...") and source.startswith(given[0]):
+        return output
+    start = written.start()
+    # Georgian has an upper case, but starts no word with it, which `title` knows.
+    return output[:start] + _dotted(output[start], language).title() + output[start + 1 :]
 
 
 def in_capitals(words: str, language: str) -> str:
