@@ -13,6 +13,8 @@ from tests.support.stand_in import ROOT
 from translator_server import TranslationServer
 from translator_server.messages import Item
 from translator_server.registry.items import read_items
+from translator_server.web.app import create_app
+from translator_server.web.context import service
 
 CASES = read_cases()
 DATA = ROOT.parent / "shared" / "data"
@@ -31,13 +33,18 @@ def results(server):
 
 
 @pytest.fixture(scope="module")
-def firefox(tmp_path_factory):
+def firefox_app(tmp_path_factory):
     config = tmp_path_factory.mktemp("firefox") / "conf.json"
     models = [{"id": i, "model": str(model_folder(pair))} for i, pair in enumerate(PAIRS)]
     config.write_text(json.dumps({"models": models}))
-    with closing(TranslationServer()) as server:
-        server.start(config)
-        yield server
+    app = create_app(config)
+    with closing(service(app).server):
+        yield app
+
+
+@pytest.fixture(scope="module")
+def firefox(firefox_app):
+    return service(firefox_app).server
 
 
 @pytest.fixture(scope="module")
@@ -150,3 +157,14 @@ def test_portuguese_to_english(firefox, src, expected):
     [result] = firefox.translate([Item(src, source="pt", target="en")])
     assert re.fullmatch(expected, result.translations[0].text)
     assert not result.warnings
+
+
+def test_alternatives_do_not_change_the_translation(firefox_app):
+    client = firefox_app.test_client()
+    body = {"q": ["Error", "Save", "The house is big."], "source": "en", "target": "pt"}
+    plain = client.post("/translate", json=body).json
+    wide = client.post("/translate", json=body | {"alternatives": 3}).json
+    assert wide["translatedText"] == plain["translatedText"]
+    for text, others in zip(wide["translatedText"], wide["alternatives"], strict=True):
+        assert 0 < len(others) <= 3
+        assert text not in others

@@ -1,5 +1,6 @@
 """LibreTranslate's protocol."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from flask import Blueprint, Response, jsonify
@@ -112,7 +113,11 @@ def translate() -> Response:
         )
         for text in context.checked(body.q)
     ]
-    results = context.translate(items)
+    results = ranked = context.translate(items)
+    if body.alternatives:
+        # The wider search may have found another best text. This one is not charged again.
+        plain_items = [replace(item, opt={}) for item in items]
+        results = context.server().translate(plain_items, context.current_call())
     sources = map(source_language, context.checked(items), results)
     # Each key of the reply has a list with one value for each text.
     reply: dict[str, list[Any]] = {
@@ -121,7 +126,7 @@ def translate() -> Response:
         "detectedLanguage": [_detection(tag, probability) for tag, probability in sources],
     }
     if body.alternatives:
-        reply["alternatives"] = [_alternatives(result) for result in results]
+        reply["alternatives"] = list(map(_alternatives, results, ranked))
     if any(result.warnings for result in results):
         reply["warnings"] = [result.warnings for result in results]
     # A client that sent a string instead of a list gets single values back.
@@ -130,9 +135,10 @@ def translate() -> Response:
     return translations_reply(reply, ranks)
 
 
-def _alternatives(result: Result) -> list[str]:
-    distinct = list(dict.fromkeys(translation.text for translation in result.translations))
-    return distinct[1:]
+def _alternatives(result: Result, ranked: Result) -> list[str]:
+    distinct = dict.fromkeys(translation.text for translation in ranked.translations)
+    others = [text for text in distinct if text != result.translations[0].text]
+    return others[: len(ranked.translations) - 1]
 
 
 def _detection(tag: str, probability: float) -> LibreDetection:
