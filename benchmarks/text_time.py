@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import ServerModelError
 from translator_server.messages import TextFormat
-from translator_server.text.elements import MAX_DEPTH
+from translator_server.text.read.elements import MAX_DEPTH
 
 
 class Shape(NamedTuple):

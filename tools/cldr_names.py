@@ -17,7 +17,7 @@ from typing import Any
 import babel
 from babel import Locale, localedata
 
-from translator_server.text.quantities.names import DATA_FILE, PLURAL_SAMPLES, UNITS, spaced
+from translator_server.text.checks.quantities.names import DATA_FILE, PLURAL_SAMPLES, UNITS, spaced
 
 # A currency is called by the word that its name shares with these others, such as "dollar".
 _NAMESAKES = {

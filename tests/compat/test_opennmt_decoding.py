@@ -21,7 +21,7 @@ from tests.support.opennmt import (
 )
 from translator_server.errors import BadRequestError, HookError, LoadError
 from translator_server.pipeline.hooks import check_hooks
-from translator_server.pipeline.report_align import word_numbers
+from translator_server.pipeline.nmt.report_align import word_numbers
 
 own_cache, serve = opennmt.own_cache, opennmt.serve
 

@@ -6,7 +6,7 @@ from tests.support.word_model import Model, append_o, backwards, copy, says
 from translator_server.errors import BadRequestError
 from translator_server.loading.lost_letters import T5_LOST_LETTERS
 from translator_server.messages import Item
-from translator_server.text.elements import MAX_DEPTH
+from translator_server.text.read.elements import MAX_DEPTH
 
 WRAPPED = "The council met on Tuesday to discuss a plan that"
 

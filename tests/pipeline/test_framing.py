@@ -11,8 +11,8 @@ from translator_server.bundle import Frame
 from translator_server.engines.base import Hypothesis
 from translator_server.messages import Decoding, Item
 from translator_server.pipeline.document import translate_documents
-from translator_server.pipeline.framing import Task
-from translator_server.pipeline.raw import translate_raw
+from translator_server.pipeline.nmt.framing import Task
+from translator_server.pipeline.nmt.raw import translate_raw
 
 T5_FRAME = Frame(before=("▁translate", "▁English", "▁to", "▁German", ":"), after=("</s>",))
 TAGGED_FRAME = Frame(before=("eng_Latn",), after=("</s>",), target_prefix=("deu_Latn",))

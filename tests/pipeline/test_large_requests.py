@@ -6,7 +6,7 @@ from tests.support.stand_in import Words
 from tests.support.word_model import Model, Tokenizer
 from translator_server.errors import ClientGoneError, TooLargeError
 from translator_server.messages import Call, Item
-from translator_server.pipeline.cache import BYTES_PER_SENTENCE
+from translator_server.pipeline.nmt.cache import BYTES_PER_SENTENCE
 from translator_server.text.scanning import WINDOW
 
 

@@ -11,8 +11,8 @@ from translator_server.engines.base import Hypothesis
 from translator_server.messages import Decoding, Item, Languages
 from translator_server.pipeline.attributes import with_attributes
 from translator_server.pipeline.document import translate_documents
-from translator_server.pipeline.framing import Task
-from translator_server.text.syntax.protect import OwnPattern
+from translator_server.pipeline.nmt.framing import Task
+from translator_server.text.read.syntax.protect import OwnPattern
 
 FRAME = Frame(before=("<to-de>",), after=("</s>",), target_prefix=("<de>",))
 # Matches a word or one other character, with any space before it: ` Hi`, `!`.

@@ -2,8 +2,8 @@
 
 import re
 
-from translator_server.text.syntax import markup, spans
-from translator_server.text.syntax.table import Table
+from translator_server.text.read.syntax import markup, spans
+from translator_server.text.read.syntax.table import Table
 
 TABLES = [
     each for module in (markup, spans) for each in vars(module).values() if type(each) is Table

@@ -20,8 +20,8 @@ from tests.support.word_model import Model, copy
 from tests.text.tables import SYNTAXES, plain
 from translator_server import text
 from translator_server.errors import ServerModelError
+from translator_server.text.checks.quantities.names import names_of
 from translator_server.text.prose import MARKERS
-from translator_server.text.quantities.names import names_of
 
 pytestmark = pytest.mark.slow
 

@@ -9,8 +9,8 @@ from tests.text.tables import SYNTAXES, TABLES, marked, plain
 from translator_server.errors import BadRequestError, ConfigError
 from translator_server.messages import Item
 from translator_server.text.prose import Prose
+from translator_server.text.read.syntax.markup import MARKDOWN_EXTENSIONS
 from translator_server.text.scanning import REACH, WINDOW, scan
-from translator_server.text.syntax.markup import MARKDOWN_EXTENSIONS
 
 each_syntax = pytest.mark.parametrize("syntax", SYNTAXES, ids=lambda syntax: syntax.name)
 
@@ -131,7 +131,7 @@ def test_the_operators_patterns_are_kept(patterns, src, fields, expected):
 
 
 def test_a_pattern_that_never_ends_is_given_up(monkeypatch):
-    monkeypatch.setattr("translator_server.text.syntax.protect.STEP_SECONDS", 0.01)
+    monkeypatch.setattr("translator_server.text.read.syntax.protect.STEP_SECONDS", 0.01)
     with pytest.raises(BadRequestError, match="Pattern 2 of the server's 'protect'"):
         Model(copy, protect=["b", r"(a|aa)+\1[^a]x"]).text("a" * 80 + "!")
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support.protocol_servers import KEY, events, send
 from tests.web.test_files import DEEPL, every_route, fetch, upload
 from translator_server.store import glossaries
-from translator_server.text import glossary as search
+from translator_server.text.read import glossary as search
 from translator_server.web.context import service
 from translator_server.web.protocols import deepl_documents
 

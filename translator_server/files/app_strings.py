@@ -11,7 +11,7 @@ from itertools import count
 from translator_server.files.passes import Part
 from translator_server.files.plurals import category_examples, plural_rule
 from translator_server.messages import TextFormat
-from translator_server.text.syntax.printf import DIRECTIVE
+from translator_server.text.read.syntax.printf import DIRECTIVE
 
 # A longer string is a document, and is left to the pipeline alone.
 _LONG_STRING_CHARACTERS = 20_000

@@ -18,13 +18,13 @@ from translator_server.errors import LoadError
 from translator_server.glossary import Glossary
 from translator_server.messages import Call, Decoding, Item, Piece
 from translator_server.pipeline.attributes import with_attributes
-from translator_server.pipeline.cache import SentenceCache
 from translator_server.pipeline.document import translate_documents
-from translator_server.pipeline.framing import Decode, Task, Translate
 from translator_server.pipeline.hooks import with_hooks
-from translator_server.pipeline.raw import translate_raw
+from translator_server.pipeline.nmt.cache import SentenceCache
+from translator_server.pipeline.nmt.framing import Decode, Task, Translate
+from translator_server.pipeline.nmt.raw import translate_raw
 from translator_server.telemetry.meter import Meter
-from translator_server.text.syntax.protect import OwnPattern
+from translator_server.text.read.syntax.protect import OwnPattern
 
 logger = logging.getLogger(__name__)
 

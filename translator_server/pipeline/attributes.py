@@ -13,10 +13,10 @@ from operator import attrgetter
 from translator_server.bundle import Bundle
 from translator_server.languages.codes import normalise
 from translator_server.messages import Notice, Piece, Result, copy_with
-from translator_server.pipeline.framing import Decode, Task, Translate
+from translator_server.pipeline.nmt.framing import Decode, Task, Translate
 from translator_server.pipeline.offsets import shifted
-from translator_server.text.attributes import Edit, as_value, find_edits
 from translator_server.text.budget import Budget
+from translator_server.text.read.attributes import Edit, as_value, find_edits
 
 
 def with_attributes(translate: Translate) -> Translate:

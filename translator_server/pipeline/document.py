@@ -12,14 +12,14 @@ from translator_server.engines.base import Sentence
 from translator_server.errors import BadRequestError
 from translator_server.glossary import Glossary
 from translator_server.messages import Piece
-from translator_server.pipeline.drafting import Draft
-from translator_server.pipeline.framing import Decode, Task, max_text_tokens
-from translator_server.pipeline.joining import Document, Section, joined
-from translator_server.pipeline.reading import Reader
-from translator_server.pipeline.repair import SentenceTranslator
+from translator_server.pipeline.join import Document, Section, joined
+from translator_server.pipeline.nmt.drafting import Draft
+from translator_server.pipeline.nmt.framing import Decode, Task, max_text_tokens
+from translator_server.pipeline.nmt.repair import SentenceTranslator
+from translator_server.pipeline.read import Reader
 from translator_server.text.budget import CHARACTERS_PER_TRANSLATION, Budget
 from translator_server.text.prose import ATOM, Passage, Prose
-from translator_server.text.sentences import find_sentences
+from translator_server.text.read.sentences import find_sentences
 from translator_server.time_slices import SLICES
 
 # Models are trained on short sentences, and lose clauses or stand-ins in those far past these.

@@ -23,10 +23,10 @@ from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import HookError, LoadError
 from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
-from translator_server.pipeline.framing import Decode, Task, Translate
 from translator_server.pipeline.hook_runner import HookRunner
+from translator_server.pipeline.nmt.framing import Decode, Task, Translate
+from translator_server.pipeline.nmt.raw import spaced_like
 from translator_server.pipeline.offsets import distinct, segment_warnings
-from translator_server.pipeline.raw import spaced_like
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from translator_server.engines.base import Hypothesis, Sentence
-from translator_server.pipeline.framing import Decode
+from translator_server.pipeline.nmt.framing import Decode
 from translator_server.telemetry.meter import Meter
 
 # An entry counts as one more sentence for each this many bytes. A sentence of news takes 5,000.

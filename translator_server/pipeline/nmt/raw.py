@@ -7,7 +7,7 @@ from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.messages import Notice, Piece, Result, Translation
-from translator_server.pipeline.framing import (
+from translator_server.pipeline.nmt.framing import (
     Decode,
     Task,
     framed,
@@ -15,7 +15,7 @@ from translator_server.pipeline.framing import (
     start_of,
     unframed,
 )
-from translator_server.pipeline.report_align import word_alignment
+from translator_server.pipeline.nmt.report_align import word_alignment
 
 
 @dataclass(frozen=True)

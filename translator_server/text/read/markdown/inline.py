@@ -12,7 +12,6 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from translator_server.text import budget
-from translator_server.text.markdown.blocks import Block
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -25,8 +24,9 @@ from translator_server.text.prose import (
     Prose,
     new_pair,
 )
+from translator_server.text.read.markdown.blocks import Block
+from translator_server.text.read.syntax.markup import FORMULAS, MARKDOWN_EXTENSIONS
 from translator_server.text.scanning import WINDOW, scan, search
-from translator_server.text.syntax.markup import FORMULAS, MARKDOWN_EXTENSIONS
 
 Rule = Callable[[StateInline, bool], bool]
 

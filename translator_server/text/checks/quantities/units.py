@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from translator_server.text.checks.quantities.names import CURRENCY_SIGNS, Names, spaced
 from translator_server.text.prose import ATOM, TAG_MARKERS, Fold, lowercased
-from translator_server.text.quantities.names import CURRENCY_SIGNS, Names, spaced
 
 # Matches the number at the end of the searched range, as in `30 ` and `30-`.
 _NUMBER_BEFORE = re.compile(rf"(\d[\d.,]{{0,20}})[\s{TAG_MARKERS}-]{{0,3}}\Z")

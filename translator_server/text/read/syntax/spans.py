@@ -1,8 +1,8 @@
 """The table of spans that come out byte for byte: placeholders, addresses, commands and names."""
 
 from translator_server.text.prose import BREAK, MARKERS, UNSPACED
-from translator_server.text.syntax import printf
-from translator_server.text.syntax.table import Role, Syntax, Table
+from translator_server.text.read.syntax import printf
+from translator_server.text.read.syntax.table import Role, Syntax, Table
 
 # These are the characters that may stand in an identifier, between braces, and in a URL.
 _WORD = "A-Za-z0-9_"

@@ -22,8 +22,8 @@ from translator_server.text.prose import (
     Fold,
     Prose,
 )
+from translator_server.text.read.sentences import BULLET
 from translator_server.text.scanning import scan
-from translator_server.text.sentences import BULLET
 
 # A line of this many characters or more may have been wrapped by an editor. Chinese and Japanese
 # characters are twice as wide.

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 
-from translator_server.text.quantities.names import Names
+from translator_server.text.checks.quantities.names import Names
 
 # Matches a number with its separators, such as `1,500.25`. It skips the digit of a stand-in such
 # as X1, which has a check of its own.

@@ -6,14 +6,14 @@ from typing import get_args
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
-from translator_server.pipeline.drafting import Attempt, Draft, Drafter, combined_score
-from translator_server.pipeline.framing import Task, max_text_tokens, start_of
-from translator_server.text.capitals import tag_capitals, with_known_capitals
-from translator_server.text.checks import Doubt, Fault, find_faults
-from translator_server.text.form import hide_optional_endings
-from translator_server.text.masking import Masked, MaskStyle, mask
+from translator_server.pipeline.nmt.drafting import Attempt, Draft, Drafter, combined_score
+from translator_server.pipeline.nmt.framing import Task, max_text_tokens, start_of
+from translator_server.text.checks.faults import Doubt, Fault, find_faults
 from translator_server.text.prose import Prose, Span
-from translator_server.text.sentences import find_sentences
+from translator_server.text.read.sentences import find_sentences
+from translator_server.text.restore.capitals import tag_capitals, with_known_capitals
+from translator_server.text.restore.form import hide_optional_endings
+from translator_server.text.restore.masking import Masked, MaskStyle, mask
 
 _FIRST_STYLE = MaskStyle()
 _OTHER_STAND_INS = (MaskStyle(hints=False, full_stop=True), MaskStyle("__{}__", hints=False))

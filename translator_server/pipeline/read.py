@@ -6,18 +6,22 @@ from weakref import WeakKeyDictionary
 from translator_server.bundle import Bundle, Tokenizer
 from translator_server.glossary import Glossary
 from translator_server.languages.codes import base_language
-from translator_server.pipeline.framing import Task
-from translator_server.text.access_keys import fold_access_keys
-from translator_server.text.characters import Alphabet, protect_characters, protect_endless_words
-from translator_server.text.glossary import apply_glossaries
-from translator_server.text.markup import fold_tags
+from translator_server.pipeline.nmt.framing import Task
 from translator_server.text.prose import Passage, Prose, Span
-from translator_server.text.spellings import as_prose, fold_html_space, fold_spellings
-from translator_server.text.syntax import markup
-from translator_server.text.syntax.icu import fold_icu_syntax
-from translator_server.text.syntax.protect import fold_own_patterns
-from translator_server.text.syntax.spans import SPANS
-from translator_server.text.wraps import Wrapping, fold_wraps
+from translator_server.text.read.access_keys import fold_access_keys
+from translator_server.text.read.characters import (
+    Alphabet,
+    protect_characters,
+    protect_endless_words,
+)
+from translator_server.text.read.glossary import apply_glossaries
+from translator_server.text.read.markup import fold_tags
+from translator_server.text.read.spellings import as_prose, fold_html_space, fold_spellings
+from translator_server.text.read.syntax import markup
+from translator_server.text.read.syntax.icu import fold_icu_syntax
+from translator_server.text.read.syntax.protect import fold_own_patterns
+from translator_server.text.read.syntax.spans import SPANS
+from translator_server.text.read.wraps import Wrapping, fold_wraps
 
 _ALPHABETS: WeakKeyDictionary[Tokenizer, Alphabet] = WeakKeyDictionary()
 
@@ -41,7 +45,7 @@ class Reader:
         """Return the parts of the item that may have words, in order."""
         item = self._task.item
         if item.format == "markdown":
-            from translator_server.text.markdown import read_markdown
+            from translator_server.text.read.markdown import read_markdown
 
             return read_markdown(item.src)
         return [Passage(0, len(item.src), as_prose(item.src), item.format)]

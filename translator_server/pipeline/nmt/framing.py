@@ -11,7 +11,7 @@ from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.engines.rules import check_cost
 from translator_server.glossary import Glossary
 from translator_server.messages import Decoding, Item, Piece, Share
-from translator_server.text.syntax.protect import OwnPattern
+from translator_server.text.read.syntax.protect import OwnPattern
 
 # A `Decode` queues all its sentences at once. Its iterator then waits for each n-best list, in
 # order. Both the call and the iterator raise once the request should stop, so a call with no

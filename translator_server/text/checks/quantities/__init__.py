@@ -9,10 +9,10 @@ import re
 from operator import attrgetter
 
 from translator_server.messages import WarningCode
+from translator_server.text.checks.quantities import clock, units
+from translator_server.text.checks.quantities.names import names_of
+from translator_server.text.checks.quantities.numbers import lost_numbers
 from translator_server.text.prose import Fold, Prose
-from translator_server.text.quantities import clock, units
-from translator_server.text.quantities.names import names_of
-from translator_server.text.quantities.numbers import lost_numbers
 
 # Matches a digit of any script, such as `5`.
 _DIGIT = re.compile(r"\d")

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from translator_server.text.checks.quantities.names import Names
+from translator_server.text.checks.quantities.numbers import digit_groups
 from translator_server.text.prose import ATOM, WRAP, Fold
-from translator_server.text.quantities.names import Names
-from translator_server.text.quantities.numbers import digit_groups
 
 # Matches a time on the twelve-hour clock, such as `6 am` or `10:30 p.m.`. It leaves a stop that
 # ends the sentence.

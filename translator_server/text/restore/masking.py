@@ -10,7 +10,6 @@ from itertools import count
 from types import MappingProxyType
 from typing import NamedTuple
 
-from translator_server.text.capitals import is_all_capitals, lowered
 from translator_server.text.prose import (
     ACCESS_KEY,
     ATOM,
@@ -26,7 +25,8 @@ from translator_server.text.prose import (
     lowercased,
     single_spaced,
 )
-from translator_server.text.wraps import as_wrap
+from translator_server.text.read.wraps import as_wrap
+from translator_server.text.restore.capitals import is_all_capitals, lowered
 
 # Matches one marker, a run of white space, or a run of anything else, such as `now,`.
 _CHUNK = re.compile(rf"[{MARKERS}]|\s+|[^\s{MARKERS}]+")

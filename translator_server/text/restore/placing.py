@@ -12,9 +12,9 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from translator_server.text.alignment import Alignment, Words
-from translator_server.text.masking import Anchor
 from translator_server.text.prose import ATOM, CLOSE, OPEN, POINT, WRAP, Span
+from translator_server.text.restore.alignment import Alignment, Words
+from translator_server.text.restore.masking import Anchor
 
 # These weights are rules of thumb, in units of one word's whole alignment.
 # `benchmarks/quality.py` measures their effect on the tagged terms of the `glossary` set.

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from translator_server.messages import TextFormat
-from translator_server.text.access_keys import key_position, with_key
-from translator_server.text.alignment import Alignment, Words
 from translator_server.text.escaping import joined_safely
-from translator_server.text.masking import Anchor, Masked
-from translator_server.text.ordinals import Ordinal, find_ordinals
-from translator_server.text.placing import Placed, place_anchors
 from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, WRAP, Span, find_words
+from translator_server.text.read.access_keys import key_position, with_key
+from translator_server.text.restore.alignment import Alignment, Words
+from translator_server.text.restore.masking import Anchor, Masked
+from translator_server.text.restore.ordinals import Ordinal, find_ordinals
+from translator_server.text.restore.placing import Placed, place_anchors
 
 # A stand-in is surely its own translation, so it outweighs a whole ordinary word, which has 1.
 _STAND_IN_WEIGHT = 2

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from translator_server.text.masking import Anchor, Masked
 from translator_server.text.prose import CLOSE, OPEN
+from translator_server.text.restore.masking import Anchor, Masked
 
 # Matches the number that ends the searched range, such as `21`.
 _LAST_NUMBER = re.compile(r"\d{1,9}\Z")

@@ -4,8 +4,8 @@ They are applied before `spans`, so that nothing inside a formula is taken for a
 """
 
 from translator_server.text.prose import MARKERS, UNSPACED
-from translator_server.text.syntax import printf
-from translator_server.text.syntax.table import Role, Syntax, Table
+from translator_server.text.read.syntax import printf
+from translator_server.text.read.syntax.table import Role, Syntax, Table
 
 # Plain text may hold these blocks of Markdown. They are folded before its tags are.
 CODE = Table(

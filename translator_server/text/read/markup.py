@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from translator_server.messages import Item, TextFormat
-from translator_server.text.elements import Tag, find_attributes, find_tags
 from translator_server.text.prose import ATOM, BREAK, CLOSE, OPEN, POINT, WRAP, Fold, Prose
+from translator_server.text.read.elements import Tag, find_attributes, find_tags
 
 
 def _names(names: str) -> frozenset[str]:

@@ -9,23 +9,24 @@ from translator_server.bundle import Bundle, Normalizer
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.languages.codes import base_language
 from translator_server.messages import Decoding
-from translator_server.pipeline.framing import Task, framed, unframed
-from translator_server.pipeline.report_align import word_alignment
-from translator_server.text import checks, form
-from translator_server.text.alignment import (
+from translator_server.pipeline.nmt.framing import Task, framed, unframed
+from translator_server.pipeline.nmt.report_align import word_alignment
+from translator_server.text.checks import faults as checks
+from translator_server.text.checks.loops import cut_repetition, is_doubled_word
+from translator_server.text.checks.quantities import Quantities
+from translator_server.text.escaping import escaped
+from translator_server.text.prose import Prose, Span, single_spaced
+from translator_server.text.restore import form
+from translator_server.text.restore.alignment import (
     Alignment,
     Words,
     align_by_attention,
     align_without_attention,
     token_spans,
 )
-from translator_server.text.escaping import escaped
-from translator_server.text.loops import cut_repetition, is_doubled_word
-from translator_server.text.masking import QUOTATION_MARKS, Masked
-from translator_server.text.ordinals import find_ordinals
-from translator_server.text.prose import Prose, Span, single_spaced
-from translator_server.text.quantities import Quantities
-from translator_server.text.restoring import restore
+from translator_server.text.restore.masking import QUOTATION_MARKS, Masked
+from translator_server.text.restore.ordinals import find_ordinals
+from translator_server.text.restore.restoring import restore
 
 _UNKNOWN_TOKENS = frozenset(("<unk>", "[UNK]"))
 

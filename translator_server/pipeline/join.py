@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import chain, repeat
 
 from translator_server.messages import Decoding, Notice, Piece, Result, Translation, WarningCode
-from translator_server.pipeline.drafting import Draft, combined_score
-from translator_server.text.checks import Fault
-from translator_server.text.form import gap_after
+from translator_server.pipeline.nmt.drafting import Draft, combined_score
+from translator_server.text.checks.faults import Fault
 from translator_server.text.prose import Finish, Span
+from translator_server.text.restore.form import gap_after
 
 _MAX_LISTED_SENTENCES = 10
 _MESSAGES: dict[WarningCode, str] = {

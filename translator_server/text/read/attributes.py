@@ -6,9 +6,9 @@ from typing import NamedTuple
 from translator_server.languages.codes import base_language, is_right_to_left
 from translator_server.messages import Item
 from translator_server.text import budget
-from translator_server.text.elements import Attribute, Tag, find_attributes, find_tags
-from translator_server.text.markup import asks_to_be_kept, is_kept_by_name
 from translator_server.text.prose import MARKERS_BETWEEN_CHECKS
+from translator_server.text.read.elements import Attribute, Tag, find_attributes, find_tags
+from translator_server.text.read.markup import asks_to_be_kept, is_kept_by_name
 
 _READABLE = ("alt", "title", "placeholder", "aria-label")
 _LANGUAGE = ("lang", "xml:lang")

@@ -11,7 +11,6 @@ from translator_server.errors import TooLargeError
 from translator_server.glossary import Glossary
 from translator_server.messages import TextFormat
 from translator_server.text import budget
-from translator_server.text.access_keys import with_key
 from translator_server.text.escaping import escaped_term
 from translator_server.text.prose import (
     ACCESS_KEY,
@@ -26,8 +25,9 @@ from translator_server.text.prose import (
     lowercased,
     word_pattern,
 )
+from translator_server.text.read.access_keys import with_key
+from translator_server.text.read.wraps import as_wrap
 from translator_server.text.scanning import scan, search
-from translator_server.text.wraps import as_wrap
 
 # Matches what may stand inside a term without being part of it: a tag, as in `red <b>wine`, or a
 # second space, as in `red  wine`.

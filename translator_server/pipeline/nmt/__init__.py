@@ -1,0 +1,1 @@
+"""Translation by an encoder-decoder model, which reads and writes tokens."""
