@@ -130,17 +130,16 @@ def test_a_file_that_fails_does_not_stop_the_others(translate, capsys):
         ("a.json", '{"b": "Two"}', '{"a": "Eins"}'),
     ],
 )
-@pytest.mark.parametrize("flags", [{}, {"overwrite": True}], ids=["plain", "overwrite"])
-def test_a_localisation_file_is_merged_and_then_left_alone(
-    translate, name, source, existing, flags
-):
+def test_a_localisation_file_is_merged_unless_it_is_overwritten(translate, name, source, existing):
     write(name, source)
     write(f"de/{name}", existing)
-    translate(name, target="de", output="de/", **flags)
+    translate(name, target="de", output="de/")
     assert "Eins" in written("de")[name] and "Two german" in written("de")[name]
     before = Path("de", name).stat()
-    translate(name, target="de", output="de/", **flags)
+    translate(name, target="de", output="de/")
     assert Path("de", name).stat().st_mtime_ns == before.st_mtime_ns
+    translate(name, target="de", output="de/", overwrite=True)
+    assert "Eins" not in written("de")[name] and "Two german" in written("de")[name]
 
 
 def test_the_existing_output_names_the_target(translate):

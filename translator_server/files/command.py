@@ -95,12 +95,11 @@ class _Run:
         existing = read_output(destination)
         # A run may take hours, and people go on working. So look again before and after each file.
         self.refuse_to_replace([conversion])
+        merged_into = None if self.overwrite else existing
         try:
-            translated = self._translate(conversion, data, existing, label)
+            translated = self._translate(conversion, data, merged_into, label)
         except MergeError as error:
-            if not self.overwrite:
-                raise MergeError(f"{error} Or pass --overwrite to replace {destination}.") from None
-            translated = self._translate(conversion, data, None, label)
+            raise MergeError(f"{error} Or pass --overwrite to replace {destination}.") from None
         if read_output(destination) != existing:
             raise BadRequestError(f"{destination} changed during the translation. Run this again.")
         if translated != existing:
