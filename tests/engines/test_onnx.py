@@ -74,7 +74,8 @@ def model(**changes: Any) -> parts.Transformer:
 
 
 def opened(folder: Path, placement: Placement = CPU) -> OnnxEngine:
-    return OnnxEngine(type("Bundle", (), {"path": folder}), placement)
+    bundle = {"path": folder, "compute_type": placement.compute_type, "cpu_only": False}
+    return OnnxEngine(type("Bundle", (), bundle), placement)
 
 
 @pytest.fixture(scope="module")
@@ -293,6 +294,18 @@ def test_the_self_check_refuses_wrong_output(
         opened(folder)
 
 
+def test_the_self_check_runs_on_words(tmp_path: Path) -> None:
+    words = ["▁the", "▁и", "s", "▁a", "▁of", "的"]
+    vocabulary = [*VOCABULARY[:3], *(f"<0x{byte:02X}>" for byte in range(53)), ",", *words]
+    encoder, decoder = (
+        replace(stack, vocabulary=vocabulary) for stack in (model().encoder, model().decoder)
+    )
+    writer.write_onnx(model(encoder=encoder, decoder=decoder), tmp_path, "int8")
+    layout = opened(tmp_path).layout
+    assert [vocabulary[index] for index in layout.probe_source] == words
+    assert [vocabulary[index] for index in layout.probe_target[1:]] == words[1:]
+
+
 def test_a_banned_token_does_not_blind_the_self_check(tmp_path: Path) -> None:
     bias = np.float32([-10_000] + [0] * (len(VOCABULARY) - 1))
     projection = replace(model().projection, bias=bias)
@@ -304,7 +317,7 @@ def test_a_banned_token_does_not_blind_the_self_check(tmp_path: Path) -> None:
 
 
 def test_ctranslate2s_own_arguments_are_refused(folders: dict[str, Path]) -> None:
-    with pytest.raises(BadRequestError, match=r"'patience'.*CTranslate2"):
+    with pytest.raises(BadRequestError, match=r"'patience'. Remove it"):
         opened(folders["int8"]).check(Decoding(engine_args=(("patience", 2),)))
 
 

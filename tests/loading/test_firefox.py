@@ -9,6 +9,7 @@ import pytest
 from benchmarks.seeded_firefox import write_seeded_firefox
 from tests.support.stand_in import ROOT
 from tests.support.tiny_models import serving
+from translator_server.engines.onnx import engine
 from translator_server.errors import ConflictError, LoadError
 from translator_server.loading import conversion
 from translator_server.messages import Item
@@ -138,3 +139,15 @@ def test_a_seeded_model_of_a_real_shape_has_the_published_size_and_loads(tmp_pat
     with serving(tmp_path, {"model": str(tmp_path / "model"), "text": "raw"}) as server:
         (result,) = server.translate([Item("hello world", opt={"max_length": 7})])
     assert result.target_tokens == 7
+
+
+@pytest.mark.parametrize(
+    ("precision", "advice"),
+    [("int8", "again, or set 'compute_type' to float32."), ("float32", "again.")],
+)
+def test_a_failed_self_check_advises_only_what_can_help(precision, advice, tmp_path, monkeypatch):
+    monkeypatch.setitem(engine.TOLERANCE, precision, -1)
+    entry = {"model": str(TOYS / "en-de"), "compute_type": precision}
+    with pytest.raises(LoadError, match="self-check") as raised, serving(tmp_path, entry) as server:
+        say(server)
+    assert str(raised.value).endswith(advice)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -17,9 +18,8 @@ from translator_server.weights.transformer import (
     Transformer,
 )
 
-# The probe is a short input that a writer runs through this reference. It has these six tokens.
-# A vocabulary starts with a few special tokens and then its commonest, so they are ordinary ones.
-PROBE_IDS = range(10, 52, 7)
+# The probe is a short input that a writer runs through this reference. It has this many tokens.
+_PROBE_TOKENS = 6
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
@@ -32,10 +32,16 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 def probe_ids(model: Transformer) -> tuple[list[int], list[int]]:
     """Return the probe's input to the encoder, and its input to the decoder."""
-    source = [index % len(model.encoder.vocabulary) for index in PROBE_IDS]
-    target = [index % len(model.decoder.vocabulary) for index in PROBE_IDS]
+    source = _word_ids(model.encoder.vocabulary)
+    target = _word_ids(model.decoder.vocabulary)
     target[0] = model.decoder.vocabulary.index(model.start_token)
     return source, target
+
+
+def _word_ids(vocabulary: Sequence[str]) -> list[int]:
+    """Return the ids of common words. A vocabulary lists those after its symbols and bytes."""
+    words = [index for index, token in enumerate(vocabulary) if token.lstrip("▁").isalpha()]
+    return list(islice(cycle(words or range(len(vocabulary))), _PROBE_TOKENS))
 
 
 def probe_error(scores: Array, logits: Array) -> float:

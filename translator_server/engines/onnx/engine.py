@@ -48,21 +48,18 @@ class OnnxEngine:
         # ONNX Runtime's errors have no base class of their own.
         except Exception as cause:
             raise UnfitEngineError(
-                f"ONNX Runtime cannot run {bundle.path}: {cause}. Delete that folder to convert "
-                "the model again, or set 'engine' to ctranslate2."
+                f"ONNX Runtime cannot run {bundle.path}: {cause}. {_remedies(bundle)}"
             ) from cause
         if not error <= TOLERANCE[self.layout.precision]:
             raise UnfitEngineError(
                 f"The onnx engine's self-check failed: at {self.layout.precision}, its output is "
-                f"{error:.0%} off the float32 result in {bundle.path}. Delete that folder, set "
-                "'compute_type' to float32, or set 'engine' to ctranslate2."
+                f"{error:.0%} off the float32 result in {bundle.path}. {_remedies(bundle)}"
             )
 
     def check(self, options: Decoding) -> None:
         for name, _ in options.engine_args:
             raise BadRequestError(
-                f"The onnx engine has no '{name}'. Remove it from ct2_translate_batch_args, "
-                "or remove the model's 'engine' to use CTranslate2."
+                f"The onnx engine has no '{name}'. Remove it from ct2_translate_batch_args."
             )
 
     def translate(self, batch: Batch) -> None:
@@ -135,6 +132,16 @@ class OnnxEngine:
             scores = slots.step(self._sessions["narrow"], [token] * lanes)
             errors.append(probe_error(scores, logits))
         return float(np.mean(errors))
+
+
+def _remedies(bundle: Bundle) -> str:
+    remedies = ["Delete that folder to convert the model again"]
+    if bundle.compute_type != "float32":
+        remedies.append("set 'compute_type' to float32")
+    # Such a model, as Firefox's are, has no other engine.
+    if not bundle.cpu_only:
+        remedies.append("set 'engine' to ctranslate2")
+    return f"{', or '.join(remedies)}."
 
 
 def _session(path: Path, threads: int) -> Any:
