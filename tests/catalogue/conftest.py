@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.mirror import Mirror
 from translator_server import TranslationServer, cli
+from translator_server.catalogue import downloads, lists
 from translator_server.loading import conversion, retries
 from translator_server.loading.child import isolated
 
@@ -17,6 +18,8 @@ def mirror(monkeypatch, tmp_path):
 
     monkeypatch.setattr(retries, "PAUSES", (0, 0))
     monkeypatch.setattr(conversion, "isolated", convert)
+    for module in (downloads, lists):
+        monkeypatch.setattr(module, "isolated", lambda function, *args: function(*args))
     with Mirror() as running:
         for name, value in running.environment(tmp_path).items():
             monkeypatch.setenv(name, value)

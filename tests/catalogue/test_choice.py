@@ -1,12 +1,14 @@
 """Which model each pair gets, and that it keeps it."""
 
 import json
+import shutil
 
 import pytest
 
-from tests.support.mirror import COMMIT, TOYS
+from tests.support.mirror import COMMIT, RELEASED_MODELS, TOYS
 from tests.support.stand_in import ROOT
 from translator_server import catalogue
+from translator_server.catalogue import downloads, lists
 from translator_server.errors import BadRequestError, ConfigError, ConflictError
 from translator_server.messages import Call, Item
 from translator_server.registry.known_routes import known_routes
@@ -63,11 +65,11 @@ def test_argos_codes_become_the_usual_ones(real, start):
 
 
 @pytest.mark.parametrize("hub_has_list", [True, False])
-def test_sources_go_in_order_and_a_pivot_comes_last(hub_has_list, mirror, start):
+def test_sources_go_in_order(hub_has_list, mirror, start):
     mirror.hub_has_list = hub_has_list
     mirror.add_firefox("en-de")
     mirror.add_firefox("de-en", status="Nightly")
-    for name in ("en-de", "de-en", "tc-big-de-en", "en-jap", "de-es", "en-roa"):
+    for name in ("en-de", "de-en", "tc-big-de-en", "en-ja", "de-es", "en-roa"):
         mirror.add_opus(name)
     for pair in ("en de", "de en", "es en", "en es", "ja en"):
         mirror.add_argos(*pair.split())
@@ -114,6 +116,65 @@ def test_a_later_source_is_not_read_if_an_earlier_has_every_pair(mirror, start):
     assert mirror.asked == ["/db/models.json"]
 
 
+@pytest.fixture
+def direct_and_pivot(mirror):
+    for pair in ("zh-en", "en-zh", "ja-en", "en-ja"):
+        mirror.add_firefox(pair)
+    mirror.add_opus("tc-big-zh-ja")
+
+
+def names(server, source, target):
+    return [model.name for model in way(server, source, target)]
+
+
+@pytest.mark.parametrize("languages", ["zh,ja", "all"])
+def test_a_pivot_in_a_better_source_goes_first(languages, direct_and_pivot, mirror, start):
+    assert names(start(languages), "zh", "ja") == ["zh-en", "en-ja"]
+    assert languages == "all" or mirror.asked == ["/db/models.json"]
+    assert names(start(languages, "opus-mt", "firefox"), "zh", "ja") == ["zh-ja"]
+
+
+def test_a_pivot_counts_as_from_the_later_of_its_sources(mirror, start):
+    mirror.add_firefox("es-en")
+    for name in ("en-sw", "es-sw", "en-cy"):
+        mirror.add_opus(name)
+    mirror.add_argos("es", "cy")
+    server = start("es,sw,cy")
+    assert (names(server, "es", "sw"), names(server, "es", "cy")) == (["es-sw"], ["es-en", "en-cy"])
+
+
+@pytest.mark.slow
+def test_a_direct_model_in_the_cache_keeps_its_pair(direct_and_pivot, mirror, start, tmp_path):
+    folder = shutil.copytree(RELEASED_MODELS / "marian", tmp_path / "zh-ja")
+    (folder / "tokenizer_config.json").write_text('{"source_lang": "zh", "target_lang": "ja"}')
+    mirror.add_opus("tc-big-zh-ja", folder=folder)
+    start("zh,ja", "opus-mt").load_model("zh-ja")
+    for languages in ("zh,ja", "all"):
+        assert names(start(languages), "zh", "ja") == ["zh-ja"]
+
+
+@pytest.mark.parametrize("hub_has_list", [True, False])
+def test_a_model_of_the_bible_is_not_picked(hub_has_list, mirror, start):
+    mirror.hub_has_list = hub_has_list
+    for name in ("en-jap", "jap-en", "en-de"):
+        mirror.add_opus(name)
+    mirror.add_argos("en", "ja")
+    assert chosen(start("en,ja")) == {"en-ja": "argos"}
+
+
+def test_a_model_of_the_bible_in_an_old_list_serves_only_if_it_is_downloaded(
+    mirror, start, monkeypatch
+):
+    mirror.add_opus("en-ja")
+    mirror.add_argos("en", "ja")
+    start("en,ja")
+    kept = lists._path("opus-mt", None)
+    kept.write_text(kept.read_text().replace("opus-mt-en-ja", "opus-mt-en-jap"))
+    assert chosen(start("en,ja")) == {"en-ja": "argos"}
+    monkeypatch.setattr(downloads, "is_downloaded", lambda offer: True)
+    assert chosen(start("en,ja")) == {"en-ja": "opus-mt"}
+
+
 def test_a_configured_model_wins_for_its_own_default_pair(mirror, start):
     for pair in ("en-de", "de-en", "en-fr"):
         mirror.add_firefox(pair)
@@ -148,6 +209,7 @@ def test_a_restart_needs_no_network_and_only_an_update_changes_a_model(
         return {model["name"]: model["revision"] for model in start("en,de,es").list_models()}
 
     mirror.hub_has_list = hub_has_list
+    mirror.add_argos("en", "sw")
     old = mirror.add_firefox("en-de")
     mirror.add_opus("es-en")
     before = revisions()
@@ -161,8 +223,9 @@ def test_a_restart_needs_no_network_and_only_an_update_changes_a_model(
 
 
 def test_a_source_that_was_down_takes_no_pair_later_but_fills_gaps(mirror, start, caplog):
-    for pair in ("es-en", "en-de"):
-        mirror.add_firefox(pair)
+    for pair in ("es en", "en de"):
+        mirror.add_argos(*pair.split())
+    mirror.add_firefox("en-fr")
     mirror.add_opus("es-de")
     mirror.add_opus("en-sw")
     mirror.faults["/api/models"] = [503] * 3
@@ -195,6 +258,7 @@ def test_a_model_that_has_served_stays_when_a_better_source_returns(mirror, star
         ("cut", "was cut short"),
         (lambda body: b"<html>Sign in</html>", "is not JSON"),
         (lambda body: b'{"models": {"en-de": [7]}}', "not in that source's format"),
+        (lambda body: body.replace(b"Release", b"Nightly"), "has no released model"),
     ],
 )
 def test_a_list_that_cannot_be_read_is_named_and_the_next_start_works(
@@ -206,6 +270,31 @@ def test_a_list_that_cannot_be_read_is_named_and_the_next_start_works(
         start(["en", "de"], "firefox")
     mirror.faults.clear()
     assert chosen(start(["en", "de"], "firefox")) == {"en-de": "firefox"}
+
+
+def test_an_empty_list_that_was_kept_is_read_again(mirror, start):
+    mirror.add_firefox("en-de")
+    kept = lists._path("firefox", start("en,de", "firefox").config.catalogue)
+    kept.write_text('{"offers":[],"asked":null}')
+    assert chosen(start("en,de", "firefox")) == {"en-de": "firefox"}
+
+
+@pytest.mark.parametrize("hub_has_list", [True, False])
+@pytest.mark.parametrize(
+    ("status", "message"), [(401, "HTTP 401, so renew or unset HF_TOKEN"), (403, "no model for")]
+)
+def test_a_hub_that_refuses_is_asked_again_at_the_next_start(
+    status, message, hub_has_list, mirror, start, monkeypatch
+):
+    monkeypatch.setenv("HF_TOKEN", "expired")
+    mirror.hub_has_list = hub_has_list
+    for language in ["de"] if hub_has_list else ["de", "sw"]:
+        mirror.add_opus(f"en-{language}")
+        mirror.faults["/api/models"] = [status] * 100
+        with pytest.raises(ConfigError, match=message if language == "de" else "no model for"):
+            start(["en", language], "opus-mt")
+        mirror.faults.clear()
+        assert chosen(start(["en", language], "opus-mt")) == {f"en-{language}": "opus-mt"}
 
 
 def test_a_language_that_nobody_offers_stops_the_start(mirror, start):

@@ -6,18 +6,20 @@ import json
 import shutil
 import struct
 import threading
+import urllib.request
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.seeded_firefox import Shape, write_seeded_firefox
-from tests.support.mirror import COMMIT, RELEASED_MODELS, TOYS
+from tests.support.mirror import COMMIT, INDEX, RELEASED_MODELS, TOYS
 from tests.support.stand_in import wait_until
-from translator_server.catalogue import transfer
+from translator_server.catalogue import downloads, lists, transfer
 from translator_server.catalogue.sources import firefox
 from translator_server.errors import LoadError
 from translator_server.loading import conversion, disk_cache
+from translator_server.loading.child import isolated
 
 pytestmark = pytest.mark.slow
 
@@ -143,6 +145,52 @@ def test_a_passing_failure_is_retried_at_once(mirror, start):
     mirror.add_firefox("en-de")
     mirror.faults = {WEIGHTS: [503, "cut"], "models.json": [502]}
     assert say(start(["en", "de"])) == AEPFEL
+
+
+@pytest.mark.parametrize("is_pulled", [False, True])
+def test_what_failed_to_load_is_fetched_again(is_pulled, mirror, start, command):
+    mirror.add_firefox("en-de")
+    server = start(["en", "de"], "firefox")
+    foreign = (RELEASED_MODELS / "marian/source.spm").read_bytes()
+    mirror.faults["/vocab."] = [lambda body: foreign] * 100
+    with pytest.raises((LoadError, SystemExit)):
+        command("pull") if is_pulled else say(server)
+    mirror.faults.clear()
+    if is_pulled:
+        command("pull")
+    assert say(server) == AEPFEL
+
+
+def test_a_wrong_tokenizer_from_the_hub_is_fetched_past_its_clients_cache(
+    mirror, configure, command
+):
+    mirror.add_opus("en-de")
+    configure(["en", "de"], "opus-mt")
+    foreign = next((TOYS / "en-de").glob("*.spm")).read_bytes()
+    # The client asks for the file's head, and then for the file.
+    mirror.faults["source.spm"] = [lambda body: foreign] * 2
+    assert "is ready" in command("pull")
+
+
+def test_a_failure_to_load_loses_no_download_while_the_source_is_down(mirror, start):
+    mirror.add_firefox("en-de")
+    say(start(["en", "de"]))
+    before = disk_cache.all_entries()
+    mirror.faults["/"] = [503] * 100
+    with pytest.raises(LoadError, match="no 'x'"):
+        say(start(models=[{"model": "firefox:en-de", "ct2_translator_args": {"x": 1}}]))
+    assert (disk_cache.all_entries(), say(start(["en", "de"]))) == (before, AEPFEL)
+
+
+def test_only_child_processes_look_up_proxies(mirror, start, monkeypatch):
+    for module in (downloads, lists):
+        monkeypatch.setattr(module, "isolated", isolated)
+    monkeypatch.setattr(urllib.request, "getproxies", lambda: pytest.fail("in the server"))
+    mirror.hub_has_list = False
+    mirror.add_firefox("en-de")
+    server = start(["en", "de"], limits={"request_timeout": 30})
+    assert {"/api/models", INDEX} <= {path.partition("?")[0] for path in mirror.asked}
+    assert say(server) == AEPFEL
 
 
 def test_a_damaged_argos_package_is_not_kept(mirror, start):

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from benchmarks.real_firefox import PAIRS, model_folder
 from benchmarks.servers import translator_server
 from tests.support.mirror import Mirror
 from tests.support.ray_environment import needs_ray
@@ -56,6 +57,24 @@ def test_languages_are_listed_downloaded_pivoted_and_reloaded(flags, mirror, tmp
             ("ready", "firefox", "MPL-2.0")
         }
         assert "no effect" not in server.log.read_text()
+
+
+def test_real_weights_are_downloaded_and_translate_both_ways(mirror, tmp_path):
+    for pair in PAIRS:
+        mirror.add_firefox(pair, model_folder(pair))
+    # The other direction's vocabulary is as large, so with it the model would load and be wrong.
+    foreign = (model_folder("pt-en") / "vocab.pten.spm").read_bytes()
+    mirror.faults["vocab.enpt"] = [lambda body: foreign]
+    english, portuguese = "The house is small.", "A casa é pequena."
+    config = {"catalogue": mirror.settings()}
+    environment = mirror.environment(tmp_path)
+    for has_network in (True, False):
+        mirror.asked.clear()
+        with translator_server(config, "--languages", "en,pt", env=environment) as server:
+            assert translate(server, english, "en", "pt").json["translatedText"] == portuguese
+            assert translate(server, portuguese, "pt", "en").json["translatedText"] == english
+            assert ("two different files" in server.log.read_text()) == has_network
+        assert bool(mirror.asked) == has_network
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")

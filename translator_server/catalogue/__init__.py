@@ -4,7 +4,7 @@
 so a config that does not use the catalogue imports no more of it than this.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -13,8 +13,9 @@ from translator_server import loading
 from translator_server.bundle import Bundle, Inspection
 from translator_server.catalogue import references
 from translator_server.config.load import load_config
-from translator_server.config.schema import Config, ModelConfig, SourceName
+from translator_server.config.schema import Config, ModelConfig, Offer, SourceName
 from translator_server.errors import LoadError
+from translator_server.loading import disk_budget, hub
 
 
 def read_config(path: Path | None, languages: Sequence[str] = ()) -> Config:
@@ -74,3 +75,41 @@ def prepare(config: ModelConfig, device: str = "cpu") -> Bundle:
         frame=lambda source, target: frame,
         origin=found.origin,
     )
+
+
+def hold(config: ModelConfig, budget_mb: Callable[[], int]) -> disk_budget.Hold | None:
+    """Put a model that the catalogue chose under the disk's budget. The config's own are kept."""
+    offer = config.offer
+    if offer is None:
+        keep(config)
+        return None
+    from translator_server.catalogue import downloads
+
+    download = downloads.first_entry(offer)
+    return disk_budget.Hold(download, lambda: downloads.cache_entries(offer), budget_mb)
+
+
+def keep(config: ModelConfig) -> None:
+    """Exempt a model from the disk's budget, also if a request had it downloaded first."""
+    if config.weights.startswith(hub.PREFIX):
+        disk_budget.keep(hub.Repository.parse(config.weights).entry)
+    elif offer := _known_offer(config):
+        from translator_server.catalogue import downloads
+
+        disk_budget.keep(downloads.first_entry(offer))
+
+
+def fetch_again(config: ModelConfig) -> bool:
+    """Download a model of the catalogue that failed to load. Return whether its files differ."""
+    offer = _known_offer(config)
+    if offer is None:
+        return False
+    from translator_server.catalogue import downloads
+
+    return downloads.fetch_again(config, offer)
+
+
+def _known_offer(config: ModelConfig) -> Offer | None:
+    if config.offer or not config.is_reference:
+        return config.offer
+    return references.resolve(config, may_download=False)

@@ -1,18 +1,27 @@
-"""Chooses a model for each pair of some languages, or else two with English between them."""
+"""Chooses a model for each pair of some languages, or two with English between them.
+
+Of a pair's ways, the one with the closest languages wins, then the one from the better source, and
+then the direct one. A pivot counts as from the later of its two sources. The sources are read in
+order, and only until every pair has a way with exactly its languages.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import permutations
 
-from translator_server.catalogue import lists
+from translator_server.catalogue import downloads, lists
 from translator_server.catalogue.lists import Pair, UnreadableListError
+from translator_server.catalogue.sources.opus_mt import is_bible_model
 from translator_server.config.schema import ALL_LANGUAGES, Catalogue, Offer, SourceName
 from translator_server.languages.codes import PIVOT, closeness, kin, last_resort_source
 
-# This is the `Fit` of an offer for exactly the pair that is wanted.
+# These are the `Fit` of an offer for exactly the pair that is wanted, and that of no offer.
 _EXACT = (4, 4)
+_NONE = (0, 0)
 # The `closeness` of an offer's target to the wanted one, and then that of its source.
 Fit = tuple[int, int]
+# The legs that translate a pair: one, or two for a pivot.
+Way = tuple[Pair, ...]
 
 
 class OfferIndex:
@@ -76,36 +85,93 @@ def choose(languages: Sequence[str], settings: Catalogue, configured: Collection
 def _choose_all(
     choice: Choice, sources: Sequence[SourceName], settings: Catalogue, configured: Collection[Pair]
 ) -> None:
+    from_better_sources: set[Pair] = set()
     for source in sources:
         for offer in _index(choice, source, settings, ()):
-            if offer.pair not in configured:
+            reads, writes = offer.pair
+            has_pivot = {(reads, PIVOT), (PIVOT, writes)} <= from_better_sources
+            if offer.pair not in configured and (not has_pivot or downloads.is_downloaded(offer)):
                 choice.offers.setdefault(offer.pair, offer)
+        from_better_sources = {*configured, *choice.offers}
 
 
 def _choose_unserved(
     choice: Choice, sources: Sequence[SourceName], settings: Catalogue, covered: Collection[Pair]
 ) -> None:
-    """Give each unserved pair the first of its ways for which every leg has a model."""
-    ways = {pair: _ways(pair) for pair in choice.unserved}
-    legs = {leg for its_ways in ways.values() for way in its_ways for leg in way}
-    best = _best_offers(choice, sources, settings, legs.difference(covered))
-    choice.unserved = []
-    for pair, its_ways in ways.items():
-        way = next((way for way in its_ways if all(x in best or x in covered for x in way)), None)
-        if way is None:
-            choice.unserved.append(pair)
-            continue
-        if len(way) > 1:
-            choice.pivots.append(pair)
-        for offer in (best[leg] for leg in way if leg in best):
+    """Give each unserved pair its best way. A `covered` leg has a model already."""
+    legs = _Legs(sources, covered)
+    wanted = choice.unserved
+    unsettled = [pair for pair in wanted if pair not in covered]
+    for source in sources:
+        if not unsettled:
+            break
+        open_legs = {
+            leg
+            for pair in unsettled
+            for way in _ways(pair)
+            for leg in way
+            if legs.fit(leg) != _EXACT
+        }
+        legs.add(_index(choice, source, settings, open_legs), open_legs)
+        unsettled = [pair for pair in unsettled if not legs.has_exact_way(pair)]
+
+    ways = {pair: legs.best_way(pair) for pair in wanted}
+    choice.unserved = [pair for pair, way in ways.items() if not way]
+    pivots = {pair: way for pair, way in ways.items() if len(way) > 1}
+    downloaded = _downloaded(sources if pivots else (), settings)
+    for pair, way in ways.items():
+        offers = [legs.best[leg] for leg in way if leg in legs.best]
+        if pair in pivots:
+            # A pair whose direct model is in the cache keeps it, and so needs no network.
+            if direct := downloaded.closest(way[0][0], pair[1]):
+                offers = [direct]
+            else:
+                choice.pivots.append(pair)
+        for offer in offers:
             if offer.pair not in covered:
                 choice.offers.setdefault(offer.pair, offer)
 
 
-def _ways(pair: Pair) -> list[tuple[Pair, ...]]:
-    """List the sequences of legs that could translate a pair, in the order that routing tries."""
+class _Legs:
+    """The best offer for each leg, among the sources that have been read."""
+
+    def __init__(self, sources: Sequence[SourceName], covered: Collection[Pair]) -> None:
+        self.best: dict[Pair, Offer] = {}
+        self._sources = sources
+        self._covered = covered
+
+    def add(self, index: OfferIndex, legs: Iterable[Pair]) -> None:
+        for leg in legs:
+            offer = index.closest(*leg)
+            if offer and _fit(offer, leg) > self.fit(leg):
+                self.best[leg] = offer
+
+    def fit(self, leg: Pair) -> Fit:
+        if leg in self._covered:
+            return _EXACT
+        return _fit(self.best[leg], leg) if leg in self.best else _NONE
+
+    def has_exact_way(self, pair: Pair) -> bool:
+        way = self.best_way(pair)
+        return bool(way) and way[0][0] == pair[0] and self._way_fit(way) == _EXACT
+
+    def best_way(self, pair: Pair) -> Way:
+        """The way is empty if there is none. A model of the config counts as the first source's."""
+
+        def merits(way: Way) -> tuple[bool, Fit, int, int]:
+            ranks = [self._sources.index(self.best[leg].source) for leg in way if leg in self.best]
+            return way[0][0] == pair[0], self._way_fit(way), -max(ranks, default=0), -len(way)
+
+        whole = (way for way in _ways(pair) if _NONE not in map(self.fit, way))
+        return max(whole, key=merits, default=())
+
+    def _way_fit(self, way: Way) -> Fit:
+        return self.fit(way[-1])[0], self.fit(way[0])[1]
+
+
+def _ways(pair: Pair) -> list[Way]:
     source, target = pair
-    ways: list[tuple[Pair, ...]] = []
+    ways: list[Way] = []
     for tag in filter(None, (source, last_resort_source(source))):
         if tag != target:
             ways.append(((tag, target),))
@@ -114,28 +180,22 @@ def _ways(pair: Pair) -> list[tuple[Pair, ...]]:
     return ways
 
 
-def _best_offers(
-    choice: Choice, sources: Sequence[SourceName], settings: Catalogue, pairs: set[Pair]
-) -> dict[Pair, Offer]:
-    """The closest languages win, and then the earlier source. A source is read only if need be."""
-    best: dict[Pair, Offer] = {}
-    for source in sources:
-        pairs = {pair for pair in pairs if pair not in best or _fit(best[pair], pair) != _EXACT}
-        if not pairs:
-            break
-        index = _index(choice, source, settings, pairs)
-        for pair in pairs:
-            offer = index.closest(*pair)
-            if offer and (pair not in best or _fit(offer, pair) > _fit(best[pair], pair)):
-                best[pair] = offer
-    return best
+def _downloaded(sources: Sequence[SourceName], settings: Catalogue) -> OfferIndex:
+    """Index the direct models in the cache that a pivot could replace. This needs no network."""
+    kept = filter(None, (lists.kept(source, settings) for source in sources))
+    direct = (offer for each in kept for offer in each.offers if PIVOT not in offer.pair)
+    return OfferIndex(filter(downloads.is_downloaded, direct))
 
 
 def _index(
     choice: Choice, source: SourceName, settings: Catalogue, pairs: Collection[Pair]
 ) -> OfferIndex:
     try:
-        return OfferIndex(lists.offers(source, settings, pairs))
+        offers = lists.offers(source, settings, pairs)
     except UnreadableListError as error:
         choice.failures[source] = str(error)
-        return OfferIndex(())
+        offers = []
+    # A list that version 0.2.0 kept has the Bible models, and one that it downloaded serves on.
+    return OfferIndex(
+        offer for offer in offers if not is_bible_model(offer) or downloads.is_downloaded(offer)
+    )

@@ -1,8 +1,11 @@
 """Brings an offer's files into the cache, where `loading` finds a model like any other."""
 
+import logging
 import threading
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from translator_server import loading
@@ -12,8 +15,11 @@ from translator_server.catalogue.transfer import RefusedError
 from translator_server.config.schema import ModelConfig, Offer
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache, hub, progress
+from translator_server.loading.child import isolated
 from translator_server.loading.conversion import conversions
 from translator_server.loading.retries import TransientError, with_retries
+
+logger = logging.getLogger(__name__)
 
 _DOWNLOADERS = {"firefox": firefox.download, "argos": argos.download}
 # A conversion takes several times its model's memory, and clients can ask for many pairs at once.
@@ -32,31 +38,53 @@ def prepare(config: ModelConfig, offer: Offer, device: str) -> Bundle:
     """Download the offer if need be. `loading` itself does that for a model of the hub."""
     place: Path | str = reference(offer)
     if offer.source in _DOWNLOADERS:
-        place = disk_cache.cached(*_label_and_key(offer), lambda to: _download(config, offer, to))
+        place = disk_cache.cached(*_label_and_key(offer), _downloader(config, offer))
     must_convert = offer.source in _CONVERSIONS and not _is_converted(offer)
     with _CONVERSIONS[offer.source] if must_convert else nullcontext():
         bundle = loading.prepare(_at(str(place), config, offer), device)
     return replace(bundle, probe=_probe_for(offer))
 
 
+def fetch_again(config: ModelConfig, offer: Offer) -> bool:
+    """Replace a download, and return whether it differs. If it does, its conversions go."""
+    download = first_entry(offer)
+    if not download.is_dir():
+        return False
+    try:
+        if offer.source in _DOWNLOADERS:
+            differs = disk_cache.rebuild(download, _downloader(config, offer))
+        else:
+            differs = hub.Repository(offer.name, offer.revision).describe_again()
+    except LoadError as error:
+        logger.warning("%s", error)
+        return False
+    if differs:
+        for entry in set(cache_entries(offer)) - {download}:
+            disk_cache.remove(entry)
+    return differs
+
+
+def first_entry(offer: Offer) -> Path:
+    """Return the place in the cache of an offer's download, or of a hub model's small files."""
+    if offer.source in _DOWNLOADERS:
+        return disk_cache.entry_for(*_label_and_key(offer))
+    return hub.Repository(offer.name, offer.revision).entry
+
+
 def cache_entries(offer: Offer) -> list[Path]:
     """Return the offer's download and its conversions, as far as they are in the cache."""
-    config = ModelConfig(id=0, model=reference(offer))
     if offer.source not in _DOWNLOADERS:
-        return loading.cache_entries(config)
-    folder = disk_cache.entry_for(*_label_and_key(offer))
-    entries = [folder, *conversions(f"{offer.source}-{offer.name}", offer.revision)]
+        return loading.cache_entries(ModelConfig(id=0, model=reference(offer)))
+    entries = [first_entry(offer), *conversions(f"{offer.source}-{offer.name}", offer.revision)]
     return [entry for entry in entries if entry.is_dir()]
 
 
 def is_downloaded(offer: Offer) -> bool:
-    if offer.source in _DOWNLOADERS:
-        return disk_cache.entry_for(*_label_and_key(offer)).is_dir()
-    return hub.Repository(offer.name, offer.revision).is_described() and _is_converted(offer)
+    return first_entry(offer).is_dir() and (offer.source in _DOWNLOADERS or _is_converted(offer))
 
 
 def _is_converted(offer: Offer) -> bool:
-    """A model's first entry is its download, or its small files. Any other is a conversion."""
+    """Any entry but the first is a conversion."""
     return len(cache_entries(offer)) > 1
 
 
@@ -78,6 +106,10 @@ def _label_and_key(offer: Offer) -> tuple[str, list[str]]:
 def _at(place: str, config: ModelConfig, offer: Offer) -> ModelConfig:
     changes = {"model": place, "models": (), "ct2_model": None, "offer": offer}
     return config.model_copy(update=changes | {"source": offer.reads[0], "target": offer.writes})
+
+
+def _downloader(config: ModelConfig, offer: Offer) -> Callable[[Path], None]:
+    return partial(isolated, _download, config, offer)
 
 
 def _download(config: ModelConfig, offer: Offer, folder: Path) -> None:

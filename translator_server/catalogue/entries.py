@@ -49,6 +49,7 @@ def _settled_choice(config: Config) -> Choice:
     choice = choose(config.languages, settings, configured)
     if problem := _missing_languages(config.languages, choice):
         problem = " ".join([problem, *choice.failures.values()])
+        lists.ask_again(_cut_off(config.languages, choice), settings)
         # The config's own models may have those languages, and should serve in any case.
         if not config.models:
             raise ConfigError(problem)
@@ -73,13 +74,7 @@ def _settled_choice(config: Config) -> Choice:
 def _missing_languages(languages: Sequence[str], choice: Choice) -> str | None:
     if ALL_LANGUAGES in languages:
         return None if choice.offers else "The catalogue offers no model at all."
-    unserved = set(choice.unserved)
-
-    def is_cut_off(tag: str) -> bool:
-        others = (other for other in languages if other != tag)
-        return all({(tag, other), (other, tag)} <= unserved for other in others)
-
-    missing = list(filter(is_cut_off, languages))
+    missing = _cut_off(languages, choice)
     if not missing:
         return None
     pairs = [pair for pair in choice.unserved if set(pair) & set(missing)]
@@ -87,6 +82,17 @@ def _missing_languages(languages: Sequence[str], choice: Choice) -> str | None:
         f"The catalogue has no model for {_listed(pairs)}. "
         "'translator-server languages' shows what it has."
     )
+
+
+def _cut_off(languages: Sequence[str], choice: Choice) -> list[str]:
+    """Return the languages that have no way to or from any of the others."""
+    unserved = set(choice.unserved)
+
+    def is_cut_off(tag: str) -> bool:
+        others = (other for other in languages if other != tag)
+        return all({(tag, other), (other, tag)} <= unserved for other in others)
+
+    return list(filter(is_cut_off, languages))
 
 
 def _listed(pairs: Sequence[Pair]) -> str:

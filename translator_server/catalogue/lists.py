@@ -6,9 +6,10 @@ network, and a pair keeps its model.
 
 import hashlib
 import logging
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,9 +19,11 @@ from translator_server.config.schema import Catalogue, Offer, SourceName
 from translator_server.errors import LoadError
 from translator_server.languages.codes import PIVOT
 from translator_server.loading import disk_cache
+from translator_server.loading.child import isolated
 from translator_server.loading.retries import TransientError
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # A source's tag and a target's.
 Pair = tuple[str, str]
@@ -67,6 +70,20 @@ def update(sources: Collection[SourceName], settings: Catalogue) -> None:
         stop_passing_over(source, settings)
 
 
+def ask_again(languages: Collection[str], settings: Catalogue) -> None:
+    """Forget that a hub with no list had nothing for these languages. It may only have refused."""
+    found = kept("opus-mt", settings)
+    if found is None or found.asked is None:
+        return
+    path = _path("opus-mt", settings)
+    with suppress(OSError):
+        if found.offers:
+            found.asked = {pair for pair in found.asked if set(pair).isdisjoint(languages)}
+            disk_cache.replace_file(path, found.model_dump_json())
+        else:
+            path.unlink()
+
+
 def passed_over(source: SourceName, settings: Catalogue) -> bool:
     """Whether models were chosen without this source, as its list could not be read."""
     return _mark(source, settings).exists()
@@ -101,15 +118,18 @@ def _first_reading(source: SourceName, settings: Catalogue) -> KeptList:
 
 def _fetch(source: SourceName, settings: Catalogue) -> KeptList:
     logger.info("Reading the list of %s.", source)
-    with _reading(source):
-        if source == "firefox":
-            return KeptList(offers=firefox.read_list(_address(source, settings)))
-        if source == "argos":
-            return KeptList(offers=argos.read_list(_address(source, settings)))
-        listed = opus_mt.read_list()
+    if source == "opus-mt":
+        listed = _in_child(source, opus_mt.read_list)
+    else:
+        read_list = firefox.read_list if source == "firefox" else argos.read_list
+        listed = _in_child(source, read_list, _address(source, settings))
     if listed is None:
         logger.warning("The hub gives out no list, so it is asked only for pairs that are named.")
         return KeptList(offers=[], asked=set())
+    if not listed:
+        raise UnreadableListError(
+            f"The list of {source} has no released model. Check {_setting(source)}."
+        )
     return KeptList(offers=listed)
 
 
@@ -121,9 +141,7 @@ def _with_look_ups(found: KeptList, pairs: Collection[Pair], settings: Catalogue
     to_ask = new if len(new) <= _MAX_LOOK_UPS else {pair for pair in new if PIVOT in pair}
     added: list[Offer] = []
     try:
-        with _reading("opus-mt"):
-            for pair in sorted(to_ask):
-                added += opus_mt.look_up(*pair)
+        added = _in_child("opus-mt", opus_mt.look_up, sorted(to_ask))
     except UnreadableListError as error:
         if not found.asked:
             raise
@@ -134,21 +152,30 @@ def _with_look_ups(found: KeptList, pairs: Collection[Pair], settings: Catalogue
     return found
 
 
-@contextmanager
-def _reading(source: SourceName) -> Iterator[None]:
-    setting = "HF_ENDPOINT" if source == "opus-mt" else f"catalogue.{source}_url"
+def _in_child(source: SourceName, read: Callable[..., T], *args: Any) -> T:
     try:
-        yield
+        return cast(T, isolated(_naming_failures, source, read, *args))
+    except LoadError as error:
+        raise UnreadableListError(*error.args) from None
+
+
+def _naming_failures(source: SourceName, read: Callable[..., T], *args: Any) -> T:
+    try:
+        return read(*args)
     except (TransientError, RefusedError) as error:
-        raise UnreadableListError(
+        raise LoadError(
             f"The list of {source} cannot be read: {error}. "
-            f"Check the network, or set HTTPS_PROXY, or {setting} to a mirror."
+            f"Check the network, or set HTTPS_PROXY, or {_setting(source)} to a mirror."
         ) from None
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise UnreadableListError(
+        raise LoadError(
             f"The list of {source} is not in that source's format ({type(error).__name__}). "
-            f"Check {setting}."
+            f"Check {_setting(source)}."
         ) from None
+
+
+def _setting(source: SourceName) -> str:
+    return "HF_ENDPOINT" if source == "opus-mt" else f"catalogue.{source}_url"
 
 
 def _address(source: SourceName, settings: Catalogue) -> str:
@@ -171,9 +198,11 @@ def _mark(source: SourceName, settings: Catalogue) -> Path:
 
 def _read(path: Path) -> KeptList | None:
     try:
-        return KeptList.model_validate_json(path.read_bytes())
+        found = KeptList.model_validate_json(path.read_bytes())
     except (OSError, ValidationError):
         return None
+    # Version 0.2.0 also kept a list that was empty.
+    return found if found.offers or found.asked is not None else None
 
 
 def _keep(path: Path, text: str) -> None:

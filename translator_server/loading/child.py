@@ -1,9 +1,11 @@
 """Runs a download or a conversion in a child process, so that its memory goes back afterwards.
 
 The child is a new interpreter: a fork is unsafe among threads, and multiprocessing's spawn
-would run the user's script again.
+would run the user's script again. It also keeps the network out of the server, which forks: on
+macOS, looking up the system's proxies around a fork can crash the worker.
 """
 
+import logging
 import os
 import pickle
 import subprocess
@@ -12,7 +14,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from translator_server.errors import LoadError, ServerModelError
+from translator_server.telemetry.logs import configure_logging
 
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # The child exits when its parent has gone. It starts watching for that before its slow imports.
@@ -31,7 +35,8 @@ answer()
 
 def isolated(function: Callable[..., T], *args: Any) -> T:
     """Call a function in a child. Its `OSError` is raised as such, and any other as `LoadError`."""
-    question = pickle.dumps((os.getpid(), sys.path)) + pickle.dumps((function, args))
+    call = function, args, logger.getEffectiveLevel()
+    question = pickle.dumps((os.getpid(), sys.path)) + pickle.dumps(call)
     # Its own process session keeps Ctrl-C from it, as admitted requests may wait for the model.
     child = subprocess.run(
         [sys.executable, "-c", _PROGRAM],
@@ -58,7 +63,8 @@ def answer() -> None:
     os.dup2(2, 1)
     outcome: tuple[Any, Exception | None]
     try:
-        function, args = pickle.load(sys.stdin.buffer)
+        function, args, log_level = pickle.load(sys.stdin.buffer)
+        configure_logging(level=log_level)
         outcome = function(*args), None
     except ServerModelError as error:
         outcome = None, LoadError(str(error))

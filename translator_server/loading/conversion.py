@@ -40,6 +40,19 @@ def converted(
         raise
 
 
+def convert_again_if_old(
+    label: str, stamp: str, read: "Callable[[], Transformer]", engine: str, stored: str
+) -> None:
+    """Replace the entry if version 0.1.0 made it. If that fails, it stays."""
+    key = [stamp, ENGINES[engine].format_version]
+    entry = disk_cache.entry_for(f"{label}-{engine}-{stored}", key)
+    if disk_cache.is_from_first_release(entry):
+        try:
+            disk_cache.rebuild(entry, partial(isolated, _convert, read, engine, stored))
+        except LoadError as error:
+            logger.warning("%s The weights that version 0.1.0 converted are tried.", error)
+
+
 def find_converted(label: str, stamp: str, engine: str, stored: str) -> Path | None:
     """Return the entry if the cache has it, in the newest format. This writes nothing."""
     kind = ENGINES[engine]

@@ -79,7 +79,7 @@ def cached(label: str, key: Sequence[str], build: Callable[[Path], None]) -> Pat
     entry = entry_for(label, key)
     is_damaged = entry.is_dir()
     try:
-        _build_once(label, key, build)
+        _build_locked(entry, build, is_needed=lambda: not find(label, key))
     except LoadError as error:
         if is_damaged:
             raise LoadError(
@@ -87,6 +87,17 @@ def cached(label: str, key: Sequence[str], build: Callable[[Path], None]) -> Pat
             ) from error
         raise
     return entry
+
+
+def rebuild(entry: Path, build: Callable[[Path], None]) -> bool:
+    """Build an entry again, and return whether that changed it. On a failure, the old one stays."""
+    before = _checksums(entry)
+    _build_locked(entry, build, is_needed=lambda: _checksums(entry) == before)
+    return _checksums(entry) != before
+
+
+def is_from_first_release(entry: Path) -> bool:
+    return (entry / MANIFEST).exists() and not (entry / CHECKSUMS).exists()
 
 
 def rebuilding_on_failure(load: Callable[[], T]) -> T:
@@ -99,7 +110,7 @@ def rebuilding_on_failure(load: Callable[[], T]) -> T:
         return load()
     except LoadError as error:
         named = [entry for entry in root().glob("*") if str(entry) in str(error)]
-        suspects = [entry for entry in named if not (entry / CHECKSUMS).exists()]
+        suspects = list(filter(is_from_first_release, named))
         if not suspects:
             raise
         logger.warning("%s The cache entry may be damaged, so it is built again.", error)
@@ -114,16 +125,17 @@ def rebuilding_on_failure(load: Callable[[], T]) -> T:
             _suspects.reset(token)
 
 
-def _build_once(label: str, key: Sequence[str], build: Callable[[Path], None]) -> None:
+def _build_locked(
+    entry: Path, build: Callable[[Path], None], is_needed: Callable[[], bool]
+) -> None:
     """Of several processes that want an entry, one builds it while the others wait."""
     from filelock import FileLock, Timeout
 
-    entry = entry_for(label, key)
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{entry}.lock", timeout=LOCK_SECONDS):
-            if not find(label, key):
-                logger.info("Preparing %s in %s", label, entry.parent)
+            if is_needed():
+                logger.info("Preparing %s in %s", label_of(entry), entry.parent)
                 _build(entry, build)
     except Timeout as error:
         raise LoadError(
@@ -245,6 +257,13 @@ def _digest(parts: Sequence[str]) -> str:
 def _sizes(folder: Path) -> dict[str, int]:
     files = (file for file in folder.rglob("*") if file.is_file())
     return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
+
+
+def _checksums(entry: Path) -> object:
+    try:
+        return json.loads((entry / CHECKSUMS).read_bytes())
+    except (OSError, ValueError):
+        return None
 
 
 def _crc(path: Path) -> int:

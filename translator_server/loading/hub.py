@@ -4,13 +4,14 @@ import errno
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from translator_server.errors import LoadError
-from translator_server.loading import disk_cache, progress
+from translator_server.loading import disk_budget, disk_cache, progress
 from translator_server.loading.child import isolated
 from translator_server.loading.retries import TransientError, is_transient, with_retries
 from translator_server.weights.folder import WEIGHT_FILES, shards
@@ -48,6 +49,11 @@ class Repository:
             raise LoadError(f"'{reference}' names no hub model. Write hf:owner/name[@revision].")
         return cls(found[1], found[2] or "main")
 
+    @property
+    def entry(self) -> Path:
+        """Where the small files are in the cache, or would be."""
+        return disk_cache.entry_for(self.name, [self.revision])
+
     def is_described(self) -> bool:
         """Whether `description` needs no network."""
         return disk_cache.find(self.name, [self.revision]) is not None
@@ -57,6 +63,11 @@ class Repository:
         return disk_cache.cached(
             self.name, [self.revision], lambda to: isolated(self._describe, to)
         )
+
+    def describe_again(self) -> bool:
+        """Fetch the small files past the client's cache, and return whether they have changed."""
+        with tempfile.TemporaryDirectory() as empty:
+            return disk_cache.rebuild(self.entry, lambda to: isolated(self._describe, to, empty))
 
     def commit(self) -> str:
         return (self.description() / "commit").read_text(encoding="ascii")
@@ -68,10 +79,9 @@ class Repository:
 
     def cache_entries(self) -> list[Path]:
         """Return the entries of the small files and of `whole`. This downloads nothing."""
-        description = disk_cache.entry_for(self.name, [self.revision])
         if not self.is_described():
-            return [description, *disk_cache.entries_under(f"{self.name}-whole")]
-        return [description, disk_cache.entry_for(f"{self.name}-whole", [self.commit()])]
+            return [self.entry, *disk_cache.entries_under(f"{self.name}-whole")]
+        return [self.entry, disk_cache.entry_for(f"{self.name}-whole", [self.commit()])]
 
     def whole(self) -> Path:
         """Return a cache entry that also has the weights, for an engine that opens them as such."""
@@ -80,7 +90,7 @@ class Repository:
         )
 
     def download_weights(self) -> Path:
-        """Download the weights into the hub client's own cache, and return their folder."""
+        """Download the weights into the hub client's cache, and return their folder."""
         commit, names, _ = self._listing(self.commit())
         with progress.reporting(PREFIX + self.name) as bar_class:
             name = next(name for name in WEIGHT_FILES if name in names)
@@ -89,13 +99,13 @@ class Repository:
                 self._download(shard, commit, bar_class)
         return first.parent
 
-    def _describe(self, folder: Path) -> None:
+    def _describe(self, folder: Path, client_cache: str | None = None) -> None:
         from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
         disable_progress_bars()
         commit, names, licence = self._listing(self.revision)
         for name in filter(_SMALL_FILE.fullmatch, names):
-            shutil.copyfile(self._download(name, commit), folder / name)
+            shutil.copyfile(self._download(name, commit, client_cache=client_cache), folder / name)
         (folder / "commit").write_text(commit, encoding="ascii")
         if licence:
             (folder / "licence").write_text(licence, encoding="utf-8")
@@ -139,15 +149,22 @@ class Repository:
             info.sha or revision, names, licence_in(info.tags or (), info.card_data or {})
         )
 
-    def _download(self, name: str, revision: str, bar_class: Any = None) -> Path:
+    def _download(
+        self, name: str, revision: str, bar_class: Any = None, client_cache: str | None = None
+    ) -> Path:
         import huggingface_hub as hub
 
         try:
-            return Path(
-                hub.hf_hub_download(self.name, name, revision=revision, tqdm_class=bar_class)
+            path = hub.hf_hub_download(
+                self.name,
+                name,
+                revision=revision,
+                cache_dir=client_cache or disk_budget.hub_cache(self.entry),
+                tqdm_class=bar_class,
             )
         except Exception as error:
             raise self._failure(error) from error
+        return Path(path)
 
     def _failure(self, error: Exception) -> LoadError:
         status = _http_status(error)

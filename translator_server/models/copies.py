@@ -15,7 +15,8 @@ from typing import Literal
 from translator_server.bundle import Bundle
 from translator_server.config.schema import Limits
 from translator_server.engines.base import Engine, Placement, Sentence
-from translator_server.errors import EngineError, LoadError
+from translator_server.errors import EngineError, UnavailableError
+from translator_server.loading.disk_budget import Hold
 from translator_server.machine import return_freed_memory
 from translator_server.messages import Call, Decoding
 from translator_server.scheduling.batcher import Batcher
@@ -56,10 +57,11 @@ class Copy:
         # In a reload or a move, this lease serves until its model swaps it for one on this copy.
         self.replaces: weakref.ref[Lease] | None = None
 
-        # This lock guards the next two, and is held while the engine opens, parks or closes.
+        # This lock guards the next three, and is held while the engine opens, parks or closes.
         self.changing = threading.Lock()
         self.state: Literal["closed", "running", "parked"] = "closed"
         self.warm = False
+        self.hold: Hold | None = None
 
     @property
     def predecessor(self) -> "Copy | None":
@@ -76,6 +78,24 @@ class Copy:
     @property
     def size(self) -> int:
         return self.weights_in_ram + WORK_BYTES
+
+    def hold_files(self, hold: Hold) -> None:
+        """Keep the files in the cache until the copy is freed. One hold serves all its models."""
+        with self.changing:
+            earlier, self.hold = self.hold, hold
+        if earlier:
+            earlier.close()
+
+    def trial_sentence(self, text: str, max_tokens: int, options: Decoding) -> Sentence:
+        """Frame a text for the model's default pair, or else for its first."""
+        languages = self.bundle.languages
+        frame = self.bundle.frame(
+            languages.default_source or next(iter(languages.sources), None),
+            languages.default_target or next(iter(languages.targets), None),
+        )
+        tokens = (*frame.before, *self.bundle.source_tokenizer.encode(text), *frame.after)
+        max_tokens = min(len(frame.target_prefix) + max_tokens, self.bundle.max_tokens)
+        return Sentence(tokens, frame.target_prefix, max_tokens, options)
 
 
 class Lease:
@@ -251,6 +271,8 @@ class Pool:
             return_freed_memory()
             with self.lock:
                 self._in_memory.discard(copy)
+            if copy.hold:
+                copy.hold.close()
 
     def _stop_sharing(self, copy: Copy) -> None:
         if self._joinable.get(copy.key) is copy:
@@ -267,7 +289,7 @@ class Pool:
                 self._in_memory.add(copy)
             return
         if copy.weights_in_ram > limits.memory_mb * MB:
-            raise LoadError(
+            raise UnavailableError(
                 f"its weights take {copy.weights_in_ram // MB} MB, more than "
                 f"limits.memory_mb ({limits.memory_mb}). Raise that, or use a smaller model."
             )
@@ -275,7 +297,9 @@ class Pool:
         with self._evicting:
             while in_the_way := self._try_to_fit(copy, limits.memory_mb * MB - SERVER_BYTES):
                 if time.monotonic() > gives_up:
-                    raise LoadError("busy models fill limits.memory_mb. Raise it, or try again.")
+                    raise UnavailableError(
+                        "busy models fill limits.memory_mb. Raise it, or try again."
+                    )
                 # Evict in every round, because a model that is still loading ignores an eviction.
                 for other in in_the_way:
                     self.evict(other)
@@ -317,14 +341,7 @@ def _start_batcher(copy: Copy) -> None:
 
 def _warm_up(copy: Copy, timeout: float) -> None:
     """Translate one word, because a missing GPU library shows only at the first translation."""
-    bundle = copy.bundle
-    languages = bundle.languages
-    frame = bundle.frame(
-        languages.default_source or next(iter(languages.sources), None),
-        languages.default_target or next(iter(languages.targets), None),
-    )
-    tokens = (*frame.before, *bundle.source_tokenizer.encode("a"), *frame.after)
-    sentence = Sentence(tokens, frame.target_prefix, len(frame.target_prefix) + 2, Decoding())
+    sentence = copy.trial_sentence("a", 2, Decoding())
     ticket = Ticket(copy.batcher, Call(stall_timeout=timeout), meter=None)
     try:
         next(ticket.decode([sentence]))

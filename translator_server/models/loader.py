@@ -3,8 +3,9 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from translator_server import catalogue, engines
 from translator_server.bundle import Bundle, Inspection
@@ -19,6 +20,7 @@ from translator_server.models.probe import refuse_if_broken
 from translator_server.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -104,8 +106,14 @@ class Loader:
             )
             return Loaded(lease, pipeline, found)
 
-        with _naming_the_model(config, "load"):
-            loaded = disk_cache.rebuilding_on_failure(lambda: self._load(config, device, open_on))
+        with _naming_the_model(config, "load"), ExitStack() as on_failure:
+            if hold := catalogue.hold(config, lambda: self.limits.disk_mb):
+                on_failure.callback(hold.close)
+            loaded = _mending_files(config, lambda: self._load(config, device, open_on))
+            on_failure.pop_all()
+        if hold:
+            hold.account()
+            loaded.lease.copy.hold_files(hold)
         return_freed_memory()
         return loaded
 
@@ -115,7 +123,10 @@ class Loader:
         if device != "cpu" and self.missing_gpu(device):
             # An image for a GPU is often built without one, and only a card tells its precisions.
             device = "cpu"
-        bundle = self._prepare(config, device)
+        catalogue.keep(config)
+        bundle = _mending_files(config, lambda: self._prepare(config, device))
+        # A server that shares the cache may have asked for the model meanwhile.
+        catalogue.keep(config)
         if bundle.fallback_engine:
             # The cache may be copied to a machine with no network, and a GPU or another CPU.
             self._prepare(config.on_engine(bundle.fallback_engine), device)
@@ -163,6 +174,17 @@ class Loader:
                     raise
                 logger.warning("Model %s falls back to the CPU: %s", config.label, _reason(error))
         return open_on_any_engine("cpu", self._prepare(config, "cpu"), UnfitEngineError)
+
+
+def _mending_files(config: ModelConfig, load: Callable[[], T]) -> T:
+    """Call `load`, and again if it failed on files that have then been replaced."""
+    try:
+        return disk_cache.rebuilding_on_failure(load)
+    except LoadError as error:
+        if not catalogue.fetch_again(config):
+            raise
+        logger.warning("%s The source now gives other files, so those are tried.", error)
+        return load()
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import logging
 import math
 from contextlib import closing
 
-from translator_server.engines.base import Hypothesis, Sentence
+from translator_server.engines.base import Hypothesis
 from translator_server.errors import LoadError
 from translator_server.messages import Call, Decoding
 from translator_server.models.copies import Copy
@@ -47,17 +47,15 @@ def refuse_if_broken(copy: Copy, name: str) -> None:
     if copy.bundle.probe == "lenient" and _reads_its_input(outputs):
         logger.warning("%s %s on every probe. It is untrained or broken.", name, fault)
         return
+    # With the path in the error, an entry of version 0.1.0 is converted again.
     raise LoadError(
-        f"{name} is broken: it {fault} on every sentence of the probe. "
-        "Give its pair another model in the config, or leave its source out of catalogue.sources."
+        f"{name} is broken: it {fault} on every sentence of the probe, as converted in "
+        f"{copy.bundle.path}. Give its pair another model in the config."
     )
 
 
 def _translate(copy: Copy, text: str) -> Hypothesis:
-    bundle = copy.bundle
-    frame = bundle.frame(None, None)
-    tokens = (*frame.before, *bundle.source_tokenizer.encode(text), *frame.after)
-    sentence = Sentence(tokens, frame.target_prefix, min(_MAX_TOKENS, bundle.max_tokens), _OPTIONS)
+    sentence = copy.trial_sentence(text, _MAX_TOKENS, _OPTIONS)
     with closing(Ticket(copy.batcher, Call(), meter=None)) as ticket:
         return next(ticket.decode([sentence]))[0]
 

@@ -72,7 +72,10 @@ def _offer(pair: str, entry: dict[str, Any], base: str) -> Offer:
 def download(offer: Offer, folder: Path, bar_class: Any) -> None:
     for name, url in offer.files.items():
         if name != _WEIGHTS:
-            _save_unpacked(url, folder / name, _MAX_VOCABULARY_BYTES)
+            # A vocabulary has no published hash, and another model's would load and write nonsense.
+            first = _save_unpacked(url, folder / name, _MAX_VOCABULARY_BYTES)
+            if _save_unpacked(url, folder / name, _MAX_VOCABULARY_BYTES) != first:
+                raise TransientError(f"{url} gave two different files")
     url = offer.files[_WEIGHTS]
     max_bytes = min(offer.size or 0, _MAX_WEIGHT_BYTES)
     if _save_unpacked(url, folder / _WEIGHTS, max_bytes, bar_class) != offer.revision:

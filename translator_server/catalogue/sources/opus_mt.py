@@ -24,7 +24,7 @@ _MAX_PAGES = 50
 # Matches the licences that allow commercial use, such as apache-2.0 and cc-by-sa-4.0.
 _OPEN_LICENCE = re.compile(r"(apache|mit|bsd|mpl|cc0|cc-by|cc-by-sa)(-\d[\w.-]*)?")
 # OPUS-MT's own codes, for the tags that it spells otherwise.
-_OWN_CODES = {"ja": ("ja", "jap"), "fil": ("tl",), "sr-Latn": ("sh",), "nb": ("no",)}
+_OWN_CODES = {"fil": "tl", "sr-Latn": "sh", "nb": "no"}
 # The list gives no sizes. These are typical ones.
 _BASE_BYTES = 300_000_000
 _BIG_BYTES = 500_000_000
@@ -46,41 +46,50 @@ def read_list() -> list[Offer] | None:
     return _offers(models) or None
 
 
-def look_up(source: str, target: str) -> list[Offer]:
+def look_up(pairs: Iterable[tuple[str, str]]) -> list[Offer]:
+    return [offer for pair in pairs for offer in _look_up(*pair)]
+
+
+def _look_up(source: str, target: str) -> list[Offer]:
     """Ask for a pair by the names that its model could have, and stop at the first that serves."""
-    names = (
-        f"{_OWNER}/opus-mt-{size}{reads}-{writes}"
-        for size in ("tc-big-", "")
-        for reads in _own_codes(source)
-        for writes in _own_codes(target)
-    )
-    for name in names:
+    for size in ("tc-big-", ""):
+        name = f"{_OWNER}/opus-mt-{size}{_own_code(source)}-{_own_code(target)}"
         found = _ask(f"/{name}/revision/main")
         if found and (offers := _offers([found.content | {"id": name}])):
             return offers
     return []
 
 
-def _own_codes(tag: str) -> tuple[str, ...]:
-    return _OWN_CODES.get(tag) or (tag.partition("-")[0],)
+def is_bible_model(offer: Offer) -> bool:
+    """The models whose code for Japanese is `jap` were trained on the Bible alone."""
+    return offer.source == "opus-mt" and "jap" in offer.name.split("-")
+
+
+def _own_code(tag: str) -> str:
+    return _OWN_CODES.get(tag) or tag.partition("-")[0]
 
 
 def _ask(path: str) -> transfer.Document | None:
+    """Return None for what the hub does not have, or a mirror does not give out."""
     if hub.is_offline():
         raise transfer.RefusedError("HF_HUB_OFFLINE is set")
     endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    token = os.environ.get("HF_TOKEN")
     try:
-        return transfer.read_json(f"{endpoint}/api/models{path}", os.environ.get("HF_TOKEN"))
+        return transfer.read_json(f"{endpoint}/api/models{path}", token)
     except transfer.RefusedError as error:
-        # The hub answers 401 for a model that does not exist.
+        # To a caller with no token, the hub also answers 401 for a model that does not exist.
+        if error.status == 401 and (token or path.startswith("?")):
+            remedy = "renew or unset HF_TOKEN" if token else "set HF_TOKEN"
+            raise transfer.RefusedError(f"{error}, so {remedy}") from None
         if error.status:
             return None
         raise
 
 
 def _offers(models: Iterable[dict[str, Any]]) -> list[Offer]:
-    offers = filter(None, map(_offer, models))
-    # The big models come first, and then `ja` before the older `jap`.
+    offers = [offer for offer in map(_offer, models) if offer and not is_bible_model(offer)]
+    # The big models come first, and then those with two-letter codes.
     return sorted(
         offers, key=lambda offer: (len(offer.reads), "tc-big" not in offer.name, len(offer.name))
     )

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from translator_server.bundle import Bundle, Inspection, Origin
+from translator_server.bundle import Bundle, Inspection, Origin, Probe
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import cuda, public_name
 from translator_server.errors import LoadError, missing_extra
 from translator_server.loading import disk_cache, hub
-from translator_server.loading.conversion import conversions
+from translator_server.loading.conversion import conversions, convert_again_if_old
 from translator_server.loading.engine_choice import converted_for_any, default_engines
 from translator_server.loading.member import Member, identify, offered_languages
 from translator_server.loading.precision import Precision, Traits, choose_precision
@@ -80,6 +80,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
 
     max_tokens = folder.config.get("max_position_embeddings") or family.max_tokens
     token_ids = None
+    probe: Probe | None = None
     if engine == "transformers" or folder.is_ct2:
         precision = precision_on(engine)
         whole = Folder(_with_weights(config), folder.name)
@@ -93,7 +94,13 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     else:
         label = Path(config.weights).name
         read = partial(_read, config)
+        # Version 0.1.0 took Marian's output layer from the file, where it may be unfilled.
+        is_tied_marian = folder.config.get("model_type") == "marian" and folder.ties_output_layer
+        if is_tied_marian and not hub.is_offline():
+            convert_again_if_old(label, stamp, read, engine, precision_on(engine).stored)
         engine, precision, path = converted_for_any(label, stamp, read, engines, precision_on)
+        if is_tied_marian and disk_cache.is_from_first_release(path):
+            probe = "strict"
         weight_bytes = disk_cache.folder_bytes(path)
     return Bundle(
         engine=engine,
@@ -113,6 +120,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         lost_letters=family.lost_letters,
         token_ids=token_ids,
         origin=_origin(repository),
+        probe=probe,
         fallback_engine=None if engine == engines[-1] else engines[-1],
     )
 
