@@ -15,7 +15,7 @@ from translator_server.engines.base import Hypothesis
 from translator_server.engines.reference import probe_error
 from translator_server.errors import LoadError
 from translator_server.loading import conversion
-from translator_server.loading.member import identify
+from translator_server.loading.families.member import identify
 from translator_server.messages import Call, Item
 from translator_server.pipeline import Pipeline
 from translator_server.telemetry.meter import Meter

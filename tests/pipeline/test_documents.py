@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.word_model import Model, append_o, backwards, copy, says
 from translator_server.errors import BadRequestError
-from translator_server.loading.lost_letters import T5_LOST_LETTERS
+from translator_server.loading.families.lost_letters import T5_LOST_LETTERS
 from translator_server.messages import Item
 from translator_server.text.read.elements import MAX_DEPTH
 

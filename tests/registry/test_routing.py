@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from translator_server.errors import BadRequestError, DeadlineError, UnsupportedLanguageError
-from translator_server.loading.families import M2M100_CODES
+from translator_server.loading.families.table import M2M100_CODES
 from translator_server.messages import Item, Languages
 from translator_server.registry import routing
 from translator_server.registry.pairs import Leg, PairTable

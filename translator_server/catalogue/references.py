@@ -8,7 +8,7 @@ from translator_server.bundle import Inspection, Origin
 from translator_server.config.schema import Catalogue, ModelConfig, Offer, SourceName
 from translator_server.errors import LoadError
 from translator_server.languages.codes import best_source, normalise
-from translator_server.loading.member import offered_languages
+from translator_server.loading.families.member import offered_languages
 from translator_server.messages import Languages
 
 # Matches a code such as en, zh-Hant, zh_hant or pt-BR. After a hyphen, a region is in capitals, as

@@ -11,7 +11,7 @@ from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
 from translator_server.loading.conversion import conversions, converted
-from translator_server.loading.member import offered_languages
+from translator_server.loading.families.member import offered_languages
 from translator_server.loading.precision import Traits, choose_precision
 from translator_server.loading.tokenizers import SentencePiece, WithinVocabulary
 from translator_server.messages import Decoding, Languages

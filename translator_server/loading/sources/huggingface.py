@@ -13,9 +13,9 @@ from translator_server.errors import LoadError, missing_extra
 from translator_server.loading import disk_cache, hub
 from translator_server.loading.conversion import conversions, convert_again_if_old
 from translator_server.loading.engine_choice import converted_for_any, default_engines
-from translator_server.loading.member import Member, identify, offered_languages
+from translator_server.loading.families.member import Member, identify, offered_languages
+from translator_server.loading.families.vocabularies import VocabularyIds
 from translator_server.loading.precision import Precision, Traits, choose_precision
-from translator_server.loading.vocabularies import VocabularyIds
 from translator_server.messages import Decoding, Languages
 from translator_server.weights.folder import Folder, weight_files
 
@@ -64,7 +64,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     engine = engines[0]
     stamp = repository.commit() if repository else disk_cache.stamp(folder.path)
     if member is None:
-        from translator_server.loading import any_seq2seq
+        from translator_server.loading.families import any_seq2seq
 
         precision = choose_precision(config, engine, Traits(saved_as="float32"), device)
         languages = _configured_languages(config)

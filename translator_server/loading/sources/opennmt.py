@@ -13,7 +13,7 @@ from translator_server.languages.codes import normalise
 from translator_server.loading import tokenizers
 from translator_server.loading.conversion import conversions, converted, converting_engines
 from translator_server.loading.disk_cache import folder_bytes, stamp
-from translator_server.loading.families import is_quickmt
+from translator_server.loading.families.table import is_quickmt
 from translator_server.loading.precision import Traits, choose_precision
 from translator_server.messages import Decoding, Languages
 from translator_server.weights.folder import Folder

@@ -15,7 +15,7 @@ from translator_server.languages.codes import (
     normalise,
     varieties,
 )
-from translator_server.loading.lost_letters import T5_LOST_LETTERS
+from translator_server.loading.families.lost_letters import T5_LOST_LETTERS
 from translator_server.weights.folder import Folder
 
 # A model's source codes and its target codes, each mapped to its tag token or to "".

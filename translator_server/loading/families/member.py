@@ -10,8 +10,8 @@ from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError, UnsupportedLanguageError
 from translator_server.languages.codes import best_match, best_source, normalise
 from translator_server.loading import tokenizers
-from translator_server.loading.families import FAMILIES, Family
-from translator_server.loading.vocabularies import no_tokenizer, read_vocabularies
+from translator_server.loading.families.table import FAMILIES, Family
+from translator_server.loading.families.vocabularies import no_tokenizer, read_vocabularies
 from translator_server.messages import Languages
 from translator_server.weights.folder import Folder
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from translator_server.errors import LoadError
-from translator_server.loading.families import Family
+from translator_server.loading.families.table import Family
 from translator_server.loading.tokenizers import SentencePiece
 from translator_server.weights.folder import Folder
 

@@ -1,0 +1,1 @@
+"""Hugging Face folders: which family each is of, and its vocabularies, languages and tags."""
