@@ -235,6 +235,19 @@ def test_a_result_goes_only_once_it_has_been_sent_whole(start, data):
     assert b"Thank you" not in stored_bytes(data) and b"secret plans" not in stored_bytes(data)
 
 
+def test_a_small_result_that_only_a_proxy_has_taken_waits_for_a_retry(start, data):
+    client = start()
+    reply = finished(client, DEEPL, json.dumps({"a": "Thank you."}), "a.json")
+    client.environ_base["HTTP_X_FORWARDED_FOR"] = "192.0.2.1"
+    first = fetch(client, DEEPL, reply).data
+    assert first in stored_bytes(data)
+    store_of(client).documents.clock = lambda: time.time() + 4 * 60
+    assert fetch(client, DEEPL, reply).data == first
+    store_of(client).documents.clock = lambda: time.time() + 5 * 60
+    assert fetch(client, DEEPL, reply).status_code == 404
+    wait_until(lambda: not any((data / "documents").iterdir()))
+
+
 def test_a_link_refuses_a_wrong_key_and_a_revoked_sender(start):
     client = start(SHOP, SUPPORT)
     proxied = {"X-Forwarded-For": "192.0.2.1"}

@@ -43,6 +43,8 @@ State = Literal["queued", "translating", "done", "error"]
 KEEP_SECONDS = 30 * 60
 # One that has not ended is kept this long after its upload, or after it was last claimed.
 KEEP_UNFINISHED_SECONDS = 24 * 60 * 60
+# One that may not have reached its client is kept this long, for a retry.
+KEEP_FOR_RETRY_SECONDS = 5 * 60
 MAX_BYTES = 2 * 2**30
 # Each document counts as at least this large, which bounds their number too.
 MIN_DOCUMENT_BYTES = 64 * 2**10
@@ -89,6 +91,10 @@ class StoredDocument:
             return self.path(part).open("rb")
         except FileNotFoundError:
             raise not_found() from None
+
+    def size(self, part: Part) -> int:
+        with self.open(part) as file:
+            return file.seek(0, os.SEEK_END)
 
     def read(self, part: Part) -> bytes:
         with self.open(part) as file:
@@ -199,6 +205,13 @@ class Documents:
         """The document now gives way to its sender's next, if that needs the room."""
         with document.database.writing() as connection:
             connection.execute("UPDATE documents SET was_fetched = 1 WHERE id = ?", [document.id])
+
+    def expire_soon(self, document: StoredDocument) -> None:
+        with document.database.writing() as connection:
+            connection.execute(
+                "UPDATE documents SET was_fetched = 1, expires = min(expires, ?) WHERE id = ?",
+                [self.clock() + KEEP_FOR_RETRY_SECONDS, document.id],
+            )
 
     def remove(self, document: StoredDocument) -> None:
         _delete(document, *get_args(Part))

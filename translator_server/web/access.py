@@ -191,18 +191,21 @@ def _is_in_cors_origins(origin: str, config: Config) -> bool:
     return any(each.rstrip("/").lower() in ("*", origin.lower()) for each in config.cors_origins)
 
 
+def is_proxied() -> bool:
+    # A bare `proxy_pass` of nginx adds no header, but it speaks HTTP/1.0.
+    return request.environ.get("SERVER_PROTOCOL") == "HTTP/1.0" or any(
+        _PROXY_HEADER.search(header.lower()) for header, _ in request.headers
+    )
+
+
 def _is_direct_local_caller() -> bool:
     """A loopback address is not enough: a proxy or a web page may be calling for a stranger."""
     name, page = _host_name(), _calling_page()
-    # A bare `proxy_pass` of nginx adds no header, but it speaks HTTP/1.0.
-    is_proxied = request.environ.get("SERVER_PROTOCOL") == "HTTP/1.0" or any(
-        _PROXY_HEADER.search(header.lower()) for header, _ in request.headers
-    )
     return (
         _is_loopback(request.remote_addr or "")
         and (name in ("localhost", "0.0.0.0") or _is_loopback(name))
         and (_is_own(page) if page else not _may_be_a_hidden_page())
-        and not is_proxied
+        and not is_proxied()
     )
 
 

@@ -17,7 +17,7 @@ from translator_server.errors import BadRequestError, UnavailableError
 from translator_server.registry.items import Text, validated
 from translator_server.store.documents import Part, State, StoredDocument, not_found
 from translator_server.web import context, uploads
-from translator_server.web.access import access
+from translator_server.web.access import access, is_proxied
 from translator_server.web.bodies import Body, Code, body_limit, fields
 from translator_server.web.document_jobs import JobOptions, Jobs, dictionaries_of
 from translator_server.web.protocols import deepl
@@ -28,6 +28,8 @@ PROTOCOL = replace(deepl.PROTOCOL, blueprint=routes)
 
 # DeepL's clients poll every five seconds, so an upload gives a short document this long to end.
 _UPLOAD_WAIT_SECONDS = 1.0
+# A proxy's sockets can take this much before its client has read any of it.
+_PROXY_BUFFER_BYTES = 8 * 2**20
 _IN_PATH = (path_parameter("document_id"),)
 
 
@@ -156,7 +158,11 @@ def document_result(document_id: str) -> Response:
     if document.state != "done":
         _jobs().start(document)
         raise UnavailableError("The document is not ready. Wait until its status is 'done'.")
-    return uploads.document_reply(document, on_sent=uploads.documents().remove)
+    documents = uploads.documents()
+    # That a proxy has taken a small result does not show that its client has, so allow a retry.
+    may_be_cut = is_proxied() and document.size("result") <= _PROXY_BUFFER_BYTES
+    on_sent = documents.expire_soon if may_be_cut else documents.remove
+    return uploads.document_reply(document, on_sent)
 
 
 def _find(document_id: str) -> StoredDocument:
