@@ -15,7 +15,8 @@ from tests.support.stand_in import ROOT
 from translator_server.cli import parser
 from translator_server.config.load import load_config
 
-PAGES = [ROOT / "README.md", ROOT / "available_models/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "available_models/README.md")]
+PAGES += sorted(ROOT.glob("docs/*.md"))
 PROGRAM = r"(?:python server\.py|(?:^|exec )translator-server)"
 # These need root, Docker, a cluster, a catalogue or minutes, or they serve until they are stopped.
 NOT_RUN = re.compile(
