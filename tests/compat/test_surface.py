@@ -30,8 +30,10 @@ from translator_server.web.access import access_of
 DOCS = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
 # Matches "-c" and "--url_root", but not the end of "t5-small".
 FLAG = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
+# The keys of this table in pyproject.toml are the extras.
+EXTRAS = (ROOT / "pyproject.toml").read_text().split("optional-dependencies]")[1].split("\n[")[0]
 # Names and routes that a release had, and that are gone. They stay in the lists below.
-BREAKS = set()
+BREAKS = {"onnx"}
 ERRORS = [
     kind
     for kind in vars(errors).values()
@@ -44,6 +46,7 @@ ERRORS = [
     [
         (translator_server.__all__, "ServerModelError TranslationServer create_app start"),
         (COMMANDS, "serve check pull translate languages cache evaluate"),
+        (re.findall(r"(?m)^(\w+) = ", EXTRAS), "torch pyonmttok argos cuda onnx ray otel evaluate"),
         (
             set(FLAG.findall(parser().format_help())) - {"-h", "--help"},
             "-c --config -m --model_config -d --debug --ip --port --url_root --ray "
@@ -92,7 +95,7 @@ def test_names_are_pinned_and_documented(offered, pinned):
 
 
 def test_each_break_has_its_upgrade_step():
-    changelog = "".join(page.read_text() for page in ROOT.glob("CHANGELOG.md"))
+    changelog = (ROOT / "CHANGELOG.md").read_text()
     assert [name for name in BREAKS if f"`{name}`" not in changelog] == []
 
 

@@ -72,11 +72,11 @@ def test_a_stand_in_for_what_the_config_asks_is_logged(choose, caplog):
     assert "runs as float32" in caplog.text
 
 
-def test_torch_has_no_int8(choose):
-    for engine, keys in (("rnn", {"opt": {"int8": 1}}), ("transformers", {"compute_type": "int8"})):
-        with pytest.raises(LoadError, match="does not run as int8"):
-            choose("cpu", engine=engine, **keys)
-    assert choose("cpu", engine="transformers", opt={"int8": True})[0] == "float32"
+@pytest.mark.parametrize("engine", ["rnn", "transformers"])
+@pytest.mark.parametrize("keys", [{"opt": {"int8": True}}, {"compute_type": "int8"}])
+def test_torch_has_no_int8(choose, engine, keys):
+    with pytest.raises(LoadError, match="does not run as int8"):
+        choose("cpu", engine=engine, **keys)
 
 
 @pytest.mark.parametrize("model", ["marian", "en_de.argosmodel"])

@@ -88,13 +88,9 @@ def _asked(config: ModelConfig, engine: str, device: str) -> str | None:
             )
         return argument or asked
     if asked and asked.startswith("int") and ENGINES[engine].extra == "torch":
-        if engine == "transformers" and not config.compute_type:
-            # Such a config has always loaded, so it goes on loading.
-            logger.warning("Model %s: the torch engine has no %s in 'opt'.", config.label, asked)
-            return None
         raise LoadError(
             f"The {ENGINES[engine].public_name} engine does not run as {asked}. "
-            "Remove 'compute_type' and 'precision', or use float32, float16 or bfloat16."
+            "Remove 'compute_type', 'precision' and 'int8', or use float32, float16 or bfloat16."
         )
     return asked
 
