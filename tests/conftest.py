@@ -7,7 +7,6 @@ from translator_server import TranslationServer
 from translator_server.engines.cuda import gpu_count
 from translator_server.models.backend import LocalBackend
 from translator_server.models.loader import Loader
-from translator_server.web.admission import Admission
 from translator_server.web.app import build_app
 
 
@@ -75,6 +74,6 @@ def fake_server(world, pool, monkeypatch):
 def fake_client(fake_server):
     def start(*models, url_root="/translator", **top):
         server = fake_server(*models or [{"model": "one", "name": "first"}], **top)
-        return build_app(server, url_root, Admission()).test_client()
+        return build_app(server, url_root).test_client()
 
     return start

@@ -17,7 +17,6 @@ from tests.support.opennmt import CT2, DATA, altered, needs_torch, recorded, wri
 from translator_server import TranslationServer
 from translator_server.models.backend import LocalBackend
 from translator_server.models.loader import Loader
-from translator_server.web.admission import Admission
 from translator_server.web.app import build_app
 
 own_cache = opennmt.own_cache
@@ -58,7 +57,7 @@ def client_for(models_root):
             backend = LocalBackend(Loader(gpu_count=lambda: 0))
             server = stack.enter_context(closing(TranslationServer(backend)))
             server.start(write_config(models_root, models, models_root=".", **keys))
-            return build_app(server, "/translator", Admission()).test_client()
+            return build_app(server, "/translator").test_client()
 
         yield start
 

@@ -230,8 +230,8 @@ def test_operation_ids(fake_client):
 
 
 OPERATION_IDS = """
-    opennmt_translate stream_translate opennmt_models opennmt_health opennmt_ready
-    opennmt_prometheus openapi_document opennmt_clone_model opennmt_load_model opennmt_unload_model
+    opennmt_translate opennmt_translate_stream opennmt_models opennmt_health opennmt_ready
+    opennmt_prometheus opennmt_document opennmt_clone_model opennmt_load_model opennmt_unload_model
     opennmt_to_cpu opennmt_to_gpu opennmt_delete_model opennmt_reload_model opennmt_reload
     libretranslate_translate libretranslate_detect libretranslate_languages deepl_translate
     deepl_languages deepl_languages_by_resource deepl_usage deepl_glossary_pairs openai_models

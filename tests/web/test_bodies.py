@@ -1,5 +1,7 @@
 """Bodies as clients send them: JSON in any Unicode encoding, forms and queries."""
 
+import io
+
 import pytest
 
 from tests.support.protocol_servers import FORM
@@ -43,24 +45,24 @@ def test_json_just_within_the_limits_is_accepted(fake_client, extra):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        (b"", "Expecting value at line 1 column 1"),
-        (b'{\n"src": "a', "Unterminated string starting at line 2 column 8"),
+        (b"", "EOF while parsing a value at line 1 column 0"),
+        (b'{\n"src": "a', "EOF while parsing a string at line 2 column 9"),
         ('{"src": "für"}'.encode("cp1252"), "byte 11 is not valid UTF-8. Encode it as UTF-8"),
-        (item_with(b"NaN"), "JSON has no NaN"),
-        (item_with(b"-Infinity"), "JSON has no -Infinity"),
-        (item_with(b"9" * 4301), "a number has too many digits"),
-        (item_with(rb'["\ud800"]'), "a string holds half of a surrogate pair"),
-        (item_with(rb'{"\udc00": 1}'), "a string holds half of a surrogate pair"),
-        (item_with(b'"\xed\xa0\x80"'), "a string holds half of a surrogate pair"),
-        (item_with(nested(200)), "it is nested more than 200 deep"),
-        (item_with(nested(100_000)), "it is nested more than 200 deep"),
+        (item_with(b"NaN"), "expected value at line 1 column 23"),
+        (item_with(b"-Infinity"), "invalid number"),
+        (item_with(b"9" * 4301), "number out of range"),
+        (item_with(rb'["\ud800"]'), "unexpected end of hex escape"),
+        (item_with(rb'{"\udc00": 1}'), "lone leading surrogate"),
+        (item_with(b'"\xed\xa0\x80"'), "byte 24 is not valid UTF-8"),
+        (item_with(nested(200)), "recursion limit exceeded"),
+        (item_with(nested(100_000)), "recursion limit exceeded"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_json_is_refused_with_its_cause(fake_client, body, cause):
     reply = fake_client().post("/translator/translate", data=body)
     assert (reply.status_code, reply.json["code"]) == (400, "bad_request")
-    assert reply.json["error"].startswith(f"The body is not valid JSON: {cause}.")
+    assert reply.json["error"].startswith(f"The body is not valid JSON: {cause}")
 
 
 @pytest.mark.parametrize(
@@ -102,3 +104,13 @@ def test_a_form_with_too_many_texts_is_refused(fake_client):
 def test_a_route_that_takes_no_slot_takes_only_a_small_body(fake_client):
     reply = fake_client().post("/languages", data=b" " * 20_000)
     assert reply.status_code == 413 and "16384 bytes" in reply.json["error"]
+
+
+def test_a_body_of_unknown_size_is_never_cut_in_silence(fake_client):
+    """This is how another WSGI server passes on a chunked body."""
+    client = fake_client(limits={"max_body_bytes": 100})
+    chunked = {"wsgi.input_terminated": True, "HTTP_TRANSFER_ENCODING": "chunked"}
+    for size, status in [(100, 200), (101, 413), (1000, 413)]:
+        body = io.BytesIO(b"source=en&target=en&q=".ljust(size, b"a"))
+        reply = client.post("/translate", input_stream=body, environ_overrides=chunked)
+        assert reply.status_code == status

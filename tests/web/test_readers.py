@@ -1,7 +1,6 @@
 """The readers of JSON and forms: they agree with the libraries, and no body costs them too much."""
 
 import io
-import json
 import random
 import time
 from urllib.parse import parse_qsl
@@ -10,9 +9,8 @@ import pytest
 from werkzeug.datastructures import FileStorage
 from werkzeug.test import encode_multipart
 
-from translator_server.errors import TooLargeError
+from translator_server.web.bodies import MAX_JSON_VALUES
 from translator_server.web.forms import Upload, read_multipart, read_urlencoded
-from translator_server.web.json_reader import MAX_VALUES, read_json
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data; boundary=B"
@@ -36,10 +34,6 @@ SEEDS = [
         b'[{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]}]}',
     ),
 ]
-
-
-def no_check():
-    return None
 
 
 def assert_linear(read, seed, pumps):
@@ -72,12 +66,16 @@ def test_a_pumped_body_costs_in_step_with_its_size(fake_client, path, content_ty
     assert_linear(read, seed, pumps=120)
 
 
-def test_only_what_stands_outside_strings_counts_as_a_value():
-    texts = ['\\",[{' * MAX_VALUES, "\\", '"', "," * MAX_VALUES]
-    assert read_json(json.dumps(texts).encode("utf-16")) == texts
-    assert len(read_json(b"[" + b"0," * (MAX_VALUES - 1) + b"0]")) == MAX_VALUES
-    with pytest.raises(TooLargeError, match="JSON values"):
-        read_json(b'["\\\\", "\\"",' + b"[]," * (MAX_VALUES // 2) + b"0]")
+def test_only_what_stands_outside_strings_counts_as_a_value(fake_client):
+    client = fake_client()
+
+    def post(extra):
+        return client.post("/translator/translate", json={"src": "a", "extra": extra})
+
+    assert post(['\\",[{' * MAX_JSON_VALUES, "\\", '"', "," * MAX_JSON_VALUES]).status_code == 200
+    assert post([0] * (MAX_JSON_VALUES - 2)).status_code == 200
+    refused = post(["\\", '"', *[[]] * (MAX_JSON_VALUES // 2)])
+    assert refused.status_code == 413 and "JSON values" in refused.json["error"]
 
 
 @pytest.mark.parametrize(
@@ -104,18 +102,18 @@ def test_a_long_form_is_read_as_the_library_reads_it(seed):
     draw = random.Random(seed)
     parts = ["%41", "%", "%%", "%4", "%C3%A9", "+", "%2B", "=", "é", "x"]
     text = "&".join(f"n{n}=" + "".join(draw.choices(parts, k=20_000)) for n in range(3))
-    assert read_urlencoded(text.encode(), "utf-8", no_check) == dict(parse_qsl(text))
+    assert read_urlencoded(text.encode()) == dict(parse_qsl(text))
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_multipart_form_is_whole_wherever_its_slices_end(seed):
+def test_a_multipart_form_is_whole_wherever_its_pieces_end(seed):
     draw = random.Random(seed)
     parts = [b"\r", b"\n", b"\r\n", b"--", b"--Bound", b"\xff", b"x" * 99]
     content = b"".join(draw.choices(parts, k=3000)) + b"\r\n--Boundaryx" + b"y" * 50_000
     for size in range(16_384 - 200, 16_384):
         fields = {"q": "é" + "a" * size, "file": FileStorage(io.BytesIO(content), "ü.txt")}
         _, body = encode_multipart(fields, "Boundary")
-        read = read_multipart(body, "Boundary", no_check)
+        read = read_multipart(body, "Boundary")
         assert read == {"q": fields["q"], "file": Upload("ü.txt", content)}
 
 
@@ -123,7 +121,7 @@ def test_a_multipart_form_is_whole_wherever_its_slices_end(seed):
     ("body", "status", "cause"),
     [
         (PART % (b"q", b"a"), 400, "cut short"),
-        (b"--B\r\n" + b"a: b\r\n" * 10_000, 413, "head of over"),
+        (b"--B\r\n" + b"a: b\r\n" * 10_000, 400, "headers"),
         (PART % (b"q", b"a") * 60_000, 413, "texts at most"),
     ],
     ids=["cut", "head", "parts"],

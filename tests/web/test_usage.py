@@ -271,14 +271,14 @@ def test_one_teams_crowd_leaves_a_slot_and_a_turn_to_another(teams, world, pool)
         waiting = client.get("/translator/models", headers=ADMIN).json[0]["queued"]
         return waiting + sum(map(len, world.batches))
 
-    jobs = [pool.submit(bulk, job) for job in range(7)]
-    wait_until(lambda: queued() == 700)
-    assert bulk(7).json["code"] == "overloaded"
+    jobs = [pool.submit(bulk, job) for job in range(6)]
+    wait_until(lambda: queued() == 600)
+    assert bulk(6).json["code"] == "overloaded"
     items = [{"src": f"Other line {line}.", **PAIR} for line in range(100)]
     jobs.append(pool.submit(client.post, WAYS["opennmt"][0], json=items, headers=SUPPORT))
-    wait_until(lambda: queued() == 800)
+    wait_until(lambda: queued() == 700)
     world.decoding.set()
-    assert [job.result(30).status_code for job in jobs] == [200] * 8
+    assert [job.result(30).status_code for job in jobs] == [200] * 7
     # If requests took turns instead of keys, the other team would end among the last.
     order = [text for batch in world.batches for text in batch]
     assert max(place for place, text in enumerate(order) if text.startswith("Other")) < 400

@@ -12,7 +12,6 @@ from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.traces import start_tracing
 from translator_server.web import openapi
 from translator_server.web.access import ACTING, access_of
-from translator_server.web.admission import Admission
 from translator_server.web.context import Service, declared_methods, service
 from translator_server.web.guard import install_guard
 from translator_server.web.page import routes as page
@@ -31,14 +30,12 @@ def create_app(
     server = TranslationServer()
     start_tracing()
     server.open(read_config(path), path)
-    return build_app(server, url_root, Admission())
+    return build_app(server, url_root)
 
 
-def build_app(server: TranslationServer, url_root: str, admission: Admission) -> Flask:
+def build_app(server: TranslationServer, url_root: str) -> Flask:
     root = normalise_url_root(url_root)
     app = Flask(__name__, static_folder=None)
-    # The guard limits the whole body, so Flask's own limits on forms are not needed.
-    app.config.update(MAX_FORM_MEMORY_SIZE=None, MAX_FORM_PARTS=None)
     # Werkzeug would answer a doubled slash with an HTML redirect.
     app.url_map.merge_slashes = False
 
@@ -49,7 +46,7 @@ def build_app(server: TranslationServer, url_root: str, admission: Admission) ->
         page.PROTOCOL,
     ]
     by_blueprint = {protocol.blueprint.name: protocol for protocol in protocols}
-    app.extensions["translator_server"] = Service(server, admission, root, by_blueprint)
+    app.extensions["translator_server"] = Service(server, root, by_blueprint)
     install_guard(app)
     for protocol in protocols:
         prefix = root if protocol.under_url_root else None

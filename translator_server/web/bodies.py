@@ -4,7 +4,7 @@ LibreTranslate's and DeepL's clients send the same fields as JSON, as a form or 
 `fields` reads all three alike.
 """
 
-import io
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,18 +12,18 @@ from typing import Annotated, Any
 
 from flask import g, request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field
-from werkzeug.wsgi import get_content_length, get_input_stream
+from pydantic_core import from_json
 
 from translator_server.config.schema import Limits
 from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.registry.items import Text, limit_items
 from translator_server.web.access import View, access_of
-from translator_server.web.admission import SMALL_BODY_BYTES, Slot
-from translator_server.web.context import DELIVERY, check_request, service
+from translator_server.web.context import server
 from translator_server.web.forms import read_multipart, read_urlencoded
-from translator_server.web.json_reader import read_json
 
-_CHUNK_BYTES = 65536
+SMALL_BODY_BYTES = 16 * 1024
+# Parsed, a value as short as `[]` takes 70 bytes. 50,000 items of eight keys each stay within this.
+MAX_JSON_VALUES = 500_000
 # Matches JSON's first bracket and what may stand before it, as in b"\xff\xfe \0{": byte order
 # marks, the zeros of UTF-16 and UTF-32, and whitespace.
 _JSON_START = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0 \t\r\n]*[\[{]")
@@ -47,7 +47,7 @@ def _as_list(value: object) -> object:
     return value
 
 
-# To describe each of 50,000 faults would hold the GIL for long, so a list stops at its first.
+# Validation stops at the first fault, as it is slow to describe 50,000 of them.
 Texts = Annotated[
     list[Text], FailFast(), BeforeValidator(_as_list, json_schema_input_type=list[str] | str)
 ]
@@ -82,49 +82,28 @@ def body_limit(setting: str) -> Callable[[View], View]:
 
 
 def body_limit_of(view: Callable[..., object], limits: Limits) -> BodyLimit:
-    """A request that takes no slot is not counted, so it may send only a small body."""
+    """Admission does not limit the routes that only read, so they take only a small body."""
     if access_of(view) not in ("translate", "admin"):
         return SMALL_BODY
     setting = getattr(view, "body_limit", "max_body_bytes")
     return BodyLimit(getattr(limits, setting), setting)
 
 
-def receive_body(slot: Slot | None, limit: BodyLimit) -> int:
-    """Read the whole body into memory, and return its size. Stop as soon as it passes a limit."""
-    environ = request.environ
-    declared = get_content_length(environ) or 0
-    limit.check(declared)
-    if DELIVERY in environ:
-        count_body(slot, declared, limit)
-        return declared
+def body_weight(limit: BodyLimit) -> float:
+    """Return the body's weight for admission. It is read only if its size is not declared."""
+    size = request.content_length or len(receive_body(limit))
+    limit.check(size)
+    return size / limit.max_bytes if size > SMALL_BODY_BYTES else 0
 
-    stream = get_input_stream(environ)
-    body = io.BytesIO()
-    while True:
-        try:
-            chunk = stream.read(_CHUNK_BYTES)
-        except Exception:
-            # Each WSGI server raises exceptions of its own here.
-            raise BadRequestError(
-                "The body stalled or its chunks are broken. Send it again."
-            ) from None
-        if not chunk:
-            break
-        # Bytes count as they arrive, so that to announce a large body takes nothing from others.
-        limit.check(body.tell() + len(chunk))
-        count_body(slot, body.tell() + len(chunk), limit)
-        body.write(chunk)
-    size = body.tell()
-    if size < declared:
+
+def receive_body(limit: BodyLimit) -> bytes:
+    # Werkzeug cuts a chunked body at this size in silence. The extra byte shows that it has.
+    request.max_content_length = limit.max_bytes + 1
+    data = request.get_data()
+    limit.check(len(data))
+    if len(data) < (request.content_length or 0):
         raise BadRequestError("The body is shorter than its Content-Length. Send it again.")
-    body.seek(0)
-    request.stream = body
-    return size
-
-
-def count_body(slot: Slot | None, size: int, limit: BodyLimit) -> None:
-    if slot and size > SMALL_BODY_BYTES:
-        service().admission.reserve(slot, size, limit.max_bytes)
+    return data
 
 
 def json_body(*, optional: bool = False) -> Any:
@@ -135,7 +114,26 @@ def json_body(*, optional: bool = False) -> Any:
     data = request.get_data()
     if optional and not data.strip():
         return {}
-    return read_json(data)
+    try:
+        text = data.decode(json.detect_encoding(data))
+        _limit_json_values(text)
+        return from_json(text, allow_inf_nan=False, cache_strings="keys")
+    except UnicodeDecodeError as error:
+        cause = f"byte {error.start + 1} is not valid {error.encoding.upper()}. Encode it as UTF-8"
+    except ValueError as error:
+        cause = str(error)
+    raise BadRequestError(f"The body is not valid JSON: {cause}.")
+
+
+def _limit_json_values(text: str) -> None:
+    """Count, without parsing, the commas and opening brackets that stand outside strings."""
+    # An operator who allows larger bodies allows more values too.
+    limit = max(MAX_JSON_VALUES, len(text) // 10)
+    # With these two escapes gone, each quotation mark opens or closes a string.
+    unescaped = text.replace("\\\\", "").replace('\\"', "")
+    outside = "".join(unescaped.split('"')[::2])
+    if sum(map(outside.count, ",[{")) > limit:
+        raise TooLargeError(f"The body has over {limit} JSON values. Send less at a time.")
 
 
 def fields() -> dict[str, Any]:
@@ -144,7 +142,7 @@ def fields() -> dict[str, Any]:
     A file is an `Upload`. A field that is null, or an option that is blank, counts as absent.
     """
     if "fields" not in g:
-        sent = read_urlencoded(request.query_string, "utf-8", check_request) | _body_fields()
+        sent = read_urlencoded(request.query_string) | _body_fields()
         g.fields = {
             name: value
             for name, value in sent.items()
@@ -167,14 +165,13 @@ def _body_fields() -> dict[str, Any]:
     is_multipart = request.mimetype == "multipart/form-data" and not is_json
     if not is_multipart:
         # A route's own, larger limit is for files.
-        max_bytes = max(SMALL_BODY_BYTES, service().server.config.limits.max_body_bytes)
+        max_bytes = max(SMALL_BODY_BYTES, server().config.limits.max_body_bytes)
         BodyLimit(max_bytes, "max_body_bytes").check(len(data))
     if is_json:
         body = json_body(optional=True)
         if not isinstance(body, dict):
             raise BadRequestError("The body should be a JSON object or a form.")
         return body
-    if is_multipart:
-        return read_multipart(data, request.mimetype_params.get("boundary", ""), check_request)
-    charset = request.mimetype_params.get("charset", "").lower()
-    return read_urlencoded(data, "latin-1" if charset == "iso-8859-1" else "utf-8", check_request)
+    if is_multipart and data:
+        return read_multipart(data, request.mimetype_params.get("boundary", ""))
+    return read_urlencoded(data, request.content_type or "")

@@ -2,18 +2,18 @@
 
 import math
 import socket
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from flask import Flask, current_app, g, request
 from werkzeug.routing import Rule
 
 from translator_server.config.keys import Caller, Keyring
-from translator_server.deadline import Deadline, checking
 from translator_server.errors import BadRequestError, ClientGoneError, ServerModelError
 from translator_server.glossary import StoredGlossary
-from translator_server.messages import Call, Item, Result, Share
+from translator_server.languages.codes import normalise
+from translator_server.languages.detection import detect
+from translator_server.messages import Call, Item, Result
 from translator_server.registry.items import FindGlossary, limit_items
 from translator_server.registry.server import TranslationServer
 from translator_server.registry.stored_glossaries import finder
@@ -22,10 +22,7 @@ from translator_server.web.admission import Admission
 from translator_server.web.file_memory import FileMemory
 from translator_server.web.rates import Rates
 from translator_server.web.record import RequestRecord
-from translator_server.web.share import SlotShare
 from translator_server.web.wire_protocol import WireProtocol
-
-T = TypeVar("T")
 
 # The key of a `Delivery` in the WSGI environ.
 DELIVERY = "translator_server.delivery"
@@ -45,14 +42,12 @@ class Service:
     """What all requests to one app share. The app keeps it in `extensions`."""
 
     server: TranslationServer
-    admission: Admission
     url_root: str
     # The keys are the names of the protocols' blueprints.
     protocols: dict[str, WireProtocol]
+    admission: Admission = field(default_factory=Admission)
     rates: Rates = field(default_factory=Rates)
     file_memory: FileMemory = field(default_factory=FileMemory)
-    # The OpenAPI documents by name, each with what it was written from.
-    documents: dict[str, tuple[object, bytes]] = field(default_factory=dict)
     _keyring: Keyring | None = None
 
     @property
@@ -90,7 +85,7 @@ def record() -> RequestRecord:
 
 
 def caller() -> Caller:
-    """While the guard still seeks the key in the body, the caller is nobody."""
+    """Until the guard has found a key, the caller is anonymous."""
     found: Caller = g.get("caller") or Caller()
     return found
 
@@ -122,6 +117,16 @@ def translate(items: Sequence[Item]) -> list[Result]:
     return server().translate(items, call)
 
 
+def source_language(item: Item, result: Result) -> tuple[str, float]:
+    """Return the language that an item was read as, and the confidence in that, from 0 to 1."""
+    if result.source:
+        return normalise(result.source), 1.0 if result.confidence is None else result.confidence
+    # Routing names no source for a model with no known languages, but the reply needs one.
+    if item.source and item.source.lower() != "auto":
+        return normalise(item.source), 1.0
+    return detect(item.src, ())[0]
+
+
 def current_call(streaming: bool = False) -> Call:
     """Describe the request to the registry.
 
@@ -129,6 +134,7 @@ def current_call(streaming: bool = False) -> Call:
     """
     shared = service()
     request_record = record()
+    slot = g.get("slot")
     environ = request.environ
     delivery: Delivery | None = environ.get(DELIVERY)
     # gunicorn's own workers pass the socket, where `create_app` runs under one of them.
@@ -139,31 +145,22 @@ def current_call(streaming: bool = False) -> Call:
         if (delivery and delivery.has_left()) or (connection and _has_closed(connection)):
             raise ClientGoneError("The client closed the connection.")
 
-    limits = shared.server.config.limits
-    slot = g.get("slot")
-    models = len(shared.server.models)
+    def on_model(label: str) -> None:
+        request_record.model = label
+        # A server's only model need not leave room for others.
+        if slot and len(shared.server.models) > 1:
+            shared.admission.move_to_model(slot, label)
+
     return Call(
         request_id=request_record.request_id,
         deadline=_deadline(environ.get("HTTP_X_REQUEST_TIMEOUT")),
-        stall_timeout=limits.request_timeout,
+        stall_timeout=shared.server.config.limits.request_timeout,
         streaming=streaming,
         trace=request_record.trace,
         check=check,
-        on_model=request_record.set_model,
-        share=SlotShare(shared.admission, slot, limits, models) if slot else Share(),
+        on_model=on_model,
         caller=caller().name,
     )
-
-
-def check_request() -> None:
-    """Raise if the request should stop. A view's passes over a large request call this."""
-    if "deadline" not in g:
-        g.deadline = Deadline(current_call(), stall=None)
-    g.deadline.check()
-
-
-def checked(values: Iterable[T]) -> Iterator[T]:
-    return checking(values, check_request)
 
 
 def _deadline(header: str | None) -> float | None:

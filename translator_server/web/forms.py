@@ -1,27 +1,27 @@
-"""Reads forms: a query or an urlencoded body, and a multipart body with its files.
+"""Reads a query or a form into fields.
 
-Both readers work in slices, and call `check` between them, which raises if the request should stop.
+Flask's `request.form` would change bytes that are not UTF-8 in silence, and take up to 200 bytes of
+memory for each byte of a costly form. So this module gives the libraries' decoders small pieces.
 """
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from werkzeug.exceptions import RequestEntityTooLarge
-from werkzeug.sansio.multipart import Data, Epilogue, Event, Field, File, MultipartDecoder, NeedData
+from werkzeug.sansio.multipart import Data, Epilogue, Field, File, MultipartDecoder, NeedData
 
-from translator_server.deadline import checking
-from translator_server.errors import BadRequestError, TooLargeError
+from translator_server.errors import BadRequestError
 from translator_server.registry.items import limit_items
-
-Check = Callable[[], object]
 
 # A form may have this many fields beside its texts.
 _MAX_OPTION_FIELDS = 100
-_SLICE_BYTES = 16 * 1024
-_MAX_PART_HEAD_BYTES = 16 * 1024
+_PIECE_BYTES = 16 * 1024
+# Matches a piece that ends before a `%`, and so never inside an escape such as `%41`.
+_QUOTED_PIECE = re.compile(rb".{1,%d}[^%%]*" % _PIECE_BYTES, re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -32,91 +32,51 @@ class Upload:
     data: bytes = field(repr=False)
 
 
-def read_urlencoded(data: bytes, encoding: str, check: Check) -> dict[str, Any]:
-    # Counting is cheap, so a form with too many texts is refused before it is parsed.
+def read_urlencoded(data: bytes, content_type: str = "") -> dict[str, Any]:
+    def unquoted(quoted: bytes) -> str:
+        pieces = _QUOTED_PIECE.findall(quoted.replace(b"+", b" "))
+        return _decoded(b"".join(map(unquote_to_bytes, pieces)), content_type)
+
     limit_items(data.count(b"&") - _MAX_OPTION_FIELDS)
-    pairs = []
-    for pair in checking(filter(None, data.removeprefix(b"\xef\xbb\xbf").split(b"&")), check):
-        name, _, value = pair.replace(b"+", b" ").partition(b"=")
-        pairs.append((_unquoted(name, encoding, check), _unquoted(value, encoding, check)))
-    return _group_by_name(pairs)
+    pairs = (pair.partition(b"=") for pair in data.removeprefix(b"\xef\xbb\xbf").split(b"&"))
+    return _group_by_name((unquoted(name), unquoted(value)) for name, _, value in pairs if name)
 
 
-def _unquoted(quoted: bytes, encoding: str, check: Check) -> str:
-    """The library needs up to 200 bytes for each `%` that it is given at once."""
-    slices = []
-    start = 0
-    while start + _SLICE_BYTES < len(quoted):
-        check()
-        end = start + _SLICE_BYTES
-        # A slice must not end inside an escape such as `%41`.
-        if (escape := quoted.rfind(b"%", end - 2, end)) >= 0:
-            end = escape
-        slices.append(unquote_to_bytes(quoted[start:end]))
-        start = end
-    slices.append(unquote_to_bytes(quoted[start:]))
-    return _decoded(b"".join(slices), encoding)
-
-
-def read_multipart(data: bytes, boundary: str, check: Check) -> dict[str, Any]:
-    """Werkzeug's own form would put U+FFFD in place of bad bytes, and large files on the disk."""
-    if not data:
-        return {}
+def read_multipart(data: bytes, boundary: str) -> dict[str, Any]:
     limit_items(data.count(b"--" + boundary.encode()) - _MAX_OPTION_FIELDS)
-    pairs: list[tuple[str, object]] = []
     try:
-        for event in _multipart_events(data, boundary, check):
-            if isinstance(event, Field | File):
-                part = event
-                content = io.BytesIO()
-            elif isinstance(event, Data):
-                content.write(event.data)
-                if not event.more_data:
-                    pairs.append((part.name or "", _value_of(part, content.getvalue())))
-    except RequestEntityTooLarge:
-        raise TooLargeError(
-            f"A part of the form has a head of over {_MAX_PART_HEAD_BYTES} bytes, or the form "
-            "does not start with the boundary that its Content-Type names."
-        ) from None
-    except UnicodeDecodeError:
-        raise _not_utf8() from None
-    except ValueError:
+        return _group_by_name(_parts(io.BytesIO(data), boundary))
+    except (ValueError, RequestEntityTooLarge):
         raise BadRequestError(
-            "The multipart form is broken or cut short. Check its boundary, and send it again."
+            "The multipart form is broken or cut short. Check its boundary and its parts' headers, "
+            "which have to be UTF-8."
         ) from None
-    return _group_by_name(pairs)
 
 
-def _multipart_events(data: bytes, boundary: str, check: Check) -> Iterator[Event]:
-    decoder = MultipartDecoder(boundary.encode(), _MAX_PART_HEAD_BYTES + _SLICE_BYTES)
-    start = 0
+def _parts(body: io.BytesIO, boundary: str) -> Iterator[tuple[str, str | Upload]]:
+    decoder = MultipartDecoder(boundary.encode(), max_form_memory_size=2 * _PIECE_BYTES)
     while not isinstance(event := decoder.next_event(), Epilogue):
-        if not isinstance(event, NeedData):
-            yield event
-            continue
-        if start:
-            check()
-        # `None` tells the decoder that the body has ended.
-        decoder.receive_data(data[start : start + _SLICE_BYTES] or None)
-        start += _SLICE_BYTES
+        if isinstance(event, NeedData):
+            decoder.receive_data(body.read(_PIECE_BYTES) or None)
+        elif isinstance(event, Field | File):
+            part, content = event, io.BytesIO()
+        elif isinstance(event, Data):
+            content.write(event.data)
+            if not event.more_data:
+                yield part.name or "", _value_of(part, content.getvalue())
 
 
 def _value_of(part: Field | File, content: bytes) -> str | Upload:
     if isinstance(part, File):
         return Upload(part.filename, content)
-    is_latin = "iso-8859-1" in part.headers.get("Content-Type", "").lower()
-    return _decoded(content, "latin-1" if is_latin else "utf-8")
+    return _decoded(content, part.headers.get("Content-Type", ""))
 
 
-def _decoded(data: bytes, encoding: str) -> str:
+def _decoded(data: bytes, content_type: str) -> str:
     try:
-        return data.decode(encoding)
+        return data.decode("latin-1" if "iso-8859-1" in content_type.lower() else "utf-8")
     except UnicodeDecodeError:
-        raise _not_utf8() from None
-
-
-def _not_utf8() -> BadRequestError:
-    return BadRequestError("The form or the query is not valid UTF-8. Encode it as UTF-8.")
+        raise BadRequestError("The form or the query is not UTF-8. Encode it as UTF-8.") from None
 
 
 def _group_by_name(pairs: Iterable[tuple[str, object]]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from translator_server.errors import (
 from translator_server.store.usage import Reservation
 from translator_server.telemetry.logs import without_message
 from translator_server.web.access import (
+    Access,
     access_of,
     add_cors_headers,
     authorize,
@@ -37,17 +38,11 @@ from translator_server.web.bodies import (
     SMALL_BODY,
     BodyLimit,
     body_limit_of,
-    count_body,
+    body_weight,
     key_field,
     receive_body,
 )
-from translator_server.web.context import (
-    DELIVERY,
-    Delivery,
-    declared_methods,
-    record,
-    service,
-)
+from translator_server.web.context import DELIVERY, Delivery, declared_methods, record, service
 from translator_server.web.record import RequestRecord
 from translator_server.web.wire_protocol import WireProtocol
 
@@ -98,11 +93,9 @@ def _before_request() -> None:
         return
     keyring = service().keyring
     limit = body_limit_of(view, keyring.config.limits)
-    if caller := _authorize_head(view, keyring):
-        receive_body(_admit(view, keyring, caller), limit)
-    else:
-        caller, size = _authorize_body(view, keyring, limit)
-        count_body(_admit(view, keyring, caller), size, limit)
+    g.caller = _authorize_head(view, keyring) or _authorize_body(view, keyring, limit)
+    _admit(access_of(view), keyring, g.caller, limit)
+    receive_body(limit)
 
 
 def _check_site() -> None:
@@ -139,33 +132,27 @@ def _keys_in_head() -> list[str]:
     return keys
 
 
-def _authorize_body(view: AnyView, keyring: Keyring, limit: BodyLimit) -> tuple[Caller, int]:
-    """Read the body within the share of the unauthorized. Return its key's caller, and its size."""
+def _authorize_body(view: AnyView, keyring: Keyring, limit: BodyLimit) -> Caller:
     admission = service().admission
-    slot = admission.admit("unauthorized", keyring.config.limits)
+    slot = admission.admit(Slot("unauthorized", keyring.config.limits, body_weight(limit)))
     try:
-        size = receive_body(slot, limit)
+        receive_body(limit)
         in_body = key_field(_protocol().key_field or "")
     finally:
         admission.release(slot)
-    return authorize(access_of(view), keyring, [in_body] if in_body else _keys_in_head()), size
+    return authorize(access_of(view), keyring, [in_body] if in_body else _keys_in_head())
 
 
-def _admit(view: AnyView, keyring: Keyring, caller: Caller) -> Slot | None:
-    g.caller = caller
+def _admit(level: Access, keyring: Keyring, caller: Caller, limit: BodyLimit) -> None:
     if caller.is_named:
         record().caller_name = caller.name
-    level = access_of(view)
-    if level != "translate" and level != "admin":
-        return None
-    shared = service()
-    team = caller.name if keyring.has_teams and level == "translate" else None
-    slot = g.slot = shared.admission.admit(level, keyring.config.limits, team)
+    weight = body_weight(limit)
+    if level == "translate" or level == "admin":
+        key = caller.name if keyring.has_teams else None
+        g.slot = service().admission.admit(Slot(level, keyring.config.limits, weight, key))
     if level == "translate" and caller.requests_per_minute:
-        shared.rates.count(
-            caller.name or ("address", request.remote_addr), caller.requests_per_minute
-        )
-    return slot
+        who = caller.name or ("address", request.remote_addr)
+        service().rates.count(who, caller.requests_per_minute)
 
 
 def _after_request(response: Response) -> Response:

@@ -2,14 +2,15 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, wraps
+from functools import cache, lru_cache
 from typing import Any
 
 from flask import Blueprint, Response, current_app, jsonify, request
 from pydantic import TypeAdapter
 
+from translator_server.config.keys import Keyring
 from translator_server.web.access import Access, access, access_of, needs_key
 from translator_server.web.context import declared_methods, server, service
 from translator_server.web.protocols import libretranslate, opennmt
@@ -26,6 +27,8 @@ PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
 libretranslate_routes = Blueprint("libretranslate_spec", __name__)
 LIBRETRANSLATE_PROTOCOL = replace(libretranslate.PROTOCOL, blueprint=libretranslate_routes)
 
+_TITLE = "translator-server"
+_WRITING = threading.Lock()
 _METHODS_WITH_BODY = ("POST", "PUT", "PATCH")
 _JSON = "application/json"
 _FORM = "application/x-www-form-urlencoded"
@@ -67,45 +70,30 @@ class _Schemas:
     components: dict[str, Spec]
 
 
-def _kept(view: Callable[[], Response]) -> Callable[[], Response]:
-    """Write a document once for each config, as that is costly and anyone may ask for it."""
-    lock = threading.Lock()
-
-    @wraps(view)
-    def kept_view() -> Response:
-        documents = service().documents
-        basis = service().keyring, request.script_root
-        with lock:
-            kept_basis, body = documents.get(view.__name__, (None, b""))
-            if kept_basis != basis:
-                body = view().get_data()
-                documents[view.__name__] = basis, body
-        return Response(body, mimetype=_JSON)
-
-    return kept_view
-
-
 @routes.get("/openapi.json")
 @access("open")
-@documented("This document", reply=dict[str, Any], operation_id="openapi_document")
-@_kept
+@documented("This document", reply=dict[str, Any])
 def document() -> Response:
-    return _document(list(_endpoints()), {"title": "translator-server", "version": "1"})
+    return _reply(_TITLE)
 
 
 @libretranslate_routes.get("/spec")
 @access("open")
 @documented("LibreTranslate's part of this document", reply=dict[str, Any])
-@_kept
 def spec() -> Response:
     """Dialect accepts a server only if this document has the protocol's name as its title."""
-    name = LIBRETRANSLATE_PROTOCOL.name
-    endpoints = [each for each in _endpoints() if each.protocol.name == name]
-    about = "translator-server's routes in the protocol of LibreTranslate."
-    return _document(endpoints, {"title": name, "version": "1", "description": about})
+    return _reply(LIBRETRANSLATE_PROTOCOL.name)
 
 
-def _document(endpoints: list[_Endpoint], info: Spec) -> Response:
+def _reply(title: str) -> Response:
+    with _WRITING:
+        return Response(_document(title, service().keyring, request.script_root), mimetype=_JSON)
+
+
+@lru_cache(maxsize=4)
+def _document(title: str, keyring: Keyring, script_root: str) -> bytes:
+    """A document is slow to write, so it is kept until a reload replaces the `keyring`."""
+    endpoints = [each for each in _endpoints() if title in (_TITLE, each.protocol.name)]
     schemas = _schemas(frozenset(shape for each in endpoints for shape in each.shapes()))
     paths: dict[str, Spec] = {}
     key_schemes = dict(_STANDARD_KEY_SCHEMES)
@@ -116,11 +104,11 @@ def _document(endpoints: list[_Endpoint], info: Spec) -> Response:
         key_schemes.update(endpoint.protocol.key_schemes)
     return jsonify(
         openapi="3.1.0",
-        info=info,
-        servers=[{"url": request.script_root or "/"}],
+        info={"title": title, "version": "1", "description": f"The routes of {_TITLE}."},
+        servers=[{"url": script_root or "/"}],
         paths=paths,
         components={"schemas": schemas.components, "securitySchemes": key_schemes},
-    )
+    ).get_data()
 
 
 def _endpoints() -> Iterator[_Endpoint]:
@@ -146,12 +134,11 @@ def _schemas(shapes: frozenset[Any]) -> _Schemas:
 
 def _describe(endpoint: _Endpoint, schemas: _Schemas) -> Spec:
     operation, protocol = endpoint.operation, endpoint.protocol
-    operation_id = operation.operation_id or f"{protocol.name.lower()}_{endpoint.view_name}"
     error_schema = schemas.by_shape[protocol.error_shape]
     success = {"description": "Success", "content": _success_content(endpoint, schemas)}
     failure = {"description": "An error", "content": {_JSON: {"schema": error_schema}}}
     described: Spec = {
-        "operationId": f"{operation_id}_{endpoint.method.lower()}",
+        "operationId": f"{protocol.name}_{endpoint.view_name}_{endpoint.method}".lower(),
         "summary": operation.summary,
         "tags": ["Admin" if endpoint.level == "admin" else protocol.name],
         "security": _security(endpoint),

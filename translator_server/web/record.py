@@ -1,11 +1,9 @@
 """What is recorded about a request: its line in the access log, its metrics and its span."""
 
 import logging
-import random
 import re
 import time
-from collections.abc import Callable, Mapping
-from functools import cache
+import uuid
 
 from flask import Request
 
@@ -27,11 +25,12 @@ class RequestRecord:
     def __init__(self, request: Request) -> None:
         self.started = time.monotonic()
         given_id = request.environ.get("HTTP_X_REQUEST_ID", "")
-        self.request_id = given_id if _SAFE_REQUEST_ID.fullmatch(given_id) else new_request_id()
+        self.request_id = given_id if _SAFE_REQUEST_ID.fullmatch(given_id) else uuid.uuid4().hex
         self.error_code: str | None = None
         # The name that the config gives the caller's key.
         self.caller_name = ""
-        self._model = ""
+        # A request that goes to several models is recorded under the last.
+        self.model = ""
         self._method = request.method if request.method in _KNOWN_METHODS else "OTHER"
         self._route = request.url_rule.rule if request.url_rule else "unmatched"
         self._client = request.remote_addr or "-"
@@ -40,10 +39,6 @@ class RequestRecord:
             request.headers,  # type: ignore[arg-type]
         )
 
-    def set_model(self, label: str) -> None:
-        """A request that goes to several models is recorded under the last."""
-        self._model = label
-
     def end(self, status: int) -> None:
         seconds = time.monotonic() - self.started
         self._count(status, seconds)
@@ -51,13 +46,12 @@ class RequestRecord:
         self._end_span(status)
 
     def _count(self, status: int, seconds: float) -> None:
-        count, observe = _series(self._route, self._model, status)
-        count()
-        observe(seconds)
+        metrics.REQUESTS.labels(self._route, self.model, status).inc()
+        metrics.LATENCY.labels(self._route, self.model).observe(seconds)
         if self.caller_name:
             metrics.CALLER_REQUESTS.labels(self.caller_name, status).inc()
         if self.error_code:
-            metrics.ERRORS.labels(self._route, self._model, self.error_code).inc()
+            metrics.ERRORS.labels(self._route, self.model, self.error_code).inc()
 
     def _log(self, status: int, seconds: float) -> None:
         fields = {
@@ -68,11 +62,11 @@ class RequestRecord:
             "route": self._route,
             "status": status,
             "ms": round(seconds * 1000, 1),
-            "model": self._model,
+            "model": self.model,
             "code": self.error_code,
         }
         present = {name: value for name, value in fields.items() if value}
-        log_request(present)
+        logger.info("request", extra={"fields": present})
 
     def _end_span(self, status: int) -> None:
         if not self._span:
@@ -82,35 +76,8 @@ class RequestRecord:
             "http.route": self._route,
             "http.response.status_code": status,
             "translator.request_id": self.request_id,
-            "translator.model": self._model,
+            "translator.model": self.model,
         }
         if self.caller_name:
             attributes["translator.caller"] = self.caller_name
         traces.end_request(self._span, attributes, failed=status >= 500)
-
-
-def log_request(fields: Mapping[str, object]) -> None:
-    """Act as `logger.info`, but without its search through the stack for the caller's line."""
-    if logger.isEnabledFor(logging.INFO):
-        line = logger.makeRecord(logger.name, logging.INFO, __file__, 0, "request", (), None)
-        line.fields = fields
-        logger.handle(line)
-
-
-@cache
-def _series(
-    route: str, model: str, status: int
-) -> tuple[Callable[[], None], Callable[[float], None]]:
-    requests = metrics.REQUESTS.labels(route, model, str(status))
-    return requests.inc, metrics.LATENCY.labels(route, model).observe
-
-
-def new_request_id() -> str:
-    """An id has to be unique but not secret, and `uuid4` would give up the GIL for each."""
-    return _id_generator().randbytes(16).hex()
-
-
-@cache
-def _id_generator() -> random.Random:
-    """It is seeded on first use, after the fork, so that a new worker does not repeat the ids."""
-    return random.Random()

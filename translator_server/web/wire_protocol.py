@@ -71,68 +71,37 @@ class WireProtocol:
 
 @dataclass(frozen=True)
 class Operation:
-    """A route's entry in the OpenAPI document. See `documented` for the fields."""
+    """Puts the view that it decorates into the OpenAPI document.
+
+    A shape is any type that pydantic can describe.
+    """
 
     summary: str
-    reply: Any
-    events: Any
-    body: Any
-    fields: type[BaseModel] | None
-    optional_body: bool
-    example: Any
-    parameters: tuple[Spec, ...]
-    operation_id: str | None
-    status: int
-    text_type: str
+    # The shape of the JSON reply, `str` for plain text, or `bytes` for a file.
+    reply: Any = None
+    # The shape of each server-sent event's data.
+    events: Any = None
+    # The shape of a body that has to be JSON.
+    body: Any = None
+    # The shape of what `bodies.fields` reads: the query of a GET or a DELETE, else JSON or a form.
+    fields: type[BaseModel] | None = None
+    # Whether a POST may come without a body.
+    optional_body: bool = False
+    # A body that works with the default config.
+    example: Any = None
+    # The parameters in the path and the query that `fields` does not cover.
+    parameters: tuple[Spec, ...] = ()
+    # The HTTP status of a success.
+    status: int = 200
+    # The media type of a reply that is plain text.
+    text_type: str = "text/plain"
 
-
-def documented(
-    summary: str,
-    *,
-    reply: Any = None,
-    events: Any = None,
-    body: Any = None,
-    fields: type[BaseModel] | None = None,
-    optional_body: bool = False,
-    example: Any = None,
-    parameters: tuple[Spec, ...] = (),
-    operation_id: str | None = None,
-    status: int = 200,
-    text_type: str = "text/plain",
-) -> Callable[[View], View]:
-    """Put a view into the OpenAPI document. A shape is any type that pydantic can describe.
-
-    reply: The shape of the JSON reply, `str` for plain text, or `bytes` for a file.
-    events: The shape of each server-sent event's data.
-    body: The shape of a body that has to be JSON.
-    fields: The shape of what `bodies.fields` reads: the query of a GET or a DELETE, or else JSON or
-        a form.
-    optional_body: Whether a POST may come without a body.
-    example: A body that works with the default config.
-    parameters: The parameters in the path and the query that `fields` does not cover.
-    operation_id: Replaces the default, which joins the protocol's name and the view's.
-    status: The HTTP status of a success.
-    text_type: The media type of a reply that is plain text.
-    """
-    operation = Operation(
-        summary,
-        reply,
-        events,
-        body,
-        fields,
-        optional_body,
-        example,
-        parameters,
-        operation_id,
-        status,
-        text_type,
-    )
-
-    def decorate(view: View) -> View:
-        vars(view)["operation"] = operation
+    def __call__(self, view: View) -> View:
+        vars(view)["operation"] = self
         return view
 
-    return decorate
+
+documented = Operation
 
 
 def operation_of(view: Callable[..., object]) -> Operation | None:

@@ -21,7 +21,7 @@ from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.logs import configure_logging
 from translator_server.telemetry.traces import start_tracing
 from translator_server.web.access import warn_if_open
-from translator_server.web.admission import MAX_ADMIN_CALLS, Admission
+from translator_server.web.admission import MAX_ADMIN_CALLS
 from translator_server.web.app import URL_ROOT, build_app, normalise_url_root
 
 logger = logging.getLogger(__name__)
@@ -56,14 +56,13 @@ def serve(
     first_config = read_config(path, languages)
     root = normalise_url_root(url_root)
     logger.info("Config: %s", config_name(path, languages))
-    slots = first_config.limits.max_concurrent_requests
 
     def make_app(config: Config) -> Flask:
         start_tracing()
         keep_returning_freed_memory()
         server = TranslationServer(make_backend())
         server.open(config, path, languages)
-        return build_app(server, root, Admission(slots_at_start=slots))
+        return build_app(server, root)
 
     listener = _listen(host, port)
     host_in_url = f"[{host}]" if listener.family == socket.AF_INET6 else host
@@ -73,7 +72,8 @@ def serve(
     if sys.platform == "win32":
         import waitress
 
-        waitress.serve(make_app(first_config), sockets=[listener], threads=slots + _SPARE_THREADS)
+        threads = first_config.limits.max_concurrent_requests + _SPARE_THREADS
+        waitress.serve(make_app(first_config), sockets=[listener], threads=threads)
     else:
         from translator_server.web.process.gunicorn import run_gunicorn
 

@@ -33,7 +33,7 @@ class ModelDone(opennmt.Ok):
 def _find_model(reference: str) -> Model:
     opennmt.allow_legacy_status()
     model = server().model(reference)
-    record().set_model(model.label)
+    record().model = model.label
     return model
 
 
@@ -46,7 +46,9 @@ def _done(model: Model) -> Response:
 @documented("Load a model", parameters=(MODEL_IN_PATH,), reply=ModelDone)
 def load_model(model: str) -> Response:
     found = _find_model(model)
-    found.load(current_call())
+    call = current_call()
+    call.on_model(found.label)
+    found.load(call)
     return _done(found)
 
 
@@ -159,13 +161,9 @@ def reload_config(service: Service) -> dict[str, Any]:
         logger.error("The reload failed, and the old config serves on. %s", error)
         raise
     logger.info("Reloaded the config.", extra={"fields": changes})
-    limits = service.server.config.limits
-    slots = service.admission.translation_slots(limits)
     notes = []
     if had_api_keys and not service.server.config.api_keys:
         notes.append("The config has no api_keys any more, so callers need no key.")
-    if slots < limits.max_concurrent_requests:
-        notes.append(f"limits.max_concurrent_requests stays at {slots} until a restart.")
     if service.server.config.data_dir != service.server.store.data_dir:
         notes.append("data_dir stays as it was until a restart.")
     if notes:

@@ -27,8 +27,6 @@ from translator_server.store.usage import Tally
 from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
-from translator_server.web.languages import served_pairs, source_language
-from translator_server.web.replies import translations_reply
 from translator_server.web.wire_protocol import (
     GET_OR_POST,
     Reply,
@@ -160,14 +158,13 @@ def translate() -> Response:
             splitting_tags=splitting_tags,
             split=_SPLIT_MODES[body.split_sentences or default_split],
         )
-        for text in context.checked(body.text)
+        for text in body.text
     ]
     results = context.translate(items)
     translations = [
-        _translation(item, result, ignored)
-        for item, result in zip(context.checked(items), results, strict=True)
+        _translation(item, result, ignored) for item, result in zip(items, results, strict=True)
     ]
-    return translations_reply({"translations": translations})
+    return jsonify(translations=translations)
 
 
 def _tag_names(values: list[str]) -> frozenset[str]:
@@ -183,7 +180,7 @@ def _split_at_commas(values: list[str]) -> list[str]:
 
 
 def _translation(item: Item, result: Result, ignored: Sequence[Notice]) -> DeepLTranslation:
-    source, _ = source_language(item, result)
+    source, _ = context.source_language(item, result)
     entry: DeepLTranslation = {
         "text": result.translations[0].text,
         "detected_source_language": base_language(source).upper(),
@@ -270,7 +267,7 @@ def _sources_and_targets() -> tuple[set[str], set[str]]:
     """Name the languages as DeepL does: a source without its region, a target with each region."""
     sources = set()
     targets: set[str] = set()
-    for tag, its_targets in served_pairs().items():
+    for tag, its_targets in context.server().served_pairs().items():
         if its_targets:
             # A tag with a script, such as zh-Hant, stays whole: its base language would not match.
             base = base_language(tag)

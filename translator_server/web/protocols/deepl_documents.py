@@ -99,7 +99,6 @@ def _check_without_reading(body: DeepLDocumentBody, options: JobOptions) -> None
     if options.source.lower() != "auto":
         uploads.models_for(context.current_call()).route(options.item())
     context.server().store.usage.check_quota(context.caller())
-    context.check_request()
 
 
 class DeepLDocumentKey(Body):

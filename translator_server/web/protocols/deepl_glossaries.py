@@ -37,7 +37,6 @@ from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, fields
 from translator_server.web.context import caller
 from translator_server.web.forms import Upload
-from translator_server.web.languages import served_pairs
 from translator_server.web.protocols import deepl
 from translator_server.web.wire_protocol import Reply, documented, path_parameter
 
@@ -99,7 +98,6 @@ class DeepLDictionaryBody(DeepLPair):
 def _read(sent: Iterable[DeepLDictionaryBody]) -> Dictionaries:
     dictionaries: dict[Pair, dict[str, str]] = {}
     for each in sent:
-        context.check_request()
         if each.source_lang == each.target_lang:
             raise BadRequestError("source_lang and target_lang should be different languages.")
         if each.pair in dictionaries:
@@ -143,7 +141,7 @@ class DeepLGlossaryPairs(Reply):
 def glossary_pairs() -> Response:
     pairs = {
         (base_language(source), base_language(target))
-        for source, targets in served_pairs().items()
+        for source, targets in context.server().served_pairs().items()
         for target in targets
     }
     listed = [_codes(pair) for pair in sorted(pairs) if pair[0] != pair[1]]
@@ -275,7 +273,7 @@ class DeepLDictionaryEntries(Reply):
 def _fields_with_dictionaries() -> dict[str, Any]:
     """Some of DeepL's libraries send a form, in which the list of dictionaries is flattened."""
     dictionaries: dict[str, dict[str, object]] = {}
-    for name, value in context.checked(fields().items()):
+    for name, value in fields().items():
         if flattened := _DICTIONARY_FIELD.fullmatch(name):
             dictionaries.setdefault(flattened[1], {})[flattened[2]] = value
     return fields() | {"dictionaries": list(dictionaries.values())} if dictionaries else fields()

@@ -16,8 +16,6 @@ from translator_server.registry.items import GlossaryId, Text, validated
 from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
-from translator_server.web.languages import served_pairs, source_language
-from translator_server.web.replies import translations_reply
 from translator_server.web.wire_protocol import (
     GET_OR_POST,
     Reply,
@@ -99,8 +97,7 @@ class LibreTranslations(Reply):
 )
 def translate() -> Response:
     body = validated(LibreTranslateBody, fields())
-    ranks = body.alternatives + 1
-    opt = {"n_best": ranks} if body.alternatives else {}
+    opt = {"n_best": body.alternatives + 1} if body.alternatives else {}
     stored = context.stored_glossaries(body.glossary_id)
     items = [
         Item(
@@ -111,14 +108,14 @@ def translate() -> Response:
             opt=opt,
             stored_glossaries=stored,
         )
-        for text in context.checked(body.q)
+        for text in body.q
     ]
     results = ranked = context.translate(items)
     if body.alternatives:
         # The wider search may have found another best text. This one is not charged again.
         plain_items = [replace(item, opt={}) for item in items]
         results = context.server().translate(plain_items, context.current_call())
-    sources = map(source_language, context.checked(items), results)
+    sources = map(context.source_language, items, results)
     # Each key of the reply has a list with one value for each text.
     reply: dict[str, list[Any]] = {
         "translatedText": [result.translations[0].text for result in results],
@@ -131,8 +128,8 @@ def translate() -> Response:
         reply["warnings"] = [result.warnings for result in results]
     # A client that sent a string instead of a list gets single values back.
     if isinstance(fields()["q"], str):
-        return translations_reply({key: values[0] for key, values in reply.items()}, ranks)
-    return translations_reply(reply, ranks)
+        return jsonify({key: values[0] for key, values in reply.items()})
+    return jsonify(reply)
 
 
 def _alternatives(result: Result, ranked: Result) -> list[str]:
@@ -158,7 +155,7 @@ class LibreDetectBody(Body):
 @documented("Detect a text's language", fields=LibreDetectBody, reply=list[LibreDetection])
 def detect() -> Response:
     text = validated(LibreDetectBody, fields()).q
-    sources = [tag for tag, targets in served_pairs().items() if targets]
+    sources = [tag for tag, targets in context.server().served_pairs().items() if targets]
     best, *others = detect_language(text, sources)
     detections = [_detection(*best)]
     for tag, probability in others:
@@ -186,7 +183,7 @@ class LibreLanguage(Reply):
 def languages() -> Response:
     """A language that is only a target is listed too, as Weblate seeks both sides in `code`."""
     listed: list[LibreLanguage] = []
-    pairs = served_pairs()
+    pairs = context.server().served_pairs()
     codes = sorted((code, tag) for tag in pairs for code in _codes(tag))
     for tag, targets in pairs.items():
         target_codes = [code for code, target in codes if target in targets]

@@ -32,7 +32,7 @@ routes = Blueprint("openai", __name__)
 # Clients expect a model to have a time of creation, so each gets that of the process.
 _STARTED = int(time.time())
 _ERROR_TYPES = {401: "authentication_error", 403: "authentication_error", 429: "rate_limit_error"}
-# To describe each of 50,000 faults would hold the GIL for long, so a list stops at its first.
+# Validation stops at the first fault, as it is slow to describe 50,000 of them.
 _BOUNDED = Field(max_length=MAX_ITEMS, fail_fast=True)
 
 

@@ -25,7 +25,6 @@ from translator_server.web.access import access
 from translator_server.web.bodies import json_body
 from translator_server.web.context import server, service
 from translator_server.web.events import Event, event_stream
-from translator_server.web.replies import translations_reply
 from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol, documented
 
 routes = Blueprint("opennmt", __name__)
@@ -96,14 +95,13 @@ def translate() -> Response:
     ranks = max((len(result.translations) for result in results), default=1)
     pairs = list(zip(items, results, strict=True))
     by_rank = [
-        [_translation(item, result, rank) for item, result in context.checked(pairs)]
-        for rank in range(ranks)
+        [_translation(item, result, rank) for item, result in pairs] for rank in range(ranks)
     ]
-    return translations_reply(by_rank, ranks)
+    return jsonify(by_rank)
 
 
 def _items() -> list[messages.Item]:
-    return read_items(json_body(), context.check_request, context.glossary_finder())
+    return read_items(json_body(), find_glossary=context.glossary_finder())
 
 
 def _translation(item: messages.Item, result: messages.Result, rank: int) -> Translation:
@@ -149,7 +147,6 @@ class Piece(ReplyWithWarnings):
     body=list[ItemBody] | ItemBody,
     example=[{"src": "Hello. How are you?"}],
     events=Piece | Error,
-    operation_id="stream_translate",
 )
 def translate_stream() -> Response:
     items = _items()

@@ -1,4 +1,4 @@
-"""No request takes more than its share: not by what it makes, and not by waiting for a model."""
+"""Neither a key nor a model that hangs can shut the others out."""
 
 import asyncio
 import sys
@@ -9,7 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.stand_in import wait_until
-from translator_server.web import share
+from translator_server.config.schema import Limits
+from translator_server.errors import OverloadedError
+from translator_server.web.admission import Admission, Slot
 from translator_server.web.context import service
 
 TRANSLATE = "/translator/translate"
@@ -74,56 +76,44 @@ def test_ranks_times_text_is_refused_before_any_work(fake_client, world, path, b
     assert not world.engines
 
 
-def test_a_reply_that_outgrows_its_sources_is_refused_as_it_is_written(fake_client, world):
-    (world.folder / "wordy").write_text("x" * 3_000_000)
-    client = fake_client({"model": "one"}, {"model": "wordy"})
-    items = [{"src": "a", "opt": {"n_best": 32}}, {"src": "b", "id": 1}]
-    assert client.post(TRANSLATE, json=items).status_code == 413
-
-
-def test_a_reply_that_is_written_in_steps_is_whole(fake_client):
-    items = [{"src": f"n{number}"} for number in range(100)]
-    reply = fake_client().post(TRANSLATE, json=[*items, {"src": "é", "opt": {"n_best": 3}}])
-    texts = [item["src"] for item in items] + ["é"]
-    assert [[entry["tgt"] for entry in rank] for rank in reply.json] == [texts] * 3
-    assert reply.data.isascii()
-
-
-@pytest.mark.parametrize(
-    "items",
-    [
-        [{"src": ""}] * 30 + [{"src": "hello", "opt": {"n_best": 32}}],
-        [{"src": "Go.\n" * 900}],
-        [{"src": "Go." + "<br>" * 4500, "format": "html"}],
-    ],
-    ids=["ranks", "sentences", "tags"],
-)
-def test_small_bodies_that_make_much_count_as_large_ones(
-    fake_client, world, pool, monkeypatch, items
-):
-    monkeypatch.setattr(share, "MAX_ITEMS", 600)
-    app = fake_client({"model": "one", "text": "document"}).application
-    world.decoding.clear()
-    requests = [pool.submit(post, app, items) for _ in range(5)]
-    wait_until(lambda: refused(requests))
-    line = pool.submit(post, app, [{"src": "hello"}])
-    world.decoding.set()
-    assert {each.result().status_code for each in requests} == {200, 429}
-    assert line.result().status_code == 200
+def fill(admission, key=None, model=None, weight=0, pool="translate"):
+    """Admit equal requests until one is refused, and return how many got in."""
+    for count in range(1000):
+        slot = Slot(pool, Limits(), weight, key)
+        try:
+            admission.admit(slot)
+            if model:
+                admission.move_to_model(slot, model)
+        except OverloadedError:
+            admission.release(slot)
+            return count
+    return 1000
 
 
 @pytest.mark.parametrize(
-    ("path", "body"),
+    ("crowds", "admitted"),
     [
-        (TRANSLATE, [{"src": "a"}] * 100 + [{"src": 5}]),
-        ("/v2/translate", {"text": ["a"] * 100, "target_lang": "xx"}),
-        ("/translate", {"q": ["a"] * 100, "target": "xx"}),
+        ([{}, {"key": "a"}, {"pool": "admin"}, {"pool": "unauthorized"}], [256, 0, 16, 1000]),
+        ([{"key": key} for key in "abcde"], [192, 48, 12, 3, 1]),
+        ([{"model": model} for model in "abc"], [224, 28, 3]),
+        ([{"key": "a", "model": "m"}, {"key": "b", "model": "m"}], [192, 32]),
+        ([{"key": "a", "weight": 1}, {"key": "b", "weight": 1}, {"weight": 0.1}], [3, 1, 0]),
+        ([{"weight": 1}, {}], [4, 252]),
     ],
+    ids=["pools", "keys", "models", "two keys on a model", "bytes", "small bodies"],
 )
-def test_a_pass_over_the_items_stops_at_the_deadline(fake_client, path, body):
-    app = fake_client({"model": "one", "source": "en", "target": "de"}).application
-    assert post(app, body, path).status_code == 400
-    assert post(app, body, path, **{"X-Request-Timeout": "1e-9"}).status_code == 504
+def test_a_holder_leaves_room_for_the_next(crowds, admitted):
+    admission = Admission()
+    assert [fill(admission, **crowd) for crowd in crowds] == admitted
+
+
+def test_a_pivot_counts_for_the_model_that_it_is_at_and_may_go_back():
+    admission = Admission()
+    pivot = admission.admit(Slot("translate", Limits(), 0))
+    admission.move_to_model(pivot, "first")
+    admission.move_to_model(pivot, "second")
+    assert fill(admission, model="first") == 223
+    admission.move_to_model(pivot, "first")
 
 
 def test_the_waiters_for_a_hook_that_hangs_give_up_and_leave_slots_to_others(
@@ -133,13 +123,12 @@ def test_the_waiters_for_a_hook_that_hangs_give_up_and_leave_slots_to_others(
     late = post(app, [{"src": "a", "hang": 1}] * 2, **{"X-Request-Timeout": "0.3"})
     assert late.status_code == 504
     waiters = [pool.submit(post, app, [{"src": "b"}]) for _ in range(12)]
-    assert 1 <= settled(app, waiters) <= 6
+    assert settled(app, waiters) == 7
     assert post(app, [{"src": "c", "id": 1}]).status_code == 200
-    admitted = settled(app, waiters)
     hooks.go_on.set()
-    assert [each.result().status_code for each in waiters].count(200) == admitted
+    assert [each.result().status_code for each in waiters].count(200) == 7
     # The request that gave up ran no further hook.
-    assert hooks.calls == 1 + 2 * admitted
+    assert hooks.calls == 1 + 2 * 7
 
 
 def test_a_hook_that_hangs_is_named_at_the_stall_timeout_and_a_reload_replaces_it(
@@ -168,15 +157,15 @@ def test_a_hook_whose_import_is_interrupted_fails_the_load(fake_client, tmp_path
 
 
 @pytest.mark.parametrize("waits_for", ["loads", "languages"])
-def test_however_many_downloads_hang_a_loaded_model_serves(fake_client, world, pool, waits_for):
+def test_while_downloads_hang_a_loaded_model_serves(fake_client, world, pool, waits_for):
     healthy = {"model": "one", "load": True, "source": "en", "target": "de"}
     world.hub_answers.clear()
-    lazy = [{"model": f"hub{number}"} for number in range(4)]
+    lazy = [{"model": f"hub{number}"} for number in range(2)]
     app = fake_client(healthy, *lazy, limits={"max_concurrent_requests": 16}).application
     world.loading.clear()
-    items = [{"id": 1 + n % 4} if waits_for == "loads" else {"target": "fr"} for n in range(40)]
+    items = [{"id": 1 + n % 2} if waits_for == "loads" else {"target": "fr"} for n in range(40)]
     waiters = [pool.submit(post, app, [{"src": "a", **item}]) for item in items]
-    assert 1 <= settled(app, waiters) <= 14
+    assert 1 <= settled(app, waiters) <= 15
     assert post(app, [{"src": "c"}]).status_code == 200
     world.loading.set()
     world.hub_answers.set()
