@@ -94,9 +94,9 @@ def _after_inspections(
             if not running:
                 unsupported = error
                 break
-        with call.share.waiting_for(running[0].label):
-            while all(model.inspector.running for model in running):
-                time.sleep(min(_POLL_SECONDS, deadline.check()))
+        call.on_model(running[0].label)
+        while all(model.inspector.running for model in running):
+            time.sleep(min(_POLL_SECONDS, deadline.check()))
 
     unknown = [model for model in unknown if not model.inspector.latest.complete]
     if not first_try.knows_some and len(unknown) == len(first_try.unknown):
