@@ -18,10 +18,10 @@ from benchmarks.real_firefox import PAIRS, model_folder
 from tests.support.sample_files import SAMPLES, SENTENCE, members, run_program, translated, zipped
 from tests.support.word_model import Model, Tokenizer, backwards, copy, says
 from translator_server import TranslationServer
-from translator_server.errors import TooLargeError, UnsupportedFileError
+from translator_server.errors import UnsupportedFileError
 from translator_server.files.identify import identify
 from translator_server.files.kinds import BY_SUFFIX, KINDS
-from translator_server.files.translation import FileTranslation, Models
+from translator_server.files.translation import FileTranslation, ModelAccess
 from translator_server.messages import Call, Item
 
 TRANSLATION = "Theo invoiceo füro youo iso overdueo."
@@ -159,12 +159,6 @@ def test_a_cut_archive_is_called_damaged(sample):
         translated(sample.name, sample.data[:-30])
 
 
-@zipped_kinds
-def test_too_many_members_are_refused(sample):
-    with pytest.raises(TooLargeError, match="10000 members"):
-        translated(sample.name, sample.data + b"PK\x01\x02" * 10_000)
-
-
 @pytest.mark.parametrize("kind", ["odt", "odp", "ods", "epub", "XLIFF", "Android", "xml"])
 def test_no_entity_is_expanded_or_fetched(kind, tmp_path):
     (tmp_path / "private").write_text("private words")
@@ -293,12 +287,12 @@ def really_translated(tmp_path_factory):
     config.write_text(json.dumps({"models": [{"model": str(model_folder(p))} for p in PAIRS]}))
     with closing(TranslationServer()) as server:
         server.start(config)
-        models = Models(server.route, lambda items: server.stream(items, Call()), lambda: None)
+        models = ModelAccess(server.route, lambda items: server.stream(items, Call()))
 
         def translate(name, data, pair):
             source, target = pair.split("-")
             options = Item("", source=source, target=target)
-            return FileTranslation(name, data, options, models).translate(models)
+            return FileTranslation(name, data, options, models).translate()
 
         yield translate
 

@@ -299,7 +299,10 @@ def test_mistakes_are_refused_before_any_work(translate, world, files, options, 
     assert written() == {"a.txt": "One", "link.txt": "One"}
 
 
-def test_a_model_that_takes_its_text_raw_is_still_given_markdown(fake_server, tmp_path, capsys):
+def test_a_model_that_takes_its_text_raw_gets_markdown_only_as_text(fake_server, tmp_path, capsys):
     write(tmp_path / "a.md", "One *two*\n")
-    translate_files(fake_server({"model": "one"}), [str(tmp_path / "a.md")], None, None, None, None)
+    server, files = fake_server({"model": "one"}), [str(tmp_path / "a.md")]
+    with pytest.raises(BadRequestError, match="document"):
+        translate_files(server, files, None, None, None, None)
+    translate_files(server, files, None, None, "text", None)
     assert capsys.readouterr().out == "One *two*\n"

@@ -1,17 +1,14 @@
 """Files that are refused, each before any of its text reaches a model."""
 
 import struct
-from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
-from tests.support.sample_files import SAMPLES, members, models_of, translated, word_file, zipped
+from tests.support.sample_files import SAMPLES, members, translated, word_file, zipped
 from tests.support.word_model import Model
 from translator_server.errors import TooLargeError, UnsupportedFileError
-from translator_server.files.slots import SMALL_BYTES, Slot
-from translator_server.files.translation import FileTranslation
-from translator_server.messages import Item
+from translator_server.files.child import PassLimits
+from translator_server.files.passes import MAX_UNITS, FilePass, Unit
 
 OLD_OFFICE = b"\xd0\xcf\x11\xe0" + bytes(100)
 DOCUMENT = word_file("<w:p><w:r><w:t>one</w:t></w:r></w:p>")
@@ -38,24 +35,22 @@ REFUSED = {
     "a.png fails its checksum": ("a.docx", with_entry_field(WITH_PICTURE, 16, "<I", 1)),
     "packed in a way": ("a.docx", with_entry_field(DOCUMENT, 10, "<H", 12)),
     "line 2 of word/document.xml is not well-formed": ("a.docx", word_file("\n<w:p>")),
-    "far too many names": ("a.docx", word_file("".join(f"<a{n}/>" for n in range(10_001)))),
     "has a DTD": ("a.docx", word_file("", document='<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>')),
     "line 2 is not valid JSON": ("a.json", b'{"a": "b",\n// a note\n}'),
     "is not SubRip": ("a.srt", b"{1}{25}Hello"),
 }
-REPEATED_FORMATTING = (
-    f'<w:p><w:r><w:rPr><w:b w:val="{"1" * 10**5}"/></w:rPr>{"<w:t>a</w:t>" * 2000}</w:r></w:p>'
-)
+LONG_STYLE = f'<w:rPr><w:b w:val="{"1" * 10**5}"/></w:rPr>'
+REPEATED_FORMATTING = f"<w:p><w:r>{LONG_STYLE}{'<w:t>a</w:t><w:br/>' * 2000}</w:r></w:p>"
 TOO_LARGE = {
     "unpacks to more than 512 MiB": ("a.docx", with_entry_field(WITH_PICTURE, 24, "<I", 2**30)),
-    "more than 64 MiB of XML": ("a.docx", with_entry_field(DOCUMENT, 24, "<I", 2**27)),
-    "docx nests more than 100": ("a.docx", word_file("<w:p>" * 200 + "</w:p>" * 200)),
-    "more than 200000 texts": ("a.srt", ("0:1 --> 0:2\n" + ("a<" * 4000 + "\n") * 51).encode()),
-    "more than 1048576 characters": ("a.po", b'msgid "' + b"a" * 2**20 + b'"\nmsgstr ""'),
-    "too much text and formatting": ("a.docx", word_file(REPEATED_FORMATTING)),
-    "more than 16777216 characters": ("a.json", b"[]" + b" " * 2**24),
-    "json nests more than 100": ("a.json", b"[" * 100_000),
-    "more than 200000 elements": ("a.docx", word_file(f"<w:p>{'<w:r/>' * 200_001}</w:p>")),
+    "docx nests too deeply": (
+        "a.docx",
+        word_file(f"<w:p>{'<w:ins>' * 2000}<w:r/>{'</w:ins>' * 2000}</w:p>"),
+    ),
+    "json nests too deeply": ("a.json", b"[" * 100_000),
+    "a.docx needs more than 70 MiB of memory": ("a.docx", word_file(REPEATED_FORMATTING)),
+    "a.json needs more than 70 MiB of memory": ("a.json", b"[" + b"[]," * 10**6 + b"0]"),
+    "a.xlf needs more than 70 MiB of memory": ("a.xlf", b'<a b="' + b"c" * 10**7 + b'"/>'),
 }
 
 
@@ -66,23 +61,11 @@ def test_a_refusal_names_its_cause(message):
     with pytest.raises(
         TooLargeError if message in TOO_LARGE else UnsupportedFileError, match=message
     ):
-        translated(name, data, model)
+        translated(name, data, model, limits=PassLimits(100 * 2**20))
     assert not model.calls
 
 
-def test_a_small_file_does_not_wait_for_large_ones():
-    def refuse_to_wait():
-        raise TimeoutError
-
-    impatient = replace(models_of(Model()), check=refuse_to_wait)
-    packs_well = word_file(" " * SMALL_BYTES)
-    with closing(Slot(refuse_to_wait)) as first, closing(Slot(refuse_to_wait)) as second:
-        first.hold(SMALL_BYTES + 1)
-        second.hold(SMALL_BYTES + 1)
-        assert b"oneo" in members(translated("a.docx", DOCUMENT).data)["word/document.xml"]
-        # Each of these waits, and must give up its slot for small files before it does.
-        for _ in range(2):
-            with pytest.raises(TimeoutError) as raised:
-                FileTranslation("a.docx", packs_well, Item(""), impatient)
-            assert raised.traceback[-2].name == "hold"
-        assert translated("a.txt", b"one").data == b"oneo"
+def test_too_many_texts_are_refused():
+    file = FilePass("a.json", "de", units=dict.fromkeys(range(MAX_UNITS)))
+    with pytest.raises(TooLargeError, match="more than 200000 texts"):
+        file.result(Unit("One more", "text"))

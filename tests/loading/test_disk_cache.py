@@ -127,4 +127,4 @@ def test_a_childs_failure_or_death_is_a_load_error():
     with pytest.raises(LoadError, match="ValueError"):
         isolated(int, "text")
     with pytest.raises(LoadError, match="free some memory"):
-        isolated(signal.raise_signal, signal.SIGTERM)
+        isolated(signal.raise_signal, signal.SIGKILL)

@@ -23,7 +23,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.word_model import Model
-from translator_server.files.translation import FileTranslation, Models
+from translator_server.files.translation import FileTranslation, ModelAccess
 from translator_server.messages import Item
 from translator_server.registry.routing import Route
 
@@ -41,10 +41,9 @@ OPEN_DOCUMENT = " ".join(
 
 def models_of(model):
     """Route everything to one stand-in model, whose default target is German."""
-    return Models(
+    return ModelAccess(
         route=lambda item: Route((), "en", item.target or "de"),
         stream=lambda items: model.pieces(*items),
-        check=lambda: None,
     )
 
 
@@ -52,7 +51,7 @@ def translated(name, data, model=None, target="de", **options):
     """By default, the model adds an "o" to each word."""
     models = models_of(model or Model())
     data = data.encode() if isinstance(data, str) else data
-    return FileTranslation(name, data, Item("", target=target), models, **options).translate(models)
+    return FileTranslation(name, data, Item("", target=target), models, **options).translate()
 
 
 def text_of(name, data, model=None, **options):

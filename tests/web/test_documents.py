@@ -203,9 +203,9 @@ def test_the_id_comes_before_the_file_is_read(start, monkeypatch):
     may_read = threading.Event()
     run = FileTranslation.__init__
 
-    def read_late(*arguments):
+    def read_late(*arguments, **options):
         assert may_read.wait(30)
-        run(*arguments)
+        run(*arguments, **options)
 
     monkeypatch.setattr(FileTranslation, "__init__", read_late)
     client = start(SHOP | {"characters_per_month": 10})

@@ -167,7 +167,7 @@ def test_a_full_store_drops_what_was_fetched_and_never_what_was_not(client, monk
 
 def test_a_document_shows_its_progress_and_counts_as_usage(client, world, monkeypatch):
     monkeypatch.setattr(deepl_documents, "_UPLOAD_WAIT_SECONDS", 0)
-    client = client(limits={"max_file_bytes": 20_000})
+    client = client()
     used = client.get("/v2/usage").json["character_count"]
     strings = json.dumps({str(number): f"Thanks {number}" for number in range(100, 200)})
     world.decoding.clear()
@@ -176,7 +176,6 @@ def test_a_document_shows_its_progress_and_counts_as_usage(client, world, monkey
     assert status_of(client, reply.json).json["status"] == "translating"
     assert status_of(client, reply.json).json["progress"] == 0
     assert fetch(client, DEEPL, reply).status_code == 503
-    assert "Too many files" in upload(client, OURS).text
 
     world.decoding.set()
     wait_until(lambda: status_of(client, reply.json).json["status"] == "done")

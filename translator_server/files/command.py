@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from translator_server.files.identify import identify
 from translator_server.files.merging import MergeError
 from translator_server.files.outputs import read_file, read_output, write_output
 from translator_server.files.paths import Conversion, plan
-from translator_server.files.translation import FileTranslation, Models
+from translator_server.files.translation import FileTranslation, ModelAccess
 from translator_server.messages import Call, FileWarning, Item, Piece, TextFormat
 from translator_server.registry.server import TranslationServer
 
@@ -115,18 +115,12 @@ class _Run:
     def _translate(
         self, conversion: Conversion, data: bytes, existing: bytes | None, label: str
     ) -> bytes:
-        models = Models(self.server.route, partial(_stream, self.server), check=lambda: None)
+        models = ModelAccess(self.server.route, partial(_stream, self.server))
         options = Item("", source=self.source, target=conversion.target)
         translation = FileTranslation(
             conversion.name, data, options, models, text_format=self.text_format, existing=existing
         )
-        try:
-            return _translate_with_progress(translation, models, label)
-        except BadRequestError:
-            if self.text_format or translation.kind.name != "markdown":
-                raise
-            # A model that takes its text raw refuses the format, but can be given the file as text.
-            return replace(self, text_format="text")._translate(conversion, data, existing, label)
+        return _translate_with_progress(translation, label)
 
 
 def _stream(server: TranslationServer, items: Sequence[Item]) -> Iterator[Piece]:
@@ -136,15 +130,13 @@ def _stream(server: TranslationServer, items: Sequence[Item]) -> Iterator[Piece]
     return server.stream(items, Call(stall_timeout=timeout, streaming=in_order))
 
 
-def _translate_with_progress(translation: FileTranslation, models: Models, label: str) -> bytes:
+def _translate_with_progress(translation: FileTranslation, label: str) -> bytes:
     """Print the file's warnings and, on a terminal, a progress bar to standard error."""
     total = translation.characters
     with tqdm(
         desc=label, total=total, unit="char", unit_scale=True, disable=None, leave=False
     ) as bar:
-        translated = translation.translate(
-            models, lambda: bar.update(translation.characters_done - bar.n)
-        )
+        translated = translation.translate(lambda: bar.update(translation.characters_done - bar.n))
     for warning in translated.warnings:
         print(_described(warning, translation), file=sys.stderr)
     return translated.data

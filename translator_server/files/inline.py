@@ -76,7 +76,6 @@ def translate_spans(
     """
     if not any(map(_count_letters, spans)):
         return None
-    part.file.count_made(sum(len(span.style.opening) for span in spans))
     base = _base_style(spans)
     codes: list[Code] = []
     source = _to_xml(list(_with_styles_as_pairs(spans, base)), codes)

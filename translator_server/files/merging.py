@@ -46,7 +46,7 @@ def read_existing(file: FilePass) -> Part | None:
         return None
     # This pass gives errors the right name and class.
     name = f"The existing translation of {file.name}"
-    other = FilePass(name, file.target, file.check, file.hold, refusal=MergeError)
+    other = FilePass(name, file.target, refusal=MergeError)
     text = decode(other, file.existing, name)
     if other.warnings:
         # To write it back from a guessed encoding could garble every translation in it.
@@ -56,15 +56,24 @@ def read_existing(file: FilePass) -> Part | None:
 
 def check_language(file: FilePass, declared: str | None, translations: Iterable[str]) -> None:
     """Refuse an existing output in another language. With no target given, take its language."""
-    language = declared
-    if not declared and file.target and not file.is_writing:
-        language = other_language(translations, file.target)
+    _refuse_if_foreign(file, declared)
+    if not declared and not file.is_writing:
+        file.existing_texts = list(translations)
+    file.declared_target = declared or file.declared_target
+
+
+def check_detected_language(reading: FilePass) -> None:
+    """This follows the reading pass, because the detector is too large for the child process."""
+    if reading.target:
+        _refuse_if_foreign(reading, other_language(reading.existing_texts, reading.target))
+
+
+def _refuse_if_foreign(file: FilePass, language: str | None) -> None:
     if file.is_foreign(language):
         raise MergeError(
             f"The existing translation of {file.name} is in '{str(language)[:40]}', not in "
             f"'{file.target}'. Check --target and -o."
         )
-    file.declared_target = declared or file.declared_target
 
 
 def other_shape(existing: Part) -> MergeError:

@@ -12,26 +12,17 @@ from translator_server.files.encoding import decode, encode_markup
 from translator_server.files.passes import FilePass, Part
 from translator_server.messages import FileWarning
 
-MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 512 * 2**20
-# The members that hold text are read into memory, so they have a lower limit of their own.
-MAX_TEXT_BYTES = 64 * 2**20
-
-_DIRECTORY_ENTRY = b"PK\x01\x02"
 _ENCRYPTED_FLAG = 1
 
 
 class Package:
     def __init__(self, file: FilePass, data: bytes) -> None:
         self.file = file
-        # zipfile would first build an object for each entry, however many there are.
-        if data.count(_DIRECTORY_ENTRY) > MAX_MEMBERS:
-            raise TooLargeError(f"{file.name} has more than {MAX_MEMBERS} members. Split it.")
         with self._reading():
             self._zip = ZipFile(io.BytesIO(data))
         members = self._zip.infolist()
         self.names = list(dict.fromkeys(member.filename for member in members))
-        self._text_sizes: dict[str, int] = {}
         self._changed: dict[str, bytes] = {}
 
         # zipfile unpacks no more of a member than its declared size, so these sizes can be trusted.
@@ -46,33 +37,23 @@ class Package:
         if len(self.names) < len(members):
             raise file.damaged("two of its members have the same name")
 
-    def expect(self, names: list[str]) -> None:
-        """Refuse at once if these members are missing, or too large to be read."""
-        for name in names:
-            try:
-                self._text_sizes[name] = self._zip.getinfo(name).file_size
-            except KeyError:
-                raise self.file.damaged(f"it has no member {name[:100]}") from None
-        size = sum(self._text_sizes.values())
-        if size > MAX_TEXT_BYTES:
-            raise TooLargeError(
-                f"{self.file.name} has more than {MAX_TEXT_BYTES // 2**20} MiB of XML. Split it."
-            )
-        self.file.hold(size)
+    def require(self, name: str) -> ZipInfo:
+        try:
+            return self._zip.getinfo(name)
+        except KeyError:
+            raise self.file.damaged(f"it has no member {name[:100]}") from None
 
     def read(self, name: str) -> Part:
         text = decode(self.file, self._unpacked(name), f"{name} in {self.file.name}")
         return Part(self.file, text, name)
 
     def _unpacked(self, name: str) -> bytes:
-        if name not in self._text_sizes:
-            self.expect([name])
-        with self._reading(), self._zip.open(name) as member:
-            return member.read(self._text_sizes[name])
+        member = self.require(name)
+        with self._reading(), self._zip.open(member) as packed:
+            return packed.read(member.file_size)
 
     def edit(self, names: list[str]) -> Iterator[Part]:
         """Yield each of these members, and keep the edits that the caller has made to it."""
-        self.expect(names)
         for name in names:
             part = self.read(name)
             yield part
@@ -80,11 +61,9 @@ class Package:
                 self._changed[name] = encode_markup(part.written())
 
     def edit_embedded(self, name: str, edit: Callable[["Package"], None]) -> None:
-        """Edit a member that is a package itself. It shares this one's limit on text."""
+        """Edit a member that is a package itself."""
         try:
             inner = Package(self.file, self._unpacked(name))
-            self._text_sizes[name] = sum(member.file_size for member in inner._zip.infolist())
-            self.expect([])
             inner.verify()
             edit(inner)
         except UnsupportedFileError:
@@ -106,7 +85,6 @@ class Package:
         with ZipFile(output, "w") as copy:
             copy.comment = self._zip.comment
             for member in self._zip.infolist():
-                self.file.check()
                 entry = ZipInfo(member.filename, member.date_time)
                 entry.compress_type = member.compress_type
                 entry.create_system = member.create_system

@@ -6,7 +6,7 @@ answer. The same code serves both passes, so a reader and its writer cannot disa
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import unescape
@@ -14,20 +14,15 @@ from typing import NamedTuple
 
 from translator_server.errors import TooLargeError, UnsupportedFileError
 from translator_server.languages.codes import closeness, is_one_language
-from translator_server.messages import FileWarning, FileWarningCode, Result, TextFormat
+from translator_server.messages import FileWarning, FileWarningCode, Notice, TextFormat
 
-# Nothing may nest deeper than this: neither elements, nor JSON's objects, nor Word's fields.
-MAX_DEPTH = 100
-# A file may have this many text units. A 300-page book has about 5,000.
+# The server holds a file's units while it translates them. A 300-page book has about 5,000.
 MAX_UNITS = 200_000
-# One paragraph or string may have this many characters. A whole text or chapter may have more.
-MAX_STRING_CHARACTERS = 2**20
-# A filter repeats a run's formatting for each piece of the run. This bounds all that it makes.
-MAX_MADE_CHARACTERS = 2**27
 
 _EXCERPT_CHARACTERS = 60
 # Matches a tag, such as `<g id="1">`, or the start of one that an excerpt's end has cut.
 _TAG = re.compile(r"<[^<>]*(?:>|\Z)")
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Unit(NamedTuple):
@@ -37,21 +32,22 @@ class Unit(NamedTuple):
     format: TextFormat
 
 
+class TranslatedUnit(NamedTuple):
+    text: str
+    warnings: tuple[Notice, ...]
+
+
 @dataclass
 class FilePass:
-    """One run of a filter over a file."""
+    """One run of a filter over a file. It is pickled, to reach the child process and come back."""
 
     name: str
     # This is the target language's tag, if it is known.
     target: str | None
-    # The filter calls this now and then. It raises if the work should stop.
-    check: Callable[[], object]
-    # The filter calls this before it unpacks text, with all the bytes that it will then have read.
-    hold: Callable[[int], None]
     # An earlier translation, for the kinds of file that are merged into one.
     existing: bytes | None = None
     # The writing pass has every unit's result. The reading pass has None.
-    results: Mapping[Unit, Result] | None = None
+    results: Mapping[Unit, TranslatedUnit] | None = None
     # A file that cannot be read is refused with this class of error.
     refusal: type[UnsupportedFileError] = UnsupportedFileError
 
@@ -60,9 +56,9 @@ class FilePass:
     warnings: list[FileWarning] = field(default_factory=list)
     # The language that the file says it is to be translated into, as PO and XLIFF can.
     declared_target: str | None = None
+    # The existing output's translations, if it declares no language.
+    existing_texts: list[str] = field(default_factory=list)
     has_guessed_plurals: bool = False
-    _unit_count: int = 0
-    _made_characters: int = 0
 
     @property
     def is_writing(self) -> bool:
@@ -72,7 +68,7 @@ class FilePass:
     def changes_text(self) -> bool:
         """Whether any unit's translation differs from its text."""
         results = (self.results or {}).items()
-        return any(result.translations[0].text != unit.text for unit, result in results)
+        return any(result.text != unit.text for unit, result in results)
 
     def is_for_target(self, language: str | None) -> bool:
         """Tell whether a language that the file names is the target's, or may be."""
@@ -84,46 +80,17 @@ class FilePass:
         """Tell whether the file names a real language, and one that is not the target's."""
         return bool(language and not self.is_for_target(language) and is_one_language(language))
 
-    def result(self, unit: Unit) -> Result | None:
+    def result(self, unit: Unit) -> TranslatedUnit | None:
         """Note a unit, and return its result if this is the writing pass."""
         self.units[unit] = None
-        self._unit_count += 1
-        self.limit_units(self._unit_count)
-        self.count_made(len(unit.text))
+        if len(self.units) > MAX_UNITS:
+            raise TooLargeError(f"{self.name} has more than {MAX_UNITS} texts. Split it.")
         return None if self.results is None else self.results[unit]
 
     def damaged(self, cause: str) -> UnsupportedFileError:
         return self.refusal(
             f"{self.name} is damaged: {cause}. Repair it, or save it again from its program."
         )
-
-    def limit_units(self, count: int) -> None:
-        if count > MAX_UNITS:
-            raise TooLargeError(f"{self.name} has more than {MAX_UNITS} texts. Split it.")
-
-    def limit_string(self, characters: int) -> None:
-        if characters > MAX_STRING_CHARACTERS:
-            raise TooLargeError(
-                f"{self.name} has a paragraph or string of more than {MAX_STRING_CHARACTERS} "
-                "characters. Split it."
-            )
-
-    def count_made(self, characters: int) -> None:
-        self.check()
-        self._made_characters += characters
-        if self._made_characters > MAX_MADE_CHARACTERS:
-            raise TooLargeError(f"{self.name} has too much text and formatting. Split it.")
-
-    def too_deep(self) -> TooLargeError:
-        return TooLargeError(f"{self.name} nests more than {MAX_DEPTH} levels deep. Flatten it.")
-
-
-def _first_line_end(text: str) -> str:
-    # In a large file of one line, a regular expression would hold the GIL for a second.
-    carriage_return = text.find("\r")
-    if carriage_return < 0 or text.find("\n", 0, carriage_return) >= 0:
-        return "\n"
-    return "\r\n" if text.startswith("\r\n", carriage_return) else "\r"
 
 
 class _Edit(NamedTuple):
@@ -149,7 +116,8 @@ class Part:
         # Lines are counted from the last position that was asked for, which keeps that linear.
         self._counted_position = 0
         self._counted_line = 1
-        self.newline = _first_line_end(text)
+        first_line_end = _LINE_END.search(text)
+        self.newline = first_line_end[0] if first_line_end else "\n"
 
     def translate(self, text: str, text_format: TextFormat) -> str:
         """Return a unit's translation, and note its warnings. Reading gives the text itself."""
@@ -164,7 +132,7 @@ class Part:
                 # Only a unit that is the whole part has the same offsets as the part.
                 offset = start if text is self.text else 0
                 self.warn(notice.code, notice.message, text[start:end], offset)
-        return result.translations[0].text
+        return result.text
 
     def attempt(self, text: str, text_format: TextFormat) -> str | None:
         """Return a unit's translation only if it has no warning.
@@ -172,7 +140,7 @@ class Part:
         Reading gives None, so that it also collects the units that the caller falls back on.
         """
         result = self.file.result(Unit(text, text_format))
-        return None if result is None or result.warnings else result.translations[0].text
+        return None if result is None or result.warnings else result.text
 
     def warn(self, code: FileWarningCode, message: str, about: str = "", offset: int = 0) -> None:
         """Add a warning about a text that stands `offset` characters after `position`."""
@@ -225,7 +193,6 @@ class Part:
 
     def copy(self, start: int, end: int) -> str:
         """Return a range with the edits inside it, such as a text box that is translated."""
-        self.file.count_made(end - start)
         return self._edited(start, end, *self._edits_within(start, end))
 
     def written(self) -> str:

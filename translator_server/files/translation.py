@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from heapq import nlargest
 
+from translator_server.files.child import PassLimits, run_pass
 from translator_server.files.identify import identify
-from translator_server.files.passes import FilePass, Unit
-from translator_server.files.slots import Slot
+from translator_server.files.merging import check_detected_language
+from translator_server.files.passes import FilePass, TranslatedUnit, Unit
 from translator_server.languages.codes import normalise
-from translator_server.messages import FileWarning, Item, Piece, Result, TextFormat, copy_with
+from translator_server.messages import FileWarning, Item, Piece, TextFormat, copy_with
 from translator_server.registry.routing import Route
 
 # Units go to the model in about this many requests, so that progress shows. Each request ends in
@@ -23,17 +23,14 @@ _MAX_REQUEST_UNITS = 5000
 # A file's language is detected from the starts of its longest units.
 _SAMPLE_UNITS = 20
 _SAMPLE_CHARACTERS = 200
-_BYTES_A_RESULT = 1000
 
 
 @dataclass(frozen=True)
-class Models:
+class ModelAccess:
     """How a file reaches the models. The command and the routes each have their way."""
 
     route: Callable[[Item], Route]
     stream: Callable[[Sequence[Item]], Iterable[Piece]]
-    # This is called during long work, and raises if the work should stop.
-    check: Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -50,8 +47,9 @@ class FileTranslation:
         name: str,
         data: bytes,
         options: Item,
-        models: Models,
+        models: ModelAccess,
         *,
+        limits: PassLimits | None = None,
         text_format: TextFormat | None = None,
         existing: bytes | None = None,
     ) -> None:
@@ -62,9 +60,11 @@ class FileTranslation:
         self.name = name
         self.kind = identify(name, data, text_format)
         self._data = data
+        self._models = models
+        self._limits = limits or PassLimits()
         self._existing = existing
         self.target = normalise(options.target) if options.target else None
-        reading = self._run(models, None)[0]
+        reading = self._read()
 
         if options.target is None:
             options = replace(options, target=reading.declared_target)
@@ -74,45 +74,40 @@ class FileTranslation:
         if self.target is None and (target := options.target or route.target):
             # A target's plural forms decide which units a file has.
             self.target = normalise(target)
-            reading = self._run(models, None)[0]
+            reading = self._read()
         self._options = replace(options, translate_attributes=True)
         self._units = list(reading.units)
         self.characters = sum(len(unit.text) for unit in self._units)
-        # This is roughly the memory that the file and its units take until they are done.
-        self.held_bytes = len(data) + 2 * self.characters + _BYTES_A_RESULT * len(self._units)
         self.longest_unit = max((len(unit.text) for unit in self._units), default=0)
         # Other threads may read these, to show progress. The time is by `time.monotonic`.
         self.characters_done = 0
         self.expected_end: float | None = None
 
-    def translate(
-        self, models: Models, on_progress: Callable[[], object] = lambda: None
-    ) -> TranslatedFile:
-        results: dict[Unit, Result] = {}
+    def translate(self, on_progress: Callable[[], object] = lambda: None) -> TranslatedFile:
+        results: dict[Unit, TranslatedUnit] = {}
         started = time.monotonic()
         for units in _requests(self._units, self.characters // _REQUESTS):
             items = [copy_with(self._options, src=unit.text, format=unit.format) for unit in units]
             end = self.characters_done + sum(len(unit.text) for unit in units)
-            for piece in models.stream(items):
+            for piece in self._models.stream(items):
                 # A translation is taken to be as long as its source.
                 self.characters_done = min(end, self.characters_done + len(piece.text))
                 on_progress()
-                if piece.result:
-                    results[units[piece.index]] = piece.result
+                if result := piece.result:
+                    best = result.translations[0].text
+                    results[units[piece.index]] = TranslatedUnit(best, result.warnings)
             self.characters_done = end
-            self.expected_end = started + (time.monotonic() - started) * self.characters / (
-                end or 1
-            )
-        writing, data = self._run(models, results)
+            seconds_a_character = (time.monotonic() - started) / max(end, 1)
+            self.expected_end = started + seconds_a_character * self.characters
+        writing = FilePass(self.name, self.target, self._existing, results)
+        writing, data = run_pass(self.kind, writing, self._data, self._limits)
         return TranslatedFile(data, tuple(dict.fromkeys(writing.warnings)))
 
-    def _run(self, models: Models, results: dict[Unit, Result] | None) -> tuple[FilePass, bytes]:
-        with closing(Slot(models.check)) as slot:
-            slot.hold(len(self._data))
-            file = FilePass(
-                self.name, self.target, models.check, slot.hold, self._existing, results
-            )
-            return file, self.kind.filter(file, self._data)
+    def _read(self) -> FilePass:
+        reading = FilePass(self.name, self.target, self._existing)
+        reading, _ = run_pass(self.kind, reading, self._data, self._limits)
+        check_detected_language(reading)
+        return reading
 
 
 def _sample(units: Iterable[Unit]) -> str:

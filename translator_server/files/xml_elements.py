@@ -10,11 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from translator_server.errors import TooLargeError
-from translator_server.files.passes import MAX_DEPTH, Part
-
-# One paragraph, cell or string is held in memory whole, so it may have only so many elements.
-MAX_HELD_ELEMENTS = 200_000
+from translator_server.files.passes import Part
 
 # These are the names of the two kinds of node that are not elements. A processing instruction
 # counts as a comment.
@@ -22,9 +18,6 @@ COMMENT = "#comment"
 ENTITY = "#entity"
 
 _CHUNK_BYTES = 2**18
-# expat holds a whole tag and every name that it has seen. Real files stay far below these.
-_MAX_TAG_BYTES = 2**22
-_MAX_NAMES = 10_000
 # Matches something that may stand before the root, such as `<?xml … ?>` or `<!DOCTYPE a [ … ]>`.
 _PROLOG_STEP = re.compile(r"\s+|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*(?:\[.*?\]\s*)?>", re.DOTALL)
 # Told of a DTD that it cannot see, expat reports an unknown entity instead of failing on it.
@@ -191,16 +184,12 @@ class _Reader:
         self._open: list[Element] = []
         # This is the outermost wanted element that is open. Only inside it are children kept.
         self._held: Element | None = None
-        self._held_count = self._held_characters = 0
         self._ended: list[Element] = []
 
         # expat counts bytes, and a part counts characters. These two mark the same place.
         self._position = self._root_start = root_start(part.text)
-        dtd = _UNSEEN_DTD if has_dtd(part) else b" "
-        self._byte = len(dtd)
-        # A slice of the text itself would take up to four bytes for each character.
-        prolog_bytes = len(part.text[: self._position].encode())
-        self._data = dtd + memoryview(part.text.encode())[prolog_bytes:]
+        self._byte = len(part.text[: self._position].encode())
+        self._data = part.text.encode()
         self._parser = expat.ParserCreate(namespace_separator=" ")
 
     def read(self) -> Iterator[Element]:
@@ -212,17 +201,19 @@ class _Reader:
         parser.CommentHandler = lambda _: self._add_node(COMMENT, "-->")
         parser.ProcessingInstructionHandler = lambda *_: self._add_node(COMMENT, "?>")
         parser.SkippedEntityHandler = lambda *_: self._add_node(ENTITY, ";")
+        # expat gets this in the place of the prolog.
+        stand_in = _UNSEEN_DTD if has_dtd(self._part) else b" "
+        self._skipped_bytes = self._byte - len(stand_in)
         try:
-            for start in range(0, len(self._data), _CHUNK_BYTES):
-                self._part.file.check()
+            parser.Parse(stand_in, self._byte == len(self._data))
+            for start in range(self._byte, len(self._data), _CHUNK_BYTES):
                 end = start + _CHUNK_BYTES
                 parser.Parse(self._data[start:end], end >= len(self._data))
-                is_endless = min(end, len(self._data)) - parser.CurrentByteIndex > _MAX_TAG_BYTES
-                if is_endless or len(parser.intern) > _MAX_NAMES:
-                    raise self._part.file.damaged("it has an endless tag, or far too many names")
                 yield from self._ended
                 self._ended.clear()
         except expat.ExpatError as error:
+            if expat.ErrorString(error.code) == expat.errors.XML_ERROR_NO_MEMORY:
+                raise MemoryError from None
             line = self._part.line_at(self._root_start) + error.lineno - 1
             place = f"line {line} of {self._part.member}" if self._part.member else f"line {line}"
             cause = f"{place} is not well-formed XML ({expat.ErrorString(error.code)})"
@@ -232,7 +223,7 @@ class _Reader:
             del self._parser
 
     def _here(self) -> int:
-        byte = self._parser.CurrentByteIndex
+        byte = self._parser.CurrentByteIndex + self._skipped_bytes
         self._position += len(self._data[self._byte : byte].decode())
         self._byte = byte
         return self._position
@@ -242,15 +233,12 @@ class _Reader:
         if name is None:
             namespace, _, local_name = full_name.rpartition(" ")
             name = self._names[full_name] = self._prefixes.get(namespace, "") + local_name
-        if len(self._open) == MAX_DEPTH:
-            raise self._part.file.too_deep()
         tag = _START_TAG.match(self._text, self._here())
         assert tag, "expat has accepted this tag"
         element = Element(name, attributes, self._open[-1] if self._open else None, *tag.span())
         self._add(element)
         if self._held is None and name in self._wanted:
             self._held = element
-            self._held_count = self._held_characters = 0
         self._open.append(element)
 
     def _end(self, _: str) -> None:
@@ -274,15 +262,5 @@ class _Reader:
             self._add(Element(name, {}, self._open[-1], start, end, end, end))
 
     def _add(self, child: Element | str) -> None:
-        if self._held is None:
-            return
-        self._open[-1].children.append(child)
-        self._held_count += 1
-        if isinstance(child, str):
-            self._held_characters += len(child)
-            self._part.file.limit_string(self._held_characters)
-        if self._held_count > MAX_HELD_ELEMENTS:
-            raise TooLargeError(
-                f"{self._part.file.name} has a paragraph or string of more than "
-                f"{MAX_HELD_ELEMENTS} elements. Split it."
-            )
+        if self._held:
+            self._open[-1].children.append(child)

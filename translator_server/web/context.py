@@ -19,7 +19,6 @@ from translator_server.registry.server import TranslationServer
 from translator_server.registry.stored_glossaries import finder
 from translator_server.store.usage import Reservation
 from translator_server.web.admission import Admission
-from translator_server.web.file_memory import FileMemory
 from translator_server.web.rates import Rates
 from translator_server.web.record import RequestRecord
 from translator_server.web.wire_protocol import WireProtocol
@@ -47,7 +46,6 @@ class Service:
     protocols: dict[str, WireProtocol]
     admission: Admission = field(default_factory=Admission)
     rates: Rates = field(default_factory=Rates)
-    file_memory: FileMemory = field(default_factory=FileMemory)
     _keyring: Keyring | None = None
 
     @property

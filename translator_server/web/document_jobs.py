@@ -9,9 +9,7 @@ the upload. After a change of models, the document goes on when its sender asks 
 """
 
 import logging
-import math
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,7 +19,6 @@ from flask import Flask, g
 from pydantic import BaseModel
 
 from translator_server.config.keys import digest
-from translator_server.deadline import POLL_SECONDS
 from translator_server.errors import (
     ForbiddenError,
     ServerModelError,
@@ -178,7 +175,7 @@ class Jobs:
             self._documents.fail(job.document, str(error))
 
     def _translate(self, job: Job, options: JobOptions) -> None:
-        document, memory = job.document, self._service.file_memory
+        document = job.document
         limits = self._service.server.config.limits
 
         def check() -> None:
@@ -186,10 +183,6 @@ class Jobs:
                 raise UnavailableError("The server is shutting down.")
             if self._service.caller_named(document.sender) is None:
                 raise ForbiddenError("The key that sent this file has been revoked.")
-
-        def wait_for_memory() -> None:
-            check()
-            time.sleep(POLL_SECONDS)
 
         call = Call(
             options.request_id,
@@ -200,15 +193,10 @@ class Jobs:
         )
         g.caller = self._service.caller_named(document.sender)
         check()
-        size = document.path("source").stat().st_size
-        with memory.holding(size, limits.max_file_bytes, wait_for_memory):
-            data = document.read("source")
-            upload = uploads.accept(options.name, data, options.item(), call, options.ignored)
-            job.translation = upload.translation
-            # The texts are in memory by now, so to wait for room would save nothing.
-            with memory.holding(upload.translation.held_bytes - size, math.inf):
-                translated = upload.translate(uploads.models_for(call))
-        upload.store(document, translated)
+        data = document.read("source")
+        upload = uploads.accept(options.name, data, options.item(), call, options.ignored)
+        job.translation = upload.translation
+        upload.store(document, upload.translate())
 
 
 def _is_last_attempt(document: StoredDocument) -> bool:

@@ -10,7 +10,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +19,7 @@ from flask import Response, request, send_file
 from pydantic import PlainValidator, WithJsonSchema
 from typing_extensions import NotRequired
 
+from translator_server.config.schema import Limits
 from translator_server.deadline import Deadline
 from translator_server.errors import StoreError, TooLargeError
 from translator_server.messages import Call, FileWarning, FileWarningCode, Item, Piece
@@ -33,7 +34,7 @@ from translator_server.web.forms import Upload
 from translator_server.web.wire_protocol import Reply
 
 if TYPE_CHECKING:
-    from translator_server.files.translation import FileTranslation, Models, TranslatedFile
+    from translator_server.files.translation import FileTranslation, ModelAccess, TranslatedFile
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,8 @@ _MAX_WARNING_BYTES = 2**20
 _MAX_HEADER_WARNING_BYTES = 2500
 _MAX_NAME_CHARACTERS = 100
 _CHUNK_BYTES = 64 * 1024
+# A pass over a file may take this many times `limits.max_file_bytes` of memory.
+_MEMORY_FACTOR = 5
 # Matches what a file's name may not pass on to a header or a URL: its folders, as in `C:\docs\`,
 # and any control character.
 _UNSAFE_IN_NAME = re.compile(r"\A.*[/\\]|[\x00-\x1f\x7f]", re.DOTALL)
@@ -89,12 +92,8 @@ class AcceptedFile:
         target = f".{self.translation.target[:20]}" if self.translation.target else ""
         return safe_name(name.stem + target + translated_suffix(name.suffix))
 
-    def holding(self) -> AbstractContextManager[None]:
-        limit = context.server().config.limits.max_file_bytes
-        return context.service().file_memory.holding(self.translation.held_bytes, limit)
-
-    def translate(self, models: "Models") -> "TranslatedFile":
-        translated = self.translation.translate(models)
+    def translate(self) -> "TranslatedFile":
+        translated = self.translation.translate()
         warnings = self.warnings + translated.warnings
         if warnings:
             # Most clients of LibreTranslate and DeepL show no warnings.
@@ -128,10 +127,14 @@ def accept(
 
     `ignored` has a warning's message for each option of the request that has no effect.
     """
+    from translator_server.files.child import PassLimits
     from translator_server.files.translation import FileTranslation
 
-    translation = FileTranslation(name, data, options, models_for(call))
-    limit = context.server().config.limits.max_body_bytes
+    limits = context.server().config.limits
+    memory = _MEMORY_FACTOR * max(limits.max_file_bytes, Limits().max_file_bytes)
+    pass_limits = PassLimits(memory, check=Deadline(call, stall=None).check)
+    translation = FileTranslation(name, data, options, model_access(call), limits=pass_limits)
+    limit = limits.max_body_bytes
     if translation.longest_unit > limit:
         raise TooLargeError(
             f"{name} has a text of more than {limit} characters in one piece. Split it, or raise "
@@ -147,9 +150,9 @@ def safe_name(name: str) -> str:
     return _UNSAFE_IN_NAME.sub("", name)[-_MAX_NAME_CHARACTERS:].strip() or "file"
 
 
-def models_for(call: Call) -> "Models":
+def model_access(call: Call) -> "ModelAccess":
     """Send a file's texts the way that any request's go. It works after the request has ended."""
-    from translator_server.files.translation import Models
+    from translator_server.files.translation import ModelAccess
 
     server = context.server()
 
@@ -164,7 +167,7 @@ def models_for(call: Call) -> "Models":
         for index, result in enumerate(server.translate(items, call)):
             yield Piece(index, result.translations[0].text, result)
 
-    return Models(route, stream, Deadline(call, stall=None).check)
+    return ModelAccess(route, stream)
 
 
 def documents() -> Documents:

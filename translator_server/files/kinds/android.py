@@ -49,14 +49,11 @@ def translate(part: Part) -> Part:
 
 def _read(part: Part, is_source: bool) -> Entry:
     root = Entry(0, len(part.text), group="resources")
-    held = 0
     for element in find(part, _RESOURCES, outline={"resources"}):
         if element.name == "resources" and element.parent is None:
             root.content_start = element.content_start
             root.is_empty = element.content_start == element.end
             return root
-        held += 1 + sum(1 for _ in element.descendants())
-        part.file.limit_units(held)
         kind = element.get("type") if element.name == "item" else element.name
         # A string that is not translatable must not be in a translation, so it is not added to one.
         if kind in _RESOURCES and not (is_source and element.get("translatable") == "false"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from translator_server.files.inline import Code, Role, Span, write_spans
 from translator_server.files.kinds import office, xlsx
 from translator_server.files.package import Package
-from translator_server.files.passes import MAX_DEPTH, Part
+from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, tags
 
 # These elements hold runs whose text is part of the sentence around them.
@@ -42,8 +42,6 @@ _ROLES: dict[str, Role] = {
 }
 # What these fields show is the document's own prose. Any other field's result is computed.
 _PROSE_FIELDS = ("HYPERLINK", "TOC")
-# A field's name is within this many characters of its instruction's start.
-_INSTRUCTION_CHARACTERS = 20
 # A content control with one of these shows a value that is stored elsewhere.
 _BOUND_CONTROLS = ("w:dataBinding", "w:dropDownList", "w:comboBox", "w:date", "checkbox")
 
@@ -126,15 +124,13 @@ class _ParagraphReader:
                 self._spans.append(Span(child.text(), within, style))
                 continue
             # Anything else becomes a run of its own, so that it can move by itself.
-            part.file.count_made(len(start_tag) + len(look))
             written = start_tag + look + part.copy(child.start, child.end) + end_tag
             if is_prose and child.name == "w:noBreakHyphen":
                 self._add_hyphen(Code("point", written), within)
                 continue
             self._spans.append(Span(Code(_role(child), written), within))
             if child.name == "w:instrText" and self.fields:
-                instruction = self.fields[-1].instruction + child.text()
-                self.fields[-1].instruction = instruction.lstrip()[:_INSTRUCTION_CHARACTERS]
+                self.fields[-1].instruction += child.text()
             elif child.name == "w:fldChar":
                 self._follow_field(child.get("fldCharType"))
 
@@ -147,8 +143,6 @@ class _ParagraphReader:
 
     def _follow_field(self, step: str | None) -> None:
         if step == "begin":
-            if len(self.fields) == MAX_DEPTH:
-                raise self._part.file.too_deep()
             self.fields.append(_Field(first=len(self._spans) - 1))
         elif step == "separate" and self.fields:
             self.fields[-1].result = len(self._spans)
@@ -165,9 +159,6 @@ class _ParagraphReader:
         if field.first is None or spans[field.first].within != within:
             return
         inside = [span._replace(within=span.within[len(within) :]) for span in spans[field.first :]]
-        # Each field around a span copies it again, with all the pairs that it has by then.
-        made = (len(span.style.opening) * (1 + len(span.within)) for span in inside)
-        self._part.file.count_made(sum(made))
         if field.shows_prose and field.result is not None and field.result < len(spans) - 1:
             result = field.result - field.first
             pair = Code("pair", write_spans(inside[:result]), write_spans(inside[-1:]))

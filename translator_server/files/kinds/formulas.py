@@ -5,12 +5,10 @@
 
 import re
 
-from translator_server.files.passes import FilePass, Part
+from translator_server.files.passes import Part
 
 # Matches a text in a formula, such as `"Open"`, or a table's column, such as `[Price]`.
 _NAMED_TEXT = re.compile(r'"((?:[^"]|"")*)"|\[@?([^\[\]]+)\]')
-# Excel allows no longer formula.
-_MAX_FORMULA_CHARACTERS = 8192
 # A criterion may have these around its text, as in `"<>Open"` and `"*Open*"`.
 _OPERATORS = "<>=* "
 
@@ -18,17 +16,15 @@ _OPERATORS = "<>=* "
 class NamedTexts:
     """The texts that a workbook's formulas, lists and filters name."""
 
-    def __init__(self, file: FilePass) -> None:
-        self._file = file
+    def __init__(self) -> None:
         self._texts: set[str] = set()
         self._reported: set[str] = set()
 
     def add(self, text: str) -> None:
         self._texts.add(_key(text))
-        self._file.limit_units(len(self._texts))
 
     def add_formula(self, formula: str) -> None:
-        for quoted, column in _NAMED_TEXT.findall(formula[:_MAX_FORMULA_CHARACTERS]):
+        for quoted, column in _NAMED_TEXT.findall(formula):
             # A column's name has an apostrophe before each special character.
             text = quoted.replace('""', '"') or re.sub("'(.)", r"\1", column)
             # A drop-down list has all its choices in one text.

@@ -5,13 +5,9 @@ import re
 from collections.abc import Hashable, Iterator
 from functools import partial
 
-from translator_server.errors import TooLargeError
 from translator_server.files.app_strings import StringTranslator
 from translator_server.files.merging import Entry, translate_entries
-from translator_server.files.passes import MAX_DEPTH, Part
-
-# The json module checks the whole file in one call, which holds the GIL.
-MAX_CHARACTERS = 2**24
+from translator_server.files.passes import Part
 
 # Matches a token of JSON without escaped quotes, such as `"a"`, `{` or `12`. Commas and colons are
 # skipped.
@@ -23,17 +19,13 @@ _MESSAGE_KEYS = ("message", "defaultMessage")
 
 
 def translate(part: Part) -> Part:
-    if len(part.text) > MAX_CHARACTERS:
-        raise TooLargeError(
-            f"{part.file.name} has more than {MAX_CHARACTERS} characters. Split it."
-        )
     return translate_entries(part, _read, separator=",")
 
 
 def _read(part: Part) -> Entry:
+    _check_syntax(part)
     # Tokens are found in a copy that has the same positions, and no quote inside a string.
     masked = part.text.replace("\\\\", "__").replace('\\"', "__")
-    _check_syntax(part, masked)
     tokens = _TOKEN.finditer(masked)
     root = _entry(part, next(tokens), tokens, key=None)
     if locale := root.entries.get("@@locale"):
@@ -49,19 +41,7 @@ def _read(part: Part) -> Entry:
     return root
 
 
-def _check_syntax(part: Part, masked: str) -> None:
-    # The limits come first, because the json module would build all that the file holds.
-    depth = 0
-    for count, token in enumerate(_TOKEN.finditer(masked)):
-        part.file.check()
-        if token[0] in ("[", "{"):
-            depth += 1
-        elif token[0] in ("]", "}"):
-            depth -= 1
-        if depth > MAX_DEPTH:
-            raise part.file.too_deep()
-        # A string comes with its key.
-        part.file.limit_units(count // 2)
+def _check_syntax(part: Part) -> None:
     try:
         json.loads(part.text, parse_int=str)
     except json.JSONDecodeError as error:
@@ -104,7 +84,6 @@ def _keep(entry: Entry) -> None:
 
 
 def _translate_string(part: Part, start: int, end: int, text: str, key: Hashable) -> None:
-    part.file.limit_string(end - start)
     if key == "@@locale":
         # Flutter refuses a file whose locale is not the one in its name.
         is_new = part.file.target and part.file.changes_text

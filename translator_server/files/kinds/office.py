@@ -53,7 +53,7 @@ _WITHOUT_TEXT = (
 
 def text_members(package: Package, folder: str) -> list[str]:
     """List the members that may hold text, for a package whose main part is in this folder."""
-    package.expect(["[Content_Types].xml"])
+    package.require("[Content_Types].xml")
     names = [name for name in package.names if name.startswith(folder) and name.endswith(".xml")]
     if not names:
         raise package.file.damaged(f"it has no folder {folder}, so its suffix may be wrong")

@@ -63,7 +63,7 @@ _EXTRA_SPACE = re.compile("(?<= ) ")
 
 
 def translate(package: Package) -> None:
-    package.expect(["content.xml"])
+    package.require("content.xml")
     # The manifest is only searched, because LibreOffice itself ships some that are not well formed.
     if _MANIFEST in package.names and "encryption-data" in package.read(_MANIFEST).text:
         raise encrypted(package.file.name)
@@ -81,7 +81,7 @@ def translate(package: Package) -> None:
 
 
 def _named_texts(part: Part) -> NamedTexts:
-    named = NamedTexts(part.file)
+    named = NamedTexts()
     if ":spreadsheet" in part.text:
         for element in find(part, _FORMULA_ATTRIBUTES, _PREFIXES):
             named.add_formula(element.get(_FORMULA_ATTRIBUTES[element.name]) or "")
@@ -175,7 +175,6 @@ class _ParagraphReader:
             self._after_space = False
         if element.name == "text:s" and element.get("c") in (None, "1") and self._has_text:
             return Span(" ", within, style)
-        self._part.file.count_made(len(style.opening))
         written = style.opening + self._part.copy(element.start, element.end) + style.closing
         return Span(Code(role, written), within)
 
@@ -185,7 +184,6 @@ class _ParagraphReader:
         look = self._looks.get(name, tuple(span.attributes.items()))
         if not look:
             return outer
-        self._part.file.count_made(len(outer.opening))
         opening, closing = tags(self._part, span)
         role = self._roles.get(name, outer.role)
         turned_on = {each for each in look if each[1] not in ("normal", "none")}

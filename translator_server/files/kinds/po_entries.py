@@ -1,14 +1,11 @@
 """Reads gettext's PO files into entries that know their place in the text."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from translator_server.files.passes import Part
-
-_MAX_FLAGS = 100
 
 # Matches a comment, a keyword, or a string without escaped quotes, and any white space after it.
 # Examples are `#, fuzzy`, `msgstr[0]` and `"Hello"`.
@@ -83,19 +80,16 @@ class Entry:
 def read_entries(part: Part) -> Iterator[Entry]:
     """Yield each entry. Obsolete ones are comments, and their flags belong to no live entry."""
     entry = None
-    count = 0
     for start, comment, keyword, value in _statements(part):
         if entry and entry.targets() and not keyword.startswith("msgstr"):
             yield entry
             entry = None
-            count += 1
-            part.file.limit_units(count)
         if comment.startswith("#~") or keyword == "domain":
             entry = None
             continue
         entry = entry or Entry(start)
         if comment.startswith("#,"):
-            entry.flags.update(flag.strip() for flag in comment[2:].split(",", _MAX_FLAGS))
+            entry.flags.update(flag.strip() for flag in comment[2:].split(","))
             entry.flags_start = start + 2
         elif entry.comments_end is None and (keyword or comment.startswith("#|")):
             entry.comments_end = start
@@ -116,7 +110,6 @@ def _statements(part: Part) -> Iterator[_Statement]:
     masked = part.text.replace("\\\\", "__").replace('\\"', "__")
     position = len(masked) - len(masked.lstrip())
     while position < len(masked):
-        part.file.check()
         token = _TOKEN.match(masked, position)
         if token is None or token["string"]:
             line = part.line_at(position)
@@ -125,13 +118,12 @@ def _statements(part: Part) -> Iterator[_Statement]:
             yield _Statement(position, token["comment"], "", None)
             position = token.end()
             continue
-        text = io.StringIO()
+        lines = []
         end = position = token.end()
         while (string := _TOKEN.match(masked, position)) and string["string"]:
             end, position = string.end("string"), string.end()
-            part.file.limit_string(end - token.end())
-            text.write(_ESCAPE.sub(_character, part.text[string.start() + 1 : end - 1]))
-        value = Value(text.getvalue(), token.start(), token.end(), end)
+            lines.append(_ESCAPE.sub(_character, part.text[string.start() + 1 : end - 1]))
+        value = Value("".join(lines), token.start(), token.end(), end)
         yield _Statement(token.start(), "", token["keyword"], value)
 
 

@@ -8,10 +8,7 @@ from itertools import chain, pairwise
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.inline import Code, Span
 from translator_server.files.kinds.passages import Cue, Line, translate_lines
-from translator_server.files.passes import MAX_DEPTH, Part
-
-# A line that is longer than this is no subtitle.
-_MAX_LINE_CHARACTERS = 10_000
+from translator_server.files.passes import Part
 
 _TIME = r"(?:\d{1,4}:)?\d{1,2}:\d{1,2}(?:[.,:]\d{1,3})?"
 # Matches the start of a cue's timing line, such as `00:01:02,500 --> 00:01:04,000`.
@@ -50,10 +47,8 @@ def _lines(part: Part, is_vtt: bool) -> Iterator[Line]:
     """Yield the lines of the cues' text."""
     cue = None
     follows_blank = False
-    pieces = 0
     for found, following in pairwise(chain(_LINE.finditer(part.text), [None])):
         assert found, "only the last line has none after it"
-        part.file.check()
         line = found[1]
         starts_cue = following is not None and _TIMING.match(following[1])
         is_id = starts_cue and (follows_blank or line.strip().isdigit())
@@ -63,10 +58,6 @@ def _lines(part: Part, is_vtt: bool) -> Iterator[Line]:
             # A note or a style may follow. SubRip has neither, and its text may have blank lines.
             cue = None
         elif cue and not is_id:
-            if len(line) > _MAX_LINE_CHARACTERS:
-                raise part.file.damaged(f"line {part.line_at(found.start())} is far too long")
-            pieces += 1 + line.count("<") + line.count("{")
-            part.file.limit_units(pieces)
             yield from _read_line(line, found.start(), cue, html.unescape if is_vtt else str)
         follows_blank = not line.strip()
 
@@ -128,6 +119,6 @@ def _closings(tags: list[re.Match[str]]) -> dict[re.Match[str], re.Match[str]]:
             closings[opened.pop()] = tag
         elif tag["slash"]:
             opened.clear()
-        elif name.isalpha() and len(opened) < MAX_DEPTH:
+        elif name.isalpha():
             opened.append(tag)
     return closings

@@ -86,7 +86,6 @@ def _fill_all(part: Part, lines: dict[str, int], keeps_other_languages: bool) ->
     holders: dict[Element, bool] = {}
     # This holds the units of each group of plural forms.
     groups: dict[Element, list[Element]] = {}
-    held = 0
     for unit in find(part, _UNITS):
         holder = _language_holder(part, unit)
         part.source_line = lines.get(_id(unit))
@@ -97,8 +96,6 @@ def _fill_all(part: Part, lines: dict[str, int], keeps_other_languages: bool) ->
             holders[holder] = False
         elif unit.parent and unit.parent.get("restype") == PLURAL_GROUP:
             groups.setdefault(unit.parent, []).append(unit)
-            held += 1 + sum(1 for _ in unit.descendants())
-            part.file.limit_units(held)
         elif _needs_target(unit):
             _fill(part, unit, _translated(part, unit, None))
             holders[holder] = True

@@ -36,10 +36,7 @@ class _Outline:
     def __init__(self, part: Part) -> None:
         self.part = part
         self.children: dict[Element | None, list[Element]] = defaultdict(list)
-        held = 0
         for element in find(part, _UNITS, outline=_CONTAINERS):
-            held += len(element.elements("source", "segment")) or 1
-            part.file.limit_units(held)
             self.children[element.parent].append(element)
         self.root = next(iter(self.children[None]), None)
 

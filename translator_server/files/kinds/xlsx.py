@@ -38,8 +38,7 @@ _MARGIN_CODE = re.compile(r'(?P<field>&[PNDTFAZG&])|&(?:"[^"]*"|K[\w+-]{6}|\d+|[
 
 def translate(package: Package) -> None:
     members = office.text_members(package, "xl/")
-    package.expect(members)
-    named = NamedTexts(package.file)
+    named = NamedTexts()
     headings: dict[str, Part] = {}
     has_text_results = False
     wanted = {"tableColumn", *_FORMULAS, *_NAMING_ATTRIBUTES}
@@ -104,7 +103,7 @@ def _translate_element(
         if part.file.changes_text:
             set_attributes(part, element, {"fullCalcOnLoad": "1"})
     elif element.name in _MARGINS:
-        if translated := translate_spans(part, list(_margin_spans(part, element.text()))):
+        if translated := translate_spans(part, list(_margin_spans(element.text()))):
             header = write_spans(translated, lambda text: text.replace("&", "&&"))
             set_content(part, element, escape(header))
     elif element.name in office.DRAWING_TEXTS:
@@ -151,8 +150,7 @@ def _string_spans(part: Part, string: Element) -> Iterator[Span]:
             yield Span(_unescaped(text.text()), style=office.run_style(part, run, text))
 
 
-def _margin_spans(part: Part, header: str) -> Iterator[Span]:
-    part.file.limit_units(header.count("&"))
+def _margin_spans(header: str) -> Iterator[Span]:
     done = 0
     for code in _MARGIN_CODE.finditer(header):
         yield Span(header[done : code.start()])

@@ -97,7 +97,7 @@ def _check_without_reading(body: DeepLDocumentBody, options: JobOptions) -> None
     if body.output_format and f".{body.output_format.lower()}" not in suffixes:
         raise BadRequestError("A translation has its source's format. Leave output_format out.")
     if options.source.lower() != "auto":
-        uploads.models_for(context.current_call()).route(options.item())
+        uploads.model_access(context.current_call()).route(options.item())
     context.server().store.usage.check_quota(context.caller())
 
 

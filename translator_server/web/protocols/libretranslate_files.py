@@ -36,8 +36,7 @@ def translate_file() -> Response:
     # It is added before it is translated, so that a sender with no room is refused at once.
     document = uploads.documents().add(uploads.sender(), {})
     try:
-        with upload.holding():
-            translated = upload.translate(uploads.models_for(context.current_call()))
+        translated = upload.translate()
         upload.store(document, translated)
     except BaseException:
         uploads.documents().remove(document)

@@ -17,7 +17,7 @@ from translator_server.registry.items import (
     unfollowed,
     validated,
 )
-from translator_server.web import context, uploads
+from translator_server.web import uploads
 from translator_server.web.access import access
 from translator_server.web.bodies import Code, body_limit, fields
 from translator_server.web.protocols import opennmt
@@ -44,8 +44,7 @@ def translate_file() -> Response:
     glossaries = (Glossary(body.glossary),) if body.glossary else ()
     options = Item("", body.id, body.source, body.target, glossaries=glossaries)
     upload = uploads.receive(body, options, ignored=unfollowed(fields(), HINTS))
-    with upload.holding():
-        translated = upload.translate(uploads.models_for(context.current_call()))
+    translated = upload.translate()
     media_type = upload.translation.kind.media_type
     return uploads.file_reply(
         translated.data, upload.translated_name, media_type, translated.warnings

@@ -1,0 +1,138 @@
+"""Runs each pass over a file in a child process, under one limit on memory and one on time.
+
+So a filter needs no limits of its own, and cannot hold up the server's threads. A child takes a
+fifth of a second to start, so it stays for a while in case another pass follows.
+"""
+
+import gc
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from translator_server.child import Child, ChildDiedError
+from translator_server.deadline import POLL_SECONDS
+from translator_server.errors import ServerModelError, TooLargeError
+from translator_server.files.kinds import BY_NAME, Kind
+from translator_server.files.passes import FilePass
+from translator_server.machine import usable_memory
+
+MAX_CHILDREN = 4
+IDLE_SECONDS = 30
+# Writing holds the translations too. Reading leaves room for them, so that a file is refused
+# before it is translated, and not after.
+_READING_SHARE = 0.7
+
+_free_places = threading.Semaphore(MAX_CHILDREN)
+# Each idle child has a timer that will end it.
+_idle: dict[Child, threading.Timer] = {}
+
+
+@dataclass(frozen=True)
+class PassLimits:
+    memory_bytes: int = field(default_factory=usable_memory)
+    seconds: float = 120
+    # This raises when the pass should stop early, as after its client has hung up.
+    check: Callable[[], object] = lambda: None
+
+
+def run_pass(kind: Kind, file: FilePass, data: bytes, limits: PassLimits) -> tuple[FilePass, bytes]:
+    """Return the pass as the filter has filled it in and, if it writes, the translated file."""
+    memory = int(limits.memory_bytes * (1 if file.is_writing else _READING_SHARE))
+    with _borrowed_child(limits.check) as child:
+        started = time.monotonic()
+
+        def check() -> None:
+            limits.check()
+            if time.monotonic() - started > limits.seconds:
+                raise TooLargeError(
+                    f"{file.name} takes more than {limits.seconds:g} s to read or write. Split it."
+                )
+
+        try:
+            return child.call(partial(_run_filter, kind.name, file, data, memory), check)
+        except ChildDiedError as status:
+            raise ServerModelError(
+                f"The process that reads {file.name} ended with status {status}. "
+                "If the system killed it, free some memory and try again."
+            ) from None
+
+
+@contextmanager
+def _borrowed_child(check: Callable[[], object]) -> Iterator[Child]:
+    while not _free_places.acquire(timeout=POLL_SECONDS):
+        check()
+    try:
+        child = _idle_child() or Child()
+        try:
+            yield child
+        except TooLargeError:
+            # Its heap may stay large.
+            child.close()
+            raise
+        finally:
+            if child.is_alive:
+                timer = threading.Timer(IDLE_SECONDS, _end_if_idle, [child])
+                timer.daemon = True
+                _idle[child] = timer
+                timer.start()
+    finally:
+        _free_places.release()
+
+
+def _idle_child() -> Child | None:
+    try:
+        child, timer = _idle.popitem()
+    except KeyError:
+        return None
+    timer.cancel()
+    if child.is_alive:
+        return child
+    child.close()
+    return None
+
+
+def _end_if_idle(child: Child) -> None:
+    if _idle.pop(child, None):
+        child.close()
+
+
+def _run_filter(kind: str, file: FilePass, data: bytes, memory: int) -> tuple[FilePass, bytes]:
+    """This runs in the child."""
+    # Free the last pass's garbage. What survives is frozen, which makes the next collection quick.
+    gc.collect()
+    gc.freeze()
+    try:
+        with _memory_limit(memory):
+            written = BY_NAME[kind].filter(file, data)
+    except MemoryError:
+        raise TooLargeError(
+            f"{file.name} needs more than {memory // 2**20} MiB of memory. Split it."
+        ) from None
+    except RecursionError:
+        raise TooLargeError(f"{file.name} nests too deeply. Flatten it.") from None
+    if not file.is_writing:
+        return file, b""
+    # The parent has the units and their translations already.
+    return FilePass(file.name, file.target, warnings=file.warnings), written
+
+
+@contextmanager
+def _memory_limit(limit: int) -> Iterator[None]:
+    """Only Linux can limit a process's heap."""
+    if sys.platform != "linux":
+        yield
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft != resource.RLIM_INFINITY:
+        limit = min(limit, soft)
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
