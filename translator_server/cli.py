@@ -206,7 +206,7 @@ def _cache(options: argparse.Namespace) -> None:
 
 
 def _translate(options: argparse.Namespace) -> None:
-    from translator_server.files.command import translate_files
+    from translator_server.files.command.run import translate_files
 
     with _server_for_command(options) as server:
         translate_files(

@@ -11,8 +11,8 @@ import pytest
 
 from tests.support.sample_files import SAMPLES, xliff_1
 from translator_server.errors import BadRequestError, EngineError
-from translator_server.files import command
-from translator_server.files.command import translate_files
+from translator_server.files.command import run as command
+from translator_server.files.command.run import translate_files
 
 PAIRS = [("en", "de", "german"), ("en", "fr", "french"), ("es", "de", "spanish")]
 

@@ -8,7 +8,7 @@ from babel import Locale
 from tests.support.sample_files import run_program, text_of, translated, xliff_1, xliff_2
 from tests.support.word_model import Model, append_o, backwards, says
 from translator_server.errors import UnsupportedFileError
-from translator_server.files.plurals import RULES
+from translator_server.files.kinds.localisation.plurals import RULES
 
 TEMPLATE = r"""#, fuzzy
 msgid ""

@@ -86,7 +86,7 @@ class AcceptedFile:
     @property
     def translated_name(self) -> str:
         """`report.docx` becomes `report.de.docx`."""
-        from translator_server.files.paths import translated_suffix
+        from translator_server.files.command.paths import translated_suffix
 
         name = PurePosixPath(self.translation.name)
         target = f".{self.translation.target[:20]}" if self.translation.target else ""

@@ -9,19 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from translator_server.files.encoding import decode, encode_markup
-from translator_server.files.kinds import (
-    android,
-    docx,
-    epub,
-    json_strings,
-    open_document,
-    plain,
-    po,
-    pptx,
-    subtitles,
-    xliff,
-    xlsx,
-)
+from translator_server.files.kinds import epub, plain
+from translator_server.files.kinds.bilingual import po, xliff
+from translator_server.files.kinds.localisation import android, json_strings
+from translator_server.files.kinds.office import docx, open_document, pptx, xlsx
+from translator_server.files.kinds.subtitles import srt_vtt
 from translator_server.files.package import Package
 from translator_server.files.passes import FilePass, Part
 from translator_server.messages import TextFormat
@@ -88,12 +80,12 @@ KINDS = (
     Kind("odp", (".odp",), f"{_OPEN_DOCUMENT}presentation", _translate_open_document),
     Kind("ods", (".ods",), f"{_OPEN_DOCUMENT}spreadsheet", _translate_open_document),
     Kind("epub", (".epub",), "application/epub+zip", _zipped(epub.translate)),
-    Kind("WebVTT", (".vtt",), "text/vtt", _text(subtitles.translate_vtt), "WEBVTT"),
+    Kind("WebVTT", (".vtt",), "text/vtt", _text(srt_vtt.translate_vtt), "WEBVTT"),
     Kind(
         "SubRip",
         (".srt",),
         "application/x-subrip",
-        _text(subtitles.translate_srt),
+        _text(srt_vtt.translate_srt),
         # `1`, then `00:00:01,000 -->`.
         r"\d+\s+\d+:\d\d:\d\d[,.]\d+ -->",
     ),

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from translator_server.files.app_strings import StringTranslator
 from translator_server.files.inline import Code, Role, Span, translate_spans, write_spans
-from translator_server.files.kinds.xliff_merging import PLURAL_GROUP, merged
+from translator_server.files.kinds.bilingual.xliff_merging import PLURAL_GROUP, merged
+from translator_server.files.kinds.localisation.app_strings import StringTranslator
+from translator_server.files.kinds.localisation.plurals import form_examples, plural_rule
 from translator_server.files.merging import check_language, read_existing
 from translator_server.files.passes import Part
-from translator_server.files.plurals import form_examples, plural_rule
 from translator_server.files.xml_elements import (
     COMMENT,
     Element,

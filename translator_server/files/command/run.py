@@ -10,10 +10,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from translator_server.errors import BadRequestError, ServerModelError, UnsupportedFileError
+from translator_server.files.command.outputs import read_file, read_output, write_output
+from translator_server.files.command.paths import Conversion, plan
 from translator_server.files.identify import identify
 from translator_server.files.merging import MergeError
-from translator_server.files.outputs import read_file, read_output, write_output
-from translator_server.files.paths import Conversion, plan
 from translator_server.files.translation import FileTranslation, ModelAccess
 from translator_server.messages import Call, FileWarning, Item, Piece, TextFormat
 from translator_server.registry.server import TranslationServer

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from translator_server.files.inline import Code, Role, Span, write_spans
-from translator_server.files.kinds import office, xlsx
+from translator_server.files.kinds.office import ooxml, xlsx
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, tags
@@ -47,14 +47,14 @@ _BOUND_CONTROLS = ("w:dataBinding", "w:dropDownList", "w:comboBox", "w:date", "c
 
 
 def translate(package: Package) -> None:
-    for part in package.edit(office.text_members(package, "word/")):
+    for part in package.edit(ooxml.text_members(package, "word/")):
         reader = _ParagraphReader(part)
-        for element in office.find(part, {"w:p", *office.DRAWING_TEXTS}):
+        for element in ooxml.find(part, {"w:p", *ooxml.DRAWING_TEXTS}):
             if element.name != "w:p":
-                office.translate_drawing(part, element)
+                ooxml.translate_drawing(part, element)
             elif not any(each.name in ("w:del", "w:moveFrom") for each in element.ancestors()):
                 content = [child for child in element.elements() if child.name != "w:pPr"]
-                office.translate_runs(part, content, reader.spans(content))
+                ooxml.translate_runs(part, content, reader.spans(content))
         if any(not field.shows_prose for field in reader.fields):
             part.warn("untranslated", "A field never ends, so the text after it stays. Remove it.")
     xlsx.translate_embedded(package)
@@ -120,7 +120,7 @@ class _ParagraphReader:
                 continue
             is_prose = not is_hidden and all(field.shows_prose for field in self.fields)
             if is_prose and child.name == "w:t":
-                style = style or office.run_style(part, run, child)
+                style = style or ooxml.run_style(part, run, child)
                 self._spans.append(Span(child.text(), within, style))
                 continue
             # Anything else becomes a run of its own, so that it can move by itself.

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.inline import Code, Span
-from translator_server.files.kinds.passages import Cue, Line, translate_lines
+from translator_server.files.kinds.subtitles.passages import Cue, Line, translate_lines
 from translator_server.files.passes import Part
 
 _TIME = r"(?:\d{1,4}:)?\d{1,2}:\d{1,2}(?:[.,:]\d{1,3})?"

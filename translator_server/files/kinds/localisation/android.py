@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from translator_server.files.app_strings import StringTranslator
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
+from translator_server.files.kinds.localisation.app_strings import StringTranslator
+from translator_server.files.kinds.localisation.plurals import category_examples, plural_rule
 from translator_server.files.merging import Entry, translate_entries
 from translator_server.files.passes import Part
-from translator_server.files.plurals import category_examples, plural_rule
 from translator_server.files.xml_elements import (
     COMMENT,
     Element,

@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from itertools import count
 
+from translator_server.files.kinds.localisation.plurals import category_examples, plural_rule
 from translator_server.files.passes import Part
-from translator_server.files.plurals import category_examples, plural_rule
 from translator_server.messages import TextFormat
 from translator_server.text.read.syntax.printf import DIRECTIVE
 

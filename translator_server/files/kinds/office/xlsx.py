@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from translator_server.files.inline import Code, Span, translate_plain, translate_spans, write_spans
-from translator_server.files.kinds import office
-from translator_server.files.kinds.formulas import NamedTexts
+from translator_server.files.kinds.office import ooxml
+from translator_server.files.kinds.office.formulas import NamedTexts
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
@@ -37,13 +37,13 @@ _MARGIN_CODE = re.compile(r'(?P<field>&[PNDTFAZG&])|&(?:"[^"]*"|K[\w+-]{6}|\d+|[
 
 
 def translate(package: Package) -> None:
-    members = office.text_members(package, "xl/")
+    members = ooxml.text_members(package, "xl/")
     named = NamedTexts()
     headings: dict[str, Part] = {}
     has_text_results = False
     wanted = {"tableColumn", *_FORMULAS, *_NAMING_ATTRIBUTES}
     for part in map(package.read, members):
-        for element in office.find(part, wanted):
+        for element in ooxml.find(part, wanted):
             if element.name == "tableColumn":
                 headings[_unescaped(element.get("name") or "")] = part
             elif element.name in _FORMULAS:
@@ -53,11 +53,11 @@ def translate(package: Package) -> None:
                 named.add(element.get(_NAMING_ATTRIBUTES[element.name]) or "")
     columns = _column_names(headings, named)
 
-    wanted = {"tableColumn", "text", *_CELL_TEXTS, *_MARGINS, *office.DRAWING_TEXTS}
+    wanted = {"tableColumn", "text", *_CELL_TEXTS, *_MARGINS, *ooxml.DRAWING_TEXTS}
     if has_text_results:
         wanted.add("calcPr")
     for part in package.edit(members):
-        for element in office.find(part, wanted):
+        for element in ooxml.find(part, wanted):
             _translate_element(part, element, named, columns)
 
 
@@ -106,9 +106,9 @@ def _translate_element(
         if translated := translate_spans(part, list(_margin_spans(element.text()))):
             header = write_spans(translated, lambda text: text.replace("&", "&&"))
             set_content(part, element, escape(header))
-    elif element.name in office.DRAWING_TEXTS:
+    elif element.name in ooxml.DRAWING_TEXTS:
         if element.text() not in named:
-            office.translate_drawing(part, element)
+            ooxml.translate_drawing(part, element)
     elif element.elements("t", "r"):
         _translate_string(part, element, named, columns)
     else:
@@ -147,7 +147,7 @@ def _string_spans(part: Part, string: Element) -> Iterator[Span]:
         yield Span(_unescaped(text.text()), style=Code("pair", opening, closing))
     for run in runs:
         if text := run.child("t"):
-            yield Span(_unescaped(text.text()), style=office.run_style(part, run, text))
+            yield Span(_unescaped(text.text()), style=ooxml.run_style(part, run, text))
 
 
 def _margin_spans(header: str) -> Iterator[Span]:

@@ -2,7 +2,7 @@
 
 import re
 
-from translator_server.files.kinds.po_entries import (
+from translator_server.files.kinds.bilingual.po_entries import (
     Entry,
     declared_language,
     find_header,

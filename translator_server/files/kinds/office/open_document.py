@@ -12,7 +12,7 @@ from translator_server.files.inline import (
     translate_spans,
     write_spans,
 )
-from translator_server.files.kinds.formulas import NamedTexts
+from translator_server.files.kinds.office.formulas import NamedTexts
 from translator_server.files.package import Package, encrypted
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (

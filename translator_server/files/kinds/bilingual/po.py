@@ -2,8 +2,7 @@
 
 import re
 
-from translator_server.files.app_strings import StringTranslator
-from translator_server.files.kinds.po_entries import (
+from translator_server.files.kinds.bilingual.po_entries import (
     Entry,
     declared_language,
     find_header,
@@ -12,10 +11,11 @@ from translator_server.files.kinds.po_entries import (
     quoted,
     read_entries,
 )
-from translator_server.files.kinds.po_merging import merged
+from translator_server.files.kinds.bilingual.po_merging import merged
+from translator_server.files.kinds.localisation.app_strings import StringTranslator
+from translator_server.files.kinds.localisation.plurals import form_examples, plural_rule
 from translator_server.files.merging import read_existing
 from translator_server.files.passes import Part
-from translator_server.files.plurals import form_examples, plural_rule
 
 # No language has more plural forms than this.
 _MAX_FORMS = 10

@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterator
 from functools import partial
 
-from translator_server.files.app_strings import StringTranslator
+from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.merging import Entry, translate_entries
 from translator_server.files.passes import Part
 

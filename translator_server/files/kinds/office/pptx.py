@@ -1,7 +1,7 @@
 """PowerPoint presentations: slides, speaker notes, comments, tables, diagrams and charts."""
 
 from translator_server.files.inline import translate_plain
-from translator_server.files.kinds import office, xlsx
+from translator_server.files.kinds.office import ooxml, xlsx
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 
@@ -12,24 +12,24 @@ _SHOWN_PLACEHOLDERS = ("hdr", "ftr")
 
 
 def translate(package: Package) -> None:
-    for part in package.edit(office.text_members(package, "ppt/")):
+    for part in package.edit(ooxml.text_members(package, "ppt/")):
         if any(folder in str(part.member) for folder in _TEMPLATES):
             _translate_template(part)
             continue
-        for element in office.find(part, {"text", *office.DRAWING_TEXTS}):
+        for element in ooxml.find(part, {"text", *ooxml.DRAWING_TEXTS}):
             if element.name == "text":
                 # This is a comment's text.
                 translate_plain(part, element)
             else:
-                office.translate_drawing(part, element)
+                ooxml.translate_drawing(part, element)
     xlsx.translate_embedded(package)
 
 
 def _translate_template(part: Part) -> None:
     """Translate what shows on the slides, but no prompt such as "Click to add a title"."""
-    for shape in office.find(part, {"sp"}):
+    for shape in ooxml.find(part, {"sp"}):
         inside = list(shape.descendants())
         if all(each.get("type") in _SHOWN_PLACEHOLDERS for each in inside if each.name == "ph"):
             for element in inside:
                 if element.name == "a:p":
-                    office.translate_drawing(part, element)
+                    ooxml.translate_drawing(part, element)

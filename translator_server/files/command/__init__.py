@@ -1,0 +1,1 @@
+"""The `translate` command: `paths` plans the work, `run` does it, and `outputs` writes it."""

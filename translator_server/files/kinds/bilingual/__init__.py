@@ -1,0 +1,1 @@
+"""Localisation files that hold each source beside its translation."""

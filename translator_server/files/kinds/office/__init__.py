@@ -1,0 +1,1 @@
+"""Office documents. `ooxml` serves the three kinds of Microsoft, and `formulas` spreadsheets."""

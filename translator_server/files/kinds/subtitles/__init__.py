@@ -1,0 +1,1 @@
+"""Subtitles. A filter reads the lines of cues, and `passages` translates them by sentences."""
