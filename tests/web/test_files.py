@@ -112,7 +112,7 @@ def test_a_refusal_comes_with_the_upload_and_names_its_cause(client, route):
     assert upload(client, OURS, b"", "a.doc").json["code"] == "unsupported_file"
 
 
-@every_route
+@pytest.mark.parametrize("route", [OURS, LIBRE])
 def test_reading_a_file_ends_at_the_deadline(client, route):
     # With no text, this file never reaches a model, whose queue would notice the deadline.
     empty = word_file("<w:p/>" * 10_000)
