@@ -37,7 +37,7 @@ ACTING: tuple[Access, ...] = ("translate", "admin")
 _PUBLIC: tuple[Access, ...] = ("probe", "open", "link")
 View = TypeVar("View", bound=Callable[..., object])
 
-# Nobody can register a name under these.
+# Nobody can register a public name under these domains.
 _PRIVATE_DOMAINS = (".localhost", ".internal", ".local", ".svc")
 # Matches an extension's origin, such as "chrome-extension://abc" and "safari-web-extension://abc".
 _EXTENSION = re.compile(r"[a-z-]+-extension://")
@@ -90,7 +90,7 @@ def check_site(level: Access, config: Config, has_key_header: bool) -> None:
             "A server with no api_keys does not answer another site's page. Its operator can list "
             "the page's origin in cors_origins, or set api_keys."
         )
-    # A page cannot add a header without naming itself in `Origin`.
+    # A request with a key header is no hidden page's: the browser would have sent `Origin`.
     if not page and level in ACTING and not has_key_header and _may_be_a_hidden_page():
         raise ForbiddenError(
             "Any site could make a browser send this GET. Send a POST, or use curl or the "
@@ -140,7 +140,7 @@ def keys_in_headers(other_scheme: str | None) -> list[str]:
 
 
 def _host_name() -> str:
-    """Return `Host` without its port. Every browser sends one, so a missing one does no harm."""
+    """Return `Host` without its port. Only programs omit it, so a missing one is local."""
     host = request.headers.get("Host", "").lower()
     if host.startswith("["):
         return host[1:].partition("]")[0]
@@ -161,12 +161,12 @@ def _calling_page() -> str | None:
 
 
 def _is_cross_site() -> bool:
-    """Browsers say this only to HTTPS and loopback addresses."""
+    """Browsers send `Sec-Fetch-Site` only to HTTPS and loopback addresses."""
     return request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
 
 
 def _may_be_a_hidden_page() -> bool:
-    """Under any other address, a GET from an image with no referrer names only the browser."""
+    """Over plain HTTP, an `<img>` with no referrer shows only in the browser's user agent."""
     agent = request.headers.get("User-Agent", "")
     is_browser = agent.startswith("Mozilla/") and "PowerShell" not in agent
     return is_browser and request.method == "GET" and "Sec-Fetch-Site" not in request.headers
@@ -179,7 +179,7 @@ def _is_own(page: str, *other_hosts: str) -> bool:
 
 def _is_welcome(page: str, config: Config) -> bool:
     return (
-        # A proxy may have replaced `Host`. Then the browser or `allowed_hosts` has to vouch.
+        # A proxy may replace `Host`, so this header or `allowed_hosts` also marks our own page.
         request.headers.get("Sec-Fetch-Site") == "same-origin"
         or _is_own(page, *config.allowed_hosts)
         or _is_in_cors_origins(page, config)

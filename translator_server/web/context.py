@@ -29,7 +29,7 @@ DELIVERY = "translator_server.delivery"
 
 @dataclass(frozen=True)
 class Delivery:
-    """What our own HTTP server tells the app about a request. It has read the whole body."""
+    """What `process/bridge.py` tells the app about a request that it has received."""
 
     # If the request did not arrive whole, this is the error to answer it with.
     refusal: ServerModelError | None
@@ -176,11 +176,8 @@ def _deadline(header: str | None) -> float | None:
 def _has_closed(connection: socket.socket) -> bool:
     try:
         return connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) == b""
-    except BlockingIOError:
-        # The connection is open, and the client has sent nothing more.
-        return False
-    except ValueError:
-        # A TLS socket does not allow peeking, so assume that it is open.
+    except (BlockingIOError, ValueError):
+        # There is nothing to read, or it is a TLS socket, which does not allow peeking.
         return False
     except OSError:
         return True

@@ -41,7 +41,7 @@ def event_stream(
     sent: Counter[int] = Counter()
 
     def counted(piece: Piece) -> Piece:
-        """A translation is taken to be as long as its source."""
+        """Estimate how much of the source is done from the length of its translation so far."""
         whole = len(items[piece.index].src)
         sent[piece.index] = (
             whole if piece.result else min(whole, sent[piece.index] + len(piece.text))
@@ -66,8 +66,8 @@ def event_stream(
             yield _encode(to_error_event(error))
 
     response = Response(body(), mimetype="text/event-stream", headers=_HEADERS)
-    # Closing `pieces` drops the work that is left. `body` cannot be trusted to do that, because
-    # it never starts if the client has already gone.
+    # Closing `pieces` drops the work that is left. `body` cannot do that, because it never
+    # starts if the client has already gone.
     response.call_on_close(pieces.close)
     # A caller who ends a stream early pays for what it got. Else it could translate for free.
     response.call_on_close(lambda: reservation.spend(sent.total()))

@@ -7,7 +7,6 @@ ends the record. It turns every exception into an error in the shape of the rout
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from flask import Flask, Response, current_app, g, request
@@ -57,27 +56,20 @@ def install_guard(app: Flask) -> None:
     app.register_error_handler(Exception, _answer_error)
 
 
-@dataclass(frozen=True)
-class Screening:
-    """What the head of a request allows."""
+def screen(app: Flask, head: dict[str, Any]) -> tuple[BodyLimit, bool]:
+    """Check a request before its body is read, and raise if its head rules it out.
 
-    limit: BodyLimit
-    # If not, the caller may still have its key in the body.
-    is_authorized: bool
-
-
-def screen(app: Flask, head: dict[str, Any]) -> Screening:
-    """Judge a request whose body has not arrived yet. Raise if its head alone rules it out."""
+    Return the body's limit, and whether the head alone authorizes the caller.
+    """
     with app.request_context(dict(head)):
         _check_site()
-        view = _view()
+        if request.routing_exception:
+            raise as_public_error(request.routing_exception, request_id="")
+        view, keyring = _view(), service().keyring
         if view is None:
-            if request.routing_exception:
-                raise as_public_error(request.routing_exception, request_id="")
-            return Screening(SMALL_BODY, is_authorized=False)
-        keyring = service().keyring
+            return SMALL_BODY, False
         is_authorized = _authorize_head(view, keyring) is not None
-        return Screening(body_limit_of(view, keyring.config.limits), is_authorized)
+        return body_limit_of(view, keyring.config.limits), is_authorized
 
 
 def _before_request() -> None:
@@ -99,7 +91,7 @@ def _before_request() -> None:
 
 
 def _check_site() -> None:
-    """This also covers what Flask answers by itself."""
+    """A wrong path or method has no view, and is checked as an open route."""
     rule = request.url_rule
     level = access_of(current_app.view_functions[rule.endpoint]) if rule else "open"
     has_key_header = bool(keys_in_headers(_protocol().authorization_scheme))
@@ -108,14 +100,13 @@ def _check_site() -> None:
 
 def _view() -> AnyView | None:
     """Return None where Flask answers by itself: for OPTIONS, and for a wrong path or method."""
-    rule = request.url_rule
-    if rule is None or request.method == "OPTIONS":
+    if request.url_rule is None or request.method == "OPTIONS":
         return None
-    return current_app.view_functions[rule.endpoint]
+    return current_app.view_functions[request.url_rule.endpoint]
 
 
 def _authorize_head(view: AnyView, keyring: Keyring) -> Caller | None:
-    """Return None if the head does not authorize the caller. Raise if no body could either."""
+    """Return None if the head has no valid key, but the protocol allows one in the body."""
     try:
         return authorize(access_of(view), keyring, _keys_in_head() if keyring.by_name else ())
     except (UnauthorizedError, ForbiddenError):

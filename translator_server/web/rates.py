@@ -1,4 +1,4 @@
-"""Holds each caller to so many requests in any 60 seconds."""
+"""Limits each caller's requests in any 60 seconds."""
 
 import math
 import threading
@@ -12,7 +12,7 @@ WINDOW_SECONDS = 60
 
 
 class Rates:
-    """It remembers when each request came, so no burst passes a limit and every wait is exact."""
+    """A sliding window over the times of each caller's requests."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.clock = clock

@@ -3,7 +3,7 @@
 The loop receives a whole request, a thread runs the app, and the loop sends the reply. A streamed
 reply takes a thread only while it makes its next chunk. So a slow client holds no thread.
 
-Too many connections, or too many arriving bytes, cost the slowest client its place. To refuse the
+Past the limit on connections or on arriving bytes, the slowest client is dropped. Refusing the
 newest instead would let stalled clients keep all others out.
 """
 
@@ -28,14 +28,14 @@ from translator_server.web.bodies import SMALL_BODY_BYTES
 from translator_server.web.context import DELIVERY, Delivery
 from translator_server.web.guard import screen
 
-# A request has this long to arrive. Each `MIN_BYTES_A_SECOND` bytes win it a second back.
+# A request has this long to arrive. Each `MIN_BYTES_A_SECOND` bytes add a second, up to this.
 TRANSFER_SECONDS = 20
 MIN_BYTES_A_SECOND = 4096
-# A client may send or read nothing for this long. A load balancer usually gives up after 60 s, and
-# has to be first, or it could send a request into a closed connection.
+# A client may send or read nothing for this long. It is longer than a load balancer's usual 60 s,
+# or that could send a request into a connection that we have just closed.
 IDLE_SECONDS = 75
 _DISCARD_SECONDS = 3
-# Beside the largest one, the requests that are arriving may hold this much.
+# The requests that are still arriving may take this much memory, not counting the largest.
 ARRIVING_BYTES = 128 * 2**20
 # From 64 KiB on, gunicorn calls `writelines`, which ignores flow control in early Python 3.12.
 _PIECE_BYTES = 60 * 1024
@@ -138,7 +138,7 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         with suppress(ConnectionError):
             await self._answer(environ, send, keep_alive)
         if self._refusal:
-            # To close on unread input resets a connection, and the client could lose its reply.
+            # Closing with unread input resets the connection, and the client may lose the reply.
             self._allow(_DISCARD_SECONDS)
             while not self._has_left and (await receive())["type"] != "http.disconnect":
                 pass
@@ -153,9 +153,8 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         is_chunked = environ.pop("HTTP_TRANSFER_ENCODING", None)
         # The head of a large request is checked first, so that no large body is read in vain.
         if declared > SMALL_BODY_BYTES or is_chunked or "HTTP_EXPECT" in environ:
-            screening = screen(self.worker.asgi, environ)
-            self._lacks_key = not screening.is_authorized
-            limit = screening.limit
+            limit, is_authorized = screen(self.worker.asgi, environ)
+            self._lacks_key = not is_authorized
             limit.check(declared)
         body = io.BytesIO()
         more_body = True
@@ -172,12 +171,12 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
 
     async def _answer(self, environ: Message, send: Send, keep_alive: bool) -> None:
         if self._refusal:
-            # Refusals come in crowds and never block, so they start no threads.
+            # A refusal never blocks, and thousands may come at once, so it gets no thread.
             response = self._call_app(environ)
         elif environ["PATH_INFO"].endswith(("/health", "/ready")):
             response = await self.worker.in_thread(self._call_app, environ)
         else:
-            # A crowd starts one by one, or its threads would keep the GIL from the loop and probes.
+            # Start one thread at a time, or a burst of them would starve the loop of the GIL.
             await self.worker.turn.acquire()
             response = await self.worker.in_thread(self._call_app, environ, self.worker.turn)
         if not keep_alive:
@@ -207,7 +206,7 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         while (chunk := await self.worker.in_thread(next, chunks, None)) is not None:
             await self._write(chunk, send)
             bytes_to_come -= len(chunk)
-            # A download that runs to its end may delete its file, so it has to have arrived.
+            # A finished download deletes its file, so first wait until the client has it all.
             if bytes_to_come <= 0 and response.mimetype != "text/event-stream":
                 await self._wait_until_acknowledged()
 

@@ -33,7 +33,7 @@ from translator_server.web.protocols.admin import reload_config
 
 logger = logging.getLogger(__name__)
 
-# Beside those of admitted requests, this many connections may be idle, arriving or refused.
+# This many connections are allowed on top of `max_concurrent_requests`.
 _SPARE_CONNECTIONS = 4096
 # These descriptors are kept for models, logs and downloads.
 _RESERVED_FILES = 256
@@ -95,7 +95,7 @@ class _Application(BaseApplication):
         return app
 
     def _save_state(self, config: Config, next_id: int) -> None:
-        # A pickle marks its own end, so the rest of a longer, earlier one does no harm.
+        # There is no need to truncate the file: a pickle marks its own end.
         os.pwrite(self._state_file.fileno(), pickle.dumps((config, next_id)), 0)
 
 
@@ -128,7 +128,7 @@ class _Worker(ASGIWorker):
     def run(self) -> None:
         for name in ("gunicorn.error", "asyncio"):
             logging.getLogger(name).addFilter(_hide_error_message)
-        # Each connection can have a thread, so no probe waits for one. Admission keeps them fewer.
+        # Any connection can get a thread, so no probe waits. Admission limits how many are busy.
         threads = ThreadPoolExecutor(self.cfg.worker_connections, "request")
         self.in_thread = partial(self.loop.run_in_executor, threads)
         self.loop.call_soon(self._tick)

@@ -12,7 +12,7 @@ from translator_server.errors import BadRequestError, ServerModelError
 from translator_server.models.base import Model
 from translator_server.registry.items import CloneBody, validated
 from translator_server.web.access import access
-from translator_server.web.bodies import SMALL_BODY, json_body
+from translator_server.web.bodies import json_body
 from translator_server.web.context import Service, current_call, record, server, service
 from translator_server.web.protocols import opennmt
 from translator_server.web.wire_protocol import GET_OR_POST, MODEL_IN_PATH, documented
@@ -112,7 +112,6 @@ class Cloned(ModelDone):
     reply=Cloned,
 )
 def clone_model(model: str) -> Response:
-    SMALL_BODY.check(len(request.get_data()))
     body = validated(CloneBody, json_body(optional=True))
     opt = body.opt.model_dump(exclude_none=True) if body.opt else None
     parent = _find_model(model)
