@@ -73,8 +73,6 @@ def _upload(name: str, make: Callable[[int], bytes]) -> Input:
     )
 
 
-# The server remembers no result for an item with a `ref`, so it reads each copy of this one.
-_READ_ANEW = {"src": "The house is red.", "ref": "-"}
 _CHAT = "/v1/chat/completions"
 INPUTS = {
     "link_definition": Input(lambda n: {"src": "[a]: " + "." * 20_000 * n + " x"}),
@@ -106,7 +104,7 @@ INPUTS = {
         ]
     ),
     "auto_items": Input(
-        lambda n: [_READ_ANEW | {"source": "auto"}] * 50_000 * n, may_time_out=True
+        lambda n: [{"src": "The house is red.", "source": "auto"}] * 50_000 * n, may_time_out=True
     ),
     "long_entity": Input(lambda n: {"src": "Hello &#" + "9" * 4301 * n + ";", "source": "auto"}),
     "short_lines": Input(lambda n: {"src": "Go.\n" * 9_999 * n}),
@@ -120,6 +118,10 @@ INPUTS = {
     "faulty_texts": Input(lambda n: {"q": [1] * 49_000 * n, "target": "de"}, "/translate"),
     "faulty_messages": Input(lambda n: {"model": "0", "messages": [{}] * 24_000 * n}, _CHAT),
     "percent_signs": Input(_filled(b"target=en&source=en&q=", b"%", b""), "/translate", _FORM),
+    "escaped_form": Input(
+        _filled(b"target=en&source=en&q=", b"%E4%B8%80", b""), "/translate", _FORM
+    ),
+    "short_strings": Input(_filled(b'{"src": "Hi.", "x": [', b'"ab"', b"]}")),
     "tag_commas": Input(
         _filled(b"target_lang=de&text=Hi.&ignore_tags=", b"ab,", b""), "/v2/translate", _FORM
     ),

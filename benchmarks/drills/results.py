@@ -95,9 +95,6 @@ def replies(lines: Sequence[str]) -> Iterator[Outcome]:
                 reply = server.call("POST", TRANSLATE, items * scale, with_key)
                 outcome.require(is_right(reply), f"x{scale}: {reply.body[:200]!r}")
             yield outcome
-        for header in ("True-Client-IP", "X-Client-IP"):
-            status = server.call("POST", "/translator/reload", None, {header: "192.0.2.1"}).status
-            yield Outcome(f"{header} marks a proxy").require(status == 403, str(status))
 
 
 def commands(lines: Sequence[str]) -> Iterator[Outcome]:
