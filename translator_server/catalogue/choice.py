@@ -15,7 +15,7 @@ from translator_server.catalogue.sources.opus_mt import is_bible_model
 from translator_server.config.schema import ALL_LANGUAGES, Catalogue, Offer, SourceName
 from translator_server.languages.codes import PIVOT, closeness, kin, last_resort_source
 
-# These are the `Fit` of an offer for exactly the pair that is wanted, and that of no offer.
+# The best `Fit`, where both languages match exactly, and the worst, where there is no offer.
 _EXACT = (4, 4)
 _NONE = (0, 0)
 # The `closeness` of an offer's target to the wanted one, and then that of its source.
@@ -25,7 +25,7 @@ Way = tuple[Pair, ...]
 
 
 class OfferIndex:
-    """One source's offers by language. An offer that reads several stands once for each."""
+    """One source's offers by pair. An offer with several source languages is listed under each."""
 
     def __init__(self, offers: Iterable[Offer]) -> None:
         self._by_pair: dict[Pair, list[Offer]] = {}
@@ -75,7 +75,8 @@ def choose(languages: Sequence[str], settings: Catalogue, configured: Collection
         return choice
     choice.unserved = [pair for pair in permutations(languages, 2) if not closeness(*pair)]
     _choose_unserved(choice, sources, settings, configured)
-    # A source that was once passed over must not take a pair from the model that it has now.
+    # A source that was unreadable at an earlier start gets only the pairs that are left, so that no
+    # pair changes its model by itself.
     if late and choice.unserved:
         readable = [source for source in settings.sources if source not in choice.failures]
         _choose_unserved(choice, readable, settings, {*configured, *choice.offers})
@@ -98,7 +99,7 @@ def _choose_all(
 def _choose_unserved(
     choice: Choice, sources: Sequence[SourceName], settings: Catalogue, covered: Collection[Pair]
 ) -> None:
-    """Give each unserved pair its best way. A `covered` leg has a model already."""
+    """Choose models for each unserved pair. `covered` has the pairs that have a model already."""
     legs = _Legs(sources, covered)
     wanted = choice.unserved
     unsettled = [pair for pair in wanted if pair not in covered]

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 _DOWNLOADERS = {"firefox": firefox.download, "argos": argos.download}
 # A conversion takes several times its model's memory, and clients can ask for many pairs at once.
-# OPUS-MT's include their downloads, so they have turns of their own, and hold up no other source.
+# Each source has its own limit, as OPUS-MT's conversions include a slow download.
 _CONVERSIONS = {"firefox": threading.Semaphore(2), "opus-mt": threading.Semaphore(2)}
 
 
@@ -94,7 +94,7 @@ def any_downloaded() -> bool:
 
 
 def _probe_for(offer: Offer) -> Probe:
-    """A mirror of Firefox's registry may also serve untrained models, which stand for real ones."""
+    """A mirror of Firefox's registry may serve untrained models for tests and benchmarks."""
     is_mozillas = all(url.startswith(firefox.BASE_URL) for url in offer.files.values())
     return "lenient" if offer.source == "firefox" and not is_mozillas else "strict"
 

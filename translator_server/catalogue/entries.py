@@ -43,7 +43,7 @@ def _settled_choice(config: Config) -> Choice:
     settings = config.catalogue
     configured = set(filter(None, map(_default_pair, config.models)))
     if lists.passed_over(settings.sources[0], settings) and not downloads.any_downloaded():
-        # The best source was out of reach, but nobody has come to rely on another's model yet.
+        # Nothing is downloaded yet, so trying the best source again changes nobody's model.
         for source in settings.sources:
             lists.stop_passing_over(source, settings)
     choice = choose(config.languages, settings, configured)
@@ -102,7 +102,7 @@ def _listed(pairs: Sequence[Pair]) -> str:
 
 
 def _default_pair(model: ModelConfig) -> Pair | None:
-    """Where only a model's files tell its pair, the catalogue adds one too, which routing skips."""
+    """Return None if only its files name the pair. Routing still prefers it to the catalogue's."""
     source, target = model.source, model.target
     if model.is_reference:
         named = references.unresolved(model).languages

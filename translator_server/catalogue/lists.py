@@ -28,7 +28,7 @@ T = TypeVar("T")
 # A source's tag and a target's.
 Pair = tuple[str, str]
 
-# A hub with no list is asked for this many pairs at most. Of more, only those with English count.
+# A hub with no list is asked pair by pair. Past this many, only pairs with English are asked for.
 _MAX_LOOK_UPS = 100
 
 
@@ -57,7 +57,7 @@ def offers(
         return found.offers
     if may_download:
         found = _with_look_ups(found, pairs, settings)
-    # What other configs have asked for must not change the choices of `all`.
+    # `all` names no pairs. It gets no offers, or it would depend on other configs' look-ups.
     return found.offers if pairs else []
 
 
@@ -90,7 +90,7 @@ def passed_over(source: SourceName, settings: Catalogue) -> bool:
 
 
 def pass_over(source: SourceName, settings: Catalogue) -> None:
-    # A cache that is read-only can keep no list either, and should serve what it has.
+    # Ignore write errors, so that a read-only cache still serves.
     with suppress(OSError):
         disk_cache.replace_file(_mark(source, settings), "")
 
@@ -145,7 +145,7 @@ def _with_look_ups(found: KeptList, pairs: Collection[Pair], settings: Catalogue
     except UnreadableListError as error:
         if not found.asked:
             raise
-        # The new pairs count as asked, because they are now given other models for good.
+        # Still record the pairs as asked, so that they keep the models that they get instead.
         logger.warning("%s To choose again, run 'translator-server pull --update'.", error)
     found = KeptList(offers=found.offers + added, asked=found.asked | new)
     _keep(_path("opus-mt", settings), found.model_dump_json())

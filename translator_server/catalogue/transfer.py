@@ -21,7 +21,7 @@ _BLOCK_BYTES = 2**18
 
 
 class RefusedError(Exception):
-    """A failure that another try would meet again. Its text is the cause, without a full stop."""
+    """A failure that a retry would not mend. Its text is the cause, without a full stop."""
 
     def __init__(self, cause: str, status: int | None = None) -> None:
         super().__init__(cause)
@@ -75,7 +75,7 @@ def _opened(url: str, token: str | None = None) -> http.client.HTTPResponse:
 def _blocks(response: http.client.HTTPResponse, url: str, max_bytes: int) -> Iterator[bytes]:
     announced = response.length or 0
     received = 0
-    # When the transfer must have come how far, so that a trickle counts as a stall too.
+    # `due_bytes` must have arrived by the time `due`, so a trickle counts as a stall too.
     due = time.monotonic() + STALL_SECONDS
     due_bytes = _MIN_BYTES
     while max(announced, received) <= max_bytes:

@@ -1,6 +1,6 @@
 """The `cache list` and `cache prune` commands.
 
-An entry does not say whose it is. So each model of the config names the entries that it could use,
+An entry does not record its model. So each model of the config names the entries that it could use,
 and the others are known only by their labels.
 """
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-# Where each of these keys belongs, and the other names that people give it, as `_letters`.
+# For each key: where it belongs, and a pattern of its common other names, in letters only.
 _GUARD_KEYS = {
     "api_keys": ("at the top level", r"(auth|access)?keys|apitokens?"),
     "admin_keys": ("at the top level", r"admin(tokens?|password|apikeys?)"),
@@ -20,7 +20,8 @@ _GUARD_KEYS = {
     ),
     "characters_per_month": ("in a key's object", r"(monthly)?quota|char(acter)?s?(limit|per.*)"),
 }
-# "apikye" is 0.77 like "apikeys", and "allowedorigins" 0.69 like "allowedhosts".
+# This is difflib's ratio. "apikye" and "apikeys" have 0.77, which counts as a misspelling.
+# "allowedorigins" and "allowedhosts" have 0.69, which does not.
 _MIN_LIKENESS = 0.76
 _PREFIX = "TRANSLATOR_"
 # Each of these variables adds its values to the list of that key.
@@ -28,7 +29,7 @@ VARIABLES = {key: _PREFIX + key.upper() for key in ("api_keys", "admin_keys", "a
 
 
 def refuse_if_meant_to_guard(key: str, value: object, where: str) -> None:
-    """Take a key that its section does not know. A misspelt section would hide its keys too."""
+    """Raise if an unknown key resembles a guard key, or is a section that contains one."""
     if meant := _resembled(key) or next(_guard_keys_in(value), None):
         raise ValueError(
             f"unknown key {where + key!r} would leave the server unguarded. Did you mean "
@@ -37,7 +38,7 @@ def refuse_if_meant_to_guard(key: str, value: object, where: str) -> None:
 
 
 def refuse_overwritten(pairs: list[tuple[str, Any]]) -> None:
-    """Take the keys of one object. Of a repeated key, only the last value counts."""
+    """Raise if a JSON object repeats a key, and the value that is dropped guards the server."""
     last = {key.strip().lower(): value for key, value in pairs}
     for key, value in pairs:
         name = key.strip().lower()
@@ -47,7 +48,7 @@ def refuse_overwritten(pairs: list[tuple[str, Any]]) -> None:
 
 
 def refuse_variables_without_effect(key: str) -> None:
-    """Take a list of keys that has ended up empty. A variable may have been meant to fill it."""
+    """Given an empty list of keys, raise if its environment variable is empty or misspelt."""
     variable = VARIABLES[key]
     if variable in os.environ:
         raise ValueError(f"{variable} is set, but empty. Give it a value, or unset it.")

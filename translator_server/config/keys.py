@@ -17,8 +17,8 @@ class Caller:
     # test guesses of a weak key.
     is_named: bool = False
     is_admin: bool = False
-    # Whether it may read counts that all requests move. They would tell one team how long another's
-    # text is, and whether it has been translated before.
+    # Whether it may read server-wide counters. They would tell one team how long another's text
+    # is, and whether it has been translated before.
     sees_activity: bool = True
     requests_per_minute: int | None = None
     characters_per_month: int | None = None

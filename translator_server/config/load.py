@@ -86,7 +86,7 @@ def load_config(path: Path | None, languages: Sequence[str] = ()) -> Config:
         # A misspelt key often explains an error, so the warnings are logged in either case.
         for warning in warnings:
             logger.warning("%s: %s", name, warning)
-    # A model's config is all that reaches a Ray replica, so a reference takes the mirrors along.
+    # A Ray replica gets only its model's config, so copy the catalogue's settings into that.
     models = tuple(
         model.model_copy(update={"catalogue": config.catalogue}) if model.is_reference else model
         for model in config.models
@@ -173,7 +173,7 @@ def _prepare_guards(config: dict[str, Any], warnings: list[str]) -> None:
             for index, entry in enumerate(entries)
         ]
         config[name] += os.environ.get(variable, "").replace(",", " ").split()
-        # An empty list of hosts opens nothing.
+        # An empty `allowed_hosts` is safe, but an empty list of keys leaves the server open.
         if not config[name] and name != "allowed_hosts":
             guard_keys.refuse_variables_without_effect(name)
 

@@ -23,7 +23,7 @@ from translator_server.engines import ENGINES
 from translator_server.languages.codes import closeness, is_one_language, normalise
 
 ALL_LANGUAGES = "all"
-# The catalogue's ids start here, so that no request falls to one of its models as model 0.
+# The catalogue's ids start here, so that none of its models becomes the default, model 0.
 FIRST_CATALOGUE_ID = 1000
 
 # Matches "cpu", "auto", "cuda" and "cuda:1".

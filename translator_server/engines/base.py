@@ -55,10 +55,10 @@ class Batch(Protocol):
         """False once nobody waits for the row. The engine may then leave it unfinished."""
 
     def refill(self, lanes: int) -> Mapping[int, Sentence]:
-        """Take more sentences, by row number, with any options. The last may pass `lanes`.
+        """Take waiting sentences, by row number, until they fill or just exceed `lanes`.
 
         An engine that can add rows midway calls this before each step, even if it has no room.
-        The call waits while the batch's core is lent to small requests.
+        The call blocks while small requests are using this batch's core.
         """
 
 
@@ -79,7 +79,7 @@ class Engine(Protocol):
 
     # How many threads in `translate` keep its device busy.
     workers: int
-    # How many more may be there, so that a small request starts at once beside large ones.
+    # Extra threads, which let a small request start at once while large ones run.
     spare_workers: int
     # A new batch's budget, in padded source tokens: see `scheduling.policy`.
     batch_tokens: int

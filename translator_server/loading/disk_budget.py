@@ -75,7 +75,7 @@ def keep(download: Path) -> None:
 
 
 def hub_cache(download: Path) -> Path | None:
-    """Return where the hub's client saves a model on request. Its own cache has no budget."""
+    """Return a scratch cache for the hub's client, whose own cache would escape the budget."""
     record = _record_of(download)
     return _originals(record) if record.exists() else None
 

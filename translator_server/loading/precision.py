@@ -23,7 +23,7 @@ NEAREST: dict[str, tuple[str, ...]] = {
     "bfloat16": (),
     "float32": (),
 }
-# For each precision of a converted file, those that lose nothing beside it.
+# For each precision of a converted file, the higher ones that can replace it.
 _AS_EXACT = {"int8": ("float32", "float16"), "float16": ("float32",), "float32": ()}
 STORED_PRECISIONS = tuple(_AS_EXACT)
 
@@ -44,7 +44,7 @@ class Precision:
     compute_type: str
     # The precision to convert the weights to: "int8", "float16" or "float32".
     stored: str
-    # Those that will do if they are in the cache already, and `stored` cannot be made.
+    # Precisions to use from the cache if the conversion to `stored` fails.
     fallbacks: tuple[str, ...]
 
 
@@ -69,7 +69,7 @@ def choose_precision(config: ModelConfig, engine: str, traits: Traits, device: s
             "Model %s runs as %s: its engine has no %s on %s.",
             *(config.label, compute_type, wanted, device),
         )
-    # Where one file can serve every device, it follows what is wanted and not this device.
+    # If the engine converts at load, store the wanted precision, so one file serves all devices.
     stored = _stored(wanted if kind.converts_at_load else compute_type)
     as_saved = [traits.saved_as] if traits.saved_as in _AS_EXACT else []
     return Precision(compute_type, stored, (*_AS_EXACT[stored], *as_saved))
@@ -101,7 +101,7 @@ def _parts(compute_type: str) -> list[str]:
 
 
 def _stored(compute_type: str) -> str:
-    """An engine converts its file's weights as it loads them, so the file must lose no more."""
+    """Return the smallest precision of a file that is as exact as the compute type."""
     if compute_type == "auto":
         return "int8"
     weights = _parts(compute_type)[0]

@@ -10,12 +10,12 @@ T = TypeVar("T")
 
 # The pauses before the second and the third try, in seconds.
 PAUSES = (0.5, 2.0)
-# A server may ask for a longer pause, but a request may be waiting.
+# The cap on a server's `Retry-After`, as a request may be waiting for the download.
 LONGEST_PAUSE = 10.0
 
 
 class TransientError(Exception):
-    """A failure that another try may not meet. Its text is the cause, without a full stop."""
+    """A failure that a retry may mend. Its text is the cause, without a full stop."""
 
     def __init__(self, cause: str, retry_after: str | None = None) -> None:
         """`retry_after` is the server's header of that name."""

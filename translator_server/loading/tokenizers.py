@@ -50,8 +50,8 @@ class SentencePiece:
         self._unknown_id = self._processor.unk_id()
         self._piece = cache(self._processor.id_to_piece)
         model = sentencepiece_model_pb2.ModelProto.FromString(serialized)  # type: ignore[attr-defined]
-        # With its trainer's usual settings, a file has no rules for writing text, and a text never
-        # starts with a space. Only these tokens are then not written as they are spelled.
+        # With SentencePiece's default settings, decoding only joins the pieces and turns ▁ into a
+        # space. These tokens are the exceptions, which `decode` leaves to the library.
         self._special = self._control.union(
             entry.piece for entry in model.pieces if entry.type != entry.NORMAL
         )
@@ -72,7 +72,7 @@ class SentencePiece:
 
     def decode(self, tokens: Sequence[str]) -> str:
         if self._has_usual_settings and self._special.isdisjoint(tokens):
-            # The library would take ten times as long to write the same.
+            # This gives the library's result ten times as fast.
             return "".join(tokens).replace("▁", " ").lstrip(" ")
         pieces = [token for token in tokens if token not in self._control]
         text: str = self._processor.decode(pieces) if pieces else ""
@@ -214,8 +214,8 @@ def check_vocabulary(tokenizer: Tokenizer, vocabulary: Collection[str], model_na
     """Refuse another model's tokenizer, which would load and then give nonsense in silence."""
     if not isinstance(tokenizer, SentencePiece):
         return
-    # Any two vocabularies share their single characters. Either side may be the larger: one
-    # file can serve two languages, and one vocabulary two files.
+    # Compare only longer pieces, as all vocabularies share their single characters. Either set may
+    # be the larger: one tokenizer can serve two languages, and one vocabulary two tokenizers.
     pieces, known = (
         {token for token in tokens if len(token) > 2 and token[0] != "<"}
         for tokens in (tokenizer.pieces(), vocabulary)

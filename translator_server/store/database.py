@@ -27,7 +27,6 @@ LOCK_WAIT_SECONDS = 5.0
 # had. To change the schema, add a step. Never edit one that was released.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
-        # AUTOINCREMENT leaves a row in `sqlite_sequence`, which tells that there was a glossary.
         # `revision` is random, and changes whenever a dictionary does.
         """CREATE TABLE glossaries (
             number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -92,21 +91,21 @@ def _too_busy(verb: str) -> StoreBusyError:
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
-        # SQLite polls for its own lock, so threads that kept it busy could starve another.
+        # Threads queue on this lock. SQLite only polls for its own, which can starve a waiter.
         self._lock = threading.Lock()
         # Why the last write failed. A cause is logged once, however often it strikes.
         self._write_failure: str | None = None
         self._is_deleted = False
 
     def exists(self) -> bool:
-        """A folder that this user may not enter, such as another's home, holds nothing of ours."""
+        """A file that this user cannot reach, as in another's home, counts as absent."""
         try:
             return self.path.stat().st_size > 0
         except OSError:
             return False
 
     def delete_with_folder(self) -> None:
-        """This is for a temporary database. No later transaction creates it again."""
+        """Delete a temporary database, and keep later transactions from creating it again."""
         with self._lock:
             self._is_deleted = True
             shutil.rmtree(self.path.parent, ignore_errors=True)
@@ -137,9 +136,9 @@ class Database:
         try:
             with self._connection("written", LOCK_WAIT_SECONDS, create=True) as connection:
                 connection.execute("PRAGMA foreign_keys = ON")
-                # With this, a deleted term or a file's name does not stay in a free page.
+                # Overwrite deleted terms and file names, instead of leaving them in free pages.
                 connection.execute("PRAGMA secure_delete = ON")
-                # With this, a commit also survives a power cut.
+                # Make a commit survive a power cut.
                 connection.execute("PRAGMA synchronous = EXTRA")
                 connection.execute("BEGIN IMMEDIATE")
                 self._migrate(connection)

@@ -1,7 +1,7 @@
 """Uploaded files, and their translations until those are fetched.
 
 A document is a row in the database, and a few files named `ID.PART` in the folder `documents`
-beside it. The row decides: it is written before any file, and a file with no row is deleted.
+beside it. The row is written first, so a file with no row is a leftover, and is deleted.
 
 A front that translates a document holds a lock on one of those files. The system releases the lock
 when the process dies, so another front can then claim the document. One transaction marks it as
@@ -160,7 +160,7 @@ class Documents:
         self._claims.pop(document).release()
 
     def put_back(self, document: StoredDocument) -> None:
-        """Undo a claim's attempt, which has ended through no fault of the document's."""
+        """Queue a claimed document again, without counting the interrupted attempt."""
         with document.database.writing() as connection:
             connection.execute(
                 "UPDATE documents SET state = 'queued', attempts = ? "
@@ -202,7 +202,7 @@ class Documents:
             )
 
     def mark_fetched(self, document: StoredDocument) -> None:
-        """The document now gives way to its sender's next, if that needs the room."""
+        """Allow the document to be deleted early, if its sender's next upload needs the room."""
         with document.database.writing() as connection:
             connection.execute("UPDATE documents SET was_fetched = 1 WHERE id = ?", [document.id])
 
@@ -284,7 +284,7 @@ class Documents:
             yield from (StoredDocument(database, *row) for row in rows)
 
     def _databases(self) -> list[Database]:
-        """Those that have had a document. The temporary is first, as the other may be damaged."""
+        """List the databases in use. The temporary one is first, as the other may be damaged."""
         databases = [self._temporary[0], self._database] if self._temporary else [self._database]
         return [each for each in databases if each.exists() and _folder(each).exists()]
 
@@ -317,7 +317,9 @@ def not_found() -> NotFoundError:
 
 
 def _make_room(connection: "Connection", new: StoredDocument) -> None:
-    """A sender may hold as much as is still free, so it always leaves room for others.
+    """Keep a sender's share below the free space, so that others can still upload.
+
+    Past that, delete its oldest fetched documents, and raise if it has none.
 
     Callers with no key are told apart by their addresses. The files of a row that is deleted here
     go with the next sweep.

@@ -20,7 +20,7 @@ MAX_TERM_BYTES = 1024
 # Matches a control character or a line break of Unicode's. DeepL's clients refuse to read them.
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
-# Empty rows count here, so that no text takes long to refuse.
+# This includes empty rows, so that a huge text of blank lines is refused quickly.
 _MAX_LINES = 3 * MAX_ENTRIES
 # Matches the line in which a file tells Excel its delimiter, such as `sep=;`.
 _DELIMITER_LINE = re.compile(r'"?sep=([,;\t|])"?(?=\n)')
@@ -53,7 +53,7 @@ def read_entries(saved: str, entries_format: EntriesFormat, pair: Pair) -> dict[
             return _terms(_csv_rows(text, delimiter), pair, repr(delimiter))
         except _RowError as failure:
             failures.append(failure)
-    # The delimiter that got furthest is the file's own.
+    # Report the error of the delimiter that read most lines, as it is the likeliest.
     raise max(failures, key=lambda failure: failure.line)
 
 
@@ -73,7 +73,7 @@ def too_many_entries() -> TooLargeError:
 def _tsv_rows(text: str, had_returns: bool) -> Iterator[Row]:
     """DeepL's clients quote nothing, so a term of theirs may stand in quotation marks of its own.
 
-    A spreadsheet does quote. It gives itself away by its line ends, by quoting in each of several
+    A spreadsheet does quote. Its output is known by its line ends, by quoting in each of several
     rows, or by a doubled quote.
     """
     lines = [line.rstrip() for line in text.split("\n")]
@@ -127,7 +127,7 @@ def _entries(rows: Iterable[Row], pair: Pair, delimiter: str) -> Iterator[tuple[
     """Yield each entry's line, term and translation."""
     is_language = cache(is_one_language)
     languages = list(map(kin, pair))
-    # Only a heading can tell that a further column holds notes, and not half of a term.
+    # With no heading, a third column may be half of a term, so it cannot be ignored.
     columns, width = (0, 1), 2
     is_first = True
     for line, row in rows:

@@ -35,9 +35,9 @@ MAX_OWNER_BYTES = 256 * 2**20
 RECHECK_SECONDS = 1.0
 # If the database is locked for longer than this, a request goes on with the glossary in memory.
 _RECHECK_WAIT_SECONDS = 0.1
-# The glossaries in use are kept in about this much memory. With its index, an entry takes these
-# bytes beside its text.
+# The glossaries in use are cached in about this much memory.
 _MAX_KEPT_BYTES = 256 * 2**20
+# An entry and its place in the index take this much beside its text.
 _BYTES_AN_ENTRY = 600
 
 _DESCRIBE = """
@@ -58,21 +58,21 @@ class Description:
 
 @dataclass
 class _Kept:
-    """A glossary in memory. The pipeline keeps its index for as long as it is."""
+    """A cached glossary. The pipeline's index of it lives as long as this does."""
 
     glossary: StoredGlossary
     owner: str
     revision: str
     bytes: int
-    # By `time.monotonic`.
+    # When it was last compared with the database.
     checked: float = field(default_factory=time.monotonic)
 
 
 class Glossaries:
     def __init__(self, database: Database) -> None:
         self._database = database
-        # The least recently used comes first. It gains and loses entries only inside a transaction,
-        # and those go one at a time, so it cannot get an old glossary back after an edit.
+        # An LRU cache. Entries are added and removed only inside transactions, which run one at a
+        # time, so a slow reader cannot put back a glossary from before an edit.
         self._kept: OrderedDict[str, _Kept] = OrderedDict()
         self._lock = threading.Lock()
 

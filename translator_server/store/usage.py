@@ -111,7 +111,7 @@ class Usage:
         self.failure: str | None = None
         self._database = database
         self._lock = threading.Lock()
-        # This is held from a transaction's start until the accounts agree with it.
+        # Held from a transaction's start until the accounts in memory have been updated from it.
         self._saving = threading.Lock()
         # The keys are a month's name and a caller's.
         self._accounts: dict[tuple[str, str], _Account] = defaultdict(_Account)
@@ -247,7 +247,7 @@ class Usage:
     def _adopt(
         self, totals: dict[tuple[str, str], Tally], written: dict[tuple[str, str], Tally]
     ) -> None:
-        """Both change in one step, so that no request sees its characters twice, or not at all."""
+        """Update the saved and unsaved counts together, so that nothing counts twice or is lost."""
         with self._lock:
             for key, tally in totals.items():
                 self._accounts[key].saved = tally

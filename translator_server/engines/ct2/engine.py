@@ -80,7 +80,7 @@ class CTranslate2Engine:
 
 @contextmanager
 def _changing(device: str) -> Iterator[None]:
-    """Weights are put on a device, or taken off it, within this."""
+    """Wrap each load or unload of weights in this."""
     if device == "cpu":
         yield
         return

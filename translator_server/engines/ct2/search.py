@@ -167,7 +167,7 @@ class Search:
                 output.attention[0] = first[output.row].attention[0][0]
 
     def _rescore(self, outputs: Sequence[_Output]) -> None:
-        """A search takes a forced token as certain, and gives a banned one's chance to the rest."""
+        """Score outputs again, as forced and banned tokens skew the scores of a search."""
         results = self._translator.score_batch(
             [self._source(output.row) for output in outputs],
             [output.tokens for output in outputs],

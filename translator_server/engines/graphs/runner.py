@@ -21,7 +21,7 @@ DECODER_LENGTHS = (64, 128, 256)
 ENCODER_ROWS = (1, 8, 32)
 ENCODER_LENGTHS = (64, 128)
 ROWS = DECODER_ROWS[-1]
-# While all searches are greedy, the device takes this many steps between two reads.
+# While all searches are greedy, the device takes this many steps before its results are read.
 STEPS_PER_READ = 8
 # Up to this many candidates are read for all rows at once. A search that needs more, as sampling
 # from the whole vocabulary does, reads those of its own rows.

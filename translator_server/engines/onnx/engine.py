@@ -147,7 +147,7 @@ def _remedies(bundle: Bundle) -> str:
 def _session(path: Path, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    # A plan of memory is kept for each shape ever seen, and gains nothing here.
+    # ONNX Runtime would keep a memory plan for every input shape, and gain no speed here.
     options.enable_mem_pattern = False
     # An arena is no faster than malloc here, and would keep the memory of its largest batch.
     options.enable_cpu_mem_arena = False

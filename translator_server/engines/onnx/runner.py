@@ -13,9 +13,9 @@ from translator_server.engines.rules import MAX_FORCED_TOKENS, MAX_SEARCH_TOKENS
 from translator_server.engines.stepwise.search import Candidates, Greedy, Search
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 
-# A runner's memory is bounded three times over: by its searches and their rows, by the source
-# tokens that those will translate, and by what its caches could come to hold, under the limits of
-# a single search. Beams get more rows than greedy searches do, since their lanes share a source.
+# These limit a runner's memory: its searches, their rows, and their source tokens. `_fits` also
+# limits how far its caches could grow. There are more rows than searches for the sake of beams,
+# whose lanes are cheap because they share a source.
 SEARCHES = 32
 ROWS = 48
 TOKENS = 1280
@@ -38,7 +38,7 @@ class OnnxRunner:
     def __init__(self, graphs: Graphs) -> None:
         self.vocabulary = graphs.target_vocabulary
         self._graphs = graphs
-        # Searches of equal lanes step together. This is by their number of lanes.
+        # Searches with the same number of lanes step together. That number is the key.
         self._groups: dict[int, _Group] = {}
         self._searches: set[Search] = set()
         self._rows = 0
@@ -109,7 +109,7 @@ class _Group:
         self._slots = Slots(graphs.layout, min(SEARCHES, max(1, ROWS // lanes)), lanes)
         # By slot. A slot stays empty until the next step, in case a new search comes to fill it.
         self._searches: list[Search | None] = []
-        # These get their slots at the next step. They are by the length of their source.
+        # New searches, by the length of their source. They get slots at the next step.
         self._unencoded: dict[int, list[Search]] = {}
 
     def add(self, search: Search) -> None:

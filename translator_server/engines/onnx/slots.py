@@ -31,7 +31,7 @@ class Slots:
         self._tokens = np.zeros((rows, 1), np.int32)
         self._scores = Pages((rows, len(layout.target_vocabulary))).array
         self._attention = np.zeros((rows, 0), np.float32)
-        # These hold for the rooms in `_bound_rooms`. Their key is the session and the slots in use.
+        # I/O bindings, by session and slots in use. They are valid for the sizes in `_bound_rooms`.
         self._bindings: dict[tuple[Any, int], Any] = {}
         self._bound_rooms = (0, 0)
 

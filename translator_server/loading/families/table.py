@@ -79,7 +79,7 @@ def is_quickmt(folder: Folder) -> bool:
 
 
 def _is_small100(folder: Folder) -> bool:
-    """Its configs are M2M100's, so only a name or the tokenizer's code gives it away."""
+    """SMaLL-100 has M2M100's configs, so it is known by its name or its tokenizer's code."""
     names = (Path(folder.name).name, folder.setting("tokenizer_class"))
     is_named = any("small100" in str(name).lower().replace("-", "") for name in names)
     return is_named or folder.has("tokenization_small100.py")

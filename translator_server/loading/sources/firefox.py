@@ -86,7 +86,7 @@ def cache_entries(config: ModelConfig) -> list[Path]:
 
 
 def _label_and_stamp(config: ModelConfig) -> tuple[str, str]:
-    # A download goes by its hash, so that a cache can be copied to another place or machine.
+    # A download's stamp is its hash, so that a cache can be copied to another machine.
     if config.offer:
         return f"firefox-{config.offer.name}", config.offer.revision
     files = _files(config.path(config.weights))
@@ -120,7 +120,7 @@ def _files(folder: Path) -> Files:
 
 
 def _languages(files: Files, config: ModelConfig) -> Languages:
-    """The config's pair wins, because the weights' name is the only other thing that tells."""
+    """Take the pair from the config, or else from the name of the weights' file."""
     named = _PAIR.fullmatch(files.weights.name.split(".")[1])
     source, target = filter(None, named.groups()) if named else ("", "")
     source, target = config.source or source, config.target or target
