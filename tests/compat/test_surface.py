@@ -33,7 +33,7 @@ FLAG = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
 # The keys of this table in pyproject.toml are the extras.
 EXTRAS = (ROOT / "pyproject.toml").read_text().split("optional-dependencies]")[1].split("\n[")[0]
 # Names and routes that a release had, and that are gone. They stay in the lists below.
-BREAKS = {"onnx"}
+BREAKS = {"onnx", "stream_translate", "openapi_document"}
 ERRORS = [
     kind
     for kind in vars(errors).values()
@@ -230,6 +230,7 @@ def test_operation_ids(fake_client):
 
 
 OPERATION_IDS = """
+    stream_translate openapi_document
     opennmt_translate opennmt_translate_stream opennmt_models opennmt_health opennmt_ready
     opennmt_prometheus opennmt_document opennmt_clone_model opennmt_load_model opennmt_unload_model
     opennmt_to_cpu opennmt_to_gpu opennmt_delete_model opennmt_reload_model opennmt_reload
