@@ -5,8 +5,6 @@ import pytest
 from tests.support.stand_in import World, wait_until
 from translator_server import TranslationServer
 from translator_server.engines.cuda import gpu_count
-from translator_server.models.backend import LocalBackend
-from translator_server.models.loader import Loader
 from translator_server.web.app import build_app
 
 
@@ -48,15 +46,7 @@ def fake_server(world, pool, monkeypatch):
 
     def start(*models, cores=1, **top):
         world.write(*models, **top)
-        loader = Loader(
-            world.inspect,
-            world.prepare,
-            world.open_engine,
-            lambda: world.gpus,
-            lambda: world.now,
-            cores,
-        )
-        servers.append(TranslationServer(LocalBackend(loader)))
+        servers.append(TranslationServer(world.backend(cores)))
         servers[-1].start(world.config_file)
         return servers[-1]
 

@@ -3,8 +3,7 @@
 They are frozen, so threads can share them. Items and results also pickle, to reach a Ray replica.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -162,23 +161,6 @@ def _do_nothing(*_: object) -> None:
     return None
 
 
-class Share:
-    """What a request may take of the server. Each method raises if that would be too much.
-
-    This one has no limits. A request that comes over HTTP gets one that has.
-    """
-
-    def plan(self, items: Sequence[Item], ranks: int) -> None:
-        """The request is about to make this many translations of each item, at most."""
-
-    def hold(self, sentences: int) -> None:
-        """The request holds this many sentences in memory."""
-
-    def waiting_for(self, model: str) -> AbstractContextManager[None]:
-        """Within this block, the request waits for a model that may hang: for a load or a hook."""
-        return nullcontext()
-
-
 @dataclass(frozen=True)
 class Call:
     """What a request's items have in common: its id, its time limits and its callbacks."""
@@ -194,9 +176,8 @@ class Call:
     trace: Mapping[str, str] = field(default_factory=dict)
     # A waiting request polls this. It raises when the request should stop, as after a hang-up.
     check: Callable[[], None] = _do_nothing
-    # This is called with the label of each model that the request goes to.
+    # This is called with the label of each model that the request goes to. It may refuse.
     on_model: Callable[[str], None] = _do_nothing
-    share: Share = field(default_factory=Share)
     # Who sent the request. Under load, callers take turns before a caller's requests do.
     caller: str = ""
 

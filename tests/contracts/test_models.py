@@ -28,7 +28,7 @@ from translator_server.errors import (
     OverloadedError,
     UnavailableError,
 )
-from translator_server.messages import Call, Item, Share
+from translator_server.messages import Call, Item
 from translator_server.models.backend import LocalBackend
 from translator_server.models.loader import Loader
 from translator_server.telemetry import metrics
@@ -376,18 +376,6 @@ def test_with_no_room_requests_are_refused_until_there_is(start, config):
     server.unload_model(2)
 
 
-def test_a_request_to_a_hook_that_hangs_counts_against_its_share(start):
-    class NoRoomToWait(Share):
-        def waiting_for(self, model):
-            raise OverloadedError
-
-    server = start()
-    assert texts(server) == TARGETS
-    with pytest.raises(OverloadedError):
-        texts(server, ["five"], call=Call(share=NoRoomToWait()), pause=5)
-    assert texts(server) == TARGETS
-
-
 @on_ray
 def test_a_full_queue_is_an_overload(start, pool):
     server = start(
@@ -400,13 +388,13 @@ def test_a_full_queue_is_an_overload(start, pool):
         if refused.is_set():
             raise ClientGoneError
 
-    waiting = [pool.submit(texts, server, ["five"], 3, Call(check=check)) for _ in range(65)]
+    waiting = [pool.submit(texts, server, ["five"], 3, Call(check=check)) for _ in range(9)]
     try:
         wait_until(lambda: any(each.done() for each in waiting), PATIENCE)
     finally:
         refused.set()
     kinds = [type(each.exception()) for each in waiting]
-    assert (kinds.count(OverloadedError), kinds.count(ClientGoneError)) == (1, 64)
+    assert (kinds.count(OverloadedError), kinds.count(ClientGoneError)) == (1, 8)
     server.unload_model(3)
 
 

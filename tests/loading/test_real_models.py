@@ -17,7 +17,7 @@ from translator_server.errors import LoadError
 from translator_server.loading import conversion
 from translator_server.loading.families.member import identify
 from translator_server.messages import Call, Item
-from translator_server.pipeline import Pipeline
+from translator_server.pipeline.nmt import NmtPipeline
 from translator_server.telemetry.meter import Meter
 from translator_server.weights.folder import Folder
 
@@ -71,7 +71,7 @@ def model_input(folder, text, **fields):
             attention = np.eye(len(sentence.tokens))[[kept[0], *kept]]
             yield [Hypothesis(tokens, -1.0, True, attention)]
 
-    pipeline = Pipeline(config, bundle, lambda options: None)
+    pipeline = NmtPipeline(config, bundle, lambda options: None)
     *_, last = pipeline.translate([Item(text, **fields)], echo, Meter("test"), Call())
     vocabulary = json.loads((folder / "vocab.json").read_bytes())
     assert [token for tokens in seen for token in tokens if token not in vocabulary] == []

@@ -12,7 +12,6 @@ from translator_server.errors import (
     EngineError,
     LoadError,
     NotFoundError,
-    OverloadedError,
     UnavailableError,
 )
 from translator_server.messages import Call, Item
@@ -34,15 +33,13 @@ def test_a_model_loads_at_the_start_or_on_its_first_request(fake_server):
     assert server.models[1].loaded
 
 
-def test_requests_wait_for_one_load_and_only_so_many(fake_server, world, pool):
-    server = fake_server({"model": "one"}, limits={"max_concurrent_requests": 100})
+def test_requests_wait_for_one_load(fake_server, world, pool):
+    server = fake_server({"model": "one"})
     world.loading.clear()
-    waiting = [pool.submit(say, server, f"text {n}") for n in range(65)]
-    wait_until(lambda: any(each.done() for each in waiting))
-    assert state(server) == "loading"
+    waiting = [pool.submit(say, server, f"text {n}") for n in range(20)]
+    wait_until(lambda: all(each.running() for each in waiting) and state(server) == "loading")
     world.loading.set()
-    errors = [type(each.exception()) for each in waiting if each.exception()]
-    assert errors == [OverloadedError]
+    assert [each.exception() for each in waiting] == [None] * 20
     assert len(world.engines) == 1
 
 

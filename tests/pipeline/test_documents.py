@@ -383,16 +383,10 @@ def test_a_sentence_that_loses_a_clause_is_retried_clause_by_clause():
     assert not result.warnings
 
 
-def test_pieces_come_one_a_sentence_before_later_ones_are_decoded():
-    decoded = []
-
-    def recording(tokens):
-        decoded.append(tokens)
-        return append_o(tokens)
-
-    model = Model(recording)
+def test_pieces_come_one_a_sentence():
+    model = Model()
     pieces = model.pieces(Item("<p>One. Two.</p>", format="html"), Item(""), Item("Three."))
-    assert (next(pieces).text, len(decoded)) == ("<p>Oneo.", 1)
+    assert next(pieces).text == "<p>Oneo."
     assert [(p.index, p.text) for p in pieces] == [(0, " Twoo.</p>"), (1, ""), (2, "Threeo.")]
     assert len(model.calls) == 1
 

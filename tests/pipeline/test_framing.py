@@ -1,7 +1,5 @@
 """`replace_unk`, which the pipeline applies for every engine as it takes the frame off."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -9,15 +7,11 @@ from tests.support import tiny_models
 from tests.support.word_model import Model
 from translator_server.bundle import Frame
 from translator_server.engines.base import Hypothesis
-from translator_server.messages import Decoding, Item
-from translator_server.pipeline.document import translate_documents
-from translator_server.pipeline.nmt.framing import Task
-from translator_server.pipeline.nmt.raw import translate_raw
 
 T5_FRAME = Frame(before=("▁translate", "▁English", "▁to", "▁German", ":"), after=("</s>",))
 TAGGED_FRAME = Frame(before=("eng_Latn",), after=("</s>",), target_prefix=("deu_Latn",))
 
-both_modes = pytest.mark.parametrize("mode", [translate_raw, translate_documents])
+both_modes = pytest.mark.parametrize("mode", ["raw", "document"])
 
 
 def translated(mode, output, frame=T5_FRAME, unknown_token="<unk>", replace_unk=True):
@@ -32,10 +26,9 @@ def translated(mode, output, frame=T5_FRAME, unknown_token="<unk>", replace_unk=
         tokens = tuple(token for token, _ in written)
         return [Hypothesis(tokens, -1.0, attention=np.array(attention))]
 
-    task = Task(Item("Ask Zoe now"), Decoding(replace_unk=replace_unk), frame)
-    bundle = replace(Model().bundle, unknown_token=unknown_token)
-    [piece] = mode([task], bundle, lambda sentences: map(answer, sentences))
-    return piece.text
+    model = Model(text=mode, frame=lambda *pair: frame, unknown_token=unknown_token)
+    model.decode = lambda sentences: map(answer, sentences)
+    return model.text("Ask Zoe now", opt={"replace_unk": replace_unk})
 
 
 @both_modes
@@ -60,7 +53,7 @@ def test_the_model_names_its_own_unknown_token(mode):
 
 def test_attention_alone_replaces_nothing():
     output = [("▁Frag", {"▁Ask": 1}), ("<unk>", {"▁Zoe": 1})]
-    assert translated(translate_raw, output, replace_unk=False) == "Frag<unk>"
+    assert translated("raw", output, replace_unk=False) == "Frag<unk>"
 
 
 @pytest.mark.slow

@@ -4,16 +4,16 @@ import pytest
 
 from tests.support.stand_in import Words
 from tests.support.word_model import Model, Tokenizer
-from translator_server.errors import ClientGoneError, TooLargeError
+from translator_server.errors import BadRequestError, ClientGoneError, TooLargeError
 from translator_server.messages import Call, Item
 from translator_server.pipeline.nmt.cache import BYTES_PER_SENTENCE
 from translator_server.text.scanning import WINDOW
 
 
 @pytest.fixture(autouse=True)
-def unthrottled(monkeypatch):
+def eager_checks(monkeypatch):
     """These tests count the checks, which must not depend on how fast the machine is."""
-    monkeypatch.setattr("translator_server.deadline.THROTTLE_SECONDS", 0)
+    monkeypatch.setattr("translator_server.deadline.POLL_SECONDS", 0)
 
 
 def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, monkeypatch):
@@ -24,7 +24,6 @@ def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, mon
         encoded.append(text)
         return text.split()
 
-    monkeypatch.setattr("translator_server.deadline.POLL_SECONDS", 0)
     monkeypatch.setattr(Words, "encode", encode)
 
     def check():
@@ -37,12 +36,12 @@ def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, mon
     assert 0 < len(encoded) < 1000
 
 
-def test_the_sentences_of_a_request_are_bounded(fake_server, monkeypatch):
+def test_the_sentences_of_a_text_are_bounded(fake_server, monkeypatch):
     monkeypatch.setattr("translator_server.text.budget.MAX_SENTENCES", 4)
     server = fake_server({"model": "one", "text": "document"})
-    assert len(server.translate([Item("One.\nTwo.")] * 2)) == 2
+    assert len(server.translate([Item("One.\nTwo.")] * 3)) == 3
     with pytest.raises(TooLargeError, match="4 sentences"):
-        server.translate([Item("One.\nTwo.")] * 2 + [Item("Three.")])
+        server.translate([Item("One.\n" * 5)])
 
 
 @pytest.mark.parametrize(
@@ -55,26 +54,42 @@ def test_the_sentences_of_a_request_are_bounded(fake_server, monkeypatch):
 )
 def test_a_long_text_is_read_in_steps_that_each_check_on_the_request(unit, text_format):
     """None of these has a sentence, at which the pipeline would check anyway."""
-    model = Model()
     src = unit * (20 * WINDOW // len(unit))
-    assert model.text(src, format=text_format) == src
-    assert model.polls >= 20
+    checks = []
+    [piece] = Model().pieces(Item(src, format=text_format), check=lambda: checks.append(None))
+    assert piece.text == src
+    assert len(checks) >= 20
 
 
-def test_a_request_whose_answers_are_ready_can_still_be_stopped():
+@pytest.mark.parametrize(
+    "items",
+    [[Item("Go home.\n" * 25)], [Item("Go home.")] * 25],
+    ids=["one text", "many texts"],
+)
+@pytest.mark.parametrize(("limit", "value"), [("CHUNK_CHARACTERS", 80), ("CHUNK_SENTENCES", 10)])
+def test_a_large_request_goes_through_in_chunks(monkeypatch, items, limit, value):
+    monkeypatch.setattr(f"translator_server.pipeline.{limit}", value)
     model = Model()
-    pieces = model.pieces(Item("Go.\n" * 100))
-    next(pieces)
-    polls = model.polls
-    assert len(list(pieces)) == 99
-    assert model.polls - polls >= 99
+    results = {piece.index: piece.result for piece in model.pieces(*items) if piece.result}
+    assert [len(call) for call in model.calls] == [10, 10, 5]
+    assert [results[index].translations[0].text for index in range(len(items))] == [
+        item.src.replace("Go home", "Goo homeo") for item in items
+    ]
+
+
+def test_an_item_that_cannot_be_served_is_refused_before_any_chunk(monkeypatch):
+    monkeypatch.setattr("translator_server.pipeline.CHUNK_SENTENCES", 1)
+    model = Model(text="raw")
+    with pytest.raises(BadRequestError, match="html"):
+        list(model.pieces(Item("One."), Item("Two.", format="html")))
+    assert not model.calls
 
 
 @pytest.mark.parametrize(
     ("unit", "text_format"),
     [("{a} 1 ", "text"), ("<i/>", "xml"), ("&amp;", "html"), ("\n", "text"), ("*a* ", "markdown")],
 )
-def test_the_markers_of_a_request_are_bounded(monkeypatch, unit, text_format):
+def test_the_markers_of_a_text_are_bounded(monkeypatch, unit, text_format):
     monkeypatch.setattr("translator_server.text.budget.MAX_MARKERS", 2000)
     model = Model()
     assert model.text(unit * 300, format=text_format)
@@ -82,22 +97,11 @@ def test_the_markers_of_a_request_are_bounded(monkeypatch, unit, text_format):
         model.text(unit * 3000, format=text_format)
 
 
-def test_markers_are_counted_over_all_items(monkeypatch):
-    monkeypatch.setattr("translator_server.text.budget.MAX_MARKERS", 20)
-    with pytest.raises(TooLargeError, match="20 tags"):
-        list(Model().pieces(*[Item("Ask {a}")] * 21))
-
-
 def test_sentences_times_ranks_are_bounded():
     model = Model()
     with pytest.raises(TooLargeError, match="n_best"):
         model.text("Go.\n" * 3000, opt={"n_best": 32})
     assert not model.calls
-
-
-def test_a_sentence_whose_translator_was_dropped_is_translated_alike():
-    line = "Ask <b>{name} now</b> PLEASE DO IT."
-    assert Model().text(f"{line}\n" * 2010) == f"{Model().text(line)}\n" * 2010
 
 
 def test_a_long_sentence_is_judged_by_the_cost_of_its_clauses():

@@ -143,7 +143,7 @@ def test_a_stream_runs_only_so_far_ahead_of_its_reader(fake_server, world):
     pieces = server.stream([Item(text) for text in document()], Call(streaming=True))
     next(pieces)
     server.translate([Item("other")])
-    assert server.models[0].status().queued == 196
+    assert sum(map(len, world.batches)) == 4 + 1
     assert [piece.text for piece in pieces] == document()[1:]
 
 

@@ -107,7 +107,5 @@ def test_large_requests_keep_what_small_ones_leave_and_at_least_half(state, larg
     assert share("large", state) == large
 
 
-def test_a_stream_is_sorted_only_within_windows():
-    sentences = queue(*range(1, 9)).sentences
-    assert queue_order(sentences, streaming=False) == [7, 6, 5, 4, 3, 2, 1, 0]
-    assert queue_order(sentences, streaming=True) == [0, 1, 3, 2, 7, 6, 5, 4]
+def test_a_request_is_queued_longest_first():
+    assert queue_order(queue(2, 3, 1).sentences) == [1, 0, 2]

@@ -12,6 +12,8 @@ from translator_server.engines.base import Hypothesis
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.loading import from_config_alone
 from translator_server.messages import Decoding, Languages
+from translator_server.models.backend import LocalBackend
+from translator_server.models.loader import Loader
 
 ROOT = Path(__file__).parents[2]
 OPENNMT = ROOT / "tests" / "compat" / "opennmt"
@@ -125,6 +127,10 @@ class World:
                 (self.folder / model["model"]).touch()
         config = {"models_root": str(self.folder), "models": models, **top}
         self.config_file.write_text(json.dumps(config))
+
+    def backend(self, cores=1):
+        outside = self.inspect, self.prepare, self.open_engine
+        return LocalBackend(Loader(*outside, lambda: self.gpus, lambda: self.now, cores))
 
     def inspect(self, config, may_download):
         unknown = from_config_alone(config)

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from translator_server.bundle import Bundle, Frame
+from translator_server.config.schema import ModelConfig
 from translator_server.engines.base import Hypothesis
-from translator_server.messages import Decoding, Item, Languages
-from translator_server.pipeline.attributes import with_attributes
-from translator_server.pipeline.document import translate_documents
-from translator_server.pipeline.nmt.framing import Task
-from translator_server.text.read.syntax.protect import OwnPattern
+from translator_server.messages import Call, Decoding, Item, Languages
+from translator_server.pipeline.nmt import NmtPipeline
+from translator_server.telemetry.meter import Meter
 
 FRAME = Frame(before=("<to-de>",), after=("</s>",), target_prefix=("<de>",))
 # Matches a word or one other character, with any space before it: ` Hi`, `!`.
@@ -63,8 +62,6 @@ class Model:
         self.rule = rule
         # Each call of `decode` adds its list of sentences.
         self.calls = []
-        # This counts all calls, each of which would check the request's deadline.
-        self.polls = 0
         self.bundle = Bundle(
             engine="fake",
             path=Path(),
@@ -80,12 +77,10 @@ class Model:
             aligns=aligns,
         )
         self.bundle = replace(self.bundle, **bundle_fields)
-        self.protect = [OwnPattern(pattern) for pattern in protect]
+        self.config = ModelConfig(id=0, model="words", protect=protect, cache_size=0)
 
     def decode(self, sentences):
-        if sentences:
-            self.calls.append(sentences)
-        self.polls += 1
+        self.calls.append(sentences)
         return (self._answer(sentence) for sentence in sentences)
 
     def _answer(self, sentence):
@@ -105,9 +100,9 @@ class Model:
             for rank in range(sentence.options.n_best)
         ]
 
-    def pieces(self, *items):
-        tasks = [Task(item, Decoding(**item.opt), FRAME, protect=self.protect) for item in items]
-        return with_attributes(translate_documents)(tasks, self.bundle, self.decode)
+    def pieces(self, *items, **call):
+        pipeline = NmtPipeline(self.config, self.bundle, lambda options: None)
+        return pipeline.translate(items, self.decode, Meter("words"), Call(**call))
 
     def result(self, src, **fields):
         pieces = list(self.pieces(Item(src, **fields)))

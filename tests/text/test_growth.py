@@ -10,7 +10,6 @@ import pkgutil
 import random
 import re
 import time
-from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -19,7 +18,7 @@ import regex
 from tests.support.word_model import Model, copy
 from tests.text.tables import SYNTAXES, plain
 from translator_server import text
-from translator_server.errors import ServerModelError
+from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.text.checks.quantities.names import names_of
 from translator_server.text.prose import MARKERS
 
@@ -129,11 +128,14 @@ KNOWN_PUMPS = [
 def test_a_reader_is_linear(text_format):
     model = Model(copy, protect=["Go+d"])
 
+    refused = set()
+
     def translate(source):
-        # A limit that refuses the text has bounded its cost too.
-        with suppress(ServerModelError):
-            fields = {"glossary": {"red wine": "x", "a a b": "y"}, "translate_attributes": True}
+        fields = {"glossary": {"red wine": "x", "a a b": "y"}, "translate_attributes": True}
+        try:
             model.text(source, format=text_format, **fields)
+        except (BadRequestError, TooLargeError) as error:
+            refused.add((source[:50], str(error)))
 
     rng = random.Random(text_format)
     scraps = [part for syntax in SYNTAXES for part in re.split("[⟦⟧]", syntax.example) if part]
@@ -141,3 +143,6 @@ def test_a_reader_is_linear(text_format):
     scrap = partial(rng.choices, pool)
     seeded = [tuple("".join(scrap(k=k)) for k in (1, rng.randrange(1, 4), 1)) for _ in range(25)]
     assert [pump for pump in KNOWN_PUMPS + seeded if not is_linear(translate, pump, 2500)] == []
+    # A limit that refuses a text has bounded its cost too, but only these may.
+    assert all(re.search("nests more than|too tangled|overlap", why) for _, why in refused)
+    assert len(refused) < len(KNOWN_PUMPS) / 2

@@ -26,8 +26,6 @@ logger = logging.getLogger(__name__)
 
 # Replicas restart when this changes. Raise it whenever what is sent to them changes its shape.
 _VERSION = "3"
-# Replicas that finish no sentence for this long are taken to be stuck.
-_STUCK_SECONDS = 3
 _PREFIX = "translator-"
 _POLL_SECONDS = 1.0
 # A head node that does not answer holds a shutdown up for no longer than this.
@@ -112,7 +110,7 @@ class Cluster:
             if gpu
             else {"num_cpus": replicas.cpus},
             max_ongoing_requests=MAX_REQUESTS,
-            max_queued_requests=self.limits.waiters_per_model,
+            max_queued_requests=self.limits.max_concurrent_requests,
             max_constructor_retry_count=3,
             health_check_period_s=2,
             graceful_shutdown_wait_loop_s=0.2,
@@ -211,8 +209,6 @@ class Deployment:
         # Each failed load puts a new object here, so all who waited for that load can tell.
         self.failure: LoadError | None = None
         self.holders = 0
-        # Since when requests have waited with no sentence finishing. Any that finishes clears it.
-        self.silent_since: float | None = None
         # For each replica: when it last reported, and how many sentences waited there.
         self._queues: dict[str, tuple[float, int]] = {}
         self._published: tuple[Spec, Replicas, Limits] | None = None
@@ -230,11 +226,6 @@ class Deployment:
     @property
     def running(self) -> int:
         return view.running if (view := self.view) else 0
-
-    def seems_stuck(self) -> bool:
-        """A request that waits calls this. The front cannot see why, but a hook may be hanging."""
-        since = self.silent_since = self.silent_since or time.monotonic()
-        return not self.running or time.monotonic() - since > _STUCK_SECONDS
 
     def note_queue(self, replica: str, sentences: int) -> None:
         self._queues = {**self._recent_queues(), replica: (time.monotonic(), sentences)}

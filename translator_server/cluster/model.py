@@ -17,9 +17,8 @@ from translator_server.config.schema import Limits, ModelConfig, Replicas
 from translator_server.errors import ConflictError, LoadError, ServerModelError, UnavailableError
 from translator_server.messages import Call, Item, Piece
 from translator_server.models.backend import LocalBackend
-from translator_server.models.base import State, Status
+from translator_server.models.base import Backend, Model, State, Status
 from translator_server.models.inspector import Inspector
-from translator_server.telemetry.meter import Meter
 
 logger = logging.getLogger(__name__)
 
@@ -28,13 +27,13 @@ _PATIENT = Call(stall_timeout=math.inf)
 _GIVE_WAY_SECONDS = 3.0
 
 
-class RayBackend:
-    """See `models.base.Backend` for what each method promises."""
-
+class RayBackend(Backend):
     def __init__(self, address: str) -> None:
         self._cluster = Cluster(address)
-        # A front checks a model's files as a local server would.
-        self.check = LocalBackend().check
+
+    def check(self, config: ModelConfig) -> list[str]:
+        """A front checks a model's files as a local server would."""
+        return LocalBackend().check(config)
 
     def set_limits(self, limits: Limits) -> None:
         # The catalogue's default budget is not one that the user has set.
@@ -49,12 +48,13 @@ class RayBackend:
         self._cluster.close()
 
 
-class RayModel:
+class RayModel(Model):
     """See `models.base.Model` for what each method promises."""
 
     def __init__(
         self, config: ModelConfig, cluster: Cluster, parent: "RayModel | None" = None
     ) -> None:
+        super().__init__(config)
         self._cluster = cluster
         # The root is the configured model. Its clones use its deployments.
         self._root: RayModel = parent._root if parent else self
@@ -64,7 +64,6 @@ class RayModel:
             if parent
             else {gpu: Deployment(cluster, config.id, gpu) for gpu in (False, True)}
         )
-        self.meter = Meter(config.label)
         # This changes when the replicas are to read the weights again.
         self._revision = ""
         # A swap holds this lock from start to end, so that swaps go one at a time.
@@ -82,14 +81,6 @@ class RayModel:
         inherits = parent and parent.config.wanted_device == config.wanted_device
         self._adopt(config, parent._gpu if parent and inherits else self._wants_gpu(config))
         self._attach()
-
-    @property
-    def label(self) -> str:
-        return self.meter.label
-
-    @property
-    def loaded(self) -> bool:
-        return self._state() == "ready"
 
     def status(self) -> Status:
         held = self._held
@@ -231,7 +222,7 @@ class RayModel:
             before.release()
 
     def _adopt(self, config: ModelConfig, gpu: bool) -> None:
-        self.config: ModelConfig = config
+        self.config = config
         self._gpu: bool = gpu
         self._json = _for_replica(config, gpu)
         self.meter.label = self._root.config.label

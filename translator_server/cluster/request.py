@@ -8,7 +8,6 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from ray.exceptions import RayError
@@ -92,11 +91,6 @@ class Joiner:
         return replace(piece, result=replace(result, translations=(best, *result.translations[1:])))
 
 
-def _shows_progress(report: Report) -> bool:
-    has_sentences = any(measure == "sentences" for measure, _ in report.measures)
-    return has_sentences or bool(report.pieces) or (report.last and report.error is None)
-
-
 class Request:
     """Sends the parts, and yields their pieces. A request with no items only loads the model."""
 
@@ -115,9 +109,6 @@ class Request:
         # This load failure came before the request, which tries again and does not report it.
         self._known_failure = deployment.failure
         self._answered = False
-        # While the model seems stuck, this holds the request's place among those who wait for it.
-        self._place = ExitStack()
-        self._has_place = False
 
     def pieces(self, record: Callable[[Report], None]) -> Generator[Piece, None, None]:
         self._deployment.check(self._known_failure)
@@ -129,8 +120,6 @@ class Request:
                     continue
                 self._answered = True
                 record(report)
-                if _shows_progress(report):
-                    self._deployment.silent_since = None
                 if report.last:
                     del self._in_flight[part]
                 for piece in report.pieces:
@@ -144,14 +133,12 @@ class Request:
                 # The replica itself gives up if no sentence finishes.
                 self._deadline.note_progress()
         finally:
-            self._place.close()
             for future in self._in_flight.values():
                 future.cancel()
 
     def _next(self) -> tuple[_Part, Report | Exception]:
         while True:
             running = self._deployment.running
-            self._count_as_waiter_if_stuck()
             try:
                 patience = self._deadline.check()
             except DeadlineError:
@@ -167,14 +154,6 @@ class Request:
                 return self._inbox.get(timeout=patience)
             except queue.Empty:
                 self._deployment.check(self._known_failure)
-
-    def _count_as_waiter_if_stuck(self) -> None:
-        is_stuck = self._deployment.seems_stuck()
-        if is_stuck and not self._has_place:
-            self._place.enter_context(self._call.share.waiting_for(self._deployment.name))
-        elif not is_stuck:
-            self._place.close()
-        self._has_place = is_stuck
 
     async def _send(self, part: _Part) -> None:
         await asyncio.sleep(part.delay)

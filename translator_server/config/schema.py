@@ -286,11 +286,6 @@ class Limits(Section):
     disk_mb: int = Field(10240, ge=1)
     requests_per_minute: RequestsPerMinute | None = None
 
-    @property
-    def waiters_per_model(self) -> int:
-        """How many requests may wait for one model to load, or for a replica of it."""
-        return max(64, self.max_concurrent_requests // 2)
-
 
 def _refuse_variable(key: str) -> str:
     if _VARIABLE.fullmatch(key):

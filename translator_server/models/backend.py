@@ -1,14 +1,13 @@
 """The backend that runs models in this process."""
 
 from translator_server.config.schema import Limits, ModelConfig
+from translator_server.models.base import Backend
 from translator_server.models.loader import Loader
 from translator_server.models.local import LocalModel
 from translator_server.pipeline.hooks import check_hooks
 
 
-class LocalBackend:
-    """See `base.Backend` for what each method promises."""
-
+class LocalBackend(Backend):
     def __init__(self, loader: Loader | None = None) -> None:
         self.loader = loader or Loader()
 
@@ -20,6 +19,3 @@ class LocalBackend:
 
     def check(self, config: ModelConfig) -> list[str]:
         return [*self.loader.inspect(config, False).problems, *check_hooks(config)]
-
-    def close(self) -> None:
-        """Local models share nothing with other servers, so there is nothing to keep."""

@@ -17,7 +17,7 @@ from translator_server.loading import disk_cache
 from translator_server.machine import return_freed_memory, usable_cores
 from translator_server.models.copies import Copy, Lease, Pool
 from translator_server.models.probe import refuse_if_broken
-from translator_server.pipeline import Pipeline
+from translator_server.pipeline.nmt import NmtPipeline
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Loaded:
     """All that it takes to translate. A request has the model's, but with a lease of its own."""
 
     lease: Lease
-    pipeline: Pipeline
+    pipeline: NmtPipeline
     inspection: Inspection
 
     def for_request(self) -> "Loaded":
@@ -94,7 +94,7 @@ class Loader:
                 self.pool.start(lease.copy, wake=not parks)
                 if bundle.probe and not parks:
                     refuse_if_broken(lease.copy, config.weights)
-                pipeline = Pipeline(config, bundle, lease.copy.engine.check)
+                pipeline = NmtPipeline(config, bundle, lease.copy.engine.check)
                 if parks:
                     lease.park()
             except BaseException:

@@ -19,11 +19,10 @@ from translator_server.errors import (
     ConflictError,
     EngineError,
     LoadError,
-    OverloadedError,
     UnavailableError,
 )
 from translator_server.messages import Call, Item, Piece
-from translator_server.models.base import State, Status
+from translator_server.models.base import Model, State, Status
 from translator_server.models.copies import Copy, ParkedError
 from translator_server.models.inspector import Inspector
 from translator_server.models.loader import Loaded, Loader
@@ -49,12 +48,12 @@ class _PendingLoad:
     done: threading.Event = field(default_factory=threading.Event)
 
 
-class LocalModel:
+class LocalModel(Model):
     """See `base.Model` for what each public method promises."""
 
     def __init__(self, config: ModelConfig, loader: Loader, meter: Meter | None = None) -> None:
-        self.config = config
-        self.meter = meter or Meter(config.label)
+        super().__init__(config)
+        self.meter = meter or self.meter
         self.inspector = Inspector(config, loader.inspect, loader.clock)
         self._loader = loader
 
@@ -73,10 +72,6 @@ class LocalModel:
         self._device = config.wanted_device
         self._requests = 0
         self._last_used = loader.clock()
-
-    @property
-    def label(self) -> str:
-        return self.meter.label
 
     @property
     def loaded(self) -> bool:
@@ -228,25 +223,15 @@ class LocalModel:
             if self._loaded:
                 with suppress(ParkedError):
                     return self._loaded.for_request()
-            pending = self._join_load()
+            pending = self._begin_load()
+            pending.waiters += 1
         return self._wait_for(pending, call)
-
-    def _join_load(self) -> _PendingLoad:
-        pending = self._begin_load()
-        # A slow load must not take up every thread of the server.
-        if pending.waiters >= self._loader.limits.waiters_per_model:
-            raise OverloadedError(
-                f"Too many wait for model {self.config.label} to load. Try again."
-            )
-        pending.waiters += 1
-        return pending
 
     def _wait_for(self, pending: _PendingLoad, call: Call) -> Loaded:
         deadline = Deadline(call)
         try:
-            with call.share.waiting_for(self.label):
-                while not pending.done.wait(deadline.check()):
-                    pass
+            while not pending.done.wait(deadline.check()):
+                pass
         except BaseException:
             self._stop_waiting(pending)
             raise

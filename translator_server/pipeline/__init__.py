@@ -1,98 +1,117 @@
-"""Turns items into sentences of tokens, and the engine's hypotheses back into results.
+"""Turns items into results, in three steps, on the request's own thread.
 
-The pipeline runs on the request's own thread. It knows nothing of queues or devices: it reaches
-the engine only through the `Decode` function that it is given.
+    read: item → segments        translate: segments → drafts        join: drafts → result
+
+`translate_texts` shows the whole way. Only the middle step differs between kinds of model.
 """
 
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, TypeVar
 
-from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
-from translator_server.deadline import checking
-from translator_server.engines.base import Hypothesis, Sentence
-from translator_server.errors import LoadError
+from translator_server.deadline import Deadline
 from translator_server.glossary import Glossary
-from translator_server.messages import Call, Decoding, Item, Piece
-from translator_server.pipeline.attributes import with_attributes
-from translator_server.pipeline.document import translate_documents
-from translator_server.pipeline.hooks import with_hooks
-from translator_server.pipeline.nmt.cache import SentenceCache
-from translator_server.pipeline.nmt.framing import Decode, Task, Translate
-from translator_server.pipeline.nmt.raw import translate_raw
-from translator_server.telemetry.meter import Meter
+from translator_server.messages import Call, Decoding, Item, Languages, Piece
+from translator_server.pipeline.attributes import translate_with_attributes
+from translator_server.pipeline.hooks import Hooks
+from translator_server.pipeline.join import Joiner
+from translator_server.pipeline.read import read
+from translator_server.pipeline.segments import Task, Translate, Translator
+from translator_server.text.budget import Budget
 from translator_server.text.read.syntax.protect import OwnPattern
 
-logger = logging.getLogger(__name__)
+# A large request goes through in chunks, which bounds its memory. One still fills many batches.
+CHUNK_CHARACTERS = 100_000
+CHUNK_SENTENCES = 2000
+# A stream's chunks have this many sentences, so that its start comes quickly. The last repeats.
+_STREAM_CHUNKS = (4, 8, 16, 32, 64)
 
-# The keys are the values of a model's "text" setting.
-_TEXT_MODES: dict[str, Translate] = {
-    "document": with_attributes(translate_documents),
-    "raw": translate_raw,
-}
+T = TypeVar("T")
+
+
+def translate_texts(tasks: Sequence[Task], translator: Translator, call: Call) -> Iterator[Piece]:
+    """Yield the tasks' pieces in order. Each result has exactly `n_best` translations."""
+    deadline = Deadline(call, stall=None)
+    budget = Budget(deadline.check)
+    joiner = Joiner()
+    sentences_at_once = _STREAM_CHUNKS if call.streaming else (CHUNK_SENTENCES,)
+    for some_tasks in _chunks(tasks, lambda task: task.item.src, (CHUNK_SENTENCES,)):
+        texts = [read(task, translator, budget) for task in some_tasks]
+        yield from joiner.add_texts(texts)
+        segments = [segment for text in texts for segment in text.segments]
+        for some_segments in _chunks(segments, lambda each: each.prose.text, sentences_at_once):
+            drafts = translator.translate(some_segments, deadline)
+            yield from joiner.add_drafts(drafts)
+
+
+def _chunks(
+    values: Iterable[T], text_of: Callable[[T], str], counts: Sequence[int]
+) -> Iterator[list[T]]:
+    """Each chunk has at most the next of `counts` values. A very long value goes alone."""
+    limits = chain(counts, repeat(counts[-1]))
+    limit = next(limits)
+    chunk: list[T] = []
+    characters = 0
+    for value in values:
+        length = len(text_of(value))
+        if chunk and (len(chunk) == limit or characters + length > CHUNK_CHARACTERS):
+            yield chunk
+            chunk, characters, limit = [], 0, next(limits)
+        chunk.append(value)
+        characters += length
+    if chunk:
+        yield chunk
 
 
 class Pipeline:
-    """The text handling of one model's config, on one set of weights."""
+    """Applies one model's config to its items: its options, glossary, patterns and hooks."""
 
     def __init__(
-        self, config: ModelConfig, bundle: Bundle, check: Callable[[Decoding], None]
+        self, config: ModelConfig, languages: Languages, defaults: Decoding | None = None
     ) -> None:
-        """`check` comes from the engine, and refuses the options that it cannot honour."""
-        mode = config.text or bundle.text
-        if config.glossary and mode == "raw":
-            raise LoadError('A glossary needs "text": "document". Set that, or remove it.')
-        if config.protect and mode == "raw":
-            logger.warning("Model %s takes its text raw, so 'protect' has no effect.", config.label)
-        self._bundle = bundle
-        self._check = check
+        self.options = _overridden(defaults or Decoding(), config.options.decoding)
+        self._languages = languages
         self._glossary = Glossary(config.glossary) if config.glossary else None
         self._protect = [OwnPattern(pattern) for pattern in config.protect]
-        self._options = self._overridden(bundle.decoding, config.options.decoding)
-        self._translate = with_hooks(config, _TEXT_MODES[mode])
-        self._sentences = SentenceCache(config.cache_size)
+        self._hooks = Hooks(config) if config.preprocess or config.postprocess else None
 
     def translate(
-        self, items: Sequence[Item], decode: Decode, meter: Meter, call: Call
+        self, items: Sequence[Item], translator: Translator, call: Call
     ) -> Iterator[Piece]:
-        """Yield the items' pieces in order. Each result has exactly `n_best` translations."""
+        # Items that share one mapping of terms also share its index. The keys are their ids.
+        indexed = {id(item.glossary): Glossary(item.glossary) for item in items if item.glossary}
+        tasks = [self._task(item, indexed.get(id(item.glossary))) for item in items]
+        for task in tasks:
+            translator.check(task)
+        translate: Translate = partial(translate_texts, translator=translator, call=call)
+        if any(item.translate_attributes for item in items):
+            translate = partial(translate_with_attributes, translate=translate, call=call)
+        return self._hooks.around(translate, tasks, call) if self._hooks else translate(tasks)
 
-        def decode_through_cache(sentences: Sequence[Sentence]) -> Iterator[Sequence[Hypothesis]]:
-            if not sentences:
-                return decode(sentences)
-            return self._sentences.decode(sentences, decode, meter, call.caller)
-
-        tasks = [self._task(item, call) for item in checking(items, partial(decode, ()))]
-        for piece in self._translate(tasks, self._bundle, decode_through_cache, call):
-            yield _padded(piece, tasks[piece.index].options.n_best)
-
-    def _task(self, item: Item, call: Call) -> Task:
-        languages = self._bundle.languages
+    def _task(self, item: Item, own_glossary: Glossary | None) -> Task:
+        languages = self._languages
         source = item.source or languages.default_source
         target = item.target or languages.default_target
         # A model's glossary was written for its default pair, and applies to no other.
         source_is_default = languages.default_source in (source, None)
         target_is_default = languages.default_target in (target, None)
-        glossary = self._glossary if source_is_default and target_is_default else None
-        options = self._overridden(self._options, item.opt) if item.opt else self._options
-        frame = self._bundle.frame(source, target)
-        return Task(item, options, frame, call.streaming, glossary, self._protect, call.share)
-
-    def _overridden(self, options: Decoding, overrides: Mapping[str, Any]) -> Decoding:
-        options = replace(options, **overrides)
-        # A beam search cannot find more hypotheses than its beam holds.
-        if options.n_best > options.beam_size and not options.samples:
-            options = replace(options, beam_size=options.n_best)
-        self._check(options)
-        return options
+        return Task(
+            item,
+            _overridden(self.options, item.opt) if item.opt else self.options,
+            source,
+            target,
+            glossaries=(own_glossary, *item.glossaries) if own_glossary else item.glossaries,
+            model_glossary=self._glossary if source_is_default and target_is_default else None,
+            protect=self._protect,
+        )
 
 
-def _padded(piece: Piece, n_best: int) -> Piece:
-    """Repeat a result's last translation, if the engine found fewer than were asked for."""
-    if not piece.result or len(piece.result.translations) >= n_best:
-        return piece
-    translations = tuple(piece.result.ranked(rank) for rank in range(n_best))
-    return replace(piece, result=replace(piece.result, translations=translations))
+def _overridden(options: Decoding, overrides: Mapping[str, Any]) -> Decoding:
+    options = replace(options, **overrides)
+    # A beam search cannot find more hypotheses than its beam holds.
+    if options.n_best > options.beam_size and not options.samples:
+        return replace(options, beam_size=options.n_best)
+    return options

@@ -7,51 +7,44 @@ their translations are written into the source.
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from operator import attrgetter
 
-from translator_server.bundle import Bundle
+from translator_server.deadline import Deadline
 from translator_server.languages.codes import normalise
-from translator_server.messages import Notice, Piece, Result, copy_with
-from translator_server.pipeline.nmt.framing import Decode, Task, Translate
+from translator_server.messages import Call, Notice, Piece, Result, copy_with
 from translator_server.pipeline.offsets import shifted
+from translator_server.pipeline.segments import Task, Translate
 from translator_server.text.budget import Budget
 from translator_server.text.read.attributes import Edit, as_value, find_edits
 
 
-def with_attributes(translate: Translate) -> Translate:
-    def translate_all(tasks: Sequence[Task], bundle: Bundle, decode: Decode) -> Iterator[Piece]:
-        budget = Budget(partial(decode, ()))
-        with budget.active():
-            pages = {
-                index: _Page(task, bundle, budget)
-                for index, task in enumerate(tasks)
-                if task.item.translate_attributes and task.item.format in ("html", "xml")
-            }
-        if not pages:
-            return translate(tasks, bundle, decode)
-        values = [value for page in pages.values() for value in page.values()]
-        results = (piece.result for piece in translate(values, bundle, decode) if piece.result)
-        edited = [pages[i].edited(results) if i in pages else task for i, task in enumerate(tasks)]
-        return (
-            replace(piece, result=pages[piece.index].result(piece.result))
-            if piece.result and piece.index in pages
-            else piece
-            for piece in translate(edited, bundle, decode)
-        )
-
-    return translate_all
+def translate_with_attributes(
+    tasks: Sequence[Task], translate: Translate, call: Call
+) -> Iterator[Piece]:
+    budget = Budget(Deadline(call, stall=None).check)
+    # The values of all the pages are held at once, so they count as one text.
+    with budget.for_text():
+        pages = {
+            index: _Page(task, budget)
+            for index, task in enumerate(tasks)
+            if task.item.translate_attributes and task.item.format in ("html", "xml")
+        }
+    values = [value for page in pages.values() for value in page.values()]
+    results = (piece.result for piece in translate(values) if piece.result)
+    edited = [pages[i].edited(results) if i in pages else task for i, task in enumerate(tasks)]
+    for piece in translate(edited):
+        if piece.result and piece.index in pages:
+            piece = replace(piece, result=pages[piece.index].result(piece.result))
+        yield piece
 
 
 class _Page:
     """One item with its attributes. Call `values`, then `edited`, and then `result`."""
 
-    def __init__(self, task: Task, bundle: Bundle, budget: Budget) -> None:
-        source = task.item.source or bundle.languages.default_source
-        target = task.item.target or bundle.languages.default_target
+    def __init__(self, task: Task, budget: Budget) -> None:
         self._task = task
         self._edits: list[Edit] = []
-        for edit in find_edits(task.item, source, target and normalise(target)):
+        for edit in find_edits(task.item, task.source, task.target and normalise(task.target)):
             budget.add_sentence()
             self._edits.append(edit)
         self._results: list[Result] = []
@@ -67,7 +60,7 @@ class _Page:
         for start, end, text in self._edits:
             if text is None:
                 value = copy_with(item, src=item.src[start:end])
-                yield replace(self._task, item=value, options=options, streaming=False)
+                yield replace(self._task, item=value, options=options)
 
     def edited(self, results: Iterator[Result]) -> Task:
         """Take the results of `values` from the iterator, and return the task with them in it."""

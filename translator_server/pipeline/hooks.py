@@ -19,14 +19,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from translator_server.bundle import Bundle
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import HookError, LoadError
 from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
 from translator_server.pipeline.hook_runner import HookRunner
-from translator_server.pipeline.nmt.framing import Decode, Task, Translate
-from translator_server.pipeline.nmt.raw import spaced_like
 from translator_server.pipeline.offsets import distinct, segment_warnings
+from translator_server.pipeline.segments import Task, Translate
 
 T = TypeVar("T")
 
@@ -35,40 +33,8 @@ Hook = Callable[[Any, Any], Any]
 # Hooks see an item as the client's keys, with its text as a list of segments under "seg".
 HookItem = dict[str, Any]
 
-# This is `Translate`, with the request's `Call` as a further argument.
-HookedTranslate = Callable[[Sequence[Task], Bundle, Decode, Call], Iterator[Piece]]
-
 # A request runs the hooks for this many items in one turn.
 _ITEMS_IN_A_TURN = 64
-
-
-def with_hooks(config: ModelConfig, translate: Translate) -> HookedTranslate:
-    """Wrap `translate` in the config's hooks. Raises `LoadError` if one cannot be imported."""
-    if not (config.preprocess or config.postprocess):
-        return lambda tasks, bundle, decode, call: translate(tasks, bundle, decode)
-    hooks = _Hooks(config)
-
-    def translate_hooked(
-        tasks: Sequence[Task], bundle: Bundle, decode: Decode, call: Call
-    ) -> Iterator[Piece]:
-        hook_items: list[HookItem] = []
-        segments: list[Task] = []
-        for turn in _in_turns(tasks, _ITEMS_IN_A_TURN):
-            prepared = hooks.preprocess([task.item for task in turn], call)
-            hook_items += prepared
-            for task, hook_item in zip(turn, prepared, strict=True):
-                segments += _segments(task, hook_item)
-            call.share.hold(len(segments))
-        results = (piece.result for piece in translate(segments, bundle, decode) if piece.result)
-        translated = (
-            _Translated(index, task, hook_item, list(islice(results, len(hook_item["seg"]))))
-            for index, (task, hook_item) in enumerate(zip(tasks, hook_items, strict=True))
-        )
-        # A postprocess hook needs the whole translation, so an item is streamed as one piece.
-        for items in _in_turns(translated, 1 if call.streaming else _ITEMS_IN_A_TURN):
-            yield from hooks.postprocess(items, call)
-
-    return translate_hooked
 
 
 def _in_turns(values: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -77,7 +43,7 @@ def _in_turns(values: Iterable[T], size: int) -> Iterator[list[T]]:
         yield turn
 
 
-def _segments(task: Task, hook_item: HookItem) -> list[Task]:
+def _parts(task: Task, hook_item: HookItem) -> list[Task]:
     return [
         replace(task, item=copy_with(task.item, src=text, ref=ref))
         for text, ref in zip(hook_item["seg"], _references(hook_item), strict=False)
@@ -156,8 +122,8 @@ def _references(hook_item: HookItem) -> Iterator[str | None]:
     return chain((ref if isinstance(ref, str) else None for ref in known), repeat(None))
 
 
-class _Hooks:
-    """One model's hooks, with the state that they share."""
+class Hooks:
+    """One model's hooks and their state. Raises `LoadError` if one cannot be imported."""
 
     def __init__(self, config: ModelConfig) -> None:
         self._before = [(path, _imported(path)) for path in config.preprocess]
@@ -170,12 +136,25 @@ class _Hooks:
             user_opt=deepcopy(config.opt),
             logger=logging.getLogger(__name__),
         )
-        self._runner = HookRunner(config.label)
+        self._runner = HookRunner()
 
-    def preprocess(self, items: Sequence[Item], call: Call) -> list[HookItem]:
-        return self._runner.run([partial(self._preprocess, item) for item in items], call)
+    def around(self, translate: Translate, tasks: Sequence[Task], call: Call) -> Iterator[Piece]:
+        """Run the preprocess hooks, translate what they make, and run the postprocess hooks."""
+        hook_items: list[HookItem] = []
+        for turn in _in_turns(tasks, _ITEMS_IN_A_TURN):
+            hook_items += self._runner.run([partial(self._preprocess, t.item) for t in turn], call)
+        prepared = list(zip(tasks, hook_items, strict=True))
+        parts = [part for task, hook_item in prepared for part in _parts(task, hook_item)]
+        results = (piece.result for piece in translate(parts) if piece.result)
+        translated = (
+            _Translated(index, task, hook_item, list(islice(results, len(hook_item["seg"]))))
+            for index, (task, hook_item) in enumerate(prepared)
+        )
+        # A postprocess hook needs the whole translation, so an item is streamed as one piece.
+        for items in _in_turns(translated, 1 if call.streaming else _ITEMS_IN_A_TURN):
+            yield from self._pieces(items, call)
 
-    def postprocess(self, items: Sequence[_Translated], call: Call) -> list[Piece]:
+    def _pieces(self, items: Sequence[_Translated], call: Call) -> list[Piece]:
         jobs = [
             partial(self._join, each, rank)
             for each in items
@@ -209,7 +188,7 @@ class _Hooks:
             for translation in chosen:
                 alignments += translation.alignments or [("", "")]
         return Translation(
-            spaced_like(translated.task.item.src, text), mean_score, tuple(alignments)
+            _spaced_like(translated.task.item.src, text), mean_score, tuple(alignments)
         )
 
     def _postprocess(self, hook_item: HookItem, texts: list[str]) -> str:
@@ -237,6 +216,12 @@ class _Hooks:
                 f"The hook '{path}' failed ({type(error).__name__}: {error}). "
                 "Fix the hook, or send the keys that it expects."
             ) from error
+
+
+def _spaced_like(source: str, text: str) -> str:
+    """Put the white space that starts and ends `source` around `text`."""
+    rest = source.lstrip()
+    return source[: len(source) - len(rest)] + text + rest[len(rest.rstrip()) :]
 
 
 def _has_segments(value: object) -> bool:

@@ -1,13 +1,13 @@
-"""Joins the translated sentences of a document with all that lay between them, into its result."""
+"""The last step: joins the drafts of an item's sentences with all that lay between them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, repeat
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count, repeat
 
 from translator_server.messages import Decoding, Notice, Piece, Result, Translation, WarningCode
-from translator_server.pipeline.nmt.drafting import Draft, combined_score
-from translator_server.text.checks.faults import Fault
-from translator_server.text.prose import Finish, Span
+from translator_server.pipeline.read import Section, Text
+from translator_server.pipeline.segments import Draft, combined_score
+from translator_server.text.prose import Finish
 from translator_server.text.restore.form import gap_after
 
 _MAX_LISTED_SENTENCES = 10
@@ -23,82 +23,129 @@ _MESSAGES: dict[WarningCode, str] = {
 }
 
 
-@dataclass(slots=True)
-class Section:
-    """A passage, split up. `<p>Hi. Go.</p>` has two sentences and the gaps `<p>`, ` ` and `</p>`.
+class Joiner:
+    """Takes a request's texts and their drafts in order, and gives each piece once it is whole."""
 
-    What lies between two passages is a section with one gap and no sentence.
-    """
+    def __init__(self) -> None:
+        self._indices = count()
+        self._unfinished: deque[_Output] = deque()
 
-    gaps: list[str]
-    # Each sentence has this range in the item's source.
-    places: list[Span] = field(default_factory=list)
-    # This is the passage's own `finish`.
-    finish: Finish | None = None
+    def add_texts(self, texts: Iterable[Text]) -> Iterator[Piece]:
+        self._unfinished += (_Output(next(self._indices), text) for text in texts)
+        return self._finished()
 
+    def add_drafts(self, drafts_by_segment: Iterable[Sequence[Draft]]) -> Iterator[Piece]:
+        for drafts in drafts_by_segment:
+            if piece := self._unfinished[0].add(drafts):
+                yield piece
+            yield from self._finished()
 
-@dataclass(slots=True)
-class Document:
-    sections: list[Section] = field(default_factory=list)
-    sentence_count: int = 0
-    # The item's glossaries have put these in.
-    terms: tuple[str, ...] = ()
-    # In this range of the source, most words have letters that the model lacks.
-    unreadable: Span | None = None
+    def _finished(self) -> Iterator[Piece]:
+        while self._unfinished and self._unfinished[0].has_all_drafts:
+            yield self._unfinished.popleft().last_piece()
 
 
-def joined(
-    index: int, document: Document, options: Decoding, final_drafts: Iterator[Sequence[Draft]]
-) -> Iterator[Piece]:
-    """Take a document's sentences from `final_drafts`, and yield its pieces.
+class _Output:
+    """One item's result, as it grows.
 
     A piece ends with a sentence, or with a section that has to be finished as a whole.
     """
-    ranks = [_Rank() for _ in range(options.n_best)]
-    best = ranks[0]
-    # This becomes `Result.sentences`.
-    sentences: list[tuple[int, int, int]] = []
-    # For each code, this has the numbers of the sentences that it is about, from 1.
-    numbers_by_code: dict[WarningCode, list[int]] = {}
-    for section in document.sections:
-        first_part, first_number = len(best.parts), len(sentences) + 1
-        for rank in ranks:
-            rank.add(section.gaps[0])
-        for count, place in enumerate(section.places, 1):
-            drafts = next(final_drafts)
-            # Past the last rank that the engine found, its last draft repeats.
-            chosen = list(zip(ranks, chain(drafts, repeat(drafts[-1])), strict=False))
-            for rank, draft in chosen:
-                rank.add_sentence(draft)
-            sentences.append((*place, best.length))
-            for fault in drafts[0].faults:
-                _note(numbers_by_code, fault, len(sentences))
-            if not section.finish and len(sentences) < document.sentence_count:
-                yield Piece(index, best.unsent())
-            gap, is_inner = section.gaps[count], count < len(section.places)
-            for rank, draft in chosen:
-                rank.add(gap_after(draft.source, draft.output, gap) if is_inner else gap)
-        if section.finish:
-            is_intact, *_ = [rank.finish(first_part, section.finish) for rank in ranks]
-        if section.finish and section.places:
-            sentences[-1] = (*section.places[-1], best.length)
-            if not is_intact:
-                _note(numbers_by_code, "placeholder_moved", first_number)
-            if len(sentences) < document.sentence_count:
-                yield Piece(index, best.unsent())
-    result = Result(
-        tuple([rank.translation(options) for rank in ranks]),
-        _warnings(numbers_by_code, sentences, document.unreadable),
-        best.source_tokens,
-        best.target_tokens,
-        document.terms,
-        tuple(sentences),
-    )
-    yield Piece(index, best.unsent(), result)
+
+    def __init__(self, index: int, text: Text) -> None:
+        self._index = index
+        self._text = text
+        self._ranks = [_Rank() for _ in range(text.task.options.n_best)]
+        self._best = self._ranks[0]
+        # This becomes `Result.sentences`.
+        self._sentences: list[tuple[int, int, int]] = []
+        # Each warning has the numbers of the sentences that it is about, from 1.
+        self._warnings: dict[tuple[WarningCode, str], list[int]] = {}
+        self._sections = iter(text.sections)
+        # The section is open while it has fewer drafts than sentences.
+        self._section = Section([])
+        self._section_drafts = 0
+
+    @property
+    def has_all_drafts(self) -> bool:
+        return len(self._sentences) == len(self._text.segments)
+
+    def add(self, drafts: Sequence[Draft]) -> Piece | None:
+        if self._section_drafts == len(self._section.places):
+            self._open_next_section()
+        section = self._section
+        place = section.places[self._section_drafts]
+        self._section_drafts += 1
+        # Past the last rank that the model found, its last draft repeats.
+        chosen = list(zip(self._ranks, chain(drafts, repeat(drafts[-1])), strict=False))
+        for rank, draft in chosen:
+            rank.add_sentence(draft)
+        self._sentences.append((*place, self._best.length))
+        self._warn(_warnings_of(drafts[0]), len(self._sentences))
+        piece = None if section.finish else self._piece()
+
+        gap = section.gaps[self._section_drafts]
+        is_inner = self._section_drafts < len(section.places)
+        for rank, draft in chosen:
+            rank.add(gap_after(draft.source, draft.output, gap) if is_inner else gap)
+        if section.finish and not is_inner:
+            if not self._finish(section.finish):
+                first = len(self._sentences) - len(section.places) + 1
+                self._warn([("placeholder_moved", _MESSAGES["placeholder_moved"])], first)
+            self._sentences[-1] = (*place, self._best.length)
+            piece = self._piece()
+        return piece
+
+    def last_piece(self) -> Piece:
+        self._open_next_section()
+        result = Result(
+            tuple(rank.translation(self._text.task.options) for rank in self._ranks),
+            tuple(self._notices()),
+            self._best.source_tokens,
+            self._best.target_tokens,
+            tuple(self._text.terms),
+            tuple(self._sentences),
+        )
+        return Piece(self._index, self._best.unsent(), result)
+
+    def _piece(self) -> Piece | None:
+        """The last sentence goes with the result."""
+        return None if self.has_all_drafts else Piece(self._index, self._best.unsent())
+
+    def _open_next_section(self) -> None:
+        """Write all that stands before the next sentence."""
+        for section in self._sections:
+            self._section, self._section_drafts = section, 0
+            for rank in self._ranks:
+                rank.open_section(section.gaps[0])
+            if section.places:
+                return
+            if section.finish:
+                self._finish(section.finish)
+
+    def _finish(self, finish: Finish) -> bool:
+        """Finish the section at each rank. Tell whether the best one is intact."""
+        is_intact, *_ = [rank.finish_section(finish) for rank in self._ranks]
+        return is_intact
+
+    def _warn(self, warnings: Iterable[tuple[WarningCode, str]], number: int) -> None:
+        for warning in warnings:
+            numbers = self._warnings.setdefault(warning, [])
+            if not numbers or numbers[-1] < number:
+                numbers.append(number)
+
+    def _notices(self) -> Iterator[Notice]:
+        """A warning names sentences by number, and never quotes the text."""
+        untranslated = _MESSAGES["untranslated"]
+        if self._text.unreadable and ("untranslated", untranslated) not in self._warnings:
+            yield Notice("untranslated", untranslated, *self._text.unreadable)
+        for (code, message), numbers in self._warnings.items():
+            where = f"Sentence {_listed(numbers)}: " if len(self._sentences) > 1 else ""
+            start, end, _ = self._sentences[numbers[0] - 1]
+            yield Notice(code, where + message, start, end)
 
 
 class _Rank:
-    """One translation of a document's n-best list, as it grows. It keeps no draft alive."""
+    """One translation of an item's n-best list, as it grows. It keeps no draft alive."""
 
     def __init__(self) -> None:
         self.parts: list[str] = []
@@ -108,6 +155,7 @@ class _Rank:
         self._scores: list[tuple[float, int]] = []
         self._alignments: list[tuple[str, str]] = []
         self._parts_sent = 0
+        self._section_start = 0
 
     def add(self, text: str) -> None:
         self.parts.append(text)
@@ -120,10 +168,13 @@ class _Rank:
         self._scores.append((draft.score, draft.target_tokens))
         self._alignments += draft.alignments
 
-    def finish(self, first_part: int, finish: Finish) -> bool:
-        """Pass the parts from `first_part` on through `finish`. Tell whether they are intact."""
-        unfinished = "".join(self.parts[first_part:])
-        del self.parts[first_part:]
+    def open_section(self, gap: str) -> None:
+        self._section_start = len(self.parts)
+        self.add(gap)
+
+    def finish_section(self, finish: Finish) -> bool:
+        unfinished = "".join(self.parts[self._section_start :])
+        del self.parts[self._section_start :]
         self.length -= len(unfinished)
         finished, is_intact = finish(unfinished)
         self.add(finished)
@@ -140,27 +191,12 @@ class _Rank:
         return Translation("".join(self.parts), score, tuple(self._alignments))
 
 
-def _note(numbers_by_code: dict[WarningCode, list[int]], fault: Fault, number: int) -> None:
-    if fault != "doubled" and fault != "padded":
-        numbers = numbers_by_code.setdefault(fault, [])
-        if not numbers or numbers[-1] < number:
-            numbers.append(number)
-
-
-def _warnings(
-    numbers_by_code: dict[WarningCode, list[int]],
-    sentences: Sequence[tuple[int, int, int]],
-    unreadable: Span | None,
-) -> tuple[Notice, ...]:
-    """Return one warning for each code. It names sentences by number, and never quotes the text."""
-    notices = []
-    if unreadable and "untranslated" not in numbers_by_code:
-        notices.append(Notice("untranslated", _MESSAGES["untranslated"], *unreadable))
-    for code, numbers in numbers_by_code.items():
-        where = f"Sentence {_listed(numbers)}: " if len(sentences) > 1 else ""
-        start, end, _ = sentences[numbers[0] - 1]
-        notices.append(Notice(code, where + _MESSAGES[code], start, end))
-    return tuple(notices)
+def _warnings_of(draft: Draft) -> Iterator[tuple[WarningCode, str]]:
+    for fault in draft.faults:
+        # These two are doubts, and no reason to warn.
+        if fault != "doubled" and fault != "padded":
+            yield fault, _MESSAGES[fault]
+    yield from draft.warnings
 
 
 def _listed(numbers: Sequence[int]) -> str:

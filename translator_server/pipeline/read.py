@@ -1,21 +1,20 @@
-"""Takes an item through the passes of `text` in order. They fold all that must not change."""
+"""The first step: folds all that must not change into markers, and splits the rest into sentences.
+
+The passes of `text.read` do the folding. Their order is set here.
+"""
 
 from collections.abc import Iterable
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field, replace
 
-from translator_server.bundle import Bundle, Tokenizer
-from translator_server.glossary import Glossary
 from translator_server.languages.codes import base_language
-from translator_server.pipeline.nmt.framing import Task
-from translator_server.text.prose import Passage, Prose, Span
+from translator_server.pipeline.segments import Segment, Task, Translator
+from translator_server.text.budget import CHARACTERS_PER_TRANSLATION, Budget
+from translator_server.text.prose import Finish, Passage, Prose, Span
 from translator_server.text.read.access_keys import fold_access_keys
-from translator_server.text.read.characters import (
-    Alphabet,
-    protect_characters,
-    protect_endless_words,
-)
+from translator_server.text.read.characters import protect_characters, protect_endless_words
 from translator_server.text.read.glossary import apply_glossaries
 from translator_server.text.read.markup import fold_tags
+from translator_server.text.read.sentences import find_sentences
 from translator_server.text.read.spellings import as_prose, fold_html_space, fold_spellings
 from translator_server.text.read.syntax import markup
 from translator_server.text.read.syntax.icu import fold_icu_syntax
@@ -23,25 +22,77 @@ from translator_server.text.read.syntax.protect import fold_own_patterns
 from translator_server.text.read.syntax.spans import SPANS
 from translator_server.text.read.wraps import Wrapping, fold_wraps
 
-_ALPHABETS: WeakKeyDictionary[Tokenizer, Alphabet] = WeakKeyDictionary()
+
+@dataclass(slots=True)
+class Section:
+    """A passage, split up. `<p>Hi. Go.</p>` has two sentences and the gaps `<p>`, ` ` and `</p>`.
+
+    What lies between two passages is a section with one gap and no sentence.
+    """
+
+    gaps: list[str]
+    # Each sentence has this range in the item's source.
+    places: list[Span] = field(default_factory=list)
+    # This is the passage's own `finish`.
+    finish: Finish | None = None
 
 
-class Reader:
-    """Reads one item: first `passages`, and then the `prose` of each."""
+@dataclass(slots=True)
+class Text:
+    """An item that has been read: its segments, and all that joining needs beside their drafts."""
 
-    def __init__(self, task: Task, bundle: Bundle, own_glossary: Glossary | None) -> None:
-        """`own_glossary` holds the terms of the item's `glossary`."""
-        self.language = base_language(task.item.source or bundle.languages.default_source or "en")
-        # The keys are the translations that the item's glossaries, not the model's, have put in.
-        self.terms: dict[str, None] = {}
-        # This is the first range of the source whose words stay, as the model lacks their letters.
-        self.unreadable: Span | None = None
+    task: Task
+    segments: list[Segment] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+    # The keys are the translations that the item's glossaries, not the model's, have put in.
+    terms: dict[str, None] = field(default_factory=dict)
+    # This is the first range of the source whose words stay, as the model lacks their letters.
+    unreadable: Span | None = None
+
+
+def read(task: Task, translator: Translator, budget: Budget) -> Text:
+    with budget.for_text():
+        if translator.takes_raw_text:
+            return _as_one_segment(task)
+        return _Reader(task, translator, budget).read()
+
+
+def _as_one_segment(task: Task) -> Text:
+    src = task.item.src
+    words = src.strip()
+    if not words:
+        return Text(task, sections=[Section([src])])
+    before, _, after = src.partition(words)
+    return Text(task, [Segment(Prose(words), task)], [Section([before, after], [(0, len(src))])])
+
+
+class _Reader:
+    def __init__(self, task: Task, translator: Translator, budget: Budget) -> None:
         self._task = task
-        self._tokenizer = bundle.source_tokenizer
-        glossaries = own_glossary, *task.item.glossaries, task.glossary
-        self._glossaries = [glossary for glossary in glossaries if glossary]
+        self._translator = translator
+        self._budget = budget
+        self._language = base_language(task.source or "en")
+        self._glossaries = [each for each in (*task.glossaries, task.model_glossary) if each]
+        self._text = Text(task)
+        self._sentences: list[Prose] = []
 
-    def passages(self) -> Iterable[Passage]:
+    def read(self) -> Text:
+        src, sections = self._task.item.src, self._text.sections
+        # Each line costs the passes as much as a marker does.
+        self._budget.check_markers(src.count("\n"))
+        done = 0
+        for passage in self._passages():
+            if passage.start > done:
+                sections.append(Section([src[done : passage.start]]))
+            prose = self._fold(passage)
+            self._budget.add_markers(len(prose.cells))
+            sections.append(self._split(prose, passage))
+            done = passage.end
+        if done < len(src):
+            sections.append(Section([src[done:]]))
+        return self._text
+
+    def _passages(self) -> Iterable[Passage]:
         """Return the parts of the item that may have words, in order."""
         item = self._task.item
         if item.format == "markdown":
@@ -50,22 +101,20 @@ class Reader:
             return read_markdown(item.src)
         return [Passage(0, len(item.src), as_prose(item.src), item.format)]
 
-    def prose(self, passage: Passage) -> Prose:
+    def _fold(self, passage: Passage) -> Prose:
+        task, text = self._task, self._text
         prose = self._fold_markup(passage)
         prose = self._fold_syntax(prose, passage)
         if "\n" in prose.text or "\r" in prose.text:
             prose = fold_wraps(prose, self._wrapping(passage))
         if self._glossaries:
-            ranks = self._task.options.n_best
+            ranks = task.options.n_best
             prose, used = apply_glossaries(prose, self._glossaries, passage.format, ranks)
-            self.terms |= {term: None for glossary, term in used if glossary != self._task.glossary}
+            text.terms |= {term: None for each, term in used if each is not task.model_glossary}
         is_escaped = passage.format in ("html", "xml")
-        alphabet = _ALPHABETS.get(self._tokenizer) or _ALPHABETS.setdefault(
-            self._tokenizer, Alphabet()
-        )
-        prose, unreadable = protect_characters(prose, self._tokenizer, alphabet, is_escaped)
-        if unreadable and not self.unreadable:
-            self.unreadable = passage.start + unreadable[0], passage.start + unreadable[1]
+        prose, unreadable = protect_characters(prose, self._translator.alphabet, is_escaped)
+        if unreadable and not text.unreadable:
+            text.unreadable = passage.start + unreadable[0], passage.start + unreadable[1]
         return prose
 
     def _fold_markup(self, passage: Passage) -> Prose:
@@ -87,19 +136,51 @@ class Reader:
         if self._task.protect:
             source = item.src[passage.start : passage.end]
             prose = fold_own_patterns(prose, source, self._task.protect)
-        if item.format != "markdown":
+        if item.format != "markdown" and ("&" in prose.text or "_" in prose.text):
             prose = fold_access_keys(prose)
         prose = markup.PAIRS.fold(markup.FORMULAS.fold(prose))
         if item.format in ("text", "markdown"):
             prose = markup.LINKS.fold(prose)
             if passage.format != "markdown":
                 prose = markup.EMPHASIS.fold(prose)
-        return protect_endless_words(SPANS.fold(fold_icu_syntax(prose)))
+        if "{" in prose.text:
+            prose = fold_icu_syntax(prose)
+        return protect_endless_words(SPANS.fold(prose))
 
     def _wrapping(self, passage: Passage) -> Wrapping:
         return Wrapping(
-            lambda word: len(self._tokenizer.encode(word)),
-            is_english=self.language == "en",
+            lambda word: len(self._translator.alphabet.encode(word)),
+            is_english=self._language == "en",
             always=self._task.item.split != "all" or passage.format == "markdown",
             any_length=passage.format != "text",
         )
+
+    def _split(self, prose: Prose, passage: Passage) -> Section:
+        """Add the passage's sentences to the text's segments, and return what lies between them."""
+        task, sentences = self._task, self._sentences
+        if passage.format != task.item.format:
+            task = replace(task, item=replace(task.item, format=passage.format))
+
+        def segment(start: int, end: int) -> Segment:
+            return Segment(prose.part(start, end), task, len(sentences), sentences)
+
+        def fits(start: int, end: int) -> bool:
+            return self._translator.fits(segment(start, end))
+
+        section = Section([], finish=passage.finish)
+        language = None if task.item.split == "none" else self._language
+        further_ranks = task.options.n_best - 1
+        # The prose up to `done` stands for the source up to `offset`.
+        done, offset = 0, passage.start
+        for start, end in find_sentences(prose, language, fits):
+            self._budget.add_sentence()
+            if further_ranks and sentences:
+                self._budget.add_characters(further_ranks * CHARACTERS_PER_TRANSLATION)
+            self._text.segments.append(found := segment(start, end))
+            sentences.append(found.prose)
+            section.gaps.append(prose.written(done, start))
+            source_start = offset + prose.width(done, start)
+            done, offset = end, source_start + prose.width(start, end)
+            section.places.append((source_start, offset))
+        section.gaps.append(prose.written(done))
+        return section

@@ -1,11 +1,13 @@
 """Takes one request across the models that serve it: mixed ids, and pivots."""
 
+import json
 from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from translator_server.deadline import Deadline, checking
+from translator_server.config.schema import Limits
+from translator_server.errors import TooLargeError
 from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
 from translator_server.models.base import Model
 from translator_server.pipeline.offsets import distinct, through_pivot
@@ -17,21 +19,25 @@ from translator_server.registry.stored_glossaries import with_dictionaries
 
 Pieces = Generator[Piece, None, None]
 
+# Beside its text, each translation puts about this much into a reply.
+_ENTRY_BYTES = 100
+# With `n_best`, a reply may be as large as this many of the largest bodies.
+_RANKED_BODIES = 4
 
-def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
+
+def dispatch(items: Sequence[Item], models: ModelSet, call: Call, limits: Limits) -> Pieces:
     """Each item's `model` must be a key of `models`, or None."""
     routes = known_routes(items, models, call)
-    call.share.plan(items, _most_ranks(items, routes, models))
-    deadline = Deadline(call, stall=None)
+    ranks = _most_ranks(items, routes, models)
+    if ranks > 1:
+        _limit_reply(ranks, sum(_size_in_reply(item.src) for item in items), limits)
     items = list(items)
-    for index, item in enumerate(checking(items, deadline.check)):
+    for index, item in enumerate(items):
         if item.stored_glossaries:
             items[index], routes[index] = with_dictionaries(item, routes[index])
     in_pivot_language = _first_legs(items, routes, models, call)
     last_legs = {}
-    for index, (item, route) in enumerate(
-        checking(zip(items, routes, strict=True), deadline.check)
-    ):
+    for index, (item, route) in enumerate(zip(items, routes, strict=True)):
         if not route.legs:
             unchanged = Result((Translation(item.src, 0.0),))
             yield Piece(index, item.src, _with_route(unchanged, route))
@@ -42,9 +48,13 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call) -> Pieces:
             kept = {term: term for term in first.terms}
             item = replace(item, src=first.translations[0].text, glossary=kept, glossaries=())
         last_legs[index] = _on_leg(item, route.legs[-1])
+    written = 0
     with closing(_model_by_model(last_legs, models, call)) as pieces:
-        # Pieces that come from the cache wait for nothing, so nothing else would check on them.
-        for piece in checking(pieces, deadline.check):
+        for piece in pieces:
+            if ranks > 1:
+                # A glossary or a hook may make a translation far longer than its source.
+                written += len(piece.text)
+                _limit_reply(ranks, written, limits)
             if result := piece.result:
                 if piece.index in in_pivot_language:
                     result = _joined(items[piece.index], in_pivot_language[piece.index], result)
@@ -61,24 +71,34 @@ def _most_ranks(items: Sequence[Item], routes: Sequence[Route], models: ModelSet
     return max(ranks, default=1)
 
 
+def _size_in_reply(text: str) -> int:
+    """JSON writes a character outside ASCII in 6 or 12 bytes."""
+    return len(json.dumps(text)) + _ENTRY_BYTES
+
+
+def _limit_reply(ranks: int, size: int, limits: Limits) -> None:
+    """A reply has as many translations of every text as the one with the most."""
+    max_bytes = _RANKED_BODIES * max(limits.max_body_bytes, Limits().max_body_bytes)
+    if ranks * size > max_bytes:
+        raise TooLargeError(
+            f"With {ranks} translations of every text, the reply would pass {max_bytes} bytes. "
+            "Ask for fewer (n_best, or alternatives), or send less at a time."
+        )
+
+
 def _first_legs(
     items: Sequence[Item], routes: Sequence[Route], models: Mapping[int, Model], call: Call
 ) -> dict[int, Result]:
     """Translate the items that need a pivot into the pivot language. Return them by position."""
-    deadline = Deadline(call, stall=None)
     outward = {
         index: _on_leg(replace(item, ref=None, opt={**item.opt, "n_best": 1}), route.legs[0])
-        for index, (item, route) in enumerate(
-            checking(zip(items, routes, strict=True), deadline.check)
-        )
+        for index, (item, route) in enumerate(zip(items, routes, strict=True))
         if len(route.legs) == 2
     }
     if not outward:
         return {}
     with closing(_model_by_model(outward, models, replace(call, streaming=False))) as pieces:
-        return {
-            piece.index: piece.result for piece in checking(pieces, deadline.check) if piece.result
-        }
+        return {piece.index: piece.result for piece in pieces if piece.result}
 
 
 def _on_leg(item: Item, leg: Leg) -> Item:
@@ -117,7 +137,6 @@ def _joined(item: Item, first: Result, second: Result) -> Result:
         second,
         translations=tuple(replace(each, score=each.score + score) for each in second.translations),
         warnings=distinct((*first.warnings, *later_warnings)),
-        sentences=(),
         source_tokens=first.source_tokens,
     )
 
@@ -126,6 +145,8 @@ def _with_route(result: Result, route: Route) -> Result:
     return copy_with(
         result,
         warnings=route.warnings + result.warnings,
+        # Only a pivot needs these, and a large request has many.
+        sentences=(),
         model_id=route.legs[-1].model_id if route.legs else None,
         source=route.source,
         target=route.target,

@@ -15,7 +15,6 @@ from pydantic import (
 
 from translator_server.config.options import ItemOptions
 from translator_server.config.schema import AnyCase
-from translator_server.deadline import checking
 from translator_server.errors import BadRequestError, NotFoundError, TooLargeError, explain
 from translator_server.glossary import StoredGlossary
 from translator_server.messages import Item, TextFormat
@@ -158,23 +157,13 @@ def _without_store(glossary_id: str) -> StoredGlossary:
     raise NotFoundError("There is no such glossary, as there is no store.")
 
 
-def read_items(
-    data: Any,
-    check: Callable[[], object] = lambda: None,
-    find_glossary: FindGlossary = _without_store,
-) -> list[Item]:
-    """Read a list of items, as `/translate` takes it. A bare object counts as a list of one.
-
-    `check` raises once the request should stop.
-    """
+def read_items(data: Any, find_glossary: FindGlossary = _without_store) -> list[Item]:
+    """Read a list of items, as `/translate` takes it. A bare object counts as a list of one."""
     entries = [data] if isinstance(data, dict) else data
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
-    return [
-        _read_item(entry, index, find_glossary)
-        for index, entry in enumerate(checking(entries, check))
-    ]
+    return [_read_item(entry, index, find_glossary) for index, entry in enumerate(entries)]
 
 
 def _read_item(sent: dict[str, Any], index: int, find_glossary: FindGlossary) -> Item:

@@ -1,6 +1,6 @@
 """Builds the models of a new config beside those that serve, so that all change or none does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from translator_server.config.schema import Config, ModelConfig
 from translator_server.errors import ConfigError, ServerModelError
@@ -8,7 +8,7 @@ from translator_server.models.base import Backend, Model
 
 
 def build_models(
-    backend: Backend,
+    backend_of: Callable[[ModelConfig], Backend],
     serving: Mapping[int, Model],
     entries: Mapping[int, ModelConfig],
     changed: Sequence[int],
@@ -20,16 +20,20 @@ def build_models(
     """
     added = [key for key in entries if key not in serving]
     for key in (*added, *changed):
-        if problems := backend.check(entries[key]):
+        if problems := backend_of(entries[key]).check(entries[key]):
             raise ConfigError(f"Model {entries[key].label}: {problems[0]} Nothing has changed.")
 
-    models = {key: serving.get(key) or backend.model(entry) for key, entry in entries.items()}
+    models = {
+        key: serving.get(key) or backend_of(each).model(each) for key, each in entries.items()
+    }
     # A model on Ray is its own successor, so undoing its change takes another reload.
     changed_in_place: list[tuple[Model, ModelConfig]] = []
     try:
         for key in changed:
             old_config = serving[key].config
-            models[key] = serving[key].successor(entries[key])
+            backend = backend_of(entries[key])
+            make = serving[key].successor if backend is backend_of(old_config) else backend.model
+            models[key] = make(entries[key])
             if models[key] is serving[key]:
                 changed_in_place.append((models[key], old_config))
         for key in (*added, *changed):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
-from translator_server.deadline import checking
 from translator_server.errors import BadRequestError, UnsupportedLanguageError
 from translator_server.languages.codes import normalise
 from translator_server.languages.detection import detect, language_shares
@@ -82,8 +81,8 @@ def route(
 
     # Items with the same model and languages share a plan. A dict is cheaper to set up for each
     # request than `functools.cache` is.
-    keys = [(_model_id(item), item.source, item.target) for item in checking(items, check)]
-    plans = {key: plan(*key) for key in checking(dict.fromkeys(keys), check)}
+    keys = [(_model_id(item), item.source, item.target) for item in items]
+    plans = {key: plan(*key) for key in dict.fromkeys(keys)}
     return _with_detection(items, [plans[key] for key in keys], check)
 
 
@@ -161,7 +160,7 @@ def _with_detection(
     if not undecided:
         return [plan for plan in plans if isinstance(plan, Route)]
     shares = language_shares(undecided)
-    guesses = (detect(text, sources, shares)[0] for text, sources in checking(undecided, check))
+    guesses = (detect(text, sources, shares)[0] for text, sources in undecided)
     route_from = cache(_Choice.route)
     routes = []
     refusal = None
@@ -171,6 +170,7 @@ def _with_detection(
             routes.append(plan)
             has_served_language = True
             continue
+        check()
         source, confidence = next(guesses)
         if found := route_from(plan, source):
             routes.append(replace(found, confidence=confidence))

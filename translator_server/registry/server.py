@@ -13,7 +13,7 @@ from typing import Any
 from translator_server import catalogue
 from translator_server.config.keys import OPERATOR
 from translator_server.config.load import find_config
-from translator_server.config.schema import Config, ModelConfig
+from translator_server.config.schema import Config, Limits, ModelConfig
 from translator_server.errors import (
     BadRequestError,
     ConfigError,
@@ -47,14 +47,15 @@ _LIST_WAITERS = 8
 class TranslationServer:
     """Serves the models of a config. It is safe to call from many threads."""
 
-    def __init__(self, backend: Backend | None = None) -> None:
+    def __init__(self, *backends: Backend) -> None:
+        """A model that none of the `backends` claims runs in this process."""
         self.config = Config(models=())
         self.models = ModelSet({})
         self.next_id = 0
         self.store = Store(None)
         # This is called after the config or `next_id` has changed.
         self.on_change: Callable[[], None] = lambda: None
-        self._backend = backend or LocalBackend()
+        self._backends = (*backends, LocalBackend())
         self._path: Path | None = None
         self._languages: Sequence[str] = ()
         # For each clone: the configured model that it stems from, and what it overrides.
@@ -85,7 +86,7 @@ class TranslationServer:
         self.store = Store(config.data_dir)
         # Python may abort if it ends while a worker is inside an engine's native code.
         atexit.register(self.close)
-        self._adopt(config, {entry.id: self._backend.model(entry) for entry in config.models})
+        self._adopt(config, {each.id: self._backend_of(each).model(each) for each in config.models})
         self._warming = [
             threading.Thread(target=_warm, args=[model], daemon=True)
             for model in self.models.values()
@@ -98,7 +99,8 @@ class TranslationServer:
         atexit.unregister(self.close)
         self._closed.set()
         self.store.close()
-        self._backend.close()
+        for backend in self._backends:
+            backend.close()
         for model in self.models.values():
             model.close()
 
@@ -134,9 +136,9 @@ class TranslationServer:
         resolved = [
             item if item.model is None else copy_with(item, model=ids[item.model]) for item in items
         ]
-        return dispatch(
-            resolved, models, call or Call(stall_timeout=self.config.limits.request_timeout)
-        )
+        limits = self.config.limits
+        call = call or Call(stall_timeout=limits.request_timeout)
+        return dispatch(resolved, models, call, limits)
 
     def route(self, item: Item, call: Call | None = None) -> Route:
         """Find an item's languages and models, and translate nothing."""
@@ -230,11 +232,11 @@ class TranslationServer:
                 entries[clone_id] = _cloned(entries[root], clone_id, changes)
             old = self.models
             changed = [key for key in entries if key in old and old[key].config != entries[key]]
-            self._backend.set_limits(config.limits)
+            self._set_limits(config.limits)
             try:
-                models = build_models(self._backend, old, entries, changed)
+                models = build_models(self._backend_of, old, entries, changed)
             except ServerModelError:
-                self._backend.set_limits(self.config.limits)
+                self._set_limits(self.config.limits)
                 raise
             for clone_id, (root, _) in clones.items():
                 models[clone_id].meter.label = models[root].label
@@ -244,6 +246,13 @@ class TranslationServer:
         removed = [key for key in old if key not in models]
         added = [key for key in models if key not in old]
         return {"added": added, "changed": changed, "removed": removed}
+
+    def _backend_of(self, config: ModelConfig) -> Backend:
+        return next(backend for backend in self._backends if backend.claims(config))
+
+    def _set_limits(self, limits: Limits) -> None:
+        for backend in self._backends:
+            backend.set_limits(limits)
 
     def _table_of(self, models: ModelSet) -> PairTable:
         """Just after the start, a few callers may wait a moment for a hub model's languages."""
@@ -259,7 +268,7 @@ class TranslationServer:
         return models.table(inspected)
 
     def _adopt(self, config: Config, models: Mapping[int, Model]) -> None:
-        self._backend.set_limits(config.limits)
+        self._set_limits(config.limits)
         self.config = config
         self.models = ModelSet(models)
         self.next_id = max(self.next_id, max(models, default=-1) + 1)

@@ -68,12 +68,11 @@ class Batcher:
         """Queue the sentences, and return their jobs in the order given."""
         now = self._clock()
         jobs = [Job(sentence, ticket, now) for sentence in sentences]
-        order = policy.queue_order(sentences, ticket.call.streaming)
+        order = policy.queue_order(sentences)
         cost = sum(map(policy.cost_of, sentences))
         with self._lock:
             if jobs and not ticket.closed:
-                # A request's later sentences are repairs that it is waiting for, so they go first.
-                ticket.waiting.extendleft(jobs[position] for position in reversed(order))
+                ticket.waiting += (jobs[position] for position in order)
                 ticket.cost += cost
                 self._turns.add(ticket)
                 self._signal()
@@ -83,11 +82,6 @@ class Batcher:
         with self._lock:
             self._turns.remove(ticket)
             ticket.waiting.clear()
-            self._signal()
-
-    def wake(self) -> None:
-        """Tell the workers that a stream offers more of its sentences now."""
-        with self._lock:
             self._signal()
 
     # These are called by running batches, on the engine's threads.
@@ -176,9 +170,8 @@ class Batcher:
     def _take(self, room: policy.NewBatch | policy.RunningBatch, rows: int) -> list[Job]:
         """Show the policy up to `rows` sentences of each ticket, and take those that it chooses."""
         queues = {
-            ticket: policy.Waiting(offered, ticket.size, ticket.call.caller)
+            ticket: policy.Waiting(ticket.offer(rows), ticket.size, ticket.call.caller)
             for ticket in self._turns.in_order()
-            if (offered := ticket.offer(rows))
         }
         counts = policy.choose(list(queues.values()), self._workers(), room)
         return self._turns.take(dict(zip(queues, counts, strict=True)))

@@ -14,11 +14,6 @@ from translator_server.messages import Decoding
 
 # A request is small up to this cost: a paragraph, or a long sentence at a beam of 4.
 LARGEST_SMALL_COST = 512
-# A stream starts with this many sentences, and each one that is read lets this many more go.
-# So its first sentence comes quickly, and a repair of that one finds a free worker.
-STREAM_STEP = 4
-# A stream's sentences are sorted by length only within windows, which double up to this size.
-STREAM_WINDOW = 64
 
 Size = Literal["small", "large"]
 
@@ -96,14 +91,13 @@ def choose(queues: Sequence[Waiting], workers: Workers, room: NewBatch | Running
     return counts
 
 
-def queue_order(sentences: Sequence[Sentence], streaming: bool) -> list[int]:
+def queue_order(sentences: Sequence[Sentence]) -> list[int]:
     """Sort one request's sentences by their options, then longest first. Return their positions."""
     groups: dict[Decoding, int] = {}
 
-    def key(position: int) -> tuple[int, int, int]:
+    def key(position: int) -> tuple[int, int]:
         sentence = sentences[position]
-        window = _stream_window(position) if streaming else 0
-        return window, groups.setdefault(sentence.options, len(groups)), -len(sentence.tokens)
+        return groups.setdefault(sentence.options, len(groups)), -len(sentence.tokens)
 
     return sorted(range(len(sentences)), key=key)
 
@@ -188,10 +182,3 @@ def _round_robin(sources: list[Iterator[_Turn]]) -> Iterator[_Turn]:
                 unfinished.append(source)
                 yield turn
         sources = unfinished
-
-
-def _stream_window(position: int) -> int:
-    """Return where a position's window starts. They span 0, 1, 2-3, 4-7, ... 64-127, 128-191."""
-    if position >= STREAM_WINDOW:
-        return position - position % STREAM_WINDOW
-    return 1 << (position.bit_length() - 1) if position else 0

@@ -44,8 +44,6 @@ class Queue(Protocol):
 
     def withdraw(self, ticket: "Ticket") -> None: ...
 
-    def wake(self) -> None: ...
-
 
 class Ticket:
     """One request's place in a batcher. Closing it drops the sentences that are left.
@@ -59,20 +57,15 @@ class Ticket:
         self.meter = meter
         self.closed = False
 
-        # The batcher's lock guards these three.
+        # The batcher's lock guards these two.
         # The jobs that no batch has taken yet, in the order in which they should go.
         self.waiting: deque[Job] = deque()
-        # How many jobs batches have taken.
-        self.taken = 0
         # What all the sentences that it has submitted cost: see `policy.cost_of`.
         self.cost = 0
 
         self._queue = queue
         self._deadline = Deadline(call)
         self._error: ServerModelError | None = None
-        # A stream may have this many jobs taken, so that it stays close to its reader.
-        self._stream_allowance = policy.STREAM_STEP
-        self._has_submitted = False
         # The request's thread sleeps on the event until this job is done.
         self._awaited: Job | None = None
         self._wake_reader = threading.Event()
@@ -85,30 +78,17 @@ class Ticket:
         """Queue all the sentences now. The iterator waits for each one's n-best list, in order."""
         self._deadline.note_progress()
         self._deadline.check()
-        if not sentences:
-            return iter(())
-        if self._has_submitted:
-            # Later sentences are repairs, which the reader is waiting for, so all may go at once.
-            self._stream_allowance += len(sentences)
-        self._has_submitted = True
         return self._results(self._queue.submit(self, sentences))
 
     def close(self) -> None:
         self.closed = True
         self._queue.withdraw(self)
 
-    def on_offer(self) -> int:
-        """How many sentences a batch may take now."""
-        if self.call.streaming:
-            return max(0, min(len(self.waiting), self._stream_allowance - self.taken))
-        return len(self.waiting)
-
     def offer(self, rows: int) -> list[Sentence]:
-        """Return up to `rows` of the sentences on offer, without taking them."""
-        return [job.sentence for job in itertools.islice(self.waiting, min(rows, self.on_offer()))]
+        """Return up to `rows` of the waiting sentences, without taking them."""
+        return [job.sentence for job in itertools.islice(self.waiting, rows)]
 
     def take(self, count: int) -> list[Job]:
-        self.taken += count
         return [self.waiting.popleft() for _ in range(count)]
 
     def deliver(self, job: Job, hypotheses: Sequence[Hypothesis]) -> None:
@@ -131,8 +111,3 @@ class Ticket:
                 self._wake_reader.wait(self._deadline.check())
                 self._wake_reader.clear()
             yield job.hypotheses
-            if self.call.streaming and self.waiting:
-                self._stream_allowance += policy.STREAM_STEP
-                # The time that the reader took does not count as a stall.
-                self._deadline.note_progress()
-                self._queue.wake()

@@ -5,13 +5,14 @@ from translator_server.scheduling.ticket import Job, Ticket
 
 
 class Turns:
-    """After a turn, a request and its caller rest until others have been served as much.
+    """Fair queuing: callers share the engine equally, by token cost, and so do their requests.
 
-    So a document that has just filled a batch lets many lines pass, and then has a turn again.
-    Time is counted in the cost of all that has been served. The batcher's lock guards this.
+    After a turn, the next is due once others have been served as much. So a document that has just
+    filled a batch lets many lines pass, and is never starved. The batcher's lock guards this.
     """
 
     def __init__(self) -> None:
+        # Time is counted in the cost of all that has been served.
         self._now = 0
         # When each one's next turn is due. Both hold only those that have sentences waiting.
         self._tickets: dict[Ticket, int] = {}
@@ -24,8 +25,7 @@ class Turns:
         return sum(len(ticket.waiting) for ticket in self._tickets)
 
     def sizes(self) -> frozenset[policy.Size]:
-        """The sizes of the requests that offer a sentence now."""
-        return frozenset(ticket.size for ticket in self._tickets if ticket.on_offer() > 0)
+        return frozenset(ticket.size for ticket in self._tickets)
 
     def add(self, ticket: Ticket) -> None:
         self._tickets.setdefault(ticket, self._now)

@@ -43,8 +43,6 @@ UNSPACED = (
 _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+|\d+|\S\p{{M}}*")
 # Matches the same in ASCII text, several times as fast.
 _ASCII_WORD = re.compile(r"[A-Za-z]+|[0-9]+|\S")
-# A pass checks the request's budget after each this many markers.
-MARKERS_BETWEEN_CHECKS = 1024
 
 # These values of `Cell.pair` mark the cells that are written back in a way of their own.
 # The tags around a run of capitals, which write nothing: see `capitals`.
@@ -185,9 +183,7 @@ class Prose:
         done = 0
         # The folds so far have moved the text at `done` this far to the left.
         shift = 0
-        for count, (start, end, character, hint, pair, written) in enumerate(folds, 1):
-            if count % MARKERS_BETWEEN_CHECKS == 0:
-                budget.current().check_markers(len(cells))
+        for start, end, character, hint, pair, written in budget.counted(folds):
             while waiting and waiting[-1] < start:
                 position = waiting.pop()
                 cells[position - shift] = old_cells[position]

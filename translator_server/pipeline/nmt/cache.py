@@ -46,6 +46,8 @@ class SentenceCache:
 
         The meter counts the sentences that are found here at once, and the others as they come.
         """
+        if not sentences:
+            return iter(())
         # A sampled translation should differ each time.
         if not self._size or any(sentence.options.samples for sentence in sentences):
             return _counted(decode(sentences), meter)

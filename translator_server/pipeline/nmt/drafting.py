@@ -1,22 +1,20 @@
-"""Asks the model for one sentence of a document, and turns its answer into a checked draft."""
+"""Writes one sentence as tokens for the model, and turns the model's tokens into drafts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from translator_server.bundle import Bundle, Normalizer
 from translator_server.engines.base import Hypothesis, Sentence
+from translator_server.errors import BadRequestError
 from translator_server.languages.codes import base_language
-from translator_server.messages import Decoding
-from translator_server.pipeline.nmt.framing import Task, framed, unframed
+from translator_server.pipeline.drafts import Answer, make_draft
+from translator_server.pipeline.nmt.framing import framed, max_text_tokens, start_of, unframed
 from translator_server.pipeline.nmt.report_align import word_alignment
-from translator_server.text.checks import faults as checks
-from translator_server.text.checks.loops import cut_repetition, is_doubled_word
-from translator_server.text.checks.quantities import Quantities
-from translator_server.text.escaping import escaped
+from translator_server.pipeline.segments import Draft, Segment
+from translator_server.text.checks.faults import UNKNOWN, fill_unknown
 from translator_server.text.prose import Prose, Span, single_spaced
-from translator_server.text.restore import form
 from translator_server.text.restore.alignment import (
     Alignment,
     Words,
@@ -24,9 +22,8 @@ from translator_server.text.restore.alignment import (
     align_without_attention,
     token_spans,
 )
-from translator_server.text.restore.masking import QUOTATION_MARKS, Masked
-from translator_server.text.restore.ordinals import find_ordinals
-from translator_server.text.restore.restoring import restore
+from translator_server.text.restore.capitals import tag_capitals, with_known_capitals
+from translator_server.text.restore.masking import PLAIN_STYLE, Masked, MaskStyle, mask
 
 _UNKNOWN_TOKENS = frozenset(("<unk>", "[UNK]"))
 
@@ -44,55 +41,27 @@ class Attempt(NamedTuple):
     phrase: Span | None = None
 
 
-class Draft(NamedTuple):
-    """A candidate translation of one sentence, with its faults."""
-
-    # This is the finished text, with its tags and atoms.
-    text: str
-    # These are what the model read, and what it wrote before they were put back.
-    source: str
-    output: str
-    score: float
-    faults: tuple[checks.Fault, ...]
-    source_tokens: int
-    target_tokens: int
-    alignments: tuple[tuple[str, str], ...]
-    # The hypothesis is kept as the engine gave it, in its frame.
-    hypothesis: Hypothesis
-
-
-def combined_score(scores: Sequence[tuple[float, int]], options: Decoding) -> float:
-    """Score several sentences as one text, given the score and the target tokens of each.
-
-    Log-probabilities add up. Scores under a length penalty are relative to their length, so they
-    are averaged, weighted by their tokens and the end token.
-    """
-    if len(scores) == 1:
-        return float(scores[0][0])
-    if options.length_penalty == "none" or not scores:
-        return float(sum(score for score, _ in scores))
-    total = sum(score * (tokens + 1) for score, tokens in scores)
-    return total / sum(tokens + 1 for _, tokens in scores)
-
-
-@dataclass(slots=True)
 class Drafter:
-    """Makes the attempts and the drafts of one sentence."""
+    """Makes the attempts and the drafts of one segment."""
 
-    prose: Prose
-    task: Task
-    bundle: Bundle
-    # The translation must start with these tokens.
-    forced: Sequence[str]
+    def __init__(self, segment: Segment, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.task = segment.task
+        self.prose = tag_capitals(segment.prose, self._is_common)
+        self.segment = segment._replace(prose=self.prose)
+        # The translation must start with these tokens.
+        is_forced = segment.position == 0 and self.task.options.tgt_prefix
+        self.forced = self._reference_tokens() if is_forced else ()
+        self._masked = self.mask(self.prose)
+        self.tokens = tuple(bundle.source_tokenizer.encode(self._masked.text))
 
-    @property
-    def quantities(self) -> Quantities:
-        source = self.task.item.source or self.bundle.languages.default_source
-        return Quantities(source or "en", self._target_language)
+    def mask(self, prose: Prose, style: MaskStyle = PLAIN_STYLE) -> Masked:
+        masked = mask(prose, style)
+        text = with_known_capitals(masked.text, self.bundle.source_tokenizer.knows)
+        return masked if text == masked.text else masked._replace(text=text)
 
-    @property
-    def _target_language(self) -> str:
-        return self.task.item.target or self.bundle.languages.default_target or ""
+    def first_attempt(self) -> Attempt:
+        return self.attempt(self._masked, attention=self._masked.has_tags)
 
     def attempt(
         self,
@@ -101,16 +70,16 @@ class Drafter:
         attention: bool = False,
         ban_unknown: bool = False,
         phrase: Span | None = None,
-        tokens: Sequence[str] = (),
     ) -> Attempt:
-        """A caller that has the text's `tokens` already passes them."""
         task = self.task
         attention = (attention or task.options.report_align) and self.bundle.aligns
         if attention or ban_unknown:
             ban_unknown = ban_unknown or task.options.ban_unk_token
             options = replace(task.options, attention=attention, ban_unk_token=ban_unknown)
             task = replace(task, options=options)
-        tokens = tuple(tokens or self.bundle.source_tokenizer.encode(masked.text))
+        tokens = self.tokens
+        if masked is not self._masked:
+            tokens = tuple(self.bundle.source_tokenizer.encode(masked.text))
         sentence = framed(tokens, task, self.bundle, () if phrase else self.forced)
         return Attempt(masked, tokens, sentence, phrase)
 
@@ -122,31 +91,40 @@ class Drafter:
     def phrase_translation(self, attempt: Attempt, hypothesis: Hypothesis) -> str:
         return self._decoded(unframed(hypothesis, attempt.tokens, self.task, self.bundle).tokens)
 
+    def _is_common(self, word: str) -> bool:
+        """A vocabulary gives only its common words a token of their own."""
+        return len(self.bundle.source_tokenizer.encode(word)) == 1 or len(word) == 1
+
+    def _reference_tokens(self) -> Sequence[str]:
+        """Return the tokens of the item's `ref`, with which `tgt_prefix` makes the model start."""
+        tokenizer = self.bundle.target_tokenizer
+        ref = self.task.item.ref or ""
+        longest = min(max_text_tokens(self.bundle, self.task), self.task.options.max_length)
+        start = start_of(ref, longest)
+        tokens = tokenizer.encode(start)
+        is_too_long = len(tokens) >= longest or len(start) < len(ref)
+        if is_too_long or not all(map(tokenizer.knows, set("".join(ref.split())))):
+            raise BadRequestError(
+                "'ref' is too long, or has a character that the model cannot write. "
+                "Give only the first words of the translation."
+            )
+        return tokens
+
     def _draft(self, attempt: Attempt, framed_hypothesis: Hypothesis, phrases: Phrases) -> Draft:
-        masked = attempt.masked
         hypothesis = unframed(framed_hypothesis, attempt.tokens, self.task, self.bundle)
-        output, faults = self._checked_output(masked, hypothesis)
-        if not any(map(str.isalnum, output)) or hypothesis.tokens == attempt.tokens:
-            # Nothing was translated, so not even the spacing should change.
-            text = self.prose.written()
-        elif masked.anchors or masked.access_key:
-            align = partial(self._align, attempt, hypothesis, phrases)
-            spell = partial(self._spelled, masked)
-            text, misplaced = restore(masked, output, align, spell, self.task.item.format)
-            faults += ["placeholder_moved"] * misplaced
-        else:
-            text = self._spelled(masked, output)
+        answer = Answer(
+            self._decoded(hypothesis.tokens),
+            hypothesis.tokens,
+            hypothesis.complete,
+            is_copy=hypothesis.tokens == attempt.tokens,
+            align=partial(self._align, attempt, hypothesis, phrases),
+        )
         reports_alignment = self.task.options.report_align
-        return Draft(
-            text=text,
-            source=masked.source,
-            output=output,
+        return make_draft(self.segment, attempt.masked, answer)._replace(
             score=hypothesis.score,
-            faults=tuple(faults),
             source_tokens=len(attempt.tokens),
             target_tokens=len(hypothesis.tokens),
             alignments=(word_alignment(attempt.tokens, hypothesis),) if reports_alignment else (),
-            hypothesis=framed_hypothesis,
         )
 
     def _align(
@@ -172,63 +150,14 @@ class Drafter:
             hypothesis.attention,
         )
 
-    def _spelled(self, masked: Masked, words: str) -> str:
-        """Write the model's words as the source wrote its own."""
-        if masked.all_capitals:
-            words = form.in_capitals(words, base_language(self._target_language))
-        words = escaped(words, self.task.item.format, masked.source)
-        if masked.spellings:
-            words = "".join(masked.spellings.get(character, character) for character in words)
-        return words
-
-    def _checked_output(
-        self, masked: Masked, hypothesis: Hypothesis
-    ) -> tuple[str, list[checks.Fault]]:
-        """Return the model's text, without its loops and unknown characters, and its faults."""
-        source = masked.source
-        decoded = self._decoded(hypothesis.tokens)
-        if masked.added_quotes:
-            decoded = " ".join("".join(c for c in decoded if c not in QUOTATION_MARKS).split())
-        known = decoded
-        if checks.UNKNOWN in decoded:
-            known = " ".join(decoded.replace(checks.UNKNOWN, "").split())
-        output = cut_repetition(source, known, hypothesis.tokens)
-        # One word in capitals has been lowered, but may well be an abbreviation.
-        is_abbreviation = masked.all_capitals and source.isalpha() and output != source
-        faults = checks.find_faults(source.upper() if is_abbreviation else source, output)
-        if "untranslated" not in faults:
-            faults += self.quantities.find_faults(source, output)
-        if masked.anchors and "truncated" not in faults:
-            stand_ins = (masked.text[atom.start : atom.end] for atom in masked.atoms)
-            if checks.lost_all_words(source, output, stand_ins):
-                faults += ["truncated"] * checks.GRAVE_FAULT_COUNT
-        if is_doubled_word(source, output):
-            faults.append("doubled")
-        if known != decoded:
-            faults.append("unknown_token")
-        # A loop usually runs on to `max_length`, which is then no fault of its own.
-        if output != known:
-            faults.append("repetition")
-        elif not hypothesis.complete:
-            faults.append("truncated")
-        return self._in_form(masked, output), faults
-
-    def _in_form(self, masked: Masked, output: str) -> str:
-        language = base_language(self._target_language)
-        output = form.match_form(masked.source, output)
-        # An ending between `<sup>` and `</sup>` is raised already.
-        if not any(find_ordinals(masked)):
-            output = form.with_indicators(masked.source, output, language)
-        return form.match_capital(self.prose, masked.source, output, language)
-
     def _decoded(self, tokens: Sequence[str]) -> str:
         """Return the text of the tokens, with `UNKNOWN` for each letter that stays unknown."""
         if not _UNKNOWN_TOKENS.isdisjoint(tokens):
-            tokens = [checks.UNKNOWN if token in _UNKNOWN_TOKENS else token for token in tokens]
+            tokens = [UNKNOWN if token in _UNKNOWN_TOKENS else token for token in tokens]
         output = self.bundle.target_tokenizer.decode(tokens)
         # SentencePiece writes an unknown piece as " ⁇ ".
-        output = output.replace(" ⁇ ", checks.UNKNOWN).replace("⁇", checks.UNKNOWN)
-        if checks.UNKNOWN in output:
-            rules = self.bundle.lost_letters.get(base_language(self._target_language), ())
-            output = checks.fill_unknown(output, rules)
+        output = output.replace(" ⁇ ", UNKNOWN).replace("⁇", UNKNOWN)
+        if UNKNOWN in output:
+            rules = self.bundle.lost_letters.get(base_language(self.task.target or ""), ())
+            output = fill_unknown(output, rules)
         return single_spaced(output.replace("▁", " ")).strip()

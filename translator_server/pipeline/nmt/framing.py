@@ -1,47 +1,23 @@
-"""What the raw and the document mode share: putting a frame around tokens, and taking it off.
+"""Puts a frame around a sentence's tokens, and takes it off the model's answer.
 
 A frame tells the model what to do. T5 reads `▁Hi` as `▁translate ▁English ▁to ▁German : ▁Hi </s>`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 
-from translator_server.bundle import Bundle, Frame
+from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.engines.rules import check_cost
-from translator_server.glossary import Glossary
-from translator_server.messages import Decoding, Item, Piece, Share
-from translator_server.text.read.syntax.protect import OwnPattern
+from translator_server.pipeline.segments import Task
 
 # A `Decode` queues all its sentences at once. Its iterator then waits for each n-best list, in
-# order. Both the call and the iterator raise once the request should stop, so a call with no
-# sentences only checks on the request.
+# order, and raises once the request should stop.
 Decode = Callable[[Sequence[Sentence]], Iterator[Sequence[Hypothesis]]]
 
 # An item that sets one of these is held to the limits on a search's cost. A config is not.
 _COSTLY_OPTIONS = frozenset(("beam_size", "n_best", "min_length", "max_length", "max_length_ratio"))
 _ALWAYS_TOKENIZED_CHARACTERS = 50_000
 _MAX_CHARACTERS_PER_TOKEN = 40
-
-
-@dataclass(slots=True)
-class Task:
-    """An item, with its model's options merged in."""
-
-    item: Item
-    options: Decoding
-    frame: Frame
-    # The caller reads the pieces as they come.
-    streaming: bool = False
-    # These two are the model's.
-    glossary: Glossary | None = None
-    protect: Sequence[OwnPattern] = ()
-    # This is the request's.
-    share: Share = field(default_factory=Share)
-
-
-# A `Translate` yields each task's pieces in order. `Piece.index` is the task's position.
-Translate = Callable[[Sequence[Task], Bundle, Decode], Iterator[Piece]]
 
 
 def start_of(text: str, tokens: int) -> str:
@@ -52,8 +28,9 @@ def start_of(text: str, tokens: int) -> str:
     return text[: max(_ALWAYS_TOKENIZED_CHARACTERS, tokens * _MAX_CHARACTERS_PER_TOKEN)]
 
 
-def max_text_tokens(bundle: Bundle, frame: Frame) -> int:
+def max_text_tokens(bundle: Bundle, task: Task) -> int:
     """Return how many tokens of text fit in one sentence beside the frame."""
+    frame = bundle.frame(task.source, task.target)
     return bundle.max_tokens - len(frame.before) - len(frame.after)
 
 
@@ -61,7 +38,7 @@ def framed(
     tokens: Sequence[str], task: Task, bundle: Bundle, forced: Sequence[str] = ()
 ) -> Sentence:
     """Build the engine's input. The translation must start with the `forced` tokens."""
-    options, frame = task.options, task.frame
+    options, frame = task.options, bundle.frame(task.source, task.target)
     max_length = options.max_length
     if options.max_length_ratio > 0:
         by_source = int(len(tokens) * options.max_length_ratio) + options.max_length_margin
@@ -83,7 +60,7 @@ def unframed(
 
     `source` holds the tokens that were given to `framed`.
     """
-    frame = task.frame
+    frame = bundle.frame(task.source, task.target)
     start = len(frame.target_prefix)
     if start == 0 and hypothesis.attention is None:
         return hypothesis

@@ -1,21 +1,19 @@
 """Gives a sentence whose first draft has a fault one more round, and keeps the best answer."""
 
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from translator_server.bundle import Bundle
-from translator_server.engines.base import Hypothesis, Sentence
-from translator_server.errors import BadRequestError
-from translator_server.pipeline.nmt.drafting import Attempt, Draft, Drafter, combined_score
-from translator_server.pipeline.nmt.framing import Task, max_text_tokens, start_of
+from translator_server.engines.base import Hypothesis
+from translator_server.pipeline.drafts import quantities_of
+from translator_server.pipeline.nmt.drafting import Attempt, Drafter
+from translator_server.pipeline.nmt.framing import max_text_tokens
+from translator_server.pipeline.segments import Draft, combined_score
 from translator_server.text.checks.faults import Doubt, Fault, find_faults
-from translator_server.text.prose import Prose, Span
+from translator_server.text.prose import Span
 from translator_server.text.read.sentences import find_sentences
-from translator_server.text.restore.capitals import tag_capitals, with_known_capitals
 from translator_server.text.restore.form import hide_optional_endings
-from translator_server.text.restore.masking import Masked, MaskStyle, mask
+from translator_server.text.restore.masking import PLAIN_STYLE, Masked, MaskStyle
 
-_FIRST_STYLE = MaskStyle()
 _OTHER_STAND_INS = (MaskStyle(hints=False, full_stop=True), MaskStyle("__{}__", hints=False))
 _FRAMED_FRAGMENTS = (MaskStyle(capital=True), MaskStyle(capital=True, full_stop=True))
 # These styles of masking may cure each fault. Of equally good answers, the earliest wins.
@@ -32,71 +30,43 @@ _STYLES_BY_FAULT: dict[Fault, Sequence[MaskStyle]] = {
 _MAX_PHRASE_CHARACTERS = 60
 
 
-class SentenceTranslator:
-    """Takes one sentence through the model, in at most two rounds.
+class _Clause(NamedTuple):
+    span: Span
+    drafter: Drafter
+    attempt: Attempt
 
-    The caller does the decoding, so that many sentences can share a batch:
 
-    1. It decodes `first.sentence`, and passes the answer to `first_drafts`.
-    2. It decodes the sentences that `plan_repair` returns, if any, and passes those answers to
-       `repair`.
-    """
+class Repair:
+    """One sentence's second round. The caller decodes `sentences`, and then calls `best`."""
 
-    __slots__ = ("_clauses", "_drafter", "_first", "_masked", "_retries", "prose", "tokens")
-
-    def __init__(self, sentence: Prose, task: Task, bundle: Bundle, is_first: bool = False) -> None:
-        """`is_first` tells that the sentence starts its item, so that the item's `ref` applies."""
-
-        def is_common(word: str) -> bool:
-            # A vocabulary gives only its common words a token of their own.
-            return len(bundle.source_tokenizer.encode(word)) == 1 or len(word) == 1
-
-        self.prose = tag_capitals(sentence, is_common)
-        forced = _reference_tokens(task, bundle) if is_first and task.options.tgt_prefix else ()
-        self._drafter = Drafter(self.prose, task, bundle, forced)
-        self._masked = self._mask(self.prose, _FIRST_STYLE)
-        self.tokens = tuple(bundle.source_tokenizer.encode(self._masked.text))
-        self._first: Attempt | None = None
-        # `plan_repair` fills these two, and `repair` reads their answers in the same order.
-        self._retries: Sequence[Attempt] = ()
-        self._clauses: Sequence[tuple[Span, SentenceTranslator]] = ()
-
-    @property
-    def first(self) -> Attempt:
-        """This is made only once the sentence is known to fit, as a costly search is refused."""
-        if self._first is None:
-            attention = self._masked.has_tags
-            self._first = self._drafter.attempt(
-                self._masked, attention=attention, tokens=self.tokens
-            )
-        return self._first
-
-    def first_drafts(self, hypotheses: Sequence[Hypothesis]) -> list[Draft]:
-        return self._drafter.drafts(self.first, hypotheses)
-
-    def plan_repair(self, draft: Draft) -> list[Sentence]:
-        """Return the sentences to decode in a second round, given the best draft of the first."""
-        if not (draft.faults or self.first.masked.anchors):
-            return []
-        attempts = self._other_attempts(draft)
-        is_aligned = self._drafter.bundle.aligns and draft.hypothesis.attention is not None
-        if self.first.masked.has_tags and not is_aligned:
+    def __init__(
+        self,
+        drafter: Drafter,
+        first: Attempt,
+        hypotheses: Sequence[Hypothesis],
+        drafts: Sequence[Draft],
+    ) -> None:
+        """The `hypotheses` are the answer to the `first` attempt, and gave the `drafts`."""
+        self._drafter = drafter
+        self._first = first
+        self._hypotheses = hypotheses
+        self._drafts = drafts
+        attempts = self._other_attempts(drafts[0])
+        is_aligned = drafter.bundle.aligns and hypotheses[0].attention is not None
+        if first.masked.has_tags and not is_aligned:
             attempts += self._phrase_attempts()
-        max_tokens = max_text_tokens(self._drafter.bundle, self._drafter.task.frame)
+        max_tokens = max_text_tokens(drafter.bundle, drafter.task)
         self._retries = [attempt for attempt in attempts if len(attempt.tokens) <= max_tokens]
-        planned = [attempt.sentence for attempt in self._retries]
-        if self._may_improve_in_clauses(draft):
-            self._clauses = self._split_into_clauses()
-            planned += (clause.first.sentence for _, clause in self._clauses)
-        return planned
+        self._clauses = list(self._split()) if self._may_improve_in_clauses(drafts[0]) else []
+        self.sentences = [attempt.sentence for attempt in self._retries]
+        self.sentences += (clause.attempt.sentence for clause in self._clauses)
 
-    def repair(
-        self, drafts: Sequence[Draft], answers: Iterator[Sequence[Hypothesis]]
-    ) -> Sequence[Draft]:
-        """Take the plan's answers from `answers`, and return the best of the n-best lists.
+    def best(self, answers: Iterator[Sequence[Hypothesis]]) -> Sequence[Draft]:
+        """Take the answers to `sentences` from the iterator, and return the best n-best list.
 
         The list whose top draft has the fewest faults wins. Of equals, the earliest does.
         """
+        drafts = self._drafts
         candidates = [drafts]
         phrases = []
         for attempt in self._retries:
@@ -110,45 +80,40 @@ class SentenceTranslator:
                     candidates.append(candidate)
         if phrases:
             # The first answer stands, but its tags can now be placed better.
-            first_hypotheses = [draft.hypothesis for draft in drafts]
-            candidates[0] = self._drafter.drafts(self.first, first_hypotheses, phrases)
+            candidates[0] = self._drafter.drafts(self._first, self._hypotheses, phrases)
         if self._clauses:
-            by_clause = [clause.first_drafts(next(answers)) for _, clause in self._clauses]
+            by_clause = [each.drafter.drafts(each.attempt, next(answers)) for each in self._clauses]
             candidates.append([self._joined(rank) for rank in zip(*by_clause, strict=False)])
         if "text_added" in drafts[0].faults:
             # The model invents text for this source, so an answer that is doubted is no repair.
             candidates = [each for each in candidates if "padded" not in each[0].faults]
         return min(candidates, key=lambda candidate: _badness(candidate[0]))
 
-    def _mask(self, prose: Prose, style: MaskStyle) -> Masked:
-        masked = mask(prose, style)
-        text = with_known_capitals(masked.text, self._drafter.bundle.source_tokenizer.knows)
-        return masked if text == masked.text else masked._replace(text=text)
-
     def _invents_unit(self, attempt: Attempt, first: Draft, retried: Draft) -> bool:
-        quantities = self._drafter.quantities
+        quantities = quantities_of(self._drafter.segment)
         return "unit_changed" in first.faults and quantities.has_invented_unit(
             attempt.masked.source, retried.output
         )
 
     def _other_attempts(self, draft: Draft) -> list[Attempt]:
         """Ask for the whole sentence again, in the ways that may avoid the draft's faults."""
-        drafter, first = self._drafter, self.first.masked
+        drafter, first = self._drafter, self._first.masked
         attempts = []
         if "unknown_token" in draft.faults and not drafter.task.options.ban_unk_token:
             attempts.append(drafter.attempt(first, attention=first.has_tags, ban_unknown=True))
         styles = [style for fault in draft.faults for style in _STYLES_BY_FAULT.get(fault, ())]
-        if "truncated" in draft.faults and first.atoms and draft.hypothesis.complete:
+        if "truncated" in draft.faults and first.atoms and self._hypotheses[0].complete:
             styles += _OTHER_STAND_INS
         if "truncated" in draft.faults and not any(map(str.isalnum, draft.output)):
             styles += _FRAMED_FRAGMENTS
-        restyled = [self._mask(self.prose, style) for style in dict.fromkeys(styles)]
+        restyled = [drafter.mask(drafter.prose, style) for style in dict.fromkeys(styles)]
         if "padded" in draft.faults:
-            restyled.insert(0, self._mask(hide_optional_endings(self.prose), _FIRST_STYLE))
+            restyled.insert(0, drafter.mask(hide_optional_endings(drafter.prose)))
         if "unit_changed" in draft.faults:
-            protected = drafter.quantities.protect(self.prose, first.source, draft.output)
+            quantities = quantities_of(drafter.segment)
+            protected = quantities.protect(drafter.prose, first.source, draft.output)
             restyled += (
-                self._mask(protected, style) for style in (_FIRST_STYLE, *_OTHER_STAND_INS)
+                drafter.mask(protected, style) for style in (PLAIN_STYLE, *_OTHER_STAND_INS)
             )
         # Two styles may give the same text, which is worth asking only once.
         by_text = {masked.text: masked for masked in restyled if masked.text != first.text}
@@ -159,7 +124,7 @@ class SentenceTranslator:
 
     def _phrase_attempts(self) -> Iterator[Attempt]:
         """Ask for the words between each two tags alone, to find them again without attention."""
-        masked = self.first.masked
+        masked = self._first.masked
         for start, end in masked.phrases():
             phrase = masked.text[start:end].strip()
             if len(phrase) <= _MAX_PHRASE_CHARACTERS and any(map(str.isalpha, phrase)):
@@ -170,31 +135,33 @@ class SentenceTranslator:
         if all(fault in ("unknown_token", "unit_changed") for fault in draft.faults):
             return False
         # Clauses would get around the caller's `max_length`, and would not start with its `ref`.
-        hit_max_length = not draft.hypothesis.complete and "repetition" not in draft.faults
+        hit_max_length = not self._hypotheses[0].complete and "repetition" not in draft.faults
         if hit_max_length or self._drafter.forced:
             return False
-        return len(self.first.masked.text) > _MAX_PHRASE_CHARACTERS
+        return len(self._first.masked.text) > _MAX_PHRASE_CHARACTERS
 
-    def _split_into_clauses(self) -> list[tuple[Span, "SentenceTranslator"]]:
-        task, bundle = self._drafter.task, self._drafter.bundle
+    def _split(self) -> Iterator[_Clause]:
+        segment = self._drafter.segment
 
         def is_shorter(start: int, end: int) -> bool:
-            return end - start < len(self.prose.text)
+            return end - start < len(segment.prose.text)
 
         # Anything shorter than the whole sentence fits, so the sentence is cut once.
-        return [
-            (span, SentenceTranslator(self.prose.part(*span), task, bundle))
-            for span in find_sentences(self.prose, None, is_shorter)
-        ]
+        for span in find_sentences(segment.prose, None, is_shorter):
+            clause = segment._replace(prose=segment.prose.part(*span))
+            drafter = Drafter(clause, self._drafter.bundle)
+            yield _Clause(span, drafter, drafter.first_attempt())
 
     def _joined(self, drafts: Sequence[Draft]) -> Draft:
         """Make a draft of the whole sentence from one draft of each clause."""
+        prose = self._drafter.prose
         text = ""
         done = 0
-        for ((start, end), _), draft in zip(self._clauses, drafts, strict=True):
-            text += self.prose.written(done, start) + draft.text
+        for clause, draft in zip(self._clauses, drafts, strict=True):
+            start, end = clause.span
+            text += prose.written(done, start) + draft.text
             done = end
-        text += self.prose.written(done)
+        text += prose.written(done)
 
         source = " ".join(draft.source for draft in drafts)
         output = " ".join(draft.output for draft in drafts)
@@ -202,7 +169,7 @@ class SentenceTranslator:
         # Some faults show only in the whole sentence, because short texts are checked less.
         faults += [fault for fault in find_faults(source, output) if fault not in faults]
         scores = [(draft.score, draft.target_tokens) for draft in drafts]
-        return drafts[-1]._replace(
+        return Draft(
             text=text,
             source=source,
             output=output,
@@ -218,19 +185,3 @@ def _badness(draft: Draft) -> tuple[int, int]:
     """A fault that would become a warning outweighs any doubt."""
     doubts = sum(map(draft.faults.count, get_args(Doubt)))
     return len(draft.faults) - doubts, doubts
-
-
-def _reference_tokens(task: Task, bundle: Bundle) -> Sequence[str]:
-    """Return the tokens of the item's `ref`, which `tgt_prefix` forces the model to start with."""
-    tokenizer = bundle.target_tokenizer
-    ref = task.item.ref or ""
-    longest = min(max_text_tokens(bundle, task.frame), task.options.max_length)
-    start = start_of(ref, longest)
-    tokens = tokenizer.encode(start)
-    is_too_long = len(tokens) >= longest or len(start) < len(ref)
-    if is_too_long or not all(map(tokenizer.knows, set("".join(ref.split())))):
-        raise BadRequestError(
-            "'ref' is too long, or has a character that the model cannot write. "
-            "Give only the first words of the translation."
-        )
-    return tokens

@@ -28,8 +28,6 @@ _ENDING = re.compile(r"[.…:：]{0,3}\Z")
 
 
 def fold_access_keys(prose: Prose) -> Prose:
-    if "&" not in prose.text and "_" not in prose.text:
-        return prose
     return prose.folded(_key_folds(prose.text))
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from translator_server.languages.codes import base_language, is_right_to_left
 from translator_server.messages import Item
 from translator_server.text import budget
-from translator_server.text.prose import MARKERS_BETWEEN_CHECKS
 from translator_server.text.read.elements import Attribute, Tag, find_attributes, find_tags
 from translator_server.text.read.markup import asks_to_be_kept, is_kept_by_name
 
@@ -26,10 +25,8 @@ class Edit(NamedTuple):
 def find_edits(item: Item, source: str | None, target: str | None) -> Iterator[Edit]:
     """Yield the edits in order, outside the elements that are not to be translated."""
     src = item.src
-    request = budget.current()
     kept_until = 0
-    for tag in find_tags(src, item.format):
-        request.poll()
+    for tag in budget.counted(find_tags(src, item.format)):
         if tag.kind not in ("open", "empty") or tag.start < kept_until:
             continue
         is_excluded = asks_to_be_kept(tag, src) or tag.name in item.ignore_tags
@@ -50,11 +47,9 @@ def as_value(translation: str, src: str, edit: Edit) -> str:
 
 def _tag_edits(tag: Tag, src: str, source: str | None, target: str | None) -> Iterator[Edit]:
     attributes: dict[str, Attribute] = {}
-    for attribute in find_attributes(src, tag):
+    for attribute in budget.counted(find_attributes(src, tag)):
         # As in a browser, the first of two with one name counts.
         attributes.setdefault(attribute.name, attribute)
-        if len(attributes) % MARKERS_BETWEEN_CHECKS == 0:
-            budget.current().check_markers(len(attributes))
 
     def value(name: str) -> str:
         return src[attributes[name].start : attributes[name].end] if name in attributes else ""

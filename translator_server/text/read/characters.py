@@ -8,7 +8,6 @@ from itertools import groupby
 
 import regex
 
-from translator_server.bundle import Tokenizer
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -98,6 +97,9 @@ _MAX_SEPARATE_ATOMS = 5
 class Alphabet:
     """What is known of one model's characters, so that each is looked up only once."""
 
+    # By default, the model reads any character, and each word as one token.
+    knows: Knows = lambda character: True
+    encode: Callable[[str], list[str]] = str.split
     # The model keeps these. Combining marks are not among them, as their runs must be checked.
     plain: set[str] = field(default_factory=set)
     marks: set[str] = field(default_factory=set)
@@ -116,21 +118,21 @@ def protect_endless_words(prose: Prose) -> Prose:
 
 
 def protect_characters(
-    prose: Prose, tokenizer: Tokenizer, alphabet: Alphabet, escaped: bool
+    prose: Prose, alphabet: Alphabet, escaped: bool
 ) -> tuple[Prose, Span | None]:
     """Fold each word with a character that the model would lose, and each escaped symbol.
 
     `escaped` tells that the result is markup, in which a bare `&`, `<` or `>` must stay as it is.
     Also return the first range of the prose's source that the model cannot read, if there is one.
     """
-    lost, has_marks = _look_up(prose.text, tokenizer.knows, alphabet)
+    lost, has_marks = _look_up(prose.text, alphabet)
     original = prose
-    if ("º" in prose.text or "ª" in prose.text) and tokenizer.knows("°"):
+    if ("º" in prose.text or "ª" in prose.text) and alphabet.knows("°"):
         prose = prose.folded(_indicator_folds(prose.text))
     if has_marks:
         prose = prose.folded(Fold(*run.span(), ATOM) for run in scan(_HEAPED_MARKS, prose.text))
     if lost or escaped or prose.cells:
-        folds = _character_folds(prose, lost, tokenizer, "&<>" if escaped else "")
+        folds = _character_folds(prose, lost, alphabet, "&<>" if escaped else "")
         prose = prose.folded(_touching_atoms_joined(folds))
     if any(map(prose.text.__contains__, _FIXED_SPACES)):
         prose = prose.folded(Fold(*gap.span(), WRAP) for gap in scan(_FIXED_SPACE, prose.text))
@@ -146,7 +148,7 @@ def _indicator_folds(text: str) -> Iterator[Fold]:
         yield Fold(*found.span(), found[0][-1].replace("º", "°"))
 
 
-def _look_up(text: str, knows: Knows, alphabet: Alphabet) -> tuple[set[str], bool]:
+def _look_up(text: str, alphabet: Alphabet) -> tuple[set[str], bool]:
     """Return the characters that the model would lose, and whether the text has marks."""
     lost: set[str] = set()
     has_marks = False
@@ -156,7 +158,7 @@ def _look_up(text: str, knows: Knows, alphabet: Alphabet) -> tuple[set[str], boo
         for character in set(window) - alphabet.plain - lost:
             is_mark = unicodedata.category(character).startswith("M")
             has_marks = has_marks or is_mark
-            if character not in alphabet.marks and _is_lost(character, knows):
+            if character not in alphabet.marks and _is_lost(character, alphabet.knows):
                 lost.add(character)
             elif is_mark:
                 alphabet.marks.add(character)
@@ -199,7 +201,7 @@ def _is_lost(character: str, knows: Knows) -> bool:
 
 
 def _character_folds(
-    prose: Prose, lost: set[str], tokenizer: Tokenizer, syntax: str
+    prose: Prose, lost: set[str], alphabet: Alphabet, syntax: str
 ) -> Iterator[Fold]:
     text = prose.text
     # These are the positions of symbols that the source wrote as entities, such as `&amp;`.
@@ -228,8 +230,8 @@ def _character_folds(
                 is_in_word = text[start - 1 : start].isalpha() and text[end : end + 1].isalpha()
                 is_divider = is_in_word and cluster in _DIVIDERS
                 yield Fold(start, end, POINT, pair=DIVIDER if is_divider else -1)
-            elif not _is_readable_another_way(cluster, tokenizer):
-                yield Fold(start, end, ATOM, hint=_plain_spelling(cluster, tokenizer.knows))
+            elif not _is_readable_another_way(cluster, alphabet):
+                yield Fold(start, end, ATOM, hint=_plain_spelling(cluster, alphabet.knows))
 
 
 def _touching_atoms_joined(folds: Iterator[Fold]) -> Iterator[Fold]:
@@ -249,11 +251,11 @@ def _touching_atoms_joined(folds: Iterator[Fold]) -> Iterator[Fold]:
         yield held
 
 
-def _is_readable_another_way(word: str, tokenizer: Tokenizer) -> bool:
+def _is_readable_another_way(word: str, alphabet: Alphabet) -> bool:
     """Tell whether a word with a lost character reaches the model in a form that it knows."""
 
     def is_readable(form: str) -> bool:
-        return not any(_is_lost(character, tokenizer.knows) for character in form)
+        return not any(_is_lost(character, alphabet.knows) for character in form)
 
     # Masking composes `u` and a combining diaeresis into `ü`.
     composed = unicodedata.normalize("NFC", word)
@@ -263,7 +265,7 @@ def _is_readable_another_way(word: str, tokenizer: Tokenizer) -> bool:
     lower = composed.lower()
     if not is_readable(lower):
         return False
-    tokens = [token for token in tokenizer.encode(lower) if token != "▁"]
+    tokens = [token for token in alphabet.encode(lower) if token != "▁"]
     return len(tokens) <= 1 + len(lower) // _LETTERS_FOR_EACH_TOKEN
 
 

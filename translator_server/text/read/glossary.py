@@ -15,7 +15,6 @@ from translator_server.text.escaping import escaped_term
 from translator_server.text.prose import (
     ACCESS_KEY,
     ATOM,
-    MARKERS_BETWEEN_CHECKS,
     OPEN,
     TAG_MARKERS,
     WRAP,
@@ -40,7 +39,6 @@ _MAX_HINT_CHARACTERS = 200
 # It may compare this many characters for each one of the text. A real glossary needs about two.
 MAX_COMPARISONS_PER_CHARACTER = 100
 _SPARE_COMPARISONS = 10_000
-_STEPS_BETWEEN_POLLS = 1024
 # A request that waits for another to build an index checks its deadline this often.
 _INDEX_WAIT_SECONDS = 0.1
 
@@ -64,9 +62,8 @@ class _Index:
         # "Red wine" is found at entries["red wine"], which is {"Red wine": "Rotwein"}.
         self.entries: dict[str, dict[str, str]] = {}
         self.first_words: set[str] = set()
-        for count, (given, translation) in enumerate(terms.items(), 1):
-            if count % _STEPS_BETWEEN_POLLS == 0:
-                poll()
+        for given, translation in terms.items():
+            poll()
             spaced = " ".join(given.split())
             # A glossary saved on macOS may have "é" as two characters, where the text has one.
             for term in dict.fromkeys((spaced, unicodedata.normalize("NFC", spaced))):
@@ -105,9 +102,7 @@ def apply_glossaries(
     taken = bytearray(len(prose.text))
     terms = []
     used = []
-    for count, match in enumerate(matches, 1):
-        if count % _STEPS_BETWEEN_POLLS == 0:
-            request.poll()
+    for match in budget.counted(matches):
         start, end = match.start, match.end
         if 1 not in taken[start:end]:
             taken[start:end] = b"\1" * (end - start)
@@ -139,24 +134,20 @@ def _terms_in_prose(prose: Prose, glossaries: Sequence[Glossary]) -> list[_Match
     starts, shifts = [0], [0]
     done = 0
     if prose.cells or "  " in prose.text:
-        for ignored in scan(_IGNORED, prose.text):
+        for ignored in budget.counted(scan(_IGNORED, prose.text)):
             parts.append(prose.text[done : ignored.start()])
             starts.append(ignored.start() - shifts[-1])
             shifts.append(shifts[-1] + len(ignored[0]))
             done = ignored.end()
-            if len(parts) % MARKERS_BETWEEN_CHECKS == 0:
-                budget.current().check_markers(len(parts))
     plain = ("".join(parts) + prose.text[done:]).replace(WRAP, " ")
 
     def in_prose(position: int) -> int:
         return position + shifts[bisect_right(starts, position) - 1]
 
-    matches = []
-    for match in _terms_in_text(plain, list(map(_index, glossaries))):
-        matches.append(match._replace(start=in_prose(match.start), end=in_prose(match.end - 1) + 1))
-        if len(matches) % MARKERS_BETWEEN_CHECKS == 0:
-            budget.current().check_markers(len(matches))
-    return matches
+    return [
+        match._replace(start=in_prose(match.start), end=in_prose(match.end - 1) + 1)
+        for match in budget.counted(_terms_in_text(plain, list(map(_index, glossaries))))
+    ]
 
 
 def _index(glossary: Glossary) -> _Index:

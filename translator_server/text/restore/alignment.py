@@ -156,7 +156,7 @@ def align_by_attention(
 
 
 def align_without_attention(
-    source: Words, target: Words, phrases: Sequence[tuple[Span, str]]
+    source: Words, target: Words, phrases: Sequence[tuple[Span, str]] = ()
 ) -> Alignment:
     """Align words by their position and their spelling.
 

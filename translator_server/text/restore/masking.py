@@ -54,6 +54,9 @@ class MaskStyle(NamedTuple):
     round_brackets: bool = False
 
 
+PLAIN_STYLE = MaskStyle()
+
+
 class Anchor(NamedTuple):
     """A marker's place in the masked text. An atom's range is its stand-in; a tag's is empty."""
 
@@ -139,7 +142,7 @@ class Masked(NamedTuple):
         return found, [atom for stack in waiting.values() for atom in stack]
 
 
-def mask(sentence: Prose, style: MaskStyle) -> Masked:
+def mask(sentence: Prose, style: MaskStyle = PLAIN_STYLE) -> Masked:
     text = lowered(sentence)
     anchors: tuple[Anchor, ...] = ()
     spellings = _NO_SPELLINGS

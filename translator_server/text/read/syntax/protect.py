@@ -12,7 +12,6 @@ from translator_server.text.prose import (
     ATOM,
     BREAK,
     CLOSE,
-    MARKERS_BETWEEN_CHECKS,
     OPEN,
     POINT,
     Fold,
@@ -61,11 +60,8 @@ def _matches(source: str, patterns: Sequence[OwnPattern]) -> list[Span]:
     spans: list[Span] = []
     for number, pattern in enumerate(patterns, 1):
         try:
-            for found in scan(cast(re.Pattern[str], pattern), source):
-                if found[0]:
-                    spans.append(found.span())
-                    if len(spans) % MARKERS_BETWEEN_CHECKS == 0:
-                        budget.current().check_markers(len(spans))
+            matches = (found for found in scan(cast(re.Pattern[str], pattern), source) if found[0])
+            spans += (found.span() for found in budget.counted(matches))
         except TimeoutError:
             raise BadRequestError(
                 f"Pattern {number} of the server's 'protect' takes too long on this text. "

@@ -14,7 +14,6 @@ from translator_server.text.prose import (
     ATOM,
     BREAK,
     CLOSE,
-    MARKERS_BETWEEN_CHECKS,
     OPEN,
     POINT,
     WRAP,
@@ -148,9 +147,7 @@ def _pairs(matches: Iterator[re.Match[str]], role: Role) -> list[Fold]:
     folds: list[Fold] = []
     # For each key, a stack holds the openings that wait for a mate. None stands for `other`.
     waiting: dict[str, list[Span | None]] = {}
-    for count, found in enumerate(matches, 1):
-        if count % MARKERS_BETWEEN_CHECKS == 0:
-            budget.current().check_markers(count)
+    for found in budget.counted(matches):
         groups = found.groupdict()
         stack = waiting.setdefault((groups.get("key") or "").lower(), [])
         if groups.get("other"):

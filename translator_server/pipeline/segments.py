@@ -1,0 +1,94 @@
+"""What passes between the three steps, and the `Translator`, which is the middle one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from translator_server.deadline import Deadline
+from translator_server.glossary import Glossary
+from translator_server.messages import Decoding, Item, Piece, WarningCode
+from translator_server.text.checks.faults import Fault
+from translator_server.text.prose import Prose
+from translator_server.text.read.characters import Alphabet
+from translator_server.text.read.syntax.protect import OwnPattern
+
+
+@dataclass(slots=True)
+class Task:
+    """An item, with its model's settings merged in."""
+
+    item: Item
+    options: Decoding
+    # These are None if neither the item nor the model names them.
+    source: str | None = None
+    target: str | None = None
+    # For a term that several have, the earliest of the item's glossaries wins, then the model's.
+    glossaries: Sequence[Glossary] = ()
+    model_glossary: Glossary | None = None
+    protect: Sequence[OwnPattern] = ()
+
+
+# This yields each task's pieces in order. `Piece.index` is the task's position.
+Translate = Callable[[Sequence[Task]], Iterator[Piece]]
+
+
+class Segment(NamedTuple):
+    """One sentence of an item."""
+
+    prose: Prose
+    task: Task
+    # The sentence has this position among `neighbours`, which are all the sentences of its item.
+    position: int = 0
+    neighbours: Sequence[Prose] = ()
+
+
+class Draft(NamedTuple):
+    """A candidate translation of one segment."""
+
+    # This is the finished text, with its tags and atoms.
+    text: str
+    # These are what the model read, and what it wrote before the tags and atoms were put back.
+    source: str = ""
+    output: str = ""
+    faults: tuple[Fault, ...] = ()
+    # A fault's warning has a fixed message. These warnings bring their own.
+    warnings: tuple[tuple[WarningCode, str], ...] = ()
+    score: float = 0.0
+    source_tokens: int = 0
+    target_tokens: int = 0
+    alignments: tuple[tuple[str, str], ...] = ()
+
+
+class Translator(ABC):
+    """Turns segments into drafts. The defaults suit a model that reads any text."""
+
+    # A word with a letter that the model lacks is read as an atom, and so stays as it is.
+    alphabet = Alphabet()
+    # With this, nothing is folded or split: each item is one segment, as OpenNMT-py sent it.
+    takes_raw_text = False
+
+    def check(self, task: Task) -> None:
+        """Raise if the task asks for what the model cannot do. All are checked before any work."""
+
+    def fits(self, segment: Segment) -> bool:
+        """A sentence that does not fit is cut into clauses."""
+        return True
+
+    @abstractmethod
+    def translate(self, segments: Sequence[Segment], deadline: Deadline) -> list[Sequence[Draft]]:
+        """Return the drafts of each segment: at least one, and the best first."""
+
+
+def combined_score(scores: Sequence[tuple[float, int]], options: Decoding) -> float:
+    """Score several sentences as one text, given the score and the target tokens of each.
+
+    Log-probabilities add up. Scores under a length penalty are relative to their length, so they
+    are averaged, weighted by their tokens and the end token.
+    """
+    if len(scores) == 1:
+        return float(scores[0][0])
+    if options.length_penalty == "none" or not scores:
+        return float(sum(score for score, _ in scores))
+    total = sum(score * (tokens + 1) for score, tokens in scores)
+    return total / sum(tokens + 1 for _, tokens in scores)
