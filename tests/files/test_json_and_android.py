@@ -65,6 +65,23 @@ def test_an_icu_plural_is_translated_as_whole_sentences_in_the_targets_forms():
 
 
 @pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("{n, plural, offset:1 other{cat}}", "{n, plural, offset:1 other{cato}}"),
+        ("{n, plural, =1.5{dog} other{cat}}", "{n, plural, =1.5{dogo} other{cato}}"),
+        ("{n, select, he{dog} other{cat}}", "{n, select, he{dogo} other{cato}}"),
+        ("{n, plural, one{dog} other{cat}", "{n, plural, one{dogo} other{cato}"),
+        (
+            "{a.b,plural,\n other {cat}\n}",
+            "{a.b,plural,\n one {cato}\n few {cato}\n other {cato}\n}",
+        ),
+    ],
+)
+def test_only_a_whole_and_simple_plural_gains_forms(message, expected):
+    assert json.loads(text_of("a.arb", json.dumps([message]), target="cs")) == [expected]
+
+
+@pytest.mark.parametrize(
     "message",
     [
         "{0,number} files",

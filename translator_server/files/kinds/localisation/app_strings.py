@@ -11,6 +11,7 @@ from itertools import count
 from translator_server.files.kinds.localisation.plurals import category_examples, plural_rule
 from translator_server.files.passes import Part
 from translator_server.messages import TextFormat
+from translator_server.text.read.syntax.icu import Plural, only_plural
 from translator_server.text.read.syntax.printf import DIRECTIVE
 
 # A longer string is a document, and is left to the pipeline alone.
@@ -36,15 +37,6 @@ _ARGUMENT = re.compile(r"(?<!\{)\{\s*\w+\s*[,}]")
 _APOSTROPHE = re.compile(r"(?<=[^\W\d_])''?(?=[\w{}#<]|\Z)")
 # Matches a word in straight single quotes that starts with syntax, such as `'{name}'`.
 _QUOTED_ARGUMENT = re.compile(r"'(\{[^{}]*\}|#)'")
-
-# Matches the head of a plural or a select, such as `{n, plural,`.
-_ICU_HEAD = re.compile(r"\{\s*(?P<argument>\w+)\s*,\s*(?P<kind>plural|select|selectordinal)\s*,")
-# Matches a branch with only simple arguments inside, such as ` one {{n} file}`.
-_ICU_BRANCH = re.compile(
-    r"(?P<space>\s*)(?P<selector>=\d{1,9}|[a-z]+)(?P<gap>\s*)\{(?P<text>(?:[^{}]|\{[^{}]*\})*)\}"
-)
-# Matches the brace after the last branch, such as ` }`.
-_ICU_END = re.compile(r"\s*\}")
 
 
 @dataclass(frozen=True)
@@ -106,48 +98,38 @@ class StringTranslator:
         `Saved {n, plural, one {# file} other {# files}}.` is read as `Saved 1 file.` and so on.
         For any other string return None: the pipeline translates such branches one by one.
         """
-        heads = list(_ICU_HEAD.finditer(text))
-        if len(heads) != 1 or heads[0]["kind"] != "plural":
+        plural = only_plural(text)
+        if plural is None or "other" not in plural.branches:
             return None
-        head = heads[0]
-        branches: dict[str, re.Match[str]] = {}
-        position = head.end()
-        while branch := _ICU_BRANCH.match(text, position):
-            branches[branch["selector"]] = branch
-            position = branch.end()
-        end = _ICU_END.match(text, position)
-        if not end or "other" not in branches:
-            return None
-        before, after = text[: head.start()], text[end.end() :]
         # Inside a branch, these would be syntax.
+        before, after = plural.before, plural.after
         if "#" in before + after or before.count("{") != before.count("}"):
             return None
 
-        other = branches["other"]
-        counts = re.compile(rf"#|\{{\s*{head['argument']}\s*(?:,\s*number\s*)?\}}")
+        other_start, _ = plural.branches["other"]
+        counts = re.compile(rf"#|\{{\s*{re.escape(plural.argument)}\s*(?:,\s*number\s*)?\}}")
         written = []
         is_changed = False
-        for selector, (branch, number) in self._icu_forms(branches).items():
-            sentence = before + branch["text"] + after
+        for selector, (source_selector, number) in self._icu_forms(plural).items():
+            sentence = before + plural.branches[source_selector][1] + after
             placeholder = counts.search(sentence)
             translation = self._counted(sentence, number, placeholder[0] if placeholder else None)
             is_changed = is_changed or translation != sentence
-            written.append(f"{other['space'] or ' '}{selector}{other['gap']}{{{translation}}}")
-        return head[0] + "".join(written) + end[0] if is_changed else text
+            start = other_start.replace("other", selector)
+            written.append((start if start[0].isspace() else f" {start}") + translation + "}")
+        return plural.head + "".join(written) + plural.end if is_changed else text
 
-    def _icu_forms(
-        self, branches: dict[str, re.Match[str]]
-    ) -> dict[str, tuple[re.Match[str], int]]:
-        """Return the target's selectors, each with the branch to translate and a number for it."""
-        forms = {name: (branch, int(name[1:])) for name, branch in branches.items() if "=" in name}
+    def _icu_forms(self, plural: Plural) -> dict[str, tuple[str, int]]:
+        """Return the target's selectors, each with the source's selector and a number for it."""
+        branches = plural.branches
+        forms = {name: (name, int(name[1:])) for name in branches if "=" in name}
         exact = {number for _, number in forms.values()}
         if "zero" in branches:
             # Flutter takes `zero` for `=0` in every language.
-            forms["zero"] = branches["zero"], 0
+            forms["zero"] = "zero", 0
         for category, number in category_examples(plural_rule(self.part)).items():
             if category == "other" or not (number in exact or category in forms):
-                singular = branches.get("one") if number == 1 else None
-                forms[category] = singular or branches["other"], number
+                forms[category] = "one" if number == 1 and "one" in branches else "other", number
         return forms
 
 

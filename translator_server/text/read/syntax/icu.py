@@ -1,19 +1,27 @@
-"""Folds the syntax of ICU plurals and selects into breaks, so that each branch is translated alone.
+"""Parses ICU plurals and selects, and folds their syntax so that each branch is translated alone.
 
-Of `{n, plural, one {# file} other {# files}}`, the model sees `1 file` and `7 files`.
+Of `{n, plural, one {# file} other {# files}}`, the model sees `1 file` and `7 files`. Localisation
+files go further, and rewrite a message's `only_plural` with the target's forms.
 """
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 from translator_server.text import budget
 from translator_server.text.prose import ATOM, BREAK, MARKERS, Fold, Prose
 from translator_server.text.scanning import search
 
-# Matches the head of a plural or a select, such as `{n, plural, offset:1`. Group 1 is its kind.
-_HEAD = re.compile(r"\{\s*[\w.]+\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
-# Matches the start of a branch, such as ` one {` or ` =0 {`. Group 1 is its selector.
-_BRANCH = re.compile(r"\s{0,200}(=?[\w.-]{1,100})\s{0,200}\{")
+# Matches the head of a plural or a select, such as `{n, plural, offset:1`.
+_HEAD = re.compile(
+    r"\{\s*(?P<argument>[\w.]+)\s*,\s*(?P<kind>plural|selectordinal|select)\s*,"
+    r"(?P<offset>\s*offset:\s*\d+)?"
+)
+# Matches the start of a branch, such as ` one {` or ` =0 {`.
+_BRANCH = re.compile(r"\s{0,200}(?P<selector>=?[\w.-]{1,100})\s{0,200}\{")
+# Matches a plural's selector that is a category or a whole number, such as `few` or `=0`.
+_PLURAL_SELECTOR = re.compile(r"[a-z]+|=\d+")
 # Matches the brace after the last branch, such as ` }`.
 _END = re.compile(r"\s{0,200}\}")
 # Matches a character that has a meaning inside a branch, `{`, `}` or `#`, or such characters that
@@ -22,6 +30,38 @@ _SIGN = re.compile(rf"[{{}}#]|'[{{}}#]{{1,9}}'|'(?<![\w']')[{{}}#][^'\n{MARKERS}
 # The model sees one of these in the place of `#`.
 _SINGULAR_HINT = "1"
 _PLURAL_HINT = "7"
+
+
+class Plural(NamedTuple):
+    """A message that reads `before`, `head`, its branches, `end` and `after`."""
+
+    before: str
+    head: str
+    argument: str
+    # Each selector has its branch's start, such as ` one {`, and its text.
+    branches: dict[str, tuple[str, str]]
+    end: str
+    after: str
+
+
+def only_plural(text: str) -> Plural | None:
+    """Return a message's plural, unless it has an offset, a select or a second plural."""
+    heads = list(_HEAD.finditer(text))
+    if len(heads) != 1 or heads[0]["kind"] != "plural" or heads[0]["offset"]:
+        return None
+    (head,) = heads
+    # Each branch's text lies between two breaks. All but the first start with a closing brace.
+    breaks = [fold for fold in _syntax_folds(text) if fold.character == BREAK]
+    if len(breaks) < 2 or not (end := _END.match(text, breaks[-1].start + 1)):
+        return None
+    branches = {}
+    for opening, closing in pairwise(breaks):
+        branch = _BRANCH.match(text, max(head.end(), opening.start + 1))
+        if not branch or not _PLURAL_SELECTOR.fullmatch(branch["selector"]):
+            return None
+        branches[branch["selector"]] = branch[0], text[opening.end : closing.start]
+    before, after = text[: head.start()], text[end.end() :]
+    return Plural(before, head[0], head["argument"], branches, end[0], after)
 
 
 def fold_icu_syntax(prose: Prose) -> Prose:
@@ -53,7 +93,7 @@ def _syntax_folds(text: str) -> Iterator[Fold]:
             if not (head and _BRANCH.match(text, head.end())):
                 hints.append(None)
                 continue
-            kinds.append(head[1])
+            kinds.append(head["kind"])
             position = head.end()
         else:
             closed = hints.pop() if hints else None
@@ -62,7 +102,7 @@ def _syntax_folds(text: str) -> Iterator[Fold]:
 
         # A head or a branch has just ended. Either another branch follows, or the final brace.
         if branch := _BRANCH.match(text, position):
-            hints.append(_hint(kinds[-1], branch[1], outer=hints[-1] if hints else None))
+            hints.append(_hint(kinds[-1], branch["selector"], outer=hints[-1] if hints else None))
             position = branch.end()
         else:
             kinds.pop()
