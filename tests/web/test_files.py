@@ -15,6 +15,7 @@ from tests.support.protocol_servers import HAUS, HOUSE, KEY, KEYED_ROOT
 from tests.support.sample_files import SAMPLES, members, word_file
 from tests.support.stand_in import FakeEngine, wait_until
 from translator_server.store import documents
+from translator_server.web.admission import Slot
 from translator_server.web.context import service
 from translator_server.web.protocols import deepl_documents
 
@@ -181,6 +182,17 @@ def test_a_document_shows_its_progress_and_counts_as_usage(client, world, monkey
     wait_until(lambda: status_of(client, reply.json).json["status"] == "done")
     assert status_of(client, reply.json).json["billed_characters"] == 1000
     assert client.get("/v2/usage").json["character_count"] == used + 1000
+    assert upload(client, OURS).json == GERMAN
+
+
+def test_a_small_zip_weighs_as_much_as_the_text_in_it(client):
+    client = client(limits={"max_body_bytes": 100_000})
+    shared = service(client.application)
+    for weight in (1, 1, 1, 0.5):
+        shared.admission.admit(Slot("translate", shared.server.config.limits, weight))
+    packed = word_file(f"<w:p><w:r><w:t>{'Thank you. ' * 8000}</w:t></w:r></w:p>")
+    assert len(packed) < 1000
+    assert "too much text under way" in upload(client, OURS, packed, "a.docx").text
     assert upload(client, OURS).json == GERMAN
 
 

@@ -59,12 +59,15 @@ class Admission:
         with self._changed:
             if self.draining:
                 raise UnavailableError("The server is shutting down. Try again when it is back.")
-            taken = self._slots[slot.pool]
-            _require_room(slot, taken, taken, 1, "The server")
-            if slot.key is not None and (own := {each for each in taken if each.key == slot.key}):
-                _require_room(slot, own, taken, _KEY_SHARE, "This key")
-            taken.add(slot)
+            self._require_place(slot)
+            self._slots[slot.pool].add(slot)
         return slot
+
+    def _require_place(self, slot: Slot) -> None:
+        taken = self._slots[slot.pool] - {slot}
+        _require_room(slot, taken, taken, 1, "The server")
+        if slot.key is not None and (own := {each for each in taken if each.key == slot.key}):
+            _require_room(slot, own, taken, _KEY_SHARE, "This key")
 
     def move_to_model(self, slot: Slot, model: str) -> None:
         """A long pivot goes back and forth between two models. Each can refuse it only once."""
@@ -75,6 +78,12 @@ class Admission:
                 _require_room(slot, own, taken, _MODEL_SHARE, f"Model {model}")
             slot.model = model
             slot.admitted_to.add(model)
+
+    def raise_weight(self, slot: Slot, weight: float) -> None:
+        """A small zip may hold much text, which shows only once it has been read."""
+        with self._changed:
+            slot.weight = max(slot.weight, weight)
+            self._require_place(slot)
 
     def release(self, slot: Slot) -> None:
         with self._changed:

@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
-from flask import Response, request, send_file
+from flask import Response, g, request, send_file
 from pydantic import PlainValidator, WithJsonSchema
 from typing_extensions import NotRequired
 
@@ -29,7 +29,7 @@ from translator_server.registry.stored_glossaries import with_dictionaries
 from translator_server.store.documents import Documents, Part, Sender, StoredDocument
 from translator_server.store.usage import Reservation
 from translator_server.web import context
-from translator_server.web.bodies import Body
+from translator_server.web.bodies import SMALL_BODY_BYTES, Body
 from translator_server.web.forms import Upload
 from translator_server.web.wire_protocol import Reply
 
@@ -117,7 +117,11 @@ def receive(body: UploadBody, options: Item, ignored: Sequence[str] = ()) -> Acc
     stored = context.stored_glossaries(*body.named_glossaries())
     options = replace(options, stored_glossaries=stored)
     name = safe_name(body.file.filename)
-    return accept(name, body.file.data, options, context.current_call(), ignored)
+    upload = accept(name, body.file.data, options, context.current_call(), ignored)
+    if upload.translation.characters > SMALL_BODY_BYTES:
+        weight = upload.translation.characters / context.server().config.limits.max_body_bytes
+        context.service().admission.raise_weight(g.slot, min(weight, 1))
+    return upload
 
 
 def accept(
