@@ -55,6 +55,11 @@ def decode(file: FilePass, data: bytes, name: str) -> str:
     return str(match)
 
 
+def with_surrogates_joined(text: str) -> str:
+    """Some formats escape an emoji as the two halves of a UTF-16 surrogate pair."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def encode_markup(markup: str) -> bytes:
     """Encode HTML or XML as UTF-8, and make its declaration say so."""
     return _ENCODING_DECLARATION.sub(_declare_utf8, markup, count=1).encode()

@@ -23,7 +23,7 @@ class _Refused(NamedTuple):
 # A file's kind shows within this many bytes of its start.
 _HEAD_BYTES = 2**16
 _ZIP = "PK\x03\x04"
-# Office's old formats start so, and so do its new ones once they have a password.
+# The signature of Office's old formats, and of new ones that have a password.
 _COMPOUND_FILE = "\xd0\xcf\x11\xe0"
 _PASSWORD_STREAM = "EncryptedPackage".encode("utf-16-le")
 _REFUSED = (
@@ -71,11 +71,11 @@ def identify(name: str, data: bytes, text_format: TextFormat | None = None) -> K
     if head.startswith(_ZIP):
         return _zipped_kind(name, data)
 
-    shown = next(
+    by_content = next(
         (each for each in KINDS if each.signature and re.match(each.signature, start)), None
     )
-    if shown and not shown.may_be_plain:
-        return shown
+    if by_content and not by_content.may_be_plain:
+        return by_content
     if text_format:
         return BY_NAME[text_format]
     if suffix in _DATA_SUFFIXES:
@@ -83,11 +83,11 @@ def identify(name: str, data: bytes, text_format: TextFormat | None = None) -> K
             f"{name} is {suffix[1:].upper()}, and its keys or separators would be translated too. "
             "Convert it to JSON or xlsx, or pass --format text to the translate command."
         )
-    # Android's strings have the suffix of any XML, and the suffix of text says little.
+    # Content goes before the suffix only for `.xml`, which may be Android's, and for `.txt`.
     if kind and kind.name not in ("xml", "text"):
         return kind
-    if shown:
-        return shown
+    if by_content:
+        return by_content
     if suffix != ".xml" and _HTML_START.match(head):
         return BY_NAME["html"]
     return BY_NAME["xml" if suffix == ".xml" or head.lstrip().startswith("<?xml") else "text"]

@@ -21,7 +21,7 @@ Role = Literal[
 # The pipeline knows these elements of XLIFF and HTML, and treats each as its role needs.
 _PAIR_TAGS: dict[Role, str] = {"pair": "g", "superscript": "sup", "subscript": "sub"}
 _SINGLE_TAGS: dict[Role, str] = {
-    # A word has text that must not change, as a page number does.
+    # The model sees a word, whose text must not change, such as a page number.
     "word": '<ph id="{}">x</ph>',
     # An object, such as an icon, acts as a word if spaces set it off, and as a point otherwise.
     "object": '<x id="{}"/>',
@@ -72,7 +72,7 @@ def translate_spans(
 ) -> list[Span] | None:
     """Return the translated spans, or None if they stay as they are.
 
-    A filter passes `translate` if it has more to do with the XML than to send it as a unit.
+    `translate` replaces `part.translate`, for strings whose placeholders need more care.
     """
     if not any(map(_count_letters, spans)):
         return None

@@ -37,19 +37,19 @@ class Entry:
 
 
 class MergeError(UnsupportedFileError):
-    """The existing output cannot be added to, so only to replace it would do."""
+    """The existing output cannot be merged into. It can only be overwritten."""
 
 
 def read_existing(file: FilePass) -> Part | None:
     """Return the existing output, if there is one with any text."""
     if file.existing is None:
         return None
-    # This pass gives errors the right name and class.
+    # A pass of its own, so that errors name the output and are `MergeError`s.
     name = f"The existing translation of {file.name}"
     other = FilePass(name, file.target, refusal=MergeError)
     text = decode(other, file.existing, name)
     if other.warnings:
-        # To write it back from a guessed encoding could garble every translation in it.
+        # A wrong guess at its encoding would garble every translation in it.
         raise MergeError(f"{name} is not valid UTF-8, and names no encoding. Save it as UTF-8.")
     return Part(other, text) if text.strip() else None
 

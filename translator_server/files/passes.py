@@ -71,7 +71,7 @@ class FilePass:
         return any(result.text != unit.text for unit, result in results)
 
     def is_for_target(self, language: str | None) -> bool:
-        """Tell whether a language that the file names is the target's, or may be."""
+        """Tell whether this language is the target. While the target is unknown, any is."""
         if not language:
             return False
         return self.target is None or closeness(self.target, language) > 0
@@ -108,12 +108,12 @@ class Part:
         self.member = member
         # A filter keeps this at the start of what it is working on. Warnings point to it.
         self.position = 0
-        # In a text that was merged, they name this line of the source instead.
+        # In a merged file, warnings name this line of the source instead.
         self.source_line: int | None = None
         self._is_reopened = False
         # The edits are in order, and do not overlap.
         self._edits: list[_Edit] = []
-        # Lines are counted from the last position that was asked for, which keeps that linear.
+        # `line_at` counts from its last answer, so that many calls still take linear time.
         self._counted_position = 0
         self._counted_line = 1
         first_line_end = _LINE_END.search(text)
@@ -137,7 +137,7 @@ class Part:
     def attempt(self, text: str, text_format: TextFormat) -> str | None:
         """Return a unit's translation only if it has no warning.
 
-        Reading gives None, so that it also collects the units that the caller falls back on.
+        The reading pass gets None, so the caller's fallback runs, and its units are collected too.
         """
         result = self.file.result(Unit(text, text_format))
         return None if result is None or result.warnings else result.text

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from translator_server.store.database import Database
-from translator_server.store.documents import Documents
+from translator_server.store.documents import DocumentStore
 from translator_server.store.glossaries import Glossaries
 from translator_server.store.usage import Usage
 
@@ -19,7 +19,7 @@ class Store:
         database = Database(Path(data_dir or _default_folder()).absolute() / FILE_NAME)
         self.glossaries = Glossaries(database)
         self.usage = Usage(database)
-        self.documents = Documents(database, self.usage)
+        self.documents = DocumentStore(database, self.usage)
 
     def close(self) -> None:
         self.documents.close()

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-Part = Literal["source", "options", "result", "warnings", "lock"]
+DocumentPart = Literal["source", "options", "result", "warnings", "lock"]
 State = Literal["queued", "translating", "done", "error"]
 
 # A document is kept this long after it has ended.
@@ -51,7 +51,7 @@ MIN_DOCUMENT_BYTES = 64 * 2**10
 
 _TEMPORARY_PREFIX = "translator-documents-"
 # Matches the name of a document's file. Nothing else in the folder is ever deleted.
-_FILE_NAME = re.compile(rf"[0-9A-F]{{32}}\.(?:{'|'.join(get_args(Part))})")
+_FILE_NAME = re.compile(rf"[0-9A-F]{{32}}\.(?:{'|'.join(get_args(DocumentPart))})")
 _IS_UNFINISHED = "state IN ('queued', 'translating')"
 
 
@@ -83,20 +83,20 @@ class StoredDocument:
     media_type: str = ""
     characters: int = 0
 
-    def path(self, part: Part) -> Path:
+    def path(self, part: DocumentPart) -> Path:
         return _folder(self.database) / f"{self.id}.{part}"
 
-    def open(self, part: Part) -> BinaryIO:
+    def open(self, part: DocumentPart) -> BinaryIO:
         try:
             return self.path(part).open("rb")
         except FileNotFoundError:
             raise not_found() from None
 
-    def size(self, part: Part) -> int:
+    def size(self, part: DocumentPart) -> int:
         with self.open(part) as file:
             return file.seek(0, os.SEEK_END)
 
-    def read(self, part: Part) -> bytes:
+    def read(self, part: DocumentPart) -> bytes:
         with self.open(part) as file:
             return file.read()
 
@@ -104,7 +104,7 @@ class StoredDocument:
 _COLUMNS = ", ".join(field.name for field in fields(StoredDocument)[1:])
 
 
-class Documents:
+class DocumentStore:
     def __init__(self, database: Database, usage: Usage) -> None:
         self.clock: Callable[[], float] = time.time
         self.closed = threading.Event()
@@ -116,7 +116,11 @@ class Documents:
         self._claims: dict[StoredDocument, BaseFileLock] = {}
 
     def add(
-        self, sender: Sender, parts: Mapping[Part, bytes], key_digest: bytes = b"", models: str = ""
+        self,
+        sender: Sender,
+        parts: Mapping[DocumentPart, bytes],
+        key_digest: bytes = b"",
+        models: str = "",
     ) -> StoredDocument:
         """Save a new document, or raise if its sender has no room left."""
         row = secrets.token_hex(16).upper(), sender.name, sender.address, key_digest, models
@@ -171,7 +175,7 @@ class Documents:
     def finish(
         self,
         document: StoredDocument,
-        parts: Mapping[Part, bytes],
+        parts: Mapping[DocumentPart, bytes],
         name: str,
         media_type: str,
         reservation: Reservation,
@@ -214,7 +218,7 @@ class Documents:
             )
 
     def remove(self, document: StoredDocument) -> None:
-        _delete(document, *get_args(Part))
+        _delete(document, *get_args(DocumentPart))
         with document.database.writing() as connection:
             connection.execute("DELETE FROM documents WHERE id = ?", [document.id])
 
@@ -238,7 +242,7 @@ class Documents:
             lock.release()
             database.delete_with_folder()
 
-    def _add(self, document: StoredDocument, parts: Mapping[Part, bytes]) -> StoredDocument:
+    def _add(self, document: StoredDocument, parts: Mapping[DocumentPart, bytes]) -> StoredDocument:
         with document.database.writing() as connection:
             _folder(document.database).mkdir(mode=0o700, exist_ok=True)
             _make_room(connection, document)
@@ -345,11 +349,11 @@ def _folder(database: Database) -> Path:
     return database.path.with_name("documents")
 
 
-def _size(parts: Mapping[Part, bytes]) -> int:
+def _size(parts: Mapping[DocumentPart, bytes]) -> int:
     return max(MIN_DOCUMENT_BYTES, sum(map(len, parts.values())))
 
 
-def _write(document: StoredDocument, parts: Mapping[Part, bytes]) -> None:
+def _write(document: StoredDocument, parts: Mapping[DocumentPart, bytes]) -> None:
     for part, data in parts.items():
         with _disk_errors():
             document.path(part).touch(mode=0o600)
@@ -359,7 +363,7 @@ def _write(document: StoredDocument, parts: Mapping[Part, bytes]) -> None:
                 os.fsync(file.fileno())
 
 
-def _delete(document: StoredDocument, *parts: Part) -> None:
+def _delete(document: StoredDocument, *parts: DocumentPart) -> None:
     for part in parts:
         # What cannot be deleted now, such as an open file on Windows, is left to the sweep.
         with suppress(OSError):

@@ -37,8 +37,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# This many of one caller's documents are translated at once, and its others are `queued`. So no
-# caller's document waits behind another's pile.
+# Each caller has this many documents translated at once, whatever other callers have queued.
 RUNNING_FOR_A_CALLER = 4
 # A document fails once the server has died this often while translating it.
 MAX_ATTEMPTS = 3
@@ -73,7 +72,7 @@ def dictionaries_of(glossary: StoredGlossary) -> _Dictionaries:
 
 
 @dataclass
-class Job:
+class DocumentJob:
     """A document that this front has claimed."""
 
     document: StoredDocument
@@ -83,13 +82,13 @@ class Job:
     ended: threading.Event = field(default_factory=threading.Event)
 
 
-class Jobs:
+class DocumentJobs:
     def __init__(self, app: Flask) -> None:
         self._app = app
         self._service = context.service(app)
         self._documents = self._service.server.store.documents
         self._lock = threading.Lock()
-        self._running: dict[str, Job] = {}
+        self._running: dict[str, DocumentJob] = {}
         threading.Thread(target=self._keep_up, name="documents", daemon=True).start()
 
     def models_fingerprint(self) -> str:
@@ -97,13 +96,13 @@ class Jobs:
         described = sorted(f"{each.weights} {each.source} {each.target}" for each in models)
         return digest("\n".join(described)).hex()
 
-    def start(self, document: StoredDocument) -> Job | None:
+    def start(self, document: StoredDocument) -> DocumentJob | None:
         """Return the document's job on this front, and start one if the document may have it."""
         with self._lock, suppress(StoreError):
             if job := self._running.get(document.id):
                 return job
             if self._may_start(document) and self._documents.claim(document):
-                job = self._running[document.id] = Job(document)
+                job = self._running[document.id] = DocumentJob(document)
                 threading.Thread(target=self._run, args=[job], daemon=True).start()
                 return job
         return None
@@ -139,7 +138,7 @@ class Jobs:
                 logger.exception("The upkeep of documents failed.")
             self._documents.closed.wait(UPKEEP_SECONDS)
 
-    def _run(self, job: Job) -> None:
+    def _run(self, job: DocumentJob) -> None:
         try:
             # If not even a failure can be saved, the document stays unfinished for a later attempt.
             with self._app.app_context(), suppress(ServerModelError):
@@ -151,7 +150,7 @@ class Jobs:
             job.ended.set()
         self._start_unfinished()
 
-    def _attempt(self, job: Job) -> None:
+    def _attempt(self, job: DocumentJob) -> None:
         request_id = ""
         try:
             options = JobOptions.model_validate_json(job.document.read("options"))
@@ -174,7 +173,7 @@ class Jobs:
             job.error = type(error)(str(error), retry_after=error.retry_after)
             self._documents.fail(job.document, str(error))
 
-    def _translate(self, job: Job, options: JobOptions) -> None:
+    def _translate(self, job: DocumentJob, options: JobOptions) -> None:
         document = job.document
         limits = self._service.server.config.limits
 

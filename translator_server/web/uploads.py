@@ -26,7 +26,7 @@ from translator_server.messages import Call, FileWarning, FileWarningCode, Item,
 from translator_server.registry.items import GlossaryId, limit_items
 from translator_server.registry.routing import Route
 from translator_server.registry.stored_glossaries import with_dictionaries
-from translator_server.store.documents import Documents, Part, Sender, StoredDocument
+from translator_server.store.documents import DocumentPart, DocumentStore, Sender, StoredDocument
 from translator_server.store.usage import Reservation
 from translator_server.web import context
 from translator_server.web.bodies import SMALL_BODY_BYTES, Body
@@ -86,7 +86,7 @@ class AcceptedFile:
     @property
     def translated_name(self) -> str:
         """`report.docx` becomes `report.de.docx`."""
-        from translator_server.files.command.paths import translated_suffix
+        from translator_server.files.kinds import translated_suffix
 
         name = PurePosixPath(self.translation.name)
         target = f".{self.translation.target[:20]}" if self.translation.target else ""
@@ -104,7 +104,7 @@ class AcceptedFile:
 
     def store(self, document: StoredDocument, translated: "TranslatedFile") -> None:
         """Make the translation the document's result, and charge for it."""
-        parts: dict[Part, bytes] = {
+        parts: dict[DocumentPart, bytes] = {
             "result": translated.data,
             "warnings": json.dumps(translated.warnings, default=vars).encode(),
         }
@@ -174,7 +174,7 @@ def model_access(call: Call) -> "ModelAccess":
     return ModelAccess(route, stream)
 
 
-def documents() -> Documents:
+def documents() -> DocumentStore:
     return context.server().store.documents
 
 

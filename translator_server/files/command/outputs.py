@@ -37,7 +37,7 @@ def write_output(path: Path | None, data: bytes) -> None:
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
         elif (descriptor := _descriptor(path)) is not None:
-            # To open the path anew would lose the place and the mode that `>` or `>>` has set.
+            # Reopening the path would lose the offset and the append mode that the shell has set.
             with open(descriptor, "wb", closefd=False) as stream:
                 stream.write(data)
         elif path.exists() and not path.is_file():
@@ -100,7 +100,7 @@ def _write_in_place(path: Path, data: bytes) -> None:
 
 
 def _write_over(path: Path, data: bytes) -> None:
-    # The file is cut last, so that the old bytes still have their room if the disk fills up.
+    # Truncate last, so that the old bytes can be restored even if the disk fills up.
     with path.open("r+b") as file:
         file.write(data)
         file.truncate()

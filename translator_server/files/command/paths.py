@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from translator_server.errors import BadRequestError
-from translator_server.files.kinds import BY_SUFFIX
+from translator_server.files.kinds import BY_SUFFIX, translated_suffix
 
 # Matches a suffix that a path spells out, such as `.docx`.
 _OWN_SUFFIX = re.compile(r"\.\w+\Z")
@@ -94,11 +94,6 @@ def _destination(template: str, name: Path, target: str | None) -> Path:
     if "{name}" in template and not _OWN_SUFFIX.search(template):
         path += translated_suffix(name.suffix)
     return Path(path)
-
-
-def translated_suffix(suffix: str) -> str:
-    """A template that has been filled is a PO file."""
-    return ".po" if suffix.lower() == ".pot" else suffix
 
 
 def _check_destinations(conversions: Sequence[Conversion], may_make_folders: bool) -> None:

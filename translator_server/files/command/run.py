@@ -76,10 +76,10 @@ class _Run:
             )
 
     def _would_destroy(self, conversion: Conversion) -> bool:
-        """Tell whether the output holds something that is neither merged nor ours to replace."""
+        """Tell whether the output exists, cannot be merged, and may not be overwritten."""
         if self.overwrite or read_output(conversion.destination) is None:
             return False
-        # A file that cannot be translated fails in its turn, and replaces nothing.
+        # An unsupported file replaces nothing. Its error is reported when it is converted.
         with suppress(UnsupportedFileError):
             return not identify(
                 conversion.name, self._read(conversion.source), self.text_format
@@ -93,7 +93,7 @@ class _Run:
                 f"{conversion.name} is not text, and cannot be shown. Name a file with -o."
             )
         existing = read_output(destination)
-        # A run may take hours, and people go on working. So look again before and after each file.
+        # Someone may edit an output during a long run, so check before and after each file.
         self.refuse_to_replace([conversion])
         merged_into = None if self.overwrite else existing
         try:
@@ -124,7 +124,7 @@ class _Run:
 
 
 def _stream(server: TranslationServer, items: Sequence[Item]) -> Iterator[Piece]:
-    """A long text is normally translated longest sentence first, which no bar could show."""
+    """For a progress bar, translate a long text in order, and not longest sentence first."""
     in_order = sys.stderr.isatty() and any(len(item.src) > _LONG_TEXT_CHARACTERS for item in items)
     timeout = server.config.limits.request_timeout
     return server.stream(items, Call(stall_timeout=timeout, streaming=in_order))
@@ -152,5 +152,5 @@ def _described(warning: FileWarning, translation: FileTranslation) -> str:
         place += f", line {warning.line}"
     if warning.text:
         place += f', "{warning.text}"'
-    # A file's text must not steer the terminal.
+    # Drop control characters, with which a file's text could send commands to the terminal.
     return "".join(filter(str.isprintable, f"warning ({warning.code}): {place}: {warning.message}"))

@@ -124,3 +124,8 @@ KINDS = (
 )
 BY_NAME = {kind.name: kind for kind in KINDS}
 BY_SUFFIX = {suffix: kind for kind in KINDS for suffix in kind.suffixes}
+
+
+def translated_suffix(suffix: str) -> str:
+    """A PO template, once translated, is a PO file."""
+    return ".po" if suffix.lower() == ".pot" else suffix

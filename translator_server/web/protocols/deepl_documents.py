@@ -15,11 +15,11 @@ from typing_extensions import NotRequired
 from translator_server.config.keys import digest
 from translator_server.errors import BadRequestError, UnavailableError
 from translator_server.registry.items import Text, validated
-from translator_server.store.documents import Part, State, StoredDocument, not_found
+from translator_server.store.documents import DocumentPart, State, StoredDocument, not_found
 from translator_server.web import context, uploads
 from translator_server.web.access import access, is_proxied
 from translator_server.web.bodies import Body, Code, body_limit, fields
-from translator_server.web.document_jobs import JobOptions, Jobs, dictionaries_of
+from translator_server.web.document_jobs import DocumentJobs, JobOptions, dictionaries_of
 from translator_server.web.protocols import deepl
 from translator_server.web.wire_protocol import GET_OR_POST, Reply, documented, path_parameter
 
@@ -35,11 +35,11 @@ _IN_PATH = (path_parameter("document_id"),)
 
 @routes.record_once
 def _start_jobs(state: BlueprintSetupState) -> None:
-    state.app.extensions["translator_server.jobs"] = Jobs(cast(Flask, state.app))
+    state.app.extensions["translator_server.jobs"] = DocumentJobs(cast(Flask, state.app))
 
 
-def _jobs() -> Jobs:
-    found: Jobs = current_app.extensions["translator_server.jobs"]
+def _jobs() -> DocumentJobs:
+    found: DocumentJobs = current_app.extensions["translator_server.jobs"]
     return found
 
 
@@ -74,7 +74,7 @@ def upload_document() -> Response:
     )
     _check_without_reading(body, options)
     key = secrets.token_hex(32).upper()
-    parts: dict[Part, bytes] = {
+    parts: dict[DocumentPart, bytes] = {
         "source": body.file.data,
         "options": options.model_dump_json().encode(),
     }

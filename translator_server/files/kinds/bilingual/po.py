@@ -3,7 +3,7 @@
 import re
 
 from translator_server.files.kinds.bilingual.po_entries import (
-    Entry,
+    PoEntry,
     declared_language,
     find_header,
     header_fields,
@@ -13,7 +13,11 @@ from translator_server.files.kinds.bilingual.po_entries import (
 )
 from translator_server.files.kinds.bilingual.po_merging import merged
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import form_examples, plural_rule
+from translator_server.files.kinds.localisation.plurals import (
+    form_examples,
+    plural_rule,
+    rule_examples,
+)
 from translator_server.files.merging import read_existing
 from translator_server.files.passes import Part
 
@@ -62,12 +66,12 @@ def translate(source: Part) -> Part:
     return part
 
 
-def _clear(part: Part, entry: Entry) -> None:
+def _clear(part: Part, entry: PoEntry) -> None:
     empty = 'msgstr[0] ""' if "msgid_plural" in entry.values else 'msgstr ""'
     part.replace(entry.targets()[0].keyword_start, entry.end, empty)
 
 
-def _update_header(part: Part, entries: list[Entry]) -> tuple[int, ...]:
+def _update_header(part: Part, entries: list[PoEntry]) -> tuple[int, ...]:
     """Add what the header needs for the new translations. Return a number for each plural form."""
     fields, language = header_fields(entries), declared_language(entries)
     changes = {"Content-Type": "text/plain; charset=UTF-8"}
@@ -80,7 +84,7 @@ def _update_header(part: Part, entries: list[Entry]) -> tuple[int, ...]:
     has_plurals = "Plural-Forms" in fields or any("msgid_plural" in e.values for e in entries)
     if examples is None and has_plurals:
         rule = plural_rule(part)
-        examples = form_examples(rule.expression, len(rule.categories.split()))
+        examples = rule_examples(rule)
         changes["Plural-Forms"] = f"nplurals={len(examples)}; plural=({rule.expression});"
     _write_header(part, find_header(entries), changes)
     return examples or ()
@@ -104,7 +108,7 @@ def _locale_name(tag: str) -> str:
     )
 
 
-def _write_header(part: Part, header: Entry | None, changes: dict[str, str]) -> None:
+def _write_header(part: Part, header: PoEntry | None, changes: dict[str, str]) -> None:
     old = header.targets()[0] if header else None
     lines = [line for line in old.text.split("\n") if line] if old else []
     names = [line.partition(":")[0].strip() for line in lines]
@@ -121,7 +125,7 @@ def _write_header(part: Part, header: Entry | None, changes: dict[str, str]) -> 
         part.replace(old.start, old.end, strings)
 
 
-def _fill(part: Part, entry: Entry, flags: set[str], examples: tuple[int, ...]) -> None:
+def _fill(part: Part, entry: PoEntry, flags: set[str], examples: tuple[int, ...]) -> None:
     formats = {flag.removesuffix("-format") for flag in flags}
     strings = StringTranslator(
         part,

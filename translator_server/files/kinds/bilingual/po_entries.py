@@ -45,13 +45,14 @@ class _Statement(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entry:
+class PoEntry:
     # The entry starts here, with its first comment.
     start: int
     values: dict[str, Value] = field(default_factory=dict)
     flags: set[str] = field(default_factory=set)
-    # `fuzzy` can be added at the first of these, after `#,`. Else a line for it goes at the second.
+    # `fuzzy` is inserted here, after `#,`, if the entry has a line of flags.
     flags_start: int | None = None
+    # Else a line of flags is inserted here.
     comments_end: int | None = None
 
     def targets(self) -> list[Value]:
@@ -77,7 +78,7 @@ class Entry:
         return self.targets()[-1].end
 
 
-def read_entries(part: Part) -> Iterator[Entry]:
+def read_entries(part: Part) -> Iterator[PoEntry]:
     """Yield each entry. Obsolete ones are comments, and their flags belong to no live entry."""
     entry = None
     for start, comment, keyword, value in _statements(part):
@@ -87,7 +88,7 @@ def read_entries(part: Part) -> Iterator[Entry]:
         if comment.startswith("#~") or keyword == "domain":
             entry = None
             continue
-        entry = entry or Entry(start)
+        entry = entry or PoEntry(start)
         if comment.startswith("#,"):
             entry.flags.update(flag.strip() for flag in comment[2:].split(","))
             entry.flags_start = start + 2
@@ -141,17 +142,17 @@ def quoted(text: str, newline: str) -> str:
     return lines[0] if len(lines) == 1 else newline.join(['""', *lines])
 
 
-def find_header(entries: Iterable[Entry]) -> Entry | None:
+def find_header(entries: Iterable[PoEntry]) -> PoEntry | None:
     return next((entry for entry in entries if entry.is_header), None)
 
 
-def header_fields(entries: Iterable[Entry]) -> dict[str, str]:
+def header_fields(entries: Iterable[PoEntry]) -> dict[str, str]:
     header = find_header(entries)
     lines = header.targets()[0].text.split("\n") if header else []
     return {name.strip(): value.strip() for name, _, value in (e.partition(":") for e in lines)}
 
 
-def declared_language(entries: Iterable[Entry]) -> str | None:
+def declared_language(entries: Iterable[PoEntry]) -> str | None:
     """Return the header's language as a code: `de_DE.UTF-8` gives `de_DE`."""
     locale = header_fields(entries).get("Language", "")
     if locale.endswith("@latin"):
@@ -159,7 +160,7 @@ def declared_language(entries: Iterable[Entry]) -> str | None:
     return re.split("[.@]", locale)[0] or None
 
 
-def mark_fuzzy(part: Part, entry: Entry) -> None:
+def mark_fuzzy(part: Part, entry: PoEntry) -> None:
     if "fuzzy" in entry.flags:
         return
     if entry.flags_start is not None:

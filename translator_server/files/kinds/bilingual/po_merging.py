@@ -3,7 +3,7 @@
 import re
 
 from translator_server.files.kinds.bilingual.po_entries import (
-    Entry,
+    PoEntry,
     declared_language,
     find_header,
     mark_fuzzy,
@@ -21,7 +21,7 @@ _FUZZY = re.compile(r"#,\s*fuzzy[ \t]*[\r\n]+|(?P<before>#(?:,[^\r\n]*?)?), *fuz
 _LINE_START = re.compile(r"(?<![^\r\n])(?=[^\r\n])")
 
 
-def merged(source: Part, originals: list[Entry], into: Part, has_own_translations: bool) -> Part:
+def merged(source: Part, originals: list[PoEntry], into: Part, has_own_translations: bool) -> Part:
     """Return the existing file with every entry of the source. New ones are not filled yet."""
     into = _with_obsolete_revived(into, {entry.key for entry in originals})
     entries = list(read_entries(into))
@@ -45,7 +45,7 @@ def merged(source: Part, originals: list[Entry], into: Part, has_own_translation
 
 
 def _with_obsolete_revived(part: Part, wanted: set[tuple[str | None, str | None]]) -> Part:
-    """Bring back each obsolete entry that the source has again. gettext refuses it a twin."""
+    """Revive obsolete entries that the source has again, as gettext refuses duplicates."""
     missing = wanted - {entry.key for entry in read_entries(part)}
     if not missing or "#~" not in part.text:
         return part
@@ -64,7 +64,7 @@ def _unmarked(mark: re.Match[str]) -> str:
 
 
 def _update(
-    source: Part, original: Entry, into: Part, present: Entry, has_own_translations: bool
+    source: Part, original: PoEntry, into: Part, present: PoEntry, has_own_translations: bool
 ) -> None:
     """Follow a change to an entry's plural, or a translation that the source has gained."""
     old_plural, new_plural = present.text("msgid_plural"), original.text("msgid_plural")
@@ -78,7 +78,7 @@ def _update(
         mark_fuzzy(into, present)
 
 
-def _renew(source: Part, original: Entry, into: Part, present: Entry) -> None:
+def _renew(source: Part, original: PoEntry, into: Part, present: PoEntry) -> None:
     """Give an entry the source's strings, and keep its old translation as a comment."""
     start = present.values["msgid"].end
     if present.has_translation:
@@ -92,7 +92,7 @@ def _renew(source: Part, original: Entry, into: Part, present: Entry) -> None:
         into.replace(*flag.span(), flag["before"] or "")
 
 
-def _standing(entry: Entry) -> int:
+def _standing(entry: PoEntry) -> int:
     """A finished translation outranks a fuzzy one, and that outranks none."""
     if not entry.has_translation:
         return 0

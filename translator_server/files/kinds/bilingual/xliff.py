@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from translator_server.files.inline import Code, Role, Span, translate_spans, write_spans
 from translator_server.files.kinds.bilingual.xliff_merging import PLURAL_GROUP, merged
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import form_examples, plural_rule
+from translator_server.files.kinds.localisation.plurals import plural_rule, rule_examples
 from translator_server.files.merging import check_language, read_existing
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
@@ -69,7 +69,7 @@ def _declared_targets(part: Part) -> list[str]:
 
 
 def _id(unit: Element) -> str:
-    """A segment goes by its unit's id, and each plural form by that of all of them."""
+    """A segment has its unit's id. Plural forms share theirs, without the index."""
     named = unit.parent if unit.name == "segment" and unit.parent else unit
     return _FORM_INDEX.sub("", named.get("id") or "")
 
@@ -225,8 +225,7 @@ def _target(part: Part, unit: Element, content: str) -> str:
 
 def _fill_plural(part: Part, units: list[Element]) -> None:
     """Fill a group with a unit for each of the target's forms, as gettext's tools expect it."""
-    rule = plural_rule(part)
-    examples = form_examples(rule.expression, len(rule.categories.split()))
+    examples = rule_examples(plural_rule(part))
     sources = [unit for unit in units if unit.child("source")]
     for index in range(max(len(examples), len(units))):
         if index < len(units) and not _needs_target(units[index]):

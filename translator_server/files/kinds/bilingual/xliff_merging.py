@@ -128,7 +128,7 @@ class _Merger:
         return "".join(copies).replace(part.newline, self._into.newline)
 
     def _update(self, original: Element, present: Element) -> None:
-        # A source whose translations are in another language has had them edited out.
+        # A changed source had translations in another language, which must not be taken.
         is_better = not self._source.part.is_changed and _standing(original) > _standing(present)
         is_other = _wording(original, "target") != _wording(present, "target")
         if _has_changed(original, present) or (is_better and is_other):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.plurals import category_examples, plural_rule
@@ -157,11 +158,7 @@ class _StringReader:
     def _spans(self, children: list[Element | str], within: tuple[Code, ...]) -> Iterator[Span]:
         for child in children:
             if isinstance(child, str):
-                text = _SYNTAX.sub(self._meaning, child)
-                # An emoji is written as two escapes, which are the halves of a surrogate pair.
-                yield Span(
-                    text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), within
-                )
+                yield Span(with_surrogates_joined(_SYNTAX.sub(self._meaning, child)), within)
                 continue
             written = self._part.text[child.start : child.end]
             # `<xliff:g>` marks what must not change. The pipeline keeps a placeholder anyway, and

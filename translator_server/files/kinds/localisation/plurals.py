@@ -107,9 +107,12 @@ def form_examples(expression: str, forms: int) -> tuple[int, ...]:
     )
 
 
+def rule_examples(rule: PluralRule) -> tuple[int, ...]:
+    return form_examples(rule.expression, len(rule.categories.split()))
+
+
 def category_examples(rule: PluralRule) -> dict[str, int]:
     """Return a number that takes each of CLDR's categories. The last is always `other`."""
-    categories = rule.categories.split()
-    examples = dict(zip(categories, form_examples(rule.expression, len(categories)), strict=True))
+    examples = dict(zip(rule.categories.split(), rule_examples(rule), strict=True))
     examples.setdefault("other", _FALLBACK_EXAMPLE)
     return examples

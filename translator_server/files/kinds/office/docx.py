@@ -11,7 +11,7 @@ from translator_server.files.xml_elements import Element, tags
 # These elements hold runs whose text is part of the sentence around them.
 _CONTAINERS = ("w:hyperlink", "w:ins", "w:moveTo", "w:smartTag", "w:customXml", "w:dir", "w:bdo")
 _CONTAINER_PROPERTIES = ("w:smartTagPr", "w:customXmlPr")
-# Word works these out again when it opens a document. A soft hyphen belongs to its source word.
+# Word recomputes these when it opens a document. A soft hyphen fits only the source's word.
 _DROPPED = ("w:proofErr", "w:lastRenderedPageBreak", "w:softHyphen", "w:rPr")
 # Anything else in a paragraph, such as a bookmark's start, is an edge.
 _ROLES: dict[str, Role] = {

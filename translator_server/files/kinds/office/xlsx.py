@@ -6,6 +6,7 @@ Only the text of a string is replaced. Its cell keeps its type, so it cannot bec
 import re
 from collections.abc import Iterator, Mapping
 
+from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_plain, translate_spans, write_spans
 from translator_server.files.kinds.office import ooxml
 from translator_server.files.kinds.office.formulas import NamedTexts
@@ -160,9 +161,7 @@ def _margin_spans(header: str) -> Iterator[Span]:
 
 
 def _unescaped(text: str) -> str:
-    decoded = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
-    # An emoji is written as two escapes, which are the halves of a surrogate pair.
-    return decoded.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return with_surrogates_joined(_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text))
 
 
 def _escaped(text: str) -> str:

@@ -144,7 +144,7 @@ def _share_out(
 def _divide(text: str, whole: _Range, weights: Sequence[int]) -> list[_Range]:
     """Cut a range into one part for each weight, or into fewer if it has too few words."""
     start, end = whole
-    # No cut parts a code from the words at either end, since its line would look blank.
+    # Never cut off a leading or trailing code alone, as its line would look blank.
     words_start = end - len(text[start:end].lstrip(f" {_CODE}"))
     words_end = start + len(text[start:end].rstrip(f" {_CODE}"))
     cuts = [cut.span() for cut in _CUT.finditer(text, words_start, words_end)]

@@ -71,7 +71,7 @@ def _seconds(time: str) -> float:
 
 
 def _read_line(line: str, offset: int, cue: Cue, read_text: Callable[[str], str]) -> Iterator[Line]:
-    """Yield the line if it has words. Tags around all of them stay on it, and others may move."""
+    """Yield the line if it has words. Tags that enclose all of them stay, and others move."""
     tags = list(_TAG.finditer(line))
     closings = _closings(tags)
     lead_in = _LEAD_IN.match(line)
