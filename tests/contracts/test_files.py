@@ -90,7 +90,9 @@ def test_a_model_that_copies_changes_nothing_and_its_warning_is_kept(kind):
     assert sample.read(result.data) == SENTENCE
     if sample.is_zip:
         assert members(result.data) == members(sample.data)
-    elif kind not in BILINGUAL:
+    elif kind in BILINGUAL:
+        assert PAIR_READERS[Path(sample.name).suffix](result.data) == [(SENTENCE, SENTENCE)]
+    else:
         assert result.data == sample.data
     (warning,) = result.warnings
     assert warning.code == "untranslated"
@@ -148,9 +150,12 @@ def test_damage_is_refused_clearly_or_does_no_harm(sample):
         contents = members(sample.data)
         name = next(name for name in contents if b"The invoi" in contents[name])
         variants += [zipped(contents | {name: damaged(contents[name])}) for _ in range(10)]
+    results = []
     for data in variants:
         with suppress(UnsupportedFileError):
-            assert isinstance(translated(sample.name, data).data, bytes)
+            results.append(translated(sample.name, data).data)
+    # Damage inside the sentence, for one, does no harm.
+    assert sample.is_zip or any(b"overdueo" in result for result in results)
 
 
 @zipped_kinds
@@ -199,7 +204,7 @@ def xliff_pairs(data):
 
 
 # Each of these returns a file's sources with their targets.
-PAIR_READERS = {".po": po_pairs, ".xliff": xliff_pairs}
+PAIR_READERS = {".po": po_pairs, ".pot": po_pairs, ".xliff": xliff_pairs, ".xlf": xliff_pairs}
 
 
 @public_files
@@ -249,8 +254,10 @@ def assert_only_words_differ(suffix, data, result):
     if read := PAIR_READERS.get(suffix):
         assert [source for source, _ in read(result)] == [source for source, _ in read(data)]
         assert all(target for source, target in read(result) if source)
-        # A file that is translated already has nothing to gain.
-        assert result != data or all(target for _, target in read(data))
+        # Each empty target has gained a translation, and not just a copy or a mark for review.
+        filled = [pair for pair, (_, old) in zip(read(result), read(data), strict=True) if not old]
+        worded = [(source, target) for source, target in filled if re.search("[a-z]{3}", source)]
+        assert sum(source != target for source, target in worded) >= 0.8 * len(worded)
         return
     assert result != data
     if data.startswith(b"PK"):
@@ -277,7 +284,16 @@ def assert_only_words_differ(suffix, data, result):
 @public_files
 def test_a_public_file_keeps_all_but_its_words_in_a_new_word_order(path):
     data = path.read_bytes()
-    assert_only_words_differ(path.suffix, data, translated(path.name, data, Model(backwards)).data)
+    model = Model(backwards)
+    result = translated(path.name, data, model).data
+    assert_only_words_differ(path.suffix, data, result)
+    # The model adds an "o" to each word. Nearly all that it was given has to show in the result.
+    tokens = [sentence.tokens[1:-1] for call in model.calls for sentence in call]
+    words = set(re.findall(r"\b[a-z]{4,}\b", " ".join(map(Tokenizer().decode, tokens)).lower()))
+    written = b"".join(members(result).values()) if data.startswith(b"PK") else result
+    text = written.decode(errors="replace").lower()
+    assert sum(f"{word}o" in text for word in words) >= 0.8 * len(words)
+    assert words or path.suffix in PAIR_READERS
 
 
 @pytest.fixture(scope="module")
