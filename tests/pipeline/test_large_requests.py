@@ -7,7 +7,7 @@ from tests.support.word_model import Model, Tokenizer
 from translator_server.errors import BadRequestError, ClientGoneError, TooLargeError
 from translator_server.messages import Call, Item
 from translator_server.pipeline.nmt.cache import BYTES_PER_SENTENCE
-from translator_server.text.scanning import WINDOW
+from translator_server.text.bounds import WINDOW
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +37,7 @@ def test_a_request_that_should_stop_is_not_tokenized_to_its_end(fake_server, mon
 
 
 def test_the_sentences_of_a_text_are_bounded(fake_server, monkeypatch):
-    monkeypatch.setattr("translator_server.text.budget.MAX_SENTENCES", 4)
+    monkeypatch.setattr("translator_server.text.bounds.MAX_SENTENCES", 4)
     server = fake_server({"model": "one", "text": "document"})
     assert len(server.translate([Item("One.\nTwo.")] * 3)) == 3
     with pytest.raises(TooLargeError, match="4 sentences"):
@@ -90,7 +90,7 @@ def test_an_item_that_cannot_be_served_is_refused_before_any_chunk(monkeypatch):
     [("{a} 1 ", "text"), ("<i/>", "xml"), ("&amp;", "html"), ("\n", "text"), ("*a* ", "markdown")],
 )
 def test_the_markers_of_a_text_are_bounded(monkeypatch, unit, text_format):
-    monkeypatch.setattr("translator_server.text.budget.MAX_MARKERS", 2000)
+    monkeypatch.setattr("translator_server.text.bounds.MAX_MARKERS", 2000)
     model = Model()
     assert model.text(unit * 300, format=text_format)
     with pytest.raises(TooLargeError, match="2000 tags"):

@@ -8,9 +8,9 @@ from tests.support.word_model import Model, backwards, copy, says
 from tests.text.tables import SYNTAXES, TABLES, marked, plain
 from translator_server.errors import BadRequestError, ConfigError
 from translator_server.messages import Item
+from translator_server.text.bounds import REACH, WINDOW, scan
 from translator_server.text.prose import Prose
 from translator_server.text.read.syntax.markup import MARKDOWN_EXTENSIONS
-from translator_server.text.scanning import REACH, WINDOW, scan
 
 each_syntax = pytest.mark.parametrize("syntax", SYNTAXES, ids=lambda syntax: syntax.name)
 

@@ -31,9 +31,6 @@ class Loaded:
     pipeline: NmtPipeline
     inspection: Inspection
 
-    def for_request(self) -> "Loaded":
-        return Loaded(self.lease.for_request(), self.pipeline, self.inspection)
-
     @property
     def device(self) -> str:
         return self.lease.device

@@ -222,7 +222,7 @@ class LocalModel(Model):
         with self._state_lock:
             if self._loaded:
                 with suppress(ParkedError):
-                    return self._loaded.for_request()
+                    return _for_request(self._loaded)
             pending = self._begin_load()
             pending.waiters += 1
         return self._wait_for(pending, call)
@@ -272,7 +272,7 @@ class LocalModel(Model):
             else:
                 with self._state_lock:
                     self._pending = None
-                    pending.for_waiters = [loaded.for_request() for _ in range(pending.waiters)]
+                    pending.for_waiters = [_for_request(loaded) for _ in range(pending.waiters)]
                     to_release = self._install(loaded) if pending.keep else loaded
         _release(to_release)
         pending.done.set()
@@ -362,6 +362,10 @@ class LocalModel(Model):
                 return
             self._loaded = None
         loaded.lease.release()
+
+
+def _for_request(loaded: Loaded) -> Loaded:
+    return Loaded(loaded.lease.for_request(), loaded.pipeline, loaded.inspection)
 
 
 def _release(loaded: Loaded | None) -> None:

@@ -20,7 +20,7 @@ from translator_server.pipeline.hooks import Hooks
 from translator_server.pipeline.join import Joiner
 from translator_server.pipeline.read import read
 from translator_server.pipeline.segments import Task, Translate, Translator
-from translator_server.text.budget import Budget
+from translator_server.text.bounds import Budget
 from translator_server.text.read.syntax.protect import OwnPattern
 
 # A large request goes through in chunks, which bounds its memory. One still fills many batches.

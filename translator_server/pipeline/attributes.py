@@ -14,7 +14,7 @@ from translator_server.languages.codes import normalise
 from translator_server.messages import Call, Notice, Piece, Result, copy_with
 from translator_server.pipeline.offsets import shifted
 from translator_server.pipeline.segments import Task, Translate
-from translator_server.text.budget import Budget
+from translator_server.text.bounds import Budget
 from translator_server.text.read.attributes import Edit, as_value, find_edits
 
 

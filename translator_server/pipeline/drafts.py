@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from translator_server.languages.codes import base_language
+from translator_server.messages import Decoding
 from translator_server.pipeline.segments import Draft, Segment
 from translator_server.text.checks.faults import (
     GRAVE_FAULT_COUNT,
@@ -54,6 +55,20 @@ def make_draft(segment: Segment, masked: Masked, answer: Answer) -> Draft:
     else:
         text = spell(output)
     return Draft(text, masked.source, output, tuple(faults))
+
+
+def combined_score(scores: Sequence[tuple[float, int]], options: Decoding) -> float:
+    """Score several sentences as one text, given the score and the target tokens of each.
+
+    Log-probabilities add up. Scores under a length penalty are relative to their length, so they
+    are averaged, weighted by their tokens and the end token.
+    """
+    if len(scores) == 1:
+        return float(scores[0][0])
+    if options.length_penalty == "none" or not scores:
+        return float(sum(score for score, _ in scores))
+    total = sum(score * (tokens + 1) for score, tokens in scores)
+    return total / sum(tokens + 1 for _, tokens in scores)
 
 
 def quantities_of(segment: Segment) -> Quantities:

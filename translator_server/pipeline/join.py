@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, repeat
 
 from translator_server.messages import Decoding, Notice, Piece, Result, Translation, WarningCode
+from translator_server.pipeline.drafts import combined_score
 from translator_server.pipeline.read import Section, Text
-from translator_server.pipeline.segments import Draft, combined_score
+from translator_server.pipeline.segments import Draft
 from translator_server.text.prose import Finish
 from translator_server.text.restore.form import gap_after
 

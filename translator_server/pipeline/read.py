@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 
 from translator_server.languages.codes import base_language
 from translator_server.pipeline.segments import Segment, Task, Translator
-from translator_server.text.budget import CHARACTERS_PER_TRANSLATION, Budget
-from translator_server.text.prose import Finish, Passage, Prose, Span
+from translator_server.text.bounds import CHARACTERS_PER_TRANSLATION, Budget
+from translator_server.text.prose import Finish, Passage, Prose, Span, as_prose
 from translator_server.text.read.access_keys import fold_access_keys
 from translator_server.text.read.characters import protect_characters, protect_endless_words
 from translator_server.text.read.glossary import apply_glossaries
 from translator_server.text.read.markup import fold_tags
 from translator_server.text.read.sentences import find_sentences
-from translator_server.text.read.spellings import as_prose, fold_html_space, fold_spellings
+from translator_server.text.read.spellings import fold_html_space, fold_spellings
 from translator_server.text.read.syntax import markup
 from translator_server.text.read.syntax.icu import fold_icu_syntax
 from translator_server.text.read.syntax.protect import fold_own_patterns
@@ -128,7 +128,8 @@ class _Reader:
             prose = fold_tags(
                 prose, "text" if passage.format == "markdown" else passage.format, item
             )
-        prose = fold_spellings(prose, passage.format)
+        if "&" in prose.text or "\\" in prose.text or "''" in prose.text:
+            prose = fold_spellings(prose, passage.format)
         return fold_html_space(prose) if item.format == "html" else prose
 
     def _fold_syntax(self, prose: Prose, passage: Passage) -> Prose:

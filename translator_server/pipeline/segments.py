@@ -78,17 +78,3 @@ class Translator(ABC):
     @abstractmethod
     def translate(self, segments: Sequence[Segment], deadline: Deadline) -> list[Sequence[Draft]]:
         """Return the drafts of each segment: at least one, and the best first."""
-
-
-def combined_score(scores: Sequence[tuple[float, int]], options: Decoding) -> float:
-    """Score several sentences as one text, given the score and the target tokens of each.
-
-    Log-probabilities add up. Scores under a length penalty are relative to their length, so they
-    are averaged, weighted by their tokens and the end token.
-    """
-    if len(scores) == 1:
-        return float(scores[0][0])
-    if options.length_penalty == "none" or not scores:
-        return float(sum(score for score, _ in scores))
-    total = sum(score * (tokens + 1) for score, tokens in scores)
-    return total / sum(tokens + 1 for _, tokens in scores)

@@ -64,7 +64,7 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call, limits: Limits
 
 def _most_ranks(items: Sequence[Item], routes: Sequence[Route], models: ModelSet) -> int:
     ranks = (
-        item.opt.get("n_best") or models.n_best(route.legs[-1].model_id)
+        item.opt.get("n_best") or models.n_best[route.legs[-1].model_id]
         for item, route in zip(items, routes, strict=True)
         if route.legs
     )

@@ -13,14 +13,17 @@ from pydantic import (
     ValidationError,
 )
 
+from translator_server.config.keys import Caller
 from translator_server.config.options import ItemOptions
 from translator_server.config.schema import AnyCase
 from translator_server.errors import BadRequestError, NotFoundError, TooLargeError, explain
 from translator_server.glossary import StoredGlossary
 from translator_server.messages import Item, TextFormat
+from translator_server.store import Store
 
 MAX_ITEMS = 50_000
 MAX_GLOSSARY_TERMS = 10_000
+MAX_GLOSSARIES_A_REQUEST = 20
 # There are far fewer options than this.
 _MAX_OPTIONS = 100
 # An item or a file's form may have these, and no model follows them. See `unfollowed`.
@@ -151,6 +154,23 @@ def _with_lower_case_keys(entry: dict[str, Any]) -> dict[str, Any]:
     folded = ((str(key).strip().lower(), value) for key, value in entry.items())
     known = {key: value for key, value in folded if key in _ITEM_KEYS}
     return known | entry
+
+
+def glossary_finder(store: Store, caller: Caller) -> FindGlossary:
+    """Look each id up once, so that all of a request's items get the same state of a glossary."""
+    found: dict[str, StoredGlossary] = {}
+
+    def find(glossary_id: str) -> StoredGlossary:
+        if glossary_id not in found:
+            if len(found) == MAX_GLOSSARIES_A_REQUEST:
+                raise TooLargeError(
+                    f"A request may name {MAX_GLOSSARIES_A_REQUEST} glossaries at most. Send "
+                    "several requests."
+                )
+            found[glossary_id] = store.glossaries.find(caller, glossary_id)
+        return found[glossary_id]
+
+    return find
 
 
 def _without_store(glossary_id: str) -> StoredGlossary:

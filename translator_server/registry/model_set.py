@@ -1,46 +1,36 @@
 """The models that serve at one moment, with the indexes that find them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
+from translator_server.config.schema import ModelConfig
 from translator_server.messages import Languages
 from translator_server.models.base import Model
 from translator_server.registry.pairs import PairTable
 
 
-class ModelSet(Mapping[int, Model]):
+class ModelSet(dict[int, Model]):
     """Models by id. It never changes: the registry replaces it whole, so readers need no lock."""
 
     def __init__(self, models: Mapping[int, Model]) -> None:
-        self._models = dict(models)
+        super().__init__(models)
         self.by_name = {each.config.name: each for each in models.values() if each.config.name}
         # The catalogue may supply a thousand models, whose languages are known and never change.
         # Only the others have to be asked again for each request.
         self.to_inspect = {key: each for key, each in models.items() if not each.config.offer}
-        self._n_best: dict[int, int] = {}
+        # Each model gives this many translations for an item that does not say.
+        self.n_best = {key: _n_best(each.config) for key, each in models.items()}
         self._last_table: tuple[Mapping[int, Languages], PairTable] | None = None
 
     def table(self, inspected: Mapping[int, Languages]) -> PairTable:
         """Return the table of all the models, given the languages of those in `to_inspect`."""
         last = self._last_table
         if last is None or last[0] != inspected:
-            known = {key: each.inspector.latest.languages for key, each in self._models.items()}
+            known = {key: each.inspector.latest.languages for key, each in self.items()}
             last = self._last_table = inspected, PairTable({**known, **inspected})
         return last[1]
 
-    def n_best(self, model_id: int) -> int:
-        """How many translations a model gives for an item that does not say."""
-        if model_id not in self._n_best:
-            config = self._models[model_id].config
-            from_ct2_args = config.ct2_translate_batch_args.get("num_hypotheses")
-            ranks = (config.options.decoding.get("n_best"), from_ct2_args, 1)
-            self._n_best[model_id] = max(each for each in ranks if isinstance(each, int))
-        return self._n_best[model_id]
 
-    def __getitem__(self, model_id: int) -> Model:
-        return self._models[model_id]
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._models)
-
-    def __len__(self) -> int:
-        return len(self._models)
+def _n_best(config: ModelConfig) -> int:
+    from_ct2_args = config.ct2_translate_batch_args.get("num_hypotheses")
+    ranks = (config.options.decoding.get("n_best"), from_ct2_args, 1)
+    return max(each for each in ranks if isinstance(each, int))

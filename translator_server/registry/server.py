@@ -26,14 +26,19 @@ from translator_server.messages import Call, Item, Result, copy_with
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
 from translator_server.registry.dispatch import Pieces, dispatch
-from translator_server.registry.items import CloneBody, model_reference, read_items, validated
+from translator_server.registry.items import (
+    CloneBody,
+    glossary_finder,
+    model_reference,
+    read_items,
+    validated,
+)
 from translator_server.registry.known_routes import known_routes
 from translator_server.registry.listing import describe
 from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import PairTable
 from translator_server.registry.reload import build_models, close_all_but, with_earlier_ids
 from translator_server.registry.routing import Route
-from translator_server.registry.stored_glossaries import finder
 from translator_server.store import Store
 
 logger = logging.getLogger(__name__)
@@ -155,7 +160,7 @@ class TranslationServer:
     def run(self, inputs: Any) -> tuple[list[str], list[float], int, dict[str, float]]:
         """Return translations, scores, `n_best` and times. Each input has `n_best` in a row."""
         started = time.monotonic()
-        results = self.translate(read_items(inputs, find_glossary=finder(self.store, OPERATOR)))
+        results = self.translate(read_items(inputs, glossary_finder(self.store, OPERATOR)))
         n_best = max((len(result.translations) for result in results), default=1)
         ranked = [result.ranked(rank) for result in results for rank in range(n_best)]
         for index, result in enumerate(results):

@@ -1,36 +1,15 @@
-"""Finds the stored glossaries that a request names, and each item's dictionary in them."""
+"""Picks, from each stored glossary that an item names, the dictionary that fits its route."""
 
 from dataclasses import replace
 
-from translator_server.config.keys import Caller
-from translator_server.errors import BadRequestError, TooLargeError
+from translator_server.errors import BadRequestError
 from translator_server.glossary import Glossary, Pair, StoredGlossary
 from translator_server.languages.codes import closeness, kin
 from translator_server.messages import Item, Notice, copy_with
-from translator_server.registry.items import FindGlossary
 from translator_server.registry.routing import Route
-from translator_server.store import Store
 
-MAX_GLOSSARIES_A_REQUEST = 20
 # An error message lists at most this many of a glossary's pairs.
 _MAX_LISTED = 12
-
-
-def finder(store: Store, caller: Caller) -> FindGlossary:
-    """Look each id up once, so that all of a request's items get the same state of a glossary."""
-    found: dict[str, StoredGlossary] = {}
-
-    def find(glossary_id: str) -> StoredGlossary:
-        if glossary_id not in found:
-            if len(found) == MAX_GLOSSARIES_A_REQUEST:
-                raise TooLargeError(
-                    f"A request may name {MAX_GLOSSARIES_A_REQUEST} glossaries at most. Send "
-                    "several requests."
-                )
-            found[glossary_id] = store.glossaries.find(caller, glossary_id)
-        return found[glossary_id]
-
-    return find
 
 
 def with_dictionaries(item: Item, route: Route) -> tuple[Item, Route]:

@@ -16,8 +16,7 @@ from translator_server.engines.rules import is_out_of_memory
 from translator_server.errors import EngineError, ServerModelError
 from translator_server.machine import return_freed_memory
 from translator_server.scheduling import policy
-from translator_server.scheduling.ticket import BatchTrace, Job, Ticket
-from translator_server.scheduling.turns import Turns
+from translator_server.scheduling.ticket import BatchTrace, Job, Ticket, Turns
 from translator_server.telemetry import traces
 from translator_server.telemetry.logs import without_message
 

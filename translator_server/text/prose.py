@@ -15,7 +15,7 @@ from typing import NamedTuple
 import regex
 
 from translator_server.messages import TextFormat
-from translator_server.text import budget
+from translator_server.text import bounds
 
 # The markers are noncharacters, which Unicode reserves for a program's internal use.
 # An atom acts as a word but must not change, like `{name}`. The model sees a stand-in for it.
@@ -43,6 +43,8 @@ UNSPACED = (
 _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+|\d+|\S\p{{M}}*")
 # Matches the same in ASCII text, several times as fast.
 _ASCII_WORD = re.compile(r"[A-Za-z]+|[0-9]+|\S")
+# Matches our own marker characters, such as U+FDD0, where the user's text happens to hold them.
+_LITERAL_MARKERS = re.compile(f"[{MARKERS}]+")
 
 # These values of `Cell.pair` mark the cells that are written back in a way of their own.
 # The tags around a run of capitals, which write nothing: see `capitals`.
@@ -183,7 +185,7 @@ class Prose:
         done = 0
         # The folds so far have moved the text at `done` this far to the left.
         shift = 0
-        for start, end, character, hint, pair, written in budget.counted(folds):
+        for start, end, character, hint, pair, written in bounds.counted(folds):
             while waiting and waiting[-1] < start:
                 position = waiting.pop()
                 cells[position - shift] = old_cells[position]
@@ -202,6 +204,19 @@ class Prose:
             return self
         cells.update((position - shift, old_cells[position]) for position in reversed(waiting))
         return Prose("".join(parts) + text[done:], cells)
+
+
+def fold_literal_markers(prose: Prose) -> Prose:
+    """This is the first pass. After it, every marker in the text is one of ours."""
+    if prose.text.isascii():
+        return prose
+    return prose.folded(
+        Fold(*found.span(), ATOM) for found in bounds.scan(_LITERAL_MARKERS, prose.text)
+    )
+
+
+def as_prose(text: str) -> Prose:
+    return fold_literal_markers(Prose(text))
 
 
 # A `Finish` adapts a passage's whole translation to its place, such as a quoted value. It also

@@ -14,9 +14,9 @@ from translator_server.glossary import StoredGlossary
 from translator_server.languages.codes import normalise
 from translator_server.languages.detection import detect
 from translator_server.messages import Call, Item, Result
+from translator_server.registry import items
 from translator_server.registry.items import FindGlossary, limit_items
 from translator_server.registry.server import TranslationServer
-from translator_server.registry.stored_glossaries import finder
 from translator_server.store.usage import Reservation
 from translator_server.web.admission import Admission
 from translator_server.web.rates import Rates
@@ -89,7 +89,7 @@ def caller() -> Caller:
 
 
 def glossary_finder() -> FindGlossary:
-    return finder(server().store, caller())
+    return items.glossary_finder(server().store, caller())
 
 
 def stored_glossaries(*ids: str | None) -> tuple[StoredGlossary, ...]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from translator_server.engines.base import Hypothesis
-from translator_server.pipeline.drafts import quantities_of
+from translator_server.pipeline.drafts import combined_score, quantities_of
 from translator_server.pipeline.nmt.drafting import Attempt, Drafter
 from translator_server.pipeline.nmt.framing import max_text_tokens
-from translator_server.pipeline.segments import Draft, combined_score
+from translator_server.pipeline.segments import Draft
 from translator_server.text.checks.faults import Doubt, Fault, find_faults
 from translator_server.text.prose import Span
 from translator_server.text.read.sentences import find_sentences

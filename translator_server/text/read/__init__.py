@@ -5,5 +5,5 @@
    `characters` fold all that must not change into markers.
 3. `sentences` finds the sentences.
 
-They see whole items, so they search through `scanning` and count against the `budget`.
+They see whole items, so they search and count through `bounds`.
 """

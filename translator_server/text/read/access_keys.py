@@ -6,8 +6,8 @@ The sign and its letter are folded into that letter, so the model reads the plai
 import re
 from collections.abc import Iterator
 
+from translator_server.text.bounds import scan
 from translator_server.text.prose import ACCESS_KEY, BREAK, CLOSE, OPEN, UNSPACED, Fold, Prose
-from translator_server.text.scanning import scan
 
 # Matches a whole line or block that may be a label: a few words and one sign, as in `Save &As…`.
 # Windows and Qt use the ampersand, and GTK the underscore.

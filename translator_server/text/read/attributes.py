@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from translator_server.languages.codes import base_language, is_right_to_left
 from translator_server.messages import Item
-from translator_server.text import budget
+from translator_server.text import bounds
 from translator_server.text.read.elements import Attribute, Tag, find_attributes, find_tags
 from translator_server.text.read.markup import asks_to_be_kept, is_kept_by_name
 
@@ -26,7 +26,7 @@ def find_edits(item: Item, source: str | None, target: str | None) -> Iterator[E
     """Yield the edits in order, outside the elements that are not to be translated."""
     src = item.src
     kept_until = 0
-    for tag in budget.counted(find_tags(src, item.format)):
+    for tag in bounds.counted(find_tags(src, item.format)):
         if tag.kind not in ("open", "empty") or tag.start < kept_until:
             continue
         is_excluded = asks_to_be_kept(tag, src) or tag.name in item.ignore_tags
@@ -47,7 +47,7 @@ def as_value(translation: str, src: str, edit: Edit) -> str:
 
 def _tag_edits(tag: Tag, src: str, source: str | None, target: str | None) -> Iterator[Edit]:
     attributes: dict[str, Attribute] = {}
-    for attribute in budget.counted(find_attributes(src, tag)):
+    for attribute in bounds.counted(find_attributes(src, tag)):
         # As in a browser, the first of two with one name counts.
         attributes.setdefault(attribute.name, attribute)
 

@@ -8,6 +8,7 @@ from itertools import groupby
 
 import regex
 
+from translator_server.text.bounds import WINDOW, scan, windows
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -23,7 +24,6 @@ from translator_server.text.prose import (
     Prose,
     Span,
 )
-from translator_server.text.scanning import WINDOW, scan, windows
 
 # Tells whether the model's vocabulary can spell a character.
 Knows = Callable[[str], bool]

@@ -14,8 +14,8 @@ import regex
 
 from translator_server.errors import BadRequestError
 from translator_server.messages import TextFormat
-from translator_server.text import budget
-from translator_server.text.scanning import scan, search
+from translator_server.text import bounds
+from translator_server.text.bounds import scan, search
 
 MAX_DEPTH = 200
 
@@ -123,7 +123,7 @@ def find_tags(text: str, text_format: TextFormat) -> list[Tag]:
                     end_element(tag.start)
                 return
 
-    request = budget.current()
+    request = bounds.current()
     done = 0
     for tag in _scan(text, text_format):
         request.check_markers(len(tags))
@@ -158,7 +158,7 @@ def find_tags(text: str, text_format: TextFormat) -> list[Tag]:
 def _scan(text: str, text_format: TextFormat) -> Iterator[Tag]:
     """Yield the tags in order, not yet related to each other."""
     pattern = _TAG_IN_TEXT if text_format == "text" else _TAG_IN_MARKUP
-    poll = budget.current().poll
+    poll = bounds.current().poll
     # Plain text has its own vocabularies, in which `<link>` may well be closed.
     is_closed = cache(lambda name: text_format == "text" and f"</{name}>" in text)
     position = 0

@@ -10,7 +10,8 @@ from weakref import WeakKeyDictionary
 from translator_server.errors import TooLargeError
 from translator_server.glossary import Glossary
 from translator_server.messages import TextFormat
-from translator_server.text import budget
+from translator_server.text import bounds
+from translator_server.text.bounds import scan, search
 from translator_server.text.escaping import escaped_term
 from translator_server.text.prose import (
     ACCESS_KEY,
@@ -26,7 +27,6 @@ from translator_server.text.prose import (
 )
 from translator_server.text.read.access_keys import with_key
 from translator_server.text.read.wraps import as_wrap
-from translator_server.text.scanning import scan, search
 
 # Matches what may stand inside a term without being part of it: a tag, as in `red <b>wine`, or a
 # second space, as in `red  wine`.
@@ -58,7 +58,7 @@ class _Index:
     """A glossary's terms by their keys, which are in lower case."""
 
     def __init__(self, terms: Mapping[str, str]) -> None:
-        poll = budget.current().poll
+        poll = bounds.current().poll
         # "Red wine" is found at entries["red wine"], which is {"Red wine": "Rotwein"}.
         self.entries: dict[str, dict[str, str]] = {}
         self.first_words: set[str] = set()
@@ -97,12 +97,12 @@ def apply_glossaries(
                 matches.append(_Match(position, position + 1, number, term, term, translation))
     matches.sort(key=lambda match: (match.start - match.end, match.glossary))
 
-    request = budget.current()
+    request = bounds.current()
     # A byte is set for each character that belongs to a term.
     taken = bytearray(len(prose.text))
     terms = []
     used = []
-    for match in budget.counted(matches):
+    for match in bounds.counted(matches):
         start, end = match.start, match.end
         if 1 not in taken[start:end]:
             taken[start:end] = b"\1" * (end - start)
@@ -134,7 +134,7 @@ def _terms_in_prose(prose: Prose, glossaries: Sequence[Glossary]) -> list[_Match
     starts, shifts = [0], [0]
     done = 0
     if prose.cells or "  " in prose.text:
-        for ignored in budget.counted(scan(_IGNORED, prose.text)):
+        for ignored in bounds.counted(scan(_IGNORED, prose.text)):
             parts.append(prose.text[done : ignored.start()])
             starts.append(ignored.start() - shifts[-1])
             shifts.append(shifts[-1] + len(ignored[0]))
@@ -146,14 +146,14 @@ def _terms_in_prose(prose: Prose, glossaries: Sequence[Glossary]) -> list[_Match
 
     return [
         match._replace(start=in_prose(match.start), end=in_prose(match.end - 1) + 1)
-        for match in budget.counted(_terms_in_text(plain, list(map(_index, glossaries))))
+        for match in bounds.counted(_terms_in_text(plain, list(map(_index, glossaries))))
     ]
 
 
 def _index(glossary: Glossary) -> _Index:
     while (index := _INDEXES.get(glossary)) is None:
         if not glossary.indexing.acquire(timeout=_INDEX_WAIT_SECONDS):
-            budget.current().poll()
+            bounds.current().poll()
             continue
         try:
             if glossary not in _INDEXES:

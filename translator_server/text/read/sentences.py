@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from sentencex import get_sentence_boundaries
 
-from translator_server.text import budget
+from translator_server.text import bounds
+from translator_server.text.bounds import scan, search
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -18,7 +19,6 @@ from translator_server.text.prose import (
     Prose,
     Span,
 )
-from translator_server.text.scanning import scan, search
 
 # Tells whether the model can take a range of the prose as one sentence.
 Fits = Callable[[int, int], bool]
@@ -136,7 +136,7 @@ def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[i
 
 
 def _splitter_ends(text: str, start: int, end: int, language: str) -> Iterator[int]:
-    poll = budget.current().poll
+    poll = bounds.current().poll
     while start < end:
         poll()
         window = text[start : min(start + _SPLITTER_WINDOW, end)]
@@ -163,7 +163,7 @@ def _clauses(prose: Prose, start: int, end: int, fits: Fits) -> Iterator[Span]:
         if end - start < 2 or fits(start, end):
             yield start, end
             return
-    budget.current().poll()
+    bounds.current().poll()
     cut = _best_cut(prose.text, start, end)
     yield from _clauses(prose, start, cut, fits)
     yield from _clauses(prose, cut, end, fits)

@@ -5,8 +5,8 @@ import re
 from html.entities import html5
 
 from translator_server.messages import TextFormat
+from translator_server.text.bounds import scan
 from translator_server.text.prose import ATOM, MARKERS, WRAP, Fold, Prose
-from translator_server.text.scanning import scan
 
 _SPACE_ENTITIES = ("\u00a0", "\u2002", "\u2003", "\u2009", "\u202f")
 # Matches an entity, such as `&eacute;`, `&#233;` or `&#xE9;`.
@@ -15,32 +15,16 @@ _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][\w.-]{0,40
 _HTML_ENTITY = re.compile(rf"{_ENTITY.pattern}|&nbsp|&(?:amp|lt|gt|quot|copy|reg)(?![\w=])")
 # Matches a quote behind a backslash, as in `it\'s`, or ICU's doubled apostrophe, as in `it''s`.
 _ESCAPED_QUOTE = re.compile(r"""\\(?<!\\\\)['"]|''(?<=[\w}]'')(?=[\w{<#])""")
-# Matches our own marker characters, such as U+FDD0, where the user's text happens to hold them.
-_LITERAL_MARKERS = re.compile(f"[{MARKERS}]+")
 # Matches white space that a browser shows as one space, such as a line end and its indentation.
 _HTML_SPACE = re.compile(r"[ \t\r\n\f]{2,}|[\t\r\n\f]")
 
 
-def fold_literal_markers(prose: Prose) -> Prose:
-    """This is the first pass. After it, every marker in the text is one of ours."""
-    if prose.text.isascii():
-        return prose
-    return prose.folded(Fold(*found.span(), ATOM) for found in scan(_LITERAL_MARKERS, prose.text))
-
-
-def as_prose(text: str) -> Prose:
-    return fold_literal_markers(Prose(text))
-
-
 def fold_spellings(prose: Prose, text_format: TextFormat) -> Prose:
     """Fold entities and escaped quotes. Plain text may hold both."""
-    if "&" in prose.text:
-        entities = scan(_HTML_ENTITY if text_format == "html" else _ENTITY, prose.text)
-        prose = prose.folded(Fold(*entity.span(), _meaning(entity[0])) for entity in entities)
-    if "\\" in prose.text or "''" in prose.text:
-        quotes = scan(_ESCAPED_QUOTE, prose.text)
-        prose = prose.folded(Fold(*quote.span(), quote[0][-1]) for quote in quotes)
-    return prose
+    entities = scan(_HTML_ENTITY if text_format == "html" else _ENTITY, prose.text)
+    prose = prose.folded(Fold(*entity.span(), _meaning(entity[0])) for entity in entities)
+    quotes = scan(_ESCAPED_QUOTE, prose.text)
+    return prose.folded(Fold(*quote.span(), quote[0][-1]) for quote in quotes)
 
 
 def fold_html_space(prose: Prose) -> Prose:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from translator_server.text.bounds import scan
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -23,7 +24,6 @@ from translator_server.text.prose import (
     Prose,
 )
 from translator_server.text.read.sentences import BULLET
-from translator_server.text.scanning import scan
 
 # A line of this many characters or more may have been wrapped by an editor. Chinese and Japanese
 # characters are twice as wide.

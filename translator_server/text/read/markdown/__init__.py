@@ -6,11 +6,10 @@ takes its place in the source, so all else stays byte for byte.
 
 from collections.abc import Iterator
 
-from translator_server.text.prose import Fold, Passage, Prose
+from translator_server.text.prose import Fold, Passage, Prose, fold_literal_markers
 from translator_server.text.read.markdown.blocks import Block, find_blocks
 from translator_server.text.read.markdown.front_matter import read_front_matter
 from translator_server.text.read.markdown.inline import read_inline
-from translator_server.text.read.spellings import fold_literal_markers
 from translator_server.text.read.syntax.markup import CODE
 
 

@@ -15,7 +15,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 from translator_server.errors import BadRequestError, TooLargeError
-from translator_server.text import budget
+from translator_server.text import bounds
 from translator_server.text.prose import Span
 
 # A list and its item count as two levels.
@@ -70,7 +70,7 @@ class _State(StateBlock):
         super().__init__(text, _parser(), {}, [])
         self.found: deque[tuple[Kind, Token]] = deque()
         self._parent = ""
-        self._budget = budget.current()
+        self._budget = bounds.current()
         self._steps_left = MAX_STEPS_PER_LINE * self.lineMax + _SPARE_STEPS
 
     def push(self, ttype: str, tag: str, nesting: Literal[-1, 0, 1]) -> Token:
@@ -125,7 +125,7 @@ def find_blocks(source: str, start: int) -> tuple[Iterator[Block], dict[str, Any
 
 
 def _check_size(text: str) -> None:
-    budget.current().check_markers(text.count("\n"))
+    bounds.current().check_markers(text.count("\n"))
     position = 0
     while len(text) - position > MAX_LINE_CHARACTERS:
         position = text.rfind("\n", position, position + MAX_LINE_CHARACTERS + 1) + 1

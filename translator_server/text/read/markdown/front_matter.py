@@ -8,9 +8,8 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from translator_server.text.prose import Passage
-from translator_server.text.read.spellings import as_prose
-from translator_server.text.scanning import scan, search
+from translator_server.text.bounds import scan, search
+from translator_server.text.prose import Passage, as_prose
 
 # Matches the line that opens front matter, `---` or `+++`, if a setting or a comment follows.
 _OPENING = re.compile(

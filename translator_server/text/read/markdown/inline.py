@@ -11,7 +11,8 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from translator_server.text import budget
+from translator_server.text import bounds
+from translator_server.text.bounds import WINDOW, scan, search
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -26,7 +27,6 @@ from translator_server.text.prose import (
 )
 from translator_server.text.read.markdown.blocks import Block
 from translator_server.text.read.syntax.markup import FORMULAS, MARKDOWN_EXTENSIONS
-from translator_server.text.scanning import WINDOW, scan, search
 
 Rule = Callable[[StateInline, bool], bool]
 
@@ -74,9 +74,9 @@ def _parsed(text: str, references: dict[str, Any]) -> list[Token]:
         return []
     if len(text) > WINDOW:
         # Each sign may become a token, which takes as much memory as two markers do.
-        budget.current().check_markers(2 * sum(map(text.count, "`*_~[\\<&\n")))
+        bounds.current().check_markers(2 * sum(map(text.count, "`*_~[\\<&\n")))
     parser = _parser()
-    env = {"references": references, "poll": budget.current().poll}
+    env = {"references": references, "poll": bounds.current().poll}
     return parser.inline.parse(text.replace("\r", " "), parser, env, [])
 
 

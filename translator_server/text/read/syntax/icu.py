@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from translator_server.text import budget
+from translator_server.text import bounds
+from translator_server.text.bounds import search
 from translator_server.text.prose import ATOM, BREAK, MARKERS, Fold, Prose
-from translator_server.text.scanning import search
 
 # Matches the head of a plural or a select, such as `{n, plural, offset:1`.
 _HEAD = re.compile(
@@ -76,7 +76,7 @@ def _syntax_folds(text: str) -> Iterator[Fold]:
     hints: list[str | None] = []
     # This stack has the kind of each plural or select that is open.
     kinds: list[str] = []
-    poll = budget.current().poll
+    poll = bounds.current().poll
     position = 0
     while sign := search(_SIGN, text, position):
         poll()

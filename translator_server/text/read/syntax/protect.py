@@ -7,7 +7,8 @@ from typing import cast
 import regex
 
 from translator_server.errors import BadRequestError
-from translator_server.text import budget
+from translator_server.text import bounds
+from translator_server.text.bounds import scan
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -18,7 +19,6 @@ from translator_server.text.prose import (
     Prose,
     Span,
 )
-from translator_server.text.scanning import scan
 
 # An operator's pattern may backtrack without end, so each step of its search has this long.
 STEP_SECONDS = 1.0
@@ -61,7 +61,7 @@ def _matches(source: str, patterns: Sequence[OwnPattern]) -> list[Span]:
     for number, pattern in enumerate(patterns, 1):
         try:
             matches = (found for found in scan(cast(re.Pattern[str], pattern), source) if found[0])
-            spans += (found.span() for found in budget.counted(matches))
+            spans += (found.span() for found in bounds.counted(matches))
         except TimeoutError:
             raise BadRequestError(
                 f"Pattern {number} of the server's 'protect' takes too long on this text. "

@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import cycle
 from operator import attrgetter
 
-from translator_server.text import budget
+from translator_server.text import bounds
+from translator_server.text.bounds import scan, search
 from translator_server.text.prose import (
     ATOM,
     BREAK,
@@ -22,7 +23,6 @@ from translator_server.text.prose import (
     Span,
     new_pair,
 )
-from translator_server.text.scanning import scan, search
 
 
 class Role(Enum):
@@ -115,7 +115,7 @@ class Table:
         if not self._within_lines:
             yield 0, len(text)
             return
-        poll = budget.current().poll
+        poll = bounds.current().poll
         start = 0
         while start < len(text):
             poll()
@@ -147,7 +147,7 @@ def _pairs(matches: Iterator[re.Match[str]], role: Role) -> list[Fold]:
     folds: list[Fold] = []
     # For each key, a stack holds the openings that wait for a mate. None stands for `other`.
     waiting: dict[str, list[Span | None]] = {}
-    for found in budget.counted(matches):
+    for found in bounds.counted(matches):
         groups = found.groupdict()
         stack = waiting.setdefault((groups.get("key") or "").lower(), [])
         if groups.get("other"):
