@@ -105,7 +105,7 @@ class RayModel(Model):
         try:
             yield from Request(deployment, spec, items, call).pieces(self._record)
             self._error = None
-            # The config has now been answered by, so it may go to all replicas.
+            # One replica has succeeded with this config, so publish it to all.
             with suppress(UnavailableError):
                 deployment.publish()
                 deployment.is_up()

@@ -106,7 +106,7 @@ class Request:
         self._inbox: queue.SimpleQueue[tuple[_Part, Report | Exception]] = queue.SimpleQueue()
         self._joiner = Joiner()
         self._deadline = Deadline(call)
-        # This load failure came before the request, which tries again and does not report it.
+        # Remember any earlier load failure, so that only a new one is reported.
         self._known_failure = deployment.failure
         self._answered = False
 

@@ -77,7 +77,7 @@ def _size_in_reply(text: str) -> int:
 
 
 def _limit_reply(ranks: int, size: int, limits: Limits) -> None:
-    """A reply has as many translations of every text as the one with the most."""
+    """A reply pads every item to the request's largest `n_best`."""
     max_bytes = _RANKED_BODIES * max(limits.max_body_bytes, Limits().max_body_bytes)
     if ranks * size > max_bytes:
         raise TooLargeError(

@@ -137,7 +137,7 @@ def _among(choice: _Choice, source: str | None) -> Route | _Choice:
         if not choice.table.has_target(choice.target):
             raise choice.unsupported("No model translates")
         leg = choice.table.best_leg(None, choice.target, choice.preferred)
-        # Nobody chose the source of a model from the catalogue, so it says nothing of the text.
+        # A catalogue model's source language is no hint about the text, so detect it.
         if leg and not choice.table.models[leg.model_id].from_catalogue:
             return Route((leg,), leg.source, leg.target)
         return choice

@@ -28,7 +28,7 @@ from translator_server.text.read.characters import Alphabet
 
 logger = logging.getLogger(__name__)
 
-# Models are trained on short sentences, and lose clauses or stand-ins in those far past these.
+# Models are trained on short sentences. Well beyond these limits, they drop clauses or stand-ins.
 _MAX_SENTENCE_TOKENS = 100
 _MAX_SENTENCE_ATOMS = 8
 

@@ -57,8 +57,9 @@ _LONG_SENTENCE_CHARACTERS = 200
 # An output has added text if it is this many times as long as its source, and the margin more.
 _TOO_LONG_SHARE = 2
 _TOO_LONG_MARGIN = 12
-# This share is enough if the output has a sentence more. An output is doubted from the next on.
+# If the output also has one sentence more, this share is enough.
 _LONG_SHARE_WITH_NEW_SENTENCE = 1.4
+# An output that is this long, and has more words, is only doubted.
 _LONG_SHARE = 1.6
 _LONG_MARGIN = 8
 # A character that stands for a syllable says as much as this many letters. Each weight errs on

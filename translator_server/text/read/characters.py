@@ -109,7 +109,7 @@ def protect_endless_words(prose: Prose) -> Prose:
     text = prose.text
     if len(text) < _ENDLESS_WORD_CHARACTERS:
         return prose
-    # The spaces of a short text show more quickly than the search that it has no such word.
+    # Fast path: if every block has a space, no word is overlong.
     half = _ENDLESS_WORD_CHARACTERS // 2
     starts = range(0, len(text) - half + 1, half)
     if len(text) <= WINDOW and all(" " in text[start : start + half] for start in starts):

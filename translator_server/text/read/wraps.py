@@ -158,7 +158,7 @@ def _hyphenation(
         # The hyphen stands for a word's second half, as in "pre- and post-war".
         return Fold(start, end, WRAP)
     count = wrapping.count_tokens
-    # A compound saves only the hyphen's own token when it is joined. One word saves more.
+    # If dropping the hyphen saves two tokens or more, it divided one word.
     is_one_word = right.islower() and count(f"{left[0]}-{right}") - count(left[0] + right) > 1
     if line[-1] == "\u00ad" or is_one_word:
         start -= 1

@@ -101,7 +101,7 @@ class Names:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """A unit that follows no digit is one of these, as it stands between a text's spaces."""
+        """The last words of units' names, and currency codes, to find units with no digit."""
         codes = {unit.lower() for unit in UNITS if unit.isupper()}
         last_words = {name.split()[-1] for name in self.units_by_name.keys() - self.symbols} | codes
         return frozenset(word + stop for word in last_words for stop in ("", *".,?!)"))

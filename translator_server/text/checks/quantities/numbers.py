@@ -60,7 +60,7 @@ def lost_numbers(source: str, output: str, source_names: Names, names: Names) ->
         else:
             # A number that was spelled out leaves the output with fewer numbers than the source.
             is_explained = is_small and len(groups) == 1 and len(output_numbers) < len(numbers)
-            # A label that writes one small number in digits spells out no other, but for "a".
+            # If a label keeps one small number, another was lost, not spelled out. 1 may be "a".
             if len(source) <= _LABEL_CHARACTERS and first != "1":
                 is_explained = is_explained and not any(len(kept) == 1 for kept in output_numbers)
         if not is_explained:
