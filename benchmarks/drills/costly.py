@@ -128,10 +128,15 @@ INPUTS = {
     "many_parts": Input(_filled(b"", _PART + b"a\r\n", b"--B--"), "/translate", _MULTIPART),
     "part_head": Input(_filled(b"--B\r\n", b"a:b\r\n", b"\r\n--B--"), "/translate", _MULTIPART),
 }
+_LONG_STYLE = f'<w:rPr><w:b w:val="{"1" * 10**5}"/></w:rPr>'
 # The soak leaves these out, because they take minutes where they have no deadline.
 FILES = {
     "empty_paragraphs": _upload("a.docx", lambda n: word_file("<w:p/>" * 10**6 * n)),
     "endless_string": _upload("a.json", lambda n: b'["' + b"\\" * 4_800_000 * n + b'"]'),
+    "empty_objects": _upload("a.json", lambda n: b"[" + b"{}," * 1_600_000 * n + b"0]"),
+    "repeated_style": _upload(
+        "a.docx", lambda n: word_file(f"<w:p><w:r>{_LONG_STYLE}{'<w:br/>' * 10**4 * n}</w:r></w:p>")
+    ),
     "xml_comments": _upload("a.xlf", lambda n: b"<a>" + b"<!---->" * 700_000 * n + b"</a>"),
 }
 

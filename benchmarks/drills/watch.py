@@ -79,9 +79,9 @@ def watched(server: Server, headers: Mapping[str, str] | None = None) -> Iterato
         yield watch
     finally:
         ours.send("stop")
-        health, lines = ours.recv()
+        health, lines, children = ours.recv()
         process.join()
-    growth = _megabytes(worker, "VmHWM") - before
+    growth = _megabytes(worker, "VmHWM") - before + children
     watch.health = Load(0, health)
     watch.text += f"; /health {max(health):.2f} s at worst, +{growth:.0f} MB"
     watch.require(max(health) < MAX_HEALTH_SECONDS, "/health was slow")
@@ -112,13 +112,15 @@ def _watch(
     for thread in threads:
         thread.start()
     parent.send("started")
-    while not parent.poll(0.1):
+    children = 0.0
+    while not parent.poll(0.02):
+        children = max(children, _childrens_megabytes(worker))
         if _KILL_GROWTH_MB < _megabytes(worker, "VmRSS") - before < float("inf"):
             os.kill(worker, signal.SIGKILL)
     stop.set()
     for thread in threads:
         thread.join()
-    parent.send((health, lines))
+    parent.send((health, lines, children))
 
 
 def _seconds_to_succeed(port: int, method: str, path: str, *request: Any) -> float:
@@ -139,6 +141,18 @@ def _megabytes(pid: int, name: str) -> float:
         return int(Path(f"/proc/{pid}/status").read_text().split(f"{name}:")[1].split()[0]) / 1024
     except (OSError, IndexError):
         return float("inf")
+
+
+def _childrens_megabytes(pid: int) -> float:
+    """Add up the memory of the processes that read files."""
+    sizes = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            for child in listing.read_text().split():
+                # Until it has started its own program, a child shows its parent's memory.
+                if b"answer_calls" in Path(f"/proc/{child}/cmdline").read_bytes():
+                    sizes.append(_megabytes(int(child), "VmRSS"))
+    return sum(size for size in sizes if size < float("inf"))
 
 
 def metric(server: Server, name: str, headers: Mapping[str, str] | None = None) -> float:
