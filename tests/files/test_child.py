@@ -37,6 +37,7 @@ def started(monkeypatch):
     for each in list(child._idle):
         child._end_if_idle(each)
     monkeypatch.setattr(child, "Child", start)
+    monkeypatch.setattr(child, "_MAX_SECONDS_FOR_REUSE", 60)
     return processes
 
 
@@ -49,6 +50,12 @@ def test_one_child_serves_file_after_file_and_ends_when_idle(started, monkeypatc
     monkeypatch.setattr(child, "IDLE_SECONDS", 0.05)
     translated("a.txt", "three")
     wait_until(lambda: process.poll() is not None)
+
+
+def test_a_child_is_not_used_again_after_a_long_pass(started, monkeypatch):
+    monkeypatch.setattr(child, "_MAX_SECONDS_FOR_REUSE", 0)
+    assert text_of("a.txt", "one") == "oneo"
+    assert [process.poll() is not None for process in started] == [True, True]
 
 
 def test_a_slow_file_is_refused_and_its_child_ends(started):

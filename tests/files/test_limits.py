@@ -48,9 +48,10 @@ TOO_LARGE = {
         word_file(f"<w:p>{'<w:ins>' * 2000}<w:r/>{'</w:ins>' * 2000}</w:p>"),
     ),
     "json nests too deeply": ("a.json", b"[" * 100_000),
-    "a.docx needs more than 70 MiB of memory": ("a.docx", word_file(REPEATED_FORMATTING)),
-    "a.json needs more than 70 MiB of memory": ("a.json", b"[" + b"[]," * 10**6 + b"0]"),
-    "a.xlf needs more than 70 MiB of memory": ("a.xlf", b'<a b="' + b"c" * 10**7 + b'"/>'),
+    "a.docx is too large for the 100 MiB": ("a.docx", word_file(REPEATED_FORMATTING)),
+    "a.json is too large for the 100 MiB": ("a.json", b"[" + b"[]," * 10**6 + b"0]"),
+    "a.txt is too large for the 100 MiB": ("a.txt", b"one " * 2**21),
+    "a.xlf is too large for the 100 MiB": ("a.xlf", b'<a b="' + b"c" * 10**7 + b'"/>'),
 }
 
 

@@ -22,9 +22,13 @@ from translator_server.machine import usable_memory
 
 MAX_CHILDREN = 4
 IDLE_SECONDS = 30
+# After a longer pass, a child's heap may stay large, which would count against the next file.
+_MAX_SECONDS_FOR_REUSE = 1
 # Writing holds the translations too. Reading leaves room for them, so that a file is refused
 # before it is translated, and not after.
 _READING_SHARE = 0.7
+# Writing holds each character of text about four times, at two bytes or more.
+_BYTES_A_CHARACTER = 16
 
 _free_places = threading.Semaphore(MAX_CHILDREN)
 # Each idle child has a timer that will end it.
@@ -41,7 +45,6 @@ class PassLimits:
 
 def run_pass(kind: Kind, file: FilePass, data: bytes, limits: PassLimits) -> tuple[FilePass, bytes]:
     """Return the pass as the filter has filled it in and, if it writes, the translated file."""
-    memory = int(limits.memory_bytes * (1 if file.is_writing else _READING_SHARE))
     with _borrowed_child(limits.check) as child:
         started = time.monotonic()
 
@@ -53,7 +56,8 @@ def run_pass(kind: Kind, file: FilePass, data: bytes, limits: PassLimits) -> tup
                 )
 
         try:
-            return child.call(partial(_run_filter, kind.name, file, data, memory), check)
+            call = partial(_run_filter, kind.name, file, data, limits.memory_bytes)
+            return child.call(call, check)
         except ChildDiedError as status:
             raise ServerModelError(
                 f"The process that reads {file.name} ended with status {status}. "
@@ -67,13 +71,15 @@ def _borrowed_child(check: Callable[[], object]) -> Iterator[Child]:
         check()
     try:
         child = _idle_child() or Child()
+        started = time.monotonic()
         try:
             yield child
         except TooLargeError:
-            # Its heap may stay large.
             child.close()
             raise
         finally:
+            if time.monotonic() - started > _MAX_SECONDS_FOR_REUSE:
+                child.close()
             if child.is_alive:
                 timer = threading.Timer(IDLE_SECONDS, _end_if_idle, [child])
                 timer.daemon = True
@@ -105,19 +111,23 @@ def _run_filter(kind: str, file: FilePass, data: bytes, memory: int) -> tuple[Fi
     # Free the last pass's garbage. What survives is frozen, which makes the next collection quick.
     gc.collect()
     gc.freeze()
+    too_large = TooLargeError(
+        f"{file.name} is too large for the {memory // 2**20} MiB of memory that a file may take. "
+        "Split it."
+    )
     try:
-        with _memory_limit(memory):
+        with _memory_limit(memory if file.is_writing else int(memory * _READING_SHARE)):
             written = BY_NAME[kind].filter(file, data)
     except MemoryError:
-        raise TooLargeError(
-            f"{file.name} needs more than {memory // 2**20} MiB of memory. Split it."
-        ) from None
+        raise too_large from None
     except RecursionError:
         raise TooLargeError(f"{file.name} nests too deeply. Flatten it.") from None
-    if not file.is_writing:
-        return file, b""
-    # The parent has the units and their translations already.
-    return FilePass(file.name, file.target, warnings=file.warnings), written
+    if file.is_writing:
+        # The parent has the translations already.
+        return FilePass(file.name, file.target, warnings=file.warnings), written
+    if sum(len(unit.text) for unit in file.units) * _BYTES_A_CHARACTER > memory:
+        raise too_large
+    return file, b""
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from translator_server.messages import FileWarning
 
 # Matches `<meta charset="Shift_JIS` and `<?xml version="1.0" encoding="Shift_JIS`.
 _ENCODING_DECLARATION = re.compile(
-    r"""(?P<start><(?:\?xml[^>]{0,200}?encoding|meta[^>]{0,200}?charset)\s*=\s*["']?)"""
-    r"(?P<encoding>[\w-]+)",
+    rb"""<(?:\?xml[^>]{0,200}?encoding|meta[^>]{0,200}?charset)\s*=\s*["']?"""
+    rb"(?P<encoding>[\w-]+)",
     re.IGNORECASE,
 )
 # ISO-2022 starts Japanese or Korean text with this escape. Its bytes are also valid UTF-8.
@@ -60,12 +60,9 @@ def with_surrogates_joined(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def encode_markup(markup: str) -> bytes:
-    """Encode HTML or XML as UTF-8, and make its declaration say so."""
-    return _ENCODING_DECLARATION.sub(_declare_utf8, markup, count=1).encode()
-
-
-def _declare_utf8(declaration: re.Match[str]) -> str:
-    if declaration["encoding"].lower() == "utf-8":
-        return declaration[0]
-    return f"{declaration['start']}utf-8"
+def declaring_utf8(markup: bytes) -> bytes:
+    """Correct the declared encoding of HTML or XML that has been encoded as UTF-8."""
+    declared = _ENCODING_DECLARATION.search(markup)
+    if declared is None or declared["encoding"].lower() == b"utf-8":
+        return markup
+    return markup[: declared.start("encoding")] + b"utf-8" + markup[declared.end() :]

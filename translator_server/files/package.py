@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from translator_server.errors import TooLargeError, UnsupportedFileError
-from translator_server.files.encoding import decode, encode_markup
+from translator_server.files.encoding import declaring_utf8, decode
 from translator_server.files.passes import FilePass, Part
 from translator_server.messages import FileWarning
 
@@ -58,7 +58,7 @@ class Package:
             part = self.read(name)
             yield part
             if part.is_changed:
-                self._changed[name] = encode_markup(part.written())
+                self._changed[name] = declaring_utf8(part.encoded())
 
     def edit_embedded(self, name: str, edit: Callable[["Package"], None]) -> None:
         """Edit a member that is a package itself."""

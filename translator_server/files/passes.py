@@ -4,9 +4,10 @@ A filter calls `part.translate` for each text unit, and `part.replace` with what
 answer. The same code serves both passes, so a reader and its writer cannot disagree.
 """
 
+import io
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import unescape
@@ -59,6 +60,8 @@ class FilePass:
     # The existing output's translations, if it declares no language.
     existing_texts: list[str] = field(default_factory=list)
     has_guessed_plurals: bool = False
+    # The units whose warnings have been noted, so that a repeat adds none.
+    warned: set[Unit] = field(default_factory=set)
 
     @property
     def is_writing(self) -> bool:
@@ -81,11 +84,13 @@ class FilePass:
         return bool(language and not self.is_for_target(language) and is_one_language(language))
 
     def result(self, unit: Unit) -> TranslatedUnit | None:
-        """Note a unit, and return its result if this is the writing pass."""
+        """The writing pass returns a unit's translation. The reading pass collects the unit."""
+        if self.results is not None:
+            return self.results[unit]
         self.units[unit] = None
         if len(self.units) > MAX_UNITS:
             raise TooLargeError(f"{self.name} has more than {MAX_UNITS} texts. Split it.")
-        return None if self.results is None else self.results[unit]
+        return None
 
     def damaged(self, cause: str) -> UnsupportedFileError:
         return self.refusal(
@@ -122,11 +127,11 @@ class Part:
     def translate(self, text: str, text_format: TextFormat) -> str:
         """Return a unit's translation, and note its warnings. Reading gives the text itself."""
         unit = Unit(text, text_format)
-        is_repeat = unit in self.file.units
         result = self.file.result(unit)
         if result is None:
             return text
-        if not is_repeat:
+        if result.warnings and unit not in self.file.warned:
+            self.file.warned.add(unit)
             for notice in result.warnings:
                 start, end = notice.start, notice.end or None
                 # Only a unit that is the whole part has the same offsets as the part.
@@ -178,7 +183,7 @@ class Part:
 
     def reopened(self, file: FilePass) -> "Part":
         """Return a part of `file` whose text has these edits, so that a filter can read them."""
-        part = Part(file, self.written(), self.member)
+        part = Part(file, self.encoded().decode(), self.member)
         part._is_reopened = self.is_changed
         return part
 
@@ -193,21 +198,22 @@ class Part:
 
     def copy(self, start: int, end: int) -> str:
         """Return a range with the edits inside it, such as a text box that is translated."""
-        return self._edited(start, end, *self._edits_within(start, end))
+        return "".join(self._pieces(start, end, *self._edits_within(start, end)))
 
-    def written(self) -> str:
-        """Return the whole part with all its edits."""
-        return self._edited(0, len(self.text), 0, len(self._edits))
+    def encoded(self) -> bytes:
+        """Return the whole part with its edits, as UTF-8. Piece by piece takes far less memory."""
+        output = io.BytesIO()
+        output.writelines(map(str.encode, self._pieces(0, len(self.text), 0, len(self._edits))))
+        return output.getvalue()
 
     def _edits_within(self, start: int, end: int) -> tuple[int, int]:
         """Return the slice of `_edits` for a range. Insertions at its very edges are outside it."""
         first = bisect_left(self._edits, (start, start + 1))
         return first, max(first, bisect_left(self._edits, (end, end)))
 
-    def _edited(self, start: int, end: int, first: int, last: int) -> str:
-        pieces: list[str] = []
+    def _pieces(self, start: int, end: int, first: int, last: int) -> Iterator[str]:
         for edit in self._edits[first:last]:
-            pieces += self.text[start : edit.start], edit.text
+            yield self.text[start : edit.start]
+            yield edit.text
             start = edit.end
-        pieces.append(self.text[start:end])
-        return "".join(pieces)
+        yield self.text[start:end]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from translator_server.files.encoding import decode, encode_markup
+from translator_server.files.encoding import declaring_utf8, decode
 from translator_server.files.kinds import epub, plain
 from translator_server.files.kinds.bilingual import po, xliff
 from translator_server.files.kinds.localisation import android, json_strings
@@ -49,14 +49,14 @@ def _zipped(translate: Callable[[Package], None]) -> Filter:
     return run
 
 
-def _text(translate: Callable[[Part], Part], encode: Callable[[str], bytes] = str.encode) -> Filter:
+def _text(translate: Callable[[Part], Part], is_xml: bool = False) -> Filter:
     """A file with nothing to change keeps its bytes. Any other becomes UTF-8."""
 
     def run(file: FilePass, data: bytes) -> bytes:
         source = Part(file, decode(file, data, file.name))
         part = translate(source)
         if part.is_changed:
-            return encode(part.written())
+            return declaring_utf8(part.encoded()) if is_xml else part.encoded()
         return data if part is source or file.existing is None else file.existing
 
     return run
@@ -102,7 +102,7 @@ KINDS = (
         "XLIFF",
         (".xlf", ".xliff"),
         "application/xliff+xml",
-        _text(xliff.translate, encode_markup),
+        _text(xliff.translate, is_xml=True),
         r"<(?:\w+:)?xliff\b",
         merges=True,
     ),
@@ -112,7 +112,7 @@ KINDS = (
         "Android",
         (),
         "application/xml",
-        _text(android.translate, encode_markup),
+        _text(android.translate, is_xml=True),
         r"<resources\b(?s:.*?)<(?:string|plurals)\b",
         may_be_plain=True,
         merges=True,
