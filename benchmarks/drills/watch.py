@@ -79,9 +79,9 @@ def watched(server: Server, headers: Mapping[str, str] | None = None) -> Iterato
         yield watch
     finally:
         ours.send("stop")
-        health, lines, children = ours.recv()
+        health, lines, peak = ours.recv()
         process.join()
-    growth = _megabytes(worker, "VmHWM") - before + children
+    growth = max(peak, _megabytes(worker, "VmHWM")) - before
     watch.health = Load(0, health)
     watch.text += f"; /health {max(health):.2f} s at worst, +{growth:.0f} MB"
     watch.require(max(health) < MAX_HEALTH_SECONDS, "/health was slow")
@@ -112,15 +112,15 @@ def _watch(
     for thread in threads:
         thread.start()
     parent.send("started")
-    children = 0.0
+    peak = 0.0
     while not parent.poll(0.02):
-        children = max(children, _childrens_megabytes(worker))
+        peak = max(peak, _megabytes(worker, "VmRSS") + _childrens_megabytes(worker))
         if _KILL_GROWTH_MB < _megabytes(worker, "VmRSS") - before < float("inf"):
             os.kill(worker, signal.SIGKILL)
     stop.set()
     for thread in threads:
         thread.join()
-    parent.send((health, lines, children))
+    parent.send((health, lines, peak))
 
 
 def _seconds_to_succeed(port: int, method: str, path: str, *request: Any) -> float:

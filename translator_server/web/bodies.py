@@ -4,6 +4,7 @@ LibreTranslate's and DeepL's clients send the same fields as JSON, as a form or 
 `fields` reads all three alike.
 """
 
+import io
 import json
 import re
 from collections.abc import Callable
@@ -100,6 +101,9 @@ def receive_body(limit: BodyLimit) -> bytes:
     # Werkzeug cuts a chunked body at this size in silence. The extra byte shows that it has.
     request.max_content_length = limit.max_bytes + 1
     data = request.get_data()
+    if isinstance(request.input_stream, io.BytesIO):
+        # This frees the server's copy of the body.
+        request.input_stream.close()
     limit.check(len(data))
     if len(data) < (request.content_length or 0):
         raise BadRequestError("The body is shorter than its Content-Length. Send it again.")
