@@ -1,0 +1,22 @@
+import pytest
+
+from translator_server.files.identifiers import codes_in
+
+
+@pytest.mark.parametrize(
+    ("codes", "words"),
+    [
+        ("NO SE DK", ""),
+        ("no de fr", ""),
+        ("red-shirt blue-hat green-cap socks", "Slug"),
+        ("TRUE FALSE", ""),
+        ("RED-XL inStock A4 red-shirt-2 en-GB", "Shirt Hat Socks Cap Coat NO well-known"),
+        ("", "YES NO"),
+        ("", "yes no"),
+        ("", "RED BLUE GREEN"),
+        ("", "E-MAIL e-mail Sign-in 2nd 3-day e.g. Wait... Yes/No"),
+        ("", "to"),
+    ],
+)
+def test_a_column_of_codes_is_told_from_one_of_words(codes, words):
+    assert codes_in(f"{codes} {words} 12".split()) == set(codes.split())
