@@ -27,8 +27,8 @@ _MAX_SECONDS_FOR_REUSE = 1
 # Writing holds the translations too. Reading leaves room for them, so that a file is refused
 # before it is translated, and not after.
 _READING_SHARE = 0.7
-# Writing holds each character of text about four times, at two bytes or more.
-_BYTES_A_CHARACTER = 16
+# Writing holds the part, the units, their translations and the edits, at two bytes a character.
+_BYTES_A_CHARACTER = 25
 
 _free_places = threading.Semaphore(MAX_CHILDREN)
 # Each idle child has a timer that will end it.
