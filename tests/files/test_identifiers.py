@@ -10,7 +10,7 @@ from translator_server.files.identifiers import codes_in
         ("no de fr", ""),
         ("red-shirt blue-hat green-cap socks", "Slug"),
         ("TRUE FALSE", ""),
-        ("RED-XL inStock A4 red-shirt-2 en-GB", "Shirt Hat Socks Cap Coat Tie NO well-known"),
+        ("RED-XL inStock A4 red-shirt-2 en-GB", "Shirt Hat Socks Cap Coat Tie Belt NO well-known"),
         ("", "YES NO"),
         ("", "yes no"),
         ("", "RED BLUE GREEN"),
