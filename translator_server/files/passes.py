@@ -51,6 +51,9 @@ class FilePass:
     results: Mapping[Unit, TranslatedUnit] | None = None
     # A file that cannot be read is refused with this class of error.
     refusal: type[UnsupportedFileError] = UnsupportedFileError
+    # These shell patterns choose the keys, or a table's columns, that are translated.
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
 
     # The filter's work fills in the remaining fields. The keys of `units` are an ordered set.
     units: dict[Unit, None] = field(default_factory=dict)

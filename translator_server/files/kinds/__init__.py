@@ -35,6 +35,10 @@ class Kind:
     may_be_plain: bool = False
     # Whether the filter adds to an existing translation, instead of replacing it.
     merges: bool = False
+    # Whether a file keeps its sources beside its translations, so that it can be filled in place.
+    is_bilingual: bool = False
+    # Whether one file holds the translations into all languages.
+    is_multilingual: bool = False
 
 
 def _zipped(translate: Callable[[Package], None]) -> Filter:

@@ -1,0 +1,72 @@
+"""How a filter presents a file of keyed strings: as a tree of entries with their places."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A string, a value that is only copied, or a group of entries such as a JSON object.
+
+    A plural is one string, with all its forms. An entry's range has its key and its own comments,
+    so that it can be copied into another file or removed. It has no separator or line end.
+    """
+
+    start: int
+    end: int
+    # `--only` and `--skip` match this. It is empty for a group that is only a wrapper.
+    key: str = ""
+    # This tells apart entries of one key, as PO's `msgctxt` does.
+    variant: str = ""
+    # A string translates itself in its part. A value that is only copied has None. A group may
+    # have one too, which runs after its strings', to set the file's language, say.
+    translate: Callable[[], None] | None = None
+
+    # What the string says, with all its forms and markup. It is compared and shown, never sent.
+    text: str = ""
+    # The developer's note for translators.
+    comment: str = ""
+    # When the source changes, this range is replaced. With None, the whole entry is.
+    value: tuple[int, int] | None = None
+    # Whether `value` holds all of a translation, which can then follow a key that is renamed.
+    is_movable: bool = True
+    # Whether an output's entry needs no text, because a person has left it empty by choice.
+    is_final: bool = False
+    # An output gains this entry only with the one of this key, as a description with its string.
+    goes_with: str | None = None
+
+    # In a bilingual file, `text` is the source, and this is the target's translation or "".
+    translation: str | None = None
+    needs_review: bool = False
+    # Whether the file says that the translation was made for another text.
+    is_guess: bool = False
+    # Whether some plural forms are empty. `translate` then fills only those.
+    is_partial: bool = False
+    # If other languages share the entry, this removes the target's translation alone.
+    remove: Callable[[], None] | None = None
+
+    # A group has its syntax here, such as "{". Only groups of one syntax are merged.
+    group: str = ""
+    # These are in the file's order, and do not overlap.
+    entries: list["Entry"] = field(default_factory=list)
+    # The entries of a list are matched by their source text, and not by their keys.
+    is_list: bool = False
+    # All that stands between two of the group's entries, such as ",\n  ".
+    separator: str = ""
+    # Whether indentation is syntax, so that what is copied into the group has to be shifted.
+    is_indented: bool = False
+    # A group without entries can take its first one here. With None, the group is replaced.
+    content_start: int | None = None
+    # A file's root has the language that the file says it is in, or is translated into.
+    language: str | None = None
+
+    @property
+    def written(self) -> str:
+        """What an output holds for its language."""
+        return self.text if self.translation is None else self.translation
+
+    def leaves(self) -> Iterator["Entry"]:
+        if not self.group:
+            yield self
+        for entry in self.entries:
+            yield from entry.leaves()
