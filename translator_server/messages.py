@@ -12,6 +12,7 @@ from translator_server.glossary import Glossary, StoredGlossary
 TextFormat = Literal["text", "html", "xml", "markdown"]
 # Where a sentence may end: at punctuation and line breaks, at punctuation alone, or nowhere.
 SplitMode = Literal["all", "punctuation", "none"]
+Formality = Literal["more", "less", "prefer_more", "prefer_less"]
 WarningCode = Literal[
     "truncated",
     "repetition",
@@ -57,8 +58,24 @@ class Item:
     # In HTML and XHTML, attributes such as `alt` are translated, and `lang` and `dir` are set.
     translate_attributes: bool = False
     split: SplitMode = "all"
+    # Only a chat model can follow these four, so each of them steers the item to one.
+    formality: Formality | None = None
+    context: str = ""
+    instructions: tuple[str, ...] = ()
+    # DeepL's `model_type=quality_optimized`.
+    best_quality: bool = False
+    # What a file says of the text, such as an app string's key and its developer's comment. A chat
+    # model reads it, but it has no say in which model gets the item.
+    hint: str = ""
     # The item as the client sent it, which hooks are given.
     fields: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_steered(self) -> bool:
+        return bool(self.formality or self.context or self.instructions or self.best_quality)
+
+    def unsteered(self) -> "Item":
+        return copy_with(self, formality=None, context="", instructions=(), best_quality=False)
 
 
 @dataclass(frozen=True)
@@ -145,6 +162,8 @@ class Languages:
     default_target: str | None = None
     # The catalogue chose this model for its pair. It yields to one that the config names.
     from_catalogue: bool = False
+    # The model can be steered, and its text leaves this process. It yields to all other models.
+    is_chat: bool = False
 
 
 Record = TypeVar("Record", Item, Result)

@@ -74,7 +74,8 @@ ERRORS = [
         (Replicas.model_fields, "min max cpus gpus"),
         (
             ItemBody.model_fields,
-            "src id ref source target format glossary glossary_id opt translate_attributes",
+            "src id ref source target format glossary glossary_id opt translate_attributes "
+            "formality context instructions",
         ),
         (
             ItemOptions.model_fields,

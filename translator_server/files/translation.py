@@ -75,6 +75,11 @@ class FileTranslation:
             # A target's plural forms decide which units a file has.
             self.target = normalise(target)
             reading = self._read()
+        # The file warns once of what its model cannot follow, and not each of its units.
+        ignored = [notice for notice in route.warnings if notice.code == "option_ignored"]
+        self._ignored = [FileWarning(notice.code, notice.message) for notice in ignored]
+        if ignored:
+            options = options.unsteered()
         self._options = replace(options, translate_attributes=True)
         self._units = list(reading.units)
         self.characters = sum(len(unit.text) for unit in self._units)
@@ -101,7 +106,7 @@ class FileTranslation:
             self.expected_end = started + seconds_a_character * self.characters
         writing = FilePass(self.name, self.target, self._existing, results)
         writing, data = run_pass(self.kind, writing, self._data, self._limits)
-        return TranslatedFile(data, tuple(dict.fromkeys(writing.warnings)))
+        return TranslatedFile(data, tuple(dict.fromkeys(self._ignored + writing.warnings)))
 
     def _read(self) -> FilePass:
         reading = FilePass(self.name, self.target, self._existing)

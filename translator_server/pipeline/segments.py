@@ -41,6 +41,9 @@ class Segment(NamedTuple):
     # The sentence has this position among `neighbours`, which are all the sentences of its item.
     position: int = 0
     neighbours: Sequence[Prose] = ()
+    # Similar sentences with their translations, as plain text, the nearest first. A translator
+    # calls this only if it can use examples, so that no other pays for the search.
+    examples: Callable[[], Sequence[tuple[str, str]]] = tuple
 
 
 class Draft(NamedTuple):

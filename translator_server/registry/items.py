@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -12,13 +12,14 @@ from pydantic import (
     Field,
     ValidationError,
 )
+from pydantic_core import from_json
 
 from translator_server.config.keys import Caller
 from translator_server.config.options import ItemOptions
 from translator_server.config.schema import AnyCase
 from translator_server.errors import BadRequestError, NotFoundError, TooLargeError, explain
 from translator_server.glossary import StoredGlossary
-from translator_server.messages import Item, TextFormat
+from translator_server.messages import Formality, Item, TextFormat
 from translator_server.store import Store
 
 MAX_ITEMS = 50_000
@@ -26,8 +27,6 @@ MAX_GLOSSARY_TERMS = 10_000
 MAX_GLOSSARIES_A_REQUEST = 20
 # There are far fewer options than this.
 _MAX_OPTIONS = 100
-# An item or a file's form may have these, and no model follows them. See `unfollowed`.
-HINTS = {"formality": ("default",), "context": (), "instructions": ("[]",)}
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -73,7 +72,36 @@ GlossaryId = Annotated[Text, BeforeValidator(lambda value: str(value).strip())]
 FindGlossary = Callable[[str], StoredGlossary]
 
 
-class ItemBody(BaseModel):
+def _as_instructions(value: object) -> object:
+    """A form sends one instruction as it is, and several as repeated fields or as a JSON list."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return from_json(value) if value.lstrip().startswith("[") else [value]
+    except ValueError:
+        return [value]
+
+
+Instructions = Annotated[list[Text], Field(fail_fast=True), BeforeValidator(_as_instructions)]
+
+
+class Steering(BaseModel):
+    """What a request may ask of a chat model."""
+
+    formality: Annotated[Literal[Formality, "default", ""] | None, AnyCase] = None
+    context: Text | None = None
+    instructions: Instructions | None = None
+
+    def steering(self) -> dict[str, Any]:
+        """Return these as the fields of an `Item`. A blank value asks for nothing."""
+        return {
+            "formality": None if self.formality in ("default", "") else self.formality,
+            "context": (self.context or "").strip(),
+            "instructions": tuple(filter(None, map(str.strip, self.instructions or ()))),
+        }
+
+
+class ItemBody(Steering):
     """One text to translate. Other keys are passed to the model's hooks."""
 
     src: Text
@@ -106,7 +134,7 @@ class CloneBody(BaseModel):
         return CloneBody.model_validate(own | added | {"opt": opt})
 
 
-_ITEM_KEYS = frozenset((*ItemBody.model_fields, *HINTS))
+_ITEM_KEYS = frozenset(ItemBody.model_fields)
 
 
 def validated(shape: type[Shape], data: object) -> Shape:
@@ -120,16 +148,6 @@ def validated(shape: type[Shape], data: object) -> Shape:
 def limit_items(count: int) -> None:
     if count > MAX_ITEMS:
         raise TooLargeError(f"A request takes {MAX_ITEMS} texts at most. Send several requests.")
-
-
-def refuse_formality(formality: object) -> None:
-    """A warning would not do: no SDK shows it, and the wrong form of address is a wrong result."""
-    wanted = str(formality).strip().lower()
-    if wanted in ("more", "less"):
-        raise BadRequestError(
-            f"No model of this server can honour the formality '{wanted}'. Leave it out, or send "
-            f"'prefer_{wanted}'."
-        )
 
 
 def unfollowed(sent: Mapping[str, object], options: Mapping[str, Sequence[str]]) -> list[str]:
@@ -177,22 +195,35 @@ def _without_store(glossary_id: str) -> StoredGlossary:
     raise NotFoundError("There is no such glossary, as there is no store.")
 
 
-def read_items(data: Any, find_glossary: FindGlossary = _without_store) -> list[Item]:
+def read_items(
+    data: Any, find_glossary: FindGlossary = _without_store, has_hooks: bool = False
+) -> list[Item]:
     """Read a list of items, as `/translate` takes it. A bare object counts as a list of one."""
     entries = [data] if isinstance(data, dict) else data
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
-    return [_read_item(entry, index, find_glossary) for index, entry in enumerate(entries)]
+    return [_read_item(each, index, find_glossary, has_hooks) for index, each in enumerate(entries)]
 
 
-def _read_item(sent: dict[str, Any], index: int, find_glossary: FindGlossary) -> Item:
+def _without_hooks_own(entry: dict[str, Any]) -> dict[str, Any]:
+    """A hook may have a `context` or a `formality` of its own, with any value."""
+    try:
+        Steering.model_validate(entry)
+    except ValidationError as error:
+        own = {problem["loc"][0] for problem in error.errors()}
+        return {key: value for key, value in entry.items() if key not in own}
+    return entry
+
+
+def _read_item(
+    sent: dict[str, Any], index: int, find_glossary: FindGlossary, has_hooks: bool
+) -> Item:
     entry = _with_lower_case_keys(sent)
     try:
-        body = ItemBody.model_validate(entry)
+        body = ItemBody.model_validate(_without_hooks_own(entry) if has_hooks else entry)
     except ValidationError as error:
         raise BadRequestError(explain(error, f"items[{index}]")) from None
-    refuse_formality(entry.get("formality"))
     return Item(
         src=body.src,
         model=body.id,
@@ -205,4 +236,5 @@ def _read_item(sent: dict[str, Any], index: int, find_glossary: FindGlossary) ->
         opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
         translate_attributes=bool(body.translate_attributes),
         fields=entry,
+        **body.steering(),
     )

@@ -6,15 +6,23 @@ or if no other model can serve it.
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from translator_server.deadline import Deadline
-from translator_server.errors import UnsupportedLanguageError
-from translator_server.messages import Call, Item, Languages
+from translator_server.errors import BadRequestError, UnsupportedLanguageError
+from translator_server.messages import Call, Item, Languages, Notice
 from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import PairTable
 from translator_server.registry.routing import Route, route
 
 _POLL_SECONDS = 0.02
+# The fields of `Item` that steer, as a warning names them.
+_STEERING_OPTIONS = {
+    "formality": "'formality'",
+    "context": "'context'",
+    "instructions": "'instructions' (DeepL's 'custom_instructions')",
+    "best_quality": "'model_type'",
+}
 
 
 class _KnownLanguages(Mapping[int, Languages]):
@@ -26,7 +34,43 @@ class _KnownLanguages(Mapping[int, Languages]):
         self.knows_some = False
 
     def route(self, items: Sequence[Item], call: Call) -> list[Route]:
-        return route(items, self, self._table, Deadline(call, stall=None).check)
+        routes = route(items, self, self._table, Deadline(call, stall=None).check)
+        for index, item in enumerate(items):
+            if item.is_steered:
+                routes[index] = self._with_unfollowed(item, routes[index])
+            elif self.unknown and item.model is None:
+                self._refuse_chat_as_stopgap(routes[index])
+        return routes
+
+    def _with_unfollowed(self, item: Item, item_route: Route) -> Route:
+        """Refuse, or warn of, what the item asks for and its last model cannot do."""
+        if item_route.legs:
+            model_id = item_route.legs[-1].model_id
+            if self[model_id].is_chat:
+                return item_route
+            # A warning would not do: no SDK shows it, and the wrong form of address is wrong.
+            if item.formality in ("more", "less"):
+                raise BadRequestError(
+                    f"The formality '{item.formality}' takes a chat model, and none serves this "
+                    f"text. Leave it out, or send 'prefer_{item.formality}'."
+                )
+            # A hook gets all of an item's keys, and may well follow one.
+            if item.fields and self._models[model_id].config.preprocess:
+                return item_route
+        notices = (
+            Notice("option_ignored", f"{option} had no effect, as no chat model served this text.")
+            for field, option in _STEERING_OPTIONS.items()
+            if getattr(item, field)
+        )
+        return replace(item_route, warnings=(*item_route.warnings, *notices))
+
+    def _refuse_chat_as_stopgap(self, item_route: Route) -> None:
+        """A model whose languages are unknown may serve the pair. A reference names its own."""
+        in_doubt = any(not self._models[key].config.is_reference for key in self.unknown)
+        if in_doubt and any(self[leg.model_id].is_chat for leg in item_route.legs):
+            raise UnsupportedLanguageError(
+                "Only a chat model is known to serve this pair. To use it, give its 'id'."
+            )
 
     def _table(self) -> PairTable:
         to_inspect = self._models.to_inspect

@@ -26,6 +26,7 @@ def describe(model: Model, languages: Languages, parent: int | None) -> dict[str
             "source": languages.default_source,
             "target": languages.default_target,
         },
+        "steerable": languages.is_chat,
         "state": status.state,
         "device": status.device,
         "engine": status.engine,

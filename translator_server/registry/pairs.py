@@ -2,6 +2,8 @@
 
 A pair is served by one model or, failing that, by two models with English between them. That
 middle language is the pivot. Everything here follows from the models' `Languages` alone.
+
+Text goes to a chat model only if it is steered there, or if the other models have no way at all.
 """
 
 from collections import defaultdict
@@ -48,14 +50,22 @@ class PairTable:
                 self._writers.setdefault(kin(tag), set()).add(model_id)
             for tag in known.sources:
                 self._readers.setdefault(kin(tag), set()).add(model_id)
+        self.has_chat = any(known.is_chat for known in models.values())
         self.sources_into = lru_cache(_REMEMBERED_TARGETS)(self._sources_into)
 
     def has_target(self, target: str) -> bool:
         writers = self._writers.get(kin(target), ())
         return any(best_match(target, self.models[model_id].targets) for model_id in writers)
 
-    def legs(self, source: str, target: str, preferred: int | None = None) -> Sequence[Leg] | None:
+    def legs(
+        self, source: str, target: str, preferred: int | None = None, steered: bool = False
+    ) -> Sequence[Leg] | None:
         """Return one leg, two for a pivot, none if the languages are the same, or else None."""
+        if self.has_chat and self._others.models:
+            if steered and (ending_in_chat := self._ending_in_chat(source, target, preferred)):
+                return ending_in_chat
+            if (without_chat := self._others.legs(source, target, preferred)) is not None:
+                return without_chat
         if direct := self.best_leg(source, target, preferred):
             return (direct,)
         if closeness(source, target):
@@ -75,6 +85,7 @@ class PairTable:
             known = self.models[leg.model_id]
             has_default_source = known.default_source in (leg.source, None)
             return (
+                not known.is_chat,
                 closeness(target, leg.target or ""),
                 closeness(source, leg.source) if source and leg.source else 0,
                 has_default_source and known.default_target == leg.target,
@@ -111,6 +122,15 @@ class PairTable:
         return pairs
 
     @cached_property
+    def steerable(self) -> dict[str, set[str]]:
+        """Those of the `served` pairs whose way can end in a chat model."""
+        written = {tag for tag in self.served if self._chat.has_target(tag)}
+        return {
+            source: {tag for tag in targets & written if self._ending_in_chat(source, tag, None)}
+            for source, targets in self.served.items()
+        }
+
+    @cached_property
     def description(self) -> str:
         """Give "en -> de, en -> fr" for a model of few pairs, or else "(de, en) -> (de, en)"."""
         described = []
@@ -125,6 +145,21 @@ class PairTable:
         if len(set(described)) > _MAX_LISTED_IN_ALL:
             return f"{len(self.served)} languages, listed by GET /languages"
         return ", ".join(dict.fromkeys(described))
+
+    @cached_property
+    def _chat(self) -> "PairTable":
+        return PairTable({key: known for key, known in self.models.items() if known.is_chat})
+
+    @cached_property
+    def _others(self) -> "PairTable":
+        return PairTable({key: known for key, known in self.models.items() if not known.is_chat})
+
+    def _ending_in_chat(self, source: str, target: str, preferred: int | None) -> Sequence[Leg]:
+        if (legs := self._chat.legs(source, target, preferred)) is not None:
+            return legs
+        to_pivot = self.best_leg(source, PIVOT, preferred)
+        from_pivot = self._chat.best_leg(PIVOT, target, preferred)
+        return (to_pivot, from_pivot) if to_pivot and from_pivot else ()
 
     def _sources_into(self, target: str) -> tuple[str, ...]:
         """List the sources that reach a target. A text with no words is taken for the first."""

@@ -37,9 +37,10 @@ class _Choice:
     target: str
     # Of two models that fit equally well, this one serves.
     preferred: int | None = None
+    steered: bool = False
 
     def route(self, source: str) -> Route | None:
-        legs = self.table.legs(source, self.target, self.preferred)
+        legs = self.table.legs(source, self.target, self.preferred, self.steered)
         if legs is None:
             return None
         if not legs:
@@ -66,22 +67,29 @@ def route(
     """
     first_id = _model_id(items[0]) if items else None
 
-    def plan(model_id: int | None, source: str | None, target: str | None) -> Route | _Choice:
+    def plan(
+        model_id: int | None, source: str | None, target: str | None, steered: bool
+    ) -> Route | _Choice:
         if model_id is None:
             default_id = _default_model(first_id, models)
             if target and not _is_for_hooks(target, default_id, models, table()):
-                return _among(_Choice(table(), target, first_id), source)
+                return _among(_Choice(table(), target, first_id, steered), source)
             if default_id is None:
                 raise BadRequestError(
                     "The item names no model, and there is no model 0. "
                     "Give it an 'id' or a 'target'."
                 )
+            default = models[default_id]
+            if first_id is None and default.default_target and (steered or default.is_chat):
+                # The item has not named the default model, which therefore only lends its pair.
+                choice = _Choice(table(), default.default_target, default_id, steered)
+                return _among(choice, source or default.default_source)
             model_id = default_id
         return _through(model_id, models[model_id], source, target)
 
     # Items with the same model and languages share a plan. A dict is cheaper to set up for each
     # request than `functools.cache` is.
-    keys = [(_model_id(item), item.source, item.target) for item in items]
+    keys = [(_model_id(item), item.source, item.target, item.is_steered) for item in items]
     plans = {key: plan(*key) for key in dict.fromkeys(keys)}
     return _with_detection(items, [plans[key] for key in keys], check)
 
@@ -138,9 +146,13 @@ def _among(choice: _Choice, source: str | None) -> Route | _Choice:
             raise choice.unsupported("No model translates")
         leg = choice.table.best_leg(None, choice.target, choice.preferred)
         # A catalogue model's source language is no hint about the text, so detect it.
-        if leg and not choice.table.models[leg.model_id].from_catalogue:
+        if leg is None or choice.table.models[leg.model_id].from_catalogue:
+            return choice
+        may_go_to_chat = choice.steered and choice.table.has_chat
+        if not (may_go_to_chat or choice.table.models[leg.model_id].is_chat):
             return Route((leg,), leg.source, leg.target)
-        return choice
+        # Whether a chat model gets the item depends on its whole pair.
+        source = leg.source or "auto"
     if source.strip().lower() == "auto":
         return choice
     if found := choice.route(source):

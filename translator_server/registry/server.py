@@ -125,6 +125,10 @@ class TranslationServer:
         """Each language that is known so far, with those that it can be translated into."""
         return self._table_of(self.models).served
 
+    def steerable_pairs(self) -> Mapping[str, Set[str]]:
+        """Those of `served_pairs` that follow a formality, a context and instructions."""
+        return self._table_of(self.models).steerable
+
     def is_clone(self, model_id: int) -> bool:
         return model_id in self._clones
 
@@ -160,7 +164,8 @@ class TranslationServer:
     def run(self, inputs: Any) -> tuple[list[str], list[float], int, dict[str, float]]:
         """Return translations, scores, `n_best` and times. Each input has `n_best` in a row."""
         started = time.monotonic()
-        results = self.translate(read_items(inputs, glossary_finder(self.store, OPERATOR)))
+        find_glossary = glossary_finder(self.store, OPERATOR)
+        results = self.translate(read_items(inputs, find_glossary, self.models.has_hooks))
         n_best = max((len(result.translations) for result in results), default=1)
         ranked = [result.ranked(rank) for result in results for rank in range(n_best)]
         for index, result in enumerate(results):

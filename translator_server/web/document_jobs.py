@@ -13,7 +13,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flask import Flask, g
 from pydantic import BaseModel
@@ -58,13 +58,17 @@ class JobOptions(BaseModel):
     ignored: Sequence[str]
     request_id: str
     trace: Mapping[str, str]
+    # These are fields of `Item`, such as its formality.
+    steering: Mapping[str, Any] = {}
 
     def item(self) -> Item:
         stored = tuple(
             StoredGlossary({(source, target): Glossary(terms) for source, target, terms in each})
             for each in self.glossaries
         )
-        return Item("", source=self.source, target=self.target, stored_glossaries=stored)
+        return Item(
+            "", source=self.source, target=self.target, stored_glossaries=stored, **self.steering
+        )
 
 
 def dictionaries_of(glossary: StoredGlossary) -> _Dictionaries:

@@ -112,12 +112,12 @@ class AcceptedFile:
         documents().finish(document, parts, self.translated_name, media_type, self.reservation)
 
 
-def receive(body: UploadBody, options: Item, ignored: Sequence[str] = ()) -> AcceptedFile:
+def receive(body: UploadBody, options: Item) -> AcceptedFile:
     """Accept the form's file, with the glossary that the form names."""
     stored = context.stored_glossaries(*body.named_glossaries())
     options = replace(options, stored_glossaries=stored)
     name = safe_name(body.file.filename)
-    upload = accept(name, body.file.data, options, context.current_call(), ignored)
+    upload = accept(name, body.file.data, options, context.current_call())
     if upload.translation.characters > SMALL_BODY_BYTES:
         weight = upload.translation.characters / context.server().config.limits.max_body_bytes
         context.service().admission.raise_weight(g.slot, min(weight, 1))

@@ -1,10 +1,10 @@
 """DeepL's protocol for text."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from flask import Blueprint, Response, jsonify
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 from typing_extensions import NotRequired
 
 from translator_server.config.schema import AnyCase
@@ -19,7 +19,8 @@ from translator_server.messages import Item, Notice, Result, SplitMode
 from translator_server.registry.items import (
     MAX_ITEMS,
     GlossaryId,
-    refuse_formality,
+    Instructions,
+    Steering,
     unfollowed,
     validated,
 )
@@ -42,16 +43,13 @@ _TARGET_VARIANTS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT"), "zh": ("
 _SPLIT_MODES: dict[str, SplitMode] = {"0": "none", "1": "all", "nonewlines": "punctuation"}
 # Clients need a limit to compare the count with, even where there is no quota.
 _CHARACTER_LIMIT = 10**12
+_FORMALITY_FEATURE = {"formality": {"status": "stable"}}
 _QUOTA_STATUS = "456 Quota Exceeded"
 # These options would change DeepL's translation, and our models cannot follow them. Each has the
 # values that ask for nothing.
 _UNSUPPORTED_OPTIONS = {
-    "formality": ("default",),
-    "context": (),
-    "custom_instructions": ("[]",),
     "style_id": (),
     "translation_memory_id": (),
-    "model_type": ("latency_optimized", "prefer_quality_optimized"),
     "outline_detection": ("1", "true"),
     "preserve_formatting": ("0", "false"),
 }
@@ -91,8 +89,7 @@ def _as_digit(value: object) -> object:
 
 
 def ignored_options() -> list[str]:
-    """Return a warning's message for each option that is ignored. Raise for one that may not be."""
-    refuse_formality(fields().get("formality"))
+    """Return a warning's message for each option that is ignored."""
     return unfollowed(fields(), _UNSUPPORTED_OPTIONS)
 
 
@@ -105,7 +102,15 @@ class GlossaryOptions(Body):
         return [self.glossary_id, *_split_at_commas(self.glossary_ids)]
 
 
-class DeepLTranslateBody(GlossaryOptions):
+class DeepLSteering(Body, Steering):
+    instructions: Instructions | None = Field(None, alias="custom_instructions")
+    model_type: Annotated[Code | None, AnyCase] = None
+
+    def steering(self) -> dict[str, Any]:
+        return super().steering() | {"best_quality": self.model_type == "quality_optimized"}
+
+
+class DeepLTranslateBody(GlossaryOptions, DeepLSteering):
     """DeepL's other options have no effect. One that would change the result gets a warning."""
 
     text: Texts
@@ -146,6 +151,7 @@ def translate() -> Response:
     non_splitting_tags = _tag_names(body.non_splitting_tags)
     splitting_tags = _tag_names(body.splitting_tags)
     stored = context.stored_glossaries(*body.named_glossaries())
+    steering = body.steering()
     items = [
         Item(
             text,
@@ -157,6 +163,7 @@ def translate() -> Response:
             non_splitting_tags=non_splitting_tags,
             splitting_tags=splitting_tags,
             split=_SPLIT_MODES[body.split_sentences or default_split],
+            **steering,
         )
         for text in body.text
     ]
@@ -212,11 +219,12 @@ class DeepLLanguage(Reply):
 def languages() -> Response:
     wants_targets = validated(DeepLLanguagesQuery, fields()).type == "target"
     sources, targets = _sources_and_targets()
+    with_formality = _steerable_targets()
     listed = []
     for tag in sorted(targets if wants_targets else sources):
         language: DeepLLanguage = {"language": tag.upper(), "name": language_name(tag)}
         if wants_targets:
-            language["supports_formality"] = False
+            language["supports_formality"] = tag in with_formality
         listed.append(language)
     return jsonify(listed)
 
@@ -249,6 +257,7 @@ def languages_by_resource() -> Response:
         sources = set(map(base_language, sources))
         targets = set(map(base_language, targets))
         features = {}
+    with_formality = _steerable_targets() if features else set()
     listed: list[DeepLResourceLanguage] = [
         {
             "lang": tag,
@@ -256,7 +265,7 @@ def languages_by_resource() -> Response:
             "usable_as_source": tag in sources,
             "usable_as_target": tag in targets,
             "status": "stable",
-            "features": features,
+            "features": features | (_FORMALITY_FEATURE if tag in with_formality else {}),
         }
         for tag in sorted(sources | targets)
     ]
@@ -273,8 +282,16 @@ def _sources_and_targets() -> tuple[set[str], set[str]]:
             base = base_language(tag)
             sources.add(base if closeness(base, tag) else tag)
         targets.update(its_targets)
-    variants = {variant for tag in targets for variant in _TARGET_VARIANTS.get(tag, ())}
-    return sources, targets | variants
+    return sources, _with_variants(targets)
+
+
+def _steerable_targets() -> set[str]:
+    pairs = context.server().steerable_pairs()
+    return _with_variants({tag for targets in pairs.values() for tag in targets})
+
+
+def _with_variants(targets: set[str]) -> set[str]:
+    return targets | {variant for tag in targets for variant in _TARGET_VARIANTS.get(tag, ())}
 
 
 class DeepLUsage(Reply):

@@ -43,7 +43,7 @@ def _jobs() -> DocumentJobs:
     return found
 
 
-class DeepLDocumentBody(deepl.GlossaryOptions, uploads.UploadBody):
+class DeepLDocumentBody(deepl.GlossaryOptions, deepl.DeepLSteering, uploads.UploadBody):
     """DeepL's other options have no effect. One that would change the result gets a warning."""
 
     target_lang: Code
@@ -68,6 +68,7 @@ def upload_document() -> Response:
         source=body.source_lang,
         target=body.target_lang,
         glossaries=list(map(dictionaries_of, context.stored_glossaries(*body.named_glossaries()))),
+        steering=body.steering(),
         ignored=deepl.ignored_options(),
         request_id=context.record().request_id,
         trace=context.record().trace,

@@ -7,18 +7,15 @@ The routes that change a model are in `admin.py`. The request's items are read b
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 from typing import Any, Literal, get_args
 
 from flask import Blueprint, Response, g, jsonify, request
 from typing_extensions import NotRequired
 
 from translator_server import messages
-from translator_server.config.schema import Config
 from translator_server.errors import ServerModelError, UnavailableError
-from translator_server.messages import Notice
 from translator_server.models.base import State
-from translator_server.registry.items import HINTS, ItemBody, read_items, unfollowed
+from translator_server.registry.items import ItemBody, read_items
 from translator_server.telemetry import metrics
 from translator_server.web import context
 from translator_server.web.access import access
@@ -101,7 +98,7 @@ def translate() -> Response:
 
 
 def _items() -> list[messages.Item]:
-    return read_items(json_body(), find_glossary=context.glossary_finder())
+    return read_items(json_body(), context.glossary_finder(), server().models.has_hooks)
 
 
 def _translation(item: messages.Item, result: messages.Result, rank: int) -> Translation:
@@ -115,17 +112,9 @@ def _translation(item: messages.Item, result: messages.Result, rank: int) -> Tra
     if ranked.alignments:
         entry["align"] = [alignment for alignment, _ in ranked.alignments]
         entry["align_score"] = [scores for _, scores in ranked.alignments]
-    if warnings := _warnings(item, result, server().config):
-        entry["warnings"] = warnings
+    if result.warnings:
+        entry["warnings"] = list(result.warnings)
     return entry
-
-
-def _warnings(item: messages.Item, result: messages.Result, config: Config) -> list[Notice]:
-    ignored = unfollowed(item.fields, HINTS)
-    # A hook gets all of an item's keys, and may well follow one.
-    if ignored and any(model.preprocess for model in config.models):
-        ignored = []
-    return [*(Notice("option_ignored", message) for message in ignored), *result.warnings]
 
 
 class Piece(ReplyWithWarnings):
@@ -149,23 +138,19 @@ class Piece(ReplyWithWarnings):
     events=Piece | Error,
 )
 def translate_stream() -> Response:
-    items = _items()
-    return event_stream(items, partial(_piece_events, items, server().config), _error_body)
+    return event_stream(_items(), _piece_events, _error_body)
 
 
-def _piece_events(
-    items: list[messages.Item], config: Config, pieces: Iterator[messages.Piece]
-) -> Iterator[Event]:
+def _piece_events(pieces: Iterator[messages.Piece]) -> Iterator[Event]:
     for piece in pieces:
         event = {"index": piece.index, "tgt": piece.text, "finished": piece.result is not None}
         if result := piece.result:
-            warnings = _warnings(items[piece.index], result, config)
             optional = {
                 "pred_score": max(_LOWEST_SCORE, result.translations[0].score),
                 "source": result.source,
                 "target": result.target,
                 "confidence": result.confidence,
-                "warnings": [asdict(notice) for notice in warnings] or None,
+                "warnings": [asdict(notice) for notice in result.warnings] or None,
             }
             event |= {name: value for name, value in optional.items() if value is not None}
         yield event
@@ -195,6 +180,7 @@ class Model(Reply):
     timeout: float
     loaded: bool
     languages: ModelLanguages
+    steerable: bool
     state: State
     device: str
     engine: str | None

@@ -9,12 +9,10 @@ from pydantic import BeforeValidator, Field, Json
 from translator_server.glossary import Glossary
 from translator_server.messages import Item
 from translator_server.registry.items import (
-    HINTS,
     MAX_GLOSSARY_TERMS,
+    Steering,
     Text,
     model_reference,
-    refuse_formality,
-    unfollowed,
     validated,
 )
 from translator_server.web import uploads
@@ -27,7 +25,7 @@ routes = Blueprint("opennmt_files", __name__)
 PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
 
 
-class FileBody(uploads.UploadBody):
+class FileBody(uploads.UploadBody, Steering):
     source: Code | None = None
     target: Code | None = None
     id: Annotated[int | str, BeforeValidator(model_reference)] | None = None
@@ -40,10 +38,9 @@ class FileBody(uploads.UploadBody):
 @documented("Translate a file", fields=FileBody, reply=bytes)
 def translate_file() -> Response:
     body = validated(FileBody, fields())
-    refuse_formality(fields().get("formality"))
     glossaries = (Glossary(body.glossary),) if body.glossary else ()
-    options = Item("", body.id, body.source, body.target, glossaries=glossaries)
-    upload = uploads.receive(body, options, ignored=unfollowed(fields(), HINTS))
+    options = Item("", body.id, body.source, body.target, glossaries=glossaries, **body.steering())
+    upload = uploads.receive(body, options)
     translated = upload.translate()
     media_type = upload.translation.kind.media_type
     return uploads.file_reply(
