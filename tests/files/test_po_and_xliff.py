@@ -5,9 +5,10 @@ import polib
 import pytest
 from babel import Locale
 
+from tests.files.test_plurals import inflects
 from tests.support.sample_files import run_program, text_of, translated, xliff_1, xliff_2
-from tests.support.word_model import Model, append_o, backwards, says
-from translator_server.errors import UnsupportedFileError
+from tests.support.word_model import Model, backwards, says
+from translator_server.errors import TooLargeError, UnsupportedFileError
 from translator_server.files.kinds.localisation.plurals import RULES
 
 TEMPLATE = r"""#, fuzzy
@@ -43,13 +44,6 @@ msgstr ""
 #~ msgid "gone"
 #~ msgstr ""
 """
-
-
-def inflects(tokens):
-    """Also adds the sentence's number to each word, as a language inflects for it."""
-    number = next((token.strip("▁") for token in tokens if token.strip("▁").isdigit()), "")
-    letters = "".join("abcdefghij"[int(digit)] for digit in number)
-    return [(i, t + letters if t[-1].isalpha() else t) for i, t in append_o(tokens)]
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.languages[:8])
@@ -245,3 +239,58 @@ def test_xliff_gets_the_targets_plural_forms():
     files = '{<x id="N"/> fileso}'
     expected = f"{{N, plural, =1 {{oneo fileo}} few {files} other {files}}}</target>"
     assert expected in text_of("a.xlf", xliff_1(unit), target="cs")
+
+
+def test_octal_escapes_are_bytes_of_utf_8():
+    source = 'msgid "f\\303"\n"\\274r \\xc3\\xa4 \\033[1mme"\nmsgstr ""\n'
+    assert text_of("a.po", source).endswith('msgstr "füro ä \x1b[1mmeo"\n')
+
+
+def test_too_many_entries_are_refused_before_any_is_read():
+    with pytest.raises(TooLargeError, match="more than 200000 texts"):
+        translated("a.po", "not even PO\n" + 'msgid "a"\nmsgstr ""\n\n' * 200_001)
+
+
+def target_of(source, wrap=xliff_1):
+    name = "trans-unit" if wrap is xliff_1 else "segment"
+    result = text_of("a.xlf", wrap(f"<{name}><source>{source}</source></{name}>"), Model(backwards))
+    return re.search("<target.*?>(.*)</target>", result)[1]
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ('<bx id="1"/>', '<ex id="1"/>'),
+        ('<bx id="1" rid="a"/>', '<ex id="2" rid="a"/>'),
+        ('<bpt id="1">&lt;a&gt;</bpt>', '<ept id="1">&lt;/a&gt;</ept>'),
+        ('<sc id="1"/>', '<ec startRef="1"/>'),
+        ('<x id="START_LINK_1"/>', '<x id="CLOSE_LINK"/>'),
+        ('<ph id="1">&lt;a href="x"&gt;</ph>', '<ph id="2">&lt;/a&gt;</ph>'),
+        ("{$START_LINK_1}", "{$CLOSE_LINK}"),
+        ("%{linkStart}", "%{linkEnd}"),
+    ],
+)
+def test_paired_codes_stay_around_their_words(start, end):
+    assert target_of(f"read {start}our terms{end} now") == f"nowo {start}termso ouro{end} reado"
+
+
+def test_ranges_that_overlap_lose_no_code():
+    target = target_of('<bx id="1"/>one <bx id="2"/>two<ex id="1"/> six<ex id="2"/>')
+    for number in "12":
+        assert target.index(f'<bx id="{number}"/>') < target.index(f'<ex id="{number}"/>')
+
+
+def test_codes_that_must_not_be_reordered_keep_their_order_and_their_words():
+    source = '<pc id="1" canReorder="firstNo">{}</pc> {} <pc id="2" canReorder="no">{}</pc>'
+    target = target_of(source.format("one two", "and", "six"), xliff_2)
+    assert target == source.format("twoo oneo", "ando", "sixo")
+
+
+def test_a_new_target_is_translated_and_any_wording_of_its_own_is_kept_beside_it():
+    old = '<target state="needs-translation">eins</target>'
+    result = text_of("a.xlf", xliff_1(f"<trans-unit><source>one</source>{old}</trans-unit>"))
+    assert f"<target {REVIEW}>oneo</target><alt-trans>{old}</alt-trans>" in result
+
+    segment = '<segment state="initial"><source>one</source><target>{}</target></segment>'
+    result = text_of("a.xlf", xliff_2(segment.format("one") + segment.format("eins")))
+    assert re.findall("<target>(.*?)<", result) == ["oneo", "eins"]

@@ -91,9 +91,12 @@ class FilePass:
         if self.results is not None:
             return self.results[unit]
         self.units[unit] = None
-        if len(self.units) > MAX_UNITS:
-            raise TooLargeError(f"{self.name} has more than {MAX_UNITS} texts. Split it.")
+        self.check_units(len(self.units))
         return None
+
+    def check_units(self, count: int) -> None:
+        if count > MAX_UNITS:
+            raise TooLargeError(f"{self.name} has more than {MAX_UNITS} texts. Split it.")
 
     def damaged(self, cause: str) -> UnsupportedFileError:
         return self.refusal(

@@ -14,9 +14,10 @@ from translator_server.files.kinds.bilingual.po_entries import (
 from translator_server.files.kinds.bilingual.po_merging import merged
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.plurals import (
+    PluralRule,
     form_examples,
+    indexed_forms,
     plural_rule,
-    rule_examples,
 )
 from translator_server.files.merging import read_existing
 from translator_server.files.passes import Part
@@ -30,10 +31,14 @@ _FORMATS_WITH_POSITIONS = _PRINTF_FORMATS - {"python", "go"} | {"python-brace"}
 
 # Matches a header's plural forms, such as `nplurals=2; plural=(n != 1);`.
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*(?P<forms>\d{1,2})\s*;\s*plural\s*=(?P<rule>[^;]*)")
+# Matches an entry's first `msgstr`, if it is empty.
+_EMPTY_TARGET = re.compile(r'\nmsgstr(?:\[0\])? ""(?!\s*")')
 
 
 def translate(source: Part) -> Part:
     file = source.file
+    # Reading 200,000 entries would take seconds.
+    file.check_units(len(_EMPTY_TARGET.findall(source.text)))
     originals = entries = list(read_entries(source))
     file.declared_target = declared_language(originals)
     is_foreign = file.is_foreign(file.declared_target)
@@ -58,11 +63,11 @@ def translate(source: Part) -> Part:
         if entry.key in by_key and not all(target.text for target in entry.targets())
     ]
     if unfilled or part.is_changed:
-        examples = _update_header(part, entries)
+        rule = _update_header(part, entries)
         for entry in unfilled:
             original = by_key[entry.key]
             part.source_line = source.line_at(original.values["msgid"].keyword_start)
-            _fill(part, entry, entry.flags | original.flags, examples)
+            _fill(part, entry, entry.flags | original.flags, rule)
     return part
 
 
@@ -71,34 +76,35 @@ def _clear(part: Part, entry: PoEntry) -> None:
     part.replace(entry.targets()[0].keyword_start, entry.end, empty)
 
 
-def _update_header(part: Part, entries: list[PoEntry]) -> tuple[int, ...]:
-    """Add what the header needs for the new translations. Return a number for each plural form."""
+def _update_header(part: Part, entries: list[PoEntry]) -> PluralRule | None:
+    """Add what the header needs for the new translations. Return the rule, if there are plurals."""
     fields, language = header_fields(entries), declared_language(entries)
     changes = {"Content-Type": "text/plain; charset=UTF-8"}
-    examples = None
+    rule = None
     has_translations = any(entry.has_translation and not entry.is_header for entry in entries)
     if has_translations or part.file.is_for_target(language):
-        examples = _declared_examples(fields.get("Plural-Forms", ""))
+        rule = _declared_rule(fields.get("Plural-Forms", ""))
     elif part.file.target:
         changes["Language"] = _locale_name(part.file.target)
     has_plurals = "Plural-Forms" in fields or any("msgid_plural" in e.values for e in entries)
-    if examples is None and has_plurals:
+    if rule is None and has_plurals:
         rule = plural_rule(part)
-        examples = rule_examples(rule)
-        changes["Plural-Forms"] = f"nplurals={len(examples)}; plural=({rule.expression});"
+        forms = len(rule.categories.split())
+        changes["Plural-Forms"] = f"nplurals={forms}; plural=({rule.expression});"
     _write_header(part, find_header(entries), changes)
-    return examples or ()
+    return rule
 
 
-def _declared_examples(plural_forms: str) -> tuple[int, ...] | None:
-    """Return a number for each form that a header declares, or None if they are not valid."""
+def _declared_rule(plural_forms: str) -> PluralRule | None:
+    """Return the rule that a header declares, or None if it is not valid."""
     declared = _PLURAL_FORMS.search(plural_forms)
     if declared is None or not 0 < int(declared["forms"]) <= _MAX_FORMS:
         return None
     try:
-        return form_examples(declared["rule"], int(declared["forms"]))
+        form_examples(declared["rule"], int(declared["forms"]))
     except (ValueError, ZeroDivisionError, SyntaxError):
         return None
+    return PluralRule("unnamed " * int(declared["forms"]), declared["rule"])
 
 
 def _locale_name(tag: str) -> str:
@@ -125,7 +131,7 @@ def _write_header(part: Part, header: PoEntry | None, changes: dict[str, str]) -
         part.replace(old.start, old.end, strings)
 
 
-def _fill(part: Part, entry: PoEntry, flags: set[str], examples: tuple[int, ...]) -> None:
+def _fill(part: Part, entry: PoEntry, flags: set[str], rule: PluralRule | None) -> None:
     formats = {flag.removesuffix("-format") for flag in flags}
     strings = StringTranslator(
         part,
@@ -133,18 +139,19 @@ def _fill(part: Part, entry: PoEntry, flags: set[str], examples: tuple[int, ...]
         is_printf=bool(formats & _PRINTF_FORMATS),
     )
     singular, targets = entry.values["msgid"].text, entry.targets()
-    if "msgid_plural" not in entry.values:
+    if rule is None or "msgid_plural" not in entry.values:
         translation = strings.translate(singular)
         part.replace(targets[0].start, targets[0].end, quoted(translation, part.newline))
     else:
-        forms = []
-        for index in range(max(len(examples), len(targets) if entry.has_translation else 0)):
+        sources = {"one": singular, "other": entry.values["msgid_plural"].text}
+        forms = indexed_forms(rule, sources)
+        lines = []
+        for index in range(max(len(forms), len(targets) if entry.has_translation else 0)):
             if index < len(targets) and targets[index].text:
-                forms.append(part.text[targets[index].keyword_start : targets[index].end])
+                lines.append(part.text[targets[index].keyword_start : targets[index].end])
                 continue
-            number = examples[min(index, len(examples) - 1)]
-            source = singular if number == 1 else entry.values["msgid_plural"].text
-            translation = strings.translate(source, number)
-            forms.append(f"msgstr[{index}] {quoted(translation, part.newline)}")
-        part.replace(targets[0].keyword_start, targets[-1].end, part.newline.join(forms))
+            form = forms[min(index, len(forms) - 1)]
+            translation = strings.translate(sources[form.source], form)
+            lines.append(f"msgstr[{index}] {quoted(translation, part.newline)}")
+        part.replace(targets[0].keyword_start, targets[-1].end, part.newline.join(lines))
     mark_fuzzy(part, entry)

@@ -14,8 +14,10 @@ _TOKEN = re.compile(
     r"|(?P<keyword>msgctxt|msgid_plural|msgid|msgstr(?:\[\d{1,2}\])?|domain)(?=\s*\")"
     r'|(?P<string>"[^"\r\n]*"))\s*'
 )
-# Matches an escape, such as `\n`, `\"` or `\033`. Group 1 is what follows the backslash.
-_ESCAPE = re.compile(r"\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|.)")
+# Matches one byte's escape, such as `\033` or `\x1b`. One group has its digits.
+_BYTE = re.compile(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2}))")
+# Matches a run of bytes, such as `\303\251`, or another escape, such as `\n`.
+_ESCAPE = re.compile(rf"(?:{_BYTE.pattern})+|\\(?P<letter>.)")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "a": "\a", "b": "\b", "f": "\f", "v": "\v"}
 _TO_ESCAPE = str.maketrans(
     {character: f"\\{letter}" for letter, character in _ESCAPED.items()}
@@ -123,17 +125,20 @@ def _statements(part: Part) -> Iterator[_Statement]:
         end = position = token.end()
         while (string := _TOKEN.match(masked, position)) and string["string"]:
             end, position = string.end("string"), string.end()
-            lines.append(_ESCAPE.sub(_character, part.text[string.start() + 1 : end - 1]))
-        value = Value("".join(lines), token.start(), token.end(), end)
+            lines.append(part.text[string.start() + 1 : end - 1])
+        value = Value(_ESCAPE.sub(_unescaped, "".join(lines)), token.start(), token.end(), end)
         yield _Statement(token.start(), "", token["keyword"], value)
 
 
-def _character(escape: re.Match[str]) -> str:
-    if escape[1][0] in "01234567":
-        return chr(int(escape[1], 8))
-    if len(escape[1]) > 1:
-        return chr(int(escape[1][1:], 16))
-    return _ESCAPED.get(escape[1], escape[1])
+def _unescaped(escape: re.Match[str]) -> str:
+    if escape["letter"]:
+        return _ESCAPED.get(escape["letter"], escape["letter"])
+    numbers = _BYTE.findall(escape[0])
+    data = bytes(int(octal, 8) % 256 if octal else int(digits, 16) for octal, digits in numbers)
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("latin-1")
 
 
 def quoted(text: str, newline: str) -> str:

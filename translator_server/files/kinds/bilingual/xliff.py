@@ -1,16 +1,21 @@
-"""XLIFF 1.2 and 2. Each empty target is filled, and marked as needing review."""
+"""XLIFF 1.2 and 2. Each target that is empty or new is filled, and marked as needing review."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable
 
-from translator_server.files.inline import Code, Role, Span, translate_spans, write_spans
+from translator_server.files.kinds.bilingual.xliff_codes import translated_with_codes
 from translator_server.files.kinds.bilingual.xliff_merging import PLURAL_GROUP, merged
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import plural_rule, rule_examples
+from translator_server.files.kinds.localisation.plurals import (
+    CATEGORIES,
+    Form,
+    indexed_forms,
+    named_forms,
+    plural_rule,
+)
 from translator_server.files.merging import check_language, read_existing
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
-    COMMENT,
     Element,
     escape,
     find,
@@ -25,11 +30,15 @@ _FOR_REVIEW_1 = {"state": "needs-review-translation"}
 _FOR_REVIEW_2 = {"state": "translated", "subState": "mt:needs-review"}
 # These elements hold a source and its target.
 _UNITS = {"trans-unit", "segment"}
-_PAIRS = ("g", "pc", "mrk")
-# These elements start or end something in the original document, or in an annotation.
-_EDGES = ("bx", "ex", "bpt", "ept", "it", "sc", "ec", "sm", "em", COMMENT)
 # With these states, someone has decided on the target, even if it is empty.
 _FINAL = ("final", "signed-off")
+# With these states, a target holds only a stand-in, such as a copy of its source.
+_UNTRANSLATED = ("new", "needs-translation")
+# Matches the category in the id of one of Xcode's plural forms, such as
+# `/files:dict/n:dict/one:dict/:string` or `%lld files|==|plural.one`.
+_APPLE_FORM = re.compile(
+    rf"(?:(?<=:dict/)|(?<=[|.]plural\.))({'|'.join(CATEGORIES)})(?=(?::dict/:string)?\Z)"
+)
 # Matches the index that ends the id of a plural form, as in `files[1]`.
 _FORM_INDEX = re.compile(r"\[\d+\]\Z")
 
@@ -85,7 +94,7 @@ def _fill_all(part: Part, lines: dict[str, int], keeps_other_languages: bool) ->
     """If the part was made from the source, `lines` has the source's line for each unit's id."""
     holders: dict[Element, bool] = {}
     # This holds the units of each group of plural forms.
-    groups: dict[Element, list[Element]] = {}
+    groups: dict[Hashable, list[Element]] = {}
     for unit in find(part, _UNITS):
         holder = _language_holder(part, unit)
         part.source_line = lines.get(_id(unit))
@@ -96,13 +105,16 @@ def _fill_all(part: Part, lines: dict[str, int], keeps_other_languages: bool) ->
             holders[holder] = False
         elif unit.parent and unit.parent.get("restype") == PLURAL_GROUP:
             groups.setdefault(unit.parent, []).append(unit)
+        elif _APPLE_FORM.search(_id(unit)):
+            groups.setdefault((holder, _APPLE_FORM.sub("", _id(unit))), []).append(unit)
         elif _needs_target(unit):
             _fill(part, unit, _translated(part, unit, None))
             holders[holder] = True
     for units in groups.values():
         if any(map(_needs_target, units)):
             part.source_line = lines.get(_id(units[0]))
-            _fill_plural(part, units)
+            fill = _fill_apple_plural if _APPLE_FORM.search(_id(units[0])) else _fill_plural
+            fill(part, units)
             holders[_language_holder(part, units[0])] = True
 
     part.source_line = None
@@ -138,11 +150,14 @@ def _is_empty(target: Element | None) -> bool:
 
 def _needs_target(unit: Element) -> bool:
     target = unit.child("target")
-    is_final = target is not None and (target.get("state") or unit.get("state")) in _FINAL
     source = unit.child("source")
-    if source is None or not source.children or is_final:
+    state = target and (target.get("state") or unit.get("state"))
+    if source is None or not source.children or state in _FINAL or not _is_translatable(unit):
         return False
-    return _is_empty(target) and _is_translatable(unit)
+    if target is None or state in _UNTRANSLATED:
+        return True
+    # In XLIFF 2, a finished translation may still have the first state.
+    return _is_empty(target) or (state == "initial" and target.text() == source.text())
 
 
 def _is_translatable(unit: Element) -> bool:
@@ -153,51 +168,29 @@ def _is_translatable(unit: Element) -> bool:
     return next(filter(None, answers), "yes") != "no"
 
 
-def _translated(part: Part, unit: Element, number: int | None) -> str:
+def _translated(part: Part, unit: Element, form: Form | None) -> str:
     """Return the content of a unit's target. It mirrors the segments, if the source has some."""
     part.position = unit.start
     source = unit.elements("source", "seg-source")[-1]
-    original = part.text[source.content_start : source.content_end]
-    if not source.elements():
-        text = source.text()
-        translation = StringTranslator(part).translate(text, number)
-        return original if translation == text else escape(translation)
-    spans = list(_spans(part, source, ()))
-    translated = translate_spans(part, spans, StringTranslator(part, "xml").translate)
-    return write_spans(translated) if translated else original
+    if source.elements():
+        return translated_with_codes(part, source, form) or _content(part, source)
+    translation = StringTranslator(part).translate(source.text(), form)
+    return _content(part, source) if translation == source.text() else escape(translation)
 
 
-def _spans(part: Part, element: Element, within: tuple[Code, ...]) -> Iterator[Span]:
-    for child in element.children:
-        if isinstance(child, str):
-            yield Span(child, within)
-            continue
-        opening, closing = tags(part, child) if child.name in _PAIRS else ("", "")
-        is_kept = child.get("translate") == "no" or child.get("mtype") == "protected"
-        if child.name == "mrk" and child.get("mtype") == "seg":
-            yield Span(Code("break", opening), within)
-            yield from _spans(part, child, within)
-            yield Span(Code("break", closing), within)
-        elif child.name in _PAIRS and child.children and not is_kept:
-            yield from _spans(part, child, (*within, Code("pair", opening, closing)))
-        else:
-            yield Span(Code(_role(child), part.text[child.start : child.end]), within)
-
-
-def _role(code: Element) -> Role:
-    # Angular writes the two tags of an element as placeholders with such names.
-    name = code.get("equiv") or code.get("id") or ""
-    if code.name in _EDGES or name.startswith(("START_", "CLOSE_")):
-        return "edge"
-    if code.get("ctype") == "lb" or code.get("subType") == "xlf:lb" or name == "LINE_BREAK":
-        return "line_break"
-    return "word" if code.children else "object"
+def _content(part: Part, element: Element) -> str:
+    return part.text[element.content_start : element.content_end]
 
 
 def _fill(part: Part, unit: Element, content: str) -> None:
     target = unit.child("target")
     written = _target(part, unit, content)
     if target:
+        if target.text().strip() not in ("", unit.elements("source")[0].text().strip()):
+            # Whatever its state says, this may be someone's work.
+            name = tag_name(part, target).removesuffix("target") + "alt-trans"
+            old = part.text[target.start : target.end]
+            written += f"{part.space_before(target.start)}<{name}>{old}</{name}>"
         part.replace(target.start, target.end, written)
     else:
         source = unit.elements("source", "seg-source")[-1]
@@ -225,14 +218,15 @@ def _target(part: Part, unit: Element, content: str) -> str:
 
 def _fill_plural(part: Part, units: list[Element]) -> None:
     """Fill a group with a unit for each of the target's forms, as gettext's tools expect it."""
-    examples = rule_examples(plural_rule(part))
-    sources = [unit for unit in units if unit.child("source")]
-    for index in range(max(len(examples), len(units))):
+    with_source = [unit for unit in units if unit.child("source")]
+    sources = {"one": with_source[0], "other": with_source[-1]}
+    forms = indexed_forms(plural_rule(part), _source_texts(part, sources))
+    for index in range(max(len(forms), len(units))):
         if index < len(units) and not _needs_target(units[index]):
             continue
-        number = examples[min(index, len(examples) - 1)]
-        source = sources[0] if number == 1 else sources[-1]
-        content = _translated(part, source, number)
+        form = forms[min(index, len(forms) - 1)]
+        source = sources[form.source]
+        content = _translated(part, source, form)
         if index < len(units):
             _fill(part, units[index], content)
             continue
@@ -246,3 +240,23 @@ def _fill_plural(part: Part, units: list[Element]) -> None:
             + closing
         )
         part.replace(units[-1].end, units[-1].end, part.space_before(source.start) + added)
+
+
+def _fill_apple_plural(part: Part, units: list[Element]) -> None:
+    """Xcode has exported a unit for each of the target's categories."""
+    units = [unit for unit in units if unit.child("source")]
+    by_category = {_APPLE_FORM.findall(_id(unit))[0]: unit for unit in units}
+    sources = {"other": units[-1]} | by_category
+    forms = named_forms(plural_rule(part), _source_texts(part, sources))
+    for category, unit in by_category.items():
+        if _needs_target(unit):
+            form = forms.get(category)
+            _fill(part, unit, _translated(part, sources[form.source] if form else unit, form))
+
+
+def _source_texts(part: Part, units: dict[str, Element]) -> dict[str, str]:
+    sources = {name: unit.elements("source")[0] for name, unit in units.items()}
+    return {
+        name: _content(part, source) if source.elements() else source.text()
+        for name, source in sources.items()
+    }

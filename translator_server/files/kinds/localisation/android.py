@@ -7,7 +7,7 @@ from functools import partial
 from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import category_examples, plural_rule
+from translator_server.files.kinds.localisation.plurals import Form, named_forms, plural_rule
 from translator_server.files.merging import Entry, translate_entries
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
@@ -87,15 +87,18 @@ def _translate_resource(part: Part, resource: Element) -> None:
 def _translate_plurals(part: Part, plurals: Element) -> None:
     """Write an item for each of the target's categories."""
     items = plurals.elements("item")
-    by_quantity = {item.get("quantity"): item for item in items}
     if not items:
         return
-    other = by_quantity.get("other", items[-1])
+    # Android takes `zero` only in the languages that have such a form.
+    sources = {"other": items[-1]} | {
+        quantity: item for item in items if (quantity := item.get("quantity")) in ("one", "other")
+    }
+    texts = {quantity: _plain_text(part, item) for quantity, item in sources.items()}
     written = []
     is_changed = False
-    for category, number in category_examples(plural_rule(part)).items():
-        source = by_quantity.get("one", other) if number == 1 else other
-        content = _translated(part, source, number)
+    for category, form in named_forms(plural_rule(part), texts).items():
+        source = sources[form.source]
+        content = _translated(part, source, form)
         is_changed = is_changed or content is not None
         opening, closing = tags(part, source)
         content = content or part.text[source.content_start : source.content_end]
@@ -107,27 +110,32 @@ def _translate_plurals(part: Part, plurals: Element) -> None:
         part.replace(items[0].start, items[-1].end, space.join(written))
 
 
-def _translated(part: Part, string: Element, number: int | None) -> str | None:
+def _translated(part: Part, string: Element, form: Form | None) -> str | None:
     """Return the content of a string's translation, or None if the string stays as it is."""
     if _REFERENCE.match(string.text()):
         return None
-    spans = _StringReader(part).read(string)
     is_printf = string.get("formatted") != "false" and "%" in string.text()
     if string.elements():
+        spans = _StringReader(part).read(string)
         strings = StringTranslator(part, "xml", has_positions=True, is_printf=is_printf)
-        translated = translate_spans(part, spans, partial(strings.translate, number=number))
+        translated = translate_spans(part, spans, partial(strings.translate, form=form))
         content = write_spans(translated, lambda text: escape(_escaped(text))) if translated else ""
         return _with_safe_ends(content) or None
 
-    text = "".join(str(span.content) for span in spans)
+    text = _plain_text(part, string)
     strings = StringTranslator(part, has_positions=True, is_printf=is_printf)
-    translation = strings.translate(text, number)
+    translation = strings.translate(text, form)
     if translation == text:
         return None
     content = _with_safe_ends(_escaped(translation))
     if "<![CDATA[" in part.text[string.start : string.end] and "]]>" not in content:
         return f"<![CDATA[{content}]]>"
     return escape(content)
+
+
+def _plain_text(part: Part, string: Element) -> str:
+    spans = _StringReader(part).read(string)
+    return "".join(span.content for span in spans if isinstance(span.content, str))
 
 
 def _escaped(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
+from translator_server.files.kinds.localisation.plurals import Form
 from translator_server.files.merging import Entry, translate_entries
 from translator_server.files.passes import Part
 
@@ -90,8 +91,8 @@ def _translate_string(part: Part, start: int, end: int, text: str, key: Hashable
         translation = str(part.file.target).replace("-", "_") if is_new else text
     else:
         # i18next has a key for each plural form.
-        number = 1 if str(key).endswith("_one") else None
-        translation = StringTranslator(part).translate(text, number)
+        form = Form("one", 1) if str(key).endswith("_one") else None
+        translation = StringTranslator(part).translate(text, form)
     if translation != text:
         written = json.dumps(translation, ensure_ascii=False)
         # Half of a surrogate pair can only be written as an escape.

@@ -1,13 +1,20 @@
-"""Each language's plural forms, for gettext, Android and ICU.
+"""Each language's plural forms, and which of the source's forms each is translated from.
 
 The rules are CLDR's for whole numbers, written as gettext's expressions. Categories that only
-fractions or millions have are left out, because Android and ICU fall back on `other` for them.
+fractions or millions have are left out, because most libraries fall back on `other` for them.
+
+A form is translated with a number that takes it, so that the model inflects for that number. Only
+a form for 1 comes from the source's singular. If it takes 0 as well, as in French, it has to show
+its count: `One file` and `%d files` then give `%d file`.
 """
 
 import gettext
+import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from translator_server.files.kinds.localisation.placeholders import PLACEHOLDER, count_in
 from translator_server.files.passes import Part
 from translator_server.languages.codes import base_language
 
@@ -16,9 +23,20 @@ class PluralRule(NamedTuple):
     # These are CLDR's names for the forms, in the order of gettext's indices.
     categories: str
     expression: str
-    languages: str
+    languages: str = ""
 
 
+class Form(NamedTuple):
+    """One of the target's plural forms."""
+
+    # The source's form of this name is translated, as for this number.
+    source: str
+    number: int
+    # The source's singular, if the form needs its words beside the count of the source's `other`.
+    singular: str | None = None
+
+
+CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 _FEW = "n%10>=2 && n%10<=4 && (n%100<12 || n%100>14)"
 _ONE = "n%10==1 && n%100!=11"
 _AS_IN_ENGLISH = PluralRule(
@@ -82,6 +100,18 @@ _EXAMPLES = (*range(13, 120), *range(12, -1, -1))
 # This is the example for a form that no whole number takes, such as Russian's `other`.
 _FALLBACK_EXAMPLE = 22
 
+# Matches what may show a count: a placeholder, or one of XLIFF's codes, such as `<x id="1"/>`.
+_COUNT_MARK = re.compile(rf"{PLACEHOLDER.pattern}|<(?:x|ph)\b[^<>]*>")
+# Matches a word with the tags and placeholders that touch it, such as `<g id="1">%d</g>`.
+_WORD = re.compile(r"(?:<[^<>]*>|\{[^{}]*\}|\S)+")
+# Matches the counts of a branch in Laravel or Symfony, such as `{0}`, `[2,*]` or `]1,Inf[`.
+_RANGE = re.compile(
+    r"\s*(?:\{\s*(?P<exact>\d{1,9})[\d, ]*\}"
+    r"|(?P<edge>[\[\]])\s*(?P<low>-?\d{1,9}|\*|-Inf)\s*,\s*(?P<high>\d{1,9}|\*|\+?Inf)\s*[\[\]])\s*"
+)
+# Matches a text whose bars are no plural's: they are in brackets or code, doubled, or in a table.
+_OTHER_BARS = re.compile(r"\{[^{}|]*\||\[[^\[\]|]*\||<[^<>|]*\||`|\*\||\|\s*\||\n|\A\s*\||\|\s*\Z")
+
 
 def plural_rule(part: Part) -> PluralRule:
     """Return the target language's rule, or else English's with a warning."""
@@ -94,25 +124,109 @@ def plural_rule(part: Part) -> PluralRule:
     return rule or _AS_IN_ENGLISH
 
 
+_compiled = lru_cache(maxsize=64)(gettext.c2py)
+
+
 @lru_cache(maxsize=64)
 def form_examples(expression: str, forms: int) -> tuple[int, ...]:
     """Return a number that takes each form: Polish has 1, 22 and 13.
 
     A bad expression raises a `ValueError` or a `ZeroDivisionError`.
     """
-    form_of = gettext.c2py(expression)
+    form_of = _compiled(expression)
     return tuple(
         next((number for number in _EXAMPLES if form_of(number) == form), _FALLBACK_EXAMPLE)
         for form in range(forms)
     )
 
 
-def rule_examples(rule: PluralRule) -> tuple[int, ...]:
-    return form_examples(rule.expression, len(rule.categories.split()))
+def indexed_forms(rule: PluralRule, sources: Mapping[str, str]) -> list[Form]:
+    """Return the target's forms in gettext's order. `sources` has the source's texts by name."""
+    forms = []
+    for number in form_examples(rule.expression, len(rule.categories.split())):
+        if number != 1 or "one" not in sources:
+            forms.append(Form("other", number))
+        elif _needs_count(rule, sources):
+            forms.append(Form("other", 1, singular=sources["one"]))
+        else:
+            forms.append(Form("one", 1))
+    return forms
 
 
-def category_examples(rule: PluralRule) -> dict[str, int]:
-    """Return a number that takes each of CLDR's categories. The last is always `other`."""
-    examples = dict(zip(rule.categories.split(), rule_examples(rule), strict=True))
-    examples.setdefault("other", _FALLBACK_EXAMPLE)
-    return examples
+def named_forms(rule: PluralRule, sources: Mapping[str, str]) -> dict[str, Form]:
+    """Return the target's forms by CLDR's names, with `other` last.
+
+    The source's forms for one exact number stay: ICU's `=0`, and `zero`, which Apple, Flutter,
+    Rails and i18next take for 0 in every language.
+    """
+    forms = {name: Form(name, int(name[1:])) for name in sources if name.startswith("=")}
+    if "zero" in sources:
+        forms["zero"] = Form("zero", 0)
+    exact = {form.number for form in forms.values()}
+    for category, form in zip(rule.categories.split(), indexed_forms(rule, sources), strict=True):
+        if category == "other" or form.number not in exact:
+            forms[category] = form
+    forms.setdefault("other", Form("other", _FALLBACK_EXAMPLE))
+    return forms
+
+
+def _needs_count(rule: PluralRule, sources: Mapping[str, str]) -> bool:
+    """Tell whether the form for 1 also takes 0, while the source's singular hides its count."""
+    form_of = _compiled(rule.expression)
+    takes_zero = form_of(0) == form_of(1) and not {"zero", "=0"} & sources.keys()
+    one, other = (len(_COUNT_MARK.findall(sources[name])) for name in ("one", "other"))
+    return takes_zero and one < other
+
+
+def with_count(spelled: str, counted: str) -> str | None:
+    """Give a text the count of a similar one: `a day ago` and `%d days ago` give `%d day ago`.
+
+    Return None unless the count takes the place of one word, before a like word.
+    """
+    words, others = list(_WORD.finditer(spelled)), _WORD.findall(counted)
+    if len(words) != len(others):
+        return None
+    for word, following, other, other_following in zip(
+        words, words[1:], others, others[1:], strict=False
+    ):
+        if word[0].isalnum() and _COUNT_MARK.search(other):
+            result = spelled[: word.start()] + other + spelled[word.end() :]
+            is_alike = following[0][:2].lower() == other_following[:2].lower()
+            return result if is_alike and _syntax(result) == _syntax(counted) else None
+    return None
+
+
+def _syntax(text: str) -> list[str]:
+    return re.findall(rf"{PLACEHOLDER.pattern}|<[^<>]*>", text)
+
+
+def forms_between_bars(part: Part, text: str) -> list[tuple[str, str, Form | None]]:
+    """Split a string at its bars. Return each branch's range, its words and its form.
+
+    With no ranges, Laravel and Symfony expect the target's forms, and vue-i18n the source's.
+    """
+    branches = text.split("|")
+    ranges = [found for branch in branches if (found := _RANGE.match(branch))]
+    # Alone among the branches, `{0}` is an argument.
+    if len(ranges) == len(branches) > 1:
+        return [(found[0], found.string[found.end() :], _form_of(found)) for found in ranges]
+    if len(branches) == 1 or _OTHER_BARS.search(text):
+        return []
+    count = count_in(branches[-1])
+    if count is None or len(branches) > 3:
+        return [("", branch, None) for branch in branches]
+    sources = dict(zip(("zero", "one", "other")[-len(branches) :], branches, strict=True))
+    if count in (":count", "%count%") and len(branches) == 2:
+        forms = indexed_forms(plural_rule(part), sources)
+    else:
+        forms = list(named_forms(_AS_IN_ENGLISH, sources).values())
+    return [("", sources[form.source], form) for form in forms]
+
+
+def _form_of(counts: re.Match[str]) -> Form:
+    """Choose a number in a branch's range."""
+    if counts["exact"]:
+        return Form("other", int(counts["exact"]))
+    low = int(counts["low"]) + (counts["edge"] == "]") if counts["low"].isdigit() else 0
+    high = int(counts["high"]) if counts["high"].isdigit() else _EXAMPLES[0]
+    return Form("other", max(low, min(high, _EXAMPLES[0])))

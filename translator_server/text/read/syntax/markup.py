@@ -168,6 +168,9 @@ _BRACKET_ATTRIBUTES = rf"(?:[= ][^\[\]\n{MARKERS}]{{0,500}})?"
 _BRACKET_BLOCKS = "quote|list|ul|ol|li|table|tr|td|th|center|left|right|h[1-6]|p|caption|tabs?|row"
 _LATEX_OPTION = rf"(?:\[[^\[\]\n{MARKERS}]{{0,100}}\])?"
 _LATEX_ARGUMENT = rf"\{{[^{{}}\n{MARKERS}]{{0,300}}\}}"
+# These match the two ends of a placeholder, as in `%{a}`, `{{a}}`, `{$a}` and `$a$`.
+_BRACE = r"(?:[%$]?\{\{?\$?|\$)"
+_NAME_END = r"\w{0,70}(?:\}\}?|\$)"
 
 
 def _bracket_pair(names: str) -> str:
@@ -212,6 +215,22 @@ PAIRS = Table(
         r"\[/",
         _bracket_pair(r"[a-z]\w{0,40}"),
         "It is ⟦[color=red]⟧very ⟦[i]⟧late⟦[/i]⟧⟦[/color]⟧ now.",
+    ),
+    Syntax(
+        "placeholders that start and close an element",
+        Role.PAIR,
+        "(?i:start|begin)",
+        rf"(?i)(?={_BRACE}(?:start|begin|close|end)_?(?P<key>[a-z_]{{1,60}}?)(?:_\d+)?[}}$])"
+        rf"(?:(?P<open>{_BRACE}(?:start|begin){_NAME_END})|(?P<close>{_BRACE}{_NAME_END}))",
+        "Read ⟦{$START_LINK_1}⟧the guide⟦{$CLOSE_LINK}⟧ or ⟦$BEGIN_B$⟧this⟦$END_B$⟧ now.",
+    ),
+    Syntax(
+        "placeholders that end in start and end",
+        Role.PAIR,
+        "(?i:start|open)",
+        rf"(?i)(?={_BRACE}(?P<key>[a-z_]{{1,60}}?)(?:start|open|end|close)[}}$])"
+        rf"(?:(?P<open>{_BRACE}(?P=key)(?:start|open){_NAME_END})|(?P<close>{_BRACE}{_NAME_END}))",
+        "Read ⟦%{link_start}⟧the guide⟦%{link_end}⟧ now.",
     ),
     Syntax(
         "ASS style",

@@ -176,8 +176,9 @@ _PLACEHOLDERS = (
         "percent and a name",
         Role.WHOLE,
         "%",
-        r"%#@\w{1,60}@|%[A-Za-z_]\w{1,60}%(?!\w)|%%|%<\w{1,60}>[a-z]?",
-        "Ask ⟦%USER%⟧ for ⟦%#@files@⟧ now.",
+        r"%(?:\d{1,2}\$)?#@[\w.-]{1,60}@|%[A-Za-z_]\w{1,60}%(?!\w)|%%|%<\w{1,60}>[a-z]?"
+        r"|%(?:arg|Ln)\b",
+        "Ask ⟦%USER%⟧ for ⟦%#@files@⟧, ⟦%2$#@old.files@⟧ and ⟦%arg⟧ now.",
     ),
     Syntax(
         "printf with a position or a key",

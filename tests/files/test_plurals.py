@@ -1,0 +1,116 @@
+"""The same plural, in each syntax that has one."""
+
+import json
+import re
+
+import polib
+import pytest
+
+from tests.support.sample_files import android, text_of, xliff_1
+from tests.support.word_model import Model, append_o
+
+
+def inflects(tokens):
+    """Also adds the sentence's number to each word, as a language inflects for it."""
+    number = next((token.strip("▁") for token in tokens if token.strip("▁").isdigit()), "")
+    letters = "".join("abcdefghij"[int(digit)] for digit in number)
+    return [(i, t + letters if t[-1].isalpha() else t) for i, t in append_o(tokens)]
+
+
+def in_json(text, target, rule=inflects):
+    return json.loads(text_of("a.json", json.dumps({"a": text}), Model(rule), target=target))["a"]
+
+
+# Each has a file with `One file` and its plural, and the count's placeholder.
+SYNTAXES = {
+    "a.po": ('msgid "One file"\nmsgid_plural "%d files"\nmsgstr[0] ""\n', "%d"),
+    "strings.xml": (
+        android(
+            '<plurals name="a"><item quantity="one">One file</item>'
+            '<item quantity="other">%d files</item></plurals>'
+        ),
+        "%d",
+    ),
+    "a.arb": ('{"a": "{n, plural, one{One file} other{# files}}"}', "#"),
+    "laravel.json": ('{"a": "One file|:count files"}', ":count"),
+    "gettext.xlf": (
+        xliff_1(
+            '<group restype="x-gettext-plurals">'
+            '<trans-unit id="a[0]"><source>One file</source></trans-unit>'
+            '<trans-unit id="a[1]"><source>%d files</source></trans-unit></group>'
+        ),
+        "%d",
+    ),
+    "xcode.xlf": (
+        xliff_1(
+            "".join(
+                f'<trans-unit id="a|==|plural.{category}"><source>{text}</source></trans-unit>'
+                for category, text in [
+                    ("one", "One file"),
+                    ("few", "%lld files"),
+                    ("other", "%lld files"),
+                ]
+            )
+        ),
+        "%lld",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SYNTAXES)
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [
+        ("de", ["Oneo fileo", "N filesobd"]),
+        # In French, 0 takes the singular too.
+        ("fr", ["N fileob", "N filesobd"]),
+        ("cs", ["Oneo fileo", "N filesoe", "N filesobd"]),
+        ("hr", ["N filesocb", "N filesocc", "N filesobd"]),
+    ],
+)
+def test_every_syntax_gets_the_same_forms(name, target, expected):
+    source, count = SYNTAXES[name]
+    if name == "xcode.xlf" and len(expected) == 2:
+        source = re.sub('<trans-unit id="[^"]*few.*?</trans-unit>', "", source)
+    result = text_of(name, source, Model(inflects), target=target).replace(count, "N")
+    assert re.findall(r"\w+ files?o\w*", result) == expected
+
+
+def test_a_singular_of_another_shape_gives_way_to_the_plural():
+    source = 'msgid "Yesterday"\nmsgid_plural "%d days ago"\nmsgstr[0] ""\n'
+    assert polib.pofile(text_of("a.po", source, target="fr"))[0].msgstr_plural[0] == "%d dayso agoo"
+
+
+def test_a_form_for_zero_leaves_the_singular_to_one():
+    message = "{n, plural, =0{No files} one{One file} other{# files}}"
+    assert "one{Oneo fileo}" in in_json(message, "fr")
+
+
+def test_latvians_zero_is_also_for_ten_and_so_shows_its_count():
+    assert "zero{# filesobd}" in in_json("{n, plural, zero{No files} other{# files}}", "lv")
+
+
+def test_a_number_that_the_model_spells_out_gives_way_to_the_placeholder():
+    def spells(tokens):
+        return [(i, "▁one" if token == "▁1" else token) for i, token in append_o(tokens)]
+
+    message = "{n, plural, one{In # year} other{In # years}}"
+    assert in_json(message, "de", spells) == "{n, plural, one{Ino # yearo} other{Ino # yearso}}"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (
+            "{0} no cats|[1,4] :count cats|[5,*] more",
+            "{0} noo catso|[1,4] :count catsoe|[5,*] moreo",
+        ),
+        ("{1} a cat|]1,Inf[ %count% cats", "{1} ao cato|]1,Inf[ %count% catsobd"),
+        ("no cats | one cat | {n} cats", "noo catso | oneo cato | {n} catsobd"),
+        ("cat | cats", "cato | catso"),
+        ("{0} cats | dogs", "{0} catso | dogso"),
+        ("the {{ name | upper }} cat", "theo {{ name | upper }} cato"),
+    ],
+)
+def test_forms_between_bars_keep_their_places_and_ranges(source, expected):
+    assert in_json(source, "pl") == expected
