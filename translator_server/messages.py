@@ -26,7 +26,7 @@ WarningCode = Literal[
     "unknown_glossary",
     "option_ignored",
 ]
-FileWarningCode = WarningCode | Literal["encoding_guessed", "mixed_languages", "plurals_guessed"]
+FileWarningCode = WarningCode | Literal["mixed_languages", "plurals_guessed"]
 
 
 @dataclass(frozen=True)

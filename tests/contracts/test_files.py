@@ -125,8 +125,7 @@ def test_another_encoding_gives_the_same_result(sample, encoding):
     result = translated(sample.name, sample.data.decode().encode(encoding))
     assert sample.read(result.data) == TRANSLATION
     assert result.data == translated(sample.name, sample.data).data
-    guessed = [warning.code for warning in result.warnings]
-    assert guessed == (["encoding_guessed"] if encoding == "cp1252" else [])
+    assert not result.warnings
 
 
 @text_kinds

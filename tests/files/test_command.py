@@ -64,8 +64,7 @@ def test_standard_input_goes_to_standard_output_and_warnings_to_standard_error(
     translate()
     output, errors = capsys.readouterr()
     assert output == "Für german\n\nit is a house german\n"
-    encoding, untranslated = errors.splitlines()
-    assert encoding.startswith("warning (encoding_guessed)") and "Windows-1252" in encoding
+    (untranslated,) = errors.splitlines()
     assert untranslated.startswith(
         'warning (untranslated): standard input (de), line 3, "it is a house": '
     )

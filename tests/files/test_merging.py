@@ -330,7 +330,6 @@ XLIFF = xliff_1(unit("a", "one"))
         ("a.arb", JSON, '{"@@locale": "fr", "a": "un"}', "is in 'fr'"),
         ("a.json", JSON, '"mine"', "another shape"),
         ("a.json", JSON, '["mine"]', "another shape"),
-        ("a.json", JSON, '{"a": "один"}'.encode("cp1251"), "not valid UTF-8"),
         ("strings.xml", android('<string name="a">one</string>'), "<a/>", "not <resources>"),
     ],
     ids=lambda value: str(value)[:12],

@@ -1,9 +1,10 @@
 import pytest
 
-from tests.support.sample_files import SAMPLES, text_of, translated
+from tests.support.sample_files import SAMPLES, text_of
 from tests.support.word_model import Model, copy
 from translator_server.errors import BadRequestError
-from translator_server.files.identify import identify
+from translator_server.files.identify import STANDARD_INPUT, identify
+from translator_server.text.encoding import decode
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 RUSSIAN, JAPANESE = "Это мой дом.", "これは私の家です。"
@@ -12,9 +13,7 @@ XML = '<?xml version="1.0" encoding="{}"?>\n<a>{}</a>'
 
 
 def read_text(data):
-    result = translated("a.txt", data, Model(copy), text_format="text")
-    guesses = [each.message for each in result.warnings if each.code == "encoding_guessed"]
-    return result.data.decode(), guesses[0] if guesses else None
+    return text_of("a.txt", data, Model(copy), text_format="text")
 
 
 @pytest.mark.parametrize("encoding", UNICODE)
@@ -25,28 +24,47 @@ def read_text(data):
         "Für one.\r\n\r\nTwo\r\n",
         RUSSIAN,
         JAPANESE,
-        # charset-normalizer's own scores take these for noise, or for another encoding.
         "5 €",
         "ÉÉÉ ÀÀÀ",
         "a\u200bb\u200bc\u00add",
-        "A \x1b[1mbold\x1b[0m word.",
+        "A \x1b[1mbold\x1b[0m wörd.",
     ],
 )
 def test_unicode_is_read(text, encoding):
-    assert read_text(text.encode(encoding)) == (text, None)
+    assert read_text(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 @pytest.mark.parametrize("text", ["Hello.\n", "Für one.\r\n", f"<p>{RUSSIAN}</p>"])
 def test_wide_unicode_that_starts_in_latin_needs_no_byte_order_mark(text, encoding):
-    assert read_text(text.encode(encoding)) == (text, None)
+    assert read_text(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize("text", ["für", "für\n", "Grüße\n", "Öl", "“Für”", "Été à Noël", "5 €"])
-def test_windows_1252_is_read_with_a_warning(text):
-    found, warning = read_text(text.encode("cp1252"))
-    assert found == text
-    assert "a.txt is not valid UTF-8, so it was read as Windows-1252" in warning
+def test_windows_1252_is_read(text):
+    assert read_text(text.encode("cp1252")) == text
+
+
+@pytest.mark.parametrize("start", ["", "An ASCII line.\n" * 20_000], ids=["short", "late"])
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Магазин сегодня закрыт, вызови такси."),
+        ("cp1250", "Sklep jest dziś zamknięty, proszę pana."),
+        ("gbk", "商店今天关门了，请明天再来。"),
+        ("shift_jis", JAPANESE),
+    ],
+)
+def test_a_legacy_encoding_is_detected(start, encoding, text):
+    assert decode((start + text * 40).encode(encoding)) == start + text * 40
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved_as"), [("ISO-8859-2",) * 2, ("CP1250",) * 2, ("CP1250", "utf-8")]
+)
+def test_a_po_file_is_read_in_its_charset(declared, saved_as):
+    po = f'msgid ""\nmsgstr "Content-Type: text/plain; charset={declared}\\n"\n\nmsgid "Zażółć"'
+    assert decode(po.encode(saved_as)) == po
 
 
 @pytest.mark.parametrize("template", [PAGE, XML], ids=["html", "xml"])
@@ -58,6 +76,8 @@ def test_windows_1252_is_read_with_a_warning(text):
         ("windows-1251", "cp1251", RUSSIAN),
         ("KOI8-R", "koi8_r", RUSSIAN),
         ("ISO-8859-2", "iso8859_2", "Zażółć"),
+        ("ISO-8859-15", "iso8859_15", "5 €"),
+        ("ISO-2022-JP", "iso2022_jp", JAPANESE),
         ("Big5", "big5", "這是房子。"),
         ("windows-1252", "cp1252", "für"),
         ("ISO-8859-1", "cp1252", "“Für”"),
@@ -69,23 +89,22 @@ def test_windows_1252_is_read_with_a_warning(text):
 )
 def test_markup_is_read_in_the_encoding_that_it_declares(template, declared, saved_as, text):
     markup = template.format(declared, text)
-    assert read_text(markup.encode(saved_as)) == (markup, None)
+    assert read_text(markup.encode(saved_as)) == markup
 
 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"one two three\0", "zero bytes"),
-        (b"one two three four five\0", "zero bytes"),
-        (RUSSIAN.encode("utf-16-le"), "without a byte order mark"),
-        ("Hello.".encode("utf-16")[:-1], "zero bytes"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
-        (PAGE.format("ISO-2022-JP", JAPANESE).encode("iso2022_jp"), "an encoding"),
-        (JAPANESE.encode("shift_jis"), "an encoding"),
+        (b"one two three\0", "not text"),
+        (b"one two three four five\0", "not text"),
+        ("Hello.".encode("utf-16")[:-1], "UTF-16, but line 1"),
+        (b"\x7fELF\2\1\1\0\0\0", "not text"),
+        ("Die Größe\n".encode() + b"it\x92s", "UTF-8, but line 2"),
+        (RUSSIAN.encode() + b"\xff", "UTF-8, but line 1"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_the_remedy(data, cause):
-    with pytest.raises(BadRequestError, match=rf"a\.txt .*{cause}.*Save it as UTF-8"):
+    with pytest.raises(BadRequestError, match=rf"a\.txt .*{cause}.* as UTF-8"):
         read_text(data)
 
 
@@ -105,7 +124,9 @@ def test_what_cannot_be_read_is_refused_with_the_remedy(data, cause):
         ("a.xml", b"<html>One</html>", None, "xml"),
         ("a.csv", b"a,b", "text", "text"),
         ("a", b"<!DOCTYPE html>One", None, "html"),
-        ("a", b'\n<?xml version="1.0"?><a/>', None, "xml"),
+        (STANDARD_INPUT, b'\n<?xml version="1.0"?><a/>', None, "xml"),
+        (STANDARD_INPUT, b"One", None, "text"),
+        ("a.py", b"One", "text", "text"),
     ],
 )
 def test_the_format_comes_from_the_flag_the_suffix_or_the_content(name, data, asked, expected):

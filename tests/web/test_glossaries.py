@@ -270,10 +270,9 @@ def test_a_form_may_flatten_the_dictionaries_or_carry_a_file(start):
         file = io.BytesIO("cart\tKörbchen\r\n".encode(encoding)), "terms.txt"
         return client.post("/v2/glossaries", data={"name": "a"} | dictionary(entries=file))
 
-    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
         reply = client.get(f"/v2/glossaries/{upload_as(encoding).json['glossary_id']}/entries")
         assert (reply.text, reply.mimetype) == ("cart\tKörbchen", "text/tab-separated-values")
-    assert "CSV UTF-8" in upload_as("cp1252").json["message"]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,9 @@
 """From a text file's bytes to its text, and from markup to UTF-8 that declares itself so."""
 
-import json
 import re
 
-from charset_normalizer import from_bytes
-from charset_normalizer.utils import any_specified_encoding
-
 from translator_server.files.passes import FilePass
-from translator_server.messages import FileWarning
+from translator_server.text import encoding
 
 # Matches `<meta charset="Shift_JIS` and `<?xml version="1.0" encoding="Shift_JIS`.
 _ENCODING_DECLARATION = re.compile(
@@ -15,44 +11,13 @@ _ENCODING_DECLARATION = re.compile(
     rb"(?P<encoding>[\w-]+)",
     re.IGNORECASE,
 )
-# ISO-2022 starts Japanese or Korean text with this escape. Its bytes are also valid UTF-8.
-_ISO_2022_ESCAPE = "\x1b$"
 
 
 def decode(file: FilePass, data: bytes, name: str) -> str:
-    """Return a file's text, and warn if nothing in the file confirms its encoding."""
-    # charset-normalizer tries only the encodings in `cp_isolation`, even if a file declares
-    # another. With more than these two, it reads a short "für" as Big5 or as UTF-16.
-    unicode_encoding = json.detect_encoding(data).removesuffix("-sig")
-    declared = any_specified_encoding(data)
-    # A file that was saved again as Windows-1252 still declares UTF-8. Pages that declare Latin-1
-    # hold Windows' quotation marks, and browsers show them.
-    is_guess = declared in (None, "utf_8")
-    legacy_encoding = "cp1252" if is_guess or declared == "latin_1" else str(declared)
-    match = from_bytes(
-        data,
-        cp_isolation=[unicode_encoding, legacy_encoding],
-        # Unicode goes first, because a file that is saved again as UTF-8 keeps its declaration.
-        preemptive_behaviour=False,
-        # With no sample to score, the first encoding that fits wins. The scores would take some
-        # valid UTF-8, such as Markdown with many symbols, for Windows-1252.
-        steps=1,
-        chunk_size=0,
-    ).best()
-    if match is None or _ISO_2022_ESCAPE in str(match):
-        raise file.refusal(f"{name} is in an encoding that cannot be read. Save it as UTF-8.")
-    if "\0" in str(match):
-        raise file.refusal(
-            f"{name} has zero bytes, so it is not text, or it is UTF-16 or UTF-32 without a byte "
-            "order mark. Save it as UTF-8."
-        )
-    if match.encoding == "cp1252" and is_guess:
-        message = (
-            f"{name} is not valid UTF-8, so it was read as Windows-1252 (Western European). "
-            "If it is in another encoding, save it as UTF-8."
-        )
-        file.warnings.append(FileWarning("encoding_guessed", message))
-    return str(match)
+    try:
+        return encoding.decode(data)
+    except ValueError as fault:
+        raise file.refusal(f"{name} {fault}") from None
 
 
 def with_surrogates_joined(text: str) -> str:

@@ -20,6 +20,8 @@ class _Refused(NamedTuple):
     remedy: str
 
 
+# This input has no suffix, and is taken for text.
+STANDARD_INPUT = "standard input"
 # A file's kind shows within this many bytes of its start.
 _HEAD_BYTES = 2**16
 _ZIP = "PK\x03\x04"
@@ -36,14 +38,19 @@ _REFUSED = (
         _COMPOUND_FILE,
         "Save it as docx, xlsx or pptx",
     ),
+    _Refused("an e-mail", (".eml", ".msg"), None, "Save its text as html or txt"),
+    _Refused(
+        "a picture",
+        (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff"),
+        "\x89PNG",
+        "Get its text with an OCR program",
+    ),
     _Refused("a gzip archive", (".gz",), "\x1f\x8b", "Unpack it"),
     _Refused("a zip archive", (".zip",), None, "Unpack it"),
 )
-# Translated as prose, these would lose their keys or separators. The user may still ask for that.
-_DATA_SUFFIXES = (".yaml", ".yml", ".toml", ".ini", ".properties", ".strings", ".csv")
 # A zip that comes without a known suffix has one of these in it. An OpenDocument file and an epub
 # start with their media type.
-_MEMBER_NAMES = {"docx": b"word/document", "pptx": b"ppt/presentation", "xlsx": b"xl/workbook"}
+_MEMBER_NAMES = {"docx": b"word/document", "pptx": b"ppt/presentation", "xlsx": b"xl/workbook.xml"}
 # Matches the start of a web page, such as `<!DOCTYPE html>` or `<?xml version="1.0"?> <html>`.
 _HTML_START = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype\s+)?html\b", re.IGNORECASE)
 
@@ -58,13 +65,12 @@ def identify(name: str, data: bytes, text_format: TextFormat | None = None) -> K
     start = head[root_start(head) :]
     if head.startswith(_COMPOUND_FILE) and _PASSWORD_STREAM in data:
         raise encrypted(name)
-    for refused in _REFUSED:
-        if suffix in refused.suffixes or (
-            refused.signature and start.startswith(refused.signature)
-        ):
-            raise UnsupportedFileError(
-                f"{name} is {refused.name}, which cannot be translated. {refused.remedy}."
-            )
+    refusals = [each for each in _REFUSED if suffix in each.suffixes]
+    refusals += [each for each in _REFUSED if each.signature and start.startswith(each.signature)]
+    if refused := next(iter(refusals), None):
+        raise UnsupportedFileError(
+            f"{name} is {refused.name}, which cannot be translated. {refused.remedy}."
+        )
     kind = BY_SUFFIX.get(suffix)
     if kind and not kind.may_be_plain:
         return kind
@@ -78,18 +84,15 @@ def identify(name: str, data: bytes, text_format: TextFormat | None = None) -> K
         return by_content
     if text_format:
         return BY_NAME[text_format]
-    if suffix in _DATA_SUFFIXES:
-        raise UnsupportedFileError(
-            f"{name} is {suffix[1:].upper()}, and its keys or separators would be translated too. "
-            "Convert it to JSON or xlsx, or pass --format text to the translate command."
-        )
     # Content goes before the suffix only for `.xml`, which may be Android's, and for `.txt`.
     if kind and kind.name not in ("xml", "text"):
         return kind
     if by_content:
         return by_content
-    if suffix != ".xml" and _HTML_START.match(head):
+    if suffix in ("", ".txt") and _HTML_START.match(head):
         return BY_NAME["html"]
+    if kind is None and name != STANDARD_INPUT:
+        raise _unknown(name)
     return BY_NAME["xml" if suffix == ".xml" or head.lstrip().startswith("<?xml") else "text"]
 
 
@@ -106,4 +109,15 @@ def _zipped_kind(name: str, data: bytes) -> Kind:
     for kind_name, member in _MEMBER_NAMES.items():
         if member in data:
             return BY_NAME[kind_name]
+    if PurePath(name).suffix:
+        raise _unknown(name)
     raise UnsupportedFileError(f"{name} is a zip archive, which cannot be translated. Unpack it.")
+
+
+def _unknown(name: str) -> UnsupportedFileError:
+    suffix = PurePath(name).suffix[:20]
+    cause = f"is a {suffix} file, which cannot be translated" if suffix else "has no suffix"
+    return UnsupportedFileError(
+        f"{name} {cause}. Save it as one of: {' '.join(sorted(BY_SUFFIX))}. If all of it is prose, "
+        "name it .txt, or pass --format text to the translate command."
+    )

@@ -48,9 +48,6 @@ def read_existing(file: FilePass) -> Part | None:
     name = f"The existing translation of {file.name}"
     other = FilePass(name, file.target, refusal=MergeError)
     text = decode(other, file.existing, name)
-    if other.warnings:
-        # A wrong guess at its encoding would garble every translation in it.
-        raise MergeError(f"{name} is not valid UTF-8, and names no encoding. Save it as UTF-8.")
     return Part(other, text) if text.strip() else None
 
 

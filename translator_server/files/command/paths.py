@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from translator_server.errors import BadRequestError
+from translator_server.files.identify import STANDARD_INPUT
 from translator_server.files.kinds import BY_SUFFIX, translated_suffix
 
 # Matches a suffix that a path spells out, such as `.docx`.
@@ -22,7 +23,7 @@ class Conversion(NamedTuple):
 
     @property
     def name(self) -> str:
-        return str(self.source or "standard input")
+        return str(self.source or STANDARD_INPUT)
 
 
 class _Input(NamedTuple):

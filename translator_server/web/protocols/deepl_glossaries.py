@@ -4,7 +4,6 @@ In version 2, a glossary has one language pair and cannot be edited. In version 
 dictionary for each of its pairs.
 """
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -32,6 +31,7 @@ from translator_server.store.glossaries import (
     Dictionaries,
     Glossaries,
 )
+from translator_server.text.encoding import decode
 from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, fields
@@ -67,12 +67,7 @@ def _name(name: str) -> str:
 
 
 def _text_of_file(value: object) -> object:
-    if not isinstance(value, Upload):
-        return value
-    try:
-        return value.data.decode(json.detect_encoding(value.data))
-    except UnicodeDecodeError:
-        raise ValueError("is not UTF-8 or UTF-16 text. In Excel, save it as 'CSV UTF-8'") from None
+    return decode(value.data) if isinstance(value, Upload) else value
 
 
 Language = Annotated[Code, AfterValidator(_language)]
