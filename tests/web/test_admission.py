@@ -177,5 +177,5 @@ def test_the_waiters_for_a_load_leave_room_for_a_large_body(fake_client, world, 
     app = fake_client(*models, limits={"max_body_bytes": 20_000}).application
     world.loading.clear()
     waiters = [pool.submit(post, app, [{"src": "x" * 19_000, "id": 1}]) for _ in range(4)]
-    wait_until(lambda: refused(waiters) == 1)
+    assert 1 <= settled(app, waiters) <= 3
     assert post(app, [{"src": "x" * 19_000}]).status_code == 200

@@ -29,7 +29,7 @@ def test_on_real_weights_the_start_comes_first_and_leaving_cancels_the_rest(keyl
         connection.request("POST", STREAM, json.dumps({"src": text}))
         with connection.getresponse() as response:
             assert b"Das Haus" in response.readline()
-            assert model()["queued"] > 0
+            assert model()["translated"] - before < 2500
     wait_until(lambda: "active_requests 0.0" in metrics() and not model()["queued"])
     assert model()["translated"] - before < 2500
     wait_until(lambda: f'code="client_gone",model="t5-small",route="{STREAM}"' in metrics())

@@ -126,6 +126,8 @@ def json_body(*, optional: bool = False) -> Any:
         cause = f"byte {error.start + 1} is not valid {error.encoding.upper()}. Encode it as UTF-8"
     except ValueError as error:
         cause = str(error)
+        if "hex escape" in cause:
+            cause = "a string holds half of a surrogate pair. Send whole characters"
     raise BadRequestError(f"The body is not valid JSON: {cause}.")
 
 
