@@ -15,7 +15,6 @@ from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import PairTable
 from translator_server.registry.routing import Route, route
 
-_POLL_SECONDS = 0.02
 # The fields of `Item` that steer, as a warning names them.
 _STEERING_OPTIONS = {
     "formality": "'formality'",
@@ -140,7 +139,7 @@ def _after_inspections(
                 break
         call.on_model(running[0].label)
         while all(model.inspector.running for model in running):
-            time.sleep(min(_POLL_SECONDS, deadline.check()))
+            time.sleep(deadline.check())
 
     unknown = [model for model in unknown if not model.inspector.latest.complete]
     if not first_try.knows_some and len(unknown) == len(first_try.unknown):
