@@ -1,4 +1,4 @@
-"""A translation that already exists gains what it lacks, and loses nothing."""
+"""What is particular to a kind of file when it is merged into an output that has no lock yet."""
 
 import json
 import re
@@ -10,6 +10,7 @@ import pytest
 from tests.support.sample_files import android, run_program, text_of, translated, xliff_1, xliff_2
 from tests.support.word_model import Model, backwards
 from translator_server.errors import UnsupportedFileError
+from translator_server.files.records import Update
 
 TEMPLATE = r"""msgid ""
 msgstr "Project-Id-Version: app 2\nPlural-Forms: nplurals=INTEGER; plural=EXPRESSION;\n"
@@ -50,7 +51,6 @@ msgstr ""
 OPEN = """
 # A verb.
 #, fuzzy, no-wrap
-#| msgid "Opens"
 msgid "Open"
 msgstr "Otwórz"
 """
@@ -86,14 +86,16 @@ msgstr ""
 REVIEW = 'state="needs-review-translation"'
 
 
-def merged(name, source, existing, model=None, target="de"):
+def merged(name, source, existing, model=None, target="de", replaced=()):
     """Also check that a second run asks the model for nothing, and changes nothing."""
     data = existing.encode() if isinstance(existing, str) else existing
-    result = translated(name, source, model, target, existing=data).data
-    idle = Model()
-    assert translated(name, source, idle, target, existing=result).data == result
+    result = translated(name, source, model, target, existing=data, update=Update(is_recorded=True))
+    assert [each.text for each in result.changes if each.kind == "replaced"] == list(replaced)
+    idle, update = Model(), Update(result.record, is_recorded=True)
+    again = translated(name, source, idle, target, existing=result.data, update=update)
+    assert (again.data, again.record) == (result.data, result.record)
     assert not idle.calls
-    return result.decode()
+    return result.data.decode()
 
 
 @pytest.fixture
@@ -148,27 +150,35 @@ def test_a_po_file_in_a_legacy_encoding_keeps_its_letters():
     assert result == merged("a.pot", TEMPLATE, POLISH, target="pl")
 
 
-def test_a_changed_plural_is_marked_and_its_old_forms_stay(msgfmt):
-    reworded = merged("a.pot", TEMPLATE.replace("%d files", "%d docs"), HEADER + FILES, target="pl")
+def test_a_changed_plural_is_translated_anew(msgfmt):
+    old = {"target": "pl", "replaced": ["%d plik\n%d pliki\n%d plików"]}
+    reworded = merged("a.pot", TEMPLATE.replace("%d files", "%d docs"), HEADER + FILES, **old)
     entry = polib.pofile(reworded).find("%d file")
-    assert (entry.msgid_plural, entry.msgstr_plural[2], entry.fuzzy) == (
-        "%d docs",
-        "%d plików",
-        True,
-    )
+    assert (entry.msgid_plural, entry.msgstr_plural[2]) == ("%d docs", "%d docso") and entry.fuzzy
 
-    singular = merged("a.pot", 'msgid "%d file"\nmsgstr ""', HEADER + FILES, target="pl")
+    singular = merged("a.pot", 'msgid "%d file"\nmsgstr ""', HEADER + FILES, **old)
     (entry,) = polib.pofile(singular)
-    assert entry.msgstr == "%d fileo" and entry.fuzzy and '"%d plików"' in entry.tcomment
+    assert entry.msgstr == "%d fileo" and entry.fuzzy
     msgfmt(singular)
+
+
+def test_only_the_empty_forms_of_a_plural_are_filled():
+    result = merged("a.pot", TEMPLATE, HEADER + FILES.replace("%d plików", ""), target="pl")
+    forms = polib.pofile(result).find("%d file").msgstr_plural
+    assert forms == {0: "%d plik", 1: "%d pliki", 2: "%d fileso"}
+
+
+def test_a_guess_from_another_string_is_translated_anew():
+    guess = OPEN.replace("msgid", '#| msgid "Opens"\nmsgid')
+    result = merged("a.pot", TEMPLATE, HEADER + guess, target="pl", replaced=["Otwórz"])
+    assert OPEN.replace("Otwórz", "Openo") in result
 
 
 def test_a_finished_translation_in_the_source_outranks_only_an_unfinished_one(msgfmt):
     source = HEADER + '\nmsgid "Open"\nmsgstr "Otwarte"\n' + FILES.replace("plik", "akt")
-    result = merged("a.po", source, HEADER + OPEN + FILES, target="pl")
+    result = merged("a.po", source, HEADER + OPEN + FILES, target="pl", replaced=["Otwórz"])
     entry = polib.pofile(result)[0]
-    assert (entry.msgstr, entry.flags) == ("Otwarte", ["no-wrap"])
-    assert entry.tcomment == 'msgstr "Otwórz"\nA verb.'
+    assert entry.msgstr == "Otwarte" and not entry.fuzzy
     assert result.endswith(FILES)
     msgfmt(result)
 
@@ -210,7 +220,8 @@ def test_xliff_1_gains_new_units_and_keeps_all_else():
         unit("a", "one")
         + f'<group id="g">{unit("b", with_code)}{unit("c", "six")}</group>'
         + f'<group id="new">{unit("d", "ten")}</group>'
-        + f'<group id="renamed">{unit("e", "red")}{unit("f", "big")}</group>'
+        + unit("e", "red")
+        + unit("f", "big")
         + unit("blank", "the")
     )
     done = unit(
@@ -229,16 +240,18 @@ def test_xliff_1_gains_new_units_and_keeps_all_else():
         f'<group id="new">{filled("d", "ten")}</group>'
         f"{filled('e', 'red', note)}{filled('f', 'big')}{blank}{gone}"
     )
-    assert result == xliff_1(expected, ' target-language="de-CH"').replace("<body>\n", "<body>")
+    assert re.sub(r"\n *", "", result) == re.sub(
+        r"\n *", "", xliff_1(expected, ' target-language="de-CH"')
+    )
 
 
-def test_a_changed_source_is_translated_anew_and_the_old_translation_stays_beside_it():
+def test_a_changed_source_is_translated_anew_and_its_notes_stay():
     old = '<source>six</source><target state="final">sechs</target>'
     existing = xliff_1(f'<trans-unit id="a" approved="yes">{old}<note>n</note></trans-unit>')
     assert (
         f'<trans-unit id="a" approved="no"><source>ten</source><target {REVIEW}>teno</target>'
-        f"<alt-trans>{old}</alt-trans><note>n</note></trans-unit>"
-    ) in merged("a.xlf", xliff_1(unit("a", "ten")), existing)
+        "<note>n</note></trans-unit>"
+    ) in merged("a.xlf", xliff_1(unit("a", "ten")), existing, replaced=["sechs"])
 
 
 @pytest.mark.parametrize("notes", ["", "<notes><note>mine</note></notes>"])
@@ -251,12 +264,11 @@ def test_xliff_2_is_merged_by_unit_however_it_is_segmented(notes):
     space = "<ignorable><source> </source></ignorable>"
     cut = f'<unit id="a">{segment.format("One.", "Eins.")}{space}{segment.format("Two.", "Zwei.")}'
     existing = xliff_2(f'{cut}</unit><unit id="b">{notes}{segment.format("six", "sechs")}</unit>')
-    result = merged("a.xlf", source, existing)
+    result = merged("a.xlf", source, existing, replaced=["sechs"])
     assert cut in result and 'trgLang="de"' in result
     _, changed, new = ElementTree.fromstring(result).iterfind(".//{*}unit")
     assert [each.findtext("{*}segment/{*}target") for each in (changed, new)] == ["teno", "redo"]
-    kept = [note.text for note in changed[0]]
-    assert kept == ["mine"] * bool(notes) + [segment.format("six", "sechs")]
+    assert [note.text for note in changed.iterfind(".//{*}note")] == ["mine"] * bool(notes)
 
 
 def test_each_file_of_an_xliff_has_its_own_ids():
@@ -281,7 +293,8 @@ def test_every_form_of_a_changed_xliff_plural_is_translated_anew():
         return xliff_1(f'<group restype="x-gettext-plurals">{forms}</group>')
 
     existing = text_of("a.xlf", plural("%d files"), target="pl")
-    result = ElementTree.fromstring(merged("a.xlf", plural("%d docs"), existing, target="pl"))
+    old = ["oneo fileo\n%d fileso\n%d fileso"]
+    result = ElementTree.fromstring(merged("a.xlf", plural("%d docs"), existing, None, "pl", old))
     targets = [each.text for each in result.iterfind(".//{*}trans-unit/{*}target")]
     assert targets == ["oneo fileo", "%d docso", "%d docso"]
 
@@ -289,8 +302,8 @@ def test_every_form_of_a_changed_xliff_plural_is_translated_anew():
 def test_a_finished_target_in_the_source_outranks_one_that_awaits_review():
     source = xliff_1("".join(unit(name, "one", "<target>eins</target>") for name in "ab"))
     mine = unit("b", "one", "<target>Eins</target>")
-    result = merged("a.xlf", source, xliff_1(filled("a", "one") + mine))
-    assert "<target>eins</target><alt-trans>" in result and "oneo" in result and mine in result
+    result = merged("a.xlf", source, xliff_1(filled("a", "one") + mine), replaced=["oneo"])
+    assert "<target>eins</target>" in result and mine in result
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from translator_server.child import Child, ChildDiedError
@@ -124,7 +124,7 @@ def _run_filter(kind: str, file: FilePass, data: bytes, memory: int) -> tuple[Fi
         raise TooLargeError(f"{file.name} nests too deeply. Flatten it.") from None
     if file.is_writing:
         # The parent has the translations already.
-        return FilePass(file.name, file.target, warnings=file.warnings), written
+        return replace(file, results=None, existing=None, warned=set()), written
     if sum(len(unit.text) for unit in file.units) * _BYTES_A_CHARACTER > memory:
         raise too_large
     return file, b""

@@ -14,6 +14,7 @@ from html import unescape
 from typing import NamedTuple
 
 from translator_server.errors import TooLargeError, UnsupportedFileError
+from translator_server.files.records import Change, Record
 from translator_server.languages.codes import closeness, is_one_language
 from translator_server.messages import FileWarning, FileWarningCode, Notice, TextFormat
 
@@ -31,6 +32,8 @@ class Unit(NamedTuple):
 
     text: str
     format: TextFormat
+    # What the file says of the text, for a chat model.
+    hint: str = ""
 
 
 class TranslatedUnit(NamedTuple):
@@ -54,6 +57,11 @@ class FilePass:
     # These shell patterns choose the keys, or a table's columns, that are translated.
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
+    # Whether each keyed string of `existing` is translated anew.
+    overwrite: bool = False
+    # Whether a lock keeps the file's record. The pass gets the old one, and leaves the new one.
+    is_recorded: bool = False
+    record: Record | None = None
 
     # The filter's work fills in the remaining fields. The keys of `units` are an ordered set.
     units: dict[Unit, None] = field(default_factory=dict)
@@ -62,9 +70,12 @@ class FilePass:
     declared_target: str | None = None
     # The existing output's translations, if it declares no language.
     existing_texts: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    # Those of `only` and `skip` that match a key.
+    matched_patterns: set[str] = field(default_factory=set)
     has_guessed_plurals: bool = False
-    # The units whose warnings have been noted, so that a repeat adds none.
-    warned: set[Unit] = field(default_factory=set)
+    # The texts whose warnings have been noted, so that a repeat adds none.
+    warned: set[str] = field(default_factory=set)
 
     @property
     def is_writing(self) -> bool:
@@ -121,6 +132,8 @@ class Part:
         self.position = 0
         # In a merged file, warnings name this line of the source instead.
         self.source_line: int | None = None
+        # This goes with each unit, as `Item.hint`.
+        self.hint = ""
         self._is_reopened = False
         # The edits are in order, and do not overlap.
         self._edits: list[_Edit] = []
@@ -132,12 +145,12 @@ class Part:
 
     def translate(self, text: str, text_format: TextFormat) -> str:
         """Return a unit's translation, and note its warnings. Reading gives the text itself."""
-        unit = Unit(text, text_format)
+        unit = Unit(text, text_format, self.hint)
         result = self.file.result(unit)
         if result is None:
             return text
-        if result.warnings and unit not in self.file.warned:
-            self.file.warned.add(unit)
+        if result.warnings and text not in self.file.warned:
+            self.file.warned.add(text)
             for notice in result.warnings:
                 start, end = notice.start, notice.end or None
                 # Only a unit that is the whole part has the same offsets as the part.
@@ -150,7 +163,7 @@ class Part:
 
         The reading pass gets None, so the caller's fallback runs, and its units are collected too.
         """
-        result = self.file.result(Unit(text, text_format))
+        result = self.file.result(Unit(text, text_format, self.hint))
         return None if result is None or result.warnings else result.text
 
     def warn(self, code: FileWarningCode, message: str, about: str = "", offset: int = 0) -> None:

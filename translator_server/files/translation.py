@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from heapq import nlargest
 
 from translator_server.files.child import PassLimits, run_pass
 from translator_server.files.identify import identify
-from translator_server.files.merging import check_detected_language
+from translator_server.files.keyed.existing import check_detected_language
 from translator_server.files.passes import FilePass, TranslatedUnit, Unit
+from translator_server.files.records import Change, Record, Update
 from translator_server.languages.codes import normalise
 from translator_server.messages import FileWarning, Item, Piece, TextFormat, copy_with
 from translator_server.registry.routing import Route
@@ -37,6 +39,9 @@ class ModelAccess:
 class TranslatedFile:
     data: bytes
     warnings: tuple[FileWarning, ...]
+    # A file of keyed strings also has these, for the lock.
+    changes: Sequence[Change] = ()
+    record: Record | None = None
 
 
 class FileTranslation:
@@ -47,52 +52,74 @@ class FileTranslation:
         name: str,
         data: bytes,
         options: Item,
-        models: ModelAccess,
+        models: ModelAccess | None,
         *,
         limits: PassLimits | None = None,
         text_format: TextFormat | None = None,
         existing: bytes | None = None,
+        update: Update | None = None,
     ) -> None:
         """Each unit becomes an item like `options`, which has the languages, model and glossary.
 
-        `existing` is an earlier translation, which some kinds of file only add to.
+        `existing` is an earlier translation, which a file of keyed strings is merged into.
+        With no `models`, the file can only be read.
         """
         self.name = name
         self.kind = identify(name, data, text_format)
         self._data = data
         self._models = models
         self._limits = limits or PassLimits()
-        self._existing = existing
+        self._new_pass = partial(
+            FilePass, name, existing=existing, **(update or Update())._asdict()
+        )
         self.target = normalise(options.target) if options.target else None
-        reading = self._read()
-
-        if options.target is None:
-            options = replace(options, target=reading.declared_target)
-        route = models.route(replace(options, src=_sample(reading.units)))
-        if route.confidence is not None:
-            options = replace(options, source=route.source)
-        if self.target is None and (target := options.target or route.target):
-            # A target's plural forms decide which units a file has.
-            self.target = normalise(target)
-            reading = self._read()
-        # The file warns once of what its model cannot follow, and not each of its units.
-        ignored = [notice for notice in route.warnings if notice.code == "option_ignored"]
-        self._ignored = [FileWarning(notice.code, notice.message) for notice in ignored]
-        if ignored:
-            options = options.unsteered()
-        self._options = replace(options, translate_attributes=True)
-        self._units = list(reading.units)
+        # This is the reading pass, which has what an update would change.
+        self.reading = self._read()
+        self._options = options
+        self._ignored: list[FileWarning] = []
+        self._reads_hints = False
+        # An update with nothing to translate needs no model.
+        if models and (self.reading.units or existing is None):
+            self._route(models)
+        self._units = list(dict.fromkeys(map(self._as_sent, self.reading.units)))
         self.characters = sum(len(unit.text) for unit in self._units)
         self.longest_unit = max((len(unit.text) for unit in self._units), default=0)
         # Other threads may read these, to show progress. The time is by `time.monotonic`.
         self.characters_done = 0
         self.expected_end: float | None = None
 
+    def _route(self, models: ModelAccess) -> None:
+        options = self._options
+        if options.target is None:
+            options = replace(options, target=self.reading.declared_target)
+        route = models.route(replace(options, src=_sample(self.reading.units)))
+        if route.confidence is not None:
+            options = replace(options, source=route.source)
+        if self.target is None and (target := options.target or route.target):
+            # A target's plural forms decide which units a file has.
+            self.target = normalise(target)
+            self.reading = self._read()
+        # The file warns once of what its model cannot follow, and not each of its units.
+        ignored = [notice for notice in route.warnings if notice.code == "option_ignored"]
+        self._ignored = [FileWarning(notice.code, notice.message) for notice in ignored]
+        if ignored:
+            options = options.unsteered()
+        self._options = replace(options, translate_attributes=True)
+        self._reads_hints = any(leg.is_chat for leg in route.legs)
+
+    def _as_sent(self, unit: Unit) -> Unit:
+        """For a model that reads no hints, equal texts are one unit, and are charged once."""
+        return unit if self._reads_hints or not unit.hint else Unit(unit.text, unit.format)
+
     def translate(self, on_progress: Callable[[], object] = lambda: None) -> TranslatedFile:
+        assert self._models
         results: dict[Unit, TranslatedUnit] = {}
         started = time.monotonic()
         for units in _requests(self._units, self.characters // _REQUESTS):
-            items = [copy_with(self._options, src=unit.text, format=unit.format) for unit in units]
+            items = [
+                copy_with(self._options, src=unit.text, format=unit.format, hint=unit.hint)
+                for unit in units
+            ]
             end = self.characters_done + sum(len(unit.text) for unit in units)
             for piece in self._models.stream(items):
                 # A translation is taken to be as long as its source.
@@ -104,13 +131,16 @@ class FileTranslation:
             self.characters_done = end
             seconds_a_character = (time.monotonic() - started) / max(end, 1)
             self.expected_end = started + seconds_a_character * self.characters
-        writing = FilePass(self.name, self.target, self._existing, results)
+        results = {unit: results[self._as_sent(unit)] for unit in self.reading.units}
+        writing = self._new_pass(target=self.target, results=results)
         writing, data = run_pass(self.kind, writing, self._data, self._limits)
-        return TranslatedFile(data, tuple(dict.fromkeys(self._ignored + writing.warnings)))
+        warnings = tuple(dict.fromkeys(self._ignored + writing.warnings))
+        return TranslatedFile(data, warnings, writing.changes, writing.record)
 
     def _read(self) -> FilePass:
-        reading = FilePass(self.name, self.target, self._existing)
-        reading, _ = run_pass(self.kind, reading, self._data, self._limits)
+        reading, _ = run_pass(
+            self.kind, self._new_pass(target=self.target), self._data, self._limits
+        )
         check_detected_language(reading)
         return reading
 

@@ -8,7 +8,7 @@ Text goes to a chat model only if it is steered there, or if the other models ha
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from translator_server.languages.codes import (
@@ -34,6 +34,7 @@ class Leg:
     model_id: int
     source: str | None
     target: str | None
+    is_chat: bool = field(default=False, compare=False)
 
 
 class PairTable:
@@ -193,7 +194,7 @@ class PairTable:
                 continue
             # No model translates a language into itself.
             if own_target != (own_source or normalise(source or "")):
-                yield Leg(model_id, own_source, own_target)
+                yield Leg(model_id, own_source, own_target, known.is_chat)
 
 
 def only(tags: Sequence[str]) -> str | None:

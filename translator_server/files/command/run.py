@@ -13,7 +13,7 @@ from translator_server.errors import BadRequestError, ServerModelError, Unsuppor
 from translator_server.files.command.outputs import read_file, read_output, write_output
 from translator_server.files.command.paths import Conversion, plan
 from translator_server.files.identify import identify
-from translator_server.files.merging import MergeError
+from translator_server.files.keyed.existing import MergeError
 from translator_server.files.translation import FileTranslation, ModelAccess
 from translator_server.messages import Call, FileWarning, Item, Piece, TextFormat
 from translator_server.registry.server import TranslationServer

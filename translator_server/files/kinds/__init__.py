@@ -101,6 +101,7 @@ KINDS = (
         # Comments, then `msgid "Hello"`, and then `msgstr "Hallo"`.
         r'(?:(?:#.*|msgctxt ".*|\r?)\n)*msgid ".*\n(?:".*\n)*msg(?:str|id_plural)',
         merges=True,
+        is_bilingual=True,
     ),
     Kind(
         "XLIFF",
@@ -109,6 +110,7 @@ KINDS = (
         _text(xliff.translate, is_xml=True),
         r"<(?:\w+:)?xliff\b",
         merges=True,
+        is_bilingual=True,
     ),
     Kind("JSON", (".json",), "application/json", _translate_json, may_be_plain=True, merges=True),
     Kind("ARB", (".arb",), "application/json", _translate_json, may_be_plain=True, merges=True),

@@ -1,9 +1,13 @@
 """gettext's PO and POT files. Each empty `msgstr` is filled, and its entry is marked as fuzzy."""
 
 import re
+from functools import cache, partial
 
+from translator_server.files.keyed import translate_entries
+from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.bilingual.po_entries import (
     PoEntry,
+    PoKey,
     declared_language,
     find_header,
     header_fields,
@@ -11,7 +15,6 @@ from translator_server.files.kinds.bilingual.po_entries import (
     quoted,
     read_entries,
 )
-from translator_server.files.kinds.bilingual.po_merging import merged
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.plurals import (
     PluralRule,
@@ -19,7 +22,6 @@ from translator_server.files.kinds.localisation.plurals import (
     indexed_forms,
     plural_rule,
 )
-from translator_server.files.merging import read_existing
 from translator_server.files.passes import Part
 
 # No language has more plural forms than this.
@@ -33,42 +35,98 @@ _FORMATS_WITH_POSITIONS = _PRINTF_FORMATS - {"python", "go"} | {"python-brace"}
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*(?P<forms>\d{1,2})\s*;\s*plural\s*=(?P<rule>[^;]*)")
 # Matches an entry's first `msgstr`, if it is empty.
 _EMPTY_TARGET = re.compile(r'\nmsgstr(?:\[0\])? ""(?!\s*")')
+# Matches the mark that starts each line of an obsolete entry, as in `#~ msgid` and `#~| msgid`.
+_OBSOLETE = re.compile(r"(?<![^\r\n])[ \t]*#~(?P<previous>\|)? ?")
+# Matches a developer's comment, such as `#. A button.`
+_COMMENT = re.compile(r"^#\. *(.*?)\r?$", re.MULTILINE)
+# Matches the lines that name the text for which a guess was made, such as `#| msgid "Opens"`.
+_PREVIOUS = re.compile(r"(?:^#\|.*\n)+", re.MULTILINE)
 
 
 def translate(source: Part) -> Part:
     file = source.file
     # Reading 200,000 entries would take seconds.
     file.check_units(len(_EMPTY_TARGET.findall(source.text)))
-    originals = entries = list(read_entries(source))
+    originals = list(read_entries(source))
     file.declared_target = declared_language(originals)
-    is_foreign = file.is_foreign(file.declared_target)
     translated = [entry for entry in originals if entry.has_translation and not entry.is_header]
-    if is_foreign and translated:
+    if file.is_foreign(file.declared_target) and translated:
         source.warn_of_mixed_languages(file.declared_target)
         for entry in translated:
             _clear(source, entry)
+        source = source.reopened(file)
+        originals = list(read_entries(source))
+    flags = {entry.key: entry.flags for entry in originals}
 
-    part = source
-    if existing := read_existing(file):
-        part = merged(source, originals, existing, has_own_translations=not is_foreign)
-    elif source.is_changed:
-        part = source.reopened(file)
-    if part is not source:
-        entries = list(read_entries(part))
-    by_key = {entry.key: entry for entry in originals if entry.text("msgid")}
-    # An entry that the source no longer has is left as it is.
-    unfilled = [
-        entry
-        for entry in entries
-        if entry.key in by_key and not all(target.text for target in entry.targets())
-    ]
-    if unfilled or part.is_changed:
-        rule = _update_header(part, entries)
-        for entry in unfilled:
-            original = by_key[entry.key]
-            part.source_line = source.line_at(original.values["msgid"].keyword_start)
-            _fill(part, entry, entry.flags | original.flags, rule)
-    return part
+    def read(part: Part) -> Entry:
+        return _tree(part, originals if part is source else list(read_entries(part)), flags)
+
+    return translate_entries(source, read, prepare=partial(_with_obsolete_revived, set(flags)))
+
+
+def _tree(part: Part, entries: list[PoEntry], flags: dict[PoKey, set[str]]) -> Entry:
+    """`flags` are the source's, which say what syntax each entry has."""
+    # The header is updated once, when the first entry needs its plural rule.
+    updated_rule = cache(partial(_update_header, part, entries))
+
+    def fill(entry: PoEntry, keeps_forms: bool) -> None:
+        _fill(part, entry, entry.flags | flags[entry.key], updated_rule(), keeps_forms)
+
+    def finish() -> None:
+        if part.is_changed:
+            updated_rule()
+
+    header = find_header(entries)
+    root = Entry(0, len(part.text), translate=finish, group="PO", separator=part.newline * 2)
+    root.language, root.content_start = declared_language(entries), header.end if header else 0
+    for entry in entries:
+        if msgid := entry.text("msgid"):
+            string = _string(part, entry, msgid)
+            string.translate = partial(fill, entry, string.is_partial)
+            root.entries.append(string)
+    return root
+
+
+def _string(part: Part, entry: PoEntry, msgid: str) -> Entry:
+    value_start = entry.values["msgid"].keyword_start
+    comments, context = part.text[entry.start : value_start], entry.text("msgctxt")
+    forms = [target.text for target in entry.targets()]
+    is_fuzzy = "fuzzy" in entry.flags
+    # `msgmerge` names a guess's source only if asked to. But the lock knows every other entry.
+    is_guess = is_fuzzy and bool(part.file.record or _PREVIOUS.search(comments))
+    return Entry(
+        entry.start,
+        entry.end,
+        key=msgid,
+        variant=context or "",
+        text="\n".join(filter(None, [msgid, entry.text("msgid_plural")])),
+        comment=" ".join([context or "", *_COMMENT.findall(comments)]),
+        value=(value_start, entry.end),
+        is_movable=not is_fuzzy,
+        translation="\n".join(forms) if any(forms) else "",
+        needs_review=is_fuzzy,
+        is_guess=is_guess,
+        is_partial=any(forms) and not all(forms) and not is_guess,
+    )
+
+
+def _with_obsolete_revived(wanted: set[PoKey], part: Part) -> Part:
+    """Revive obsolete entries that the source has again, as gettext refuses duplicates."""
+    if "#~" not in part.text:
+        return part
+    missing = wanted - {entry.key for entry in read_entries(part)}
+    # With its marks blanked out, an obsolete entry reads like a live one, at the same positions.
+    blanked = _OBSOLETE.sub(lambda mark: _unmarked(mark).ljust(len(mark[0])), part.text)
+    for entry in read_entries(Part(part.file, blanked)) if missing else ():
+        if entry.key in missing:
+            missing.remove(entry.key)
+            start = part.text.rfind(part.newline[-1], 0, entry.start) + 1
+            part.replace(start, entry.end, _OBSOLETE.sub(_unmarked, part.text[start : entry.end]))
+    return part.reopened(part.file)
+
+
+def _unmarked(mark: re.Match[str]) -> str:
+    return "#| " if mark["previous"] else ""
 
 
 def _clear(part: Part, entry: PoEntry) -> None:
@@ -131,7 +189,9 @@ def _write_header(part: Part, header: PoEntry | None, changes: dict[str, str]) -
         part.replace(old.start, old.end, strings)
 
 
-def _fill(part: Part, entry: PoEntry, flags: set[str], rule: PluralRule | None) -> None:
+def _fill(
+    part: Part, entry: PoEntry, flags: set[str], rule: PluralRule | None, keeps_forms: bool
+) -> None:
     formats = {flag.removesuffix("-format") for flag in flags}
     strings = StringTranslator(
         part,
@@ -146,8 +206,8 @@ def _fill(part: Part, entry: PoEntry, flags: set[str], rule: PluralRule | None) 
         sources = {"one": singular, "other": entry.values["msgid_plural"].text}
         forms = indexed_forms(rule, sources)
         lines = []
-        for index in range(max(len(forms), len(targets) if entry.has_translation else 0)):
-            if index < len(targets) and targets[index].text:
+        for index in range(max(len(forms), len(targets) if keeps_forms else 0)):
+            if keeps_forms and index < len(targets) and targets[index].text:
                 lines.append(part.text[targets[index].keyword_start : targets[index].end])
                 continue
             form = forms[min(index, len(forms) - 1)]
@@ -155,3 +215,6 @@ def _fill(part: Part, entry: PoEntry, flags: set[str], rule: PluralRule | None) 
             lines.append(f"msgstr[{index}] {quoted(translation, part.newline)}")
         part.replace(targets[0].keyword_start, targets[-1].end, part.newline.join(lines))
     mark_fuzzy(part, entry)
+    previous = _PREVIOUS.search(part.text, entry.start, targets[0].start)
+    if previous and entry.has_translation:
+        part.replace(*previous.span(), "")

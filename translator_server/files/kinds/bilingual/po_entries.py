@@ -26,6 +26,9 @@ _TO_ESCAPE = str.maketrans(
 # Matches the line of a text with its line end, such as `one\n`.
 _TEXT_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
+# An entry is known by its `msgctxt` and its `msgid`.
+PoKey = tuple[str | None, str | None]
+
 
 class Value(NamedTuple):
     """The strings after a keyword."""
@@ -64,7 +67,7 @@ class PoEntry:
         return self.values[keyword].text if keyword in self.values else None
 
     @property
-    def key(self) -> tuple[str | None, str | None]:
+    def key(self) -> PoKey:
         return self.text("msgctxt"), self.text("msgid")
 
     @property

@@ -1,46 +1,35 @@
-"""XLIFF 1.2 and 2. Each target that is empty or new is filled, and marked as needing review."""
+"""XLIFF 1.2 and 2. Each unit is a keyed string, whose target `xliff_targets` fills."""
 
 import re
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
-from translator_server.files.kinds.bilingual.xliff_codes import translated_with_codes
-from translator_server.files.kinds.bilingual.xliff_merging import PLURAL_GROUP, merged
-from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import (
-    CATEGORIES,
-    Form,
-    indexed_forms,
-    named_forms,
-    plural_rule,
+from translator_server.files.keyed import translate_entries
+from translator_server.files.keyed.entries import Entry
+from translator_server.files.kinds.bilingual.xliff_targets import (
+    APPLE_FORM,
+    FORM_INDEX,
+    fill_apple_plural,
+    fill_each,
+    fill_plural,
+    has_translation,
+    is_translatable,
+    needs_target,
 )
-from translator_server.files.merging import check_language, read_existing
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import (
-    Element,
-    escape,
-    find,
-    set_attributes,
-    tag_name,
-    tags,
-    with_attributes,
-)
+from translator_server.files.xml_elements import COMMENT, Element, find, set_attributes, tag_name
 
-_FOR_REVIEW_1 = {"state": "needs-review-translation"}
-# XLIFF 2's states are initial, translated, reviewed and final. A tool may add one of its own.
-_FOR_REVIEW_2 = {"state": "translated", "subState": "mt:needs-review"}
 # These elements hold a source and its target.
 _UNITS = {"trans-unit", "segment"}
-# With these states, someone has decided on the target, even if it is empty.
-_FINAL = ("final", "signed-off")
-# With these states, a target holds only a stand-in, such as a copy of its source.
-_UNTRANSLATED = ("new", "needs-translation")
-# Matches the category in the id of one of Xcode's plural forms, such as
-# `/files:dict/n:dict/one:dict/:string` or `%lld files|==|plural.one`.
-_APPLE_FORM = re.compile(
-    rf"(?:(?<=:dict/)|(?<=[|.]plural\.))({'|'.join(CATEGORIES)})(?=(?::dict/:string)?\Z)"
-)
-# Matches the index that ends the id of a plural form, as in `files[1]`.
-_FORM_INDEX = re.compile(r"\[\d+\]\Z")
+_SIDES = ("source", "target")
+_CONTAINERS = ("xliff", "file", "body", "group")
+_PLURAL_GROUP = "x-gettext-plurals"
+# These children of a unit hold its source and its translation.
+_CONTENT = ("source", "seg-source", "target", "originalData", "segment", "ignorable")
+# A translator's tool may add these to a source, without changing what it says.
+_ANNOTATIONS = ("mrk", "sm", "em", COMMENT)
+_UNFINISHED = ("new", "needs-", "mt:")
 
 
 def translate(source: Part) -> Part:
@@ -48,27 +37,13 @@ def translate(source: Part) -> Part:
     languages = _declared_targets(source)
     file.declared_target = next(iter(languages), None)
     is_foreign = bool(languages) and all(map(file.is_foreign, languages))
-    existing = read_existing(file)
-    lines: dict[str, int] = {}
-    if is_foreign or existing:
-        for unit in find(source, _UNITS):
-            lines[_id(unit)] = source.line_at(unit.start)
-            if is_foreign:
-                _clear(source, unit)
+    for unit in find(source, _UNITS) if is_foreign else ():
+        _clear(source, unit)
     if source.is_changed:
         source.position = 0
         source.warn_of_mixed_languages(languages[0])
-
-    part = source
-    if existing:
-        present = _declared_targets(existing)
-        translations = (target.text() for target in find(existing, {"target"}))
-        check_language(file, min(present, key=file.is_foreign, default=None), translations)
-        part = merged(source, existing)
-    elif source.is_changed:
-        part = source.reopened(file)
-    _fill_all(part, lines, keeps_other_languages=not is_foreign)
-    return part
+        source = source.reopened(file)
+    return translate_entries(source, partial(_read, is_template=is_foreign), is_xml=True)
 
 
 def _declared_targets(part: Part) -> list[str]:
@@ -77,186 +52,128 @@ def _declared_targets(part: Part) -> list[str]:
     return [language for holder in holders if (language := _declared_target(holder))]
 
 
-def _id(unit: Element) -> str:
-    """A segment has its unit's id. Plural forms share theirs, without the index."""
-    named = unit.parent if unit.name == "segment" and unit.parent else unit
-    return _FORM_INDEX.sub("", named.get("id") or "")
-
-
 def _clear(part: Part, unit: Element) -> None:
     target = unit.child("target")
-    if target and not _is_empty(target) and _is_translatable(unit):
+    if target and has_translation(unit) and is_translatable(unit):
         part.replace(target.start, target.end, f"<{tag_name(part, target)}/>")
         set_attributes(part, unit, {"state": None})
 
 
-def _fill_all(part: Part, lines: dict[str, int], keeps_other_languages: bool) -> None:
-    """If the part was made from the source, `lines` has the source's line for each unit's id."""
-    holders: dict[Element, bool] = {}
-    # This holds the units of each group of plural forms.
-    groups: dict[Hashable, list[Element]] = {}
-    for unit in find(part, _UNITS):
-        holder = _language_holder(part, unit)
-        part.source_line = lines.get(_id(unit))
-        if lines and part.source_line is None:
-            # The source no longer has this unit.
+def _read(part: Part, is_template: bool) -> Entry:
+    """A template is for another language. Else such a part of the file is left as it is."""
+    entries: dict[Element | None, list[Entry]] = defaultdict(list)
+    plural_forms: dict[Element, list[Element]] = defaultdict(list)
+    # Xcode exports each form of a plural as a unit of its own.
+    apple_forms: dict[tuple[Element | None, str], list[Element]] = defaultdict(list)
+    languages = []
+    for element in find(part, ("unit", *_UNITS), outline=_CONTAINERS):
+        parent = element.parent
+        if parent and parent.name == "unit":
             continue
-        if keeps_other_languages and part.file.is_foreign(_declared_target(holder)):
-            holders[holder] = False
-        elif unit.parent and unit.parent.get("restype") == PLURAL_GROUP:
-            groups.setdefault(unit.parent, []).append(unit)
-        elif _APPLE_FORM.search(_id(unit)):
-            groups.setdefault((holder, _APPLE_FORM.sub("", _id(unit))), []).append(unit)
-        elif _needs_target(unit):
-            _fill(part, unit, _translated(part, unit, None))
-            holders[holder] = True
-    for units in groups.values():
-        if any(map(_needs_target, units)):
-            part.source_line = lines.get(_id(units[0]))
-            fill = _fill_apple_plural if _APPLE_FORM.search(_id(units[0])) else _fill_plural
-            fill(part, units)
-            holders[_language_holder(part, units[0])] = True
+        if element in plural_forms:
+            forms = plural_forms.pop(element)
+            entry = _string(part, element, forms, partial(fill_plural, part, forms))
+        elif element.name in _CONTAINERS:
+            entry = _group(part, element, entries.pop(element, []))
+        elif parent and parent.get("restype") == _PLURAL_GROUP:
+            plural_forms[parent].append(element)
+            continue
+        elif APPLE_FORM.search(unit_id := element.get("id") or ""):
+            forms = apple_forms[parent, APPLE_FORM.sub("", unit_id)]
+            forms.append(element)
+            entry = _string(part, element, [element], partial(fill_apple_plural, part, forms))
+        else:
+            units = element.elements("segment") or [element]
+            entry = _string(part, element, units, partial(fill_each, part))
+        declared = _declared_target(element) if entry.group else None
+        languages += [declared] if declared else []
+        if not is_template and part.file.is_foreign(declared):
+            entry.translate = partial(_warn_of_other_language, part, str(declared))
+            for leaf in entry.leaves():
+                leaf.translate = None
+        entries[parent].append(entry)
+    root = next(iter(entries[None]), Entry(0, len(part.text)))
+    root.language = min(languages, key=part.file.is_foreign, default=None)
+    if len(root.entries) == 1:
+        # It does not matter if the only file is renamed.
+        root.entries[0].variant = ""
+    return root
 
-    part.source_line = None
-    for holder, is_filled in holders.items():
-        part.position = holder.start
-        declared = _declared_target(holder) or ""
-        if not is_filled:
-            message = f"This part of the file is for '{declared[:40]}', so it is left as it is."
-            part.warn("mixed_languages", message)
-        elif part.file.target and not part.file.is_for_target(declared):
-            name = "trgLang" if holder.name == "xliff" else "target-language"
-            set_attributes(part, holder, {name: part.file.target})
+
+def _group(part: Part, element: Element, entries: list[Entry]) -> Entry:
+    *_, root = element, *element.ancestors()
+    is_version_2 = (root.get("version") or "").startswith("2")
+    group = Entry(element.start, element.end, group=element.name + "2" * is_version_2)
+    group.variant = element.get("original") or element.get("id") or element.get("resname") or ""
+    group.entries = entries
+    group.separator = part.space_before(entries[-1].start) if entries else ""
+    if element.content_start < element.end:
+        group.content_start = element.content_end
+    if element.name == ("xliff" if is_version_2 else "file"):
+        group.translate = partial(_declare_target, part, element)
+    return group
 
 
-def _language_holder(part: Part, unit: Element) -> Element:
-    name = "file" if unit.name == "trans-unit" else "xliff"
-    for ancestor in unit.ancestors():
-        if ancestor.name == name:
-            return ancestor
-    raise part.file.damaged(f"line {part.line_at(unit.start)} has a {unit.name} outside any {name}")
+def _string(
+    part: Part, element: Element, units: list[Element], fill: Callable[[list[Element]], None]
+) -> Entry:
+    """Describe a unit, or a group of plural forms. Each of `units` has a source and a target."""
+    is_plural = element.name == "group"
+    holder = "file" if units[0].name == "trans-unit" else "xliff"
+    if all(ancestor.name != holder for ancestor in element.ancestors()):
+        line = part.line_at(element.start)
+        raise part.file.damaged(f"line {line} has a {element.name} outside any {holder}")
+    sides = units if is_plural else element.elements("segment", "ignorable") or units
+    sources, targets = ([_wording(each.child(name)) for each in sides] for name in _SIDES)
+    # The target's further forms repeat the source's last one.
+    text = "\n".join(dict.fromkeys(sources)) if is_plural else " ".join("".join(sources).split())
+    is_filled = any(map(has_translation, units))
+    unfilled = [unit for unit in units if needs_target(unit)]
+    notes = (element.child("notes") or element).elements("note")
+    content = element.elements(*_CONTENT)
+    name = units[0].get("id") if is_plural else element.get("id") or element.get("resname")
+    entry = Entry(
+        element.start,
+        element.end,
+        key=FORM_INDEX.sub("", name or text) if is_plural else name or text,
+        text=text,
+        comment=" ".join(note.text() for note in notes),
+        value=(content[0].start, content[-1].end) if content else None,
+        translation=("\n" if is_plural else "").join(targets) if is_filled else "",
+        needs_review=any(_state(unit).startswith(_UNFINISHED) for unit in units),
+        is_final=not is_filled and not unfilled,
+        is_partial=is_filled and bool(unfilled),
+    )
+    if wanted := unfilled or [u for u in units if u.child("source") and is_translatable(u)]:
+        entry.translate = partial(fill, wanted)
+    return entry
+
+
+def _wording(node: Element | str | None) -> str:
+    """Return what a source or a target says. Of a code, only the name counts."""
+    if node is None or isinstance(node, str):
+        return re.sub(r"\s+", " ", node or "")
+    is_code = node.name not in (*_SIDES, *_ANNOTATIONS)
+    mark = f"{{{node.get('equiv') or node.get('id')}}}" if is_code else ""
+    return mark + "".join(map(_wording, node.children))
+
+
+def _state(unit: Element) -> str:
+    marked = unit if unit.name == "segment" else unit.child("target") or unit
+    return marked.get("subState") or marked.get("state") or ""
+
+
+def _declare_target(part: Part, holder: Element) -> None:
+    target = part.file.target
+    if target and part.is_changed and not part.file.is_for_target(_declared_target(holder)):
+        name = "trgLang" if holder.name == "xliff" else "target-language"
+        set_attributes(part, holder, {name: target})
+
+
+def _warn_of_other_language(part: Part, declared: str) -> None:
+    message = f"This part of the file is for '{declared[:40]}', so it is left as it is."
+    part.warn("mixed_languages", message)
 
 
 def _declared_target(holder: Element) -> str | None:
     return holder.get("trgLang") or holder.get("target-language")
-
-
-def _is_empty(target: Element | None) -> bool:
-    """A tool may have put empty segments into an empty target."""
-    if target is None:
-        return True
-    return not target.text().strip() and all(each.name == "mrk" for each in target.descendants())
-
-
-def _needs_target(unit: Element) -> bool:
-    target = unit.child("target")
-    source = unit.child("source")
-    state = target and (target.get("state") or unit.get("state"))
-    if source is None or not source.children or state in _FINAL or not _is_translatable(unit):
-        return False
-    if target is None or state in _UNTRANSLATED:
-        return True
-    # In XLIFF 2, a finished translation may still have the first state.
-    return _is_empty(target) or (state == "initial" and target.text() == source.text())
-
-
-def _is_translatable(unit: Element) -> bool:
-    if unit.get("restype") == "x-gettext-domain-header":
-        return False
-    # The nearest element that says whether to translate decides.
-    answers = (each.get("translate") for each in (unit, *unit.ancestors()))
-    return next(filter(None, answers), "yes") != "no"
-
-
-def _translated(part: Part, unit: Element, form: Form | None) -> str:
-    """Return the content of a unit's target. It mirrors the segments, if the source has some."""
-    part.position = unit.start
-    source = unit.elements("source", "seg-source")[-1]
-    if source.elements():
-        return translated_with_codes(part, source, form) or _content(part, source)
-    translation = StringTranslator(part).translate(source.text(), form)
-    return _content(part, source) if translation == source.text() else escape(translation)
-
-
-def _content(part: Part, element: Element) -> str:
-    return part.text[element.content_start : element.content_end]
-
-
-def _fill(part: Part, unit: Element, content: str) -> None:
-    target = unit.child("target")
-    written = _target(part, unit, content)
-    if target:
-        if target.text().strip() not in ("", unit.elements("source")[0].text().strip()):
-            # Whatever its state says, this may be someone's work.
-            name = tag_name(part, target).removesuffix("target") + "alt-trans"
-            old = part.text[target.start : target.end]
-            written += f"{part.space_before(target.start)}<{name}>{old}</{name}>"
-        part.replace(target.start, target.end, written)
-    else:
-        source = unit.elements("source", "seg-source")[-1]
-        part.replace(source.end, source.end, part.space_before(source.start) + written)
-    if unit.name == "segment":
-        set_attributes(part, unit, _FOR_REVIEW_2)
-    elif unit.get("approved") == "yes":
-        set_attributes(part, unit, {"approved": "no"})
-
-
-def _target(part: Part, unit: Element, content: str) -> str:
-    source = unit.elements("source")[0]
-    if target := unit.child("target"):
-        opening, closing = tags(part, target)
-    else:
-        name = tag_name(part, source).removesuffix("source") + "target"
-        opening = with_attributes(f"<{name}>", {"xml:space": source.get("space")})
-        closing = f"</{name}>"
-    if target and target.get("lang") and not part.file.is_for_target(target.get("lang")):
-        opening = with_attributes(opening, {"xml:lang": part.file.target})
-    if unit.name == "trans-unit":
-        opening = with_attributes(opening, _FOR_REVIEW_1)
-    return opening + content + closing
-
-
-def _fill_plural(part: Part, units: list[Element]) -> None:
-    """Fill a group with a unit for each of the target's forms, as gettext's tools expect it."""
-    with_source = [unit for unit in units if unit.child("source")]
-    sources = {"one": with_source[0], "other": with_source[-1]}
-    forms = indexed_forms(plural_rule(part), _source_texts(part, sources))
-    for index in range(max(len(forms), len(units))):
-        if index < len(units) and not _needs_target(units[index]):
-            continue
-        form = forms[min(index, len(forms) - 1)]
-        source = sources[form.source]
-        content = _translated(part, source, form)
-        if index < len(units):
-            _fill(part, units[index], content)
-            continue
-        opening, closing = tags(part, source)
-        unit_id = _FORM_INDEX.sub("", source.get("id") or "") + f"[{index}]"
-        original = source.elements("source")[0]
-        added = (
-            with_attributes(opening, {"id": unit_id, "approved": None})
-            + part.text[original.start : original.end]
-            + _target(part, source, content)
-            + closing
-        )
-        part.replace(units[-1].end, units[-1].end, part.space_before(source.start) + added)
-
-
-def _fill_apple_plural(part: Part, units: list[Element]) -> None:
-    """Xcode has exported a unit for each of the target's categories."""
-    units = [unit for unit in units if unit.child("source")]
-    by_category = {_APPLE_FORM.findall(_id(unit))[0]: unit for unit in units}
-    sources = {"other": units[-1]} | by_category
-    forms = named_forms(plural_rule(part), _source_texts(part, sources))
-    for category, unit in by_category.items():
-        if _needs_target(unit):
-            form = forms.get(category)
-            _fill(part, unit, _translated(part, sources[form.source] if form else unit, form))
-
-
-def _source_texts(part: Part, units: dict[str, Element]) -> dict[str, str]:
-    sources = {name: unit.elements("source")[0] for name, unit in units.items()}
-    return {
-        name: _content(part, source) if source.elements() else source.text()
-        for name, source in sources.items()
-    }

@@ -6,14 +6,14 @@ from functools import partial
 
 from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
+from translator_server.files.keyed import translate_entries
+from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.plurals import Form, named_forms, plural_rule
-from translator_server.files.merging import Entry, translate_entries
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
     COMMENT,
     Element,
-    copy_declarations,
     escape,
     find,
     set_attributes,
@@ -42,46 +42,65 @@ _PLACEHOLDER = re.compile(r"%[\d$.,]{0,8}[sdf]")
 
 
 def translate(part: Part) -> Part:
-    written = translate_entries(part, lambda each: _read(each, is_source=each is part))
-    if written is not part and written.is_changed:
-        copy_declarations(part, written)
-    return written
+    return translate_entries(part, _read, is_xml=True)
 
 
-def _read(part: Part, is_source: bool) -> Entry:
-    root = Entry(0, len(part.text), group="resources")
+def _read(part: Part) -> Entry:
+    entries: list[Entry] = []
     for element in find(part, _RESOURCES, outline={"resources"}):
         if element.name == "resources" and element.parent is None:
-            root.content_start = element.content_start
-            root.is_empty = element.content_start == element.end
-            return root
+            return _group(part, element, entries)
         kind = element.get("type") if element.name == "item" else element.name
-        # A string that is not translatable must not be in a translation, so it is not added to one.
-        if kind in _RESOURCES and not (is_source and element.get("translatable") == "false"):
-            key = kind, element.get("name"), element.get("product")
-            translate = partial(_translate_resource, part, element)
-            root.entries[key] = Entry(
-                element.start, element.end, translate, _is_empty(element), text=element.text()
-            )
+        if kind in _RESOURCES and element.parent and element.parent.name == "resources":
+            entries.append(_resource(part, element, kind))
     raise part.file.damaged("its root is not <resources>")
 
 
-def _is_empty(resource: Element) -> bool:
-    """A comment, or an attribute such as `tools:ignore`, shows that it was left empty by choice."""
-    is_bare = not resource.elements() and set(resource.attributes) <= _PLAIN_ATTRIBUTES
-    return is_bare and not resource.text().strip()
+def _group(part: Part, element: Element, entries: list[Entry]) -> Entry:
+    group = Entry(element.start, element.end, group=element.name, entries=entries)
+    group.is_list = element.name == "string-array"
+    group.separator = part.space_before(entries[-1].start) if entries else ""
+    if element.content_start < element.end:
+        group.content_start = element.content_start
+    return group
 
 
-def _translate_resource(part: Part, resource: Element) -> None:
-    if resource.name == "plurals":
-        _translate_plurals(part, resource)
-        return
-    for string in resource.elements("item") if resource.name == "string-array" else [resource]:
-        if content := _translated(part, string, None):
-            set_content(part, string, content)
-            if content.count("%") > 1 and "%" not in string.text() and string is resource:
-                # aapt2 would take the percent signs that the model wrote for placeholders.
-                set_attributes(part, string, {"formatted": "false"})
+def _resource(part: Part, element: Element, kind: str) -> Entry:
+    if kind == "string-array":
+        entry = _group(part, element, [_string(part, item) for item in element.elements("item")])
+    else:
+        entry = _string(part, element)
+    entry.key = element.get("name") or ""
+    entry.variant = " ".join(
+        filter(None, [kind if kind != "string" else "", element.get("product")])
+    )
+    if element.get("translatable") == "false":
+        # It should not be in a translation. One that goes with itself is never added to one.
+        entry.goes_with = entry.key
+        for leaf in entry.leaves():
+            leaf.translate = None
+    return entry
+
+
+def _string(part: Part, element: Element) -> Entry:
+    translate = _translate_plurals if element.name == "plurals" else _translate_string
+    entry = Entry(element.start, element.end, translate=partial(translate, part, element))
+    forms = element.elements("item") if element.name == "plurals" else [element]
+    contents = (part.text[form.content_start : form.content_end] for form in forms)
+    entry.text = "\n".join(" ".join(content.split()) for content in contents)
+    # An attribute such as `tools:ignore` shows that a string was left empty by choice.
+    entry.is_final = not entry.text and not set(element.attributes) <= _PLAIN_ATTRIBUTES
+    if entry.text:
+        entry.value = element.content_start, element.content_end
+    return entry
+
+
+def _translate_string(part: Part, string: Element) -> None:
+    if content := _translated(part, string, None):
+        set_content(part, string, content)
+        if content.count("%") > 1 and "%" not in string.text() and string.get("name"):
+            # aapt2 would take the percent signs that the model wrote for placeholders.
+            set_attributes(part, string, {"formatted": "false"})
 
 
 def _translate_plurals(part: Part, plurals: Element) -> None:

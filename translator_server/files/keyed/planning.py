@@ -1,0 +1,189 @@
+"""Decides for each string whether it stays, is copied, moves, is translated or goes."""
+
+import re
+from collections import defaultdict
+from fnmatch import fnmatchcase
+
+from translator_server.files.keyed.entries import Entry
+from translator_server.files.keyed.matching import Match
+from translator_server.files.passes import FilePass
+from translator_server.files.records import Change, ChangeKind, Stamp, digest
+
+# Matches a placeholder with a name or a number: `{{name}}`, `%{n}`, `{0,date}`, `%(n)s` or `%1`.
+_NAMED = re.compile(r"\{\s*([\w.$]+)\s*[,:}]|%\((\w+)\)|%L?(\d\d?)(?![\w$.])")
+# Matches a directive such as `%s` or `%2$.1f`. The groups are its position and its type.
+_DIRECTIVE = re.compile(r"(?<![\d%])%(?:(\d+)\$)?[-+#0]?\d*(?:\.\d+)?l{0,2}([sdifu@])")
+# Matches the start of an ICU argument with branches, such as `{n, plural,`.
+_BRANCHING = re.compile(r"\{\s*\w+\s*,\s*(?:plural|select)")
+
+
+def plan(file: FilePass, root: Match) -> list[Change]:
+    """Fill in the matches, and return what that does to the output."""
+    leaves = list(root.leaves())
+    _leave_out_companions(root)
+    kinds = {each: _decide(file, each) for each in leaves if each.source and each.is_present}
+    donors = _move_translations(leaves)
+    kinds |= {match: "moved" for match in leaves if match.moved_from}
+    for match in leaves:
+        if match.source is None:
+            match.is_present = not (match.is_displaced or match in donors or is_ours(match))
+            if match not in donors:
+                kinds[match] = "orphaned" if match.is_present else "removed"
+    changes = [Change(kind, match.path) for match, kind in kinds.items() if kind]
+    _settle_groups(root, changes)
+    return changes
+
+
+def is_ours(match: Match) -> bool:
+    stamp = Stamp.read(match.record)
+    return bool(stamp and match.output and stamp.is_ours(match.output.written))
+
+
+def _leave_out_companions(match: Match) -> None:
+    """An existing group gains an entry that `goes_with` another only together with that one."""
+    missing = [each for each in match.inner if each.output is None]
+    added = {None} | {each.entry.key for each in missing if each.entry.goes_with is None}
+    for inner in missing if match.output else ():
+        inner.is_present = inner.entry.goes_with in added
+    for inner in match.inner:
+        if inner.output and inner.inner:
+            _leave_out_companions(inner)
+
+
+def _decide(file: FilePass, match: Match) -> ChangeKind | None:
+    source, output, stamp = match.entry, match.output, Stamp.read(match.record)
+    is_wanted = bool(source.translate and source.text) and _is_chosen(file, match)
+    # A bilingual source may bring a translation of its own.
+    is_offered = bool(source.translation) and not (source.is_guess and file.is_recorded)
+    if output is None:
+        is_offered |= source.is_final
+        match.is_translated = is_wanted and (source.is_partial or not is_offered)
+        match.author = "model" if match.is_translated else "copy"
+        return "new" if match.is_translated else "copied"
+
+    if is_offered and source.translation != output.written and not output.remove:
+        is_better = output.needs_review and not source.needs_review
+        if is_better or is_ours(match) or not _is_current(source, output, stamp, is_wanted):
+            match.copies = "value" if source.is_movable and output.is_movable else "entry"
+            match.author = "copy"
+            return "copied"
+    if _is_current(source, output, stamp, is_wanted) and not (is_wanted and file.overwrite):
+        match.author = None if stamp else "person"
+        return "kept" if is_wanted and not is_ours(match) else None
+    if source.translate and source.text and not is_wanted:
+        # What is not chosen follows its source only if it never was translated.
+        if not (stamp and stamp.author == "copy" and is_ours(match)):
+            return None
+        if stamp.source == digest(source.text):
+            return None
+    if output.translation is None or output.text != source.text:
+        match.copies = "value"
+    elif not is_wanted:
+        return None
+    match.is_translated = is_wanted
+    is_shared_with_person = output.is_partial and not match.copies and not is_ours(match)
+    match.author = "person" if is_shared_with_person else "model" if is_wanted else "copy"
+    if not is_wanted:
+        return "copied"
+    return "changed" if output.written else "new"
+
+
+def _is_current(source: Entry, output: Entry, stamp: Stamp | None, is_wanted: bool) -> bool:
+    if output.translation is not None and output.text != source.text:
+        return False
+    if stamp and stamp.source != digest(source.text):
+        return False
+    if output.is_final or not source.text:
+        return True
+    if output.is_partial or not output.written:
+        return False
+    if not is_wanted:
+        return True
+    if stamp:
+        # A string that an earlier run was told to skip is still in the source's language.
+        is_untranslated = stamp.author == "copy" and output.translation is None
+        return not (is_untranslated and stamp.is_ours(output.written))
+    return not output.is_guess and _placeholders(source.text) == _placeholders(output.written)
+
+
+def _is_chosen(file: FilePass, match: Match) -> bool:
+    """A pattern may match a string's own key, its whole path, or the path of a group above it."""
+    if not file.only and not file.skip:
+        return True
+    keys = match.keys
+    paths = keys[-1:] + [".".join(keys[:end]) for end in range(1, len(keys) + 1)]
+    matched = {
+        pattern
+        for pattern in file.only + file.skip
+        if any(path == pattern or fnmatchcase(path, pattern) for path in paths)
+    }
+    file.matched_patterns |= matched
+    return matched.isdisjoint(file.skip) and (not file.only or bool(matched))
+
+
+def _placeholders(text: str) -> set[str]:
+    """`%s of %d` gives the same as `%2$d: %1$s`. A plural's forms are lines, and count anew."""
+    found = {
+        f"{position or number}${conversion}"
+        for line in text.splitlines()
+        for number, (position, conversion) in enumerate(_DIRECTIVE.findall(line), 1)
+    }
+    has_branches = _BRANCHING.search(text)
+    depth = counted = 0
+    for named in _NAMED.finditer(text):
+        depth += text.count("{", counted, named.start()) - text.count("}", counted, named.start())
+        counted = named.start()
+        # In ICU every second brace opens a branch, such as `{files}`, and not an argument.
+        if not (has_branches and depth % 2):
+            found.add("".join(named.groups("")))
+    return found
+
+
+def _move_translations(leaves: list[Match]) -> set[Match]:
+    """Let a string take the translation that another key had for its text. Return the givers."""
+    offers: dict[tuple[str, str], list[Match]] = defaultdict(list)
+    for match in reversed(leaves):
+        if (match.source is None or match.copies) and (origin := _origin(match)):
+            offers[origin, _syntax(match)].append(match)
+    for match in leaves if offers else ():
+        if match.is_translated and match.entry.value:
+            candidates = offers[digest(match.entry.text), _syntax(match)]
+            if candidates and candidates[-1] is not match:
+                donor = match.moved_from = candidates.pop()
+                match.is_translated, match.copies = False, "value"
+                match.author = "model" if is_ours(donor) else "person"
+    return {match.moved_from for match in leaves if match.moved_from}
+
+
+def _origin(match: Match) -> str | None:
+    """Return the hash of the source that an output's translation was made for, if it can move."""
+    output, stamp = match.output, Stamp.read(match.record)
+    if not (output and output.written and output.value and output.is_movable):
+        return None
+    if stamp and stamp.author == "copy" and is_ours(match):
+        return None
+    if output.translation is None:
+        return stamp.source if stamp else None
+    return digest(output.text) if not stamp or stamp.source == digest(output.text) else None
+
+
+def _syntax(match: Match) -> str:
+    """A value moves only between groups of one syntax, since another may need other quotes."""
+    return match.parent.entry.group if match.parent else ""
+
+
+def _settle_groups(match: Match, changes: list[Change]) -> None:
+    """A group that the source has lost goes with its last entry."""
+    for inner in match.inner:
+        if inner.entry.group:
+            _settle_groups(inner, changes)
+    source, output = match.source, match.output
+    if source is None:
+        is_persons = not match.inner and match.record is None and not match.is_displaced
+        match.is_present = is_persons or bool(match.present())
+    if not match.inner and match.entry.group and match.is_present != bool(output):
+        changes.append(Change("copied" if source else "removed", match.path))
+    if source and output:
+        kept = [each.output for each in match.inner if each.output]
+        if kept != output.entries:
+            changes.append(Change("moved", match.path))

@@ -1,0 +1,95 @@
+"""Gives an existing output the entries that the plan asks for. New ones are not translated yet."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from translator_server.files.keyed.entries import Entry
+from translator_server.files.keyed.matching import Match
+from translator_server.files.passes import Part
+
+
+class Splicer(NamedTuple):
+    source: Part
+    output: Part
+
+    def splice(self, root: Match) -> None:
+        for match in root.leaves():
+            if match.moved_from:
+                self._move(match.moved_from, match)
+            elif match.output and match.output.remove and not match.is_present:
+                match.output.remove()
+                self._keep(match)
+        assert root.output
+        self.output.replace(root.output.start, root.output.end, self._text(root))
+
+    def _keep(self, match: Match | None) -> None:
+        """An entry that other languages share stays, and so do the groups around it."""
+        while match:
+            match.is_present, match = True, match.parent
+
+    def _move(self, donor: Match, taker: Match) -> None:
+        """Write a translation into the source's entry, with which it is then copied."""
+        old, new = donor.output, taker.entry
+        assert old and old.value and new.value and donor.parent and taker.parent
+        text = self.output.text[slice(*old.value)].replace(self.output.newline, self.source.newline)
+        self.source.replace(*new.value, _shifted(text, donor.parent.output, taker.parent.source))
+
+    def _text(self, match: Match) -> str:
+        """Return an entry's text in the new output."""
+        new, old = match.source, match.output
+        if old and new and match.copies == "value" and old.value and new.value:
+            before = self.output.text[old.start : old.value[0]]
+            after = self.output.text[old.value[1] : old.end]
+            return before + self._from_source(match, *new.value) + after
+        if old is None or match.copies:
+            return self._from_source(match, match.entry.start, match.entry.end)
+        if not match.inner:
+            return self.output.copy(old.start, old.end)
+        if old.entries:
+            start, end = old.entries[0].start, old.entries[-1].end
+        elif match.present():
+            assert old.content_start is not None
+            start = end = old.content_start
+        else:
+            start = end = old.end
+        content = self._content(match, old)
+        return self.output.text[old.start : start] + content + self.output.text[end : old.end]
+
+    def _content(self, match: Match, group: Entry) -> str:
+        """Join a group's entries. What stood before an entry, such as a blank line, stays there."""
+        text = self.output.text
+        gaps: dict[Entry | None, str] = {
+            second: text[first.end : second.start] for first, second in pairwise(group.entries)
+        }
+        separator = group.separator
+        pieces = []
+        if not group.entries:
+            separator = match.entry.separator.replace(self.source.newline, self.output.newline)
+            # The first entry starts a line as the others do, unless it starts the file.
+            if group.content_start and match.present():
+                pieces.append(separator[len(separator.rstrip()) :])
+        is_first = True
+        for inner in match.inner:
+            gap = gaps.get(inner.output, separator)
+            if is_first:
+                gap = gap.lstrip(separator + " \t\r\n")
+            if inner.is_present:
+                pieces += gap, self._text(inner)
+                is_first = False
+            elif comments := gap.rstrip(separator + " \t\r\n"):
+                pieces.append(gap if is_first else comments)
+        return "".join(pieces)
+
+    def _from_source(self, match: Match, start: int, end: int) -> str:
+        text = self.source.copy(start, end)
+        if self.source.newline != self.output.newline:
+            text = text.replace(self.source.newline, self.output.newline)
+        return _shifted(text, match.parent.source, match.parent.output) if match.parent else text
+
+
+def _shifted(text: str, origin: Entry | None, group: Entry | None) -> str:
+    """Indent the later lines of a text for the group that it is copied into."""
+    if not (origin and group and group.is_indented and group.entries):
+        return text
+    old, new = (each.separator.lstrip("\r\n") for each in (origin, group))
+    return text.replace(f"\n{old}", f"\n{new}")

@@ -1,0 +1,68 @@
+"""What the lock remembers of a translation, and what a run has to say about it."""
+
+from hashlib import blake2b
+from typing import Literal, NamedTuple
+
+# A string's record is a `Stamp` as text. A group's has the records of its entries.
+Record = str | dict[str, "Record"] | list["Record"]
+
+# What happens to a string or a page. Only the last two leave the output as it is.
+ChangeKind = Literal["new", "changed", "moved", "removed", "copied", "replaced", "kept", "orphaned"]
+
+
+class Stamp(NamedTuple):
+    """The hashes of a source and of what was written for it."""
+
+    source: str
+    written: str
+    # This is "model", "person", or "copy" for what was taken from the source as it is.
+    author: str = "model"
+
+    @classmethod
+    def read(cls, record: Record | None) -> "Stamp | None":
+        return cls(*record.split(" ")) if isinstance(record, str) else None
+
+    def __str__(self) -> str:
+        return " ".join(self).removesuffix(" model")
+
+    def is_ours(self, written: str | bytes) -> bool:
+        """Tell whether we wrote this, and no person has changed it since."""
+        return self.author != "person" and self.written == digest(written)
+
+
+class Update(NamedTuple):
+    """What the command asks of a file of keyed strings. `FilePass` describes these fields."""
+
+    record: Record | None = None
+    is_recorded: bool = False
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    overwrite: bool = False
+
+
+class Change(NamedTuple):
+    kind: ChangeKind
+    key: str = ""
+    # A person's translation that has been replaced is here.
+    text: str = ""
+
+    @property
+    def alters_output(self) -> bool:
+        return self.kind not in ("kept", "orphaned")
+
+
+# This stands for the source of a list's element that only the output has.
+NO_SOURCE = "-"
+
+
+def digest(content: str | bytes) -> str:
+    data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return blake2b(data, digest_size=6).hexdigest()
+
+
+def stamps(record: Record | None) -> list[Stamp]:
+    """Return all the stamps in a record, at any depth."""
+    if isinstance(record, str):
+        return [Stamp(*record.split(" "))]
+    inner = record.values() if isinstance(record, dict) else record or ()
+    return [stamp for each in inner for stamp in stamps(each)]
