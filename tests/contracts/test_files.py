@@ -36,7 +36,7 @@ REWORDINGS = {
     "en-pt": {"f(ü|&#252;)r": "for"},
     "pt-en": {
         "The invoi": "A fatu",
-        r"ce(\s)f(ü|&#252;)r you": r"ra\1para você",
+        r"ce(\s|\\N)f(ü|&#252;)r you": r"ra\1para você",
         r"(?<=\s)is (?=[<*o])": "está ",
         "overdue": "atrasada",
     },
@@ -114,7 +114,7 @@ def test_other_members_keep_their_bytes_order_and_packing(sample):
     assert all(re.search(rb"The invoi|Accounts|First chapter", before[name]) for name in changed)
 
 
-@pytest.mark.parametrize("kind", [*OFFICE_KINDS, "epub", "WebVTT", "SubRip", "PO", "XLIFF"])
+@pytest.mark.parametrize("kind", [*OFFICE_KINDS, "epub", "WebVTT", "SubRip", "ASS", "PO", "XLIFF"])
 def test_the_kind_shows_without_a_suffix(kind):
     assert identify("upload", SAMPLES[kind].data).name == kind
 

@@ -24,9 +24,6 @@ EXPECTED_FAILURES = {
     "xliff-new-state-a.xlf",
     "json-comments-a.json",
     # Documents, subtitles and Markdown.
-    "ass-a.ass",
-    "rolling-captions-a.srt",
-    "vtt-language-a.vtt",
     "drop-cap-a.epub",
     "word-drop-cap-a.docx",
     "lost-quotes-a.epub",
@@ -47,10 +44,6 @@ EXPECTED_FAILURES = {
     "space-before-stop-a.md",
     "rtl-office-a.docx",
     "rtl-office-b.pptx",
-    "rtl-subtitles-a.srt",
-    "rtl-subtitles-b.vtt",
-    "epub-direction-a.epub",
-    "epub-direction-b.epub",
     "cjk-bold-b.md",
 }
 

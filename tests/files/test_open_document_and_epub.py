@@ -97,3 +97,16 @@ def test_a_document_with_a_password_is_refused():
     data = zipped({"content.xml": b"\x93\x00\xff", "META-INF/manifest.xml": manifest})
     with pytest.raises(UnsupportedFileError, match="is encrypted"):
         translated("a.odt", data)
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [("de", "horizontal-tb; direction: ltr"), ("he", "horizontal-tb; direction: rtl"), ("ja", "")],
+)
+def test_a_books_style_sheet_gets_the_targets_direction(target, expected):
+    sheet, old = "html { -epub-writing-mode: %s }", "vertical-rl; direction: ltr"
+    contents = members(book("<p>Go</p>", **{"book/style.css": sheet % old}))
+    item = b'<item href="style.css" media-type="text/css"/></manifest>'
+    contents["book/package.opf"] = contents["book/package.opf"].replace(b"</manifest>", item)
+    result = members(translated("a.epub", zipped(contents), target=target).data)
+    assert result["book/style.css"].decode() == sheet % (expected or old)

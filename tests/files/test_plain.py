@@ -148,3 +148,15 @@ def test_a_page_gets_its_attributes_language_and_direction():
 def test_markdown_keeps_its_code_and_references():
     template = "[{}][the id]\n\n    some code\n\n[the id]: guide.md\n"
     assert text_of("a.md", template.format("go on")) == template.format("goo ono")
+
+
+@pytest.mark.parametrize("gap", [" ", "\r\n", "\n\n"])
+def test_a_long_text_may_have_more_sentences_than_an_item(gap, monkeypatch):
+    monkeypatch.setattr("translator_server.text.bounds.MAX_SENTENCES", 150)
+    sentence = f"Go{' ' * 1000}1.{gap}"
+    assert text_of("a.txt", sentence * 250) == sentence.replace("Go", "Goo") * 250
+
+
+def test_an_element_in_the_sources_direction_is_turned():
+    page = '<p dir="{}">{}</p><p dir="ltr" lang="fr">1</p>'
+    assert text_of("a.html", page.format("ltr", "one"), target="he") == page.format("rtl", "oneo")

@@ -69,3 +69,32 @@ def test_subrip_with_stray_or_missing_blank_lines():
     template = "1\n0:0:1,0 --> 0:0:2,0\n\n{}\n\n{}\n2\n0:0:3,0 --> 0:0:4,0\n{}"
     source = template.format("One.", "Two.", "Six.")
     assert text_of("a.srt", source) == template.format("Oneo.", "Twoo.", "Sixo.")
+
+
+def test_a_rolling_line_is_translated_once_and_repeated_without_its_times():
+    source = ["one <00:00.500>two", "one two", "one two\nsix ten", "six ten\nred big"]
+    expected = ["<00:00.500>twoo oneo", "twoo oneo", "twoo oneo\nbigo redo", "bigo redo\nteno sixo"]
+    assert text_of("a.srt", srt(*source), Model(backwards)) == srt(*expected)
+
+
+def test_ass_keeps_all_but_the_words_and_pairs_its_styles():
+    template = (
+        "[Script Info]\nLanguage: {}\n[Events]\nFormat: Marked, Start, End, Style, Text\n"
+        "Comment: 0,0:00:01.00,0:00:02.00,Main,a note\n"
+        "Dialogue: 0,0:00:01.00,0:00:02.00,Sign,{{\\p1}}m 0 0 l 10 10 close\n"
+        "Dialogue: 0,0:00:01.00,0:00:02.00,Sign,{{\\pos(1,2)}}{}\n"
+        "Dialogue: 0,0:00:02.00,0:00:03.00,Main,{}\n"
+    )
+    source = template.format("en", "way out", r"{\i1}one{\i0} two\Nsix, ten.")
+    expected = template.format("de", "outo wayo", r"teno,\Nsixo twoo {\i1}oneo{\i0}.")
+    assert text_of("a.ssa", source, Model(backwards)) == expected
+
+
+def test_lines_gain_and_lose_the_marks_of_their_direction():
+    marked = "{{\\an8}}\u202b- {}\u202c\n\u202b- {}\u202c"
+    plain = marked.replace("\u202b", "").replace("\u202c", "")
+    source = srt(plain.format("One.", "Two."))
+    assert text_of("a.srt", source, target="he") == srt(marked.format("Oneo.", "Twoo."))
+    source = srt(marked.format("שלום לכולם ok.", "תודה רבה ok."))
+    expected = srt(plain.format("שלום לכולם oko.", "תודה רבה oko."))
+    assert text_of("a.srt", source, target="en") == expected

@@ -242,6 +242,11 @@ _CUES = (
     "1\n00:00:01{0}000 --> 00:00:02{0}000\nThe invoice\nfür you\n\n"
     "2\n00:00:02{0}000 --> 00:00:03{0}500\nis overdue.\n"
 )
+_ASS = (
+    "[Script Info]\nScriptType: v4.00+\n\n[V4+ Styles]\n\n[Events]\n"
+    "Dialogue: 0,0:00:01.00,0:00:02.00,Default,,0,0,0,,The invoice\\Nfür you\n"
+    "Dialogue: 0,0:00:02.00,0:00:03.50,Default,,0,0,0,,is overdue.\n"
+)
 _PO = (
     'msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8\\n"\n\n'
     '#: app.py:1\nmsgid ""\n"The invoi"\n"ce für you is overdue."\nmsgstr ""\n'
@@ -277,6 +282,7 @@ SAMPLES = {
         "a.vtt", "WEBVTT\n\n" + _CUES.format("."), lambda d: unescape(_read_subtitles(d))
     ),
     "SubRip": _sample("a.srt", _CUES.format(","), _read_subtitles),
+    "ASS": _sample("a.ass", _ASS, _read_subtitles),
     "PO": _sample("a.po", _PO, lambda d: polib.pofile(d.decode())[0].msgstr),
     "XLIFF": _sample("a.xlf", xliff_1(_UNIT), lambda d: _xml_text(d, "target")),
     "JSON": _sample("a.json", _JSON, lambda d: json.loads(d)["due"]),

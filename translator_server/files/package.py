@@ -44,7 +44,9 @@ class Package:
             raise self.file.damaged(f"it has no member {name[:100]}") from None
 
     def read(self, name: str) -> Part:
-        text = decode(self.file, self._unpacked(name), f"{name} in {self.file.name}")
+        """Return a member, with the edits that have been kept."""
+        data = self._changed.get(name) or self._unpacked(name)
+        text = decode(self.file, data, f"{name} in {self.file.name}")
         return Part(self.file, text, name)
 
     def _unpacked(self, name: str) -> bytes:

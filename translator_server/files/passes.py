@@ -153,8 +153,8 @@ class Part:
             self.file.warned.add(text)
             for notice in result.warnings:
                 start, end = notice.start, notice.end or None
-                # Only a unit that is the whole part has the same offsets as the part.
-                offset = start if text is self.text else 0
+                # A unit has the part's offsets only if it stands there as it is.
+                offset = start if self.text.startswith(text, self.position) else 0
                 self.warn(notice.code, notice.message, text[start:end], offset)
         return result.text
 

@@ -13,7 +13,7 @@ from translator_server.files.kinds import epub, plain
 from translator_server.files.kinds.bilingual import po, xliff
 from translator_server.files.kinds.localisation import android, json_strings
 from translator_server.files.kinds.office import docx, open_document, pptx, xlsx
-from translator_server.files.kinds.subtitles import srt_vtt
+from translator_server.files.kinds.subtitles import ass, srt_vtt
 from translator_server.files.package import Package
 from translator_server.files.passes import FilePass, Part
 from translator_server.messages import TextFormat
@@ -93,6 +93,7 @@ KINDS = (
         # `1`, then `00:00:01,000 -->`.
         r"\d+\s+\d+:\d\d:\d\d[,.]\d+ -->",
     ),
+    Kind("ASS", (".ass", ".ssa"), "text/x-ssa", _text(ass.translate), r"\[Script Info\]"),
     Kind(
         "PO",
         (".po", ".pot"),

@@ -1,8 +1,10 @@
-"""EPUB 2 and 3 books: the chapters, the contents, the title, and the language."""
+"""EPUB 2 and 3 books: the chapters, the contents, the title, the language and the direction."""
 
 import posixpath
+import re
 from urllib.parse import unquote
 
+from translator_server.files.direction import new_direction
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
 from translator_server.files.package import Package, encrypted
 from translator_server.files.passes import Part
@@ -13,6 +15,7 @@ from translator_server.files.xml_elements import (
     set_attributes,
     set_content,
 )
+from translator_server.languages.codes import base_language, is_right_to_left
 
 _PREFIXES = {"http://purl.org/dc/elements/1.1/": "dc:"}
 _CONTAINER = "META-INF/container.xml"
@@ -20,6 +23,11 @@ _ENCRYPTION = "META-INF/encryption.xml"
 _CHAPTER_TYPES = ("application/xhtml+xml", "text/html")
 # EPUB 2 has its contents in a file of this type. In EPUB 3 they are a chapter.
 _CONTENTS_TYPE = "application/x-dtbncx+xml"
+# Only these languages are set in columns, whose pages turn from right to left.
+_VERTICAL_LANGUAGES = ("ja", "zh")
+# These match a value in a style sheet, as in `writing-mode: vertical-rl` and `direction: rtl`.
+_VERTICAL = re.compile(r"writing-mode\s*:\s*(vertical-rl|tb-rl)")
+_DIRECTION = re.compile(r"(?<![\w-])direction\s*:\s*(ltr|rtl)")
 
 
 def translate(package: Package) -> None:
@@ -47,6 +55,24 @@ def translate(package: Package) -> None:
         for element in find(part, {"navLabel", "docTitle"}):
             _translate_texts(part, element.elements("text"))
             _set_root_language(part, element)
+    if package.file.target and package.file.changes_text:
+        sheets = [name for name in media_types if media_types[name] == "text/css"]
+        _set_direction(package, package_documents, [name for name in sheets if name in present])
+
+
+def _set_direction(package: Package, package_documents: list[str], sheets: list[str]) -> None:
+    target, direction = str(package.file.target), new_direction(package.file)
+    if base_language(target) in _VERTICAL_LANGUAGES and not direction:
+        return
+    for part in package.edit(package_documents):
+        for spine in find(part, (), outline={"spine"}):
+            turning = "rtl" if is_right_to_left(target) else None
+            set_attributes(part, spine, {"page-progression-direction": turning})
+    for part in package.edit(sheets):
+        for mode in _VERTICAL.finditer(part.text):
+            part.replace(*mode.span(1), "horizontal-tb")
+        for old in _DIRECTION.finditer(part.text):
+            part.replace(*old.span(1), direction or old[1])
 
 
 def _translate_metadata(part: Part) -> dict[str, str | None]:

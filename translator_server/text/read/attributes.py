@@ -64,7 +64,9 @@ def _tag_edits(tag: Tag, src: str, source: str | None, target: str | None) -> It
     # A quotation that states another language than the page's keeps it.
     stated = value("lang") or value("xml:lang")
     is_source = bool(stated and source) and base_language(stated) == base_language(source or "")
-    if not (is_source or tag.name in ("html", "body")):
+    source_direction = "rtl" if is_right_to_left(source or target) else "ltr"
+    follows_source = source and not stated and value("dir").lower() == source_direction
+    if not (is_source or follows_source or tag.name in ("html", "body")):
         return
     direction = "rtl" if is_right_to_left(target) else "ltr"
     settings = {**dict.fromkeys(_LANGUAGE, target), "dir": direction}

@@ -1,20 +1,23 @@
 """Translates the lines of subtitles by whole sentences.
 
 Lines that share a sentence form a passage. Its translation is shared out over the same cues and
-lines, in proportion to the lengths that they had.
+lines, in proportion to the lengths that they had. In rolling captions, a cue repeats the last line
+of the one before. Such a line is translated once.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 
+from translator_server.files.direction import new_direction
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
+from translator_server.files.kinds.subtitles.lines import DIRECTION_MARKS, Line
 from translator_server.files.passes import Part
 from translator_server.text.prose import UNSPACED
 
 # These figures are rules of thumb. A sentence does not go on after a longer pause.
 _MAX_PAUSE_SECONDS = 3
+_MAX_ROLLING_PAUSE_SECONDS = 0.5
 # Automatic captions have no stops, so a passage ends at the first cue after this many lines.
 _MAX_PASSAGE_LINES = 12
 # A cue that starts with a capital may go on with a sentence, if that ends within this many lines.
@@ -26,8 +29,6 @@ _PUNCTUATION_PULL = 8
 
 # Matches a sign that someone else speaks: a dash, a name such as `MAN:`, a sound or a song.
 _NEW_TURN = re.compile(r"[-–—](?!\d)|[\[(♪♫]|>>|[A-Z][A-Z .]{1,30}:")
-# Matches the end of a sentence or of a sound, such as `?"` or `]`, but not the title `Mr.`
-_STOP = re.compile(r"(?:(?<!\b[MD]r)(?<!\bMrs)\.|[!?…。！？؟।:\])♪♫—-])[\"'”’»」]?\Z")
 # Matches a word, such as `we`.
 _WORD = re.compile(r"[^\W\d_]+")
 # These match a word after a stop, as in `. We`, and one after another word of its line.
@@ -38,41 +39,73 @@ _UNSPACED = re.compile(f"[{UNSPACED}]")
 # Matches a place where a line may be cut: the space in `a b`, or the middle of `你好`. Neither
 # leaves punctuation at the start of a line.
 _CUT = re.compile(rf"(?<=[^\s«]) (?=[^\s!?:;»,.])|(?<=[{UNSPACED}])(?=\w)(?=[{UNSPACED}])")
+# Matches the break between two lines of a cue.
+_LINE_BREAK = re.compile(r"[\r\n]|\\N")
+# Matches a header's language, such as `Language: en`. Group 1 is its code.
+_LANGUAGE = re.compile(r"(?<=[\r\n])Language: *([\w-]+)")
+_DIRECTION_MARK = re.compile(f"[{DIRECTION_MARKS}]|&(?:lrm|rlm);")
 # In a passage's text, this stands for a code.
 _CODE = "\ufffc"
 
 _Range = tuple[int, int]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Cue:
-    start_time: float
-    end_time: float
+def translate_subtitles(
+    part: Part, read: Callable[[Part], Iterable[Line]], write_text: Callable[[str], str]
+) -> Part:
+    lines = list(read(part))
+    originals = _rolled_up(lines)
+    translations = dict(_translations(part, [line for line in lines if line not in originals]))
+    for line, original in originals.items():
+        if original in translations:
+            # The times of single words belong to the cue in which they are spoken.
+            words = translations[original]
+            translations[line] = [span for span in words if isinstance(span.content, str)]
+    for before, line in zip([None, *lines], lines, strict=False):
+        if line not in translations:
+            continue
+        if translations[line] or not before or before.cue is not line.cue:
+            part.replace(line.start, line.end, write_spans(translations[line], write_text) or "…")
+        else:
+            # A line that gets no words joins the one before, since a blank line would end the cue.
+            between = part.text[before.end : line.start]
+            part.replace(before.end, line.end, _LINE_BREAK.sub("", between))
+    language = _LANGUAGE.search(part.text, 0, lines[0].whole[0]) if lines else None
+    if language and part.file.target and part.is_changed:
+        part.replace(*language.span(1), part.file.target)
+    return _in_direction(part, read)
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
-    """A line of a cue. Its range holds its words, without the tags and dashes around them."""
-
-    cue: Cue
-    start: int
-    end: int
-    spans: Sequence[Span]
-    # This is the whole line as a viewer sees it.
-    shown: str
-    voice: str | None
-
-    @property
-    def ends_sentence(self) -> bool:
-        return _STOP.search(self.shown) is not None
-
-    @property
-    def has_single_codes(self) -> bool:
-        """Such a code, like the time of a word, has to stay in its own cue."""
-        return any(isinstance(span.content, Code) for span in self.spans)
+def _in_direction(part: Part, read: Callable[[Part], Iterable[Line]]) -> Part:
+    """Players take a line for left to right, and would put a Hebrew line's stop at its start."""
+    direction = new_direction(part.file)
+    if direction is None:
+        return part
+    part = part.reopened(part.file)
+    for line in read(part):
+        start, end = line.whole
+        text = _DIRECTION_MARK.sub("", part.text[start:end])
+        part.replace(start, end, f"\u202b{text}\u202c" if direction == "rtl" else text)
+    return part
 
 
-def translate_lines(part: Part, lines: Sequence[Line], write_text: Callable[[str], str]) -> None:
+def _rolled_up(lines: Sequence[Line]) -> dict[Line, Line]:
+    """Map each line that repeats one of the cue before to the line's first occurrence."""
+    originals: dict[Line, Line] = {}
+    cues = (list(cue) for _, cue in groupby(lines, lambda line: line.cue))
+    for before, cue in pairwise(cues):
+        if cue[0].cue.start_time - before[0].cue.end_time > _MAX_ROLLING_PAUSE_SECONDS:
+            continue
+        for count in range(min(len(before), len(cue), _MAX_PASSAGE_LINES), 0, -1):
+            pairs = list(zip(before[-count:], cue, strict=False))
+            if all(old.shown == new.shown and not new.has_single_codes for old, new in pairs):
+                originals |= {new: originals.get(old, old) for old, new in pairs}
+                break
+    return originals
+
+
+def _translations(part: Part, lines: Sequence[Line]) -> Iterator[tuple[Line, list[Span]]]:
+    """Yield each line that changes, with its new spans. A cue's later lines may get none."""
     for passage in _passages(lines):
         part.position = passage[0].start
         spans = list(passage[0].spans)
@@ -80,7 +113,7 @@ def translate_lines(part: Part, lines: Sequence[Line], write_text: Callable[[str
             is_unspaced = _UNSPACED.match(before.shown[-1:]) and _UNSPACED.match(line.shown)
             spans += Span("" if is_unspaced else " "), *line.spans
         if translated := translate_spans(part, spans):
-            _share_out(part, passage, translated, write_text)
+            yield from _share_out(passage, translated)
 
 
 def _passages(lines: Sequence[Line]) -> Iterator[list[Line]]:
@@ -113,7 +146,8 @@ def _goes_on(passage: Sequence[Line], coming: Sequence[Line], common_words: set[
         return False
     if line.cue is last.cue:
         return True
-    if line.cue.start_time - last.cue.end_time > _MAX_PAUSE_SECONDS:
+    # The events of ASS need not be in order.
+    if not last.cue.start_time <= line.cue.start_time <= last.cue.end_time + _MAX_PAUSE_SECONDS:
         return False
     if len(passage) >= _MAX_PASSAGE_LINES or any(e.has_single_codes for e in (*passage, line)):
         return False
@@ -123,9 +157,7 @@ def _goes_on(passage: Sequence[Line], coming: Sequence[Line], common_words: set[
     return first_word.lower() not in common_words and any(each.ends_sentence for each in coming)
 
 
-def _share_out(
-    part: Part, passage: Sequence[Line], spans: Sequence[Span], write_text: Callable[[str], str]
-) -> None:
+def _share_out(passage: Sequence[Line], spans: Sequence[Span]) -> Iterator[tuple[Line, list[Span]]]:
     text = "".join(span.content if isinstance(span.content, str) else _CODE for span in spans)
     cues = [list(lines) for _, lines in groupby(passage, lambda line: line.cue)]
     shares = _divide(text, (0, len(text)), [sum(len(line.shown) for line in cue) for cue in cues])
@@ -133,12 +165,9 @@ def _share_out(
         # With fewer words than cues, the last words stay on the screen.
         share = shares[min(index, len(shares) - 1)]
         ranges = _divide(text, share, [len(line.shown) for line in cue])
-        for line, (start, end) in zip(cue, ranges, strict=False):
-            part.replace(line.start, line.end, write_spans(_slice(spans, start, end), write_text))
-        # A line that gets no words joins the one before, since a blank line would end the cue.
-        for before, line in pairwise(cue[len(ranges) - 1 :]):
-            between = part.text[before.end : line.start]
-            part.replace(before.end, line.end, between.replace("\r", "").replace("\n", ""))
+        ranges += [(0, 0)] * (len(cue) - len(ranges))
+        for line, (start, end) in zip(cue, ranges, strict=True):
+            yield line, list(_slice(spans, start, end))
 
 
 def _divide(text: str, whole: _Range, weights: Sequence[int]) -> list[_Range]:
