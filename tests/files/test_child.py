@@ -80,6 +80,23 @@ def test_a_small_file_passes_a_slow_one_which_ends_with_its_request(started):
     assert started[0].poll() is not None
 
 
+def test_one_keys_slow_files_leave_a_child_for_the_others(started, monkeypatch):
+    monkeypatch.setattr(child, "MAX_CHILDREN", 2)
+    has_left = threading.Event()
+
+    def check():
+        if has_left.is_set():
+            raise ClientGoneError
+
+    with ThreadPoolExecutor() as pool:
+        greedy = PassLimits(check=check, caller="a")
+        slow = [pool.submit(translated, "a.docx", SLOW, limits=greedy) for _ in range(2)]
+        wait_until(lambda: started)
+        assert text_of("a.txt", "one", limits=PassLimits(caller="b")) == "oneo"
+        has_left.set()
+        assert all(isinstance(each.exception(), ClientGoneError) for each in slow)
+
+
 def test_a_childs_death_fails_only_the_file_that_it_was_reading(started):
     kill = PassLimits(check=lambda: started[-1].kill())
     with pytest.raises(ServerModelError, match=r"reads a.docx ended with status -9"):

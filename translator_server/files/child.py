@@ -30,7 +30,9 @@ _READING_SHARE = 0.7
 # Writing holds the part, the units, their translations and the edits, at two bytes a character.
 _BYTES_A_CHARACTER = 25
 
-_free_places = threading.Semaphore(MAX_CHILDREN)
+# The passes under way have their callers here.
+_running: list[str] = []
+_places = threading.Condition()
 # Each idle child has a timer that will end it.
 _idle: dict[Child, threading.Timer] = {}
 
@@ -41,11 +43,13 @@ class PassLimits:
     seconds: float = 120
     # This raises when the pass should stop early, as after its client has hung up.
     check: Callable[[], object] = lambda: None
+    # The name of the sender's key, if it has one.
+    caller: str = ""
 
 
 def run_pass(kind: Kind, file: FilePass, data: bytes, limits: PassLimits) -> tuple[FilePass, bytes]:
     """Return the pass as the filter has filled it in and, if it writes, the translated file."""
-    with _borrowed_child(limits.check) as child:
+    with _place(limits), _borrowed_child() as child:
         started = time.monotonic()
 
         def check() -> None:
@@ -66,27 +70,42 @@ def run_pass(kind: Kind, file: FilePass, data: bytes, limits: PassLimits) -> tup
 
 
 @contextmanager
-def _borrowed_child(check: Callable[[], object]) -> Iterator[Child]:
-    while not _free_places.acquire(timeout=POLL_SECONDS):
-        check()
+def _place(limits: PassLimits) -> Iterator[None]:
+    """Wait for a free child. One key may take all but one, so that it cannot shut others out."""
+
+    def is_free() -> bool:
+        own = _running.count(limits.caller) if limits.caller else 0
+        return len(_running) < MAX_CHILDREN and own < MAX_CHILDREN - 1
+
+    with _places:
+        while not _places.wait_for(is_free, POLL_SECONDS):
+            limits.check()
+        _running.append(limits.caller)
     try:
-        child = _idle_child() or Child()
-        started = time.monotonic()
-        try:
-            yield child
-        except TooLargeError:
-            child.close()
-            raise
-        finally:
-            if time.monotonic() - started > _MAX_SECONDS_FOR_REUSE:
-                child.close()
-            if child.is_alive:
-                timer = threading.Timer(IDLE_SECONDS, _end_if_idle, [child])
-                timer.daemon = True
-                _idle[child] = timer
-                timer.start()
+        yield
     finally:
-        _free_places.release()
+        with _places:
+            _running.remove(limits.caller)
+            _places.notify_all()
+
+
+@contextmanager
+def _borrowed_child() -> Iterator[Child]:
+    child = _idle_child() or Child()
+    started = time.monotonic()
+    try:
+        yield child
+    except TooLargeError:
+        child.close()
+        raise
+    finally:
+        if time.monotonic() - started > _MAX_SECONDS_FOR_REUSE:
+            child.close()
+        if child.is_alive:
+            timer = threading.Timer(IDLE_SECONDS, _end_if_idle, [child])
+            timer.daemon = True
+            _idle[child] = timer
+            timer.start()
 
 
 def _idle_child() -> Child | None:

@@ -136,7 +136,7 @@ def accept(
 
     limits = context.server().config.limits
     memory = _MEMORY_FACTOR * max(limits.max_file_bytes, Limits().max_file_bytes)
-    pass_limits = PassLimits(memory, check=Deadline(call, stall=None).check)
+    pass_limits = PassLimits(memory, check=Deadline(call, stall=None).check, caller=call.caller)
     translation = FileTranslation(name, data, options, model_access(call), limits=pass_limits)
     limit = limits.max_body_bytes
     if translation.longest_unit > limit:
