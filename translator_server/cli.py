@@ -13,7 +13,6 @@ from translator_server.config.load import config_name, find_config, load_config
 from translator_server.config.schema import Config, read_languages
 from translator_server.errors import ConfigError, ServerModelError
 from translator_server.messages import TextFormat
-from translator_server.models.backend import LocalBackend
 from translator_server.models.loader import Loader
 from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.logs import configure_logging
@@ -158,9 +157,9 @@ def _check(options: argparse.Namespace) -> None:
     """The catalogue is not asked, as a check needs no network."""
     name = config_name(options.config, options.languages)
     config = load_config(options.config, options.languages)
-    backend = LocalBackend()
     models = config.models
-    problems = [f"model {model.label}: {text}" for model in models for text in backend.check(model)]
+    check = TranslationServer().check
+    problems = [f"model {model.label}: {text}" for model in models for text in check(model)]
     if problems:
         raise ConfigError("\n  ".join([f"{name}:", *problems]))
     count = "1 model" if len(models) == 1 else f"{len(models)} models"
@@ -173,6 +172,9 @@ def _pull(options: argparse.Namespace) -> None:
         catalogue.update_lists(load_config(options.config, options.languages))
     problems = []
     for model in _config(options).models:
+        if model.is_chat:
+            print(f"Model {model.label} is at its endpoint, and has nothing to pull.")
+            continue
         try:
             print(f"Model {model.label} is ready in {Loader().pull(model).path}")
         except ServerModelError as error:

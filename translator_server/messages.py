@@ -25,6 +25,7 @@ WarningCode = Literal[
     "language_uncertain",
     "unknown_glossary",
     "option_ignored",
+    "fallback_used",
 ]
 FileWarningCode = WarningCode | Literal["mixed_languages", "plurals_guessed"]
 

@@ -62,7 +62,7 @@ ERRORS = [
             "id name model models ct2_model model_root source target engine device compute_type "
             "text load timeout on_timeout opt tokenizer preprocess postprocess custom_opt "
             "ct2_translator_args ct2_translate_batch_args features glossary cache_size replicas "
-            "protect",
+            "protect url languages api_key_env prompt concurrency context_tokens",
         ),
         (
             Limits.model_fields,
@@ -86,7 +86,8 @@ ERRORS = [
         (
             get_args(WarningCode),
             "truncated repetition untranslated placeholder_moved number_changed unknown_token "
-            "language_uncertain unknown_glossary unit_changed text_added option_ignored",
+            "language_uncertain unknown_glossary unit_changed text_added option_ignored "
+            "fallback_used",
         ),
     ],
 )

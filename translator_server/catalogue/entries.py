@@ -41,7 +41,9 @@ def with_chosen_models(config: Config) -> Config:
 def _settled_choice(config: Config) -> Choice:
     """Choose, and note each source that failed, so that a later start makes the same choice."""
     settings = config.catalogue
-    configured = set(filter(None, map(_default_pair, config.models)))
+    # A chat model takes no pair from the catalogue, or the pair's text would leave the machine.
+    local = (model for model in config.models if not model.is_chat)
+    configured = set(filter(None, map(_default_pair, local)))
     if lists.passed_over(settings.sources[0], settings) and not downloads.any_downloaded():
         # Nothing is downloaded yet, so trying the best source again changes nobody's model.
         for source in settings.sources:

@@ -68,6 +68,8 @@ def _owners(config: Config) -> tuple[dict[Path, str], list[str]]:
 
 
 def _entries_of(model: ModelConfig) -> list[Path]:
+    if model.is_chat:
+        return []
     offer = model.offer or (references.resolve(model) if model.is_reference else None)
     return downloads.cache_entries(offer) if offer else loading.cache_entries(model)
 

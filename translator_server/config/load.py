@@ -14,7 +14,9 @@ from pydantic import BaseModel, ValidationError
 from translator_server.config import guard_keys
 from translator_server.config.keys import Keyring
 from translator_server.config.schema import (
+    CHAT_PREFIX,
     Catalogue,
+    ChatSettings,
     Config,
     Limits,
     ModelConfig,
@@ -215,6 +217,9 @@ def _known_keys(
     keys = set(section.model_fields)
     if section is ModelConfig:
         keys -= {"catalogue", "offer"}
+        # An old config may have a `url` or a `prompt` of its own on another kind of model.
+        if not any(str(value).startswith(CHAT_PREFIX) for value in data.values()):
+            keys -= ChatSettings.model_fields.keys()
     known = {}
     for key, value in data.items():
         name = key.strip().lower()

@@ -20,9 +20,10 @@ from pydantic import (
 
 from translator_server.config.options import ModelOptions, read_options
 from translator_server.engines import ENGINES
-from translator_server.languages.codes import closeness, is_one_language, normalise
+from translator_server.languages.codes import best_match, closeness, is_one_language, normalise
 
 ALL_LANGUAGES = "all"
+CHAT_PREFIX = "chat:"
 # The catalogue's ids start here, so that none of its models becomes the default, model 0.
 FIRST_CATALOGUE_ID = 1000
 
@@ -137,7 +138,8 @@ class Replicas(Section):
 
 def _address(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+    has_host = parts.hostname and parts.port != 0 and url.isprintable()
+    if parts.scheme not in ("http", "https") or not has_host or "@" in parts.netloc:
         raise ValueError("should be an http or https address, with no user name or password")
     return url
 
@@ -175,7 +177,19 @@ class Offer(Section):
         return self.reads[0], self.writes
 
 
-class ModelConfig(Section):
+class ChatSettings(Section):
+    """The keys that only a `chat:` model has."""
+
+    url: Address | None = None
+    languages: Annotated[tuple[str, ...], BeforeValidator(read_languages)] = ()
+    # The name of the environment variable that holds the endpoint's key.
+    api_key_env: str | None = Field(None, min_length=1)
+    prompt: Annotated[Literal["general", "hy-mt", "translategemma"] | None, AnyCase] = None
+    concurrency: int = Field(4, ge=1, le=256)
+    context_tokens: int | None = Field(None, ge=512)
+
+
+class ModelConfig(ChatSettings):
     id: int = Field(ge=0)
     name: str | None = Field(None, min_length=1)
     model: str | None = Field(None, min_length=1)
@@ -241,6 +255,23 @@ class ModelConfig(Section):
         if not (self.model or self.models or self.ct2_model):
             raise ValueError("needs 'model', such as \"hf:google-t5/t5-small\", or 'ct2_model'")
         return self
+
+    @model_validator(mode="after")
+    def _require_endpoint(self) -> "ModelConfig":
+        if not self.is_chat:
+            return self
+        if not self.url or self.weights == CHAT_PREFIX:
+            raise ValueError("needs chat:NAME and a 'url', such as http://127.0.0.1:11434/v1")
+        if not self.languages or ALL_LANGUAGES in self.languages:
+            raise ValueError('needs its \'languages\' listed, such as ["en", "de"]')
+        defaults = filter(None, (self.source, self.target))
+        if not all(best_match(code, self.languages) for code in defaults):
+            raise ValueError("needs its 'source' and 'target' to be among its 'languages'")
+        return self
+
+    @property
+    def is_chat(self) -> bool:
+        return self.weights.startswith(CHAT_PREFIX)
 
     @property
     def options(self) -> ModelOptions:

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from heapq import nlargest
 from typing import Any
 
-from translator_server.languages.codes import best_match, best_source, normalise
+from translator_server.languages.codes import best_match, best_source, kin, normalise
 
 # The start of a text is searched for words, and the detector reads a sample of those.
 _SCANNED_CHARACTERS = 200_000
@@ -31,6 +31,9 @@ _SURVEYED_TEXTS = 32
 # It takes this many texts, each of this length, to tell that a file is in another language.
 _MIN_TELLING_TEXTS = 5
 _MIN_TELLING_CHARACTERS = 20
+# An expected language that is less likely than this is ruled out. That flags none of 5,880 of GTK's
+# strings in 49 languages, and nine in ten of those of 25 bytes or more if another is expected.
+_RULED_OUT = 0.02
 # The detector gives this label to text that is in no language.
 _NO_LANGUAGE = "zxx"
 
@@ -111,6 +114,16 @@ def other_language(texts: Iterable[str], expected: str) -> str | None:
     is_known = any(tag == expected for tag, _ in _priors((expected,)).values())
     is_clear = is_known and expected not in votes and count > len(telling) / 2
     return winner if is_clear and winner != "en" else None
+
+
+def is_in_other_language(text: str, expected: str) -> bool:
+    """Tell whether one text is clearly not in a language. In doubt, it is taken to be."""
+    if not _sample(text):
+        return False
+    guesses = detect(text, [expected])
+    is_known = any(tag == expected for tag, _ in _priors((expected,)).values())
+    is_possible = any(kin(tag) == kin(expected) and odds > _RULED_OUT for tag, odds in guesses)
+    return is_known and not is_possible
 
 
 @lru_cache(maxsize=256)

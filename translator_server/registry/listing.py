@@ -49,7 +49,7 @@ def describe(model: Model, languages: Languages, parent: int | None) -> dict[str
 
 def _paths(config: ModelConfig) -> list[str]:
     names = [config.model] if config.model else config.models or [config.weights]
-    if config.is_reference:
+    if config.is_reference or config.is_chat:
         return [config.weights]
     # OpenNMT-py keeps a leading "./" here, which pathlib would drop.
     return [

@@ -1,6 +1,7 @@
 """The models that serve at one moment, with the indexes that find them."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 from translator_server.config.schema import ModelConfig
 from translator_server.messages import Languages
@@ -21,6 +22,10 @@ class ModelSet(dict[int, Model]):
         self.n_best = {key: _n_best(each.config) for key, each in models.items()}
         self.has_hooks = any(m.config.preprocess or m.config.postprocess for m in models.values())
         self._last_table: tuple[Mapping[int, Languages], PairTable] | None = None
+
+    @cached_property
+    def without_chat(self) -> "ModelSet":
+        return ModelSet({key: each for key, each in self.items() if not each.config.is_chat})
 
     def table(self, inspected: Mapping[int, Languages]) -> PairTable:
         """Return the table of all the models, given the languages of those in `to_inspect`."""

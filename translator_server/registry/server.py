@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,19 @@ from translator_server.config.load import find_config
 from translator_server.config.schema import Config, Limits, ModelConfig
 from translator_server.errors import (
     BadRequestError,
+    ClientGoneError,
     ConfigError,
     ConflictError,
+    DeadlineError,
     NotFoundError,
     ServerModelError,
     UnavailableError,
+    UnsupportedLanguageError,
 )
 from translator_server.messages import Call, Item, Result, copy_with
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
+from translator_server.models.chat import ChatBackend
 from translator_server.registry.dispatch import Pieces, dispatch
 from translator_server.registry.items import (
     CloneBody,
@@ -60,7 +65,7 @@ class TranslationServer:
         self.store = Store(None)
         # This is called after the config or `next_id` has changed.
         self.on_change: Callable[[], None] = lambda: None
-        self._backends = (*backends, LocalBackend())
+        self._backends = (ChatBackend(self._fall_back), *backends, LocalBackend())
         self._path: Path | None = None
         self._languages: Sequence[str] = ()
         # For each clone: the configured model that it stems from, and what it overrides.
@@ -108,6 +113,10 @@ class TranslationServer:
             backend.close()
         for model in self.models.values():
             model.close()
+
+    def check(self, entry: ModelConfig) -> list[str]:
+        """List what is wrong with an entry, as far as that shows without weights or a network."""
+        return self._backend_of(entry).check(entry)
 
     def why_not_ready(self) -> str | None:
         if not self._warmed and any(thread.is_alive() for thread in self._warming):
@@ -256,6 +265,23 @@ class TranslationServer:
         removed = [key for key in old if key not in models]
         added = [key for key in models if key not in old]
         return {"added": added, "changed": changed, "removed": removed}
+
+    def _fall_back(self, items: Sequence[Item], call: Call) -> list[Result]:
+        """Translate what a chat model has failed on, if other models have its pair, and work."""
+        models = self.models.without_chat
+        try:
+            # A model with no known languages takes any pair, and has no target.
+            if known_routes(items[:1], models, call)[0].target is None:
+                return []
+            pieces = dispatch(items, models, replace(call, streaming=False), self.config.limits)
+            return [piece.result for piece in pieces if piece.result]
+        except (ClientGoneError, DeadlineError):
+            raise
+        except UnsupportedLanguageError:
+            return []
+        except ServerModelError as error:
+            logger.warning("The fallback of a chat model failed: %s", error)
+            return []
 
     def _backend_of(self, config: ModelConfig) -> Backend:
         return next(backend for backend in self._backends if backend.claims(config))

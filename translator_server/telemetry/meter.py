@@ -10,6 +10,8 @@ from translator_server.telemetry import metrics
 Measure = Literal[
     "sentences",
     "cache_hits",
+    "retries",
+    "fallbacks",
     "queue_wait",
     "batch_size",
     "load_time",
@@ -29,6 +31,8 @@ def _series(label: str) -> dict[Measure, Callable[[float], None]]:
     return {
         "sentences": metrics.SENTENCES.labels(label).inc,
         "cache_hits": metrics.CACHE_HITS.labels(label).inc,
+        "retries": metrics.CHAT_RETRIES.labels(label).inc,
+        "fallbacks": metrics.CHAT_FALLBACKS.labels(label).inc,
         "queue_wait": metrics.QUEUE_WAIT.labels(label).observe,
         "batch_size": metrics.BATCH_SIZE.labels(label).observe,
         "load_time": metrics.LOAD_TIME.labels(label).observe,

@@ -36,6 +36,8 @@ LATENCY = _histogram("request_duration_seconds", "Time to answer.", _SECONDS, "r
 SENTENCES = _counter("sentences", "Sentences translated, cached ones included.", "model")
 TOKENS = _counter("tokens", "Tokens read and written.", "model", "side")
 CACHE_HITS = _counter("cache_hits", "Sentences answered from the cache.", "model")
+CHAT_RETRIES = _counter("chat_retries", "Sentences that a chat model was asked for twice.", "model")
+CHAT_FALLBACKS = _counter("chat_fallbacks", "Sentences that it left to a local model.", "model")
 QUEUE_WAIT = _histogram("queue_wait_seconds", "A sentence's wait for a worker.", _SECONDS, "model")
 BATCH_SIZE = _histogram(
     "batch_sentences", "Sentences that entered together.", (1, 2, 4, 8, 16, 32, 64, 128), "model"

@@ -110,12 +110,14 @@ class Cell(NamedTuple):
     hint: str = ""
     # An OPEN and its CLOSE have the same number here.
     pair: int = -1
+    # For a glossary's term, these are the words of the source that `written` translates.
+    term: str = ""
 
 
 class Fold(NamedTuple):
     """An instruction to replace a range by one character, which is usually a marker.
 
-    An empty range inserts the character. The last three fields become the character's `Cell`.
+    An empty range inserts the character. The later fields become the character's `Cell`.
     """
 
     start: int
@@ -125,6 +127,7 @@ class Fold(NamedTuple):
     pair: int = -1
     # With None, the range is written back as it stood.
     written: str | None = None
+    term: str = ""
 
 
 _NO_CELLS: Mapping[int, Cell] = MappingProxyType({})
@@ -185,7 +188,7 @@ class Prose:
         done = 0
         # The folds so far have moved the text at `done` this far to the left.
         shift = 0
-        for start, end, character, hint, pair, written in bounds.counted(folds):
+        for start, end, character, hint, pair, written, term in bounds.counted(folds):
             while waiting and waiting[-1] < start:
                 position = waiting.pop()
                 cells[position - shift] = old_cells[position]
@@ -196,7 +199,8 @@ class Prose:
                     waiting.pop()
             else:
                 source, width = text[start:end], end - start
-            cells[start - shift] = Cell(source if written is None else written, width, hint, pair)
+            written = source if written is None else written
+            cells[start - shift] = Cell(written, width, hint, pair, term)
             parts += text[done:start], character
             done = end
             shift += end - start - 1

@@ -109,7 +109,8 @@ def apply_glossaries(
             translation = _with_capitals(match)
             written = escaped_term(translation, text_format)
             request.add_characters(ranks * max(0, len(written) - len(match.found)))
-            terms.append(Fold(start, end, ATOM, hint=_hint(match, translation), written=written))
+            hint = _hint(match, translation)
+            terms.append(Fold(start, end, ATOM, hint, written=written, term=match.found))
             used.append((glossaries[match.glossary], translation))
     return prose.folded(fold for term in sorted(terms) for fold in _with_tags(term, prose)), used
 

@@ -1,0 +1,124 @@
+"""Makes a draft of a chat model's answer, and trusts nothing in it.
+
+What surrounds the translation is stripped. An answer that is no translation at all is rejected,
+and the sentence stays as it was. Any other goes through the checks that all models share.
+"""
+
+import re
+from dataclasses import replace
+from functools import partial
+
+from translator_server.languages.codes import base_language, language_name
+from translator_server.languages.detection import is_in_other_language
+from translator_server.pipeline.chat.notation import Sentence, without_tags
+from translator_server.pipeline.chat.prompts import Prompt
+from translator_server.pipeline.drafts import Answer, make_draft
+from translator_server.pipeline.segments import Draft, Segment
+from translator_server.text.checks.faults import Fault
+from translator_server.text.prose import MARKERS
+
+# Matches all up to the end of a model's thinking, such as `<think>Hm.</think>`.
+_THINKING = re.compile(r"\A.*(?:</think\w*>|\[/THINK\]|◁/think▷|<channel\|>|<\|message\|>)", re.S)
+# Matches the start of thinking, such as `<think>`.
+_THINKING_START = re.compile(r"<think\w*>|\[THINK\]|◁think▷|<\|channel")
+# Matches a control character, a code fence, or a token that ends a turn, such as `<|im_end|>`.
+_NOISE = re.compile(
+    rf"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff{MARKERS}]|^```\w*$|```"
+    r"|<[|｜][^\s<>]+>|</s>|<eos>|<end_of_turn>",
+    re.MULTILINE,
+)
+# Matches the stem of "translation" in some languages.
+_TRANSLATION = re.compile(r"(?i)transla|übersetz|tradu[cçzi]|vertal|перево[дж]|[译訳譯]|번역")
+# Matches the words before a colon, as in `Sure! Here is the translation: ` or `**German:** `.
+_LABEL = re.compile(r"([^:：\n]{1,100})(?::(?=[\s*])|：)\**(\s*)")
+# Matches a remark on a later line, such as `(Note: …)`.
+_REMARK = re.compile(r"\n[\s(*_-]*(?:(?:Note|Explanation|Hinweis)s?\**:|Let me know).*", re.S)
+# Matches an answer in quotation marks or in bold, such as `„Hallo“`, and captures its inside.
+_WRAPPED = re.compile(r'(?:\*\*|["“„«「`])([^*"“”„«»「」`]+)(?:\*\*|["“”»」`])')
+# Matches a tag that is not ours, a placeholder, a stand-in or an address, such as `{name}`.
+_SYNTAX = re.compile(
+    r"<(?!/? ?[gG]\d{1,4} ?>)/?[A-Za-z!][^<>]*>?|\{+[^{}]*\}+|%(?:\d+\$|\(\w+\))?[sd@](?![a-z])"
+    r"|\bX\d+\b|https?://[!-;=?-~]+"
+)
+# Matches an assistant's refusal, such as `I'm sorry, but I can't assist with that.`
+_REFUSAL = re.compile(
+    r"(?i)\bas an AI\b|\bI (?:can.?t|cannot|am unable to) (?:assist|comply|fulfill|help with that)"
+)
+# Matches a question mark, which Greek writes as `;`, or the particle that Japanese may use instead.
+_QUESTION = re.compile(r"[?？؟;;՞፧]|か[。」]|か$")
+_WITHOUT_QUESTION_MARK = ("lo", "my", "th")
+# A run of the prompt's words that is this long does not come back by chance.
+_MIN_LEAK_CHARACTERS = 24
+# No translation takes fewer bytes than this share of its source's characters.
+_MIN_SIZE_SHARE = 0.2
+
+
+def checked_draft(
+    segment: Segment, sentence: Sentence, prompt: Prompt, answer: str, has_ended: bool
+) -> Draft:
+    source, target = sentence.masked.source, segment.task.target or ""
+    answer = _THINKING.sub("", answer)
+    if _THINKING_START.search(answer):
+        return rejected(segment, "did not finish thinking. Turn its thinking off")
+    answer = _stripped(_NOISE.sub("", answer).strip(), source, target)
+    if cause := _why_no_translation(without_tags(answer)[0], source, prompt):
+        return rejected(segment, cause)
+
+    faults: list[Fault] = []
+    # A sentence reaches the model as one line.
+    label = _new_label(answer, source)
+    if "\n" in answer or (label and label[1].isalpha() and label.end() < len(answer)):
+        faults.append("text_added")
+    known = _SYNTAX.sub(lambda found: found[0] if found[0] in source else " ", answer)
+    text, elements = without_tags(known)
+    if known != answer or elements.keys() != sentence.elements.keys():
+        faults.append("placeholder_moved")
+    align = partial(sentence.align, elements=elements)
+    draft = make_draft(segment, sentence.masked, Answer(text, complete=has_ended, align=align))
+    return draft._replace(faults=(*draft.faults, *faults))
+
+
+def rejected(segment: Segment, cause: str) -> Draft:
+    message = f"Text was left untranslated, as the chat model {cause}."
+    return Draft(segment.prose.written(), warnings=(("untranslated", message),))
+
+
+def _stripped(answer: str, source: str, target: str) -> str:
+    """Drop a preamble, a closing remark, and quotation marks that the source lacks."""
+    if label := _new_label(answer, source):
+        names_language = label[1].strip("*# ") == language_name(target)
+        announces = _TRANSLATION.search(label[1]) and not _TRANSLATION.search(source)
+        if names_language or announces or "\n" in label[2]:
+            answer = answer[label.end() :]
+    answer = _REMARK.sub("", answer).strip()
+    wrapped = _WRAPPED.fullmatch(answer)
+    return wrapped[1] if wrapped and (source[0].isalnum() or source[-1].isalnum()) else answer
+
+
+def _new_label(answer: str, source: str) -> re.Match[str] | None:
+    """Return the words before the answer's first colon, if it has more colons than its source."""
+    has_more = sum(map(answer.count, ":：")) > sum(map(source.count, ":："))
+    return _LABEL.match(answer) if has_more else None
+
+
+def _why_no_translation(text: str, source: str, prompt: Prompt) -> str | None:
+    target = prompt.task.target or ""
+    if not text:
+        return "gave an empty answer"
+    wording = replace(prompt, text="", references=()).written()
+    phrases = (phrase.strip() for phrase in re.split(r"[.,:\n]", wording))
+    if any(len(p) >= _MIN_LEAK_CHARACTERS and p in text and p not in source for p in phrases):
+        return "repeated its prompt"
+    lost_question = (
+        source.endswith(("?", "？", "؟"))
+        and not _QUESTION.search(text)
+        and base_language(target) not in _WITHOUT_QUESTION_MARK
+    )
+    is_refusal = _REFUSAL.search(text) and not _REFUSAL.search(source)
+    if lost_question or is_refusal or len(text.encode()) < _MIN_SIZE_SHARE * len(source):
+        return "replied to it"
+    # Names and terms stand on both sides, and say nothing of the language.
+    own_words = " ".join(word for word in text.split() if word.strip(".,;:!?") not in source)
+    if is_in_other_language(own_words, target):
+        return "answered in another language"
+    return None
