@@ -92,6 +92,8 @@ def test_a_model_that_copies_changes_nothing_and_its_warning_is_kept(kind):
         assert members(result.data) == members(sample.data)
     elif kind in BILINGUAL:
         assert PAIR_READERS[Path(sample.name).suffix](result.data) == [(SENTENCE, SENTENCE)]
+    elif kind in ("Qt", "xcstrings"):
+        assert result.data.count(SENTENCE.encode()) == 2
     else:
         assert result.data == sample.data
     (warning,) = result.warnings
@@ -124,7 +126,9 @@ def test_the_kind_shows_without_a_suffix(kind):
 def test_another_encoding_gives_the_same_result(sample, encoding):
     result = translated(sample.name, sample.data.decode().encode(encoding))
     assert sample.read(result.data) == TRANSLATION
-    assert result.data == translated(sample.name, sample.data).data
+    # Excel needs a byte order mark, and Java may need escapes.
+    unmarked = result.data.removeprefix(b"\xef\xbb\xbf" if sample.name.endswith("sv") else b"")
+    assert unmarked.replace(rb"\u00fc", "ü".encode()) == translated(sample.name, sample.data).data
     assert not result.warnings
 
 

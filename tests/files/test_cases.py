@@ -16,13 +16,6 @@ from translator_server.messages import Call, Item
 FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "cases.json").read_text("utf-8"))
 EXPECTED_FAILURES = {
-    "pipe-plurals-a.json",
-    "plural-one-a.arb",
-    "i18next-plurals-a.json",
-    "apple-plurals-a.xliff",
-    "apple-variables-a.xliff",
-    "xliff-new-state-a.xlf",
-    "json-comments-a.json",
     # Documents, subtitles and Markdown.
     "drop-cap-a.epub",
     "word-drop-cap-a.docx",

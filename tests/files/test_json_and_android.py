@@ -37,6 +37,21 @@ def test_json_keeps_all_but_its_strings():
     assert text_of("a.json", source) == expected
 
 
+def test_comments_and_the_last_commas_beside_them_stay():
+    template = '// a "note\n{{\n  /* "b": 1, */ "a": "{} http://a.org/*", // the end\n}}\n'
+    assert text_of("a.json", template.format("see")) == template.format("seeo")
+
+
+def test_codes_among_values_stay():
+    codes = {"sku": "RED-XL", "active": "true", "origin": "IN", "slug": "red-shirt"}
+    source = codes | {"name": "red shirt", "buttonNo": "no-go", "signIn": "sign-in"}
+    source["rows"] = [{"size": "red-xl"}, {"size": "blue-xs"}, {"size": "small"}]
+    result = translated("a.json", json.dumps(source))
+    assert json.loads(result.data) == source | {"name": "redo shirto", "signIn": "signo-ino"}
+    # Where a value might be a word after all, it does not stay in silence.
+    assert [warning.text for warning in result.warnings] == ["IN", "red-shirt", "no-go"]
+
+
 def test_only_the_messages_of_an_extension_are_translated():
     source = {"a": {"message": "one", "description": "a note"}}
     assert json.loads(text_of("messages.json", json.dumps(source))) == {

@@ -6,7 +6,7 @@ import re
 import polib
 import pytest
 
-from tests.support.sample_files import android, text_of, xliff_1
+from tests.support.sample_files import android, stringsdict, text_of, xliff_1
 from tests.support.word_model import Model, append_o
 
 
@@ -32,6 +32,9 @@ SYNTAXES = {
         "%d",
     ),
     "a.arb": ('{"a": "{n, plural, one{One file} other{# files}}"}', "#"),
+    "i18next.json": ('{"a_one": "One file", "a_other": "{{count}} files"}', "{{count}}"),
+    "a.yml": ("en:\n  a:\n    one: One file\n    other: '%{count} files'\n", "%{count}"),
+    "a.stringsdict": (stringsdict(one="One file", other="%d files"), "%d"),
     "laravel.json": ('{"a": "One file|:count files"}', ":count"),
     "gettext.xlf": (
         xliff_1(
@@ -73,7 +76,9 @@ def test_every_syntax_gets_the_same_forms(name, target, expected):
     if name == "xcode.xlf" and len(expected) == 2:
         source = re.sub('<trans-unit id="[^"]*few.*?</trans-unit>', "", source)
     result = text_of(name, source, Model(inflects), target=target).replace(count, "N")
-    assert re.findall(r"\w+ files?o\w*", result) == expected
+    # i18next also needs a form for millions or fractions.
+    result = re.sub('"a_many": ".*?"', "", result)
+    assert sorted(re.findall(r"\w+ files?o\w*", result)) == sorted(expected)
 
 
 def test_a_singular_of_another_shape_gives_way_to_the_plural():
@@ -114,3 +119,20 @@ def test_a_number_that_the_model_spells_out_gives_way_to_the_placeholder():
 )
 def test_forms_between_bars_keep_their_places_and_ranges(source, expected):
     assert in_json(source, "pl") == expected
+
+
+@pytest.mark.parametrize(
+    ("target", "categories"),
+    [("ja", "zero other"), ("pt", "zero one many other"), ("ru", "zero one few many other")],
+)
+def test_i18next_gets_a_key_for_each_category_that_it_looks_up(target, categories):
+    source = {"a_zero": "None", "a_one": "{{count}} day", "a_other": "{{count}} days", "b": "Go"}
+    result = text_of("a.json", json.dumps(source, indent=2), target=target)
+    assert list(json.loads(result)) == [*(f"a_{each}" for each in categories.split()), "b"]
+    assert result == json.dumps(json.loads(result), indent=2)
+
+
+def test_keys_that_only_look_like_a_plural_keep_their_own_texts():
+    source = {"step_one": "cat", "step_two": "dog", "step_other": "fox", "reason_other": "why"}
+    result = json.loads(text_of("a.json", json.dumps(source), target="ja"))
+    assert result == {key: f"{text}o" for key, text in source.items()}

@@ -3,8 +3,10 @@
 Every sample holds `SENTENCE`, cut up in the way that its kind allows.
 """
 
+import csv
 import io
 import json
+import plistlib
 import re
 import subprocess
 import zipfile
@@ -15,11 +17,13 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 import docx
+import javaproperties
 import openpyxl
 import polib
 import pptx
 import pysubs2
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 
 from tests.support.word_model import Model
@@ -154,6 +158,28 @@ def android(strings):
     )
 
 
+def qt(messages, language="de"):
+    return (
+        '<?xml version="1.0" encoding="utf-8"?>\n<!DOCTYPE TS>\n'
+        f'<TS version="2.1" language="{language}">\n'
+        f"<context>\n    <name>Main</name>\n    {messages}\n</context>\n</TS>\n"
+    )
+
+
+def xcstrings(strings):
+    catalogue = {"sourceLanguage": "en", "strings": strings, "version": "1.0"}
+    return json.dumps(catalogue, ensure_ascii=False, indent=2, separators=(",", " : "))
+
+
+def stringsdict(text="%#@n@", **forms):
+    rule = {
+        "NSStringFormatSpecTypeKey": "NSStringPluralRuleType",
+        "NSStringFormatValueTypeKey": "d",
+    }
+    string = {"NSStringLocalizedFormatKey": text} | ({"n": rule | forms} if forms else {})
+    return plistlib.dumps({"due": string}, sort_keys=False).decode()
+
+
 def _add_runs(add_run):
     for text in ("The invoi", "ce für you is ", "overdue", "."):
         add_run(text).font.bold = True if text == "overdue" else None
@@ -205,6 +231,18 @@ def _read_android(data):
     text = _xml_text(data, "string")
     assert not re.search(r"""(?<!\\)['"]""", text)
     return re.sub(r"\\(.)", r"\1", text)
+
+
+def _read_xcstrings(data):
+    (localization,) = json.loads(data)["strings"][SENTENCE]["localizations"].values()
+    return localization["stringUnit"]["value"]
+
+
+def _read_table(data, delimiter):
+    """A spreadsheet shows no apostrophe before a cell, and takes what follows it for text."""
+    (_, cell), *_ = list(csv.reader(io.StringIO(data.decode("utf-8-sig")), delimiter=delimiter))[1:]
+    assert not cell.startswith("=")
+    return cell.removeprefix("'")
 
 
 def _read_markdown(data):
@@ -285,11 +323,38 @@ SAMPLES = {
     "ASS": _sample("a.ass", _ASS, _read_subtitles),
     "PO": _sample("a.po", _PO, lambda d: polib.pofile(d.decode())[0].msgstr),
     "XLIFF": _sample("a.xlf", xliff_1(_UNIT), lambda d: _xml_text(d, "target")),
+    "Qt": _sample(
+        "a.ts",
+        qt(f"<message><source>{SENTENCE}</source><translation/></message>", language=""),
+        lambda d: _xml_text(d, "translation"),
+    ),
+    "xcstrings": _sample("a.xcstrings", xcstrings({SENTENCE: {}}), _read_xcstrings),
     "JSON": _sample("a.json", _JSON, lambda d: json.loads(d)["due"]),
     "ARB": _sample("a.arb", _JSON, lambda d: json.loads(d)["due"]),
     "Android": _sample(
         "strings.xml", android(f'<string name="due">{_MARKUP}</string>'), _read_android
     ),
+    "strings": _sample(
+        "a.strings", f'/* A note. */\n"due" = "{SENTENCE}";\n', lambda d: json.loads(d[22:-2])
+    ),
+    "stringsdict": _sample(
+        "a.stringsdict",
+        stringsdict(SENTENCE),
+        lambda d: plistlib.loads(d)["due"]["NSStringLocalizedFormatKey"],
+    ),
+    "YAML": _sample("a.yml", f"# A note.\ndue: {SENTENCE}\n", lambda d: yaml.safe_load(d)["due"]),
+    "properties": _sample(
+        "a.properties",
+        f"# A note.\ndue={SENTENCE}\n",
+        lambda d: javaproperties.loads(d.decode())["due"],
+    ),
+    "resx": _sample(
+        "a.resx",
+        f'<root>\n<data name="due"><value>{SENTENCE}</value></data>\n</root>\n',
+        lambda d: _xml_text(d, "value"),
+    ),
+    "CSV": _sample("a.csv", f"#,2024\n1,{SENTENCE}\n", lambda d: _read_table(d, ",")),
+    "TSV": _sample("a.tsv", f"#\t2024\n1\t{SENTENCE}\n", lambda d: _read_table(d, "\t")),
     "html": _sample("a.html", f"<div>\n<p>{_MARKUP}</p>\n</div>\n", lambda d: _xml_text(d, "p")),
     "xml": _sample("a.xml", f"<a>\n<p>{_MARKUP}</p>\n</a>\n", lambda d: _xml_text(d, "p")),
     "markdown": _sample("a.md", "The invoice für you is **overdue**.\n", _read_markdown),

@@ -9,9 +9,16 @@ from dataclasses import dataclass
 from functools import partial
 
 from translator_server.files.encoding import declaring_utf8, decode
-from translator_server.files.kinds import epub, plain
-from translator_server.files.kinds.bilingual import po, xliff
-from translator_server.files.kinds.localisation import android, json_strings
+from translator_server.files.kinds import epub, plain, tables
+from translator_server.files.kinds.bilingual import po, qt, xcstrings, xliff
+from translator_server.files.kinds.localisation import (
+    android,
+    apple_strings,
+    json_strings,
+    properties,
+    resx,
+    yaml_strings,
+)
 from translator_server.files.kinds.office import docx, open_document, pptx, xlsx
 from translator_server.files.kinds.subtitles import ass, srt_vtt
 from translator_server.files.package import Package
@@ -53,14 +60,22 @@ def _zipped(translate: Callable[[Package], None]) -> Filter:
     return run
 
 
-def _text(translate: Callable[[Part], Part], is_xml: bool = False) -> Filter:
-    """A file with nothing to change keeps its bytes. Any other becomes UTF-8."""
+def _text(
+    translate: Callable[[Part], Part],
+    is_xml: bool = False,
+    encoded: Callable[[bytes, bytes], bytes] = lambda original, result: result,
+) -> Filter:
+    """A file with nothing to change keeps its bytes. Any other becomes UTF-8.
+
+    `encoded` then fits that to the programs that have been reading the original.
+    """
 
     def run(file: FilePass, data: bytes) -> bytes:
         source = Part(file, decode(file, data, file.name))
         part = translate(source)
         if part.is_changed:
-            return declaring_utf8(part.encoded()) if is_xml else part.encoded()
+            result = declaring_utf8(part.encoded()) if is_xml else part.encoded()
+            return encoded(file.existing or data, result)
         return data if part is source or file.existing is None else file.existing
 
     return run
@@ -71,6 +86,11 @@ def _plain(text_format: TextFormat, suffixes: tuple[str, ...], media_type: str) 
     return Kind(text_format, suffixes, media_type, run, may_be_plain=True)
 
 
+def _table(delimiters: str) -> Filter:
+    return _text(partial(tables.translate, delimiters), encoded=tables.encoded)
+
+
+_keyed = partial(Kind, may_be_plain=True, merges=True)
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 _OPEN_DOCUMENT = "application/vnd.oasis.opendocument."
 _translate_open_document = _zipped(open_document.translate)
@@ -113,17 +133,51 @@ KINDS = (
         merges=True,
         is_bilingual=True,
     ),
-    Kind("JSON", (".json",), "application/json", _translate_json, may_be_plain=True, merges=True),
-    Kind("ARB", (".arb",), "application/json", _translate_json, may_be_plain=True, merges=True),
     Kind(
+        "Qt",
+        # TypeScript has the same suffix.
+        (),
+        "application/x-linguist",
+        _text(qt.translate, is_xml=True),
+        r"<TS[\s>]",
+        merges=True,
+        is_bilingual=True,
+    ),
+    Kind(
+        "xcstrings",
+        (".xcstrings",),
+        "application/json",
+        _text(xcstrings.translate),
+        merges=True,
+        is_bilingual=True,
+        is_multilingual=True,
+    ),
+    _keyed("JSON", (".json", ".jsonc"), "application/json", _translate_json),
+    _keyed("ARB", (".arb",), "application/json", _translate_json),
+    _keyed(
         "Android",
         (),
         "application/xml",
         _text(android.translate, is_xml=True),
         r"<resources\b(?s:.*?)<(?:string|plurals)\b",
-        may_be_plain=True,
-        merges=True,
     ),
+    _keyed("strings", (".strings",), "text/plain", _text(apple_strings.translate_strings)),
+    _keyed(
+        "stringsdict",
+        (".stringsdict",),
+        "application/xml",
+        _text(apple_strings.translate_stringsdict, is_xml=True),
+    ),
+    _keyed("YAML", (".yml", ".yaml"), "application/yaml", _text(yaml_strings.translate)),
+    _keyed(
+        "properties",
+        (".properties",),
+        "text/plain",
+        _text(properties.translate, encoded=properties.encoded),
+    ),
+    _keyed("resx", (".resx", ".resw"), "application/xml", _text(resx.translate, is_xml=True)),
+    _keyed("CSV", (".csv",), "text/csv", _table(",;\t|")),
+    _keyed("TSV", (".tsv",), "text/tab-separated-values", _table("\t")),
     _plain("html", (".html", ".htm", ".xhtml"), "text/html"),
     _plain("xml", (".xml",), "application/xml"),
     _plain("markdown", (".md", ".markdown", ".mdx"), "text/markdown"),

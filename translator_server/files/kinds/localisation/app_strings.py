@@ -7,6 +7,7 @@ forms that one string may hold: ICU's, and those between bars.
 import re
 from dataclasses import dataclass
 
+from translator_server.files.identifiers import is_identifier
 from translator_server.files.kinds.localisation.placeholders import (
     can_be_numbered,
     count_in,
@@ -45,7 +46,7 @@ class StringTranslator:
 
     def translate(self, text: str, form: Form | None = None) -> str:
         """Translate a string. For a plural form, `text` is the source that the form names."""
-        if not any(map(str.isalpha, text)):
+        if not any(map(str.isalpha, text)) or is_identifier(text):
             return text
         if len(text) > _LONG_STRING_CHARACTERS:
             return self.part.translate(text, self.format)

@@ -1,19 +1,37 @@
-"""JSON files of strings, and Flutter's ARB. Keys, order, layout and metadata stay."""
+"""JSON files of strings, and Flutter's ARB. Keys, order, layout, comments and metadata stay."""
 
 import json
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
+from typing import Any
 
 from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import Form
+from translator_server.files.kinds.localisation.plurals import CATEGORIES
+from translator_server.files.kinds.localisation.values import (
+    C_COMMENT,
+    Value,
+    as_plural,
+    keep_codes,
+    plural_entry,
+    take_comments,
+)
 from translator_server.files.passes import Part
+from translator_server.languages.codes import base_language
 
 # Matches a token of JSON without escaped quotes, such as `"a"`, `{` or `12`. Commas and colons are
 # skipped.
 _TOKEN = re.compile(r'"[^"]*"?|[\[\]{}]|[^\s\[\]{},:"]+')
+# Each of these matches a string without escaped quotes, or as the group what JSONC adds to JSON.
+_COMMENTS = re.compile(rf'"[^"]*"?|({C_COMMENT.pattern})', re.DOTALL)
+_LAST_COMMAS = re.compile(r'"[^"]*"?|(,)(?=\s*[\]}])')
+# Matches the key of one of i18next's forms, such as `files_one`. Ordinals have other forms.
+_FORM_KEY = re.compile(rf"(?P<key>.*)(?<!_ordinal)_(?P<category>{'|'.join(CATEGORIES)})")
+# In these languages millions or fractions are `many`, and i18next does not fall back on `other`.
+_WITH_RARE_MANY = ("ca", "cs", "es", "fr", "it", "lt", "pt", "sk")
 # A key that starts with one of these holds metadata, as `@title` and `$schema` do.
 _METADATA = ("@", "$schema")
 # Browser extensions and FormatJS write each string as an object, with its text under one of these.
@@ -22,16 +40,35 @@ _MESSAGE_KEYS = ("message", "defaultMessage")
 _COMMENT = "description"
 
 
-def translate(part: Part) -> Part:
-    return translate_entries(part, _read)
+def translate(source: Part) -> Part:
+    return translate_entries(source, lambda part: _read(part, is_source=part is source))
 
 
-def _read(part: Part) -> Entry:
-    _check_syntax(part)
+def check_syntax(part: Part, text: str) -> None:
+    """`text` is the part's, or a copy with the same lines."""
+    try:
+        json.loads(text, parse_int=str)
+    except json.JSONDecodeError as error:
+        raise part.file.damaged(f"line {error.lineno} is not valid JSON ({error.msg})") from None
+
+
+def written(value: Any, **layout: Any) -> str:
+    """Half of a surrogate pair can only be written as an escape."""
+    return (
+        json.dumps(value, ensure_ascii=False, **layout).encode(errors="backslashreplace").decode()
+    )
+
+
+def _read(part: Part, is_source: bool) -> Entry:
     # Tokens are found in a copy that has the same positions, and no quote inside a string.
-    masked = part.text.replace("\\\\", "__").replace('\\"', "__")
-    tokens = _TOKEN.finditer(masked)
-    root = _entry(part, next(tokens), tokens, key="")
+    masked = plain = part.text.replace("\\\\", "__").replace('\\"', "__")
+    if "//" in masked or "/*" in masked:
+        plain = _COMMENTS.sub(_blanked, masked)
+    if plain != masked or part.file.name.endswith(".jsonc"):
+        plain = _LAST_COMMAS.sub(_blanked, plain)
+    check_syntax(part, plain)
+    tokens = _TOKEN.finditer(plain)
+    root = _entry(StringTranslator(part), next(tokens), tokens)
     members = {entry.key: entry for entry in root.entries}
     if (locale := members.get("@@locale")) and locale.value:
         root.language = locale.text
@@ -42,51 +79,70 @@ def _read(part: Part) -> Entry:
         message = _message(string) if is_of_messages else string
         description = members.get(f"@{string.key}", string)
         if message and not message.group:
-            message.comment = next((e.text for e in description.entries if e.key == _COMMENT), "")
+            comments = (each.text for each in description.entries if each.key == _COMMENT)
+            message.comment = next(comments, message.comment)
         for entry in string.entries if is_of_messages else ():
             if entry.key not in _MESSAGE_KEYS:
                 _keep(entry)
+    # These formats hold nothing but an app's texts.
+    if is_source and not (is_of_messages or part.file.name.endswith(".arb")):
+        keep_codes(part, root)
     return root
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return re.sub(r"\S", " ", found[0]) if found[1] else found[0]
 
 
 def _message(string: Entry) -> Entry | None:
     return next((entry for entry in string.entries if entry.key in _MESSAGE_KEYS), None)
 
 
-def _check_syntax(part: Part) -> None:
-    try:
-        json.loads(part.text, parse_int=str)
-    except json.JSONDecodeError as error:
-        raise part.file.damaged(f"line {error.lineno} is not valid JSON ({error.msg})") from None
-
-
-def _entry(part: Part, token: re.Match[str], tokens: Iterator[re.Match[str]], key: str) -> Entry:
+def _entry(
+    strings: StringTranslator, token: re.Match[str], tokens: Iterator[re.Match[str]]
+) -> Entry:
     """Read the value that starts with this token."""
-    entry = Entry(*token.span(), key)
+    part = strings.part
+    if token[0].startswith('"'):
+        text = json.loads(part.text[token.start() : token.end()])
+        return Value(strings, *token.span(), text, written).entry(*token.span())
     if token[0] not in ("[", "{"):
-        entry.value = token.span()
-        entry.text = "" if token[0] == "null" else token[0]
-        if token[0].startswith('"'):
-            entry.text = json.loads(part.text[token.start() : token.end()])
-            entry.translate = partial(_translate_string, part, *token.span(), entry.text, key)
-        return entry
-    entry.group, entry.is_list = token[0], token[0] == "["
+        return Entry(*token.span(), text="" if token[0] == "null" else token[0], value=token.span())
+    group = Entry(*token.span(), group=token[0], is_list=token[0] == "[")
     while (first := next(tokens))[0] not in ("]", "}"):
-        if entry.is_list:
-            inner = _entry(part, first, tokens, key="")
-        else:
-            inner_key = json.loads(part.text[first.start() : first.end()])
-            inner = _entry(part, next(tokens), tokens, inner_key)
-            inner.start = first.start()
+        inner = _entry(strings, first if group.is_list else next(tokens), tokens)
+        inner.start = first.start()
+        inner.key = "" if group.is_list else json.loads(part.text[first.start() : first.end()])
         if inner.key.startswith(_METADATA):
             _keep(inner)
         if inner.key.startswith("@"):
             inner.goes_with = inner.key[1:]
-        entry.entries.append(inner)
-    entry.end = first.end()
-    if entry.entries:
-        entry.separator = "," + part.space_before(entry.entries[-1].start)
-    return entry
+        take_comments(part, inner, group.end, C_COMMENT)
+        group.entries.append(inner)
+        group.end = inner.end
+    group.end = first.end()
+    if group.entries:
+        group.separator = "," + part.space_before(group.entries[-1].start)
+        group.entries = list(_with_plurals(part, group))
+    return as_plural(group)
+
+
+def _with_plurals(part: Part, group: Entry) -> Iterator[Entry]:
+    """Yield a group's entries, with one in the place of each run of i18next's forms."""
+    needs_many = base_language(part.file.target or "") in _WITH_RARE_MANY
+    for key, run in groupby(group.entries, _plural_key):
+        entries = list(run)
+        forms = {entry.key.rpartition("_")[2]: entry for entry in entries}
+        if key and (plural := plural_entry(forms, group.separator, needs_many)):
+            plural.key, plural.variant = key, "plural"
+            yield plural
+        else:
+            yield from entries
+
+
+def _plural_key(entry: Entry) -> str | None:
+    found = _FORM_KEY.fullmatch(entry.key)
+    return found["key"] if found else None
 
 
 def _keep(entry: Entry) -> None:
@@ -101,14 +157,3 @@ def _set_locale(part: Part, start: int, end: int) -> None:
         not file.is_for_target(str(declared)) if file.existing else file.changes_text
     ):
         part.replace(start, end, json.dumps(file.target.replace("-", "_")))
-
-
-def _translate_string(part: Part, start: int, end: int, text: str, key: str) -> None:
-    # i18next has a key for each plural form.
-    translation = StringTranslator(part).translate(
-        text, Form("one", 1) if key.endswith("_one") else None
-    )
-    if translation != text:
-        written = json.dumps(translation, ensure_ascii=False)
-        # Half of a surrogate pair can only be written as an escape.
-        part.replace(start, end, written.encode(errors="backslashreplace").decode())

@@ -7,10 +7,10 @@ from translator_server.text.read.syntax.printf import DIRECTIVE
 
 # Matches `%%`, or a placeholder that takes the next argument: `%s`, `%.1f` or `{}`.
 _SEQUENTIAL = re.compile(rf"%%|(?<!\d)%(?P<printf>{DIRECTIVE})|(?<!\{{)\{{\}}")
-# Matches any placeholder, such as `%d`, `%1$s`, `%(count)d`, `%{name}`, `{{count}}` or `:count`.
+# Matches any placeholder, such as `%d`, `%1$s`, `%1`, `%(n)d`, `%{name}`, `{{count}}` or `:count`.
 PLACEHOLDER = re.compile(
     rf"%%|%count%|%arg\b|%L?n|%(?:\d{{1,2}}\$|\(\w{{1,60}}\)|<\w{{1,60}}>)?{DIRECTIVE}"
-    r"|[%$]?\{\{?[^{}]{0,60}\}\}?|(?<!\w):count\b"
+    r"|[%$]?\{\{?[^{}]{0,60}\}\}?|(?<!\w):count\b|(?<!\d)%L?\d{1,2}\b"
 )
 # Matches a placeholder whose name says that it holds the count, such as `%(count)s` or `{n}`.
 NAMED_COUNT = re.compile(r"%L?n|%arg|\W+(?:n|num\w*|\w*[cC]ount(?:er)?)(?:\W.*)?")

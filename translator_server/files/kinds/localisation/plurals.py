@@ -10,7 +10,7 @@ its count: `One file` and `%d files` then give `%d file`.
 
 import gettext
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -113,10 +113,14 @@ _RANGE = re.compile(
 _OTHER_BARS = re.compile(r"\{[^{}|]*\||\[[^\[\]|]*\||<[^<>|]*\||`|\*\||\|\s*\||\n|\A\s*\||\|\s*\Z")
 
 
-def plural_rule(part: Part) -> PluralRule:
-    """Return the target language's rule, or else English's with a warning."""
+def plural_rule(part: Part, own_rules: Iterable[PluralRule] = ()) -> PluralRule:
+    """Return the target language's rule, or else English's with a warning.
+
+    A format's `own_rules` go before CLDR's.
+    """
     target = part.file.target or ""
-    rule = _RULE_BY_LANGUAGE.get(target) or _RULE_BY_LANGUAGE.get(base_language(target))
+    own = (each for each in own_rules if base_language(target) in each.languages.split())
+    rule = next(own, _RULE_BY_LANGUAGE.get(target) or _RULE_BY_LANGUAGE.get(base_language(target)))
     if rule is None and not part.file.has_guessed_plurals:
         part.file.has_guessed_plurals = True
         message = "The target's plural forms are not known, so it got English's. Check them."

@@ -1,0 +1,94 @@
+"""Java's `.properties`, whose values may be patterns for `MessageFormat`."""
+
+import re
+from dataclasses import dataclass
+
+import javaproperties
+
+from translator_server.files.keyed import translate_entries
+from translator_server.files.keyed.entries import Entry
+from translator_server.files.kinds.localisation.app_strings import StringTranslator
+from translator_server.files.kinds.localisation.plurals import Form
+from translator_server.files.kinds.localisation.values import Value, take_comments
+from translator_server.files.passes import Part
+
+_COMMENT = re.compile(r"[#!][^\r\n]*")
+_SPACE = r"(?:[ \t\f]|\\(?:\r\n?|\n))*"
+# Matches a logical line, such as `a\ b : c`, whose value may go on in further lines.
+_LINE = re.compile(
+    rf"[ \t\f]*(?P<key>(?:\\(?:\r\n?|\n)[ \t\f]*|\\.|[^ \t\f\r\n=:\\])*){_SPACE}[=:]?{_SPACE}"
+    r"(?P<value>.*?)(?:\r\n?|\n)?\Z",
+    re.DOTALL,
+)
+# Matches what a value has to escape: a leading space or separator, and signs such as `\`.
+_TO_ESCAPE = re.compile(r"\A[ =:]|[\\\x00-\x1f]")
+# Matches a sign that a text goes through `MessageFormat`: an argument, or a doubled apostrophe.
+_IS_PATTERN = re.compile(r"\{\d+[,}]|''")
+_LONE_APOSTROPHE = re.compile("(?<!')'(?!')")
+# Matches a choice, such as `{0,choice,0#no files|1<{0} files}`, as its head and its branches.
+_CHOICE = re.compile(r"(\{\d+ ?, ?choice ?,)((?:[^{}]|\{[^{}]*\})*)\}")
+# Matches a branch of a choice, such as `1<{0} files`, as its limit and its text.
+_BRANCH = re.compile(r"([^#<≤|]*[#<≤])([^|]*)")
+
+
+def translate(part: Part) -> Part:
+    return translate_entries(part, _read)
+
+
+def encoded(original: bytes, result: bytes) -> bytes:
+    """Java may read the file as Latin-1 or as UTF-8. Escapes are right in both."""
+    is_utf8 = original.decode(errors="ignore").encode() == original
+    if is_utf8 and not original.isascii():
+        return result
+    return result.decode().encode("ascii", "javapropertiesreplace")
+
+
+def _read(part: Part) -> Entry:
+    root = Entry(0, len(part.text), group="properties", separator=part.newline)
+    root.content_start = len(part.text.rstrip())
+    messages = _Messages(part, has_positions=True)
+    position = gap_start = 0
+    try:
+        for line in javaproperties.parse(part.text):
+            end = position + len(line.source)
+            if isinstance(line, javaproperties.KeyValue):
+                found = _LINE.match(part.text, position, end)
+                assert found, "every text matches"
+                value = Value(messages, *found.span("value"), line.value, _escaped)
+                entry = value.entry(found.start("key"), value.end, line.key)
+                take_comments(part, entry, gap_start, _COMMENT)
+                root.entries.append(entry)
+                gap_start = end
+            position = end
+    except javaproperties.InvalidUEscapeError:
+        cause = f"line {part.line_at(position)} has a \\u without four hexadecimal digits"
+        raise part.file.damaged(cause) from None
+    return root
+
+
+def _escaped(text: str) -> str:
+    return _TO_ESCAPE.sub(lambda found: javaproperties.escape(found[0]), text)
+
+
+@dataclass(frozen=True)
+class _Messages(StringTranslator):
+    """Adds what is particular to `MessageFormat`: its choices and its apostrophes."""
+
+    def translate(self, text: str, form: Form | None = None) -> str:
+        choices: dict[str, str] = {}
+
+        def as_placeholder(choice: re.Match[str]) -> str:
+            placeholder = f"{{choice{len(choices)}}}"
+            branches = _BRANCH.sub(lambda each: each[1] + self._branch(each[2]), choice[2])
+            choices[placeholder] = choice[1] + branches + "}"
+            return placeholder
+
+        translation = super().translate(_CHOICE.sub(as_placeholder, text))
+        if _IS_PATTERN.search(text) and not _LONE_APOSTROPHE.search(text):
+            translation = _LONE_APOSTROPHE.sub("''", translation)
+        return re.sub(r"\{choice\d+\}", lambda found: choices.get(found[0], found[0]), translation)
+
+    def _branch(self, text: str) -> str:
+        """A branch with an argument is formatted twice, so no straight apostrophe is safe in it."""
+        translation = super().translate(text)
+        return text if translation == text else re.sub("'+", "’", translation)

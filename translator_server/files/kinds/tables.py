@@ -1,0 +1,151 @@
+"""CSV and TSV. Cells of words are translated; numbers, formulas and columns of codes stay."""
+
+import codecs
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from translator_server.errors import UnsupportedFileError
+from translator_server.files.identifiers import codes_in
+from translator_server.files.keyed import translate_entries
+from translator_server.files.keyed.entries import Entry
+from translator_server.files.kinds.localisation.app_strings import StringTranslator
+from translator_server.files.passes import Part
+
+# A table's delimiter and its heading show within this many rows.
+_HEAD_ROWS = 50
+# Matches the line in which a file tells Excel its delimiter, such as `sep=;`.
+_DELIMITER_LINE = re.compile(r'"?sep=([,;\t|])"?(?:\r\n?|\n)')
+# Matches the start of a formula, such as `=A1` or `+SUM(`.
+_FORMULA = re.compile(r"=|[-+@]\w+\(")
+# Matches a start that a spreadsheet may take for a formula's.
+_LIKE_FORMULA = re.compile(r"\s*[-=+@]")
+# Matches the heading of a column whose single words are codes, such as `id` or `Product SKU`.
+_HEADING_OF_CODES = re.compile(r"(?:.*[ _])?(?:id|key|sku|slug|code|handle)", re.IGNORECASE)
+
+
+class _Cell(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def translate(delimiters: str, source: Part) -> Part:
+    return translate_entries(source, lambda part: _read(part, delimiters, part is source))
+
+
+def encoded(original: bytes, result: bytes) -> bytes:
+    """Excel reads UTF-8 only after a byte order mark. A file that was plain UTF-8 needs none."""
+    is_utf8 = original.decode(errors="ignore").encode() == original
+    has_mark = original.startswith(codecs.BOM_UTF8)
+    return result if is_utf8 and not has_mark else codecs.BOM_UTF8 + result
+
+
+def _read(part: Part, delimiters: str, is_source: bool) -> Entry:
+    declared = _DELIMITER_LINE.match(part.text)
+    start = declared.end() if declared else 0
+    delimiter = declared[1] if declared else max(delimiters, key=partial(_fit, part))
+    head = list(islice(_rows(part, delimiter, start), _HEAD_ROWS))
+    heading_row = _heading_row(part, head)
+    headings = {
+        place: cell.text.strip() for row in head[heading_row:][:1] for place, cell in enumerate(row)
+    }
+
+    root = Entry(start, len(part.text), group=delimiter, is_list=True, separator=part.newline)
+    columns: dict[int, list[Entry]] = defaultdict(list)
+    for number, cells in enumerate(_rows(part, delimiter, start)):
+        row = Entry(cells[0].start, cells[-1].end)
+        root.entries.append(row)
+        if not any(map(str.isalpha, text := part.text[row.start : row.end])):
+            # A row of numbers costs one entry, and not one a cell.
+            row.text = text
+            continue
+        row.group, row.is_list, row.separator = "row", True, delimiter
+        is_kept = is_source and part.file.only and number <= heading_row
+        for place, cell in enumerate(cells):
+            key = headings.get(place, "") if number >= heading_row else ""
+            entry = Entry(cell.start, cell.end, key, text=cell.text, value=(cell.start, cell.end))
+            row.entries.append(entry)
+            if any(map(str.isalpha, cell.text)) and not (is_kept or _FORMULA.match(cell.text)):
+                entry.translate = partial(_translate, part, delimiter, cell)
+                if is_source and number > heading_row:
+                    columns[place].append(entry)
+    for column in columns.values():
+        _keep_codes(column)
+    return root
+
+
+def _rows(part: Part, delimiter: str, position: int) -> Iterator[list[_Cell]]:
+    """Python's `csv` gives no offsets. In TSV, a quotation mark may be just that."""
+    no_quote = "" if delimiter == "\t" else '(?! *")'
+    sign = re.escape(delimiter)
+    pattern = re.compile(
+        rf'(?P<cell> *"(?P<quoted>[^"]*(?:""[^"]*)*)" *|{no_quote}[^{sign}\r\n]*)'
+        rf"(?:(?P<more>{sign})|\r\n?|\n|\Z)"
+    )
+    cells: list[_Cell] = []
+    while position < len(part.text) or cells:
+        found = pattern.match(part.text, position)
+        if found is None:
+            line = part.line_at(position)
+            raise part.file.damaged(f"a quoted cell on line {line} does not end with its quote")
+        text = found["cell"] if found["quoted"] is None else found["quoted"].replace('""', '"')
+        cells.append(_Cell(*found.span("cell"), text))
+        position = found.end()
+        if not found["more"]:
+            yield cells
+            cells = []
+
+
+def _fit(part: Part, delimiter: str) -> tuple[int, int]:
+    """Return how many of the first rows a delimiter cuts alike, and into how many cells."""
+    widths = Counter[int]()
+    with suppress(UnsupportedFileError):
+        for row in islice(_rows(part, delimiter, 0), _HEAD_ROWS):
+            widths[len(row)] += any(cell.text for cell in row)
+    rows, width = max(
+        ((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0)
+    )
+    # In a single column, some sentences have a semicolon.
+    return (rows, width) if rows * 2 >= widths.total() else (0, 0)
+
+
+def _heading_row(part: Part, rows: list[list[_Cell]]) -> int:
+    """A title or a date above the heading fills few cells. The heading has the user's columns."""
+    filled = [[cell.text.strip() for cell in row if cell.text.strip()] for row in rows]
+    widest = max(map(len, filled), default=0)
+    full = [number for number, texts in enumerate(filled) if len(texts) * 2 > widest]
+    patterns = (*part.file.only, *part.file.skip)
+    named = (
+        number
+        for number in full
+        if any(fnmatchcase(text, pattern) for text in filled[number] for pattern in patterns)
+    )
+    return next(named, full[0] if full else 0)
+
+
+def _keep_codes(column: list[Entry]) -> None:
+    codes = codes_in(entry.text for entry in column)
+    is_named_so = _HEADING_OF_CODES.fullmatch(column[0].key)
+    for entry in column:
+        if entry.text in codes or (is_named_so and " " not in entry.text.strip()):
+            entry.translate = None
+
+
+def _translate(part: Part, delimiter: str, cell: _Cell) -> None:
+    text = StringTranslator(part).translate(cell.text)
+    if text == cell.text:
+        return
+    # A cell that started with `- ` or `-5` is as safe as it was.
+    if _LIKE_FORMULA.match(text) and (text[:2] != cell.text[:2] or _FORMULA.match(text)):
+        text = f"'{text}"
+    # A spreadsheet that splits a CSV at another sign must not find a formula there either.
+    needs_quotes = re.search(r'\A *"|[\t\r\n]' if delimiter == "\t" else r'[",;|\t\r\n]', text)
+    if needs_quotes or part.text[cell.start : cell.end] != cell.text:
+        text = '"' + text.replace('"', '""') + '"'
+    part.replace(cell.start, cell.end, text)
