@@ -18,7 +18,7 @@ from translator_server.child import Child
 from translator_server.errors import ClientGoneError, ServerModelError, TooLargeError
 from translator_server.files import child
 from translator_server.files.child import PassLimits
-from translator_server.files.merging import MergeError
+from translator_server.files.keyed.existing import MergeError
 
 # This takes many seconds to read, and little memory.
 SLOW = word_file("<w:p/>" * 3_000_000)
