@@ -9,6 +9,7 @@ import pytest
 import sacrebleu
 
 from benchmarks.real_firefox import model_folder
+from tests.pipeline.test_memory import tmx
 from tests.support.mirror import TOYS
 from tests.support.stand_in import TINY
 from translator_server import TranslationServer, cli
@@ -114,3 +115,13 @@ def test_without_the_extra_the_error_names_it(evaluate, monkeypatch):
     monkeypatch.setitem(sys.modules, "sacrebleu", None)
     with pytest.raises(SystemExit, match=r"\[evaluate\]"):
         evaluate([EN_DE], TOY_ENGLISH, TOY_GERMAN)
+
+
+def test_a_tmx_will_do_in_either_direction(evaluate, tmp_path, capsys):
+    (tmp_path / "conf.json").write_text(json.dumps({"models": [EN_DE]}))
+    pairs = dict(zip(TOY_GERMAN, TOY_ENGLISH, strict=True))
+    (tmp_path / "a.tmx").write_text(tmx(pairs, "de-DE", "en-US"), encoding="utf-16")
+    cli.main(["evaluate", "a.tmx", "--source", "en", "--target", "de"])
+    assert re.search(r"100.00 +100.00", capsys.readouterr().out)
+    with pytest.raises(SystemExit, match=r"No unit of a\.tmx has both en and fr"):
+        cli.main(["evaluate", "a.tmx", "--source", "en", "--target", "fr"])

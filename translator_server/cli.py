@@ -33,9 +33,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if options.command == "cache" and options.files not in (["list"], ["prune"]):
         parser().error("write 'cache list' or 'cache prune'")
     if options.command == "evaluate" and not (
-        len(options.files) == 2 and options.source and options.target
+        len(options.files) in (1, 2) and options.source and options.target
     ):
-        parser().error("write 'evaluate SOURCE REFERENCE --source LANGUAGE --target LANGUAGE'")
+        parser().error(
+            "give 'evaluate' SOURCE and REFERENCE, or one TMX, with --source and --target"
+        )
     if options.update and options.command != "pull":
         parser().error("only 'pull' takes --update")
     options.is_config_given = options.config is not None
@@ -68,7 +70,7 @@ def parser() -> argparse.ArgumentParser:
         default="serve",
         choices=COMMANDS,
         help="serve (the default); check a config; pull its models for use offline; translate; "
-        "evaluate models on a file of sentences and one of their translations; "
+        "evaluate models on a file of sentences and one of their translations, or on a TMX; "
         "list the catalogue's languages, as in 'languages en es'; 'cache list' or 'cache prune'",
     )
     parser.add_argument(
@@ -225,9 +227,8 @@ def _translate(options: argparse.Namespace) -> None:
 def _evaluate(options: argparse.Namespace) -> None:
     from translator_server.evaluation import evaluate
 
-    source_file, reference_file = map(Path, options.files)
     with _server_for_command(options) as server:
-        evaluate(server, source_file, reference_file, options.source, options.target)
+        evaluate(server, list(map(Path, options.files)), options.source, options.target)
 
 
 @contextmanager

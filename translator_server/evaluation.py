@@ -19,9 +19,10 @@ from translator_server.errors import (
     LoadError,
     UnsupportedLanguageError,
 )
-from translator_server.languages.codes import base_language
+from translator_server.languages.codes import base_language, best_match
 from translator_server.messages import Item, Result, copy_with
 from translator_server.registry.server import TranslationServer
+from translator_server.store.memories import tmx
 
 if TYPE_CHECKING:
     from sacrebleu.metrics.base import Metric
@@ -43,16 +44,10 @@ class _Candidate:
     item: Item
 
 
-def evaluate(
-    server: TranslationServer, source_file: Path, reference_file: Path, source: str, target: str
-) -> None:
+def evaluate(server: TranslationServer, files: Sequence[Path], source: str, target: str) -> None:
     """Print a table of the scores. A model that does not load does not stop the others."""
-    sentences, references = _read_lines(source_file), _read_lines(reference_file)
-    if len(sentences) != len(references):
-        raise BadRequestError(
-            f"{source_file} has {len(sentences)} lines, and {reference_file} has "
-            f"{len(references)}. Each line needs its translation on the same line."
-        )
+    is_tmx = len(files) == 1
+    sentences, references = _read_tmx(files[0], source, target) if is_tmx else _read_both(*files)
     metrics = _metrics(references, target)
     candidates, failures = _candidates(server, Item("", source=source, target=target))
     rows = []
@@ -73,6 +68,30 @@ def evaluate(
             print(f"{name} {metric.get_signature()}")
     if failures:
         raise LoadError("\n  ".join(failures))
+
+
+def _read_tmx(path: Path, source: str, target: str) -> tuple[list[str], list[str]]:
+    """Take each unit that has both languages, whichever is its source."""
+    sentences, references = [], []
+    for unit in tmx.read_tmx(path, str(path)):
+        texts = {each.language: " ".join(tmx.plain_text(each.xml).split()) for each in unit}
+        sentence = texts.pop(best_match(source, texts) or "", None)
+        if sentence and (reference := texts.get(best_match(target, texts) or "")):
+            sentences.append(sentence)
+            references.append(reference)
+    if not sentences:
+        raise BadRequestError(f"No unit of {path} has both {source} and {target}.")
+    return sentences, references
+
+
+def _read_both(source_file: Path, reference_file: Path) -> tuple[list[str], list[str]]:
+    sentences, references = _read_lines(source_file), _read_lines(reference_file)
+    if len(sentences) != len(references):
+        raise BadRequestError(
+            f"{source_file} has {len(sentences)} lines, and {reference_file} has "
+            f"{len(references)}. Each line needs its translation on the same line."
+        )
+    return sentences, references
 
 
 def _read_lines(path: Path) -> list[str]:

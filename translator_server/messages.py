@@ -3,9 +3,9 @@
 They are frozen, so threads can share them. Items and results also pickle, to reach a Ray replica.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from translator_server.glossary import Glossary, StoredGlossary
 
@@ -30,6 +30,29 @@ WarningCode = Literal[
 FileWarningCode = WarningCode | Literal["mixed_languages", "plurals_guessed"]
 
 
+class MemoryEntry(NamedTuple):
+    """A text and its approved translation."""
+
+    source: str
+    target: str
+    # Some of the translation's tags stand for a TMX's codes, and must never be written out.
+    has_codes: bool
+    # Of the entries that match, the one with the highest rank wins.
+    rank: tuple[bool, str]
+
+
+class Memory(Protocol):
+    """A translation memory. A language is None where neither the item nor its model names it."""
+
+    def find(
+        self, keys: Collection[int], source: str | None, target: str | None
+    ) -> Mapping[int, Sequence[MemoryEntry]]:
+        """Return the entries that have these keys, the last added first."""
+
+    def nearest(self, text: str, source: str | None, target: str | None) -> list[tuple[str, str]]:
+        """Return similar texts with their translations, as plain text, the nearest first."""
+
+
 @dataclass(frozen=True)
 class Item:
     """One text to translate. After routing, `source` and `target` are the model's own tags."""
@@ -48,6 +71,7 @@ class Item:
     glossaries: tuple[Glossary, ...] = ()
     # The registry moves the dictionaries that fit the item's route from these to `glossaries`.
     stored_glossaries: tuple[StoredGlossary, ...] = ()
+    memory: Memory | None = None
     # Fields of `Decoding` that override the model's. They have been validated.
     opt: Mapping[str, Any] = field(default_factory=dict)
     # These three hold names of elements, in lower case. Use a frozenset for more than a few.
@@ -124,6 +148,8 @@ class Result:
     # Each sentence has its start and end in the source, and its end in the best translation. A
     # pivot traces its second leg's warnings back by these. There are none if they are unknown.
     sentences: tuple[tuple[int, int, int], ...] = ()
+    # All of the translation is a memory's.
+    from_memory: bool = False
     # A model leaves the remaining fields empty, and the registry fills them in.
     model_id: int | None = None
     source: str | None = None

@@ -67,7 +67,7 @@ ERRORS = [
         (
             Limits.model_fields,
             "max_body_bytes max_file_bytes max_concurrent_requests request_timeout lock_timeout "
-            "memory_mb disk_mb requests_per_minute",
+            "max_tmx_bytes memory_mb disk_mb requests_per_minute",
         ),
         (NamedKey.model_fields, "name key requests_per_minute characters_per_month"),
         (Catalogue.model_fields, "sources firefox_url argos_url"),
@@ -75,7 +75,7 @@ ERRORS = [
         (
             ItemBody.model_fields,
             "src id ref source target format glossary glossary_id opt translate_attributes "
-            "formality context instructions",
+            "memory_id formality context instructions",
         ),
         (
             ItemOptions.model_fields,
@@ -176,6 +176,8 @@ ROUTES = [
     "admin POST /root/clone_model/<id>",
     "probe GET /root/health",
     "admin GET,POST /root/load_model/<id>",
+    "translate POST /root/memories",
+    "translate POST /root/memories/<memory_id>/segments",
     "read GET /root/metrics",
     "read GET /root/models",
     "admin DELETE /root/models/<id>",
@@ -183,6 +185,8 @@ ROUTES = [
     "probe GET /root/ready",
     "admin POST /root/reload",
     "admin POST /root/reload_model/<id>",
+    "admin DELETE /root/share/<shared_id>",
+    "admin POST /root/share/<shared_id>",
     "admin GET,POST /root/to_cpu/<id>",
     "admin GET,POST /root/to_gpu/<id>",
     "translate POST /root/translate",
@@ -217,6 +221,15 @@ ROUTES = [
     "translate PUT /v3/glossaries/<glossary_id>/dictionaries",
     "read GET /v3/glossaries/<glossary_id>/entries",
     "languages GET /v3/languages",
+    "read GET /v3/translation_memories",
+    "translate DELETE /v3/translation_memories/<memory_id>",
+    "read GET /v3/translation_memories/<memory_id>",
+    "translate POST /v3/translation_memories/<memory_id>/export",
+    "read GET /v3/translation_memories/<memory_id>/segments",
+    "link GET /v3/translation_memories/download/<token>",
+    "translate POST /v3/translation_memories/import",
+    "read GET /v3/translation_memories/jobs/<job_id>",
+    "link PUT /v3/translation_memories/upload/<token>",
 ]
 
 
@@ -233,6 +246,10 @@ def test_operation_ids(fake_client):
 
 OPERATION_IDS = """
     stream_translate openapi_document
+    opennmt_create_memory opennmt_correct_memory opennmt_share opennmt_stop_sharing
+    deepl_list_memories deepl_get_memory deepl_delete_memory deepl_list_memory_segments
+    deepl_import_memory deepl_upload_memory deepl_export_memory deepl_download_memory
+    deepl_get_memory_job
     opennmt_translate opennmt_translate_stream opennmt_models opennmt_health opennmt_ready
     opennmt_prometheus opennmt_document opennmt_clone_model opennmt_load_model opennmt_unload_model
     opennmt_to_cpu opennmt_to_gpu opennmt_delete_model opennmt_reload_model opennmt_reload

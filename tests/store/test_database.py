@@ -148,6 +148,7 @@ def test_a_migration_runs_once_and_keeps_the_data(tmp_path, monkeypatch):
     stored = store.create(SHOP, "a", {PAIR: {"a": "b"}})
     steps = (*database.MIGRATIONS, ("ALTER TABLE glossaries ADD COLUMN note TEXT",))
     monkeypatch.setattr(database, "MIGRATIONS", steps)
+    store = Store(str(tmp_path)).glossaries
     assert store.describe_all(SHOP) == store.describe_all(SHOP) == [stored]
     assert query(tmp_path, "PRAGMA user_version") == [(len(steps),)]
     assert query(tmp_path, "SELECT note FROM glossaries") == [(None,)]

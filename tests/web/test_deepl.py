@@ -132,7 +132,6 @@ def test_split_sentences_takes_effect(stand_in, split, sentences):
         ("context", "A shop.", ""),
         ("custom_instructions", ["Be brief."], []),
         ("style_id", "7", ""),
-        ("translation_memory_id", "7", ""),
         ("model_type", "quality_optimized", "prefer_quality_optimized"),
         ("outline_detection", False, 1),
         ("preserve_formatting", 1, False),

@@ -310,6 +310,7 @@ RequestsPerMinute = Annotated[int, Field(ge=1)]
 class Limits(Section):
     max_body_bytes: int = Field(5 * 2**20, ge=1)
     max_file_bytes: int = Field(50 * 2**20, ge=1)
+    max_tmx_bytes: int = Field(2 * 2**30, ge=1)
     max_concurrent_requests: int = Field(256, ge=1, le=10_000)
     request_timeout: Seconds = 300
     lock_timeout: Seconds = 30

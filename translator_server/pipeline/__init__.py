@@ -38,16 +38,16 @@ def translate_texts(tasks: Sequence[Task], translator: Translator, call: Call) -
     budget = Budget(deadline.check)
     joiner = Joiner()
     sentences_at_once = _STREAM_CHUNKS if call.streaming else (CHUNK_SENTENCES,)
-    for some_tasks in _chunks(tasks, lambda task: task.item.src, (CHUNK_SENTENCES,)):
+    for some_tasks in chunks(tasks, lambda task: task.item.src, (CHUNK_SENTENCES,)):
         texts = [read(task, translator, budget) for task in some_tasks]
         yield from joiner.add_texts(texts)
         segments = [segment for text in texts for segment in text.segments]
-        for some_segments in _chunks(segments, lambda each: each.prose.text, sentences_at_once):
+        for some_segments in chunks(segments, lambda each: each.prose.text, sentences_at_once):
             drafts = translator.translate(some_segments, deadline)
             yield from joiner.add_drafts(drafts)
 
 
-def _chunks(
+def chunks(
     values: Iterable[T], text_of: Callable[[T], str], counts: Sequence[int]
 ) -> Iterator[list[T]]:
     """Each chunk has at most the next of `counts` values. A very long value goes alone."""

@@ -95,6 +95,7 @@ class _Page:
             source_tokens=sum(result.source_tokens for result in every),
             target_tokens=sum(result.target_tokens for result in every),
             terms=tuple(dict.fromkeys(term for result in every for term in result.terms)),
+            from_memory=all(result.from_memory for result in every),
             sentences=tuple((original(a), original(b), end) for a, b, end in body.sentences),
         )
 

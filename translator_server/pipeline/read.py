@@ -3,15 +3,21 @@
 The passes of `text.read` do the folding. Their order is set here.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from translator_server.languages.codes import base_language
+from translator_server.messages import Item, Memory
 from translator_server.pipeline.segments import Segment, Task, Translator
 from translator_server.text.bounds import CHARACTERS_PER_TRANSLATION, Budget
-from translator_server.text.prose import Finish, Passage, Prose, Span, as_prose
+from translator_server.text.prose import BLANK, BLANK_START, Finish, Passage, Prose, Span, as_prose
 from translator_server.text.read.access_keys import fold_access_keys
-from translator_server.text.read.characters import protect_characters, protect_endless_words
+from translator_server.text.read.characters import (
+    Alphabet,
+    protect_characters,
+    protect_endless_words,
+)
 from translator_server.text.read.glossary import apply_glossaries
 from translator_server.text.read.markup import fold_tags
 from translator_server.text.read.sentences import find_sentences
@@ -53,17 +59,85 @@ class Text:
 def read(task: Task, translator: Translator, budget: Budget) -> Text:
     with budget.for_text():
         if translator.takes_raw_text:
-            return _as_one_segment(task)
+            return _as_raw_text(task)
         return _Reader(task, translator, budget).read()
 
 
-def _as_one_segment(task: Task) -> Text:
-    src = task.item.src
-    words = src.strip()
-    if not words:
-        return Text(task, sections=[Section([src])])
-    before, _, after = src.partition(words)
-    return Text(task, [Segment(Prose(words), task)], [Section([before, after], [(0, len(src))])])
+def _as_raw_text(task: Task) -> Text:
+    """An item is one segment, unless a memory's blanks divide it."""
+    text = Text(task)
+    start = 0
+    for part in BLANK.split(task.item.src):
+        words, end = part.strip(), start + len(part)
+        if not words or words.startswith(BLANK_START):
+            text.sections.append(Section([part]))
+        else:
+            before, _, after = part.partition(words)
+            text.segments.append(Segment(Prose(words), task))
+            text.sections.append(Section([before, after], [(start, end)]))
+        start = end
+    return text
+
+
+def passages(item: Item) -> Iterable[Passage]:
+    """Return the parts of the item that may have words, in order."""
+    if item.format == "markdown":
+        from translator_server.text.read.markdown import read_markdown
+
+        return read_markdown(item.src)
+    return [Passage(0, len(item.src), as_prose(item.src), item.format)]
+
+
+def fold_notation(passage: Passage, task: Task) -> Prose:
+    """Fold tags, placeholders and the like, which are the same for every model."""
+    return _fold_syntax(_fold_markup(passage, task.item), passage, task)
+
+
+def _fold_markup(passage: Passage, item: Item) -> Prose:
+    prose = passage.prose
+    # Code goes first, because a tag or an entity inside it is not markup.
+    if passage.format == "text":
+        prose = markup.CODE.fold(prose)
+    if "<" in prose.text:
+        prose = markup.NOTATION.fold(prose)
+        # The tags in a paragraph of Markdown are told from prose as those of plain text are.
+        prose = fold_tags(prose, "text" if passage.format == "markdown" else passage.format, item)
+    if "&" in prose.text or "\\" in prose.text or "''" in prose.text:
+        prose = fold_spellings(prose, passage.format)
+    return fold_html_space(prose) if item.format == "html" else prose
+
+
+def _fold_syntax(prose: Prose, passage: Passage, task: Task) -> Prose:
+    item = task.item
+    if task.protect:
+        source = item.src[passage.start : passage.end]
+        prose = fold_own_patterns(prose, source, task.protect)
+    if item.format != "markdown" and ("&" in prose.text or "_" in prose.text):
+        prose = fold_access_keys(prose)
+    prose = markup.PAIRS.fold(markup.FORMULAS.fold(prose))
+    if item.format in ("text", "markdown"):
+        prose = markup.LINKS.fold(prose)
+        if passage.format != "markdown":
+            prose = markup.EMPHASIS.fold(prose)
+    if "{" in prose.text:
+        prose = fold_icu_syntax(prose)
+    return protect_endless_words(SPANS.fold(prose))
+
+
+def with_wraps(prose: Prose, passage: Passage, task: Task, alphabet: Alphabet) -> Prose:
+    if "\n" not in prose.text and "\r" not in prose.text:
+        return prose
+    wrapping = Wrapping(
+        lambda word: len(alphabet.encode(word)),
+        is_english=base_language(task.source or "en") == "en",
+        always=task.item.split != "all" or passage.format == "markdown",
+        any_length=passage.format != "text",
+    )
+    return fold_wraps(prose, wrapping)
+
+
+def _examples(memory: Memory, sentence: Prose, task: Task) -> Sequence[tuple[str, str]]:
+    return memory.nearest(sentence.text, task.source, task.target)
 
 
 class _Reader:
@@ -81,7 +155,7 @@ class _Reader:
         # Each line costs the passes as much as a marker does.
         self._budget.check_markers(src.count("\n"))
         done = 0
-        for passage in self._passages():
+        for passage in passages(self._task.item):
             if passage.start > done:
                 sections.append(Section([src[done : passage.start]]))
             prose = self._fold(passage)
@@ -92,21 +166,9 @@ class _Reader:
             sections.append(Section([src[done:]]))
         return self._text
 
-    def _passages(self) -> Iterable[Passage]:
-        """Return the parts of the item that may have words, in order."""
-        item = self._task.item
-        if item.format == "markdown":
-            from translator_server.text.read.markdown import read_markdown
-
-            return read_markdown(item.src)
-        return [Passage(0, len(item.src), as_prose(item.src), item.format)]
-
     def _fold(self, passage: Passage) -> Prose:
         task, text = self._task, self._text
-        prose = self._fold_markup(passage)
-        prose = self._fold_syntax(prose, passage)
-        if "\n" in prose.text or "\r" in prose.text:
-            prose = fold_wraps(prose, self._wrapping(passage))
+        prose = with_wraps(fold_notation(passage, task), passage, task, self._translator.alphabet)
         if self._glossaries:
             ranks = task.options.n_best
             prose, used = apply_glossaries(prose, self._glossaries, passage.format, ranks)
@@ -116,45 +178,6 @@ class _Reader:
         if unreadable and not text.unreadable:
             text.unreadable = passage.start + unreadable[0], passage.start + unreadable[1]
         return prose
-
-    def _fold_markup(self, passage: Passage) -> Prose:
-        prose, item = passage.prose, self._task.item
-        # Code goes first, because a tag or an entity inside it is not markup.
-        if passage.format == "text":
-            prose = markup.CODE.fold(prose)
-        if "<" in prose.text:
-            prose = markup.NOTATION.fold(prose)
-            # The tags in a paragraph of Markdown are told from prose as those of plain text are.
-            prose = fold_tags(
-                prose, "text" if passage.format == "markdown" else passage.format, item
-            )
-        if "&" in prose.text or "\\" in prose.text or "''" in prose.text:
-            prose = fold_spellings(prose, passage.format)
-        return fold_html_space(prose) if item.format == "html" else prose
-
-    def _fold_syntax(self, prose: Prose, passage: Passage) -> Prose:
-        item = self._task.item
-        if self._task.protect:
-            source = item.src[passage.start : passage.end]
-            prose = fold_own_patterns(prose, source, self._task.protect)
-        if item.format != "markdown" and ("&" in prose.text or "_" in prose.text):
-            prose = fold_access_keys(prose)
-        prose = markup.PAIRS.fold(markup.FORMULAS.fold(prose))
-        if item.format in ("text", "markdown"):
-            prose = markup.LINKS.fold(prose)
-            if passage.format != "markdown":
-                prose = markup.EMPHASIS.fold(prose)
-        if "{" in prose.text:
-            prose = fold_icu_syntax(prose)
-        return protect_endless_words(SPANS.fold(prose))
-
-    def _wrapping(self, passage: Passage) -> Wrapping:
-        return Wrapping(
-            lambda word: len(self._translator.alphabet.encode(word)),
-            is_english=self._language == "en",
-            always=self._task.item.split != "all" or passage.format == "markdown",
-            any_length=passage.format != "text",
-        )
 
     def _split(self, prose: Prose, passage: Passage) -> Section:
         """Add the passage's sentences to the text's segments, and return what lies between them."""
@@ -177,7 +200,10 @@ class _Reader:
             self._budget.add_sentence()
             if further_ranks and sentences:
                 self._budget.add_characters(further_ranks * CHARACTERS_PER_TRANSLATION)
-            self._text.segments.append(found := segment(start, end))
+            found = segment(start, end)
+            if memory := task.item.memory:
+                found = found._replace(examples=partial(_examples, memory, found.prose, task))
+            self._text.segments.append(found)
             sentences.append(found.prose)
             section.gaps.append(prose.written(done, start))
             source_start = offset + prose.width(done, start)

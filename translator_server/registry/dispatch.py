@@ -1,4 +1,4 @@
-"""Takes one request across the models that serve it: mixed ids, and pivots."""
+"""Takes one request across the models that serve it: mixed ids, pivots, and memories."""
 
 import json
 from collections import defaultdict
@@ -8,14 +8,25 @@ from dataclasses import replace
 
 from translator_server.config.schema import Limits
 from translator_server.errors import TooLargeError
-from translator_server.messages import Call, Item, Piece, Result, Translation, copy_with
+from translator_server.messages import (
+    Call,
+    Decoding,
+    Item,
+    Memory,
+    Piece,
+    Result,
+    Translation,
+    copy_with,
+)
 from translator_server.models.base import Model
+from translator_server.pipeline.memory import translate_with_memory
 from translator_server.pipeline.offsets import distinct, through_pivot
+from translator_server.pipeline.segments import Task
 from translator_server.registry.known_routes import known_routes
 from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import Leg
 from translator_server.registry.routing import Route
-from translator_server.registry.stored_glossaries import with_dictionaries
+from translator_server.registry.stored_glossaries import ends_of, with_dictionaries
 
 Pieces = Generator[Piece, None, None]
 
@@ -35,12 +46,53 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call, limits: Limits
     for index, item in enumerate(items):
         if item.stored_glossaries:
             items[index], routes[index] = with_dictionaries(item, routes[index])
+    follow = _through_memories if any(item.memory for item in items) else _through_models
+    written = 0
+    with closing(follow(items, routes, models, call)) as pieces:
+        for piece in pieces:
+            if ranks > 1:
+                # A glossary or a hook may make a translation far longer than its source.
+                written += len(piece.text)
+                _limit_reply(ranks, written, limits)
+            if result := piece.result:
+                piece = Piece(piece.index, piece.text, _with_route(result, routes[piece.index]))
+            yield piece
+
+
+def _through_memories(
+    items: Sequence[Item], routes: Sequence[Route], models: ModelSet, call: Call
+) -> Pieces:
+    """Items go in groups that share a memory, a pair of languages and their models."""
+    groups: dict[tuple[Memory | None, Route], list[int]] = defaultdict(list)
+    for index, (item, route) in enumerate(zip(items, routes, strict=True)):
+        groups[item.memory, Route(route.legs, *ends_of(item, route))].append(index)
+    for (memory, route), indices in groups.items():
+        # Unlike a model's tasks, these have the languages that the caller asked for.
+        tasks = [Task(items[index], Decoding(), route.source, route.target) for index in indices]
+
+        def by_models(items: Sequence[Item], route: Route = route) -> Pieces:
+            if len(route.legs) == 2:
+                # The memory has no examples for either half of a pivot.
+                items = [copy_with(item, memory=None) for item in items]
+            return _through_models(items, [route] * len(items), models, call)
+
+        if memory:
+            pieces = translate_with_memory(tasks, by_models, call)
+        else:
+            pieces = by_models([task.item for task in tasks])
+        with closing(pieces):
+            for piece in pieces:
+                yield Piece(indices[piece.index], piece.text, piece.result)
+
+
+def _through_models(
+    items: Sequence[Item], routes: Sequence[Route], models: ModelSet, call: Call
+) -> Pieces:
     in_pivot_language = _first_legs(items, routes, models, call)
     last_legs = {}
     for index, (item, route) in enumerate(zip(items, routes, strict=True)):
         if not route.legs:
-            unchanged = Result((Translation(item.src, 0.0),))
-            yield Piece(index, item.src, _with_route(unchanged, route))
+            yield Piece(index, item.src, Result((Translation(item.src, 0.0),)))
             continue
         if index in in_pivot_language:
             # The first model has put the terms in, so the second only has to keep them.
@@ -48,17 +100,11 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call, limits: Limits
             kept = {term: term for term in first.terms}
             item = replace(item, src=first.translations[0].text, glossary=kept, glossaries=())
         last_legs[index] = _on_leg(item, route.legs[-1])
-    written = 0
     with closing(_model_by_model(last_legs, models, call)) as pieces:
         for piece in pieces:
-            if ranks > 1:
-                # A glossary or a hook may make a translation far longer than its source.
-                written += len(piece.text)
-                _limit_reply(ranks, written, limits)
-            if result := piece.result:
-                if piece.index in in_pivot_language:
-                    result = _joined(items[piece.index], in_pivot_language[piece.index], result)
-                piece = Piece(piece.index, piece.text, _with_route(result, routes[piece.index]))
+            if piece.result and piece.index in in_pivot_language:
+                result = _joined(items[piece.index], in_pivot_language[piece.index], piece.result)
+                piece = Piece(piece.index, piece.text, result)
             yield piece
 
 

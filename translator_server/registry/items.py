@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -18,16 +19,16 @@ from translator_server.config.keys import Caller
 from translator_server.config.options import ItemOptions
 from translator_server.config.schema import AnyCase
 from translator_server.errors import BadRequestError, NotFoundError, TooLargeError, explain
-from translator_server.glossary import StoredGlossary
 from translator_server.messages import Formality, Item, TextFormat
 from translator_server.store import Store
 
 MAX_ITEMS = 50_000
 MAX_GLOSSARY_TERMS = 10_000
-MAX_GLOSSARIES_A_REQUEST = 20
+MAX_STORED_A_REQUEST = 20
 # There are far fewer options than this.
 _MAX_OPTIONS = 100
 
+T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
 
 # Matches an id that is written as a string, such as "3".
@@ -68,8 +69,7 @@ Text = Annotated[str, Field(strict=True), AfterValidator(_refuse_surrogates)]
 # Old clients may keep any value under `source` or `target` for their hooks, so no type is refused.
 Language = Annotated[str, BeforeValidator(str)]
 # An id of any type is looked up, so that a wrong one gets 404.
-GlossaryId = Annotated[Text, BeforeValidator(lambda value: str(value).strip())]
-FindGlossary = Callable[[str], StoredGlossary]
+StoredId = Annotated[Text, BeforeValidator(lambda value: str(value).strip())]
 
 
 def _as_instructions(value: object) -> object:
@@ -111,7 +111,8 @@ class ItemBody(Steering):
     target: Language | None = None
     format: Annotated[TextFormat, AnyCase] | None = None
     glossary: Annotated[dict[Text, Text], at_most(MAX_GLOSSARY_TERMS)] | None = None
-    glossary_id: GlossaryId | None = None
+    glossary_id: StoredId | None = None
+    memory_id: StoredId | None = None
     translate_attributes: bool | None = None
     opt: Annotated[ItemOptions, at_most(_MAX_OPTIONS)] | None = None
 
@@ -174,36 +175,40 @@ def _with_lower_case_keys(entry: dict[str, Any]) -> dict[str, Any]:
     return known | entry
 
 
-def glossary_finder(store: Store, caller: Caller) -> FindGlossary:
-    """Look each id up once, so that all of a request's items get the same state of a glossary."""
-    found: dict[str, StoredGlossary] = {}
+class Finder:
+    """Looks up what a request names in the store.
 
-    def find(glossary_id: str) -> StoredGlossary:
-        if glossary_id not in found:
-            if len(found) == MAX_GLOSSARIES_A_REQUEST:
+    Each id is looked up once, so that all the request's items get the same state of a glossary.
+    """
+
+    def __init__(self, store: Store, caller: Caller) -> None:
+        self.glossary = _once_each(partial(store.glossaries.find, caller), "glossaries")
+        self.memory = _once_each(partial(store.memories.find, caller), "memories")
+
+
+def _once_each(find: Callable[[str], T], plural: str) -> Callable[[str], T]:
+    found: dict[str, T] = {}
+
+    def find_once(stored_id: str) -> T:
+        if stored_id not in found:
+            if len(found) == MAX_STORED_A_REQUEST:
                 raise TooLargeError(
-                    f"A request may name {MAX_GLOSSARIES_A_REQUEST} glossaries at most. Send "
-                    "several requests."
+                    f"A request may name {MAX_STORED_A_REQUEST} {plural} at most. Send several "
+                    "requests."
                 )
-            found[glossary_id] = store.glossaries.find(caller, glossary_id)
-        return found[glossary_id]
+            found[stored_id] = find(stored_id)
+        return found[stored_id]
 
-    return find
-
-
-def _without_store(glossary_id: str) -> StoredGlossary:
-    raise NotFoundError("There is no such glossary, as there is no store.")
+    return find_once
 
 
-def read_items(
-    data: Any, find_glossary: FindGlossary = _without_store, has_hooks: bool = False
-) -> list[Item]:
+def read_items(data: Any, finder: Finder | None = None, has_hooks: bool = False) -> list[Item]:
     """Read a list of items, as `/translate` takes it. A bare object counts as a list of one."""
     entries = [data] if isinstance(data, dict) else data
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
-    return [_read_item(each, index, find_glossary, has_hooks) for index, each in enumerate(entries)]
+    return [_read_item(each, index, finder, has_hooks) for index, each in enumerate(entries)]
 
 
 def _without_hooks_own(entry: dict[str, Any]) -> dict[str, Any]:
@@ -216,14 +221,14 @@ def _without_hooks_own(entry: dict[str, Any]) -> dict[str, Any]:
     return entry
 
 
-def _read_item(
-    sent: dict[str, Any], index: int, find_glossary: FindGlossary, has_hooks: bool
-) -> Item:
+def _read_item(sent: dict[str, Any], index: int, finder: Finder | None, has_hooks: bool) -> Item:
     entry = _with_lower_case_keys(sent)
     try:
         body = ItemBody.model_validate(_without_hooks_own(entry) if has_hooks else entry)
     except ValidationError as error:
         raise BadRequestError(explain(error, f"items[{index}]")) from None
+    if finder is None and (body.glossary_id or body.memory_id):
+        raise NotFoundError("There is no such glossary or memory, as there is no store.")
     return Item(
         src=body.src,
         model=body.id,
@@ -232,7 +237,10 @@ def _read_item(
         format=body.format or "text",
         ref=body.ref,
         glossary=body.glossary or {},
-        stored_glossaries=(find_glossary(body.glossary_id),) if body.glossary_id else (),
+        stored_glossaries=(finder.glossary(body.glossary_id),)
+        if finder and body.glossary_id
+        else (),
+        memory=finder.memory(body.memory_id) if finder and body.memory_id else None,
         opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
         translate_attributes=bool(body.translate_attributes),
         fields=entry,

@@ -33,7 +33,7 @@ from translator_server.models.chat import ChatBackend
 from translator_server.registry.dispatch import Pieces, dispatch
 from translator_server.registry.items import (
     CloneBody,
-    glossary_finder,
+    Finder,
     model_reference,
     read_items,
     validated,
@@ -173,8 +173,8 @@ class TranslationServer:
     def run(self, inputs: Any) -> tuple[list[str], list[float], int, dict[str, float]]:
         """Return translations, scores, `n_best` and times. Each input has `n_best` in a row."""
         started = time.monotonic()
-        find_glossary = glossary_finder(self.store, OPERATOR)
-        results = self.translate(read_items(inputs, find_glossary, self.models.has_hooks))
+        finder = Finder(self.store, OPERATOR)
+        results = self.translate(read_items(inputs, finder, self.models.has_hooks))
         n_best = max((len(result.translations) for result in results), default=1)
         ranked = [result.ranked(rank) for result in results for rank in range(n_best)]
         for index, result in enumerate(results):

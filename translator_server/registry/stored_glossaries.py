@@ -12,14 +12,19 @@ from translator_server.registry.routing import Route
 _MAX_LISTED = 12
 
 
+def ends_of(item: Item, route: Route) -> tuple[str | None, str | None]:
+    """Return the source and the target as the caller named them, or else as the route has them."""
+    named_source = item.source if item.source and item.source.lower() != "auto" else None
+    return named_source or route.source, item.target or route.target
+
+
 def with_dictionaries(item: Item, route: Route) -> tuple[Item, Route]:
     """Replace an item's stored glossaries with their dictionaries for its route's two ends.
 
     A glossary that does not fit is an error, unless only the detected source is to blame: the
     route then gains a warning, so that one stray text does not fail the rest.
     """
-    named_source = item.source if item.source and item.source.lower() != "auto" else None
-    source, target = named_source or route.source, item.target or route.target
+    source, target = ends_of(item, route)
     chosen: list[Glossary] = []
     messages = []
     for stored in item.stored_glossaries:

@@ -1,4 +1,4 @@
-"""What a server keeps across restarts: glossaries, documents, and each caller's usage."""
+"""What a server keeps across restarts: glossaries, memories, documents, and each caller's usage."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from translator_server.store.database import Database
 from translator_server.store.documents import DocumentStore
 from translator_server.store.glossaries import Glossaries
+from translator_server.store.memories import Memories
 from translator_server.store.usage import Usage
 
 FILE_NAME = "store.sqlite3"
@@ -18,6 +19,7 @@ class Store:
         self.data_dir = data_dir
         database = Database(Path(data_dir or _default_folder()).absolute() / FILE_NAME)
         self.glossaries = Glossaries(database)
+        self.memories = Memories(database)
         self.usage = Usage(database)
         self.documents = DocumentStore(database, self.usage)
 

@@ -10,6 +10,7 @@ import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ from translator_server.errors import StoreBusyError, StoreError
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
+    from filelock import BaseFileLock
+
 logger = logging.getLogger(__name__)
 
 # A transaction waits this long for one of another thread or process.
@@ -25,7 +28,8 @@ LOCK_WAIT_SECONDS = 5.0
 
 # Each step is a list of statements, and a database's `user_version` counts the steps that it has
 # had. To change the schema, add a step. Never edit one that was released.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (
+Migrations = tuple[tuple[str, ...], ...]
+MIGRATIONS: Migrations = (
     (
         # `revision` is random, and changes whenever a dictionary does.
         """CREATE TABLE glossaries (
@@ -74,6 +78,28 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             characters INTEGER NOT NULL DEFAULT 0
         )""",
     ),
+    (
+        # `StoredMemory` explains the columns. A memory that is in use never `expires`.
+        """CREATE TABLE memories (
+            id TEXT NOT NULL PRIMARY KEY,
+            owner TEXT NOT NULL,
+            name TEXT NOT NULL,
+            created TEXT NOT NULL,
+            state TEXT NOT NULL DEFAULT 'awaiting_input',
+            bytes INTEGER NOT NULL,
+            skipped INTEGER NOT NULL DEFAULT 0,
+            error TEXT NOT NULL DEFAULT '',
+            expires REAL
+        )""",
+        """CREATE TABLE exports (
+            id TEXT NOT NULL PRIMARY KEY,
+            memory_id TEXT NOT NULL,
+            caller TEXT NOT NULL,
+            expires REAL NOT NULL
+        )""",
+        # This has the ids of glossaries and of memories.
+        "CREATE TABLE shared (id TEXT NOT NULL PRIMARY KEY)",
+    ),
 )
 
 
@@ -84,13 +110,39 @@ def store_error(verb: str, cause: object) -> StoreError:
     )
 
 
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise store_error("written", error.strerror) from None
+
+
+def try_lock(path: Path) -> "BaseFileLock | None":
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path, timeout=0, mode=0o600, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        return None
+    return lock
+
+
+def timestamp(seconds_ahead: float = 0) -> str:
+    """Return the time as DeepL writes it, such as "2026-12-01T09:30:00.000Z"."""
+    moment = datetime.now(timezone.utc) + timedelta(seconds=seconds_ahead)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def _too_busy(verb: str) -> StoreBusyError:
     return StoreBusyError(f"The store is too busy to be {verb}. Try again shortly.")
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, migrations: Migrations | None = None) -> None:
         self.path = path
+        self._migrations = migrations or MIGRATIONS
         # Threads queue on this lock. SQLite only polls for its own, which can starve a waiter.
         self._lock = threading.Lock()
         # Why the last write failed. A cause is logged once, however often it strikes.
@@ -121,11 +173,13 @@ class Database:
             if version == 0:
                 yield None
                 return
-            if version < len(MIGRATIONS):
-                # Where the file cannot be written, its tables are read as they are.
-                with suppress(connection.OperationalError), connection:
-                    connection.execute("BEGIN IMMEDIATE")
-                    self._migrate(connection)
+            if version < len(self._migrations):
+                try:
+                    with connection:
+                        connection.execute("BEGIN IMMEDIATE")
+                        self._migrate(connection)
+                except connection.OperationalError:
+                    self._pretend_tables(connection)
             connection.execute("BEGIN")
             yield connection
             connection.execute("COMMIT")
@@ -186,16 +240,24 @@ class Database:
 
     def _version(self, connection: "Connection") -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > len(MIGRATIONS):
+        if version > len(self._migrations):
             raise StoreError(
                 "A newer version of the server wrote the store. Upgrade this one, or give it "
                 "another data_dir."
             )
         return version
 
+    def _pretend_tables(self, connection: "Connection") -> None:
+        """An old file that cannot be written is read as it is, with its later tables empty."""
+        connection.execute("PRAGMA temp_store = MEMORY")
+        for statements in self._migrations[self._version(connection) :]:
+            for statement in statements:
+                if statement.startswith("CREATE TABLE"):
+                    connection.execute(statement.replace("TABLE", "TEMP TABLE", 1))
+
     def _migrate(self, connection: "Connection") -> None:
         version = self._version(connection)
-        for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+        for number, statements in enumerate(self._migrations[version:], version + 1):
             for statement in statements:
                 connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {number}")

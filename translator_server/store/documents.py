@@ -20,13 +20,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, get_args
 
 from translator_server.errors import NotFoundError, OverloadedError, StoreBusyError, StoreError
-from translator_server.store.database import Database, store_error
+from translator_server.store.database import Database, disk_errors, try_lock
 from translator_server.store.usage import Reservation, Usage
 
 if TYPE_CHECKING:
@@ -142,8 +142,8 @@ class DocumentStore:
 
     def claim(self, document: StoredDocument) -> bool:
         """Become the one front that translates a document. After True, call `release`."""
-        with _disk_errors():
-            lock = _try_lock(document.path("lock"))
+        with disk_errors():
+            lock = try_lock(document.path("lock"))
         if lock is None:
             return False
         try:
@@ -293,11 +293,11 @@ class DocumentStore:
         return [each for each in databases if each.exists() and _folder(each).exists()]
 
     def _temporary_database(self, cause: StoreError) -> Database:
-        with self._making_temporary, _disk_errors():
+        with self._making_temporary, disk_errors():
             if self._temporary is None:
                 logger.warning("A restart will lose the documents that arrive now. %s", cause)
                 folder = Path(tempfile.mkdtemp(prefix=_TEMPORARY_PREFIX))
-                lock = _try_lock(folder / "lock")
+                lock = try_lock(folder / "lock")
                 assert lock
                 self._temporary = Database(folder / self._database.path.name), lock
             return self._temporary[0]
@@ -307,7 +307,7 @@ def remove_abandoned_folders() -> None:
     """Delete the temporary folders of servers that were killed."""
     for documents in Path(tempfile.gettempdir()).glob(f"{_TEMPORARY_PREFIX}*/documents"):
         with suppress(OSError):
-            if lock := _try_lock(documents.parent / "lock"):
+            if lock := try_lock(documents.parent / "lock"):
                 lock.release()
                 shutil.rmtree(documents.parent)
 
@@ -355,7 +355,7 @@ def _size(parts: Mapping[DocumentPart, bytes]) -> int:
 
 def _write(document: StoredDocument, parts: Mapping[DocumentPart, bytes]) -> None:
     for part, data in parts.items():
-        with _disk_errors():
+        with disk_errors():
             document.path(part).touch(mode=0o600)
             with document.path(part).open("wb") as file:
                 file.write(data)
@@ -368,22 +368,3 @@ def _delete(document: StoredDocument, *parts: DocumentPart) -> None:
         # What cannot be deleted now, such as an open file on Windows, is left to the sweep.
         with suppress(OSError):
             document.path(part).unlink()
-
-
-def _try_lock(path: Path) -> "BaseFileLock | None":
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(path, timeout=0, mode=0o600, thread_local=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        return None
-    return lock
-
-
-@contextmanager
-def _disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise store_error("written", error.strerror) from None

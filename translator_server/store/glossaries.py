@@ -11,13 +11,13 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
-from translator_server.config.keys import Caller
+from translator_server.config.keys import OPERATOR, Caller
 from translator_server.errors import NotFoundError, QuotaExceededError, StoreError, TooLargeError
 from translator_server.glossary import Glossary, Pair, StoredGlossary
-from translator_server.store.database import LOCK_WAIT_SECONDS, Database
+from translator_server.store import sharing
+from translator_server.store.database import LOCK_WAIT_SECONDS, Database, timestamp
 from translator_server.store.entries import MAX_ENTRIES, from_tsv, to_tsv, too_many_entries
 
 if TYPE_CHECKING:
@@ -40,10 +40,10 @@ _MAX_KEPT_BYTES = 256 * 2**20
 # An entry and its place in the index take this much beside its text.
 _BYTES_AN_ENTRY = 600
 
-_DESCRIBE = """
-    SELECT id, name, created, source, target, entry_count
+_DESCRIBE = f"""
+    SELECT id, name, created, {sharing.IS_SHARED}, source, target, entry_count
     FROM glossaries LEFT JOIN dictionaries ON glossary_id = id
-    WHERE {} ORDER BY number, source, target
+    WHERE {{}} ORDER BY number, source, target
 """
 
 
@@ -53,6 +53,7 @@ class Description:
     name: str
     # Such as "2026-12-01T09:30:00.000Z".
     created: str
+    is_shared: bool
     entry_counts: dict[Pair, int] = field(default_factory=dict)
 
 
@@ -63,6 +64,7 @@ class _Kept:
     glossary: StoredGlossary
     owner: str
     revision: str
+    is_shared: bool
     bytes: int
     # When it was last compared with the database.
     checked: float = field(default_factory=time.monotonic)
@@ -82,7 +84,7 @@ class Glossaries:
                 return []
             if caller.is_admin:
                 return _describe(connection, "1")
-            return _describe(connection, "owner = ?", caller.name)
+            return _describe(connection, f"owner = ? OR {sharing.IS_SHARED}", caller.name)
 
     def describe(self, caller: Caller, glossary_id: str) -> Description:
         with self._database.reading() as connection:
@@ -98,11 +100,10 @@ class Glossaries:
 
     def create(self, caller: Caller, name: str, dictionaries: Dictionaries) -> Description:
         glossary_id = str(uuid.uuid4())
-        now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
         with self._database.writing() as connection:
             connection.execute(
                 "INSERT INTO glossaries (id, owner, name, created, revision) VALUES (?,?,?,?,'')",
-                [glossary_id, caller.name, name, now.replace("+00:00", "Z")],
+                [glossary_id, caller.name, name, timestamp()],
             )
             _put(connection, glossary_id, dictionaries)
             return _describe(connection, "id = ?", glossary_id)[0]
@@ -139,6 +140,11 @@ class Glossaries:
     def delete(self, caller: Caller, glossary_id: str) -> None:
         with self._editing(caller, glossary_id) as connection:
             connection.execute("DELETE FROM glossaries WHERE id = ?", [glossary_id])
+            sharing.set_shared(connection, glossary_id, False)
+
+    def share(self, glossary_id: str, is_shared: bool) -> None:
+        with self._editing(OPERATOR, glossary_id) as connection:
+            sharing.set_shared(connection, glossary_id, is_shared)
 
     def find(self, caller: Caller, glossary_id: str) -> StoredGlossary:
         """Return a glossary to translate with. It is the same object until the glossary changes."""
@@ -156,7 +162,7 @@ class Glossaries:
             except StoreError:
                 if kept is None:
                     raise
-        if kept is None or not caller.may_use(kept.owner):
+        if kept is None or not (kept.is_shared or caller.may_use(kept.owner)):
             raise _not_found()
         return kept.glossary
 
@@ -165,16 +171,14 @@ class Glossaries:
             if connection is None:
                 self._forget(glossary_id)
                 raise _not_found()
-            row = connection.execute(
-                "SELECT owner, revision FROM glossaries WHERE id = ?", [glossary_id]
-            ).fetchone()
+            row = _row(connection, glossary_id)
             if row is None:
                 self._forget(glossary_id)
                 raise _not_found()
-            owner, revision = row
+            owner, revision, is_shared = row
             kept = self._kept.get(glossary_id)
             if kept is None or (kept.owner, kept.revision) != (owner, revision):
-                kept = _read(connection, glossary_id, owner, revision)
+                kept = _read(connection, glossary_id, owner, revision, is_shared)
                 self._keep(glossary_id, kept)
             return kept
 
@@ -194,7 +198,7 @@ class Glossaries:
         if not self._database.exists():
             raise _not_found()
         with self._database.writing() as connection:
-            yield _checked(connection, caller, glossary_id)
+            yield _checked(connection, caller, glossary_id, to_change=True)
             connection.execute(
                 "UPDATE glossaries SET revision = ? WHERE id = ?",
                 [secrets.token_hex(8), glossary_id],
@@ -202,21 +206,29 @@ class Glossaries:
             self._forget(glossary_id)
 
 
-def _checked(connection: "Connection | None", caller: Caller, glossary_id: str) -> "Connection":
-    """Raise unless the glossary exists and the caller may use it."""
-    if connection is None:
+def _row(connection: "Connection", glossary_id: str) -> tuple[str, str, bool] | None:
+    query = f"SELECT owner, revision, {sharing.IS_SHARED} FROM glossaries WHERE id = ?"
+    row: tuple[str, str, bool] | None = connection.execute(query, [glossary_id]).fetchone()
+    return row
+
+
+def _checked(
+    connection: "Connection | None", caller: Caller, glossary_id: str, to_change: bool = False
+) -> "Connection":
+    """Raise unless the glossary exists and the caller may use it, or change it."""
+    if connection is None or not (row := _row(connection, glossary_id)):
         raise _not_found()
-    row = connection.execute("SELECT owner FROM glossaries WHERE id = ?", [glossary_id]).fetchone()
-    if row is None or not caller.may_use(row[0]):
-        raise _not_found()
+    owner, _, is_shared = row
+    if not caller.may_use(owner) and (to_change or not is_shared):
+        raise sharing.read_only("glossary") if is_shared else _not_found()
     return connection
 
 
 def _describe(connection: "Connection", condition: str, *values: str) -> list[Description]:
     found: dict[str, Description] = {}
     for row in connection.execute(_DESCRIBE.format(condition), values):
-        glossary_id, name, created, source, target, entry_count = row
-        description = found.setdefault(glossary_id, Description(glossary_id, name, created))
+        *fields, source, target, entry_count = row
+        description = found.setdefault(row[0], Description(*fields))
         if source is not None:
             description.entry_counts[source, target] = entry_count
     return list(found.values())
@@ -230,7 +242,9 @@ def _entries(connection: "Connection", glossary_id: str, pair: Pair) -> str | No
     return row[0] if row else None
 
 
-def _read(connection: "Connection", glossary_id: str, owner: str, revision: str) -> _Kept:
+def _read(
+    connection: "Connection", glossary_id: str, owner: str, revision: str, is_shared: bool
+) -> _Kept:
     dictionaries = {}
     memory = 0
     for source, target, entry_count, size, tsv in connection.execute(
@@ -241,7 +255,7 @@ def _read(connection: "Connection", glossary_id: str, owner: str, revision: str)
         dictionaries[source, target] = Glossary(from_tsv(tsv))
         # The index holds a term twice more.
         memory += 3 * size + _BYTES_AN_ENTRY * entry_count
-    return _Kept(StoredGlossary(dictionaries), owner, revision, memory)
+    return _Kept(StoredGlossary(dictionaries), owner, revision, is_shared, memory)
 
 
 def _put(connection: "Connection", glossary_id: str, dictionaries: Dictionaries) -> None:

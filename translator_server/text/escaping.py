@@ -7,7 +7,7 @@ from html import escape
 from translator_server.messages import TextFormat
 
 # Matches a character that XML cannot hold in any spelling, such as U+0001.
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # Matches a character that may start or end Markdown's inline syntax, such as `*`.
 _MARKDOWN_SIGN = re.compile(r"[\\`*_\[\]<|~]")
 # In an ICU message, the apostrophe of `l'{name}` would turn the placeholder into text. Any string
@@ -21,7 +21,7 @@ def escaped(words: str, text_format: TextFormat, source: str = "") -> str:
         return words
     if text_format == "markdown":
         return _MARKDOWN_SIGN.sub(lambda sign: _escaped_sign(sign[0], source), words)
-    return escape(_NOT_IN_XML.sub("", words), quote=False)
+    return escape(NOT_IN_XML.sub("", words), quote=False)
 
 
 def escaped_term(translation: str, text_format: TextFormat) -> str:

@@ -32,6 +32,10 @@ BREAK = "\ufdd5"
 # These markers are taken out of a sentence, and put back by word alignment. We call them tags.
 TAG_MARKERS = OPEN + CLOSE + POINT + WRAP
 MARKERS = ATOM + TAG_MARKERS + BREAK
+# A blank stands in an item for text that a memory has translated: see `pipeline.memory`.
+BLANK_START, BLANK_FILL = "\ufdd6", "\ufdd7"
+# Matches a blank, which is its start and any number of fills.
+BLANK = re.compile(f"({BLANK_START}{BLANK_FILL}*)")
 
 # These ranges, for use in a character class, hold the scripts that put no space between words:
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese.
@@ -214,9 +218,12 @@ def fold_literal_markers(prose: Prose) -> Prose:
     """This is the first pass. After it, every marker in the text is one of ours."""
     if prose.text.isascii():
         return prose
-    return prose.folded(
+    prose = prose.folded(
         Fold(*found.span(), ATOM) for found in bounds.scan(_LITERAL_MARKERS, prose.text)
     )
+    if BLANK_START not in prose.text:
+        return prose
+    return prose.folded(Fold(*blank.span(), BREAK) for blank in bounds.scan(BLANK, prose.text))
 
 
 def as_prose(text: str) -> Prose:

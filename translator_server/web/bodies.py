@@ -7,9 +7,11 @@ LibreTranslate's and DeepL's clients send the same fields as JSON, as a form or 
 import io
 import json
 import re
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from pathlib import Path
+from typing import IO, Annotated, Any
 
 from flask import g, request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field
@@ -60,6 +62,16 @@ class BodyLimit:
     max_bytes: int
     # The key of `limits` that sets it, or None for a route that takes only a small body.
     setting: str | None
+    # With this, the body is too large for memory. It goes to disk, and the view reads its stream.
+    folder: Path | None = None
+
+    @property
+    def discount(self) -> int:
+        """Toward the limit on all arriving requests, this many bytes of the body count as one."""
+        return 32 if self.folder else 1
+
+    def buffer(self) -> IO[bytes]:
+        return tempfile.TemporaryFile(dir=self.folder) if self.folder else io.BytesIO()
 
     def check(self, size: int) -> None:
         if size > self.max_bytes:
@@ -72,8 +84,11 @@ class BodyLimit:
 SMALL_BODY = BodyLimit(SMALL_BODY_BYTES, None)
 
 
-def body_limit(setting: str) -> Callable[[View], View]:
-    """Declare which key of `limits` bounds a view's body, in place of `max_body_bytes`."""
+def body_limit(setting: str | Callable[[], BodyLimit]) -> Callable[[View], View]:
+    """Declare which key of `limits` bounds a view's body, in place of `max_body_bytes`.
+
+    A function is called before the body is read, may refuse the request, and must not wait.
+    """
 
     def decorate(view: View) -> View:
         vars(view)["body_limit"] = setting
@@ -84,9 +99,11 @@ def body_limit(setting: str) -> Callable[[View], View]:
 
 def body_limit_of(view: Callable[..., object], limits: Limits) -> BodyLimit:
     """Admission does not limit the routes that only read, so they take only a small body."""
+    setting: str | Callable[[], BodyLimit] = getattr(view, "body_limit", "max_body_bytes")
+    if callable(setting):
+        return setting()
     if access_of(view) not in ("translate", "admin"):
         return SMALL_BODY
-    setting = getattr(view, "body_limit", "max_body_bytes")
     return BodyLimit(getattr(limits, setting), setting)
 
 

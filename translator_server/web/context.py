@@ -13,9 +13,8 @@ from translator_server.errors import BadRequestError, ClientGoneError, ServerMod
 from translator_server.glossary import StoredGlossary
 from translator_server.languages.codes import normalise
 from translator_server.languages.detection import detect
-from translator_server.messages import Call, Item, Result
-from translator_server.registry import items
-from translator_server.registry.items import FindGlossary, limit_items
+from translator_server.messages import Call, Item, Memory, Result
+from translator_server.registry.items import Finder, limit_items
 from translator_server.registry.server import TranslationServer
 from translator_server.store.usage import Reservation
 from translator_server.web.admission import Admission
@@ -88,13 +87,17 @@ def caller() -> Caller:
     return found
 
 
-def glossary_finder() -> FindGlossary:
-    return items.glossary_finder(server().store, caller())
+def finder() -> Finder:
+    return Finder(server().store, caller())
 
 
 def stored_glossaries(*ids: str | None) -> tuple[StoredGlossary, ...]:
     """Look up the glossaries that a request names. A blank id names none."""
-    return tuple(map(glossary_finder(), filter(None, dict.fromkeys(ids))))
+    return tuple(map(finder().glossary, filter(None, dict.fromkeys(ids))))
+
+
+def stored_memory(memory_id: str | None) -> Memory | None:
+    return finder().memory(memory_id) if memory_id else None
 
 
 def reserve(characters: int) -> Reservation:

@@ -12,7 +12,7 @@ import logging
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from flask import Flask, g
@@ -58,6 +58,8 @@ class JobOptions(BaseModel):
     ignored: Sequence[str]
     request_id: str
     trace: Mapping[str, str]
+    # A memory is too large to copy. Each attempt looks it up again, as its sender.
+    memory_id: str | None = None
     # These are fields of `Item`, such as its formality.
     steering: Mapping[str, Any] = {}
 
@@ -66,9 +68,8 @@ class JobOptions(BaseModel):
             StoredGlossary({(source, target): Glossary(terms) for source, target, terms in each})
             for each in self.glossaries
         )
-        return Item(
-            "", source=self.source, target=self.target, stored_glossaries=stored, **self.steering
-        )
+        item = Item("", source=self.source, target=self.target, **self.steering)
+        return replace(item, stored_glossaries=stored, memory=context.stored_memory(self.memory_id))
 
 
 def dictionaries_of(glossary: StoredGlossary) -> _Dictionaries:
@@ -138,6 +139,7 @@ class DocumentJobs:
             try:
                 self._start_unfinished()
                 self._documents.sweep()
+                self._service.server.store.memories.keep_up()
             except Exception:
                 logger.exception("The upkeep of documents failed.")
             self._documents.closed.wait(UPKEEP_SECONDS)

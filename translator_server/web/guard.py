@@ -86,8 +86,9 @@ def _before_request() -> None:
     keyring = service().keyring
     limit = body_limit_of(view, keyring.config.limits)
     g.caller = _authorize_head(view, keyring) or _authorize_body(view, keyring, limit)
-    _admit(access_of(view), keyring, g.caller, limit)
-    receive_body(limit)
+    if not limit.folder:
+        _admit(access_of(view), keyring, g.caller, limit)
+        receive_body(limit)
 
 
 def _check_site() -> None:

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from flask import Response, g, request, send_file
+from flask import Response, g, request, send_file, url_for
 from pydantic import PlainValidator, WithJsonSchema
 from typing_extensions import NotRequired
 
@@ -23,7 +23,7 @@ from translator_server.config.schema import Limits
 from translator_server.deadline import Deadline
 from translator_server.errors import StoreError, TooLargeError
 from translator_server.messages import Call, FileWarning, FileWarningCode, Item, Piece
-from translator_server.registry.items import GlossaryId, limit_items
+from translator_server.registry.items import StoredId, limit_items
 from translator_server.registry.routing import Route
 from translator_server.registry.stored_glossaries import with_dictionaries
 from translator_server.store.documents import DocumentPart, DocumentStore, Sender, StoredDocument
@@ -62,7 +62,8 @@ class UploadBody(Body):
     file: Annotated[
         Upload, PlainValidator(_as_upload), WithJsonSchema({"type": "string", "format": "binary"})
     ]
-    glossary_id: GlossaryId | None = None
+    glossary_id: StoredId | None = None
+    memory_id: StoredId | None = None
 
     def named_glossaries(self) -> list[str | None]:
         return [self.glossary_id]
@@ -113,9 +114,11 @@ class AcceptedFile:
 
 
 def receive(body: UploadBody, options: Item) -> AcceptedFile:
-    """Accept the form's file, with the glossary that the form names."""
+    """Accept the form's file, with the glossary and the memory that the form names."""
     stored = context.stored_glossaries(*body.named_glossaries())
-    options = replace(options, stored_glossaries=stored)
+    options = replace(
+        options, stored_glossaries=stored, memory=context.stored_memory(body.memory_id)
+    )
     name = safe_name(body.file.filename)
     upload = accept(name, body.file.data, options, context.current_call())
     if upload.translation.characters > SMALL_BODY_BYTES:
@@ -182,6 +185,12 @@ def sender() -> Sender:
     """Behind a proxy all callers have one address, so the one that it forwards counts too."""
     forwarded = request.headers.get("X-Forwarded-For", "").partition(",")[0][:50]
     return Sender(context.caller().name, f"{request.remote_addr} {forwarded}".strip())
+
+
+def link_to(endpoint: str, **values: Any) -> str:
+    # Behind a proxy that ends TLS, a link with `http` would not open. Only this caller gets it.
+    scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else None
+    return url_for(endpoint, _external=True, _scheme=scheme, **values)
 
 
 def stored_warnings(document: StoredDocument) -> list[FileWarning]:

@@ -24,7 +24,8 @@ from flask import Response
 from gunicorn.asgi.protocol import ASGIProtocol
 
 from translator_server.errors import BadRequestError, OverloadedError, ServerModelError
-from translator_server.web.bodies import SMALL_BODY_BYTES
+from translator_server.store.database import store_error
+from translator_server.web.bodies import SMALL_BODY, SMALL_BODY_BYTES
 from translator_server.web.context import DELIVERY, Delivery
 from translator_server.web.guard import screen
 
@@ -53,7 +54,7 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         self._allow(IDLE_SECONDS)
         self._has_left = False
         self._lacks_key = False
-        self._received = 0
+        self._received, self._limit = 0, SMALL_BODY
         self._refusal: ServerModelError | None = None
         self._socket = transport.get_extra_info("socket")
         # Large buffers, the system's or the loop's, would hide how far the client has read.
@@ -76,7 +77,7 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
             seconds = self.deadline - time.monotonic() + len(data) / MIN_BYTES_A_SECOND
             self._allow(min(seconds, TRANSFER_SECONDS))
         super().data_received(data)
-        self._received += len(data)
+        self._received += len(data) // self._limit.discount
         # A small request is not counted, so that a single sentence always gets in.
         if self._received > SMALL_BODY_BYTES:
             arriving = self.worker.arriving
@@ -125,12 +126,14 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         try:
             with suppress(asyncio.CancelledError):
                 await self._read_body(environ, receive)
+        except OSError as error:
+            self._refusal = store_error("written", error.strerror)
         except ServerModelError as error:
             # The traceback would keep the body in memory.
             self._refusal = error.with_traceback(None)
         self.phase = "reply"
         self._allow(math.inf)
-        self._received = 0
+        self._received, self._limit = 0, SMALL_BODY
         self.worker.arriving.pop(self, None)
         environ[DELIVERY] = Delivery(self._refusal, has_left=lambda: self._has_left)
         # gunicorn does not tell an HTTP/1.0 client that its connection stays open.
@@ -148,15 +151,14 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
             self.transport.close()
 
     async def _read_body(self, environ: Message, receive: Receive) -> None:
-        limit = None
         declared = int(environ.get("CONTENT_LENGTH", 0))
         is_chunked = environ.pop("HTTP_TRANSFER_ENCODING", None)
         # The head of a large request is checked first, so that no large body is read in vain.
         if declared > SMALL_BODY_BYTES or is_chunked or "HTTP_EXPECT" in environ:
-            limit, is_authorized = screen(self.worker.asgi, environ)
+            self._limit, is_authorized = screen(self.worker.asgi, environ)
             self._lacks_key = not is_authorized
-            limit.check(declared)
-        body = io.BytesIO()
+        self._limit.check(declared)
+        body = self._limit.buffer()
         more_body = True
         while more_body and not self._refusal:
             message = await receive()
@@ -164,10 +166,10 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
                 raise BadRequestError("The request was cut short. Send it again.")
             body.write(message["body"])
             more_body = message["more_body"]
-            if limit:
-                limit.check(body.tell())
+            self._limit.check(body.tell())
         environ["CONTENT_LENGTH"] = str(body.tell())
-        environ["wsgi.input"] = io.BytesIO(body.getvalue())
+        body.seek(0)
+        environ["wsgi.input"] = body
 
     async def _answer(self, environ: Message, send: Send, keep_alive: bool) -> None:
         if self._refusal:

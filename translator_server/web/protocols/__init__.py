@@ -13,11 +13,13 @@ PROTOCOLS = (
     "opennmt_files",
     "admin",
     "usage",
+    "memories",
     "libretranslate",
     "libretranslate_files",
     "deepl",
     "deepl_documents",
     "deepl_glossaries",
+    "deepl_memories",
     "openai",
 )
 

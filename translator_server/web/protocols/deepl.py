@@ -18,9 +18,9 @@ from translator_server.languages.codes import base_language, closeness, language
 from translator_server.messages import Item, Notice, Result, SplitMode
 from translator_server.registry.items import (
     MAX_ITEMS,
-    GlossaryId,
     Instructions,
     Steering,
+    StoredId,
     unfollowed,
     validated,
 )
@@ -49,7 +49,6 @@ _QUOTA_STATUS = "456 Quota Exceeded"
 # values that ask for nothing.
 _UNSUPPORTED_OPTIONS = {
     "style_id": (),
-    "translation_memory_id": (),
     "outline_detection": ("1", "true"),
     "preserve_formatting": ("0", "false"),
 }
@@ -93,8 +92,10 @@ def ignored_options() -> list[str]:
     return unfollowed(fields(), _UNSUPPORTED_OPTIONS)
 
 
-class GlossaryOptions(Body):
-    glossary_id: GlossaryId | None = None
+class StoredOptions(Body):
+    # `translation_memory_threshold` has no effect, as a near match is never a translation.
+    translation_memory_id: StoredId | None = None
+    glossary_id: StoredId | None = None
     glossary_ids: Texts = []  # noqa: RUF012
 
     def named_glossaries(self) -> list[str | None]:
@@ -110,7 +111,7 @@ class DeepLSteering(Body, Steering):
         return super().steering() | {"best_quality": self.model_type == "quality_optimized"}
 
 
-class DeepLTranslateBody(GlossaryOptions, DeepLSteering):
+class DeepLTranslateBody(StoredOptions, DeepLSteering):
     """DeepL's other options have no effect. One that would change the result gets a warning."""
 
     text: Texts
@@ -129,6 +130,7 @@ class DeepLTranslation(ReplyWithWarnings):
     text: str
     detected_source_language: str
     billed_characters: int
+    from_memory: NotRequired[bool]
 
 
 class DeepLTranslations(Reply):
@@ -151,6 +153,7 @@ def translate() -> Response:
     non_splitting_tags = _tag_names(body.non_splitting_tags)
     splitting_tags = _tag_names(body.splitting_tags)
     stored = context.stored_glossaries(*body.named_glossaries())
+    memory = context.stored_memory(body.translation_memory_id)
     steering = body.steering()
     items = [
         Item(
@@ -159,6 +162,7 @@ def translate() -> Response:
             target=body.target_lang,
             format=body.tag_handling or "text",
             stored_glossaries=stored,
+            memory=memory,
             ignore_tags=ignore_tags,
             non_splitting_tags=non_splitting_tags,
             splitting_tags=splitting_tags,
@@ -193,6 +197,8 @@ def _translation(item: Item, result: Result, ignored: Sequence[Notice]) -> DeepL
         "detected_source_language": base_language(source).upper(),
         "billed_characters": len(item.src),
     }
+    if result.from_memory:
+        entry["from_memory"] = True
     if ignored or result.warnings:
         entry["warnings"] = [*ignored, *result.warnings]
     return entry

@@ -43,7 +43,7 @@ def _jobs() -> DocumentJobs:
     return found
 
 
-class DeepLDocumentBody(deepl.GlossaryOptions, deepl.DeepLSteering, uploads.UploadBody):
+class DeepLDocumentBody(deepl.StoredOptions, deepl.DeepLSteering, uploads.UploadBody):
     """DeepL's other options have no effect. One that would change the result gets a warning."""
 
     target_lang: Code
@@ -68,6 +68,7 @@ def upload_document() -> Response:
         source=body.source_lang,
         target=body.target_lang,
         glossaries=list(map(dictionaries_of, context.stored_glossaries(*body.named_glossaries()))),
+        memory_id=body.translation_memory_id or body.memory_id,
         steering=body.steering(),
         ignored=deepl.ignored_options(),
         request_id=context.record().request_id,
@@ -97,8 +98,9 @@ def _check_without_reading(body: DeepLDocumentBody, options: JobOptions) -> None
     suffixes = (*kind.suffixes, PurePosixPath(options.name).suffix)
     if body.output_format and f".{body.output_format.lower()}" not in suffixes:
         raise BadRequestError("A translation has its source's format. Leave output_format out.")
+    item = options.item()
     if options.source.lower() != "auto":
-        uploads.model_access(context.current_call()).route(options.item())
+        uploads.model_access(context.current_call()).route(item)
     context.server().store.usage.check_quota(context.caller())
 
 

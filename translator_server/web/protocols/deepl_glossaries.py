@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from flask import Blueprint, Response, jsonify
 from pydantic import AfterValidator, BeforeValidator, Field
+from typing_extensions import NotRequired
 
 from translator_server.config.schema import AnyCase
 from translator_server.errors import BadRequestError
@@ -250,6 +251,7 @@ class DeepLMultilingual(Reply):
     name: str
     dictionaries: list[DeepLDictionary]
     creation_time: str
+    shared: NotRequired[bool]
 
 
 class DeepLMultilinguals(Reply):
@@ -275,12 +277,15 @@ def _fields_with_dictionaries() -> dict[str, Any]:
 
 
 def _multilingual(description: Description) -> DeepLMultilingual:
-    return {
+    glossary: DeepLMultilingual = {
         "glossary_id": description.id,
         "name": description.name,
         "dictionaries": [_dictionary(*each) for each in description.entry_counts.items()],
         "creation_time": description.created,
     }
+    if description.is_shared:
+        glossary["shared"] = True
+    return glossary
 
 
 @routes.post("/v3/glossaries")

@@ -12,7 +12,7 @@ from translator_server.errors import ServerModelError, UnauthorizedError
 from translator_server.languages.codes import language_name
 from translator_server.languages.detection import detect as detect_language
 from translator_server.messages import Item, Notice, Result, TextFormat
-from translator_server.registry.items import GlossaryId, Text, validated
+from translator_server.registry.items import StoredId, Text, validated
 from translator_server.web import context
 from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
@@ -71,7 +71,7 @@ class LibreTranslateBody(Body):
     target: Code
     format: Annotated[TextFormat, AnyCase] = "text"
     alternatives: int = Field(0, ge=0, le=31)
-    glossary_id: GlossaryId | None = None
+    glossary_id: StoredId | None = None
 
 
 class LibreTranslation(ReplyWithWarnings):

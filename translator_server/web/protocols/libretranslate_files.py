@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from flask import Blueprint, Response, jsonify, request, url_for
+from flask import Blueprint, Response, jsonify
 
 from translator_server.messages import Item
 from translator_server.registry.items import validated
@@ -41,10 +41,7 @@ def translate_file() -> Response:
     except BaseException:
         uploads.documents().remove(document)
         raise
-    # Behind a proxy that ends TLS, a link with `http` would not open. Only this caller gets it.
-    scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else None
-    name = f"{document.id}.{upload.translated_name}"
-    link = url_for(".download_file", name=name, _external=True, _scheme=scheme)
+    link = uploads.link_to(".download_file", name=f"{document.id}.{upload.translated_name}")
     return jsonify(translatedFileUrl=link, **uploads.warning_report(translated.warnings))
 
 

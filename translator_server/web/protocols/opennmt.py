@@ -75,6 +75,7 @@ class Translation(ReplyWithWarnings):
     pred_score: float
     align: NotRequired[list[str]]
     align_score: NotRequired[list[str]]
+    from_memory: NotRequired[bool]
 
 
 @routes.post("/translate")
@@ -98,7 +99,7 @@ def translate() -> Response:
 
 
 def _items() -> list[messages.Item]:
-    return read_items(json_body(), context.glossary_finder(), server().models.has_hooks)
+    return read_items(json_body(), context.finder(), server().models.has_hooks)
 
 
 def _translation(item: messages.Item, result: messages.Result, rank: int) -> Translation:
@@ -112,6 +113,8 @@ def _translation(item: messages.Item, result: messages.Result, rank: int) -> Tra
     if ranked.alignments:
         entry["align"] = [alignment for alignment, _ in ranked.alignments]
         entry["align_score"] = [scores for _, scores in ranked.alignments]
+    if result.from_memory:
+        entry["from_memory"] = True
     if result.warnings:
         entry["warnings"] = list(result.warnings)
     return entry
@@ -127,6 +130,7 @@ class Piece(ReplyWithWarnings):
     source: NotRequired[str]
     target: NotRequired[str]
     confidence: NotRequired[float]
+    from_memory: NotRequired[bool]
 
 
 @routes.post("/translate/stream")
@@ -150,6 +154,7 @@ def _piece_events(pieces: Iterator[messages.Piece]) -> Iterator[Event]:
                 "source": result.source,
                 "target": result.target,
                 "confidence": result.confidence,
+                "from_memory": result.from_memory or None,
                 "warnings": [asdict(notice) for notice in result.warnings] or None,
             }
             event |= {name: value for name, value in optional.items() if value is not None}

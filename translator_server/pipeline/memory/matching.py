@@ -1,0 +1,243 @@
+"""Decides whether a memory's entry translates a text, and gives it that text's tags and atoms.
+
+The entry is read as prose, as the text was. They match if their words are the same, and their atoms
+stand in the same places. White space, tags and what the atoms hold may differ:
+
+    text      Ask <i>%s</i> now          →  Frag jetzt <i>%s</i>
+    entry     Ask <b>{name}</b> now      →  Frag jetzt <b>{name}</b>
+
+Each marker of the entry's translation has a twin in its source, and the text's marker in the twin's
+place is written for it. If the tags stand elsewhere, the text's are placed by alignment instead.
+"""
+
+import hashlib
+import html
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from translator_server.messages import Decoding, Item, MemoryEntry, TextFormat
+from translator_server.pipeline.read import fold_notation
+from translator_server.pipeline.segments import Task
+from translator_server.text.escaping import escaped
+from translator_server.text.prose import (
+    ATOM,
+    BREAK,
+    CLOSE,
+    MARKERS,
+    OPEN,
+    POINT,
+    TAG_MARKERS,
+    WRAP,
+    Fold,
+    Passage,
+    Prose,
+    Span,
+    as_prose,
+    single_spaced,
+)
+from translator_server.text.restore.alignment import align_without_attention
+from translator_server.text.restore.masking import mask
+from translator_server.text.restore.restoring import restore
+
+# A memory holds no longer text, so none is looked up.
+MAX_CHARACTERS = 20_000
+
+_NO_OPTIONS = Task(Item(""), Decoding())
+_TAGS = TAG_MARKERS + BREAK
+# While tags are placed, this stands for an atom. It is Unicode's object replacement character.
+_OBJECT = "\ufffc"
+# Matches a tag that takes no room between two words, such as that of `<b>`.
+_HIDDEN_TAG = re.compile(f"[{OPEN}{CLOSE}{POINT}]")
+# Matches a placeholder that is filled in by its order, such as `%s` or `{}`.
+_UNNUMBERED = re.compile(r"%[^$({%]*[a-zA-Z@]|\{(?::[^}]*)?\}")
+# Matches white space with a line end in it.
+_LINE_END = re.compile(r"\s*[\r\n]\s*")
+
+
+class Match(NamedTuple):
+    text: str
+    # The entry did not show which words a pair of tags goes around.
+    has_guessed_tags: bool = False
+
+
+def read_stored(text: str) -> Prose:
+    return fold_notation(Passage(0, len(text), as_prose(text), "text"), _NO_OPTIONS)
+
+
+def key_of(prose: Prose) -> int:
+    """Memories are stored under these keys, so to change one takes a migration."""
+    digest = hashlib.blake2b(_words(prose).encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, "big", signed=True)
+
+
+def _words(prose: Prose) -> str:
+    text = prose.text
+    if prose.cells:
+        text = _HIDDEN_TAG.sub("", text).replace(WRAP, " ").replace(BREAK, f" {BREAK} ")
+    return unicodedata.normalize("NFC", single_spaced(text).strip(f" {BREAK}"))
+
+
+def stripped(prose: Prose, start: int, end: int) -> Span:
+    """Drop the white space and the tags at a range's edges, but for those with a mate inside."""
+    text, cells = prose.text, prose.cells
+    first, last = start, end
+    while first < last and (text[first].isspace() or text[first] in _TAGS):
+        first += 1
+    while first < last and (text[last - 1].isspace() or text[last - 1] in _TAGS):
+        last -= 1
+    inside = {cells[i].pair for i in prose.positions(first, last) if text[i] in (OPEN, CLOSE)}
+    kept = [
+        position
+        for position in prose.positions(start, end)
+        if text[position] in (OPEN, CLOSE) and cells[position].pair in inside
+    ]
+    return min([first, *kept]), max([last - 1, *kept]) + 1
+
+
+def best_match(
+    prose: Prose, entries: Sequence[MemoryEntry], text_format: TextFormat
+) -> Match | None:
+    """Of entries with the same rank, one that has the very text goes first."""
+    written = single_spaced(prose.written())
+    for entry in sorted(entries, key=lambda e: (e.rank, e.source == written), reverse=True):
+        translation = entry.target.strip()
+        if "\n" not in prose.written():
+            # A TMX file's own line ends would break a heading, a cell or a subtitle.
+            translation = _LINE_END.sub(" ", translation)
+        is_same = single_spaced(entry.source.strip()) == written
+        if is_same and text_format == "text" and not entry.has_codes:
+            return Match(translation)
+        text, source, target = map(
+            _with_spaces, (prose, read_stored(entry.source), read_stored(translation))
+        )
+        source = source.part(*stripped(source, 0, len(source.text)))
+        edge = f" {BREAK}"
+        target = target.part(
+            len(target.text) - len(target.text.lstrip(edge)), len(target.text.rstrip(edge))
+        )
+        if match := _carry_over(text, source, target, text_format):
+            return match
+    return None
+
+
+def _with_spaces(prose: Prose) -> Prose:
+    """A wrap that is only white space, such as `&nbsp;`, is no tag that has to be carried over."""
+    wraps = {i: html.unescape(prose.cells[i].written) for i in _positions(prose, WRAP)}
+    return prose.folded(Fold(i, i + 1, space[0]) for i, space in wraps.items() if space.isspace())
+
+
+def _carry_over(text: Prose, source: Prose, target: Prose, text_format: TextFormat) -> Match | None:
+    if _words(text) != _words(source):
+        return None
+    atoms = _atoms(text, source, target, text_format)
+    if atoms is None:
+        return None
+    # To `mask`, the atoms are plain characters, so its anchors are the tags alone.
+    masked = mask(Prose(text.text.replace(ATOM, _OBJECT), text.cells))
+    spellings = {key: value for key, value in masked.spellings.items() if key != _OBJECT}
+
+    def spell(words: str) -> str:
+        return "".join(spellings.get(c) or escaped(c, text_format, masked.text) for c in words)
+
+    tags = _tags(text, source, target)
+    if tags is not None and not masked.access_key:
+        written = atoms | tags
+        parts = (
+            written.get(position, "") if character in MARKERS else spell(character)
+            for position, character in enumerate(target.text)
+        )
+        return Match("".join(parts).strip())
+    if BREAK in text.text + target.text or _OBJECT in text.written() + target.text:
+        return None
+    words = _HIDDEN_TAG.sub("", target.text).replace(WRAP, " ").replace(ATOM, _OBJECT).strip()
+    if not words:
+        return None
+    restored, _ = restore(masked, words, align_without_attention, spell, text_format)
+    in_order = iter(atoms.values())
+    return Match(re.sub(_OBJECT, lambda _: next(in_order), restored), OPEN in text.text)
+
+
+def _atoms(
+    text: Prose, source: Prose, target: Prose, text_format: TextFormat
+) -> dict[int, str] | None:
+    """Return what to write for each of the target's atoms, or None if one would be wrong."""
+    own = [text.cells[position].written for position in _positions(text, ATOM)]
+    stored = [source.cells[position].written for position in _positions(source, ATOM)]
+    twins = dict(_twins(source, target, ATOM))
+    # The translator has rewritten these, as a link to another language's page, say.
+    rewritten = set(range(len(own))) - set(twins.values())
+    if any(own[index] != stored[index] for index in rewritten):
+        return None
+    unnumbered = [index for index in twins.values() if _UNNUMBERED.fullmatch(own[index])]
+    if unnumbered != sorted(set(unnumbered)):
+        return None
+    atoms = {}
+    for position in _positions(target, ATOM):
+        written = target.cells[position].written
+        if position not in twins and written.startswith("<"):
+            return None
+        # An atom with no twin, such as that link, is among the translation's words.
+        is_new = position not in twins
+        atoms[position] = escaped(written, text_format, written) if is_new else own[twins[position]]
+    return atoms
+
+
+def _tags(text: Prose, source: Prose, target: Prose) -> dict[int, str] | None:
+    """Return what to write for the target's tags, or None if the entry does not place them all."""
+    own = _positions(text, _TAGS)
+    if not own and BREAK not in target.text and WRAP not in target.text:
+        return {}
+    twins = dict(_twins(source, target, _TAGS))
+    if _outline(text) != _outline(source) or sorted(twins.values()) != list(range(len(own))):
+        return None
+    if _unpaired(text, [own[index] for index in twins.values()]) != _unpaired(text, own):
+        return None
+    if any(position not in twins for position in _positions(target, BREAK + WRAP)):
+        return None
+    return {position: text.cells[own[index]].written for position, index in twins.items()}
+
+
+def _positions(prose: Prose, markers: str) -> list[int]:
+    return [position for position in prose.cells if prose.text[position] in markers]
+
+
+def _twins(source: Prose, target: Prose, markers: str) -> Iterator[tuple[int, int]]:
+    """Yield each marker's position in the target, with its number among those of the source."""
+    numbers = defaultdict(list)
+    for number, (_, name) in enumerate(_named(source, markers)):
+        numbers[name].append(number)
+    for position, name in _named(target, markers):
+        # Markers with one name keep their order, and the last of them may repeat.
+        if waiting := numbers[name]:
+            yield position, waiting.pop(0) if len(waiting) > 1 else waiting[0]
+
+
+def _named(prose: Prose, markers: str) -> Iterator[tuple[int, tuple[str, str]]]:
+    """A closing tag is named after its opening too, as any `</g>` looks the same."""
+    openings = {prose.cells[i].pair: prose.cells[i].written for i in _positions(prose, OPEN)}
+    for position in _positions(prose, markers):
+        cell = prose.cells[position]
+        opening = openings.get(cell.pair, "") if prose.text[position] == CLOSE else ""
+        yield position, (opening, cell.written)
+
+
+def _outline(prose: Prose) -> str:
+    """Return the text with a point for each tag, and no white space."""
+    return "".join(_HIDDEN_TAG.sub(POINT, prose.text).split())
+
+
+def _unpaired(prose: Prose, positions: Iterable[int]) -> list[tuple[str, int]]:
+    """Return the tags that are left, in this order, once those that nest well are taken out."""
+    stack: list[tuple[str, int]] = []
+    for position in positions:
+        marker, pair = prose.text[position], prose.cells[position].pair
+        if marker == CLOSE and stack[-1:] == [(OPEN, pair)]:
+            stack.pop()
+        elif marker in (OPEN, CLOSE):
+            stack.append((marker, pair))
+        elif marker == BREAK:
+            stack.append((marker, position))
+    return stack

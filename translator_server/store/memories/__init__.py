@@ -1,0 +1,299 @@
+"""The translation memories: who owns each, and its way from an upload to a file of units.
+
+A memory is a row in the database, and files named `ID.PART` in the folder `memories` beside it.
+
+    awaiting_input → processing → completed or failed
+    ID.awaited       ID.tmx       ID.sqlite3
+
+Each state is saved once its file is whole on the disk, so an import that a crash cuts short starts
+over from its upload. A row that has expired is swept away with its files, and so is a deleted one.
+"""
+
+import logging
+import os
+import secrets
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Literal, NamedTuple
+
+from translator_server.child import Child
+from translator_server.config.keys import OPERATOR, Caller, digest
+from translator_server.errors import (
+    NotFoundError,
+    QuotaExceededError,
+    StoreError,
+    UnsupportedFileError,
+)
+from translator_server.store import sharing
+from translator_server.store.database import Database, disk_errors, timestamp, try_lock
+from translator_server.store.memories.file import MemoryFile
+from translator_server.store.memories.tmx import Variant
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+logger = logging.getLogger(__name__)
+
+State = Literal["awaiting_input", "processing", "completed", "failed"]
+
+# These two hold for each owner. An import under way counts with the size of its upload.
+MAX_MEMORIES = 1000
+MAX_OWNER_BYTES = 8 * 2**30
+# The address of an upload or a download lasts this long, and so does a failed import's message.
+KEEP_SECONDS = 60 * 60
+
+
+@dataclass(frozen=True)
+class StoredMemory:
+    """A memory's row. The job that imports a memory has the same id."""
+
+    id: str
+    owner: str
+    name: str
+    created: str
+    state: State
+    bytes: int
+    # These tell how the import went.
+    skipped: int
+    error: str
+    is_shared: bool
+
+
+class Export(NamedTuple):
+    memory_id: str
+    # This is the name of the caller that asked for it.
+    caller: str
+
+
+_COLUMNS = ", ".join(field.name for field in fields(StoredMemory)[:-1]) + f", {sharing.IS_SHARED}"
+
+
+class Memories:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.folder = database.path.with_name("memories")
+
+    def describe_all(self, caller: Caller) -> list[StoredMemory]:
+        condition = f"state = 'completed' AND (? OR owner = ? OR {sharing.IS_SHARED})"
+        return self._select(condition, caller.is_admin, caller.name)
+
+    def describe(self, caller: Caller, memory_id: str) -> StoredMemory:
+        """Another's memory gets the same error as one that does not exist."""
+        for memory in self._select("id = ? AND state = 'completed'", memory_id):
+            if caller.may_use(memory.owner) or memory.is_shared:
+                return memory
+        raise _not_found()
+
+    def find(self, caller: Caller, memory_id: str) -> MemoryFile:
+        return self.file_of(self.describe(caller, memory_id).id)
+
+    def file_of(self, memory_id: str) -> MemoryFile:
+        return MemoryFile(self._path(memory_id, "sqlite3"))
+
+    def create(self, caller: Caller, name: str) -> str:
+        """Make an empty memory, and return its id."""
+        memory_id = str(uuid.uuid4())
+        self._add(caller, memory_id, name, 0)
+        self.file_of(memory_id).create()
+        self._complete(memory_id, 0)
+        return memory_id
+
+    def correct(
+        self, caller: Caller, memory_id: str, pairs: Sequence[tuple[Variant, Variant]]
+    ) -> None:
+        memory, file = self._own(caller, memory_id), self.file_of(memory_id)
+        # This raises if the file is missing, where a write would start an empty one.
+        file.summary()
+        with self._database.writing() as connection:
+            size = file.path.stat().st_size
+            connection.execute("UPDATE memories SET bytes = ? WHERE id = ?", [size, memory_id])
+            _check_room(connection, memory.owner)
+        file.correct(pairs)
+
+    def delete(self, caller: Caller, memory_id: str) -> None:
+        self._update(self._own(caller, memory_id).id, expires=0)
+        self._sweep()
+
+    def share(self, memory_id: str, is_shared: bool) -> None:
+        self.describe(OPERATOR, memory_id)
+        with self._database.writing() as connection:
+            sharing.set_shared(connection, memory_id, is_shared)
+
+    def begin_import(self, caller: Caller, name: str, size: int) -> tuple[str, str]:
+        """Return the job's id, and the token for its upload."""
+        token = secrets.token_urlsafe(32)
+        self._add(caller, _id_of(token), name, size)
+        with disk_errors():
+            self._path(_id_of(token), "awaited").touch(mode=0o600)
+        return _id_of(token), token
+
+    def check_token(self, token: str) -> None:
+        """Raise unless an upload may begin. This never waits for the database."""
+        if not self._path(_id_of(token), "awaited").exists():
+            raise _no_upload()
+
+    def awaited(self, token: str) -> StoredMemory:
+        for memory in self._select("id = ? AND state = 'awaiting_input'", _id_of(token)):
+            return memory
+        raise _no_upload()
+
+    def receive(self, memory: StoredMemory, upload: IO[bytes]) -> threading.Thread:
+        """Save an awaited upload, and return the thread that imports it."""
+        path = self._path(memory.id, "tmx")
+        with disk_errors():
+            try:
+                # Of two uploads with one token, only one can do this.
+                self._path(memory.id, "awaited").rename(path)
+            except FileNotFoundError:
+                raise _no_upload() from None
+            with path.open("wb") as file:
+                shutil.copyfileobj(upload, file)
+                file.flush()
+                os.fsync(file.fileno())
+        self._update(memory.id, state="processing", expires=None)
+        return self._start_imports(memory.owner)
+
+    def import_job(self, caller: Caller, job_id: str) -> StoredMemory | None:
+        jobs = self._select("id = ?", job_id)
+        return next((job for job in jobs if caller.may_use(job.owner)), None)
+
+    def begin_export(self, caller: Caller, memory_id: str) -> str:
+        """Return a token, which is the job's id too."""
+        token = secrets.token_urlsafe(32)
+        row = _id_of(token), self.describe(caller, memory_id).id, caller.name
+        with self._database.writing() as connection:
+            connection.execute("DELETE FROM exports WHERE expires <= ?", [time.time()])
+            expires = time.time() + KEEP_SECONDS
+            connection.execute("INSERT INTO exports VALUES (?, ?, ?, ?)", [*row, expires])
+        return token
+
+    def export_job(self, token: str) -> Export | None:
+        query = "SELECT memory_id, caller FROM exports WHERE id = ? AND expires > ?"
+        with self._database.reading() as connection:
+            values = [_id_of(token), time.time()]
+            row = connection.execute(query, values).fetchone() if connection else None
+        return Export(*row) if row else None
+
+    def keep_up(self) -> None:
+        """Take up the imports that a dead server has left, and delete what has expired."""
+        with suppress(StoreError, OSError):
+            if self.folder.exists():
+                for owner in {each.owner for each in self._select("state = 'processing'")}:
+                    self._start_imports(owner)
+                self._sweep()
+
+    def _start_imports(self, owner: str) -> threading.Thread:
+        thread = threading.Thread(target=self._import_all, args=[owner], daemon=True)
+        thread.start()
+        return thread
+
+    def _import_all(self, owner: str) -> None:
+        """An owner's imports go one at a time, on the front that holds the owner's lock."""
+        with suppress(StoreError), disk_errors():
+            if lock := try_lock(self._path(_id_of(owner), "lock")):
+                try:
+                    while waiting := self._select("state = 'processing' AND owner = ?", owner):
+                        self._import(waiting[0])
+                finally:
+                    lock.release()
+
+    def _import(self, memory: StoredMemory) -> None:
+        upload, file = self._path(memory.id, "tmx"), self.file_of(memory.id)
+        try:
+            # In a thread, minutes of parsing would take the GIL from every request.
+            with closing(Child()) as child:
+                skipped = child.call(partial(file.fill, upload, "The file"))
+        except Exception as error:
+            message = str(error)
+            if not isinstance(error, UnsupportedFileError | StoreError):
+                logger.error("An import failed with %s.", type(error).__name__)
+                message = "The import broke off, perhaps for lack of memory. Send the file again."
+            expires = time.time() + KEEP_SECONDS
+            self._update(memory.id, state="failed", error=message, bytes=0, expires=expires)
+            file.path.unlink(missing_ok=True)
+        else:
+            self._complete(memory.id, skipped)
+        upload.unlink(missing_ok=True)
+
+    def _complete(self, memory_id: str, skipped: int) -> None:
+        size = self.file_of(memory_id).path.stat().st_size
+        self._update(memory_id, state="completed", bytes=size, skipped=skipped, expires=None)
+
+    def _own(self, caller: Caller, memory_id: str) -> StoredMemory:
+        memory = self.describe(caller, memory_id)
+        if not caller.may_use(memory.owner):
+            raise sharing.read_only("memory")
+        return memory
+
+    def _add(self, caller: Caller, memory_id: str, name: str, size: int) -> None:
+        with self._database.writing() as connection:
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            connection.execute(
+                "INSERT INTO memories (id, owner, name, created, bytes, expires) "
+                "VALUES (?, ?, ?, ?, ?, ?)",
+                [memory_id, caller.name, name, timestamp(), size, time.time() + KEEP_SECONDS],
+            )
+            _check_room(connection, caller.name)
+
+    def _update(self, memory_id: str, **values: str | float | None) -> None:
+        changes = ", ".join(f"{column} = :{column}" for column in values)
+        with self._database.writing() as connection:
+            statement = f"UPDATE memories SET {changes} WHERE id = :id"
+            connection.execute(statement, values | {"id": memory_id})
+
+    def _select(self, condition: str, *values: str | bool) -> list[StoredMemory]:
+        query = (
+            f"SELECT {_COLUMNS} FROM memories WHERE {condition} "
+            "AND (expires IS NULL OR expires > ?) ORDER BY rowid"
+        )
+        with self._database.reading() as connection:
+            rows = connection.execute(query, [*values, time.time()]) if connection else ()
+            return [StoredMemory(*row) for row in rows]
+
+    def _sweep(self) -> None:
+        with self._database.reading() as connection:
+            query = "SELECT id FROM memories WHERE expires <= ?"
+            expired = connection.execute(query, [time.time()]).fetchall() if connection else []
+        for (memory_id,) in expired:
+            with disk_errors():
+                for path in self.folder.glob(f"{memory_id}.*"):
+                    path.unlink(missing_ok=True)
+            with self._database.writing() as connection:
+                connection.execute("DELETE FROM memories WHERE id = ?", [memory_id])
+                sharing.set_shared(connection, memory_id, False)
+
+    def _path(self, memory_id: str, part: str) -> Path:
+        return self.folder / f"{memory_id}.{part}"
+
+
+def _id_of(token: str) -> str:
+    """The id is a digest of the token, so that the token itself is stored nowhere."""
+    return str(uuid.UUID(bytes=digest(token)[:16], version=4))
+
+
+def _check_room(connection: "Connection", owner: str) -> None:
+    count, size = connection.execute(
+        "SELECT count(*), total(bytes) FROM memories WHERE owner = ?", [owner]
+    ).fetchone()
+    if count > MAX_MEMORIES or size > MAX_OWNER_BYTES:
+        raise QuotaExceededError(
+            f"A key may store {MAX_MEMORIES} memories, of {MAX_OWNER_BYTES} bytes together. "
+            "Delete one that is no longer used."
+        )
+
+
+def _not_found() -> NotFoundError:
+    return NotFoundError(
+        "There is no such memory for this key. GET /v3/translation_memories lists them."
+    )
+
+
+def _no_upload() -> NotFoundError:
+    return NotFoundError("This address has been used, or has expired. Start another import.")

@@ -1,0 +1,110 @@
+"""Our own routes for memories, beside DeepL's, and the admin's route for sharing."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated
+
+from flask import Blueprint, Response, jsonify
+from pydantic import AfterValidator, Field, RootModel
+
+from translator_server.errors import BadRequestError, NotFoundError
+from translator_server.pipeline.memory.matching import MAX_CHARACTERS
+from translator_server.registry.items import MAX_ITEMS, Text, validated
+from translator_server.store.memories.tmx import Variant, as_xml
+from translator_server.text.escaping import NOT_IN_XML
+from translator_server.web.access import access
+from translator_server.web.bodies import Body, fields, json_body
+from translator_server.web.context import caller, server
+from translator_server.web.protocols import opennmt
+from translator_server.web.protocols.deepl_glossaries import Language, Name
+from translator_server.web.wire_protocol import Reply, documented, path_parameter
+
+routes = Blueprint("memories", __name__)
+PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
+
+
+class MemoryBody(Body):
+    name: Name
+
+
+class NewMemory(Reply):
+    memory_id: str
+
+
+@routes.post("/memories")
+@access("translate")
+@documented(
+    "Make an empty memory", fields=MemoryBody, example={"name": "Shop"}, reply=NewMemory, status=201
+)
+def create_memory() -> tuple[Response, int]:
+    name = validated(MemoryBody, fields()).name
+    return jsonify(memory_id=server().store.memories.create(caller(), name)), 201
+
+
+def _storable(text: str) -> str:
+    if not text.strip() or NOT_IN_XML.search(text) or len(as_xml(text)) > MAX_CHARACTERS:
+        raise ValueError(f"should have 1 to {MAX_CHARACTERS} characters, and no control character")
+    return text
+
+
+class MemoryPair(Body):
+    source: Language
+    target: Language
+    src: Annotated[Text, AfterValidator(_storable)]
+    tgt: Annotated[Text, AfterValidator(_storable)]
+
+    def variants(self) -> tuple[Variant, Variant]:
+        if self.source == self.target:
+            raise BadRequestError("source and target should be different languages.")
+        source = Variant(self.source.lower(), as_xml(self.src), is_source=True)
+        return source, Variant(self.target.lower(), as_xml(self.tgt), is_source=False)
+
+
+class MemoryPairs(RootModel[list[MemoryPair]]):
+    root: Annotated[list[MemoryPair], Field(max_length=MAX_ITEMS, fail_fast=True)]
+
+
+@routes.post("/memories/<memory_id>/segments")
+@access("translate")
+@documented(
+    "Add pairs to a memory, or correct them",
+    parameters=(path_parameter("memory_id"),),
+    body=list[MemoryPair] | MemoryPair,
+    example=[{"source": "en", "target": "de", "src": "Hello.", "tgt": "Guten Tag."}],
+    reply=opennmt.Ok,
+)
+def correct_memory(memory_id: str) -> Response:
+    sent = json_body()
+    pairs = validated(MemoryPairs, [sent] if isinstance(sent, dict) else sent).root
+    server().store.memories.correct(caller(), memory_id, [pair.variants() for pair in pairs])
+    return jsonify(status="ok")
+
+
+_SHARED_IN_PATH = (path_parameter("shared_id"),)
+
+
+@routes.post("/share/<shared_id>")
+@access("admin")
+@documented(
+    "Let every key use a glossary or a memory", parameters=_SHARED_IN_PATH, reply=opennmt.Ok
+)
+def share(shared_id: str) -> Response:
+    return _set_shared(shared_id, True)
+
+
+@routes.delete("/share/<shared_id>")
+@access("admin")
+@documented("Stop sharing a glossary or a memory", parameters=_SHARED_IN_PATH, reply=opennmt.Ok)
+def stop_sharing(shared_id: str) -> Response:
+    return _set_shared(shared_id, False)
+
+
+def _set_shared(shared_id: str, is_shared: bool) -> Response:
+    store = server().store
+    for share in (store.glossaries.share, store.memories.share):
+        with suppress(NotFoundError):
+            share(shared_id, is_shared)
+            return jsonify(status="ok")
+    raise NotFoundError(
+        "There is no such glossary or memory. See /v3/glossaries and /v3/translation_memories."
+    )
