@@ -32,13 +32,13 @@ def test_a_public_file_comes_back_from_a_model_that_copies(path):
     source = path.read_bytes().decode()
     result = text_of(path.name, source, Model(copy))
     if path.suffix == ".xcstrings":
-        catalogue = json.loads(result)
+        catalogue, values = json.loads(result), '"value": "(.*?)"'
         assert result == json.dumps(catalogue, indent=2, separators=(",", " : "))
         for string in catalogue["strings"].values():
             added = json.dumps(string["localizations"].pop("de"))
             if english := string["localizations"].get("en"):
-                assert added == json.dumps(english).replace('"translated"', '"needs_review"') or (
-                    '"one"' in added and "remaining" in added
+                assert set(re.findall(values, added)) == set(
+                    re.findall(values, json.dumps(english))
                 )
             else:
                 del string["localizations"]
@@ -82,12 +82,9 @@ def test_xcstrings_gains_the_target_beside_the_other_languages():
 
 def test_strings_keep_their_keys_and_comments_and_get_their_escapes():
     template = '/* "a" = "b"; */\n"the key" = {}; // note\nbare={} ;\n"Go"{};\n"n" = {};\n'
-    source = template.format(r'"say \"f\U00fcr\"\nNow"', "word", "", '"%@ has %lld"')
-    expected = template.format(
-        r'"\"füro\" sayo\nNowo"', '"wordo"', ' = "Goo"', '"%2$lld haso %1$@"'
-    )
-    result = text_of("a.strings", source.encode("utf-16"), Model(backwards))
-    assert result.replace(' \\"', '\\"') == expected.replace(' \\"', '\\"')
+    source = template.format(r'"say f\U00fcr\nNow \""', "word", "", '"%@ has %lld"')
+    expected = template.format(r'"füro sayo\n\" Nowo"', '"wordo"', ' = "Goo"', '"%2$lld haso %1$@"')
+    assert text_of("a.strings", source.encode("utf-16"), Model(backwards)) == expected
 
 
 def test_a_stringsdict_keeps_its_variables_and_types():
@@ -129,7 +126,7 @@ def test_yaml_keeps_all_but_its_strings_and_names_the_target():
     source = RAILS.format("the cat", root="en", no="No")
     expected = RAILS.format("theo cato", root="pt-BR", no="Noo")
     assert text_of("en.yml", source, target="pt-BR") == expected
-    assert list(yaml.safe_load(text_of("en.yml", "en:\n  a: b c", target="no"))) in (["no"], ["nb"])
+    assert list(yaml.safe_load(text_of("en.yml", "en:\n  a: cat", target="no"))) == ["no"]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +152,8 @@ the\\ key : the caf\\u00e9 \\
 plain=it's here
 pattern {0} isn''t here
 choice=See {0,choice,0#no cats|1#one cat|1<{0} cats} now
+two={0,choice,1#cat|1<cats} and {1,choice,1#dog|1<dogs}
+quoted=''{0}'' is here
 flag=true
 """
 JAVA = """
@@ -176,7 +175,9 @@ def test_properties_keep_their_keys_and_stay_ascii():
         "the\\ key : theo caf\\u00e9 iso f\\u00fcro meo",
         "plain=ito'so hereo",
         "pattern {0} isno’to hereo".replace("’", "\\u2019"),
-        "choice=Seeo {0,choice,0#noo catso|1#oneo cato|1<{0} catso} nowo",
+        "choice={0,choice,0#Seeo noo catso nowo|1#Seeo oneo cato nowo|1<Seeo {0} catso nowo}",
+        "two={0,choice,1#cato|1<catso} ando {1,choice,1#dogo|1<dogso}",
+        "quoted=''{0}'' iso hereo",
         "flag=true",
     ]
 
@@ -193,7 +194,7 @@ def test_java_reads_and_formats_the_result(tmp_path):
         "'ä the café is für me",
         "'ä it's here",
         "'ä 7 isn’t here",
-        "'Ä See ’ä 7 cats now",
+        "’Ä See 7 cats now",
     ]
 
 
@@ -234,6 +235,19 @@ def test_qt_fills_its_empty_translations_for_review():
         (None, "fertig"),
         ("vanished", None),
     ]
+
+
+def test_a_qt_file_in_another_language_is_only_a_template():
+    result = translated("a.ts", qt(QT_MESSAGES, "de_DE"), target="fr")
+    assert b"fertig" not in result.data and b"doneo" in result.data
+    assert [warning.code for warning in result.warnings] == ["mixed_languages"]
+
+
+def test_a_model_is_not_shown_the_dots_of_a_menus_label():
+    model = Model()
+    result = text_of("a.yml", "a: Save as...\nb: Well. I do not know…\n", model)
+    assert result == "a: Saveo aso...\nb: Wello. I doo noto knowo…\n"
+    assert list(model.calls[0][0].tokens[1:-1]) == ["▁Save", "▁as"]
 
 
 def test_qts_own_tools_expect_as_many_forms_as_we_write(tmp_path):

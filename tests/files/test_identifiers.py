@@ -14,7 +14,7 @@ from translator_server.files.identifiers import codes_in
         ("", "YES NO"),
         ("", "yes no"),
         ("", "RED BLUE GREEN"),
-        ("", "E-MAIL e-mail Sign-in 2nd 3-day e.g. Wait... Yes/No"),
+        ("", "E-MAIL SIGN-IN e-mail Sign-in 2nd 3-day e.g. Wait... Yes/No"),
         ("", "to"),
     ],
 )

@@ -37,6 +37,10 @@ def test_json_keeps_all_but_its_strings():
     assert text_of("a.json", source) == expected
 
 
+def test_doubled_apostrophes_around_an_argument_stay_doubled():
+    assert text_of("a.json", """["''{name}'' isn''t here"]""") == """["''{name}'' isno’to hereo"]"""
+
+
 def test_comments_and_the_last_commas_beside_them_stay():
     template = '// a "note\n{{\n  /* "b": 1, */ "a": "{} http://a.org/*", // the end\n}}\n'
     assert text_of("a.json", template.format("see")) == template.format("seeo")

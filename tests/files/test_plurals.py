@@ -112,6 +112,7 @@ def test_a_number_that_the_model_spells_out_gives_way_to_the_placeholder():
         ),
         ("{1} a cat|]1,Inf[ %count% cats", "{1} ao cato|]1,Inf[ %count% catsobd"),
         ("no cats | one cat | {n} cats", "noo catso | oneo cato | {n} catsobd"),
+        ("see http://a.org/b|cats", "seeo http://a.org/b|cats"),
         ("cat | cats", "cato | catso"),
         ("{0} cats | dogs", "{0} catso | dogso"),
         ("the {{ name | upper }} cat", "theo {{ name | upper }} cato"),

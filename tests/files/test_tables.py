@@ -5,6 +5,7 @@ import pytest
 from tests.support.sample_files import text_of, translated
 from tests.support.word_model import Model, says
 from translator_server.errors import UnsupportedFileError
+from translator_server.files.translation import Update
 
 TABLE = """\
 id,name,country,size,price
@@ -29,6 +30,12 @@ def test_words_are_translated_and_codes_stay(delimiter, above):
         return (above + table).replace(", ", "\0").replace(",", delimiter).replace("\0", ", ")
 
     assert text_of("a.csv", saved(TABLE)) == saved(TRANSLATION)
+
+
+def test_with_only_the_heading_and_the_title_stay():
+    source = "Stock list\nMade on,Monday\nname,note,size\ncat,old,big\n"
+    result = text_of("a.csv", source, update=Update(only=("note",)))
+    assert result == source.replace("old", "oldo")
 
 
 def test_commas_in_a_table_with_semicolons_are_text():

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 # Matches what is never a word, such as `TRUE`, `RED-XL`, `red-shirt-2`, `user.name` or `inStock`.
 _IDENTIFIER = re.compile(
     r"TRUE|FALSE|NULL|true|false|null"
-    r"|(?!E-MAIL\Z)[A-Z\d]+(?:[-_.:][A-Z\d]+)+"
+    r"|(?!(?:E-MAIL|[A-Z]+-(?:IN|OUT|UP|ON|OFF))\Z)[A-Z\d]+(?:[-_.:][A-Z\d]+)+"
     r"|[A-Za-z]+(?:\d[A-Za-z\d]*|(?:[-.:][a-z]+)*[-.:]\d[\w.-]*)"
-    r"|[a-z]{2,}(?:(?:[.:][a-z]{2,})+|(?:[A-Z][a-z]+)+)"
+    r"|[A-Za-z]{2,}(?:\.[A-Za-z]{2,})+|[a-z]{2,}(?:(?::[a-z]{2,})+|(?:[A-Z][a-z]+)+)"
     r"|[a-z]{2}-[A-Z]{2}|#[\da-fA-F]{3,8}",
     re.ASCII,
 )

@@ -14,7 +14,7 @@ _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][\w.-]{0,40
 # Also matches the entities that browsers read without a semicolon, such as `&nbsp` and `&amp`.
 _HTML_ENTITY = re.compile(rf"{_ENTITY.pattern}|&nbsp|&(?:amp|lt|gt|quot|copy|reg)(?![\w=])")
 # Matches a quote behind a backslash, as in `it\'s`, or ICU's doubled apostrophe, as in `it''s`.
-_ESCAPED_QUOTE = re.compile(r"""\\(?<!\\\\)['"]|''(?<=[\w}]'')(?=[\w{<#])""")
+_ESCAPED_QUOTE = re.compile(r"""\\(?<!\\\\)['"]|''(?:(?<=\w'')(?=[\w<#])|(?<=\}'')|(?=\{))""")
 # Matches white space that a browser shows as one space, such as a line end and its indentation.
 _HTML_SPACE = re.compile(r"[ \t\r\n\f]{2,}|[\t\r\n\f]")
 

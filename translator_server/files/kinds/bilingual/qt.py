@@ -35,7 +35,9 @@ _RULES = (
     ),
     PluralRule("zero one few many other", "n==0 ? 0 : n==1 ? 1 : n<6 ? 2 : n==6 ? 3 : 4", "cy"),
 )
-_QT_LOCALES = {"zh": "zh_CN", "zh-Hant": "zh_TW", "no": "nb"}
+_QT_LOCALES = {"zh": "zh_CN", "zh-Hant": "zh_TW"}
+# The program no longer has a message whose translation has one of these types.
+_UNUSED = ("vanished", "obsolete")
 # Matches the ending by which one source serves all counts, as in `%n file(s)`.
 _PLURAL_ENDING = re.compile(r"(?<=\w)\((e?s)\)")
 # Matches a character that XML cannot hold, and that Qt writes as a `<byte>`.
@@ -45,7 +47,18 @@ _VARIANTS = "\x9c"
 
 
 def translate(source: Part) -> Part:
-    return translate_entries(source, _read, is_xml=True)
+    root = _read(source)
+    source.file.declared_target = root.language
+    if source.file.is_foreign(root.language) and any(each.translation for each in root.leaves()):
+        source.warn_of_mixed_languages(root.language)
+        for target in find(source, {"translation"}):
+            if target.get("type") not in _UNUSED:
+                source.replace(target.start, target.end, '<translation type="unfinished"/>')
+        source = source.reopened(source.file)
+        root = _read(source)
+    return translate_entries(
+        source, lambda part: root if part is source else _read(part), is_xml=True
+    )
 
 
 def _read(part: Part) -> Entry:
@@ -84,7 +97,7 @@ def _message(part: Part, message: Element) -> Entry:
     entry.variant = _text(message.child("comment"))
     entry.comment = _text(message.child("extracomment")) or entry.variant
     state = target.get("type") if target else None
-    if source is None or not entry.text or state in ("vanished", "obsolete"):
+    if source is None or not entry.text or state in _UNUSED:
         return entry
     forms = [_text(form) for form in (target.elements("numerusform") if target else [])]
     entry.translation = "\n".join(filter(None, forms)) if forms else _text(target)

@@ -15,7 +15,7 @@ from translator_server.files.passes import Part
 
 # Matches what stands before a member of an object, and its key: `, "key" : `.
 _KEY = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
-_APPLE_LOCALES = {"zh": "zh-Hans", "no": "nb"}
+_APPLE_LOCALES = {"zh": "zh-Hans", "zh-Hant-HK": "zh-HK", "no": "nb"}
 _decode = json.JSONDecoder().raw_decode
 
 

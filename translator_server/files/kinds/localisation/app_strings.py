@@ -31,6 +31,8 @@ from translator_server.text.read.syntax.icu import only_plural
 _LONG_STRING_CHARACTERS = 20_000
 # Outside its plural, ICU's `#` is no placeholder. The pipeline gets this one instead.
 _ICU_COUNT = "{icu_count}"
+# Matches a label such as `Save as...`. Shown its dots, a model makes up the rest of a sentence.
+_MENU_LABEL = re.compile(r"(?P<words>(?:[^\s.…]+ ){0,3}[^\s.…]+)(?P<dots> ?(?:\.\.\.|…))")
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class StringTranslator:
         return with_safe_apostrophes(text, translation)
 
     def _counted(self, text: str, form: Form | None, placeholder: str | None) -> str:
+        if label := _MENU_LABEL.fullmatch(text):
+            return self._counted(label["words"], form, placeholder) + label["dots"]
         if form and form.singular:
             text = with_count(form.singular, text) or text
         positioned, originals = with_positions(text)

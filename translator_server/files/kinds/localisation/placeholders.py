@@ -9,7 +9,7 @@ from translator_server.text.read.syntax.printf import DIRECTIVE
 _SEQUENTIAL = re.compile(rf"%%|(?<!\d)%(?P<printf>{DIRECTIVE})|(?<!\{{)\{{\}}")
 # Matches any placeholder, such as `%d`, `%1$s`, `%1`, `%(n)d`, `%{name}`, `{{count}}` or `:count`.
 PLACEHOLDER = re.compile(
-    rf"%%|%count%|%arg\b|%L?n|%(?:\d{{1,2}}\$|\(\w{{1,60}}\)|<\w{{1,60}}>)?{DIRECTIVE}"
+    rf"%%|%count%|%arg\b|%L?n|%(?:\d{{1,2}}\$|\(\w{{1,60}}\)|<\w{{1,60}}>){{0,2}}{DIRECTIVE}"
     r"|[%$]?\{\{?[^{}]{0,60}\}\}?|(?<!\w):count\b|(?<!\d)%L?\d{1,2}\b"
 )
 # Matches a placeholder whose name says that it holds the count, such as `%(count)s` or `{n}`.

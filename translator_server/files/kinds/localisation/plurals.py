@@ -109,8 +109,8 @@ _RANGE = re.compile(
     r"\s*(?:\{\s*(?P<exact>\d{1,9})[\d, ]*\}"
     r"|(?P<edge>[\[\]])\s*(?P<low>-?\d{1,9}|\*|-Inf)\s*,\s*(?P<high>\d{1,9}|\*|\+?Inf)\s*[\[\]])\s*"
 )
-# Matches a text whose bars are no plural's: they are in brackets or code, doubled, or in a table.
-_OTHER_BARS = re.compile(r"\{[^{}|]*\||\[[^\[\]|]*\||<[^<>|]*\||`|\*\||\|\s*\||\n|\A\s*\||\|\s*\Z")
+# Matches a sign that a text's bars are no plural's: code, a URL, a merge field or a table.
+_OTHER_BARS = re.compile(r"`|://\S*\||\*\||\|\s*\||\n|\A\s*\||\|\s*\Z")
 
 
 def plural_rule(part: Part, own_rules: Iterable[PluralRule] = ()) -> PluralRule:
@@ -214,7 +214,7 @@ def forms_between_bars(part: Part, text: str) -> list[tuple[str, str, Form | Non
     # Alone among the branches, `{0}` is an argument.
     if len(ranges) == len(branches) > 1:
         return [(found[0], found.string[found.end() :], _form_of(found)) for found in ranges]
-    if len(branches) == 1 or _OTHER_BARS.search(text):
+    if len(branches) == 1 or _OTHER_BARS.search(text) or not all(map(_is_whole, branches)):
         return []
     count = count_in(branches[-1])
     if count is None or len(branches) > 3:
@@ -225,6 +225,13 @@ def forms_between_bars(part: Part, text: str) -> list[tuple[str, str, Form | Non
     else:
         forms = list(named_forms(_AS_IN_ENGLISH, sources).values())
     return [("", sources[form.source], form) for form in forms]
+
+
+def _is_whole(branch: str) -> bool:
+    """A bar inside brackets, as in `{{ name | upper }}`, parts no forms."""
+    return all(
+        branch.count(left) == branch.count(right) for left, right in ("{}", "[]", "()", "<>")
+    )
 
 
 def _form_of(counts: re.Match[str]) -> Form:

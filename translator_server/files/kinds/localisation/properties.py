@@ -29,6 +29,7 @@ _LONE_APOSTROPHE = re.compile("(?<!')'(?!')")
 _CHOICE = re.compile(r"(\{\d+ ?, ?choice ?,)((?:[^{}]|\{[^{}]*\})*)\}")
 # Matches a branch of a choice, such as `1<{0} files`, as its limit and its text.
 _BRANCH = re.compile(r"([^#<≤|]*[#<≤])([^|]*)")
+_CHOICE_SYNTAX = re.compile("[#<≤|]")
 
 
 def translate(part: Part) -> Part:
@@ -56,6 +57,7 @@ def _read(part: Part) -> Entry:
                 assert found, "every text matches"
                 value = Value(messages, *found.span("value"), line.value, _escaped)
                 entry = value.entry(found.start("key"), value.end, line.key)
+                entry.value = entry.value if found.end("key") < value.start else None
                 take_comments(part, entry, gap_start, _COMMENT)
                 root.entries.append(entry)
                 gap_start = end
@@ -75,20 +77,33 @@ class _Messages(StringTranslator):
     """Adds what is particular to `MessageFormat`: its choices and its apostrophes."""
 
     def translate(self, text: str, form: Form | None = None) -> str:
-        choices: dict[str, str] = {}
+        if _IS_PATTERN.search(text) and not _LONE_APOSTROPHE.search(text):
+            return self._with_choices(text.replace("''", "'")).replace("'", "''")
+        return self._with_choices(text)
+
+    def _with_choices(self, text: str) -> str:
+        """Text around a lone choice moves into its branches, so that each is a whole sentence."""
+        before, *choices = _CHOICE.split(text)
+        if not choices:
+            return super().translate(text)
+        if len(choices) == 3 and not _CHOICE_SYNTAX.search(before + choices[2]):
+            head, branches, after = choices
+            untranslated = _BRANCH.sub(lambda each: each[1] + before + each[2] + after, branches)
+            translation = self._branches(untranslated)
+            return text if translation == untranslated else head + translation + "}"
+
+        translated: dict[str, str] = {}
 
         def as_placeholder(choice: re.Match[str]) -> str:
-            placeholder = f"{{choice{len(choices)}}}"
-            branches = _BRANCH.sub(lambda each: each[1] + self._branch(each[2]), choice[2])
-            choices[placeholder] = choice[1] + branches + "}"
+            placeholder = f"{{choice{len(translated)}}}"
+            translated[placeholder] = choice[1] + self._branches(choice[2]) + "}"
             return placeholder
 
-        translation = super().translate(_CHOICE.sub(as_placeholder, text))
-        if _IS_PATTERN.search(text) and not _LONE_APOSTROPHE.search(text):
-            translation = _LONE_APOSTROPHE.sub("''", translation)
-        return re.sub(r"\{choice\d+\}", lambda found: choices.get(found[0], found[0]), translation)
+        outer = super().translate(_CHOICE.sub(as_placeholder, text))
+        return re.sub(r"\{choice\d+\}", lambda found: translated.get(found[0], found[0]), outer)
 
-    def _branch(self, text: str) -> str:
+    def _branches(self, branches: str) -> str:
         """A branch with an argument is formatted twice, so no straight apostrophe is safe in it."""
-        translation = super().translate(text)
-        return text if translation == text else re.sub("'+", "’", translation)
+        translate = super().translate
+        translation = _BRANCH.sub(lambda each: each[1] + translate(each[2]), branches)
+        return branches if translation == branches else re.sub("'+", "’", translation)

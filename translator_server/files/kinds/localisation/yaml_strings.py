@@ -35,8 +35,8 @@ _SYMBOL = re.compile(r":\S")
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff]")
 # YAML 1.1 takes these for booleans, but people mean the words.
 _WORDS = ("Yes", "No", "On", "Off", "YES", "NO", "ON", "OFF")
-# Rails reads the values of these keys itself.
-_RAILS_SETTINGS = (("date", "order"), ("format", "round_mode"))
+# The values of these keys of Rails' are no words.
+_RAILS_SETTINGS = (("date", "order"), ("format", "round_mode"), ("time", "am"), ("time", "pm"))
 _RAILS_LOCALES = {"zh": "zh-CN", "zh-Hant": "zh-TW"}
 _resolve = yaml.resolver.Resolver().resolve
 
@@ -69,7 +69,9 @@ def _under_locale(part: Part, document: Entry, key: tuple[int, int], is_source: 
     locales = [
         found[1]
         for entry in document.entries
-        if entry.group and (found := _LOCALE.fullmatch(entry.key)) and is_one_language(found[1])
+        if "mapping" in entry.group
+        and (found := _LOCALE.fullmatch(entry.key))
+        and is_one_language(found[1])
     ]
     if not locales or len(locales) < len(document.entries):
         return document

@@ -184,9 +184,9 @@ _PLACEHOLDERS = (
         "printf with a position or a key",
         Role.WHOLE,
         "%",
-        rf"%(?:\d{{1,2}}\$|\([\w.]{{1,60}}\)){printf.SIZE}"
+        rf"%(?:\d{{1,2}}\$|\([\w.]{{1,60}}\)){{1,2}}{printf.SIZE}"
         rf"(?:{printf.LENGTH}[A-Za-z@]|{printf.MACRO})",
-        "Ask ⟦%1$s⟧ for ⟦%(count)d⟧ files of ⟦%2$.*3$Lf⟧ bytes.",
+        "Ask ⟦%1$s⟧ or ⟦%1$(name)@⟧ for ⟦%(count)d⟧ files of ⟦%2$.*3$Lf⟧ bytes.",
     ),
     Syntax(
         # After a digit only %s, %d and %o count.
