@@ -1,11 +1,15 @@
-FROM python:3.12-slim
-
+# This image has the C compiler that the native engine needs.
+FROM python:3.12 AS build
 COPY pyproject.toml setup.py README.md /src/
 COPY translator_server /src/translator_server
+RUN pip wheel --no-deps --wheel-dir /wheel /src
+
+FROM python:3.12-slim
+COPY --from=build /wheel /wheel
 # For example --build-arg EXTRAS='[argos,otel]'
 ARG EXTRAS=""
-RUN pip install --no-cache-dir "/src${EXTRAS}" \
-    && rm -r /src \
+RUN pip install --no-cache-dir "$(ls /wheel/*.whl)${EXTRAS}" \
+    && rm -r /wheel \
     && useradd --create-home --uid 1000 translator \
     && install -d -o translator /home/translator/.cache /home/translator/.local/share
 

@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A file's tests share servers, so they stay in one process. Each process may hold torch and Ray.
 PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+# An install also compiles the kernels.
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard translator_server/engines/native/kernels/*)
 
 .PHONY: run test quick benchmark
 
@@ -25,10 +27,10 @@ benchmark: $(VENV)/installed-for-tests
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed: pyproject.toml | $(BIN)/python
+$(VENV)/installed: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(VENV)/installed-for-tests: pyproject.toml requirements-test.txt | $(BIN)/python
+$(VENV)/installed-for-tests: $(BUILD_INPUTS) requirements-test.txt | $(BIN)/python
 	$(BIN)/pip install -q -r requirements-test.txt
 	touch $@

@@ -118,6 +118,8 @@ class Bundle:
     # With None, the model is taken as it is, because the user chose it.
     probe: Probe | None = None
     lost_letters: LostLetters = field(default_factory=dict)
+    # A Firefox model's file of likely translations, which the native engine reads.
+    shortlist: Path | None = None
     # Only the transformers engine needs these.
     token_ids: TokenIds | None = None
     # Where the config names no engine, this one is tried if `engine` fails on this machine.

@@ -8,7 +8,8 @@ import pytest
 from tests.compat.test_released_files import home  # noqa: F401
 from tests.support.mirror import TOYS
 from tests.support.stand_in import ROOT
-from translator_server import __version__, cli
+from translator_server import __version__, catalogue, cli
+from translator_server.engines import native
 from translator_server.loading import disk_cache
 
 pytestmark = pytest.mark.slow
@@ -56,7 +57,25 @@ def test_pull_goes_on_past_a_failed_pair(mirror, configure, command):
     configure(["en", "de"])
     with pytest.raises(SystemExit, match=r"model de-en: firefox:de-en cannot be downloaded"):
         command("pull")
-    assert labels() == ["firefox-en-de-download", "firefox-en-de-onnx-int8"]
+    assert {label[:13] for label in labels()} == {"firefox-en-de"}
+    assert {"firefox-en-de-download", "firefox-en-de-onnx-int8"} <= set(labels())
+
+
+def test_a_mirror_may_lack_the_shortlist_and_a_later_pull_fetches_it(mirror, configure, command):
+    def shortlists():
+        return list(disk_cache.root().glob("*-download-*/lex.*"))
+
+    mirror.add_firefox("en-de")
+    mirror.faults["/lex."] = [404]
+    config = configure(models=[{"model": "firefox:en-de"}])
+    assert "is ready" in command("pull")
+    assert shortlists() == []
+    command("pull")
+    (shortlist,) = shortlists()
+    assert catalogue.prepare(catalogue.read_config(config).models[0]).shortlist == shortlist
+    mirror.asked.clear()
+    command("pull")
+    assert mirror.asked == []
 
 
 def test_check_needs_no_network(mirror, configure, command):
@@ -77,17 +96,16 @@ def test_prune_removes_what_an_update_or_the_config_has_left_behind(mirror, conf
     assert rows(command("cache", "list"))["firefox-en-de"].split()[2:4] == ["no", "download"]
     mirror.asked.clear()
     command("cache", "prune")
-    assert labels() == [
-        "argos-en-de-download",
-        *(f"firefox-de-en-{form}" for form in ("download", "onnx-float32", "onnx-int8")),
-    ]
+    native_forms = ["native-int8"] if native.is_fastest() else []
+    forms = ["download", *native_forms, "onnx-float32", "onnx-int8"]
+    assert labels() == ["argos-en-de-download", *(f"firefox-de-en-{form}" for form in forms)]
     command("pull")
     assert (mirror.asked, (disk_cache.root() / "notes").exists()) == ([], True)
 
     mirror.add_firefox("de-en", TOYS / "en-de")
     command("pull", "--update")
-    assert command("cache", "prune").count("Removed firefox-de-en") == 3
-    assert len(labels()) == 3
+    assert command("cache", "prune").count("Removed firefox-de-en") == len(forms)
+    assert len(labels()) == len(forms)
 
 
 @pytest.mark.parametrize("in_checkout", [False, True])

@@ -179,7 +179,8 @@ def test_a_failure_to_load_loses_no_download_while_the_source_is_down(mirror, st
     mirror.faults["/"] = [503] * 100
     with pytest.raises(LoadError, match="no 'x'"):
         say(start(models=[{"model": "firefox:en-de", "ct2_translator_args": {"x": 1}}]))
-    assert (disk_cache.all_entries(), say(start(["en", "de"]))) == (before, AEPFEL)
+    assert set(before) <= set(disk_cache.all_entries())
+    assert say(start(["en", "de"])) == AEPFEL
 
 
 def test_only_child_processes_look_up_proxies(mirror, start, monkeypatch):
@@ -302,9 +303,9 @@ def with_output_bias(token, value):
     return change
 
 
-@pytest.mark.parametrize(("token", "fault"), [(300, "loops"), (0, "writes nothing")])
+@pytest.mark.parametrize(("token", "fault"), [(45, "loops"), (0, "writes nothing")])
 def test_a_model_that_ignores_its_input_is_refused_by_name(token, fault, mirror, start, command):
-    mirror.add_firefox("en-de", weights=with_output_bias(token, 30))
+    mirror.add_firefox("en-de", weights=with_output_bias(token, 100))
     mirror.add_firefox("de-en")
     server = start(["en", "de"])
     for _ in range(2):

@@ -15,12 +15,17 @@ from translator_server.engines.rules import is_out_of_memory
 from translator_server.messages import Decoding
 
 DATA = Path(__file__).parents[1] / "compat" / "opennmt"
+TOY = Path(__file__).parents[1] / "support" / "firefox" / "en-de"
 PIECES = {"type": "sentencepiece", "model": "sp.model"}
 CHECKPOINT = {"model": "model.pt", "model_root": str(DATA / "transformer"), "tokenizer": PIECES}
 # Each engine's library, and a model for it.
 MODELS = {
     "ctranslate2": ("ctranslate2", CHECKPOINT),
     "onnx": ("onnxruntime", CHECKPOINT | {"engine": "onnx"}),
+    "native": (
+        "translator_server.engines.native._kernels",
+        {"model": str(TOY), "engine": "native", "compute_type": "int8"},
+    ),
     "cuda-graphs": ("torch", CHECKPOINT | {"engine": "cuda-graphs"}),
     "rnn": ("torch", CHECKPOINT | {"model_root": str(DATA / "lstm")}),
     "transformers": (
@@ -32,7 +37,7 @@ ON_CPU = [
     pytest.param((name, "cpu"), id=name, marks=[pytest.mark.slow] if kind.extra == "torch" else [])
     for name, kind in ENGINES.items()
 ]
-GPU_ENGINES = [name for name in ENGINES if name != "onnx"]
+GPU_ENGINES = [name for name in ENGINES if name not in ("onnx", "native")]
 ON_GPU = [
     pytest.param((name, "cuda:0"), id=f"{name}-gpu", marks=pytest.mark.gpu) for name in GPU_ENGINES
 ]
@@ -87,9 +92,9 @@ def opened(name, device, keys=None):
     library, usual_keys = MODELS[name]
     keys = keys or usual_keys
     pytest.importorskip(library, reason=f"needs {library}")
-    bundle = loading.prepare(ModelConfig(id=0, compute_type="float32", **keys), device)
+    bundle = loading.prepare(ModelConfig(id=0, **{"compute_type": "float32"} | keys), device)
     assert bundle.engine == name
-    return Subject(bundle, open_engine(bundle, Placement(device, "float32", cores=1)))
+    return Subject(bundle, open_engine(bundle, Placement(device, bundle.compute_type, cores=1)))
 
 
 @pytest.fixture(scope="module", params=ON_CPU + ON_GPU)

@@ -34,12 +34,12 @@ def say(server, text=APPLES, **keys):
     return server.run([{"src": text, **keys}])[0][0]
 
 
-@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("keys", [{}, {"engine": "onnx"}, {"compute_type": "float32"}], ids=str)
 @pytest.mark.parametrize("pair", ["en-de", "de-en"])
-def test_every_sentence_is_right_and_the_same_alone_and_under_load(pair, precision, tmp_path, pool):
+def test_every_sentence_is_right_and_the_same_alone_and_under_load(pair, keys, tmp_path, pool):
     expected = json.loads((TOYS / pair / "expected.json").read_bytes())
     cases = expected["sentences"] + expected["byte_sentences"]
-    entry = {"model": str(TOYS / pair), "compute_type": precision, "cache_size": 0}
+    entry = {"model": str(TOYS / pair), "cache_size": 0, **keys}
     items = [{"src": case["src"]} for case in cases]
     with serving(tmp_path, entry) as server:
         alone = [server.run([item])[:2] for item in items]
@@ -51,8 +51,9 @@ def test_every_sentence_is_right_and_the_same_alone_and_under_load(pair, precisi
         assert f"{languages['source']}-{languages['target']}" == pair
 
 
-def test_a_beam_keeps_each_paths_own_state(tmp_path):
-    entry = {"model": str(TOYS / "en-de"), "compute_type": "float32"}
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_a_beam_keeps_each_paths_own_state(tmp_path, precision):
+    entry = {"model": str(TOYS / "en-de"), "compute_type": precision}
     cases = json.loads((TOYS / "en-de/expected.json").read_bytes())["sentences"]
     with serving(tmp_path, entry) as server:
         greedy = server.run([{"src": case["src"]} for case in cases])
@@ -147,7 +148,7 @@ def test_a_seeded_model_of_a_real_shape_has_the_published_size_and_loads(tmp_pat
 )
 def test_a_failed_self_check_advises_only_what_can_help(precision, advice, tmp_path, monkeypatch):
     monkeypatch.setitem(engine.TOLERANCE, precision, -1)
-    entry = {"model": str(TOYS / "en-de"), "compute_type": precision}
+    entry = {"model": str(TOYS / "en-de"), "compute_type": precision, "engine": "onnx"}
     with pytest.raises(LoadError, match="self-check") as raised, serving(tmp_path, entry) as server:
         say(server)
     assert str(raised.value).endswith(advice)

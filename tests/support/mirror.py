@@ -14,6 +14,7 @@ RELEASED_MODELS = ROOT / "tests/compat/5be8a54/models"
 COMMIT = "1234567890" * 4
 REGISTRY, INDEX = "/db/models.json", "/argos/index.json"
 FILE_KEYS = {"model": "model", "vocab": "vocab", "srcvocab": "srcVocab", "trgvocab": "trgVocab"}
+FILE_KEYS["lex"] = "lexicalShortlist"
 
 
 class Handler(BaseHTTPRequestHandler):

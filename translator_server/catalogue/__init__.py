@@ -99,14 +99,15 @@ def keep(config: ModelConfig) -> None:
         disk_budget.keep(downloads.first_entry(offer))
 
 
-def fetch_again(config: ModelConfig) -> bool:
-    """Download a model of the catalogue that failed to load. Return whether its files differ."""
+def fetch_again(config: ModelConfig, only_if_incomplete: bool = False) -> bool:
+    """Download a model of the catalogue once more. Return whether its files differ."""
     offer = _known_offer(config)
     if offer is None:
         return False
     from translator_server.catalogue import downloads
 
-    return downloads.fetch_again(config, offer)
+    is_needed = downloads.lacks_files(offer) or not only_if_incomplete
+    return is_needed and downloads.fetch_again(config, offer)
 
 
 def _known_offer(config: ModelConfig) -> Offer | None:

@@ -64,6 +64,12 @@ def fetch_again(config: ModelConfig, offer: Offer) -> bool:
     return differs
 
 
+def lacks_files(offer: Offer) -> bool:
+    """Whether a Firefox model was downloaded without its shortlist."""
+    download = first_entry(offer)
+    return offer.source == "firefox" and not all((download / name).exists() for name in offer.files)
+
+
 def first_entry(offer: Offer) -> Path:
     """Return the place in the cache of an offer's download, or of a hub model's small files."""
     if offer.source in _DOWNLOADERS:

@@ -8,6 +8,7 @@ from translator_server.bundle import Inspection, Origin
 from translator_server.config.schema import Catalogue, ModelConfig, Offer, SourceName
 from translator_server.errors import LoadError
 from translator_server.languages.codes import best_source, normalise
+from translator_server.loading.engine_choice import firefox_engines
 from translator_server.loading.families.member import offered_languages
 from translator_server.messages import Languages
 
@@ -16,8 +17,6 @@ from translator_server.messages import Languages
 _CODE = r"[a-zA-Z]{2,3}(?:_[a-zA-Z]{2,4}|-[a-zA-Z]{4}|-[A-Z]{2})*"
 # Matches firefox:en-zh-Hant. Its groups are the source and the two codes.
 _REFERENCE = re.compile(rf"(firefox|argos):({_CODE})-({_CODE})")
-# The models of these sources run on one engine only. OPUS-MT's have a choice.
-_ENGINES = {"firefox": "onnx", "argos": "ctranslate2"}
 
 
 class Reference(NamedTuple):
@@ -55,7 +54,7 @@ def unresolved(config: ModelConfig) -> Inspection:
         languages = Languages()
     return Inspection(
         languages,
-        _ENGINES[source_name],
+        config.engine or _engine(config, source_name),
         complete=False,
         cpu_only=source_name == "firefox",
         origin=Origin(source_name),
@@ -64,9 +63,7 @@ def unresolved(config: ModelConfig) -> Inspection:
 
 def inspection(config: ModelConfig, offer: Offer) -> Inspection:
     """An offer says all that routing needs, so nothing is downloaded before the first request."""
-    engine = _ENGINES.get(offer.source)
-    if engine and config.engine not in (None, engine):
-        raise LoadError(f"{config.weights} runs only on the {engine} engine. Remove 'engine'.")
+    engine = _engine(config, offer.source)
     if config.offer:
         languages = Languages(
             offer.reads, (offer.writes,), offer.reads[0], offer.writes, from_catalogue=True
@@ -81,6 +78,15 @@ def inspection(config: ModelConfig, offer: Offer) -> Inspection:
         cpu_only=offer.source == "firefox",
         origin=Origin(offer.source, offer.revision, offer.licence),
     )
+
+
+def _engine(config: ModelConfig, source: str) -> str | None:
+    """The engine of an OPUS-MT model is known only once its files have been read."""
+    if source == "firefox":
+        return firefox_engines(config)[0]
+    if source == "argos" and config.engine not in (None, "ctranslate2"):
+        raise LoadError(f"{config.weights} runs only on the ctranslate2 engine. Remove 'engine'.")
+    return "ctranslate2" if source == "argos" else None
 
 
 def _parse(reference: str) -> Reference:

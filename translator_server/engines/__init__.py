@@ -9,6 +9,7 @@ from translator_server.bundle import Bundle
 from translator_server.engines import ct2, cuda
 from translator_server.engines.base import Engine, Placement
 from translator_server.engines.graphs import layout as graphs_layout
+from translator_server.engines.native import layout as native_layout
 from translator_server.engines.onnx import layout as onnx_layout
 from translator_server.errors import UnfitEngineError, missing_extra
 
@@ -69,6 +70,14 @@ ENGINES = {
         writer="onnx.writer:write_onnx",
         format_version=str(onnx_layout.FORMAT_VERSION),
         older_formats=tuple(map(str, onnx_layout.OLDER_VERSIONS)),
+    ),
+    "native": EngineKind(
+        "native",
+        "native.engine:NativeEngine",
+        lambda device: ("int8",),
+        cpu_defaults=("int8",),
+        writer="native.writer:write_native",
+        format_version=str(native_layout.FORMAT_VERSION),
     ),
     "cuda-graphs": EngineKind(
         "cuda-graphs",

@@ -20,6 +20,8 @@ from translator_server.weights.transformer import (
 
 # The probe is a short input that a writer runs through this reference. It has this many tokens.
 _PROBE_TOKENS = 6
+# How far the probe's logits may be from float32's, as a share of their spread.
+TOLERANCE = {"float32": 0.01, "int8": 0.3}
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 def converting_engines() -> list[str]:
     """The engines that can run any Transformer that we can read."""
-    return [name for name, kind in ENGINES.items() if kind.writer]
+    return [name for name, kind in ENGINES.items() if kind.writer and name != "native"]
 
 
 def converted(
@@ -66,9 +66,10 @@ def conversions(label: str, stamp: str | None) -> list[Path]:
     """Return a model's entries for every engine and precision. With no stamp, any stamp counts."""
     keys = [
         (f"{label}-{engine}-{stored}", [stamp or "", version])
-        for engine in converting_engines()
+        for engine, kind in ENGINES.items()
+        if kind.writer
         for stored in STORED_PRECISIONS
-        for version in (ENGINES[engine].format_version, *ENGINES[engine].older_formats)
+        for version in (kind.format_version, *kind.older_formats)
     ]
     if stamp is None:
         return disk_cache.entries_under(*dict(keys))

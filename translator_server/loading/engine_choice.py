@@ -1,4 +1,4 @@
-"""Chooses the engine of a Hugging Face model whose config names none."""
+"""Chooses the engine of a Hugging Face or Firefox model whose config names none."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from translator_server.config.schema import ModelConfig
-from translator_server.engines import ENGINES, cuda
+from translator_server.engines import ENGINES, cuda, native
 from translator_server.errors import LoadError
 from translator_server.loading.conversion import converted, find_converted
 from translator_server.loading.hub import is_offline
@@ -36,6 +36,24 @@ def default_engines(config: ModelConfig, device: str) -> tuple[str, ...]:
     if device != "cpu" and graphs_have_type and cuda.has_torch_for_cuda():
         return "cuda-graphs", "ctranslate2"
     return ("ctranslate2",)
+
+
+def firefox_engines(config: ModelConfig) -> tuple[str, ...]:
+    """Return the engines to try. The others lack the SSRU that these models' decoders have."""
+    if config.engine not in (None, "native", "onnx"):
+        raise LoadError(
+            "A Firefox model runs only on the native and onnx engines. Remove 'engine'."
+        )
+    if config.engine == "native" and not native.chosen_kernels():
+        raise LoadError(
+            "The native engine was not built. Install again with GCC or Clang, or remove 'engine'."
+        )
+    if config.engine:
+        return (config.engine,)
+    asked = config.compute_type or config.options.compute_type or "default"
+    takes_int8 = asked.startswith(("int8", "auto", "default"))
+    has_args = config.ct2_translator_args.keys() - {"inter_threads"}
+    return ("native", "onnx") if takes_int8 and not has_args and native.is_fastest() else ("onnx",)
 
 
 def converted_for_any(

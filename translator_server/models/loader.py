@@ -121,6 +121,7 @@ class Loader:
             # An image for a GPU is often built without one, and only a card tells its precisions.
             device = "cpu"
         catalogue.keep(config)
+        catalogue.fetch_again(config, only_if_incomplete=True)
         bundle = _mending_files(config, lambda: self._prepare(config, device))
         # A server that shares the cache may have asked for the model meanwhile.
         catalogue.keep(config)

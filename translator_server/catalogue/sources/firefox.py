@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import logging
 import zlib
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,25 @@ from translator_server.config.schema import Offer
 from translator_server.languages.codes import normalise, varieties
 from translator_server.loading.retries import TransientError
 
+logger = logging.getLogger(__name__)
+
 BASE_URL = "https://storage.googleapis.com/moz-fx-translations-data--303e-prod-translations-data"
 LIST_URL = f"{BASE_URL}/db/models.json"
 LICENCE = "MPL-2.0"
 # A pair may have a larger model for desktops and a smaller one for phones.
 _RELEASED = ("Release", "Release Desktop", "Release Android")
 _WEIGHTS = "model.weights.bin"
+_SHORTLIST = "lex.weights.s2t.bin"
 # The registry's keys for the files that are needed, and the names that they are saved as.
 _FILE_NAMES = {
     "vocab": "vocab.spm",
     "srcVocab": "srcvocab.spm",
     "trgVocab": "trgvocab.spm",
+    "lexicalShortlist": _SHORTLIST,
     "model": _WEIGHTS,
 }
-# The registry gives no size for a vocabulary. Real ones have about 1 MB, and weights up to 60 MB.
-_MAX_VOCABULARY_BYTES = 32 * 2**20
+# The registry gives only the weights' size, which is up to 60 MB. Other files have up to 10 MB.
+_MAX_OTHER_BYTES = 32 * 2**20
 _MAX_WEIGHT_BYTES = 2**30
 # Data that does not compress grows a little under gzip.
 _GZIP_OVERHEAD_BYTES = 2**20
@@ -71,15 +76,26 @@ def _offer(pair: str, entry: dict[str, Any], base: str) -> Offer:
 
 def download(offer: Offer, folder: Path, bar_class: Any) -> None:
     for name, url in offer.files.items():
-        if name != _WEIGHTS:
-            # A vocabulary has no published hash, and another model's would load and write nonsense.
-            first = _save_unpacked(url, folder / name, _MAX_VOCABULARY_BYTES)
-            if _save_unpacked(url, folder / name, _MAX_VOCABULARY_BYTES) != first:
-                raise TransientError(f"{url} gave two different files")
+        try:
+            if name != _WEIGHTS:
+                _save_twice(url, folder / name)
+        except transfer.RefusedError as error:
+            # A mirror may have only the files that a model cannot do without.
+            if name != _SHORTLIST:
+                raise
+            (folder / name).unlink(missing_ok=True)
+            logger.warning("%s, so the model runs more slowly, without its shortlist.", error)
     url = offer.files[_WEIGHTS]
     max_bytes = min(offer.size or 0, _MAX_WEIGHT_BYTES)
     if _save_unpacked(url, folder / _WEIGHTS, max_bytes, bar_class) != offer.revision:
         raise TransientError(f"{url} does not have the SHA-256 hash that the registry publishes")
+
+
+def _save_twice(url: str, path: Path) -> None:
+    """The file has no published hash, and another model's would load and write nonsense."""
+    first = _save_unpacked(url, path, _MAX_OTHER_BYTES)
+    if _save_unpacked(url, path, _MAX_OTHER_BYTES) != first:
+        raise TransientError(f"{url} gave two different files")
 
 
 def _save_unpacked(url: str, path: Path, max_bytes: int, bar_class: Any = None) -> str:

@@ -14,7 +14,7 @@ from translator_server.engines.onnx.layout import ENCODER, PROBE, STEP, Layout
 from translator_server.engines.onnx.runner import OnnxRunner
 from translator_server.engines.onnx.slots import Slots
 from translator_server.engines.onnx.sources import Encoded
-from translator_server.engines.reference import probe_error
+from translator_server.engines.reference import TOLERANCE, probe_error
 from translator_server.engines.stepwise.loop import run_batch
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 from translator_server.errors import BadRequestError, EngineError, LoadError, UnfitEngineError
@@ -24,8 +24,6 @@ from translator_server.messages import Decoding
 WIDE_THREADS = 4
 WIDE_ROWS = 4
 WIDE_MAX_BYTES = 128 * 2**20
-# How far the probe's logits may be from float32's, as a share of their spread.
-TOLERANCE = {"float32": 0.01, "int8": 0.3}
 
 
 class OnnxEngine:
@@ -138,7 +136,7 @@ def _remedies(bundle: Bundle) -> str:
     remedies = ["Delete that folder to convert the model again"]
     if bundle.compute_type != "float32":
         remedies.append("set 'compute_type' to float32")
-    # Such a model, as Firefox's are, has no other engine.
+    # Such a model, as Firefox's are, does not run on CTranslate2.
     if not bundle.cpu_only:
         remedies.append("set 'engine' to ctranslate2")
     return f"{', or '.join(remedies)}."

@@ -1,7 +1,7 @@
 """One worker's searches on the ONNX graphs: see `stepwise.loop.Runner`."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from translator_server.engines.onnx.layout import Layout
 from translator_server.engines.onnx.slots import Slots
 from translator_server.engines.onnx.sources import Encoded, room_for
 from translator_server.engines.rules import MAX_FORCED_TOKENS, MAX_SEARCH_TOKENS
-from translator_server.engines.stepwise.search import Candidates, Greedy, Search
+from translator_server.engines.stepwise.search import Candidates, Greedy, Search, best_tokens
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 
 # These limit a runner's memory: its searches, their rows, and their source tokens. `_fits` also
@@ -142,7 +142,7 @@ class _Group:
             rows = self._slots.rows_of(slot)
             candidates: Candidates = best[rows.start : rows.stop]
             if (count := search.candidates_needed()) > len(candidates[0][0]):
-                candidates = [_best_many(scores[row], count) for row in rows]
+                candidates = [best_tokens(scores[row], count) for row in rows]
             search.advance(candidates, attention)
             for lane, parent in enumerate(search.parents):
                 if parent != lane and not search.done:
@@ -181,9 +181,3 @@ def _best_few(scores: NDArray[np.float32], count: int) -> list[tuple[list[int], 
         scores[rows, ids[rank]] = -np.inf
     scores[rows, ids] = values
     return list(zip(ids.T.tolist(), values.T.tolist(), strict=True))
-
-
-def _best_many(scores: NDArray[np.float32], count: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    ids = np.argpartition(scores, -count)[-count:]
-    ids = ids[np.argsort(-scores[ids])]
-    return ids, scores[ids]

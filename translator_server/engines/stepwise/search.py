@@ -130,6 +130,14 @@ class Search(ABC):
 class Greedy(Search):
     """Takes the best token at each step."""
 
+    @property
+    def takes_any_token(self) -> bool:
+        """Whether no token is ever forced or banned, so that a runner may choose them all."""
+        options = self.options
+        return not (
+            self.prefix or options.min_length or options.block_ngram_repeat or options.ban_unk_token
+        )
+
     def allows(self, token: int) -> bool:
         """Whether the token may come next. If so, a runner may pass it to `extend`."""
         if self.steps < len(self.prefix):
@@ -262,6 +270,13 @@ class Sampling(Search):
         if top_p := self.options.random_sampling_topp:
             weights = weights[: np.searchsorted(weights, top_p * weights[-1]) + 1]
         return int(np.searchsorted(weights, self._random.random() * weights[-1]))
+
+
+def best_tokens(scores: NDArray[np.float32], count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the places and the values of one lane's highest scores, best first."""
+    places = np.argpartition(scores, -count)[-count:]
+    places = places[np.argsort(-scores[places])]
+    return places, scores[places]
 
 
 def _common_length(first: Sequence[int], second: Sequence[int]) -> int:

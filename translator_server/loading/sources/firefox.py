@@ -10,7 +10,8 @@ from translator_server.bundle import Bundle, Frame, Inspection
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
-from translator_server.loading.conversion import conversions, converted
+from translator_server.loading.conversion import conversions
+from translator_server.loading.engine_choice import converted_for_any, firefox_engines
 from translator_server.loading.families.member import offered_languages
 from translator_server.loading.precision import Traits, choose_precision
 from translator_server.loading.tokenizers import SentencePiece, WithinVocabulary
@@ -19,8 +20,6 @@ from translator_server.messages import Decoding, Languages
 if TYPE_CHECKING:
     from translator_server.weights.transformer import Transformer
 
-# CTranslate2 lacks the SSRU that these models have in the place of self-attention.
-ENGINE = "onnx"
 # Matches model.ende.intgemm.alphas.bin and model.enzh_hant.intgemm8.bin.gz. Its group is the pair.
 _WEIGHTS = re.compile(r"model\.(\w+)\.(?:[\w-]+\.)*bin(?:\.gz)?")
 # One side of a pair is always English, which tells where "zh_hanten" splits.
@@ -34,6 +33,8 @@ class Files:
     weights: Path
     source_pieces: Path
     target_pieces: Path
+    # There is one, or none.
+    shortlists: list[Path]
 
 
 def claims(config: ModelConfig) -> bool:
@@ -42,13 +43,11 @@ def claims(config: ModelConfig) -> bool:
 
 
 def inspect(config: ModelConfig, may_download: bool) -> Inspection:
-    if config.engine not in (None, ENGINE):
-        raise LoadError(f"A Firefox model runs only on the {ENGINE} engine. Remove 'engine'.")
     files = _files(config.path(config.weights))
     for path in {files.source_pieces, files.target_pieces}:
         # This raises for a file that is no tokenizer.
         SentencePiece(path)
-    return Inspection(_languages(files, config), ENGINE, cpu_only=True)
+    return Inspection(_languages(files, config), firefox_engines(config)[0], cpu_only=True)
 
 
 def prepare(config: ModelConfig, device: str) -> Bundle:
@@ -60,12 +59,14 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     if files.target_pieces != files.source_pieces:
         target_tokenizer = _tokenizer(files.target_pieces)
     label, stamp = _label_and_stamp(config)
-    precision = choose_precision(config, ENGINE, Traits(), "cpu")
-    path = converted(label, stamp, partial(_read, files), ENGINE, precision)
+    engines = firefox_engines(config)
+    precision_on = partial(choose_precision, config, traits=Traits(), device="cpu")
+    read = partial(_read, files)
+    engine, precision, path = converted_for_any(label, stamp, read, engines, precision_on)
     return Bundle(
-        engine=ENGINE,
+        engine=engine,
         path=path,
-        stamp=stamp,
+        stamp=stamp + disk_cache.stamp(*files.shortlists),
         weight_bytes=disk_cache.folder_bytes(path),
         source_tokenizer=WithinVocabulary(source_tokenizer),
         target_tokenizer=target_tokenizer,
@@ -78,6 +79,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         aligns=True,
         cpu_only=True,
         probe="lenient",
+        shortlist=next(iter(files.shortlists), None),
+        fallback_engine=None if engine == engines[-1] else engines[-1],
     )
 
 
@@ -112,11 +115,13 @@ def _files(folder: Path) -> Files:
         return [*folder.glob(f"{prefix}*.spm"), *folder.glob(f"{prefix}*.spm.gz")]
 
     weights = only([f for f in folder.iterdir() if _WEIGHTS.fullmatch(f.name)], "model.*.bin")
-    if pieces("srcvocab") or pieces("trgvocab"):
-        sides = (only(pieces(name), f"{name}.*.spm") for name in ("srcvocab", "trgvocab"))
-        return Files(weights, *sides)
-    shared = only(pieces("vocab"), "vocab.*.spm")
-    return Files(weights, shared, shared)
+    has_two = pieces("srcvocab") or pieces("trgvocab")
+    names = ("srcvocab", "trgvocab") if has_two else ("vocab", "vocab")
+    source, target = (only(pieces(name), f"{name}.*.spm") for name in names)
+    # A shortlist that is named for another pair would load, and spoil the translations.
+    pair = weights.name.split(".")[1]
+    shortlists = sorted(folder.glob(f"lex.*{pair}.s2t.bin*"))[:1]
+    return Files(weights, source, target, shortlists)
 
 
 def _languages(files: Files, config: ModelConfig) -> Languages:

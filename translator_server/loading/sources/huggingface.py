@@ -11,7 +11,11 @@ from translator_server.config.schema import ModelConfig
 from translator_server.engines import cuda, public_name
 from translator_server.errors import LoadError, missing_extra
 from translator_server.loading import disk_cache, hub
-from translator_server.loading.conversion import conversions, convert_again_if_old
+from translator_server.loading.conversion import (
+    conversions,
+    convert_again_if_old,
+    converting_engines,
+)
 from translator_server.loading.engine_choice import converted_for_any, default_engines
 from translator_server.loading.families.member import Member, identify, offered_languages
 from translator_server.loading.families.vocabularies import VocabularyIds
@@ -192,7 +196,7 @@ def _only_engine(config: ModelConfig, folder: Folder, member: Member | None) -> 
             "a CTranslate2 vocabulary. Check the path."
         )
     if engine != "torch":
-        if member is None:
+        if member is None or engine not in converting_engines():
             raise LoadError(
                 f'This {kind} model does not convert to {engine}. Set "engine": "torch".'
             )
