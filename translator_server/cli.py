@@ -4,7 +4,7 @@ import argparse
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import get_args
 
@@ -12,7 +12,7 @@ from translator_server import __version__, catalogue
 from translator_server.config.load import config_name, find_config, load_config
 from translator_server.config.schema import Config, read_languages
 from translator_server.errors import ConfigError, ServerModelError
-from translator_server.messages import TextFormat
+from translator_server.messages import Item, TextFormat
 from translator_server.models.loader import Loader
 from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.logs import configure_logging
@@ -130,6 +130,31 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="replace outputs that a person may have written or changed",
     )
+    translating.add_argument(
+        "--check", action="store_true", help="list what is missing or stale, and write nothing"
+    )
+    translating.add_argument(
+        "--lock", type=Path, default="translator.lock", metavar="PATH", help="default: %(default)s"
+    )
+    translating.add_argument(
+        "--accept",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="PAGE",
+        help="take this output, which a person has edited, as up to date",
+    )
+    for flag, effect in ("--only", "translate only"), ("--skip", "do not translate"):
+        translating.add_argument(
+            flag,
+            action="append",
+            default=[],
+            metavar="PATTERN",
+            help=f"{effect} these keys, or these columns of a CSV; may be repeated",
+        )
+    translating.add_argument(
+        "--glossary", type=Path, metavar="FILE", help="a CSV or TSV of terms and their translations"
+    )
     return parser
 
 
@@ -210,18 +235,24 @@ def _cache(options: argparse.Namespace) -> None:
 
 
 def _translate(options: argparse.Namespace) -> None:
+    from translator_server.files.command.job import Arguments
     from translator_server.files.command.run import translate_files
 
-    with _server_for_command(options) as server:
-        translate_files(
-            server,
-            options.files,
-            options.source,
-            options.target,
-            options.format,
-            options.output,
-            options.overwrite,
-        )
+    arguments = Arguments(
+        tuple(options.files),
+        Item("", source=options.source, target=options.target),
+        options.format,
+        options.output,
+        overwrite=options.overwrite,
+        check=options.check,
+        lock=options.lock,
+        only=tuple(options.only),
+        skip=tuple(options.skip),
+        accept=tuple(options.accept),
+        glossary=options.glossary,
+    )
+    with ExitStack() as stack:
+        translate_files(lambda: stack.enter_context(_server_for_command(options)), arguments)
 
 
 def _evaluate(options: argparse.Namespace) -> None:

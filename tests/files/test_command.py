@@ -11,8 +11,10 @@ import pytest
 
 from tests.support.sample_files import SAMPLES, xliff_1
 from translator_server.errors import BadRequestError, EngineError
-from translator_server.files.command import run as command
+from translator_server.files.command import models as command
+from translator_server.files.command.job import Arguments
 from translator_server.files.command.run import translate_files
+from translator_server.messages import Item
 
 PAIRS = [("en", "de", "german"), ("en", "fr", "french"), ("es", "de", "spanish")]
 
@@ -28,7 +30,8 @@ def translate(fake_server, world, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
 
     def run(*files, source=None, target=None, text_format=None, output=None, **flags):
-        translate_files(server, files, source, target, text_format, output, **flags)
+        options = Item("", source=source, target=target)
+        translate_files(lambda: server, Arguments(files, options, text_format, output, **flags))
 
     return run
 
@@ -47,7 +50,7 @@ def test_the_output_is_utf_8_with_the_same_line_ends(translate, capsys):
     write("a.txt", "Für One\r\n\r\nTwo\r\n".encode("utf-16"))
     translate("a.txt", output="out")
     assert Path("out").read_bytes().decode() == "Für One german\r\n\r\nTwo german\r\n"
-    assert not capsys.readouterr().err
+    assert capsys.readouterr().err == "translation: 1 new\n"
 
 
 def test_the_format_reaches_the_model(translate, capsys):
@@ -163,15 +166,17 @@ def test_an_output_that_cannot_be_merged_needs_overwrite(translate, world, exist
 
 
 @pytest.mark.parametrize("kind", ["markdown", "docx", "SubRip", "xml", "text"])
-def test_any_other_output_that_exists_stops_the_run_before_any_work(translate, world, kind):
+def test_the_existing_output_of_a_page_that_is_given_by_its_name_stops_the_run_before_any_work(
+    translate, world, kind
+):
     sample = SAMPLES[kind]
     write("in/0.txt", "One")
     write(f"in/{sample.name}", sample.data)
     write(f"out/{sample.name}", "mine")
     with pytest.raises(BadRequestError, match=f"out/{sample.name}. Pass --overwrite"):
-        translate("in", output="out/")
+        translate("in/0.txt", f"in/{sample.name}", output="out/")
     assert written("out") == {sample.name: "mine"} and not world.batches
-    translate("in", output="out/", overwrite=True)
+    translate(f"in/{sample.name}", output="out/", overwrite=True)
     assert "german" in sample.read(Path("out", sample.name).read_bytes())
 
 
@@ -279,7 +284,7 @@ def test_a_link_or_a_device_is_written_through(translate):
     ("files", "options", "message"),
     [
         (["missing"], {}, "Cannot read missing"),
-        (["a.txt"], {"output": "no/out"}, "Cannot write"),
+        (["a.txt"], {"output": "a.txt/out"}, "Cannot write"),
         (["a.txt"], {"output": "a.txt"}, "never overwritten"),
         (["a.txt"], {"output": "link.txt"}, "never overwritten"),
         (["."], {"output": "."}, "never overwritten"),
@@ -302,6 +307,6 @@ def test_a_model_that_takes_its_text_raw_gets_markdown_only_as_text(fake_server,
     write(tmp_path / "a.md", "One *two*\n")
     server, files = fake_server({"model": "one"}), [str(tmp_path / "a.md")]
     with pytest.raises(BadRequestError, match="document"):
-        translate_files(server, files, None, None, None, None)
-    translate_files(server, files, None, None, "text", None)
+        translate_files(lambda: server, Arguments(files, Item("")))
+    translate_files(lambda: server, Arguments(files, Item(""), "text"))
     assert capsys.readouterr().out == "One *two*\n"

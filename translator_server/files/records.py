@@ -57,7 +57,8 @@ NO_SOURCE = "-"
 
 def digest(content: str | bytes) -> str:
     data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
-    return blake2b(data, digest_size=6).hexdigest()
+    # git may change a file's line ends on checkout.
+    return blake2b(data.replace(b"\r\n", b"\n"), digest_size=6).hexdigest()
 
 
 def stamps(record: Record | None) -> list[Stamp]:

@@ -23,11 +23,23 @@ def read_file(path: Path) -> bytes:
         raise BadRequestError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def is_file(path: Path | None) -> bool:
+    """Tell whether an output is or will be a regular file, and not a stream or a device."""
+    return bool(path and _descriptor(path) is None and (path.is_file() or not path.exists()))
+
+
 def read_output(path: Path | None) -> bytes | None:
     """Return what a write would replace. An empty file, a pipe or a device has nothing to lose."""
-    if path is None or _descriptor(path) is not None or not path.is_file():
+    if path is None or not path.exists() or not is_file(path):
         return None
     return read_file(path) or None
+
+
+def remove_output(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadRequestError(f"Cannot remove {path}: {error.strerror}.") from None
 
 
 def write_output(path: Path | None, data: bytes) -> None:

@@ -2,16 +2,24 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from translator_server.errors import BadRequestError
-from translator_server.files.identify import STANDARD_INPUT
-from translator_server.files.kinds import BY_SUFFIX, translated_suffix
+from translator_server.errors import BadRequestError, UnsupportedFileError
+from translator_server.files.command.lock import Lock
+from translator_server.files.command.outputs import read_file
+from translator_server.files.command.site import is_for_translation, is_page
+from translator_server.files.identify import STANDARD_INPUT, identify
+from translator_server.files.kinds import Kind, translated_suffix
 
 # Matches a suffix that a path spells out, such as `.docx`.
 _OWN_SUFFIX = re.compile(r"\.\w+\Z")
+# Matches a language with no more than a region, such as `fr-CA`.
+_WITH_REGION = re.compile(r"([a-z]{2,3})(?:[-_]r?([a-z]{2}))?", re.IGNORECASE)
 
 
 class Conversion(NamedTuple):
@@ -20,58 +28,114 @@ class Conversion(NamedTuple):
     source: Path | None
     target: str | None
     destination: Path | None
+    # Whether the source was found in a folder. Only such a one is copied, or can be gone.
+    is_found: bool = False
+    is_copy: bool = False
+    # The lock has the source, but the folder no longer does.
+    is_gone: bool = False
 
     @property
     def name(self) -> str:
         return str(self.source or STANDARD_INPUT)
 
 
-class _Input(NamedTuple):
-    path: Path | None
-    # This is the file's name or, if it was found in a folder, its path from there.
-    name: Path
-
-
 def plan(
-    files: Sequence[str], targets: Sequence[str | None], output: str | None
-) -> tuple[list[Conversion], list[str]]:
-    """Return the work, and a sentence about each thing in a folder that is left out.
-
-    The work may take hours, so every path is checked now.
-    """
-    inputs: list[_Input] = []
-    skipped: list[str] = []
+    files: Sequence[str],
+    targets: Sequence[str | None],
+    output: str | None,
+    skip: Sequence[str],
+    lock: Lock,
+) -> list[Conversion]:
+    """Return the work. That may take hours, so every path is checked now."""
+    template = None if output == "-" else output
+    if template and (template.endswith(("/", os.sep)) or Path(template).is_dir()):
+        has_folder_each = len(targets) > 1 and "{lang}" not in template
+        template = str(Path(template, "{lang}" if has_folder_each else "", "{name}"))
+    conversions: list[Conversion] = []
     for argument in files or ["-"]:
-        path = Path(argument)
-        if argument == "-":
-            inputs.append(_Input(None, Path("input.txt")))
-        elif path.is_dir():
-            inputs += (_Input(each, each.relative_to(path)) for each in _walk(path, (), skipped))
+        path = None if argument == "-" else Path(argument)
+        if path and path.is_dir():
+            conversions += _Folder(path, template, targets, skip, lock).conversions()
         else:
-            inputs.append(_Input(path, Path(path.name)))
-    if not inputs:
+            name = Path(path.name if path else "input.txt")
+            conversions += (Conversion(path, t, _destination(template, name, t)) for t in targets)
+    if not conversions:
         raise BadRequestError(f"There is no file to translate in {', '.join(files)}.")
-
-    if output is None or output == "-":
-        if len(inputs) * len(targets) > 1:
-            raise BadRequestError("Several translations need -o, such as -o 'out/{lang}/{name}'.")
-        return [Conversion(inputs[0].path, targets[0], None)], skipped
-    if output.endswith(("/", os.sep)) or Path(output).is_dir():
-        output = str(Path(output, "{lang}" if len(targets) > 1 else "", "{name}"))
-    conversions = [
-        Conversion(each.path, target, _destination(output, each.name, target))
-        for each in inputs
-        for target in targets
-    ]
-    _check_destinations(conversions, may_make_folders="{name}" in output or "{lang}" in output)
-    return conversions, skipped
+    if template is None and len(conversions) > 1:
+        raise BadRequestError("Several translations need -o, such as -o 'out/{lang}/{name}'.")
+    if template:
+        _check_destinations([each for each in conversions if not each.is_gone])
+    # A page that has been renamed takes over its old output before that is removed.
+    return sorted(conversions, key=lambda each: each.is_gone)
 
 
-def _walk(folder: Path, above: tuple[Path, ...], skipped: list[str]) -> Iterator[Path]:
-    """Yield the files of known kinds, and follow links. `above` has the folders that led here."""
+class _Folder(NamedTuple):
+    path: Path
+    template: str | None
+    targets: Sequence[str | None]
+    skip: Sequence[str]
+    lock: Lock
+
+    def conversions(self) -> Iterator[Conversion]:
+        root = Path(os.path.abspath(self.path))  # noqa: PTH100, as the lock follows no links
+        locked = {
+            (source.relative_to(root), output)
+            for source, output in self.lock.pairs()
+            if source.is_relative_to(root)
+        }
+        names = self._without_outputs(root, locked)
+        in_site = any(map(is_page, names))
+        # A site's other files are needed only where its pages keep their names.
+        copies = in_site and (self.template or "").endswith("{name}")
+        for name in names:
+            source = self.path / name
+            is_copy = not self._is_translated(name, in_site)
+            if is_copy and not copies:
+                _say_skipped(f"{source} has nothing to translate.")
+                continue
+            for target in self.targets:
+                output = _destination(self.template, name, target, is_copy)
+                yield Conversion(source, target, output, is_found=True, is_copy=is_copy)
+        for name, old_output in sorted(locked):
+            for target in () if (self.path / name).exists() else self.targets:
+                output = _destination(self.template, name, target)
+                if output and _identity(output) == _identity(old_output):
+                    yield Conversion(self.path / name, target, output, is_found=True, is_gone=True)
+
+    def _without_outputs(self, root: Path, locked: set[tuple[Path, Path]]) -> list[Path]:
+        """Return the files' names, but none of this run's outputs or of an earlier one's."""
+        names = [path.relative_to(self.path) for path in _walk(self.path, ())]
+        planned = {
+            (name, Path(os.path.abspath(output)))  # noqa: PTH100
+            for name in names
+            for target in self.targets
+            if (output := _destination(self.template, name, target))
+        }
+        outputs = {self.lock.path.absolute()}
+        for name, output in locked | planned:
+            if output != root / name:
+                outputs.add(output)
+            # If the outputs have a folder of their own inside this one, all of that is left out.
+            for folder in output.parents[len(name.parts) - 1 :][:1]:
+                if root in folder.parents:
+                    outputs.add(folder)
+        return [each for each in names if outputs.isdisjoint([root / each, *(root / each).parents])]
+
+    def _is_translated(self, name: Path, in_site: bool) -> bool:
+        if any(fnmatchcase(name.as_posix(), pattern) for pattern in self.skip):
+            return False
+        # Qt shares its suffix with TypeScript, and Android's strings with its colours and styles.
+        if name.suffix == ".ts" or (self.path / name).match("values/*.xml"):
+            kind = _kind(self.path / name)
+            return kind is not None and kind.merges
+        return is_for_translation(name, in_site)
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Yield the files, and follow links. `above` has the folders that led here."""
     real = folder.resolve()
     if any(each.is_relative_to(real) for each in above):
-        skipped.append(f"{folder} links to a folder that holds it.")
+        _say_skipped(f"{folder} links to a folder that holds it.")
         return
     try:
         # Hidden files are left out, and so are the lock files that Office names `~$…`.
@@ -81,39 +145,67 @@ def _walk(folder: Path, above: tuple[Path, ...], skipped: list[str]) -> Iterator
         raise BadRequestError(f"Cannot read {folder}: {error.strerror}.") from None
     for path in paths:
         if path in folders:
-            yield from _walk(path, (*above, real), skipped)
-        elif path.suffix.lower() in BY_SUFFIX:
+            yield from _walk(path, (*above, real))
+        elif path.is_file():
             yield path
         else:
-            skipped.append(f"{path} has no suffix of a known kind.")
+            _say_skipped(f"{path} is not a file.")
 
 
-def _destination(template: str, name: Path, target: str | None) -> Path:
+def _say_skipped(reason: str) -> None:
+    print(f"skipped: {reason}", file=sys.stderr)
+
+
+def _kind(path: Path | None) -> Kind | None:
+    with suppress(UnsupportedFileError):
+        return identify(path.name, read_file(path)) if path and path.is_file() else None
+    return None
+
+
+def _destination(
+    template: str | None, name: Path, target: str | None, is_copy: bool = False
+) -> Path | None:
+    if template is None:
+        return None
     if "{lang}" in template and target is None:
         raise BadRequestError("-o has {lang} in it, so --target has to name a language.")
-    path = template.replace("{lang}", target or "").replace("{name}", str(name.parent / name.stem))
+    path = _with_language(template, target or "", name).replace("{name}", str(name.with_suffix("")))
     if "{name}" in template and not _OWN_SUFFIX.search(template):
-        path += translated_suffix(name.suffix)
+        path += name.suffix if is_copy else translated_suffix(name.suffix)
     return Path(path)
 
 
-def _check_destinations(conversions: Sequence[Conversion], may_make_folders: bool) -> None:
-    sources = {_identity(each.source) for each in conversions if each.source}
-    taken = set()
-    for _, _, path in conversions:
+def _with_language(template: str, target: str, name: Path) -> str:
+    """Android names Canadian French `values-fr-rCA`. Flutter and Java end a name in `_fr_CA`."""
+    if plain := _WITH_REGION.fullmatch(target):
+        qualifier = plain[1].lower() + (f"-r{plain[2].upper()}" if plain[2] else "")
+    else:
+        qualifier = "+".join(["b", *re.split("[-_]", target)])
+    template = template.replace("values-{lang}", f"values-{qualifier}")
+    if name.suffix in (".arb", ".properties"):
+        template = template.replace("_{lang}", "_" + target.replace("-", "_"))
+    return template.replace("{lang}", target)
+
+
+def _check_destinations(conversions: Sequence[Conversion]) -> None:
+    sources = {_identity(each.source): each.source for each in conversions if each.source}
+    taken: dict[object, Path | None] = {}
+    for source, _, path, *_ in conversions:
         assert path
         identity = _identity(path)
-        if identity in sources and path.is_file():
+        is_input = identity in sources and path.is_file()
+        kind = _kind(source) if is_input or identity in taken else None
+        # A template stays one, but any other bilingual file may be filled in place.
+        may_be_filled = kind and kind.is_bilingual and path.suffix != ".pot"
+        if is_input and not (may_be_filled and sources[identity] == source):
             raise BadRequestError(f"{path} is an input, and is never overwritten. Change -o.")
-        if identity in taken:
+        if identity in taken and not (kind and kind.is_multilingual and taken[identity] == source):
             raise BadRequestError(
                 f"Several translations would go to {path}. Put {{name}} or {{lang}} in -o."
             )
-        taken.add(identity)
-        folder = path.parent
-        while may_make_folders and not folder.exists():
-            folder = folder.parent
-        if path.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
+        taken[identity] = source
+        nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+        if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
             raise BadRequestError(
                 f"Cannot write {path}. Name a file in a folder that you may write to."
             )

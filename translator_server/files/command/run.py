@@ -1,72 +1,112 @@
 """The `translate` command, which translates files, folders or standard input in this process."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
-from tqdm import tqdm
-
 from translator_server.errors import BadRequestError, ServerModelError, UnsupportedFileError
-from translator_server.files.command.outputs import read_file, read_output, write_output
+from translator_server.files.command.job import Arguments, Job
+from translator_server.files.command.lock import Lock
+from translator_server.files.command.models import model_access
+from translator_server.files.command.outputs import is_file, read_file, read_output, write_output
 from translator_server.files.command.paths import Conversion, plan
+from translator_server.files.command.report import Report, say
+from translator_server.files.command.updating import Updater
 from translator_server.files.identify import identify
-from translator_server.files.keyed.existing import MergeError
-from translator_server.files.translation import FileTranslation, ModelAccess
-from translator_server.messages import Call, FileWarning, Item, Piece, TextFormat
+from translator_server.files.kinds import Kind
+from translator_server.files.records import Change, Update
 from translator_server.registry.server import TranslationServer
 
-_LONG_TEXT_CHARACTERS = 100_000
 _LISTED_OUTPUTS = 5
 
 
-def translate_files(
-    server: TranslationServer,
-    files: Sequence[str],
-    source: str | None,
-    target: str | None,
-    text_format: TextFormat | None,
-    output: str | None,
-    overwrite: bool = False,
-) -> None:
-    """Translate each file into each of the comma-separated targets.
+def translate_files(open_server: Callable[[], TranslationServer], arguments: Arguments) -> None:
+    """Translate each file into each target. The server is opened only if there is text to send.
 
     A file that fails does not stop the others. The error comes at the end.
     """
-    codes = dict.fromkeys(code.strip() for code in (target or "").split(","))
-    conversions, skipped = plan(files, [code for code in codes if code] or [None], output)
-    for reason in skipped:
-        print(f"skipped: {reason}", file=sys.stderr)
-    run = _Run(server, source, text_format, overwrite)
-    run.refuse_to_replace(conversions)
-    failures = 0
-    for number, conversion in enumerate(conversions, 1):
-        try:
-            run.convert(conversion, f"{number}/{len(conversions)} {conversion.destination or ''}")
-        except ServerModelError as error:
-            if len(conversions) == 1:
-                raise
-            failures += 1
-            print(f"error: {conversion.destination} was not written. {error}", file=sys.stderr)
-    if failures:
-        raise BadRequestError(f"{failures} of {len(conversions)} translations failed.")
+    _Run(open_server, arguments).run()
 
 
-@dataclass(frozen=True)
 class _Run:
-    """What holds for all the files of one run."""
+    def __init__(self, open_server: Callable[[], TranslationServer], arguments: Arguments) -> None:
+        if arguments.check and (arguments.output in (None, "-") or arguments.overwrite):
+            raise BadRequestError("--check needs -o, and cannot go with --overwrite.")
+        codes = dict.fromkeys(code.strip() for code in (arguments.options.target or "").split(","))
+        targets = [code for code in codes if code]
+        self._arguments = arguments
+        self._models = model_access(open_server, arguments.glossary, targets)
+        self._lock = Lock(arguments.lock)
+        self._conversions = plan(
+            arguments.files, targets or [None], arguments.output, arguments.skip, self._lock
+        )
+        self._updater = Updater(self._lock, self._conversions)
+        self._report = Report(arguments.check)
+        # Standard input or a pipe can be read only once, so its bytes are kept.
+        self._piped: dict[Path | None, bytes] = {}
 
-    server: TranslationServer
-    source: str | None
-    text_format: TextFormat | None
-    overwrite: bool
-    # Standard input or a pipe can be read only once, so its bytes are kept.
-    piped: dict[Path | None, bytes] = field(default_factory=dict)
+    def run(self) -> None:
+        conversions, report = self._conversions, self._report
+        self._refuse_unusable_patterns()
+        self._refuse_to_replace(conversions)
+        try:
+            for number, conversion in enumerate(conversions, 1):
+                label = f"{number}/{len(conversions)} {conversion.destination or ''}"
+                try:
+                    report.add(conversion, self._convert(conversion, label))
+                except ServerModelError as error:
+                    report.fail(conversion)
+                    if len(conversions) == 1 and not conversion.is_found:
+                        raise
+                    say(f"error: {conversion.destination} was not written. {error}")
+        finally:
+            if not self._arguments.check:
+                self._lock.close()
+            self._warn_of_unmatched_patterns()
+            if conversions[0].destination:
+                report.summarise()
+        if report.failures:
+            raise BadRequestError(f"{report.failures} of {len(conversions)} translations failed.")
+        if not report.is_up_to_date:
+            raise BadRequestError("The translations are not up to date. Run this without --check.")
 
-    def refuse_to_replace(self, conversions: Sequence[Conversion]) -> None:
-        taken = [str(each.destination) for each in conversions if self._would_destroy(each)]
+    def _convert(self, conversion: Conversion, label: str) -> list[Change]:
+        arguments, destination = self._arguments, conversion.destination
+        data = b"" if conversion.is_gone else self._read(conversion.source)
+        job = Job(conversion, arguments, self._models, label, data, read_output(destination))
+        if conversion.is_gone:
+            return self._updater.remove(job)
+        kind = None if conversion.is_copy else self._kind(conversion, data)
+        if kind and kind.merges and is_file(destination):
+            return self._updater.update_strings(job, kind)
+        if conversion.is_found and is_file(destination):
+            return self._updater.update_page(job)
+        if arguments.check:
+            return [Change("kept" if job.existing else "new")]
+
+        if destination is None and sys.stdout.isatty() and data.startswith(b"PK\x03\x04"):
+            raise BadRequestError(
+                f"{conversion.name} is not text, and cannot be shown. Name a file with -o."
+            )
+        # Someone may write an output during a long run, so check before each file too.
+        self._refuse_to_replace([conversion])
+        file = job.read(conversion.target, update=Update(only=arguments.only, skip=arguments.skip))
+        self._updater.matched_patterns |= file.reading.matched_patterns
+        translated = job.translate(file).data
+        if translated != job.existing:
+            write_output(destination, translated)
+        return [Change("changed" if job.existing else "new")]
+
+    def _refuse_to_replace(self, conversions: list[Conversion]) -> None:
+        """Only the lock can show that an output is ours, and it knows no page given by its name."""
+        if self._arguments.overwrite or self._arguments.check:
+            return
+        taken = [
+            str(each.destination)
+            for each in conversions
+            if not each.is_found and read_output(each.destination) and not self._has_keys(each)
+        ]
         if taken:
             more = len(taken) - _LISTED_OUTPUTS
             names = ", ".join(taken[:_LISTED_OUTPUTS]) + (f" and {more} more" if more > 0 else "")
@@ -75,82 +115,33 @@ class _Run:
                 "Pass --overwrite to replace it, or change -o."
             )
 
-    def _would_destroy(self, conversion: Conversion) -> bool:
-        """Tell whether the output exists, cannot be merged, and may not be overwritten."""
-        if self.overwrite or read_output(conversion.destination) is None:
-            return False
-        # An unsupported file replaces nothing. Its error is reported when it is converted.
-        with suppress(UnsupportedFileError):
-            return not identify(
-                conversion.name, self._read(conversion.source), self.text_format
-            ).merges
-        return False
-
-    def convert(self, conversion: Conversion, label: str) -> None:
-        data, destination = self._read(conversion.source), conversion.destination
-        if destination is None and sys.stdout.isatty() and data.startswith(b"PK\x03\x04"):
+    def _refuse_unusable_patterns(self) -> None:
+        has_patterns = self._arguments.only or self._arguments.skip
+        if has_patterns and not any(c.is_found or self._has_keys(c) for c in self._conversions):
             raise BadRequestError(
-                f"{conversion.name} is not text, and cannot be shown. Name a file with -o."
+                "--only and --skip choose among the keys of a localisation file, or the columns "
+                f"of a CSV or TSV. {self._conversions[0].name} has neither."
             )
-        existing = read_output(destination)
-        # Someone may edit an output during a long run, so check before and after each file.
-        self.refuse_to_replace([conversion])
-        merged_into = None if self.overwrite else existing
-        try:
-            translated = self._translate(conversion, data, merged_into, label)
-        except MergeError as error:
-            raise MergeError(f"{error} Or pass --overwrite to replace {destination}.") from None
-        if read_output(destination) != existing:
-            raise BadRequestError(f"{destination} changed during the translation. Run this again.")
-        if translated != existing:
-            write_output(destination, translated)
+
+    def _warn_of_unmatched_patterns(self) -> None:
+        if self._report.failures or any(each.is_copy for each in self._conversions):
+            return
+        for pattern in (*self._arguments.only, *self._arguments.skip):
+            if pattern not in self._updater.matched_patterns:
+                say(f"warning: '{pattern}' matches no key and no column.")
+
+    def _has_keys(self, conversion: Conversion) -> bool:
+        with suppress(UnsupportedFileError):
+            return self._kind(conversion, self._read(conversion.source)).merges
+        # An unsupported file replaces nothing. Its error is reported when it is converted.
+        return True
+
+    def _kind(self, conversion: Conversion, data: bytes) -> Kind:
+        return identify(conversion.name, data, self._arguments.text_format)
 
     def _read(self, path: Path | None) -> bytes:
         if path and path.is_file():
             return read_file(path)
-        if path not in self.piped:
-            self.piped[path] = read_file(path) if path else sys.stdin.buffer.read()
-        return self.piped[path]
-
-    def _translate(
-        self, conversion: Conversion, data: bytes, existing: bytes | None, label: str
-    ) -> bytes:
-        models = ModelAccess(self.server.route, partial(_stream, self.server))
-        options = Item("", source=self.source, target=conversion.target)
-        translation = FileTranslation(
-            conversion.name, data, options, models, text_format=self.text_format, existing=existing
-        )
-        return _translate_with_progress(translation, label)
-
-
-def _stream(server: TranslationServer, items: Sequence[Item]) -> Iterator[Piece]:
-    """For a progress bar, translate a long text in order, and not longest sentence first."""
-    in_order = sys.stderr.isatty() and any(len(item.src) > _LONG_TEXT_CHARACTERS for item in items)
-    timeout = server.config.limits.request_timeout
-    return server.stream(items, Call(stall_timeout=timeout, streaming=in_order))
-
-
-def _translate_with_progress(translation: FileTranslation, label: str) -> bytes:
-    """Print the file's warnings and, on a terminal, a progress bar to standard error."""
-    total = translation.characters
-    with tqdm(
-        desc=label, total=total, unit="char", unit_scale=True, disable=None, leave=False
-    ) as bar:
-        translated = translation.translate(lambda: bar.update(translation.characters_done - bar.n))
-    for warning in translated.warnings:
-        print(_described(warning, translation), file=sys.stderr)
-    return translated.data
-
-
-def _described(warning: FileWarning, translation: FileTranslation) -> str:
-    place = translation.name
-    if translation.target:
-        place += f" ({translation.target})"
-    if warning.member:
-        place += f", {warning.member}"
-    if warning.line:
-        place += f", line {warning.line}"
-    if warning.text:
-        place += f', "{warning.text}"'
-    # Drop control characters, with which a file's text could send commands to the terminal.
-    return "".join(filter(str.isprintable, f"warning ({warning.code}): {place}: {warning.message}"))
+        if path not in self._piped:
+            self._piped[path] = read_file(path) if path else sys.stdin.buffer.read()
+        return self._piped[path]
