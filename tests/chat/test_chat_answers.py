@@ -80,6 +80,17 @@ def test_a_question_is_not_answered(serve, endpoint):
     assert serve().translate(question) == (question, ["untranslated"])
 
 
+@pytest.mark.parametrize(("label", "codes"), [("Check in", ["untranslated"]), ("New York", [])])
+def test_a_label_must_not_come_back_but_a_name_may(serve, label, codes):
+    assert serve().translate(label) == (label, codes)
+
+
+def test_the_model_may_write_what_an_instruction_dictates(serve, endpoint):
+    endpoint.default = terms = "Allgemeine Geschäftsbedingungen"
+    instructions = [f"For terms and conditions, write: {terms}"]
+    assert serve().translate("Terms and conditions", instructions=instructions) == (terms, [])
+
+
 def test_a_translation_keeps_its_own_colon_and_quotation_marks(serve, endpoint):
     endpoint.default = "Die Übersetzung ist leicht: Fang an."
     client = serve()

@@ -155,7 +155,7 @@ def test_calls_are_bounded_and_a_line_passes_a_document(serve, endpoint, gate, p
     wait_until(lambda: len(endpoint.running) == 3)
     line = pool.submit(client.translate, "The car is here.", id=clone)
     assert client.post("Not held up.").status_code == 200
-    time.sleep(0.1)
+    wait_until(lambda: client.listed()["queued"] == 4)
     gate.set()
     assert document.result() == (f"{HAUS} " * 30, [])
     assert line.result() == ("Das Auto ist hier.", [])

@@ -84,17 +84,18 @@ class ChatModel(Model):
             # An endpoint that is not just busy may be down, or may come back with another context.
             if error.retry_after is None:
                 self._probe_again()
-            message = f"Model {self.config.label}: {error}"
-            raise UnavailableError(message, retry_after=error.retry_after) from None
+            raise
 
     def status(self) -> Status:
         probe = self._probe
         error = probe.exception() if probe and probe.done() else None
         state: State = "unloaded"
-        if probe:
-            state = "failed" if error else "ready" if probe.done() else "loading"
+        if error:
+            state = "failed"
+        elif probe:
+            state = "ready" if probe.done() else "loading"
         reason = str(error) if error else None
-        return Status(state, "remote", "chat", reason, translated=self.meter.sentences)
+        return Status(state, "remote", "chat", reason, self._endpoint.queued, self.meter.sentences)
 
     def load(self, call: Call | None = None) -> None:
         probe = self._probe

@@ -13,6 +13,7 @@ import os
 import re
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -40,7 +41,7 @@ _NO_THINKING = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thi
 # An endpoint may refuse any of these parameters by name. It then gets the other name, or none.
 _OPTIONAL = {"max_tokens": "max_completion_tokens"} | dict.fromkeys(["temperature", *_NO_THINKING])
 # Matches a refusal of a long prompt, such as `exceed_context_size_error` or `context length`.
-_TOO_LONG = re.compile(r"context[ _](?:size|length|window)|max_model_len")
+_TOO_LONG = re.compile(r"(?i)context[ _](?:size|length|window)|max_model_len")
 # No context is smaller than this, so a smaller count of tokens does not show a cut.
 _MIN_CONTEXT_TOKENS = 128
 _REMEDIES = {
@@ -84,6 +85,8 @@ class Endpoint:
         self.context_tokens = config.context_tokens or DEFAULT_CONTEXT_TOKENS
         self._config = config
         self._name = config.weights.partition(":")[2]
+        self._subject = f"The endpoint of {config.weights}"
+        self._calls: set[Future[Reply]] = set()
         self._url = httpx2.URL(config.url or "")
         self._loop = _event_loop()
         self._client = httpx2.AsyncClient(
@@ -104,7 +107,14 @@ class Endpoint:
 
     def ask(self, prompt: Prompt, max_tokens: int, temperature: float) -> Future[Reply]:
         call = self._complete(prompt.written(), prompt.profile.raw_frame, max_tokens, temperature)
-        return asyncio.run_coroutine_threadsafe(call, self._loop)
+        future = asyncio.run_coroutine_threadsafe(call, self._loop)
+        self._calls.add(future)
+        future.add_done_callback(self._calls.discard)
+        return future
+
+    @property
+    def queued(self) -> int:
+        return max(0, len(self._calls) - self.concurrency)
 
     async def _probe(self) -> None:
         listing = await self._send("models")
@@ -151,14 +161,18 @@ class Endpoint:
         self, path: str, body: dict[str, Any], options: dict[str, Any]
     ) -> _Response:
         """Send again for as long as the endpoint refuses an option, as OpenAI's reasoners do."""
+        refused = self._refused
         while True:
-            sent = {name: options[name] for name in options.keys() - self._refused}
-            renamed = {new: options[name] for name in self._refused if (new := _OPTIONAL[name])}
+            sent = {name: options[name] for name in options.keys() - refused}
+            renamed = {new: options[name] for name in refused if (new := _OPTIONAL[name])}
             response = await self._send(path, body | sent | renamed)
-            refused = [name for name in sent if name in response.text]
-            if response.status not in (400, 422) or not refused or _TOO_LONG.search(response.text):
+            if response.status == 200:
+                # An error may name an option for another reason, so only a success counts as proof.
+                self._refused = self._refused | refused
+            named = {name for name in sent if name in response.text}
+            if response.status not in (400, 422) or not named or _TOO_LONG.search(response.text):
                 return response
-            self._refused.update(refused)
+            refused = refused | named
 
     async def _send(self, path: str, body: dict[str, Any] | None = None) -> _Response:
         """Wait out a busy endpoint, which pauses all its calls. Try once more after a failure."""
@@ -174,7 +188,7 @@ class Endpoint:
             except httpx2.HTTPError as error:
                 if not may_fail:
                     raise UnavailableError(
-                        f"The chat endpoint cannot be reached ({type(error).__name__}). "
+                        f"{self._subject} cannot be reached ({type(error).__name__}). "
                         "Check that it runs, and the model's 'url'."
                     ) from None
                 may_fail = False
@@ -188,7 +202,7 @@ class Endpoint:
             else:
                 return response
         raise UnavailableError(
-            "The chat endpoint is busy, or its quota is used up. Try again later.",
+            f"{self._subject} is busy, or its quota is used up. Try again later.",
             retry_after=max(1, math.ceil(self._busy_until - time.monotonic())),
         )
 
@@ -214,13 +228,13 @@ class Endpoint:
     def _failure(self, status: int) -> UnavailableError:
         cause = "with no completion" if status == 200 else f"HTTP {status}"
         remedy = _REMEDIES.get(status, "See its log, and check the model's 'url'")
-        return UnavailableError(f"The chat endpoint answers {cause}. {remedy}.")
+        return UnavailableError(f"{self._subject} answers {cause}. {remedy}.")
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:
     """Read OpenAI's milliseconds, or else the standard header's seconds or date."""
     text = headers.get("retry-after", "")
-    readings = (
+    readings: tuple[Callable[[], float], ...] = (
         lambda: float(headers.get("retry-after-ms", "")) / 1000,
         lambda: float(text),
         lambda: parsedate_to_datetime(text).timestamp() - time.time(),

@@ -18,8 +18,9 @@ from translator_server.pipeline.chat.notation import Sentence
 from translator_server.pipeline.chat.prompts import (
     Profile,
     Prompt,
-    bare_prompt,
     estimated_tokens,
+    first_prompt,
+    second_prompt,
     task_prompt,
     with_help,
 )
@@ -80,7 +81,7 @@ class _Work:
     def __init__(self, segment: Segment, profile: Profile) -> None:
         self.segment = segment
         self.sentence = Sentence(segment.prose)
-        self.prompt = bare_prompt(profile, segment.task, self.sentence, is_retry=False)
+        self.prompt = first_prompt(profile, segment.task, self.sentence)
         self.replies: list[Reply] = []
         self.best = rejected(segment, "could not hold its prompt. Lower the model's context_tokens")
 
@@ -169,7 +170,7 @@ class ChatTranslator(Translator):
 
     def _ask_again(self, work: _Work) -> Future[Reply]:
         self._meter.record("retries")
-        work.prompt = bare_prompt(self._profile, work.segment.task, work.sentence, is_retry=True)
+        work.prompt = second_prompt(self._profile, work.segment.task, work.sentence, work.best)
         first = work.replies[0]
         was_thinking = not first.has_ended and (not first.text.strip() or "<think" in first.text)
         return self._ask(work.prompt, _RETRY_TEMPERATURE, _THINKING_TOKENS if was_thinking else 0)
@@ -188,20 +189,20 @@ class ChatTranslator(Translator):
         items = [_as_item(work) for work in works]
         for work, result in zip(works, self._fallback(items, call), strict=False):
             draft = work.draft_of(result.translations[0].text, has_ended=True)
-            if not draft.warnings and _badness(draft) <= _badness(work.best):
+            is_translated = not draft.warnings and "untranslated" not in draft.faults
+            if is_translated and _badness(draft) <= _badness(work.best):
                 own = [(n.code, n.message) for n in result.warnings if n.code not in draft.faults]
                 work.best = draft._replace(warnings=(_FALLBACK_USED, *own))
                 self._meter.record("fallbacks")
 
 
 def _as_item(work: _Work) -> Item:
-    task, masked = work.segment.task, work.sentence.masked
-    stand_ins = (masked.text[atom.start : atom.end] for atom in masked.atoms)
+    task = work.segment.task
     return Item(
         work.sentence.written(terms_translated=True),
         source=task.source,
         target=task.target,
-        glossary={stand_in: stand_in for stand_in in stand_ins},
+        glossary={stand_in: stand_in for stand_in in work.sentence.stand_ins},
         split="none",
     )
 

@@ -5,7 +5,6 @@ and the sentence stays as it was. Any other goes through the checks that all mod
 """
 
 import re
-from dataclasses import replace
 from functools import partial
 
 from translator_server.languages.codes import base_language, language_name
@@ -47,6 +46,8 @@ _REFUSAL = re.compile(
 # Matches a question mark, which Greek writes as `;`, or the particle that Japanese may use instead.
 _QUESTION = re.compile(r"[?？؟;;՞፧]|か[。」]|か$")
 _WITHOUT_QUESTION_MARK = ("lo", "my", "th")
+# Matches two words of which the second has no capital, as in `Check in`.
+_LATER_SMALL_WORD = re.compile(r"[^\W\d] [a-zà-öø-ÿа-я]{2}")
 # A run of the prompt's words that is this long does not come back by chance.
 _MIN_LEAK_CHARACTERS = 24
 # No translation takes fewer bytes than this share of its source's characters.
@@ -75,6 +76,9 @@ def checked_draft(
         faults.append("placeholder_moved")
     align = partial(sentence.align, elements=elements)
     draft = make_draft(segment, sentence.masked, Answer(text, complete=has_ended, align=align))
+    # The shared checks let any copy of two words pass. That suits a name, but not `Your booking`.
+    if draft.output == source and _LATER_SMALL_WORD.search(source):
+        faults.append("untranslated")
     return draft._replace(faults=(*draft.faults, *faults))
 
 
@@ -105,8 +109,9 @@ def _why_no_translation(text: str, source: str, prompt: Prompt) -> str | None:
     target = prompt.task.target or ""
     if not text:
         return "gave an empty answer"
-    wording = replace(prompt, text="", references=()).written()
-    phrases = (phrase.strip() for phrase in re.split(r"[.,:\n]", wording))
+    wording = re.split(r"[.,:\n]", Prompt(prompt.profile, prompt.task).written())
+    # A part of an instruction may be just what the model is told to write.
+    phrases = [phrase.strip() for phrase in (*wording, *prompt.rules, *prompt.background)]
     if any(len(p) >= _MIN_LEAK_CHARACTERS and p in text and p not in source for p in phrases):
         return "repeated its prompt"
     lost_question = (

@@ -58,7 +58,9 @@ class Sentence:
             if cell.term and not STAND_IN.fullmatch(text, atom.start, atom.end)
         }
         self.terms = {term: text[start:end] for (start, end), term in self._terms.items()}
+        self.stand_ins = [inert(text[atom.start : atom.end]) for atom in atoms]
         self.elements = dict(enumerate(self._element_spans(), 1))
+        self.tags = [f"<g{key}></g{key}>" for key in self.elements]
 
     def written(self, terms_translated: bool) -> str:
         text = inert(self.masked.text)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from translator_server.languages.codes import language_name
 from translator_server.pipeline.chat.notation import STAND_IN, Sentence, as_background, inert
-from translator_server.pipeline.segments import Segment, Task
+from translator_server.pipeline.segments import Draft, Segment, Task
 from translator_server.text.prose import Prose
 
 
@@ -131,19 +131,28 @@ def task_prompt(profile: Profile, task: Task) -> Prompt:
     return Prompt(profile, task, background=[item.context] if item.context else [], rules=rules)
 
 
-def bare_prompt(profile: Profile, task: Task, sentence: Sentence, is_retry: bool) -> Prompt:
-    """A model that has missed a term gets it translated in the sentence, and need only keep it."""
+def first_prompt(profile: Profile, task: Task, sentence: Sentence) -> Prompt:
     prompt = task_prompt(profile, task)
-    masked = sentence.masked
-    stand_ins = (masked.text[atom.start : atom.end] for atom in masked.atoms)
-    kept = [inert(each) for each in stand_ins if is_retry or STAND_IN.fullmatch(each)]
-    kept += (f"<g{key}></g{key}>" for key in sentence.elements)
-    return replace(
-        prompt,
-        text=sentence.written(terms_translated=is_retry),
-        references=[] if is_retry else list(sentence.terms.items()),
-        rules=[*prompt.rules, _MARKER_RULE.format(", ".join(kept))] if kept else prompt.rules,
-    )
+    text, terms = sentence.written(terms_translated=False), list(sentence.terms.items())
+    prompt = replace(prompt, text=text, references=terms)
+    return _keeping(prompt, [*filter(STAND_IN.fullmatch, sentence.stand_ins), *sentence.tags])
+
+
+def second_prompt(profile: Profile, task: Task, sentence: Sentence, first: Draft) -> Prompt:
+    """This has no help, and the terms stand translated in the sentence.
+
+    A small model that is told to keep a marker often keeps the whole sentence. So only one that did
+    translate is told again.
+    """
+    prompt = replace(task_prompt(profile, task), text=sentence.written(terms_translated=True))
+    if first.warnings or "untranslated" in first.faults:
+        return prompt
+    return _keeping(prompt, [*sentence.stand_ins, *sentence.tags])
+
+
+def _keeping(prompt: Prompt, markers: Sequence[str]) -> Prompt:
+    rule = _MARKER_RULE.format(", ".join(markers))
+    return replace(prompt, rules=[*prompt.rules, rule]) if markers else prompt
 
 
 def with_help(prompt: Prompt, segment: Segment, max_tokens: int) -> Prompt:
