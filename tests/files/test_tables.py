@@ -38,6 +38,13 @@ def test_with_only_the_heading_and_the_title_stay():
     assert result == source.replace("old", "oldo")
 
 
+def test_rows_of_numbers_stay():
+    source = "cat,dog\r\n1,2\r\n\r\n3.5,1\r\nold,4\r\n5,6"
+    first = translated("a.csv", source).data
+    assert first.decode() == "cato,dogo\r\n1,2\r\n\r\n3.5,1\r\noldo,4\r\n5,6"
+    assert translated("a.csv", source, existing=first).data == first
+
+
 def test_commas_in_a_table_with_semicolons_are_text():
     assert text_of("a.csv", "cat;dog\nred, big;1,5\n") == 'cato;dogo\n"redo, bigo";1,5\n'
     assert text_of("a.csv", "cat\nred; big\nold\n") == 'cato\n"redo; bigo"\noldo\n'
@@ -56,7 +63,7 @@ def test_excel_can_read_the_result_of_what_it_saved(encoding):
     assert result == codecs.BOM_UTF8 + "füro;1\r\n".encode()
 
 
-@pytest.mark.parametrize("words", ["=A1", "+Cmd", "-2+3", "@SUM(A1)"])
+@pytest.mark.parametrize("words", ["=A1", "+Cmd", "-2+A3", "@SUM(A1)"])
 def test_a_translation_never_becomes_a_formula(words):
     assert text_of("a.csv", "1,Cat\n", Model(says(words))) == f"1,'{words}\n"
 

@@ -21,6 +21,9 @@ from translator_server.files.passes import Part
 _HEAD_ROWS = 50
 # Matches the line in which a file tells Excel its delimiter, such as `sep=;`.
 _DELIMITER_LINE = re.compile(r'"?sep=([,;\t|])"?(?:\r\n?|\n)')
+_LETTER = re.compile(r"[^\W\d_]")
+# Matches a line of nothing but numbers, as the group, and its line end.
+_NUMBERS = re.compile(r"([-+\d.,:;|/% \t]*)(?:\r\n?|\n|\Z)")
 # Matches the start of a formula, such as `=A1` or `+SUM(`.
 _FORMULA = re.compile(r"=|[-+@]\w+\(")
 # Matches a start that a spreadsheet may take for a formula's.
@@ -36,7 +39,7 @@ class _Cell(NamedTuple):
 
 
 def translate(delimiters: str, source: Part) -> Part:
-    return translate_entries(source, lambda part: _read(part, delimiters, part is source))
+    return translate_entries(source, lambda part: _read(part, delimiters, source))
 
 
 def encoded(original: bytes, result: bytes) -> bytes:
@@ -46,42 +49,45 @@ def encoded(original: bytes, result: bytes) -> bytes:
     return result if is_utf8 and not has_mark else codecs.BOM_UTF8 + result
 
 
-def _read(part: Part, delimiters: str, is_source: bool) -> Entry:
+def _read(part: Part, delimiters: str, source: Part) -> Entry:
     declared = _DELIMITER_LINE.match(part.text)
     start = declared.end() if declared else 0
     delimiter = declared[1] if declared else max(delimiters, key=partial(_fit, part))
-    head = list(islice(_rows(part, delimiter, start), _HEAD_ROWS))
-    heading_row = _heading_row(part, head)
-    headings = {
-        place: cell.text.strip() for row in head[heading_row:][:1] for place, cell in enumerate(row)
-    }
+    heading = _heading(part, list(islice(_rows(part, delimiter, start), _HEAD_ROWS)))
+    keys = {place: cell.text.strip() for place, cell in enumerate(heading)}
+    heading_start = heading[0].start if heading else 0
+    # Only merging needs the cells that stay.
+    needs_all = source.file.existing is not None or source.file.is_recorded
+    is_source = part is source
 
     root = Entry(start, len(part.text), group=delimiter, is_list=True, separator=part.newline)
     columns: dict[int, list[Entry]] = defaultdict(list)
-    for number, cells in enumerate(_rows(part, delimiter, start)):
-        row = Entry(cells[0].start, cells[-1].end)
-        root.entries.append(row)
-        if not any(map(str.isalpha, text := part.text[row.start : row.end])):
-            # A row of numbers costs one entry, and not one a cell.
-            row.text = text
-            continue
-        row.group, row.is_list, row.separator = "row", True, delimiter
-        is_kept = is_source and part.file.only and number <= heading_row
+    for cells in _rows(part, delimiter, start, joins_numbers=True):
+        row = Entry(cells[0].start, cells[-1].end, group="row", is_list=True, separator=delimiter)
+        is_kept = is_source and part.file.only and row.start <= heading_start
         for place, cell in enumerate(cells):
-            key = headings.get(place, "") if number >= heading_row else ""
+            has_words = _LETTER.search(cell.text) and not (is_kept or _FORMULA.match(cell.text))
+            if not (has_words or needs_all):
+                continue
+            key = keys.get(place, "") if row.start >= heading_start else ""
             entry = Entry(cell.start, cell.end, key, text=cell.text, value=(cell.start, cell.end))
             row.entries.append(entry)
-            if any(map(str.isalpha, cell.text)) and not (is_kept or _FORMULA.match(cell.text)):
+            if has_words:
                 entry.translate = partial(_translate, part, delimiter, cell)
-                if is_source and number > heading_row:
+                if is_source and row.start > heading_start:
                     columns[place].append(entry)
+        if row.entries:
+            root.entries.append(row)
     for column in columns.values():
         _keep_codes(column)
     return root
 
 
-def _rows(part: Part, delimiter: str, position: int) -> Iterator[list[_Cell]]:
-    """Python's `csv` gives no offsets. In TSV, a quotation mark may be just that."""
+def _rows(
+    part: Part, delimiter: str, position: int, joins_numbers: bool = False
+) -> Iterator[list[_Cell]]:
+    """Python's `csv` gives no offsets. With `joins_numbers`, a row of numbers is one cell."""
+    # In TSV, a quotation mark may be just that.
     no_quote = "" if delimiter == "\t" else '(?! *")'
     sign = re.escape(delimiter)
     pattern = re.compile(
@@ -90,6 +96,10 @@ def _rows(part: Part, delimiter: str, position: int) -> Iterator[list[_Cell]]:
     )
     cells: list[_Cell] = []
     while position < len(part.text) or cells:
+        if joins_numbers and not cells and (numbers := _NUMBERS.match(part.text, position)):
+            yield [_Cell(*numbers.span(1), numbers[1])]
+            position = numbers.end()
+            continue
         found = pattern.match(part.text, position)
         if found is None:
             line = part.line_at(position)
@@ -115,7 +125,7 @@ def _fit(part: Part, delimiter: str) -> tuple[int, int]:
     return (rows, width) if rows * 2 >= widths.total() else (0, 0)
 
 
-def _heading_row(part: Part, rows: list[list[_Cell]]) -> int:
+def _heading(part: Part, rows: list[list[_Cell]]) -> list[_Cell]:
     """A title or a date above the heading fills few cells. The heading has the user's columns."""
     filled = [[cell.text.strip() for cell in row if cell.text.strip()] for row in rows]
     widest = max(map(len, filled), default=0)
@@ -126,7 +136,7 @@ def _heading_row(part: Part, rows: list[list[_Cell]]) -> int:
         for number in full
         if any(fnmatchcase(text, pattern) for text in filled[number] for pattern in patterns)
     )
-    return next(named, full[0] if full else 0)
+    return rows[next(named, full[0])] if full else []
 
 
 def _keep_codes(column: list[Entry]) -> None:
@@ -146,6 +156,8 @@ def _translate(part: Part, delimiter: str, cell: _Cell) -> None:
         text = f"'{text}"
     # A spreadsheet that splits a CSV at another sign must not find a formula there either.
     needs_quotes = re.search(r'\A *"|[\t\r\n]' if delimiter == "\t" else r'[",;|\t\r\n]', text)
-    if needs_quotes or part.text[cell.start : cell.end] != cell.text:
+    was_quoted = part.text[cell.start : cell.end] != cell.text
+    # Without quotes, a `5` for `five` could turn its row into one of numbers.
+    if needs_quotes or was_quoted or not _LETTER.search(text):
         text = '"' + text.replace('"', '""') + '"'
     part.replace(cell.start, cell.end, text)

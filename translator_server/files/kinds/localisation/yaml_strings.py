@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -38,7 +38,7 @@ _WORDS = ("Yes", "No", "On", "Off", "YES", "NO", "ON", "OFF")
 # The values of these keys of Rails' are no words.
 _RAILS_SETTINGS = (("date", "order"), ("format", "round_mode"), ("time", "am"), ("time", "pm"))
 _RAILS_LOCALES = {"zh": "zh-CN", "zh-Hant": "zh-TW"}
-_resolve = yaml.resolver.Resolver().resolve
+_resolve: Callable[..., str] = yaml.resolver.Resolver().resolve
 
 
 def translate(source: Part) -> Part:
@@ -99,7 +99,7 @@ class _Reader:
 
     def documents(self) -> Iterator[Entry]:
         for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
+            if isinstance(event, yaml.DocumentStartEvent) and event.end_mark:
                 yield self._node(next(self._events), event.end_mark.index, is_in_flow=False)
 
     def _node(self, event: Any, gap_start: int, is_in_flow: bool) -> Entry:
@@ -114,11 +114,12 @@ class _Reader:
             return Entry(start, end, text=text[start:end], value=(start, end))
         value_start = _matched_end(_PROPERTIES, text, start)
         write = partial(_scalar, text[value_start : event.end_mark.index], is_in_flow)
-        entry = Value(self._strings, value_start, end, event.value, write).entry(start, end)
+        value = Value(self._strings, value_start, end, event.value, write)
+        entry = value.entry(start, end)
         entry.value = start, end
         if event.anchor:
-            # An anchor must not be repeated, as it would be in a plural's further forms.
-            entry.translate, entry.is_movable = partial(entry.translate), False
+            # An anchor must not be repeated, so this is no `Value` that a plural could copy.
+            entry.translate, entry.is_movable = value.__call__, False
         return entry
 
     def _group(self, opening: Any, gap_start: int) -> Entry:
@@ -140,7 +141,7 @@ class _Reader:
                 entry.end = _matched_end(_LAST_COMMENT, part.text, entry.end)
             group.entries.append(entry)
             gap_start = entry.end
-        group.end = event.end_mark.index if is_flow else gap_start
+        group.end = event.end_mark.index if is_flow and event.end_mark else gap_start
         group.start = min([group.start, *(entry.start for entry in group.entries[:1])])
         return group if group.is_list else as_plural(group)
 
@@ -184,7 +185,7 @@ def _is_string(event: Any) -> bool:
 
 def _needs_no_quotes(text: str) -> bool:
     """Tell whether a plain value is a string, and no number, date, boolean or symbol."""
-    tag: str = _resolve(yaml.ScalarNode, text, (True, False))
+    tag = _resolve(yaml.ScalarNode, text, (True, False))
     return tag.endswith(":str") and not _SYMBOL.match(text)
 
 
