@@ -18,15 +18,7 @@ CASES = json.loads((FOLDER / "cases.json").read_text("utf-8"))
 EXPECTED_FAILURES = {
     # Documents, subtitles and Markdown.
     "drop-cap-a.epub",
-    "word-drop-cap-a.docx",
     "lost-quotes-a.epub",
-    "proofing-language-a.docx",
-    "word-code-a.docx",
-    "cross-references-a.docx",
-    "numbering-words-a.docx",
-    "slide-overflow-a.pptx",
-    "formula-patterns-a.xlsx",
-    "validation-messages-a.xlsx",
     "mdx-code-a.mdx",
     "mdx-indented-a.mdx",
     "component-labels-a.mdx",
@@ -35,8 +27,6 @@ EXPECTED_FAILURES = {
     "link-labels-a.md",
     "link-labels-b.po",
     "space-before-stop-a.md",
-    "rtl-office-a.docx",
-    "rtl-office-b.pptx",
     "cjk-bold-b.md",
 }
 

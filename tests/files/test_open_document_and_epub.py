@@ -110,3 +110,41 @@ def test_a_books_style_sheet_gets_the_targets_direction(target, expected):
     contents["book/package.opf"] = contents["book/package.opf"].replace(b"</manifest>", item)
     result = members(translated("a.epub", zipped(contents), target=target).data)
     assert result["book/style.css"].decode() == sheet % (expected or old)
+
+
+def test_references_ranges_and_code():
+    template = (
+        '<text:p>{} <text:bookmark-start text:name="a"/>{}<text:bookmark-end text:name="a"/> {}'
+        '</text:p><text:p text:style-name="Code_20_Block">Print it.</text:p>'
+    )
+    reference = "<text:sequence-ref>{}</text:sequence-ref>"
+    code = span("Source_20_Text", "make all")
+    source = template.format(f"{code} in", "two ten", reference.format("the table"))
+    expected = template.format(reference.format("tableo theo"), "teno twoo", f"ino {code}")
+    assert translate(source, Model(backwards)) == expected
+
+
+def test_styles_get_the_targets_language_direction_and_words():
+    template = (
+        '<style:style><style:paragraph-properties fo:text-align="{}"{}/>'
+        '<style:text-properties fo:language="{}" fo:country="{}"/></style:style>'
+        '<text:outline-level-style style:num-prefix="{} "/>'
+    )
+    source = open_document("text", "", template.format("start", "", "en", "US", "Chapter"))
+    content = members(translated("a.odt", source, target="he").data)["content.xml"].decode()
+    assert template.format("end", ' style:writing-mode="rl-tb"', "he", "IL", "Chaptero") in content
+
+
+def test_a_column_of_codes_and_a_text_that_a_formula_finds_stay():
+    def sheet(*words):
+        cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+        formula = '<table:table-cell table:formula="of:=SEARCH([.C3];[.C2])"><text:p>1</text:p>'
+        rows = zip(words, ["-", "NO", "SE"], ["-", "Paid in full", "full"], strict=True)
+        cells = [cell.format(a) + cell.format(b) + cell.format(c) for a, b, c in rows]
+        cells.append(f"{formula}</table:table-cell>")
+        body = "".join(f"<table:table-row>{row}</table:table-row>" for row in cells)
+        return f'<table:table table:name="a">{body}</table:table>'
+
+    source = sheet("item", "red hat", "big cap")
+    expected = sheet("itemo", "redo hato", "bigo capo")
+    assert translate(source, kind="spreadsheet") == expected

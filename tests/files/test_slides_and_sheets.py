@@ -1,4 +1,5 @@
 import io
+import re
 
 import openpyxl
 import pptx
@@ -8,7 +9,7 @@ from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart, Reference
 from openpyxl.comments import Comment
 from openpyxl.worksheet.datavalidation import DataValidation
-from openpyxl.worksheet.table import Table
+from openpyxl.worksheet.table import Table, TableColumn
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
@@ -22,6 +23,7 @@ from tests.support.sample_files import (
     zipped,
 )
 from tests.support.word_model import Model, backwards, says
+from translator_server.files.child import PassLimits
 
 SVG = 'xmlns:s="urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0"'
 
@@ -93,7 +95,7 @@ def test_excel_is_told_to_recalculate_a_formula_that_shows_text(cell_type, is_re
     source = {
         "[Content_Types].xml": "<Types/>",
         "xl/workbook.xml": '<workbook><calcPr calcId="191029"/></workbook>',
-        "xl/worksheets/sheet1.xml": f"<worksheet>{cells}</worksheet>",
+        "xl/worksheets/sheet1.xml": f"<worksheet><row>{cells}</row></worksheet>",
     }
     workbook = members(translated("a.xlsx", zipped(source)).data)["xl/workbook.xml"]
     assert (b'fullCalcOnLoad="1"' in workbook) == is_recalculated
@@ -157,3 +159,82 @@ def test_a_tables_columns_are_renamed_with_their_headings():
 
     assert headings(Model()) == ["nameo", "towno", "price"]
     assert headings(Model(says("Ort"))) == ["Ort", "town", "price"]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        '=COUNTIF(A:A,"paid*")',
+        '=COUNTIF(A:A,"*"&"in full")',
+        '=ISNUMBER(SEARCH("full",A1))',
+        '=IF(LEFT(A1,4)="Paid",1,0)',
+        '=COUNTIF(A:A,$C$1&"*")',
+        "=FIND(C1,A1)",
+        "=COUNTIF(A:A,D1)",
+    ],
+)
+def test_a_text_that_a_formula_finds_by_a_part_stays(formula):
+    sheet, _ = translate_sheet(sheet_of(["Paid in full", "Due soon", "Paid", "P*l", formula]))
+    assert (sheet["A1"].value, sheet["B1"].value) == ("Paid in full", "Dueo soono")
+
+
+def test_codes_stay_and_a_totals_label_follows_its_cell():
+    rows = [["land", "item"], ["NO", "red shirt"], ["SE", "RED-XL"], ["dk", "hat"], ["Sum", None]]
+    sheet = sheet_of(*rows)
+    table = Table(displayName="Sales", ref="A1:B5", totalsRowCount=1)
+    table.tableColumns = [
+        TableColumn(1, name="land", totalsRowLabel="Sum"),
+        TableColumn(2, name="item"),
+    ]
+    sheet.add_table(table)
+    sheet, result = translate_sheet(sheet)
+    assert list(sheet.iter_cols(values_only=True)) == [
+        ("lando", "NO", "SE", "dk", "Sumo"),
+        ("itemo", "redo shirto", "RED-XL", "hato", None),
+    ]
+    assert sheet.tables["Sales"].tableColumns[0].totalsRowLabel == "Sumo"
+    assert not result.warnings
+
+
+def test_a_validations_title_is_cut_to_what_excel_opens():
+    sheet = sheet_of(["a"])
+    texts = {"errorTitle": "not a number of any kind at all", "error": "One._x000a_Two."}
+    sheet.add_data_validation(DataValidation("whole", sqref="A1", **texts))
+    sheet, result = translate_sheet(sheet)
+    (validation,) = sheet.data_validations.dataValidation
+    assert validation.errorTitle == "noto ao numbero ofo anyo kindo …"
+    assert validation.error == "Oneo._x000a_Twoo."
+    assert [warning.code for warning in result.warnings] == ["truncated"]
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "ods"])
+def test_a_sheets_numbers_take_no_memory(kind):
+    def workbook(label):
+        if kind == "xlsx":
+            row = f'<row><c t="inlineStr"><is><t xml:space="preserve">{label}</t></is></c>'
+            rows = (row + "<c><v>1234567.125</v></c>" * 100 + "</row>") * 15_000
+            sheet = f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
+            return {"[Content_Types].xml": b"<Types/>", "xl/worksheets/a.xml": sheet.encode()}
+        cell = '<table:table-cell office:value-type="{}"><text:p>{}</text:p></table:table-cell>'
+        row = cell.format("string", label) + cell.format("float", 1) * 100
+        table = f'<table:table table:name="a">{f"<table:table-row>{row}</table:table-row>" * 4000}'
+        return members(open_document("spreadsheet", f"{table}</table:table>"))
+
+    result = translated(f"a.{kind}", zipped(workbook("east")), limits=PassLimits(110 * 2**20))
+    assert members(result.data) == workbook("easto")
+
+
+def test_a_sheet_and_a_slide_turn_to_the_right():
+    data = translated("a.xlsx", SAMPLES["xlsx"].data, target="ar").data
+    assert openpyxl.load_workbook(io.BytesIO(data)).active.sheet_view.rightToLeft
+    result = members(translated("a.pptx", SAMPLES["pptx"].data, target="ar").data)
+    assert b'<a:pPr rtl="1"/>' in result["ppt/slides/slide1.xml"]
+    master = result["ppt/slideMasters/slideMaster1.xml"]
+    assert b'algn="r" defTabSz="457200" rtl="1"' in master and b'lang="en' not in master
+
+
+@pytest.mark.parametrize(("words", "scale"), [(2, None), (8, "65000")])
+def test_a_title_shrinks_only_if_it_outgrows_the_box_of_its_template(words, scale):
+    model = Model(says(" ".join(f"Rechnung{letter}" for letter in "abcdefghijklmn"[:words])))
+    slide = members(translated("a.pptx", SAMPLES["pptx"].data, model).data)["ppt/slides/slide1.xml"]
+    assert re.findall('fontScale="(.*?)"', slide.decode()) == ([scale] if scale else [])

@@ -7,7 +7,7 @@ import docx
 import pytest
 
 from tests.support.sample_files import WORD, members, saved, translated, word_file
-from tests.support.word_model import Model, Tokenizer, backwards
+from tests.support.word_model import Model, Tokenizer, backwards, says
 
 BOLD = "<w:rPr><w:b/></w:rPr>"
 
@@ -66,7 +66,7 @@ def translate(*paragraphs, model=None):
         ),
         (
             run("one ") + field("REF a", "two words") + run(" six"),
-            "sixo [begin][instrText REF a][separate]two words[end] oneo",
+            "sixo [begin][instrText REF a][separate]wordso twoo[end] oneo",
         ),
         (
             run("one ") + field("HYPERLINK a", "two ten") + run(" six"),
@@ -191,3 +191,76 @@ def test_the_font_that_word_sets_around_equations_cuts_no_word():
     body = f"<w:p>{run('one gr', font)}{run('oup')}</w:p>"
     result = members(translated("a.docx", word_file(body)).data)["word/document.xml"]
     assert b">oneo groupo<" in result
+
+
+def document_xml(body, model=None, target="de", **others):
+    data = translated("a.docx", word_file(body, **others), model, target).data
+    return members(data)["word/document.xml"].decode()
+
+
+@pytest.mark.parametrize("name", ["bookmark", "commentRange"])
+def test_a_range_stays_around_its_words(name):
+    start, end = (f'<w:{name}{edge} w:id="1"/>' for edge in ("Start", "End"))
+    result = translate(
+        run("one ") + start + run("two ten") + end + run(" six"), model=Model(backwards)
+    )
+    assert result == f"sixo [{name}Start]teno twoo[{name}End] oneo"
+
+
+def test_a_reference_to_a_bare_number_stays():
+    simple = f'<w:fldSimple w:instr=" REF a ">{run("Table 1")}</w:fldSimple>'
+    assert translate(simple + run(" in ") + field("REF a \\r", "(iv)")) == (
+        "[fldSimple Tableo 1] ino [begin][instrText REF a \\r][separate](iv)[end]"
+    )
+
+
+COURIER = '<w:rPr><w:rFonts w:ascii="Courier New"/></w:rPr>'
+
+
+@pytest.mark.parametrize(
+    ("paragraph", "expected"),
+    [
+        (run("Run ") + run("make all", COURIER), "Runo make all"),
+        (
+            run("Run ") + run("make all", '<w:rPr><w:rStyle w:val="HTMLCode"/></w:rPr>'),
+            "Runo make all",
+        ),
+        (run("Total = price + tax", COURIER), "Total = price + tax"),
+        (run("git pull", COURIER), "git pull"),
+        (run("She opens the door(s).", COURIER), "Sheo openso theo dooro(so)."),
+        ('<w:pPr><w:pStyle w:val="Mine"/></w:pPr>' + run("Print it."), "Print it."),
+    ],
+    ids=["font", "run's style", "formula", "command", "typewriter", "inherited style"],
+)
+def test_code_stays(paragraph, expected):
+    styles = (
+        f'<w:styles {WORD}><w:style w:styleId="Mine"><w:basedOn w:val="a1"/></w:style>'
+        '<w:style w:styleId="a1"><w:name w:val="Source Code"/></w:style></w:styles>'
+    )
+    xml = document_xml(f"<w:p>{paragraph}</w:p>", styles=styles)
+    assert shown(ElementTree.fromstring(xml)) == f"{expected}¶"
+
+
+def test_a_document_turns_to_the_right_and_back():
+    body = (
+        "<w:tbl><w:tblPr>{table}<w:tblW/></w:tblPr><w:tr><w:tc><w:p><w:pPr><w:keepNext/>{paragraph}"
+        '<w:jc w:val="left"/></w:pPr>{runs}</w:p></w:tc></w:tr></w:tbl>'
+        "<w:sectPr><w:pgSz/>{paragraph}<w:docGrid/></w:sectPr>"
+    )
+    english = body.format(table="", paragraph="", runs=run("Go", BOLD))
+    bold = "<w:rPr><w:b/><w:bCs/>{}</w:rPr>"
+    runs = run("לכו אל העיר ", bold.format("<w:rtl/>")) + run("New York", bold.format(""))
+    hebrew = body.format(table="<w:bidiVisual/>", paragraph="<w:bidi/>", runs=runs)
+    assert hebrew in document_xml(english, Model(says("לכו אל העיר New York")), "he")
+    turned_back = document_xml(hebrew, target="en")
+    assert "Newo Yorko" in turned_back and "bidi" not in turned_back and "rtl" not in turned_back
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [("pt", 'w:val="pt-BR"'), ("zh-Hant", 'w:val="zh-TW" w:eastAsia="zh-TW"')],
+)
+def test_the_default_proofing_language_is_the_targets(target, expected):
+    styles = f"<w:styles {WORD}><w:rPrDefault><w:rPr/></w:rPrDefault></w:styles>"
+    data = translated("a.docx", word_file(f"<w:p>{run('one')}</w:p>", styles=styles), None, target)
+    assert f"<w:rPr><w:lang {expected}/></w:rPr>".encode() in members(data.data)["word/styles.xml"]

@@ -14,7 +14,7 @@ _SAMPLE_UNITS = 500
 _SAMPLE_CHARACTERS = 20_000
 # Matches what is no prose, such as a tag or a style sheet.
 _MARKUP = regex.compile(r"(?s)<(style|script)\b.*?(?:</\1|\Z)|<[^<>]*>|&\w+;")
-_RIGHT_TO_LEFT_LETTER = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
+RIGHT_TO_LEFT_LETTER = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
 
 
 def new_direction(file: FilePass) -> Direction | None:
@@ -24,7 +24,7 @@ def new_direction(file: FilePass) -> Direction | None:
     units = islice(file.results or (), _SAMPLE_UNITS)
     sample = "".join(_MARKUP.sub("", unit.text[:_SAMPLE_CHARACTERS]) for unit in units)
     letters = sum(map(str.isalpha, sample))
-    was_right_to_left = 2 * len(_RIGHT_TO_LEFT_LETTER.findall(sample)) > letters
+    was_right_to_left = 2 * len(RIGHT_TO_LEFT_LETTER.findall(sample)) > letters
     if is_right_to_left(file.target) == was_right_to_left:
         return None
     return "ltr" if was_right_to_left else "rtl"

@@ -7,13 +7,13 @@ The model sees the whole sentence, and the pipeline puts each tag back by alignm
 import html
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, NamedTuple
 
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import Element, escape, set_content
+from translator_server.files.xml_elements import Element, change_attributes, escape, set_content
 
 Role = Literal[
     "pair", "superscript", "subscript", "word", "object", "point", "edge", "line_break", "break"
@@ -36,6 +36,11 @@ _SINGLE_TAGS: dict[Role, str] = {
 }
 # Matches one of the tags above, such as `<x id="2"/>`, `<g id="1">` or `</g>`.
 _TAG = re.compile(r'<\w+ id="(?P<single>\d+)"(?:/>|>x</ph>)|<\w+ id="(?P<pair>\d+)">|</\w+>')
+# Matches a code in an attribute: a number's place in a list's label, such as `%1` in Word or `%1%`
+# in OpenDocument, or Excel's line end `_x000a_`.
+_ATTRIBUTE_CODE = re.compile(r"(%\d%(?!\d)|%\d|_x000[aAdD]_)")
+# Matches a number that has no word with it, such as `2.1`, `(a)` or `IV`.
+_BARE_NUMBER = re.compile(r"[\W\d]*(?:[a-zA-Z]|[ivxlc]+|[IVXLC]+)?[\W\d]*")
 # A style must cover this share of a paragraph's letters to be taken for its ordinary text.
 _MIN_BASE_SHARE = 0.2
 
@@ -51,6 +56,9 @@ class Code:
     key: Hashable = field(default_factory=object)
     # A style has a value here for each property that it turns on, such as bold or a colour.
     properties: frozenset[Hashable] = field(default=frozenset(), compare=False)
+    # The two edges of a range have its id here. Where both are in one paragraph, they form a pair.
+    opens: Hashable = field(default=None, compare=False)
+    closes: Hashable = field(default=None, compare=False)
 
 
 # This is the style of text that has no formatting of its own.
@@ -77,6 +85,7 @@ def translate_spans(
     if not any(map(_count_letters, spans)):
         return None
     base = _base_style(spans)
+    spans = _with_ranges_as_pairs(spans)
     codes: list[Code] = []
     source = _to_xml(list(_with_styles_as_pairs(spans, base)), codes)
     translation = translate(source) if translate else part.translate(source, "xml")
@@ -95,6 +104,29 @@ def translate_plain(part: Part, element: Element) -> None:
     """Translate an element that holds nothing but text."""
     if translated := translate_spans(part, [Span(element.text())]):
         set_content(part, element, write_spans(translated))
+
+
+def translate_label(part: Part, spans: Sequence[Span]) -> Sequence[Span]:
+    """Translate what a cross-reference shows by itself, as the heading or caption it repeats is."""
+    text = "".join(span.content for span in spans if isinstance(span.content, str))
+    return spans if _BARE_NUMBER.fullmatch(text[:100]) else translate_spans(part, spans) or spans
+
+
+def translate_attributes(part: Part, element: Element, limits: Mapping[str, int | None]) -> None:
+    """Translate the attributes with these local names. Each may have a limit on its length."""
+    values = {}
+    for name, limit in limits.items():
+        pieces = _ATTRIBUTE_CODE.split(element.get(name) or "")
+        spans = [Span(text) for text in pieces]
+        spans[1::2] = (Span(Code("word" if "%" in c else "line_break", c)) for c in pieces[1::2])
+        value = write_spans(translate_label(part, spans), str)
+        if value == "".join(pieces):
+            continue
+        if limit and len(value) > limit:
+            part.warn("truncated", f"The translation was cut to its {limit} characters.", value)
+            value = value[: limit - 1] + "…"
+        values[name] = value
+    change_attributes(part, element, values)
 
 
 def write_spans(spans: Iterable[Span], write_text: Callable[[str], str] = escape) -> str:
@@ -134,6 +166,30 @@ def _change(old: Sequence[Code], new: Sequence[Code]) -> tuple[Sequence[Code], S
     while shared < min(len(old), len(new)) and old[shared] == new[shared]:
         shared += 1
     return old[shared:][::-1], new[shared:]
+
+
+def _with_ranges_as_pairs(spans: Sequence[Span]) -> list[Span]:
+    """Make a pair of each range that has words, such as a comment's, so that it keeps them."""
+    paired: list[Span] = []
+    # Each open range has its first edge, and that edge's index in `paired`.
+    starts: dict[Hashable, tuple[Code, int]] = {}
+    for span in spans:
+        code, within = span.content, span.within
+        if isinstance(code, Code) and code.opens:
+            starts[code.opens] = code, len(paired)
+        elif isinstance(code, Code) and code.closes in starts:
+            first, start = starts.pop(code.closes)
+            inside = paired[start + 1 :]
+            if paired[start].within == within and any(map(_count_letters, inside)):
+                outer = (*within, Code("pair", first.opening, code.opening))
+                paired[start:] = (
+                    s._replace(within=outer + s.within[len(within) :]) for s in inside
+                )
+                # A range that crosses this one's end stays two edges.
+                starts = {key: value for key, value in starts.items() if value[1] < start}
+                continue
+        paired.append(span)
+    return paired
 
 
 def _base_style(spans: Sequence[Span]) -> Code:
@@ -176,7 +232,7 @@ def _with_styles_as_pairs(spans: Sequence[Span], base: Code) -> Iterator[Span]:
 
 def _with_own_style(span: Span, styles: set[Code], base: Code) -> Span:
     """Undo `_with_styles_as_pairs`."""
-    style = next((code for code in span.within if code in styles), base)
+    style = next((code for code in reversed(span.within) if code in styles), base)
     return Span(span.content, tuple(code for code in span.within if code not in styles), style)
 
 

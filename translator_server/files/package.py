@@ -1,6 +1,7 @@
 """A zip package, such as a docx or an epub. Members that a filter does not change are copied."""
 
 import io
+import json
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from translator_server.messages import FileWarning
 
 MAX_UNPACKED_BYTES = 512 * 2**20
 _ENCRYPTED_FLAG = 1
+_CHUNK_CHARACTERS = 2**20
 
 
 class Package:
@@ -24,6 +26,7 @@ class Package:
         members = self._zip.infolist()
         self.names = list(dict.fromkeys(member.filename for member in members))
         self._changed: dict[str, bytes] = {}
+        self._streamed: dict[str, Iterator[str]] = {}
 
         # zipfile unpacks no more of a member than its declared size, so these sizes can be trusted.
         if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
@@ -49,6 +52,22 @@ class Package:
         text = decode(self.file, data, f"{name} in {self.file.name}")
         return Part(self.file, text, name)
 
+    def stream(self, name: str) -> Iterator[str]:
+        """Yield an XML member in chunks. Office formats allow only UTF-8 and UTF-16."""
+        member = self.require(name)
+        with self._reading(), self._zip.open(member) as packed:
+            encoding = json.detect_encoding(packed.read(4))
+            packed.seek(0)
+            text = io.TextIOWrapper(packed, encoding, newline="")
+            try:
+                yield from iter(lambda: text.read(_CHUNK_CHARACTERS), "")
+            except UnicodeError:
+                raise self.file.damaged(f"its member {name[:100]} is not Unicode") from None
+
+    def replace(self, name: str, chunks: Iterator[str]) -> None:
+        """Give a member a new text, which is asked for only as the package is written."""
+        self._streamed[name] = chunks
+
     def _unpacked(self, name: str) -> bytes:
         member = self.require(name)
         with self._reading(), self._zip.open(member) as packed:
@@ -72,7 +91,7 @@ class Package:
             message = "This embedded file cannot be read, so it stays as it is."
             self.file.warnings.append(FileWarning("untranslated", message, name))
             return
-        if inner._changed:
+        if inner._changed or inner._streamed:
             self._changed[name] = inner.written()
 
     def verify(self) -> None:
@@ -95,7 +114,11 @@ class Package:
                     copy.writestr(entry, self._changed[member.filename])
                     continue
                 with self._zip.open(member) as source, copy.open(entry, "w") as destination:
-                    shutil.copyfileobj(source, destination)
+                    if chunks := self._streamed.get(member.filename):
+                        destination.write(declaring_utf8(next(chunks).encode()))
+                        destination.writelines(map(str.encode, chunks))
+                    else:
+                        shutil.copyfileobj(source, destination)
         return output.getvalue()
 
     @contextmanager

@@ -145,8 +145,23 @@ def with_attributes(start_tag: str, values: Mapping[str, str | None]) -> str:
 
 
 def set_attributes(part: Part, element: Element, values: Mapping[str, str | None]) -> None:
+    if not values:
+        return
     start_tag = part.text[element.start : element.content_start]
     part.replace(element.start, element.content_start, with_attributes(start_tag, values))
+
+
+def change_attributes(
+    part: Part,
+    element: Element,
+    changed: Mapping[str, str | None],
+    added: Mapping[str, str] | None = None,
+) -> None:
+    """Change the attributes with these local names, whatever their prefixes, and add others."""
+    names = _ATTRIBUTE.findall(part.text, element.start, element.content_start)
+    local_names = {name: name.rpartition(":")[2] for name in names}
+    values = {name: changed[local] for name, local in local_names.items() if local in changed}
+    set_attributes(part, element, {**values, **(added or {})})
 
 
 def set_content(part: Part, element: Element, content: str) -> None:

@@ -7,7 +7,7 @@ shortest BCP 47 form of that, `de`. The facts about languages are CLDR's, throug
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 # A pair with no model of its own is translated by way of this language.
 PIVOT = "en"
@@ -84,6 +84,27 @@ def base_language(code: str) -> str:
 
 def is_right_to_left(code: str) -> bool:
     return _parse(code).script in _RIGHT_TO_LEFT_SCRIPTS
+
+
+class Locale(NamedTuple):
+    """A language as office programs name it, always with a region."""
+
+    tag: str
+    language: str
+    region: str
+    script_kind: Literal["western", "asian", "complex"]
+
+
+def locale_of(code: str) -> Locale:
+    """`de` gives `de-DE`, and `zh-Hant` gives `zh-TW`."""
+    _, language, script, detail = _parse(code)
+    region = detail.partition("-")[0] or _likeliest(language, script).region
+    named_script = "" if script == _likeliest(language, region).script else script
+    tag = "-".join(filter(None, (language, named_script, region)))
+    if script in ("Hans", "Hant", "Jpan", "Kore"):
+        return Locale(tag, language, region, "asian")
+    is_western = script in ("Latn", "Cyrl", "Grek", "Armn", "Geor")
+    return Locale(tag, language, region, "western" if is_western else "complex")
 
 
 def kin(code: str) -> str:

@@ -1,12 +1,16 @@
 """Word documents: the body, headers, footers, notes, comments, text boxes and charts."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
-from translator_server.files.inline import Code, Role, Span, write_spans
+from translator_server.files.inline import Code, Role, Span, translate_label, write_spans
 from translator_server.files.kinds.office import ooxml, xlsx
+from translator_server.files.kinds.office.code import Style, Styles
+from translator_server.files.kinds.office.ooxml import value_of
+from translator_server.files.kinds.office.ooxml_language import set_language
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import Element, tags
+from translator_server.files.xml_elements import Element, escape, set_content, tags
 
 # These elements hold runs whose text is part of the sentence around them.
 _CONTAINERS = ("w:hyperlink", "w:ins", "w:moveTo", "w:smartTag", "w:customXml", "w:dir", "w:bdo")
@@ -40,24 +44,73 @@ _ROLES: dict[str, Role] = {
     "w:del": "point",
     "w:moveFrom": "point",
 }
+# These elements start and end a range. They are paired by their ids.
+_RANGE_EDGE = re.compile(r"(w:bookmark|w:commentRange|w:perm)(Start|End)")
+# These fields repeat text from elsewhere in the document.
+_REFERENCES = ("REF ", "STYLEREF ")
 # What these fields show is the document's own prose. Any other field's result is computed.
-_PROSE_FIELDS = ("HYPERLINK", "TOC")
+_PROSE_FIELDS = ("HYPERLINK", "TOC", *_REFERENCES)
 # A content control with one of these shows a value that is stored elsewhere.
 _BOUND_CONTROLS = ("w:dataBinding", "w:dropDownList", "w:comboBox", "w:date", "checkbox")
+_STYLES = "word/styles.xml"
+# Matches what a drop cap holds, such as `“Y`.
+_FIRST_LETTER = re.compile(r"\W*\w?")
 
 
 def translate(package: Package) -> None:
-    for part in package.edit(ooxml.text_members(package, "word/")):
-        reader = _ParagraphReader(part)
-        for element in ooxml.find(part, {"w:p", *ooxml.DRAWING_TEXTS}):
-            if element.name != "w:p":
-                ooxml.translate_drawing(part, element)
-            elif not any(each.name in ("w:del", "w:moveFrom") for each in element.ancestors()):
-                content = [child for child in element.elements() if child.name != "w:pPr"]
-                ooxml.translate_runs(part, content, reader.spans(content))
-        if any(not field.shows_prose for field in reader.fields):
-            part.warn("untranslated", "A field never ends, so the text after it stays. Remove it.")
+    members = ooxml.text_members(package, "word/")
+    style_members = [_STYLES] if _STYLES in package.names else []
+    styles = Styles()
+    for part in map(package.read, style_members):
+        for style in ooxml.find(part, {"w:style"}):
+            styles[style.get("styleId")] = Style(
+                value_of(style, "w:name") or "",
+                value_of(style, "w:basedOn"),
+                value_of(style, "w:rPr", "w:rFonts", attribute="ascii"),
+            )
+    for part in package.edit(members):
+        _translate_member(part, styles)
+    set_language(package, members + style_members)
     xlsx.translate_embedded(package)
+
+
+def _translate_member(part: Part, styles: Styles) -> None:
+    reader = _ParagraphReader(part, styles)
+    # Word keeps a drop cap in a paragraph of its own. These are that paragraph's texts.
+    drop_cap: list[Element] = []
+    for element in ooxml.find(part, {"w:p", *ooxml.SHARED_TEXTS}):
+        if element.name != "w:p":
+            ooxml.translate_shared(part, element)
+        elif value_of(element, "w:pPr", "w:framePr", attribute="dropCap") in ("drop", "margin"):
+            drop_cap = [each for each in element.descendants() if each.name == "w:t"]
+        elif not any(each.name in ("w:del", "w:moveFrom") for each in element.ancestors()):
+            content = [child for child in element.elements() if child.name != "w:pPr"]
+            spans = reader.spans(content)
+            if drop_cap and (first := _first_text(spans)) is not None:
+                whole = "".join(each.text() for each in drop_cap) + str(spans[first].content)
+                spans[first] = spans[first]._replace(content=whole)
+            marks = styles.marks(value_of(element, "w:pPr", "w:pStyle"))
+            if translated := ooxml.translate_runs(part, element, spans, marks):
+                _fill_drop_cap(part, drop_cap, translated)
+                part.replace(content[0].start, content[-1].end, write_spans(translated))
+            drop_cap = []
+    if any(not field.shows_prose for field in reader.fields):
+        part.warn("untranslated", "A field never ends, so the text after it stays. Remove it.")
+
+
+def _first_text(spans: list[Span]) -> int | None:
+    texts = (i for i, span in enumerate(spans) if isinstance(span.content, str) and span.content)
+    return next(texts, None)
+
+
+def _fill_drop_cap(part: Part, texts: list[Element], spans: list[Span]) -> None:
+    """Move the translation's first letter from its spans into the drop cap."""
+    if texts and (first := _first_text(spans)) is not None:
+        text = str(spans[first].content)
+        letter = _FIRST_LETTER.findall(text)[0]
+        spans[first] = spans[first]._replace(content=text.removeprefix(letter))
+        for index, element in enumerate(each for each in texts if each.children):
+            set_content(part, element, "" if index else escape(letter))
 
 
 @dataclass
@@ -72,18 +125,19 @@ class _Field:
 
     @property
     def shows_prose(self) -> bool:
-        return self.result is not None and _is_prose_field(self.instruction)
+        return self.result is not None and _is_one_of(_PROSE_FIELDS, self.instruction)
 
 
-def _is_prose_field(instruction: str) -> bool:
-    return instruction.lstrip().upper().startswith(_PROSE_FIELDS)
+def _is_one_of(fields: tuple[str, ...], instruction: str | None) -> bool:
+    return (instruction or "").lstrip().upper().startswith(fields)
 
 
 class _ParagraphReader:
     """Reads a member's paragraphs in order. It follows fields, which may span several."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, styles: Styles) -> None:
         self._part = part
+        self._styles = styles
         self._spans: list[Span] = []
         self.fields: list[_Field] = []
 
@@ -95,18 +149,28 @@ class _ParagraphReader:
         return self._spans
 
     def _read(self, elements: list[Element], within: tuple[Code, ...]) -> None:
-        text = self._part.text
+        copy = self._part.copy
         for element in elements:
             if element.name == "w:r":
                 self._read_run(element, within)
             elif inner := _prose_inside(element):
                 pair = Code(
-                    "pair", text[element.start : inner[0].start], text[inner[-1].end : element.end]
+                    "pair", copy(element.start, inner[0].start), copy(inner[-1].end, element.end)
                 )
+                first = len(self._spans)
                 self._read(inner, (*within, pair))
+                if _is_one_of(_REFERENCES, element.get("instr")):
+                    self._fold_reference(first, within)
             elif element.name not in _DROPPED:
-                written = self._part.copy(element.start, element.end)
-                self._spans.append(Span(Code(_role(element), written), within))
+                code = Code(_role(element), copy(element.start, element.end))
+                if edge := _RANGE_EDGE.fullmatch(element.name):
+                    key = edge[1], element.get("id")
+                    code = (
+                        replace(code, opens=key)
+                        if edge[2] == "Start"
+                        else replace(code, closes=key)
+                    )
+                self._spans.append(Span(code, within))
 
     def _read_run(self, run: Element, within: tuple[Code, ...]) -> None:
         part = self._part
@@ -120,7 +184,7 @@ class _ParagraphReader:
                 continue
             is_prose = not is_hidden and all(field.shows_prose for field in self.fields)
             if is_prose and child.name == "w:t":
-                style = style or ooxml.run_style(part, run, child)
+                style = style or ooxml.run_style(part, run, child, self._styles)
                 self._spans.append(Span(child.text(), within, style))
                 continue
             # Anything else becomes a run of its own, so that it can move by itself.
@@ -168,6 +232,19 @@ class _ParagraphReader:
             role: Role = "point" if field.result is None else "word"
             folded = [Span(Code(role, write_spans(inside)), within)]
         spans[field.first :] = folded
+        if _is_one_of(_REFERENCES, field.instruction) and field.result is not None:
+            self._fold_reference(field.first, within)
+
+    def _fold_reference(self, first: int, within: tuple[Code, ...]) -> None:
+        """Translate the spans from `first` on by themselves, and make them one word."""
+        inside = [span._replace(within=span.within[len(within) :]) for span in self._spans[first:]]
+        # The field's own pair goes around all that the model makes of its text.
+        pair = inside[0].within[:1] if inside else ()
+        label = translate_label(
+            self._part, [s._replace(within=s.within[len(pair) :]) for s in inside]
+        )
+        written = write_spans(span._replace(within=pair + span.within) for span in label)
+        self._spans[first:] = [Span(Code("word", written), within)]
 
 
 def _prose_inside(element: Element) -> list[Element]:
@@ -176,7 +253,7 @@ def _prose_inside(element: Element) -> list[Element]:
         settings, content = element.child("w:sdtPr"), element.child("w:sdtContent")
         is_bound = settings is not None and bool(settings.elements(*_BOUND_CONTROLS))
         return content.elements() if content and not is_bound else []
-    is_link = element.name == "w:fldSimple" and _is_prose_field(element.get("instr") or "")
+    is_link = element.name == "w:fldSimple" and _is_one_of(_PROSE_FIELDS, element.get("instr"))
     if is_link or element.name in _CONTAINERS:
         return [child for child in element.elements() if child.name not in _CONTAINER_PROPERTIES]
     return []

@@ -1,16 +1,19 @@
 """What Word, PowerPoint and Excel share: the package, runs of text, drawings and charts."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from translator_server.files import xml_elements
+from translator_server.files.identifiers import is_identifier
 from translator_server.files.inline import (
     Code,
     Role,
     Span,
+    translate_attributes,
     translate_plain,
     translate_spans,
     write_spans,
 )
+from translator_server.files.kinds.office.code import Marks, Styles, with_code_kept
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, escape, tag_name
@@ -28,10 +31,19 @@ _PREFIXES = {
     f"{_TRANSITIONAL}/officeDocument/2006/math": "m:",
     f"{_STRICT}/officeDocument/math": "m:",
 }
-# These elements have the alternative text of a picture or a shape in their attributes.
-_DESCRIBED = ("docPr", "cNvPr")
-# `translate_drawing` takes those, a paragraph of a shape or a table, and a chart's cached value.
-DRAWING_TEXTS = frozenset({"a:p", "c:v", *_DESCRIBED})
+# These elements have text in these attributes, such as a picture's alternative text.
+_DESCRIBED: Mapping[str, Mapping[str, int | None]] = {
+    "docPr": {"title": None, "descr": None},
+    "cNvPr": {"title": None, "descr": None},
+    "a:hlinkClick": {"tooltip": None},
+    "w:hyperlink": {"tooltip": 255},
+    "w:lvlText": {"val": None},
+    "hyperlink": {"tooltip": 255},
+    # Excel calls a workbook damaged if one of these is longer.
+    "dataValidation": {"promptTitle": 32, "prompt": 255, "errorTitle": 32, "error": 255},
+}
+# `translate_shared` takes those, a paragraph of a shape or a table, and a chart's cached value.
+SHARED_TEXTS = frozenset({"a:p", "c:v", *_DESCRIBED})
 
 # These properties and attributes split runs, and do not show. Most are the spelling checker's.
 _UNSEEN = {"w:lang", "w:noProof", "lang", "altLang", "dirty", "err", "noProof", "smtClean", "hint"}
@@ -66,20 +78,30 @@ def find(part: Part, names: Collection[str]) -> Iterator[Element]:
     return xml_elements.find(part, names, _PREFIXES)
 
 
-def run_style(part: Part, run: Element, text: Element) -> Code:
+def run_style(part: Part, run: Element, text: Element, styles: Styles | None = None) -> Code:
     """Return the style of a run such as `<w:r><w:rPr>…</w:rPr><w:t>text</w:t></w:r>`."""
     run_name, text_name = tag_name(part, run), tag_name(part, text)
     properties = next(iter(run.elements("w:rPr", "a:rPr", "rPr")), None)
     written = part.copy(properties.start, properties.end) if properties else ""
     # DrawingML keeps spaces by itself, and does not allow the attribute.
     space = "" if run.name == "a:r" else ' xml:space="preserve"'
+    font = value_of(properties, "w:rFonts", attribute="ascii")
+    font = font or value_of(properties, "a:latin", attribute="typeface")
+    marks = (styles or Styles()).marks(value_of(properties, "w:rStyle"), font)
     return Code(
         _role(properties) if properties else "pair",
         f"<{run_name}>{written}<{text_name}{space}>",
         f"</{text_name}></{run_name}>",
         key=_look(properties) if properties else (),
-        properties=frozenset(_turned_on(properties) if properties else ()),
+        properties=frozenset({*_turned_on(properties), *marks} if properties else ()),
     )
+
+
+def value_of(element: Element | None, *path: str, attribute: str = "val") -> str | None:
+    """Follow a path of children, and return an attribute of the last."""
+    for name in path:
+        element = element and element.child(name)
+    return element.get(attribute) if element else None
 
 
 def _turned_on(properties: Element) -> Iterator[Hashable]:
@@ -115,34 +137,27 @@ def _role(properties: Element) -> Role:
 
 
 def translate_runs(
-    part: Part,
-    content: Sequence[Element],
-    spans: Sequence[Span],
-    write_text: Callable[[str], str] = escape,
-) -> None:
-    """Replace the elements that make up a paragraph's text by the translation of their spans."""
-    if translated := translate_spans(part, spans):
-        part.replace(content[0].start, content[-1].end, write_spans(translated, write_text))
+    part: Part, paragraph: Element, spans: Sequence[Span], marks: Marks = frozenset()
+) -> list[Span] | None:
+    """Return the translation of a paragraph's spans, or None if a machine reads them."""
+    in_table = any(each.name in ("w:tc", "a:tc") for each in paragraph.ancestors())
+    text = "".join(span.content if isinstance(span.content, str) else " " for span in spans)
+    if in_table and is_identifier(text):
+        return None
+    return translate_spans(part, with_code_kept(spans, escape, marks))
 
 
-def translate_drawing(part: Part, element: Element) -> None:
-    """Translate one of the `DRAWING_TEXTS`."""
+def translate_shared(part: Part, element: Element) -> None:
+    """Translate one of the `SHARED_TEXTS`."""
     if element.name == "a:p":
         outside = ("a:pPr", "a:endParaRPr")
         content = [child for child in element.elements() if child.name not in outside]
-        translate_runs(part, content, list(_drawing_spans(part, content)))
+        if translated := translate_runs(part, element, list(_drawing_spans(part, content))):
+            part.replace(content[0].start, content[-1].end, write_spans(translated))
     elif element.name in _DESCRIBED:
-        _translate_alternative_text(part, element)
+        translate_attributes(part, element, _DESCRIBED[element.name])
     elif any(each.name in ("c:tx", "c:strRef", "c:multiLvlStrRef") for each in element.ancestors()):
         translate_plain(part, element)
-
-
-def _translate_alternative_text(part: Part, element: Element) -> None:
-    values = {}
-    for name in ("title", "descr"):
-        if translated := translate_spans(part, [Span(element.get(name) or "")]):
-            values[name] = write_spans(translated, str)
-    xml_elements.set_attributes(part, element, values)
 
 
 def _drawing_spans(part: Part, content: Sequence[Element]) -> Iterator[Span]:

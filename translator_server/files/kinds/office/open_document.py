@@ -2,17 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from translator_server.files.direction import new_direction
 from translator_server.files.inline import (
     PLAIN,
     Code,
     Role,
     Span,
+    translate_attributes,
+    translate_label,
     translate_plain,
     translate_spans,
     write_spans,
 )
-from translator_server.files.kinds.office.formulas import NamedTexts
+from translator_server.files.kinds.office import open_document_styles
+from translator_server.files.kinds.office.code import Style, Styles, with_code_kept
+from translator_server.files.kinds.office.formulas import KeptTexts
+from translator_server.files.kinds.office.open_document_rows import SPREADSHEET, CellFinder
+from translator_server.files.kinds.office.rows import Rows
 from translator_server.files.package import Package, encrypted
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
@@ -32,9 +40,22 @@ _PREFIXES = {
 } | {"urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0": "svg:"}
 _MANIFEST = "META-INF/manifest.xml"
 # Headers and footers are in `styles.xml`. An embedded chart has a `content.xml` of its own.
-_TEXT_MEMBERS = ("content.xml", "styles.xml")
+# The named styles come first, since the content refers to them.
+_TEXT_MEMBERS = ("styles.xml", "content.xml")
 _PARAGRAPHS = {"text:p", "text:h", "presentation:header-decl", "presentation:footer-decl"}
 _ALTERNATIVE_TEXTS = {"svg:title", "svg:desc"}
+# These fields repeat text from elsewhere in the document.
+_REFERENCES = {"text:bookmark-ref", "text:reference-ref", "text:sequence-ref", "text:chapter"}
+# These elements have text in these attributes, such as the `Chapter` of a heading's number.
+_NUMBERING = dict.fromkeys(("num-prefix", "num-suffix", "num-list-format"))
+_DESCRIBED: dict[str, dict[str, int | None]] = {
+    "text:outline-level-style": _NUMBERING,
+    "text:list-level-style-number": _NUMBERING,
+    "table:help-message": {"title": None},
+    "table:error-message": {"title": None},
+}
+# These elements start and end a range. They are paired by their names.
+_RANGE_EDGE = re.compile(r"(text:bookmark|text:reference-mark|office:annotation)(-start|-end)?")
 # These elements hold text that is part of the sentence around them.
 _CONTAINERS = ("text:a", "text:meta")
 _ROLES: dict[str, Role] = {
@@ -55,6 +76,7 @@ _FORMULA_ATTRIBUTES = {
     "table:content-validation": "condition",
     "style:map": "condition",
     "table:named-expression": "expression",
+    "table:filter-condition": "value",
 }
 # Matches white space that OpenDocument reads as one space, such as a line end and an indent.
 _WHITE_SPACE = re.compile(r"[ \t\r\n]+")
@@ -67,25 +89,51 @@ def translate(package: Package) -> None:
     # The manifest is only searched, because LibreOffice itself ships some that are not well formed.
     if _MANIFEST in package.names and "encryption-data" in package.read(_MANIFEST).text:
         raise encrypted(package.file.name)
-    members = [name for name in package.names if name.rpartition("/")[2] in _TEXT_MEMBERS]
+    members = [
+        name for last in _TEXT_MEMBERS for name in package.names if name.rpartition("/")[2] == last
+    ]
+    media_type = package.read("mimetype").text if "mimetype" in package.names else ""
+    styles, kept = Styles(), KeptTexts()
+    sheets = None
+    if "spreadsheet" in media_type or package.file.name.lower().endswith(".ods"):
+        members.remove("content.xml")
+        sheets = Rows(package, "content.xml", SPREADSHEET, CellFinder(kept).survey)
+        _add_formulas(sheets.part, kept)
     for part in package.edit(members):
-        named = _named_texts(part)
-        reader = _ParagraphReader(part)
-        for element in find(part, {"style:style", *_PARAGRAPHS, *_ALTERNATIVE_TEXTS}, _PREFIXES):
-            if element.name == "style:style":
-                reader.add_style(element)
-            elif element.name in _ALTERNATIVE_TEXTS:
-                translate_plain(part, element)
-            elif _is_prose(element):
-                _translate_paragraph(part, element, reader, named)
+        _translate_member(part, styles, kept, is_slides="presentation" in media_type)
+    if sheets:
+        _translate_member(sheets.part, styles, kept, is_slides=False)
+        sheets.keep_edits()
 
 
-def _named_texts(part: Part) -> NamedTexts:
-    named = NamedTexts()
-    if ":spreadsheet" in part.text:
-        for element in find(part, _FORMULA_ATTRIBUTES, _PREFIXES):
-            named.add_formula(element.get(_FORMULA_ATTRIBUTES[element.name]) or "")
-    return named
+def _add_formulas(part: Part, kept: KeptTexts) -> None:
+    for element in find(part, _FORMULA_ATTRIBUTES, _PREFIXES):
+        formula = element.get(_FORMULA_ATTRIBUTES[element.name]) or ""
+        if element.name == "table:filter-condition":
+            kept.add(formula, is_part=element.get("operator") not in ("=", "!="))
+        else:
+            kept.add_formula(formula)
+
+
+def _translate_member(part: Part, styles: Styles, kept: KeptTexts, is_slides: bool) -> None:
+    reader = _ParagraphReader(part, styles)
+    direction = new_direction(part.file)
+    wanted = {"style:style", *_PARAGRAPHS, *_ALTERNATIVE_TEXTS, *_REFERENCES, *_DESCRIBED}
+    for element in find(part, wanted | open_document_styles.PROPERTIES, _PREFIXES):
+        if element.name == "style:style":
+            reader.add_style(element)
+        elif element.name in open_document_styles.PROPERTIES:
+            open_document_styles.adapt(part, element, direction, is_slides)
+        elif element.name in _DESCRIBED:
+            translate_attributes(part, element, _DESCRIBED[element.name])
+        elif element.name in _ALTERNATIVE_TEXTS:
+            translate_plain(part, element)
+        elif element.name in _REFERENCES:
+            spans = [Span(element.text())]
+            if (label := translate_label(part, spans)) is not spans:
+                set_content(part, element, write_spans(label))
+        elif _is_prose(element):
+            _translate_paragraph(part, element, reader, kept)
 
 
 def _is_prose(paragraph: Element) -> bool:
@@ -101,26 +149,31 @@ def _is_prose(paragraph: Element) -> bool:
 
 
 def _translate_paragraph(
-    part: Part, paragraph: Element, reader: "_ParagraphReader", named: NamedTexts
+    part: Part, paragraph: Element, reader: "_ParagraphReader", kept: KeptTexts
 ) -> None:
     cell = paragraph.parent
-    if cell and cell.name == "table:table-cell" and named.keeps(part, paragraph.text()):
-        return
-    translated = translate_spans(part, reader.spans(paragraph))
-    if translated is None:
+    if cell and cell.name == "table:table-cell" and kept.keeps(part, paragraph.text()):
         return
     prefix = tag_name(part, paragraph).rpartition(":")[0]
     space = f"<{prefix}:s/>" if paragraph.name.startswith("text:") and prefix else " "
-    written = write_spans(translated, lambda text: _EXTRA_SPACE.sub(space, escape(text)))
-    set_content(part, paragraph, written)
+
+    def write_text(text: str) -> str:
+        return _EXTRA_SPACE.sub(space, escape(text))
+
+    marks = reader.styles.marks(paragraph.get("style-name"))
+    translated = translate_spans(part, with_code_kept(reader.spans(paragraph), write_text, marks))
+    if translated is None:
+        return
+    set_content(part, paragraph, write_spans(translated, write_text))
     if cell and cell.get("string-value") is not None:
         # A spreadsheet would show this attribute instead of the cell's paragraphs.
         set_attributes(part, cell, {"office:string-value": None})
 
 
 class _ParagraphReader:
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, styles: Styles) -> None:
         self._part = part
+        self.styles = styles
         # Each automatic style has a value here, which is equal for styles that look the same.
         self._looks: dict[str | None, tuple[tuple[str, str], ...]] = {}
         self._roles: dict[str | None, Role] = {}
@@ -129,6 +182,11 @@ class _ParagraphReader:
         self._has_text = False
 
     def add_style(self, style: Element) -> None:
+        fonts = (each.get("font-name") for each in style.elements("style:text-properties"))
+        name = style.get("display-name") or style.get("name") or ""
+        self.styles[style.get("name")] = Style(
+            name, style.get("parent-style-name"), next(fonts, None)
+        )
         if style.get("family") != "text" or not style.parent:
             return
         look: list[tuple[str, str]] = []
@@ -176,7 +234,11 @@ class _ParagraphReader:
         if element.name == "text:s" and element.get("c") in (None, "1") and self._has_text:
             return Span(" ", within, style)
         written = style.opening + self._part.copy(element.start, element.end) + style.closing
-        return Span(Code(role, written), within)
+        code = Code(role, written)
+        if edge := _RANGE_EDGE.fullmatch(element.name):
+            key = edge[1], element.get("name")
+            code = replace(code, closes=key) if edge[2] == "-end" else replace(code, opens=key)
+        return Span(code, within)
 
     def _inner_style(self, span: Element, outer: Code) -> Code:
         """Nested spans make one style."""
@@ -192,7 +254,7 @@ class _ParagraphReader:
             outer.opening + opening,
             closing + outer.closing,
             key=(outer.key, look),
-            properties=outer.properties | turned_on,
+            properties=outer.properties | turned_on | self.styles.marks(name),
         )
 
 

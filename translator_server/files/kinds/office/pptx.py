@@ -2,6 +2,8 @@
 
 from translator_server.files.inline import translate_plain
 from translator_server.files.kinds.office import ooxml, xlsx
+from translator_server.files.kinds.office.fitting import Fitter
+from translator_server.files.kinds.office.ooxml_language import set_language
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 
@@ -12,16 +14,21 @@ _SHOWN_PLACEHOLDERS = ("hdr", "ftr")
 
 
 def translate(package: Package) -> None:
-    for part in package.edit(ooxml.text_members(package, "ppt/")):
+    members = ooxml.text_members(package, "ppt/")
+    fitter = Fitter(package)
+    for part in package.edit(members):
         if any(folder in str(part.member) for folder in _TEMPLATES):
             _translate_template(part)
             continue
-        for element in ooxml.find(part, {"text", *ooxml.DRAWING_TEXTS}):
+        for element in ooxml.find(part, {"text", "sp", *ooxml.SHARED_TEXTS}):
             if element.name == "text":
                 # This is a comment's text.
                 translate_plain(part, element)
-            else:
-                ooxml.translate_drawing(part, element)
+            elif element.name != "sp":
+                ooxml.translate_shared(part, element)
+            elif str(part.member).startswith("ppt/slides/"):
+                fitter.fit(part, element)
+    set_language(package, members)
     xlsx.translate_embedded(package)
 
 
@@ -32,4 +39,4 @@ def _translate_template(part: Part) -> None:
         if all(each.get("type") in _SHOWN_PLACEHOLDERS for each in inside if each.name == "ph"):
             for element in inside:
                 if element.name == "a:p":
-                    ooxml.translate_drawing(part, element)
+                    ooxml.translate_shared(part, element)

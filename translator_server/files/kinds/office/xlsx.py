@@ -3,13 +3,19 @@
 Only the text of a string is replaced. Its cell keeps its type, so it cannot become a formula.
 """
 
+import html
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import chain
 
+from translator_server.files.direction import Direction, new_direction
 from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_plain, translate_spans, write_spans
 from translator_server.files.kinds.office import ooxml
-from translator_server.files.kinds.office.formulas import NamedTexts
+from translator_server.files.kinds.office.formulas import SIGNS, KeptTexts
+from translator_server.files.kinds.office.ooxml_language import set_language
+from translator_server.files.kinds.office.rows import PREFIX, Layout, Rows
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
@@ -36,30 +42,102 @@ _EMBEDDED = re.compile(r"embeddings/[\w.-]+\.xlsx")
 # Matches a code in a header: a field such as `&P`, or else a switch such as `&L` or `&"Arial"`.
 _MARGIN_CODE = re.compile(r'(?P<field>&[PNDTFAZG&])|&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')
 
+# Of a sheet's rows, only the cells' own strings and the formulas that depend on text are parsed.
+_SHEET = Layout(
+    start=re.compile(rf"<{PREFIX}row\b"),
+    whole_rows=re.compile(rf"(?s).*</{PREFIX}row>"),
+    fragment=re.compile(
+        rf"(?s)<{PREFIX}(?:is(?:\s[^>]*)?(?<!/)>.*?</{PREFIX}is>"
+        rf"|f(?:\s[^>]*)?(?<!/)>(?=[^<]*?(?:{SIGNS}))[^<]*</{PREFIX}f>)"
+    ),
+)
+# Matches the rest of a cell that holds a string or a formula's text, from its type on.
+_TEXT_CELL = re.compile(
+    rf"""(?s)t=["'](?P<type>s|str|inlineStr)["'][^<>]*(?<!/)>(?P<content>.*?)</{PREFIX}c>"""
+)
+# Matches a cell's address, such as `r="B12"`.
+_ADDRESS = re.compile(r"""\br=["']([A-Z]{1,3})(\d{1,7})""")
+_TAG = re.compile(r"<[^>]*>")
+# Matches the first element that follows a sheet's views. Group 1 is its prefix.
+_AFTER_VIEWS = re.compile(rf"<({PREFIX})(?:sheetFormatPr|cols|sheetData)\b")
+
 
 def translate(package: Package) -> None:
     members = ooxml.text_members(package, "xl/")
-    named = NamedTexts()
-    headings: dict[str, Part] = {}
-    has_text_results = False
-    wanted = {"tableColumn", *_FORMULAS, *_NAMING_ATTRIBUTES}
-    for part in map(package.read, members):
-        for element in ooxml.find(part, wanted):
-            if element.name == "tableColumn":
-                headings[_unescaped(element.get("name") or "")] = part
-            elif element.name in _FORMULAS:
-                named.add_formula(element.text())
-                has_text_results |= bool(element.parent and element.parent.get("t") == "str")
-            else:
-                named.add(element.get(_NAMING_ATTRIBUTES[element.name]) or "")
-    columns = _column_names(headings, named)
+    others = [name for name in members if not name.startswith("xl/worksheets/")]
+    workbook = _Workbook()
+    for name in others:
+        workbook.survey(package.read(name))
+    sheets = [
+        Rows(package, name, _SHEET, partial(workbook.survey_rows, name))
+        for name in members
+        if name not in others
+    ]
+    for sheet in sheets:
+        workbook.survey(sheet.part)
+    columns = _column_names(workbook.headings, workbook.kept)
+    for label, part in workbook.totals_labels.items():
+        columns.setdefault(label, _cell_translation(part, label, workbook.kept))
 
-    wanted = {"tableColumn", "text", *_CELL_TEXTS, *_MARGINS, *ooxml.DRAWING_TEXTS}
-    if has_text_results:
+    wanted = {"tableColumn", "text", *_CELL_TEXTS, *_MARGINS, *ooxml.SHARED_TEXTS}
+    if workbook.has_text_results:
         wanted.add("calcPr")
-    for part in package.edit(members):
+    for part in chain(package.edit(others), (sheet.part for sheet in sheets)):
         for element in ooxml.find(part, wanted):
-            _translate_element(part, element, named, columns)
+            _translate_element(part, element, workbook.kept, columns)
+    direction = new_direction(package.file)
+    for sheet in sheets:
+        if direction:
+            _turn(sheet.part, direction)
+        sheet.keep_edits()
+    set_language(package, [name for name in others if "sharedStrings" not in name])
+
+
+class _Workbook:
+    """What has to be known of all members before any is translated."""
+
+    def __init__(self) -> None:
+        self.kept = KeptTexts()
+        # A table repeats these texts of its cells.
+        self.headings: dict[str, Part] = {}
+        self.totals_labels: dict[str, Part] = {}
+        self.has_text_results = False
+        self._shared_strings: dict[str, str] = {}
+
+    def survey(self, part: Part) -> None:
+        for element in ooxml.find(part, {"si", "tableColumn", *_FORMULAS, *_NAMING_ATTRIBUTES}):
+            if element.name == "si":
+                texts = (each.text() for each in element.elements("t", "r"))
+                self._shared_strings[str(len(self._shared_strings))] = _unescaped("".join(texts))
+            elif element.name == "tableColumn":
+                self.headings[_unescaped(element.get("name") or "")] = part
+                self.totals_labels[_unescaped(element.get("totalsRowLabel") or "")] = part
+            elif element.name in _FORMULAS:
+                self.kept.add_formula(element.text(), element.get("t") == "shared")
+            else:
+                self.kept.add(element.get(_NAMING_ATTRIBUTES[element.name]) or "")
+
+    def survey_rows(self, sheet: str, rows: str) -> None:
+        for cell in _TEXT_CELL.finditer(rows):
+            if cell["type"] == "str":
+                self.has_text_results = True
+                continue
+            text = html.unescape(_TAG.sub("", cell["content"]))
+            if cell["type"] == "s":
+                text = self._shared_strings.get(text.strip(), "")
+            tag_start = rows.rfind("<", 0, cell.start())
+            if address := _ADDRESS.search(rows, tag_start, cell.start("content")):
+                self.kept.add_cell(sheet, address[1], int(address[2]), text)
+
+
+def _turn(sheet: Part, direction: Direction) -> None:
+    views = list(ooxml.find(sheet, {"sheetView"}))
+    for view in views:
+        set_attributes(sheet, view, {"rightToLeft": "1" if direction == "rtl" else None})
+    if not views and direction == "rtl" and (after := _AFTER_VIEWS.search(sheet.text)):
+        view_tag = f'<{after[1]}sheetView rightToLeft="1" workbookViewId="0"/>'
+        written = f"<{after[1]}sheetViews>{view_tag}</{after[1]}sheetViews>"
+        sheet.replace(after.start(), after.start(), written)
 
 
 def translate_embedded(package: Package) -> None:
@@ -71,7 +149,7 @@ def translate_embedded(package: Package) -> None:
             package.edit_embedded(name, translate)
 
 
-def _column_names(headings: Mapping[str, Part], named: NamedTexts) -> dict[str, str]:
+def _column_names(headings: Mapping[str, Part], kept: KeptTexts) -> dict[str, str]:
     """Translate the names of tables' columns.
 
     Excel calls a workbook damaged unless each name is unique and equal to its heading cell's text.
@@ -80,8 +158,7 @@ def _column_names(headings: Mapping[str, Part], named: NamedTexts) -> dict[str, 
     taken = {heading.casefold() for heading in headings}
     for heading, part in headings.items():
         columns[heading] = heading
-        translated = None if heading in named else translate_spans(part, [Span(heading)])
-        name = write_spans(translated or (), str)
+        name = _cell_translation(part, heading, kept)
         if name and name.casefold() not in taken:
             taken.add(name.casefold())
             columns[heading] = name
@@ -91,14 +168,22 @@ def _column_names(headings: Mapping[str, Part], named: NamedTexts) -> dict[str, 
     return columns
 
 
+def _cell_translation(part: Part, text: str, kept: KeptTexts) -> str:
+    translated = None if kept.keeps(part, text) else translate_spans(part, [Span(text)])
+    return write_spans(translated, str) if translated else text
+
+
 def _translate_element(
-    part: Part, element: Element, named: NamedTexts, columns: Mapping[str, str]
+    part: Part, element: Element, kept: KeptTexts, columns: Mapping[str, str]
 ) -> None:
     if element.name == "tableColumn":
-        heading = _unescaped(element.get("name") or "")
-        if columns[heading] != heading:
-            name = _escaped(columns[heading]).replace("\n", "_x000a_")
-            set_attributes(part, element, {"name": name})
+        texts = {name: _unescaped(element.get(name) or "") for name in ("name", "totalsRowLabel")}
+        values = {
+            name: _escaped(columns[text]).replace("\n", "_x000a_")
+            for name, text in texts.items()
+            if columns[text] != text
+        }
+        set_attributes(part, element, values)
     elif element.name == "calcPr":
         # Else Excel would show each formula's stored result, which is in the source's language.
         if part.file.changes_text:
@@ -107,23 +192,23 @@ def _translate_element(
         if translated := translate_spans(part, list(_margin_spans(element.text()))):
             header = write_spans(translated, lambda text: text.replace("&", "&&"))
             set_content(part, element, escape(header))
-    elif element.name in ooxml.DRAWING_TEXTS:
-        if element.text() not in named:
-            ooxml.translate_drawing(part, element)
+    elif element.name in ooxml.SHARED_TEXTS:
+        if element.text() not in kept:
+            ooxml.translate_shared(part, element)
     elif element.elements("t", "r"):
-        _translate_string(part, element, named, columns)
+        _translate_string(part, element, kept, columns)
     else:
         # This is the text of a threaded comment.
         translate_plain(part, element)
 
 
 def _translate_string(
-    part: Part, string: Element, named: NamedTexts, columns: Mapping[str, str]
+    part: Part, string: Element, kept: KeptTexts, columns: Mapping[str, str]
 ) -> None:
     """Translate a cell's or a comment's text, which is one `t` or several runs."""
     spans = list(_string_spans(part, string))
     text = "".join(str(span.content) for span in spans)
-    if string.name in _CELL_TEXTS and named.keeps(part, text):
+    if string.name in _CELL_TEXTS and kept.keeps(part, text):
         return
     if string.name in _CELL_TEXTS and text in columns and spans:
         is_renamed = columns[text] != text
