@@ -48,6 +48,8 @@ def load(tmp_path):
         ({"limit": {"requests_per_minute": 5}}, "requests_per_minute"),
         ({"server": {"auth": {"apiKeys": ["secret"]}}}, "api_keys"),
         ({"api_keys": [SHOP | {"limits": {"characters_per_month": 5}}]}, "characters_per_month"),
+        ({"auth": {"keys": ["secret"]}}, "api_keys"),
+        ({"server": {"Security": {"tokens": ["secret"]}}}, "api_keys"),
     ],
 )
 def test_a_misspelt_or_misplaced_guard_key_is_refused(load, caplog, config, meant):
@@ -63,6 +65,7 @@ def test_a_misspelt_or_misplaced_guard_key_is_refused(load, caplog, config, mean
 def test_another_unknown_key_only_warns(load, caplog, name):
     load({name: 1, "limits": {name: 1}, "models": [MODEL | {name: {"api_key": "of a hook"}}]})
     assert caplog.text.count("is ignored") == 3
+    load({"auth": False, "models": [MODEL | {"auth": {"user": "of a hook"}}]})
 
 
 @pytest.mark.parametrize(

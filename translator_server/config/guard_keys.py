@@ -20,6 +20,8 @@ _GUARD_KEYS = {
     ),
     "characters_per_month": ("in a key's object", r"(monthly)?quota|char(acter)?s?(limit|per.*)"),
 }
+# Matches what other servers call their section on access, such as "auth" and "basic_auth".
+_ACCESS_SECTION = re.compile(r"(api|basic|bearer)?auth(entication|ori[sz]ation)?|security")
 # This is difflib's ratio. "apikye" and "apikeys" have 0.77, which counts as a misspelling.
 # "allowedorigins" and "allowedhosts" have 0.69, which does not.
 _MIN_LIKENESS = 0.76
@@ -30,7 +32,11 @@ VARIABLES = {key: _PREFIX + key.upper() for key in ("api_keys", "admin_keys", "a
 
 def refuse_if_meant_to_guard(key: str, value: object, where: str) -> None:
     """Raise if an unknown key resembles a guard key, or is a section that contains one."""
-    if meant := _resembled(key) or next(_guard_keys_in(value), None):
+    meant = _resembled(key) or next(_guard_keys_in(value), None)
+    # In a model's entry, such a section may well be a hook's own.
+    if meant is None and not where and _has_access_section({key: value}):
+        meant = "api_keys"
+    if meant:
         raise ValueError(
             f"unknown key {where + key!r} would leave the server unguarded. Did you mean "
             f"'{meant}'? It belongs {_GUARD_KEYS[meant][0]}."
@@ -68,6 +74,13 @@ def _resembled(name: str) -> str | None:
     keys = {_letters(key): key for key in _GUARD_KEYS}
     nearest = difflib.get_close_matches(letters, keys, n=1, cutoff=_MIN_LIKENESS)
     return keys[nearest[0]] if nearest else None
+
+
+def _has_access_section(value: object) -> bool:
+    return isinstance(value, dict) and any(
+        (inner and _ACCESS_SECTION.fullmatch(_letters(key))) or _has_access_section(inner)
+        for key, inner in value.items()
+    )
 
 
 def _letters(name: str) -> str:
