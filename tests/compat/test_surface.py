@@ -169,10 +169,16 @@ def test_routes_and_who_may_call_them(fake_client):
 
 ROUTES = [
     "open GET /",
+    "translate POST /deeplx",
     "translate POST /detect",
     "link GET /download_file/<name>",
     "open GET /frontend/settings",
     "probe GET /health",
+    "translate POST /imme",
+    "translate POST /kiss",
+    "translate GET,POST /language/translate/v2",
+    "translate GET,POST /language/translate/v2/detect",
+    "languages GET,POST /language/translate/v2/languages",
     "languages GET,POST /languages",
     "admin POST /root/clone_model/<id>",
     "probe GET /root/health",
@@ -222,6 +228,7 @@ ROUTES = [
     "translate PUT /v3/glossaries/<glossary_id>/dictionaries",
     "read GET /v3/glossaries/<glossary_id>/entries",
     "languages GET /v3/languages",
+    "languages GET /v3/languages/resources",
     "read GET /v3/translation_memories",
     "translate DELETE /v3/translation_memories/<memory_id>",
     "read GET /v3/translation_memories/<memory_id>",
@@ -254,6 +261,8 @@ OPERATION_IDS = """
     opennmt_translate opennmt_translate_stream opennmt_models opennmt_health opennmt_ready
     opennmt_prometheus opennmt_document opennmt_clone_model opennmt_load_model opennmt_unload_model
     opennmt_to_cpu opennmt_to_gpu opennmt_delete_model opennmt_reload_model opennmt_reload
+    google_translate google_detect google_languages plugins_deeplx plugins_immersive plugins_kiss
+    deepl_language_resources
     libretranslate_translate libretranslate_detect libretranslate_languages deepl_translate
     deepl_languages deepl_languages_by_resource deepl_usage deepl_glossary_pairs openai_models
     openai_one_model openai_complete

@@ -165,6 +165,10 @@ def test_weblate(stand_in):
     listed = client.get("/v3/languages?resource=glossary").json
     assert [each["lang"] for each in listed if each["usable_as_target"]] == ["de", "en", "pt", "zh"]
     assert client.get("/v3/languages?resource=write").json == []
+    resources = {each["name"]: each for each in client.get("/v3/languages/resources").json}
+    assert list(resources) == ["translate_text", "translate_document", "glossary"]
+    formality = {"name": "formality", "needs_source_support": False, "needs_target_support": True}
+    assert formality in resources["translate_text"]["features"]
     options = {
         "formality": "default",
         "tag_handling": "xml",
@@ -174,6 +178,10 @@ def test_weblate(stand_in):
     }
     text = 'You have <x id="7"></x> new messages.'
     assert translate(client, [text, HOUSE], **options) == [f"{text} german", GERMAN]
+    (entry,) = client.post(
+        "/v2/translate", json={"text": text, "target_lang": "de"} | options
+    ).json["translations"]
+    assert (entry["model_type_used"], entry["tag_handling_version"]) == ("latency_optimized", "v2")
 
 
 @pytest.mark.parametrize(

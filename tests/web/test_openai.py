@@ -81,6 +81,28 @@ def test_a_name_may_have_colons_and_be_followed_by_a_pair(fake_client, world, mo
     assert (reply["model"], reply["choices"][0]["message"]["content"]) == (model, GERMAN)
 
 
+@pytest.mark.parametrize(
+    ("model", "system", "word"),
+    [
+        ("german", "Translate to Traditional Chinese.", "traditional"),
+        ("german", [{"type": "text", "text": "Reply in Portuguese"}], "brazilian"),
+        ("german", "Translate from Arabic into English", "english"),
+        ("german", "Translate to German.", "german"),
+        ("german", "Translate the following English text.", "german"),
+        ("german:en:de", "Translate to Chinese.", "german"),
+        ("german", "Translate to Japanese.", None),
+    ],
+)
+def test_a_system_message_names_the_languages(stand_in, model, system, word):
+    body = chat(model, HOUSE)
+    body["messages"].insert(0, {"role": "system", "content": system})
+    reply = stand_in().post(COMPLETIONS, json=body).json
+    if word:
+        assert reply["choices"][0]["message"]["content"] == f"{HOUSE} {word}"
+    else:
+        assert reply["error"]["code"] == "unsupported_language"
+
+
 def test_a_stream_has_a_chunk_for_each_sentence(stand_in):
     client = stand_in()
     body = chat("german", f"{HOUSE} Good morning.\n\nThank you.")

@@ -121,6 +121,8 @@ def _keys_in_head() -> list[str]:
     keys = keys_in_headers(protocol.authorization_scheme)
     if protocol.key_field and (in_query := request.args.get(protocol.key_field, "").strip()):
         keys.append(in_query)
+    if protocol.key_header and (in_header := request.headers.get(protocol.key_header)):
+        keys.append(in_header)
     return keys
 
 

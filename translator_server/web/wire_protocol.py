@@ -58,9 +58,10 @@ class WireProtocol:
     blueprint: Blueprint
     render_error: Callable[[ServerModelError], Response]
     error_shape: type[Reply]
-    # Beside the standard headers, a key may come in this field of the query or the body, or
-    # under this scheme of the Authorization header.
+    # Beside the standard headers, a key may come in this field of the query or the body, in this
+    # header, or under this scheme of the Authorization header.
     key_field: str | None = None
+    key_header: str | None = None
     authorization_scheme: str | None = None
     # OpenAPI security schemes for those ways, by name.
     key_schemes: Mapping[str, Spec] = field(default_factory=dict)

@@ -21,6 +21,8 @@ PROTOCOLS = (
     "deepl_glossaries",
     "deepl_memories",
     "openai",
+    "google",
+    "plugins",
 )
 
 

@@ -44,6 +44,7 @@ _SPLIT_MODES: dict[str, SplitMode] = {"0": "none", "1": "all", "nonewlines": "pu
 # Clients need a limit to compare the count with, even where there is no quota.
 _CHARACTER_LIMIT = 10**12
 _FORMALITY_FEATURE = {"formality": {"status": "stable"}}
+_TRANSLATING_RESOURCES = ("translate_text", "translate_document")
 _QUOTA_STATUS = "456 Quota Exceeded"
 # These options would change DeepL's translation, and our models cannot follow them. Each has the
 # values that ask for nothing.
@@ -118,6 +119,8 @@ class DeepLTranslateBody(StoredOptions, DeepLSteering):
     target_lang: Code
     source_lang: Code = "auto"
     tag_handling: Annotated[Literal["xml", "html"] | None, AnyCase] = None
+    # Both versions handle tags in the same way.
+    tag_handling_version: Code = "v2"
     ignore_tags: Texts = []  # noqa: RUF012
     non_splitting_tags: Texts = []  # noqa: RUF012
     splitting_tags: Texts = []  # noqa: RUF012
@@ -130,6 +133,8 @@ class DeepLTranslation(ReplyWithWarnings):
     text: str
     detected_source_language: str
     billed_characters: int
+    model_type_used: NotRequired[str]
+    tag_handling_version: NotRequired[str]
     from_memory: NotRequired[bool]
 
 
@@ -173,7 +178,8 @@ def translate() -> Response:
     ]
     results = context.translate(items)
     translations = [
-        _translation(item, result, ignored) for item, result in zip(items, results, strict=True)
+        _translation(body, item, result, ignored)
+        for item, result in zip(items, results, strict=True)
     ]
     return jsonify(translations=translations)
 
@@ -190,13 +196,21 @@ def _split_at_commas(values: list[str]) -> list[str]:
     return [name.strip() for name in names]
 
 
-def _translation(item: Item, result: Result, ignored: Sequence[Notice]) -> DeepLTranslation:
+def _translation(
+    body: DeepLTranslateBody, item: Item, result: Result, ignored: Sequence[Notice]
+) -> DeepLTranslation:
     source, _ = context.source_language(item, result)
     entry: DeepLTranslation = {
         "text": result.translations[0].text,
         "detected_source_language": base_language(source).upper(),
         "billed_characters": len(item.src),
     }
+    if body.model_type:
+        model = None if result.model_id is None else context.server().models.get(result.model_id)
+        is_chat = model is not None and model.config.is_chat
+        entry["model_type_used"] = "quality_optimized" if is_chat else "latency_optimized"
+    if body.tag_handling:
+        entry["tag_handling_version"] = body.tag_handling_version
     if result.from_memory:
         entry["from_memory"] = True
     if ignored or result.warnings:
@@ -253,7 +267,7 @@ class DeepLResourceLanguage(Reply):
 @documented("List the languages", fields=DeepLResourceQuery, reply=list[DeepLResourceLanguage])
 def languages_by_resource() -> Response:
     resource = validated(DeepLResourceQuery, fields()).resource
-    if resource not in ("translate_text", "translate_document", "glossary"):
+    if resource not in (*_TRANSLATING_RESOURCES, "glossary"):
         # DeepL's other resources, such as Write, are not served.
         return jsonify([])
     sources, targets = _sources_and_targets()
@@ -276,6 +290,29 @@ def languages_by_resource() -> Response:
         for tag in sorted(sources | targets)
     ]
     return jsonify(listed)
+
+
+class DeepLFeature(Reply):
+    name: str
+    needs_source_support: bool
+    needs_target_support: bool
+
+
+class DeepLResource(Reply):
+    name: str
+    features: list[DeepLFeature]
+
+
+@routes.get("/v3/languages/resources")
+@access("languages")
+@documented("Say which language of a pair must have each feature", reply=list[DeepLResource])
+def language_resources() -> Response:
+    features = [
+        {"name": name, "needs_source_support": name != "formality", "needs_target_support": True}
+        for name in ("tag_handling", "glossary", "formality")
+    ]
+    translating = [{"name": name, "features": features} for name in _TRANSLATING_RESOURCES]
+    return jsonify([*translating, {"name": "glossary", "features": []}])
 
 
 def _sources_and_targets() -> tuple[set[str], set[str]]:

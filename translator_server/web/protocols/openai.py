@@ -1,9 +1,11 @@
-"""OpenAI's chat completions. The last user message is the text to translate."""
+"""OpenAI's chat completions. The last user message is the text; a system message may name its
+languages.
+"""
 
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -11,7 +13,13 @@ from flask import Blueprint, Response, jsonify, request
 from pydantic import Field
 from typing_extensions import NotRequired
 
-from translator_server.errors import BadRequestError, QuotaExceededError, ServerModelError
+from translator_server.errors import (
+    BadRequestError,
+    QuotaExceededError,
+    ServerModelError,
+    UnsupportedLanguageError,
+)
+from translator_server.languages.instructions import named_languages
 from translator_server.messages import Item, Piece, Result
 from translator_server.registry.items import MAX_ITEMS, Text, validated
 from translator_server.web import context
@@ -181,6 +189,8 @@ def complete() -> Response:
     body = validated(ChatBody, json_body())
     name, source, target = _parse_model(body.model)
     item = Item(_last_user_text(body.messages), model=name, source=source, target=target)
+    if name == body.model:
+        item = _as_instructed(item, name, body.messages)
     # A whole reply has these keys, and so has every chunk of a stream.
     common = {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
@@ -196,10 +206,31 @@ def complete() -> Response:
     return jsonify(**common, object="chat.completion", choices=choices, usage=_usage(result))
 
 
+def _as_instructed(item: Item, name: str, messages: list[ChatMessage]) -> Item:
+    """Give the item the languages that a system message names, and a model that serves them."""
+    instructions = [each.content for each in messages if each.role in ("system", "developer")]
+    source, target = named_languages("\n".join(map(_text_of, filter(None, instructions))))
+    if target is None:
+        return item
+    instructed = replace(item, source=source or "auto", target=target)
+    # A model that reads one language needs no detection, which may err on a short text.
+    reads_one = len(server().model(name).inspector.current().languages.sources) == 1
+    on_named_model = replace(instructed, source=source) if reads_one else instructed
+    try:
+        server().route(on_named_model, context.current_call())
+    except UnsupportedLanguageError:
+        return replace(instructed, model=None)
+    return on_named_model
+
+
 def _last_user_text(messages: list[ChatMessage]) -> str:
     content = next((each.content for each in reversed(messages) if each.role == "user"), None)
     if content is None:
         raise BadRequestError("Send the text to translate as the last message of the role 'user'.")
+    return _text_of(content)
+
+
+def _text_of(content: str | list[ChatPart]) -> str:
     if isinstance(content, str):
         return content
     if any(part.type != "text" or part.text is None for part in content):

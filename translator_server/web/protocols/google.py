@@ -1,0 +1,156 @@
+"""Google Cloud Translation's Basic protocol, whose language codes browser plug-ins use too."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+from flask import Blueprint, Response, jsonify
+from typing_extensions import NotRequired
+
+from translator_server.config.schema import AnyCase
+from translator_server.errors import ServerModelError
+from translator_server.languages.codes import language_name
+from translator_server.languages.detection import detect as detect_language
+from translator_server.messages import Item, Notice, TextFormat
+from translator_server.registry.items import validated
+from translator_server.web import context
+from translator_server.web.access import access
+from translator_server.web.bodies import Body, Code, Texts, fields
+from translator_server.web.wire_protocol import (
+    GET_OR_POST,
+    Reply,
+    ReplyWithWarnings,
+    WireProtocol,
+    documented,
+)
+
+routes = Blueprint("google", __name__)
+
+_ROOT = "/language/translate/v2"
+_GOOGLE_CODES = {"zh": "zh-CN", "zh-Hant": "zh-TW"}
+
+
+class GoogleErrorDetail(Reply):
+    code: int
+    message: str
+    errors: list[dict[str, str]]
+
+
+class GoogleError(Reply):
+    error: GoogleErrorDetail
+
+
+def _render_error(error: ServerModelError) -> Response:
+    cause = {"domain": "global", "reason": error.code, "message": str(error)}
+    response = jsonify(error={"code": error.status, "message": str(error), "errors": [cause]})
+    response.status_code = error.status
+    return response
+
+
+PROTOCOL = WireProtocol(
+    "Google",
+    routes,
+    _render_error,
+    GoogleError,
+    key_field="key",
+    key_header="X-Goog-Api-Key",
+    key_schemes={"google": {"type": "apiKey", "in": "query", "name": "key"}},
+)
+
+
+def _code(tag: str) -> str:
+    return _GOOGLE_CODES.get(tag, tag)
+
+
+class Translated(NamedTuple):
+    text: str
+    # The language that the text was read as, under Google's code.
+    source: str
+    warnings: Sequence[Notice]
+
+    def reply(self, **keys: object) -> dict[str, object]:
+        """Return these keys, and the warnings if there are any."""
+        return keys | {"warnings": self.warnings} if self.warnings else keys
+
+
+def translated(
+    texts: Sequence[str], source: str, target: str, text_format: TextFormat = "text"
+) -> list[Translated]:
+    items = [Item(text, source=source, target=target, format=text_format) for text in texts]
+    found = []
+    for item, result in zip(items, context.translate(items), strict=True):
+        tag, _ = context.source_language(item, result)
+        found.append(Translated(result.translations[0].text, _code(tag), result.warnings))
+    return found
+
+
+class GoogleTexts(Body):
+    q: Texts
+
+
+class GoogleTranslateBody(GoogleTexts):
+    """`model` has no effect."""
+
+    target: Code
+    source: Code = "auto"
+    format: Annotated[Literal["html", "text"], AnyCase] = "html"
+
+
+class GoogleTranslation(ReplyWithWarnings):
+    translatedText: str
+    detectedSourceLanguage: NotRequired[str]
+
+
+class GoogleTranslations(Reply):
+    data: dict[Literal["translations"], list[GoogleTranslation]]
+
+
+@routes.route(_ROOT, methods=GET_OR_POST)
+@access("translate")
+@documented("Translate texts", fields=GoogleTranslateBody, reply=GoogleTranslations)
+def translate() -> Response:
+    body = validated(GoogleTranslateBody, fields())
+    entries = []
+    for each in translated(body.q, body.source, body.target, body.format):
+        detected = {"detectedSourceLanguage": each.source} if body.source == "auto" else {}
+        entries.append(each.reply(translatedText=each.text, **detected))
+    return jsonify(data={"translations": entries})
+
+
+class GoogleDetection(Reply):
+    language: str
+    confidence: float
+    isReliable: bool
+
+
+class GoogleDetections(Reply):
+    data: dict[Literal["detections"], list[list[GoogleDetection]]]
+
+
+@routes.route(f"{_ROOT}/detect", methods=GET_OR_POST)
+@access("translate")
+@documented("Detect each text's language", fields=GoogleTexts, reply=GoogleDetections)
+def detect() -> Response:
+    sources = [tag for tag, targets in context.server().served_pairs().items() if targets]
+    call = context.current_call()
+    detections = []
+    for text in validated(GoogleTexts, fields()).q:
+        call.check()
+        tag, probability = detect_language(text, sources)[0]
+        # Google has retired `isReliable`, and always sends false.
+        detections.append(
+            [{"language": _code(tag), "confidence": probability, "isReliable": False}]
+        )
+    return jsonify(data={"detections": detections})
+
+
+class GoogleLanguages(Reply):
+    data: dict[Literal["languages"], list[dict[Literal["language", "name"], str]]]
+
+
+@routes.route(f"{_ROOT}/languages", methods=GET_OR_POST)
+@access("languages")
+@documented("List the languages, with their English names", reply=GoogleLanguages)
+def languages() -> Response:
+    tags = sorted(context.server().served_pairs())
+    listed = [{"language": _code(tag), "name": language_name(tag)} for tag in tags]
+    return jsonify(data={"languages": listed})

@@ -1,0 +1,135 @@
+"""The routes that browser plug-ins call: DeepLX's, Immersive Translate's and Kiss Translator's."""
+
+import secrets
+from typing import Annotated, Literal
+
+from flask import Blueprint, Response, jsonify
+from pydantic import Field
+
+from translator_server.config.schema import AnyCase
+from translator_server.errors import BadRequestError, ServerModelError
+from translator_server.languages.codes import base_language
+from translator_server.registry.items import Text, validated
+from translator_server.web.access import access
+from translator_server.web.bodies import Body, Code, Texts, fields
+from translator_server.web.protocols.google import translated
+from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol, documented
+
+routes = Blueprint("plugins", __name__)
+
+
+class PluginError(Reply):
+    code: int
+    message: str
+
+
+def _render_error(error: ServerModelError) -> Response:
+    response = jsonify(code=error.status, message=str(error))
+    response.status_code = error.status
+    return response
+
+
+PROTOCOL = WireProtocol(
+    "Plugins",
+    routes,
+    _render_error,
+    PluginError,
+    key_field="token",
+    authorization_scheme="DeepL-Auth-Key",
+    key_schemes={"plugins": {"type": "apiKey", "in": "query", "name": "token"}},
+)
+
+
+class PluginLanguages(Body):
+    source_lang: Code = "auto"
+    target_lang: Code
+
+
+class DeepLXBody(PluginLanguages):
+    text: Text
+    tag_handling: Annotated[Literal["xml", "html"] | None, AnyCase] = None
+
+
+class DeepLXTranslation(ReplyWithWarnings):
+    code: int
+    id: int
+    data: str
+    alternatives: list[str]
+    source_lang: str
+    target_lang: str
+    method: str
+
+
+@routes.post("/deeplx")
+@access("translate")
+@documented("Translate a text, as DeepLX does", fields=DeepLXBody, reply=DeepLXTranslation)
+def deeplx() -> Response:
+    body = validated(DeepLXBody, fields())
+    text_format = body.tag_handling or "text"
+    (found,) = translated([body.text], body.source_lang, body.target_lang, text_format)
+    return jsonify(
+        found.reply(
+            code=200,
+            id=secrets.randbelow(2**31),
+            data=found.text,
+            alternatives=[],
+            source_lang=base_language(found.source).upper(),
+            target_lang=body.target_lang.upper(),
+            method="Free",
+        )
+    )
+
+
+class ImmersiveBody(PluginLanguages):
+    text_list: Texts
+
+
+class ImmersiveTranslation(ReplyWithWarnings):
+    text: str
+    detected_source_lang: str
+
+
+class ImmersiveTranslations(Reply):
+    translations: list[ImmersiveTranslation]
+
+
+@routes.post("/imme")
+@access("translate")
+@documented("Translate for Immersive Translate", fields=ImmersiveBody, reply=ImmersiveTranslations)
+def immersive() -> Response:
+    body = validated(ImmersiveBody, fields())
+    found = translated(body.text_list, body.source_lang, body.target_lang)
+    entries = [each.reply(text=each.text, detected_source_lang=each.source) for each in found]
+    return jsonify(translations=entries)
+
+
+class KissBody(Body):
+    """A request has `text` or, if it is batched, `texts`."""
+
+    text: Text | None = None
+    texts: Texts = []  # noqa: RUF012
+    source: Code = Field("auto", alias="from")
+    to: Code
+
+
+class KissTranslation(ReplyWithWarnings):
+    text: str
+    src: str
+
+
+class KissTranslations(Reply):
+    translations: list[KissTranslation]
+
+
+@routes.post("/kiss")
+@access("translate")
+@documented(
+    "Translate for Kiss Translator", fields=KissBody, reply=KissTranslation | KissTranslations
+)
+def kiss() -> Response:
+    body = validated(KissBody, fields())
+    if body.text is None and "texts" not in body.model_fields_set:
+        raise BadRequestError("Send 'text', or a list as 'texts'.")
+    found = translated(body.texts if body.text is None else [body.text], body.source, body.to)
+    entries = [each.reply(text=each.text, src=each.source) for each in found]
+    return jsonify({"translations": entries} if body.text is None else entries[0])
