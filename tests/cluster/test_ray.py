@@ -114,6 +114,11 @@ def test_a_local_cluster_serves_every_protocol_on_loopback_and_ends_with_the_ser
         stored = post("/v2/glossaries", {"name": "a", "entries": "apples\tBoskop", **pair}).json
         with_glossary = {"src": "I have bought apples.", "glossary_id": stored["glossary_id"]}
         assert "Boskop" in post("/translator/translate", with_glossary).json[0][0]["tgt"]
+        memory_id = post("/translator/memories", {"name": "a"}).json["memory_id"]
+        approved = {"source": "en", "target": "de", "src": "Hello.", "tgt": "Moin."}
+        post(f"/translator/memories/{memory_id}/segments", approved)
+        with_memory = {"src": "Hello.\n\nfive", "memory_id": memory_id}
+        assert post("/translator/translate", with_memory).json[0][0]["tgt"] == "Moin.\n\nfünf"
 
         addresses = list(listening(server.process_ids()))
         assert len(addresses) > 5

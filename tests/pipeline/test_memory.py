@@ -88,6 +88,11 @@ def translate(memory, src, **fields):
         ("html", "Go&nbsp;home.", "Rentrez."),
         ("html", "The <u>black</u> <a>cat</a> sleeps.", "Le <a>chat</a> <u>noir</u> dort."),
         ("xml", 'Press <x id="7"/> now.', 'Maintenant, <x id="7"/> !'),
+        (
+            "markdown",
+            "Hello. The [black] *cat* sleeps.\n\n[black]: a",
+            "Bonjour. Le *chat* [noir][black] dort.\n\n[black]: a",
+        ),
         ("markdown", "# The **black** *cat* sleeps.", "# Le *chat* **noir** dort."),
         (
             "markdown",

@@ -42,7 +42,7 @@ def test_encodings(read, declared, encoding, word):
 def test_which_text_is_the_source(read):
     en, fr = '<tuv lang="EN_us"><seg>Yes</seg></tuv>', '<tuv xml:lang="fr"><seg>Oui</seg></tuv>'
     units = f'<tu>{fr}{en}</tu><tu srclang="fr">{en}{fr}</tu><tu srclang="de">{en}{fr}</tu>'
-    text = f'<tmx><header srclang="en"/><body>{units}<tu>{en}</tu></body></tmx>'
+    text = f'<tmx><header srclang="en"/><body>{units}<note>Hi</note><tu>{en}</tu></body></tmx>'
     pair = [("en-us", "Yes"), ("fr", "Oui")]
     assert read(text) == [pair, pair[::-1], [], []]
 
@@ -57,7 +57,7 @@ def test_which_text_is_the_source(read):
         ('<!DOCTYPE tmx [<!ENTITY a SYSTEM "a.tmx">]>' + tmx({"a": "&a;"}), "entity 'a'"),
         ('<!DOCTYPE tmx SYSTEM "tmx14.dtd">' + tmx({"a": "&nbsp;"}), "line 2: it has the entity"),
         ("<xliff/>", "its root is not <tmx>"),
-        (tmx({"a": "<hi>" * 2000 + "</hi>" * 2000}), "nest too deeply"),
+        (tmx({"a": "<hi>" * 99 + "</hi>" * 99}), "nest too deeply"),
         (tmx({"a": "b" * 5_000_000}), "no unit ends within"),
         (b'<?xml version="1.0" encoding="klingon"?>\xff', "unknown encoding"),
     ],

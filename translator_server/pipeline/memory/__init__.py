@@ -13,9 +13,10 @@ sentence left goes to no model.
 
 import re
 from bisect import bisect_left
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import pairwise
 
 from translator_server.deadline import Deadline
@@ -79,11 +80,11 @@ def _look_up(tasks: Sequence[Task], budget: Budget) -> Iterator["_Text"]:
     keys = {key for some in read for passage in some for key in passage.keys.values()}
     memory = tasks[0].item.memory
     assert memory
-    entries = defaultdict(list, memory.find(keys, tasks[0].source, tasks[0].target))
+    entries = memory.find(keys, tasks[0].source, tasks[0].target)
     for task, its_passages in zip(tasks, read, strict=True):
         for passage in its_passages:
             for span, key in passage.keys.items():
-                if entries[key] and passage.is_free(span):
+                if key in entries and passage.is_free(span):
                     budget.poll()
                     prose = passage.prose.part(*span)
                     if match := best_match(prose, entries[key], passage.format):
@@ -105,7 +106,7 @@ class _Passage:
         for sentence in find_sentences(prose, language, lambda start, end: True):
             budget.add_sentence()
             self._sentences.append(sentence)
-        # The keys are the numbers of the sentences that have not matched.
+        # These are the numbers of the sentences that have not matched.
         self.missing = set(range(len(self._sentences)))
         self._matches: dict[Span, Match] = {}
         whole = [(0, len(prose.text)), *(line.span() for line in scan(_PARAGRAPH, prose.text))]
@@ -127,23 +128,26 @@ class _Passage:
 
     def take(self, span: Span, match: Match) -> None:
         finish = self._passage.finish
-        if finish and (finished := finish(match.text)[0]) != match.text:
-            # It has to be quoted, as a value of front matter may, and only a whole passage can be.
-            if span != (0, len(self.prose.text)):
-                return
-            match = match._replace(text=finished)
+        if finish and span == (0, len(self.prose.text)):
+            match = match._replace(text=finish(match.text)[0])
+        elif finish and self.format != "markdown" and finish(match.text)[0] != match.text:
+            # A value of front matter would need quotes, and a part of it cannot have them.
+            return
         self._matches[span] = match
         self.missing.difference_update(self._within(span))
 
     def matches(self) -> Iterator[tuple[int, int, Match]]:
         """Yield each match in order, with its range in the item's source."""
         prose = self.prose
-        starts = {end: start for (_, end), (start, _) in pairwise(self._sentences)}
+        next_starts = {
+            end: start
+            for (_, end), (start, _) in pairwise(self._sentences)
+            if prose.written(end, start) in ("", " ")
+        }
         done, offset = 0, self._passage.start
         for (start, end), match in sorted(self._matches.items()):
             # Chinese and Japanese put no space after a sentence, and others do.
-            following = starts.get(end, end + 2)
-            if prose.written(end, following) in ("", " ") and following <= end + 1:
+            if following := next_starts.get(end):
                 gap = gap_after(prose.text[start:end], match.text, prose.text[end:following])
                 match, end = match._replace(text=match.text + gap), following
             source_start = offset + prose.width(done, start)
@@ -182,14 +186,11 @@ class _Text:
             return Piece(index, piece.text, piece.result)
         result = piece.result
         if result:
-            if any(
-                t.text.count(BLANK_START) != len(self._translations) for t in result.translations
-            ):
+            blanks = {each.text.count(BLANK_START) for each in result.translations}
+            if blanks != {len(self._translations)}:
                 raise HookError("A hook has changed what the memory translated. Send no memory.")
             translations = tuple(
-                Translation(
-                    _fill(each.text, deque(self._translations)), each.score, each.alignments
-                )
+                replace(each, text=_fill(each.text, deque(self._translations)))
                 for each in result.translations
             )
             warnings = (*self._warnings, *result.warnings)

@@ -68,7 +68,11 @@ def read_stored(text: str) -> Prose:
 
 
 def key_of(prose: Prose) -> int:
-    """Memories are stored under these keys, so to change one takes a migration."""
+    """Memories are stored under these keys.
+
+    So if `fold_notation` comes to fold a text otherwise, that text is missed until it is imported
+    again, unless a migration makes the keys anew.
+    """
     digest = hashlib.blake2b(_words(prose).encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, "big", signed=True)
 
@@ -114,13 +118,15 @@ def best_match(
             _with_spaces, (prose, read_stored(entry.source), read_stored(translation))
         )
         source = source.part(*stripped(source, 0, len(source.text)))
-        edge = f" {BREAK}"
-        target = target.part(
-            len(target.text) - len(target.text.lstrip(edge)), len(target.text.rstrip(edge))
-        )
-        if match := _carry_over(text, source, target, text_format):
+        if match := _carry_over(text, source, _without_outer_breaks(target), text_format):
             return match
     return None
+
+
+def _without_outer_breaks(prose: Prose) -> Prose:
+    rest = prose.text.lstrip(f" {BREAK}")
+    start = len(prose.text) - len(rest)
+    return prose.part(start, start + len(rest.rstrip(f" {BREAK}")))
 
 
 def _with_spaces(prose: Prose) -> Prose:

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from translator_server.errors import BadRequestError, StoreError, UnsupportedFileError
-from translator_server.languages.codes import closeness, kin
+from translator_server.languages.codes import closeness, kin, normalise
 from translator_server.messages import MemoryEntry
 from translator_server.pipeline.memory.matching import key_of, read_stored
 from translator_server.store.database import Database
@@ -55,16 +55,21 @@ _UNITS_A_HASH = 20
 # An example shares at least this part of its words with the text.
 _MIN_SIMILARITY = 0.5
 _UNITS_A_PAGE = 500
-# This much `closeness` means that two codes are equal, or that the second names no region.
+# From this `closeness` on, two codes are equal, or the second names no region.
 _SERVES = 3
+_OTHER_REGION = 2
 # Matches a word, such as `house`, or one character of a script with no spaces, such as `你`.
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 
+# Of the sources that share a key, only the last thousand are read, which bounds a lookup's time.
 _PAIRS = """
     SELECT source.key, source.language, source.xml, target.language, target.xml, target.changed
-    FROM texts AS source JOIN texts AS target USING (unit)
-    WHERE {} IN (SELECT value FROM json_each(?))
-        AND source.key IS NOT NULL AND source.language != target.language
+    FROM json_each(?) AS wanted
+    CROSS JOIN texts AS source ON source.rowid IN (
+        SELECT rowid FROM texts WHERE {} = wanted.value AND key IS NOT NULL
+        ORDER BY rowid DESC LIMIT 1000
+    )
+    CROSS JOIN texts AS target ON target.unit = source.unit AND target.language != source.language
     ORDER BY target.rowid DESC
 """
 
@@ -110,13 +115,16 @@ class MemoryFile:
     def correct(self, pairs: Iterable[tuple[Variant, Variant]]) -> None:
         """Give each unit that has the source this translation, or else add a unit."""
         with self._writing() as connection:
+            # Changes that outgrew the cache would lock readers out until the end. This is 64 MiB.
+            connection.execute("PRAGMA cache_size = -65536")
             for source, target in pairs:
                 now = _now()
                 target = target._replace(changed=now)
+                language = normalise(target.language)
                 numbers = _units_with(connection, source)
                 for number in numbers:
                     unit = _units(connection, "?", number)[number]
-                    kept = [each for each in unit if closeness(each.language, target.language) < 4]
+                    kept = [each for each in unit if normalise(each.language) != language]
                     is_for_any = all(each.is_source for each in unit)
                     connection.execute("DELETE FROM texts WHERE unit = ?", [number])
                     _add(connection, number, [*kept, target._replace(is_source=is_for_any)], now)
@@ -152,7 +160,7 @@ class MemoryFile:
         self, keys: Collection[int], source: str | None, target: str | None
     ) -> dict[int, list[MemoryEntry]]:
         with self._reading() as connection:
-            pairs = _pairs(connection, "source.key", keys, source, target)
+            pairs = _pairs(connection, "key", keys, source, target)
         found = defaultdict(list)
         for key, source_xml, target_xml, rank in pairs:
             texts = tmx.tagged_text(source_xml), tmx.tagged_text(target_xml)
@@ -257,7 +265,7 @@ def _pairs(
     pairs = []
     for key, source_language, source_xml, language, target_xml, changed in rows:
         serves = not target or closeness(target, language) >= _SERVES
-        fits = serves or closeness(language, target or "") in (1, _SERVES)
+        fits = serves or closeness(language, target or "") not in (0, _OTHER_REGION)
         if fits and (not source or closeness(source, source_language)):
             pairs.append((key, source_xml, target_xml, (serves, changed)))
     return pairs

@@ -23,6 +23,8 @@ from translator_server.text.read.syntax.spans import SPANS
 ANY_SOURCE = "*all*"
 _CHUNK_CHARACTERS = 2**16
 _MAX_UNIT_CHARACTERS = 4 * 2**20
+_MAX_DEPTH = 50
+_MAX_TEXTS_A_UNIT = 200
 # These elements hold the markup of the original document, and no words.
 _CODES = ("bpt", "ept", "it", "ut", "ph")
 # Matches `<?xml version="1.0" encoding="Shift_JIS`.
@@ -93,6 +95,8 @@ class _Reader:
         parser.EndElementHandler = self._end
         self._source_language = ""
         self._builder = TreeBuilder()
+        # This counts the open elements of a unit, and is 0 between units.
+        self._depth = 0
         self._units: list[Unit] = []
         self._characters_since_unit = 0
 
@@ -105,8 +109,6 @@ class _Reader:
             self._parser.Parse(chunk, not chunk)
         except expat.ExpatError as error:
             self._refuse(expat.ErrorString(error.code))
-        except RecursionError:
-            self._refuse("its elements nest too deeply")
         units, self._units = self._units, []
         return units
 
@@ -123,27 +125,28 @@ class _Reader:
         if name != "tmx":
             self._refuse("its root is not <tmx>")
         self._parser.StartElementHandler = self._start
-        self._start(name, attributes)
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
-        if name == "header":
-            self._source_language = attributes.get("srclang", "")
-        elif name == "tu":
+        if not self._depth:
+            if name == "header":
+                self._source_language = attributes.get("srclang", "")
+            if name != "tu":
+                return
             # Each unit has a tree of its own, which is dropped when the next begins.
             self._builder = TreeBuilder()
             self._parser.CharacterDataHandler = self._builder.data
+        elif self._depth == _MAX_DEPTH:
+            self._refuse("its elements nest too deeply")
+        self._depth += 1
         self._builder.start(name, attributes)
 
     def _end(self, name: str) -> None:
-        if name in ("body", "tmx"):
-            return
-        try:
+        if self._depth:
+            self._depth -= 1
             element = self._builder.end(name)
-        except IndexError:
-            self._refuse(f"a <tu> stands inside <{name[:40]}>")
-        if name == "tu":
-            self._units.append(_unit(element, element.get("srclang") or self._source_language))
-            self._characters_since_unit = 0
+            if not self._depth:
+                self._units.append(_unit(element, element.get("srclang") or self._source_language))
+                self._characters_since_unit = 0
 
 
 def _unit(tu: Element, source_language: str) -> Unit:
@@ -160,7 +163,7 @@ def _unit(tu: Element, source_language: str) -> Unit:
             date = next(filter(None, dates), "")
             texts.append((language, xml, date if _DATE.fullmatch(date) else ""))
     languages = [language for language, _, _ in texts]
-    if len(set(languages)) < 2:
+    if len(set(languages)) < 2 or len(texts) > _MAX_TEXTS_A_UNIT:
         return []
     is_for_any = source_language.lower() == ANY_SOURCE
     source = best_match(source_language.lower() or languages[0], languages)
@@ -175,11 +178,12 @@ def as_xml(text: str) -> str:
 
 
 def _inner_xml(element: Element) -> str:
-    """Prefixes are dropped, as the namespaces that they name are not kept."""
+    """Namespaces are not kept, so neither is anything that would name one."""
     xml = as_xml(element.text or "")
     for child in element:
-        name = child.tag.rpartition(":")[2]
-        attributes = "".join(f' {key}="{escape(v)}"' for key, v in child.items() if ":" not in key)
+        name = child.tag.replace(":", "_")
+        kept = ((key, value) for key, value in child.items() if ":" not in key and key != "xmlns")
+        attributes = "".join(f' {key}="{escape(value)}"' for key, value in kept)
         xml += f"<{name}{attributes}>{_inner_xml(child)}</{name}>{as_xml(child.tail or '')}"
     return xml
 
