@@ -28,6 +28,8 @@ Send = Callable[[HTTPConnection, Sequence[str]], list[str]]
 class Load:
     rate: float
     latencies: Sequence[float]
+    # All that were answered, also before and after the time that counts.
+    requests: int
 
     @property
     def p50(self) -> float:
@@ -92,7 +94,8 @@ def closed_loop(
         spans = [span for each in pool.map(client, range(clients)) for span in each]
     opens, closes = max(first_answers), max(first_answers) + seconds
     share = sum(max(0, min(end, closes) - max(sent, opens)) / (end - sent) for sent, end in spans)
-    return Load(share / seconds, [end - sent for sent, end in spans if end >= opens])
+    latencies = [end - sent for sent, end in spans if end >= opens]
+    return Load(share / seconds, latencies, len(spans))
 
 
 def uncached(config: Path, **changes: Any) -> dict[str, Any]:

@@ -33,7 +33,7 @@ _ENGINE = [f"ctranslate2=={version('ctranslate2')}", "sentencepiece"]
 # One pip call a list. OpenNMT-py pins a torch that is too old, so its needs are named apart.
 # An environment also sees this one's packages, which saves it a second torch.
 _INSTALLS = {
-    "fxtranslate": [["fxtranslate==0.5.0"]],
+    "bergamot": [["--no-deps", "bergamot==0.4.5"]],
     "litserve": [["litserve==0.2.19", *_ENGINE]],
     "opennmt": [
         ["--no-deps", "OpenNMT-py==3.5.1"],
@@ -126,15 +126,16 @@ def is_installed(name: str) -> bool:
     return find_spec(name) is not None or (_environment_folder(name) / "installed").is_file()
 
 
-def environment(name: str) -> Path:
+def environment(name: str, python: str = sys.executable) -> Path:
     """Return the `bin` folder of the peer's own environment, which is installed on first use."""
     folder = _environment_folder(name)
     stamp, wanted = folder / "installed", json.dumps(_INSTALLS[name])
     if not stamp.is_file() or stamp.read_text() != wanted:
         print(f"Installing {name} in {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        ours = Path(sysconfig.get_path("purelib"))
-        (folder / ours.relative_to(sys.prefix) / "parent.pth").write_text(str(ours))
+        subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
+        if python == sys.executable:
+            ours = Path(sysconfig.get_path("purelib"))
+            (folder / ours.relative_to(sys.prefix) / "parent.pth").write_text(str(ours))
         for packages in _INSTALLS[name]:
             subprocess.run([folder / "bin" / "pip", "install", *_QUIET, *packages], check=True)
         stamp.write_text(wanted)

@@ -14,6 +14,7 @@ import sentencepiece
 from numpy.typing import NDArray
 
 from benchmarks.servers import ROOT
+from translator_server.weights.shortlist import MAGIC, checksum
 
 _TEXT, _FLOAT32, _INT8 = 0x0101, 0x0404, 0x4101
 # A toy model lends its settings, which have the same keys as the real ones.
@@ -41,6 +42,7 @@ def write_seeded_firefox(folder: Path, shape: Shape = BASE_MEMORY, text: str = "
     """
     folder.mkdir(parents=True, exist_ok=True)
     _write_vocabulary(folder / "vocab.ende.spm", shape.pieces, text)
+    _write_shortlist(folder / "lex.50.50.ende.s2t.bin", shape.pieces)
     tensors = [*sorted(_tensors(shape)), ("special:model.yml", _TEXT, (), _settings(shape))]
     head = struct.pack("<QQ", 1, len(tensors))
     for name, kind, dimensions, data in tensors:
@@ -120,6 +122,16 @@ def _tensors(shape: Shape) -> Iterator[Tensor]:
                 yield from norm(f"{layer}_rnn_ffn")
 
 
+def _write_shortlist(path: Path, pieces: int, best: int = 50) -> None:
+    """Low ids are drawn more often, so that lists overlap about as much as those of en-pt do."""
+    odds = 1 / (np.arange(pieces) + 50.0)
+    lists = np.random.default_rng(0).choice(pieces, (pieces, best), p=odds / odds.sum())
+    offsets = np.arange(pieces + 1, dtype="<u8") * best
+    body = struct.pack("<4Q", 50, best, len(offsets), lists.size)
+    body += offsets.tobytes() + np.sort(lists).astype("<u4").tobytes()
+    path.write_bytes(struct.pack("<2Q", MAGIC, checksum(body)) + body)
+
+
 def _write_vocabulary(path: Path, pieces: int, text: str) -> None:
     chooser = random.Random(0)
     words = ["".join(chooser.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(2 * pieces)]
@@ -127,7 +139,7 @@ def _write_vocabulary(path: Path, pieces: int, text: str) -> None:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter([*text.splitlines(), *words] * 3),
             model_writer=file,
-            # Mozilla's are of this type, and fxtranslate reads any vocabulary as one.
+            # Mozilla's are of this type.
             model_type="unigram",
             vocab_size=pieces,
             byte_fallback=True,
