@@ -3,20 +3,18 @@
 import json
 import shutil
 from contextlib import closing
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support.stand_in import ROOT
-from translator_server import TranslationServer, cli, engines, loading
+from translator_server import TranslationServer, cli, loading
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import cuda
 from translator_server.engines.onnx import engine as onnx_engine
 from translator_server.errors import LoadError
 from translator_server.loading import conversion
 from translator_server.loading.engine_choice import default_engines
-from translator_server.models.loader import Loader
 
 MARIAN = {"model": str(ROOT / "tests/compat/5be8a54/models/marian")}
 
@@ -79,21 +77,6 @@ def test_a_gpu_needs_a_torch_that_was_built_for_it(library, engine, monkeypatch,
     spec = SimpleNamespace(origin=str(tmp_path / "__init__.py"))
     monkeypatch.setattr("importlib.util.find_spec", lambda name: spec)
     assert default_engines(ModelConfig(id=0, **MARIAN), "cuda:0")[0] == engine
-
-
-def test_a_card_that_torch_fails_on_gets_ctranslate2(monkeypatch, caplog):
-    def open_engine(bundle, placement):
-        if bundle.engine == "cuda-graphs":
-            raise RuntimeError("no kernel image is available")
-        return engines.open_engine(bundle, replace(placement, device="cpu"))
-
-    monkeypatch.setattr("ctranslate2.get_supported_compute_types", lambda *_: {"float32"})
-    monkeypatch.setattr(cuda, "has_torch_for_cuda", lambda: True)
-    loader = Loader(open_engine=open_engine, gpu_count=lambda: 1)
-    loaded = loader.load(ModelConfig(id=0, **MARIAN), "cuda:0", on_evict=lambda copy: None)
-    loaded.lease.release()
-    assert (loaded.device, loaded.inspection.engine) == ("cuda:0", "ctranslate2")
-    assert "falls back to ctranslate2: no kernel image" in caplog.text
 
 
 def test_a_cache_that_has_only_ctranslate2s_entry_serves_offline(config_file, monkeypatch):

@@ -63,7 +63,10 @@ def converted_for_any(
     engines: Sequence[str],
     precision_on: Callable[[str], Precision],
 ) -> Conversion:
-    """Convert for the first engine. Offline, or if that fails, any that is cached serves."""
+    """Convert for the first engine. Offline, or if that fails, any that is cached serves.
+
+    The graphs lack some architectures, so where their conversion fails, the next engine's is tried.
+    """
     first, *others = engines
     if is_offline():
         for engine in engines:
@@ -80,4 +83,7 @@ def converted_for_any(
                 if path := find_converted(label, stamp, engine, stored):
                     logger.warning("%s The cached weights for %s are used instead.", error, engine)
                     return Conversion(engine, precision, path)
-        raise
+        if first != "cuda-graphs" or not others:
+            raise
+        logger.warning("%s The model is converted for %s instead.", error, others[0])
+        return converted_for_any(label, stamp, read, others, precision_on)
