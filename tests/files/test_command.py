@@ -9,41 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.command import write, written
 from tests.support.sample_files import SAMPLES, xliff_1
 from translator_server.errors import BadRequestError, EngineError
 from translator_server.files.command import models as command
 from translator_server.files.command.job import Arguments
 from translator_server.files.command.run import translate_files
 from translator_server.messages import Item
-
-PAIRS = [("en", "de", "german"), ("en", "fr", "french"), ("es", "de", "spanish")]
-
-
-@pytest.fixture
-def translate(fake_server, world, tmp_path, monkeypatch):
-    models = []
-    for source, target, word in PAIRS:
-        (world.folder / word).write_text(word)
-        models.append({"model": word, "text": "document", "source": source, "target": target})
-    server = fake_server(*models)
-    (tmp_path / "work").mkdir()
-    monkeypatch.chdir(tmp_path / "work")
-
-    def run(*files, source=None, target=None, text_format=None, output=None, **flags):
-        options = Item("", source=source, target=target)
-        translate_files(lambda: server, Arguments(files, options, text_format, output, **flags))
-
-    return run
-
-
-def write(name, content):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def written(folder="."):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes().decode() for path in files}
 
 
 def test_the_output_is_utf_8_with_the_same_line_ends(translate, capsys):

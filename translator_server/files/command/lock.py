@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from translator_server.errors import BadRequestError
+from translator_server.errors import BadRequestError, ConfigError
 from translator_server.files.command.outputs import read_output, write_output
 from translator_server.files.records import Record, digest, stamps
 
@@ -94,7 +94,7 @@ class Lock:
                 print(line, file=file, flush=True)
                 os.fsync(file.fileno())
         except OSError as error:
-            raise BadRequestError(f"Cannot write {self.path}: {error.strerror}.") from None
+            raise ConfigError(f"Cannot write {self.path}: {error.strerror}.") from None
 
     def _save(self) -> None:
         # Another run, such as one for another language, may have saved its outputs meanwhile.
@@ -109,7 +109,7 @@ class Lock:
         try:
             write_output(self.path, f"{text}\n".encode(errors="backslashreplace"))
         except BadRequestError as error:
-            raise BadRequestError(f"{error} Name another lock file with --lock.") from None
+            raise ConfigError(f"{error} Name another lock file with --lock.") from None
         self._has_notes = False
 
     def _read(self) -> tuple[dict[str, dict[str, Locked]], bool]:
@@ -121,7 +121,7 @@ class Lock:
             text = data.decode(json.detect_encoding(data)).lstrip()
             document, end = json.JSONDecoder().raw_decode(text)
             if document["format"] != FORMAT:
-                raise BadRequestError(
+                raise ConfigError(
                     f"{self.path} is from a newer release of translator-server. Upgrade this one."
                 )
             outputs = document["outputs"]
@@ -135,7 +135,7 @@ class Lock:
                 for name, each in outputs.items()
             }
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise BadRequestError(
+            raise ConfigError(
                 f"{self.path} is damaged, or is no lock file. Restore it. After a merge conflict, "
                 "take either side."
             ) from None

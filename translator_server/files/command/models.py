@@ -6,7 +6,7 @@ from functools import cache
 from itertools import combinations
 from pathlib import Path
 
-from translator_server.errors import BadRequestError
+from translator_server.errors import BadRequestError, ConfigError
 from translator_server.files.command.outputs import read_file
 from translator_server.files.translation import ModelAccess
 from translator_server.glossary import Glossary
@@ -48,23 +48,22 @@ def _stream(server: TranslationServer, items: Sequence[Item]) -> Iterator[Piece]
 
 def _read_glossary(path: Path, source: str, target: str, targets: Sequence[str]) -> Glossary:
     """One language's terms must not get into another's text, so the file has to tell them apart."""
-    data = read_file(path)
     try:
-        text = decode(data)
+        text = decode(read_file(path))
         entries_format: EntriesFormat = "tsv" if path.suffix.lower() == ".tsv" else "csv"
         by_language = {
             kin(each): read_entries(text, entries_format, (source, each))
             for each in (*targets, target)
         }
     except ValueError as fault:
-        raise BadRequestError(f"{path} {fault}") from None
+        raise ConfigError(f"{path} {fault}") from None
     except BadRequestError as error:
-        raise BadRequestError(f"{path}: {error}") from None
+        raise ConfigError(f"{path}: {error}") from None
     terms = by_language[kin(target)]
     first_term, first_translation = next(iter(terms.items()))
     has_other_heading = first_term.lower() == kin(source) and is_one_language(first_translation)
     is_shared = any(one == other for one, other in combinations(by_language.values(), 2))
     if has_other_heading or (is_shared and list(terms) != list(terms.values())):
         heading = ",".join([source, *by_language])
-        raise BadRequestError(f"{path} needs a column for each language, headed {heading}.")
+        raise ConfigError(f"{path} needs a column for each language, headed {heading}.")
     return Glossary(terms)

@@ -5,7 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from translator_server.errors import BadRequestError, ServerModelError, UnsupportedFileError
+from translator_server.errors import (
+    BadRequestError,
+    ConfigError,
+    ServerModelError,
+    UnsupportedFileError,
+)
 from translator_server.files.command.job import Arguments, Job
 from translator_server.files.command.lock import Lock
 from translator_server.files.command.models import model_access
@@ -57,7 +62,9 @@ class _Run:
                     report.add(conversion, self._convert(conversion, label))
                 except ServerModelError as error:
                     report.fail(conversion)
-                    if len(conversions) == 1 and not conversion.is_found:
+                    # A fault of the config, the lock or the glossary would fail every file.
+                    is_alone = len(conversions) == 1 and not conversion.is_found
+                    if is_alone or isinstance(error, ConfigError):
                         raise
                     say(f"error: {conversion.destination} was not written. {error}")
         finally:

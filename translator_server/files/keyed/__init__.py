@@ -113,11 +113,16 @@ def _record(match: Match, entry: Entry) -> Record:
     }
 
 
+def _written(match: Match, entry: Entry) -> Iterator[tuple[Match, str]]:
+    yield match, entry.written
+    for pair in zip(match.present(), entry.entries, strict=bool(entry.group)):
+        yield from _written(*pair)
+
+
 def _replaced(root: Match, tree: Entry) -> Iterator[Change]:
     """Yield each translation by a person that the new output no longer has, for any reason."""
     matches = list(root.leaves())
-    present = (match for match in matches if match.is_present)
-    now = {match: entry.written for match, entry in zip(present, tree.leaves(), strict=True)}
+    now = dict(_written(root, tree))
     moved = {match.moved_from for match in matches}
     ours = {stamp.written for stamp in stamps(root.record) if stamp.author != "person"}
     for match in matches:

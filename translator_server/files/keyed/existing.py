@@ -18,7 +18,7 @@ def read_existing(file: FilePass) -> Part | None:
         return None
     # A pass of its own, so that errors name the output and are `MergeError`s.
     name = f"The existing translation of {file.name}"
-    other = FilePass(name, file.target, refusal=MergeError)
+    other = FilePass(name, file.target, refusal=MergeError, record=file.record)
     text = decode(other, file.existing, name)
     return Part(other, text) if text.strip() else None
 

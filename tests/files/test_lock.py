@@ -1,0 +1,297 @@
+"""The second run of `translate`: what the lock knows, and what is done about it."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import polib
+import pytest
+import yaml
+
+from tests.support.command import edit, write, written
+from tests.support.sample_files import android, run_program, xcstrings
+from translator_server.errors import BadRequestError, ConfigError
+from translator_server.files.command import lock
+
+
+@pytest.fixture
+def update(translate):
+    """Write en.json if given its strings, translate it, and return the German."""
+
+    def run(strings=None, **flags):
+        if strings is not None:
+            write("en.json", json.dumps(strings, indent=2))
+        translate("en.json", target="de", output="{lang}.json", **flags)
+        return json.loads(Path("de.json").read_text())
+
+    return run
+
+
+def times():
+    return {path: path.stat().st_mtime_ns for path in Path().rglob("*")}
+
+
+def test_a_changed_source_is_translated_anew_and_nothing_else_is(update, world, capsys):
+    update({"trial": "30 days", "hi": "Hi {{name}}", "menu": "Menu", "days": 30, "same": "Same"})
+    world.batches.clear()
+    strings = {"trial": "14 days", "hi": "Hi {{first}}", "menu": {"a": "Open"}, "days": 14}
+    assert update(strings | {"same": "Same"}) == {
+        "trial": "14 days german",
+        "hi": "Hi {{first}} german",
+        "menu": {"a": "Open german"},
+        "days": 14,
+        "same": "Same german",
+    }
+    assert "Same" not in str(world.batches)
+    assert capsys.readouterr().err.endswith("de: 1 new, 2 translated anew, 1 removed, 1 copied\n")
+
+
+def test_with_nothing_to_do_no_server_is_opened_and_no_file_is_written(update, translate, capsys):
+    update({"a": "One", "b": "Two"})
+    for correction in "One german", "Eins":
+        edit("de.json", "One german", correction)
+        before = times()
+        assert update() == update(check=True) == {"a": correction, "b": "Two german"}
+        assert times() == before and translate.opened == 1
+    assert capsys.readouterr().err.endswith("de: up to date, 1 left as a person wrote\n")
+
+
+def test_a_check_lists_what_is_missing_or_stale(update, translate, capsys):
+    update({"a": "One", "b": "Two", "c": "Six"})
+    write("en.json", '{"a": "Ten", "c": "Six", "d": {"e": "Red"}}')
+    before = times()
+    with pytest.raises(BadRequestError, match="not up to date"):
+        translate("en.json", target="de,fr", output="{lang}.json", check=True)
+    assert capsys.readouterr().out.splitlines() == [
+        "stale: de.json: a (de)",
+        "missing: de.json: d.e (de)",
+        "to remove: de.json: b (de)",
+        *(f"missing: fr.json: {key} (fr)" for key in ("a", "c", "d.e")),
+    ]
+    assert times() == before and translate.opened == 1
+
+
+def test_a_correction_follows_its_source_and_then_goes_into_the_lock(update, translate, capsys):
+    update({"a": "One", "b": "Two"})
+    edit("de.json", "One german", "Eins")
+    assert update({"menu": {"first": "One"}, "b": "Two"}) == {
+        "menu": {"first": "Eins"},
+        "b": "Two german",
+    }
+    assert translate.opened == 1
+    assert update({"menu": {"first": "Ten"}}) == {"menu": {"first": "Ten german"}}
+    assert 'menu.first: the lock keeps what a person wrote, "Eins"' in capsys.readouterr().err
+    update({"b": "Six"})
+    locked = json.loads(Path("translator.lock").read_text())["outputs"]["de.json"]["de"]
+    assert locked["replaced"] == [["menu.first", "Eins"]]
+
+
+def test_a_deleted_key_stays_only_if_a_person_wrote_it(update, capsys):
+    update({"a": "One", "old": {"b": "Two", "c": "Six"}, "gone": {"d": "Ten"}})
+    edit("de.json", "Two german", "Zwei")
+    for _ in range(2):
+        assert update({"a": "One"}) == {"a": "One german", "old": {"b": "Zwei"}}
+        assert "de.json: old.b is no longer in the source" in capsys.readouterr().err
+
+
+def test_an_array_is_matched_by_source_text(update):
+    tea, jam, oil = ({"name": name, "price": 5} for name in ("Green tea", "Red jam", "Old oil"))
+    update({"all": [tea, jam]})
+    edit("de.json", "5", "4")
+    edit("de.json", "Red jam german", "Marmelade")
+    products = update({"all": [oil, tea, jam]})["all"]
+    assert [(each["name"], each["price"]) for each in products] == [
+        ("Old oil german", 5),
+        ("Green tea german", 4),
+        ("Marmelade", 4),
+    ]
+
+
+def test_a_table_that_a_person_has_sorted_keeps_its_order_as_it_gains_a_column(translate):
+    write("en.csv", "id,name\n1,Green tea\n2,Red jam\n")
+    translate("en.csv", target="de", output="de.csv", only=("name",))
+    write("de.csv", "id,name\n2,Marmelade\n1,Tee\n")
+    write("en.csv", "id,note,name\n1,Very hot,Green tea\n2,,Red jam\n3,,Old oil\n")
+    translate("en.csv", target="de", output="de.csv", only=("name",))
+    assert written()["de.csv"] == "id,note,name\n2,,Marmelade\n3,,Old oil german\n1,Very hot,Tee\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "existing", "stays"),
+    [
+        ("Hi {{name}}", "Hallo {{ name }}", True),
+        ("Hi {{first}}", "Hallo {{name}}", False),
+        ("%s of %d", "%2$d: %1$s", True),
+        ("%s of it", "%s von %s", False),
+        ("50% sure", "zu 50 % sicher", True),
+        ("{n, plural, one {file} other {files}}", "{n, plural, other {Dateien}}", True),
+        ("{n, plural, other {by {who}}}", "{n, plural, other {von {name}}}", False),
+    ],
+)
+def test_with_no_lock_a_translation_is_current_unless_its_placeholders_differ(
+    update, source, existing, stays
+):
+    write("de.json", json.dumps({"a": existing}))
+    assert (update({"a": source})["a"] == existing) == stays
+    assert update({"a": "Other"}) == {"a": "Other german"}
+    assert existing in Path("translator.lock").read_text()
+
+
+def test_with_no_lock_a_list_of_another_length_is_not_matched_by_position(update):
+    write("de.json", '{"a": ["Tee"], "b": ["Eins"]}')
+    assert update({"a": ["Old oil", "Green tea"], "b": ["One"]}) == {
+        "a": ["Old oil german", "Green tea german"],
+        "b": ["Eins"],
+    }
+    assert "Tee" in Path("translator.lock").read_text()
+
+
+def test_what_is_skipped_follows_its_source_until_it_is_chosen(update, translate, capsys):
+    strings = {"shop": {"title": "The shop", "brand": "Red jam"}, "brand": "Old oil"}
+    assert update(strings, only=("shop", "shpo"), skip=("brand",)) == strings | {
+        "shop": {"title": "The shop german", "brand": "Red jam"}
+    }
+    assert "'shpo' matches no key" in capsys.readouterr().err
+    strings = {"shop": {"title": "A store"}, "brand": "New oil"}
+    assert update(strings, only=("none",)) == strings | {"shop": {"title": "The shop german"}}
+    assert update() == {"shop": {"title": "A store german"}, "brand": "New oil german"}
+    write("a.txt", "One")
+    with pytest.raises(BadRequestError, match=r"a\.txt has neither"):
+        translate("a.txt", only=("a",))
+
+
+def test_yaml_keeps_a_persons_indentation_and_comments(translate):
+    write("en.yml", "en:\n  a:\n    b: One\n    c: Two\n")
+    write("de.yml", "de:\n    a:\n        # Mine.\n        b: Eins # Too.\n")
+    translate("en.yml", target="de", output="de.yml")
+    write("en.yml", "en:\n  new:\n    d: |\n      Six\n  a:\n    b: One\n")
+    translate("en.yml", target="de", output="de.yml")
+    text = written()["de.yml"]
+    assert yaml.safe_load(text) == {"de": {"new": {"d": "Six german\n"}, "a": {"b": "Eins"}}}
+    assert text.endswith("    a:\n        # Mine.\n        b: Eins # Too.\n")
+
+
+@pytest.mark.parametrize("flags", [["--previous"], []])
+def test_a_po_file_is_filled_in_place_and_a_guess_of_msgmerge_is_translated_anew(translate, flags):
+    write("app.pot", 'msgid "Open the file"\nmsgstr ""\n')
+    translate("app.pot", target="de", output="de.po")
+    edit("app.pot", "Open the file", "Close the file")
+    run_program("msgmerge", "--update", *flags, "de.po", "app.pot", package="gettext")
+    assert polib.pofile("de.po")[0].msgstr == "Open the file german"
+    translate("de.po", output="de.po")
+    assert polib.pofile("de.po")[0].msgstr == "Close the file german"
+    assert "replaced" not in Path("translator.lock").read_text()
+
+
+def test_a_catalogue_of_all_languages_is_filled_in_place(translate, monkeypatch):
+    def values(key):
+        localizations = json.loads(written()["a.xcstrings"])["strings"][key]["localizations"]
+        return [each["stringUnit"]["value"] for each in localizations.values()]
+
+    def run(**flags):
+        translate("a.xcstrings", target="de,fr", output="a.xcstrings", **flags)
+
+    unit = {"stringUnit": {"state": "translated", "value": "30 days"}}
+    write("a.xcstrings", xcstrings({"Open": {}, "trial": {"localizations": {"en": unit}}}))
+    run()
+    edit("a.xcstrings", "Open german", "Auf")
+    edit("a.xcstrings", '"30 days"', '"14 days"')
+    run()
+    assert values("trial") == ["14 days german", "14 days", "14 days french"]
+    assert values("Open") == ["Auf", "Open french"]
+    with monkeypatch.context() as patch:
+        # The lock shows that both languages are current, so the file is not even parsed.
+        patch.delattr("translator_server.files.translation.run_pass")
+        run(check=True)
+    run(overwrite=True)
+    assert values("Open") == ["Open german", "Open french"]
+
+
+@pytest.mark.parametrize(
+    ("target", "folder"), [("de", "de"), ("fr-CA", "fr-rCA"), ("de-Latn-CH", "b+de+Latn+CH")]
+)
+def test_androids_folders_get_its_names_and_only_its_strings(translate, target, folder):
+    write("values/strings.xml", android('<string name="a">One</string>'))
+    write("values/styles.xml", android('<style name="a"><item name="b">bold</item></style>'))
+    translate("values", target=target, output="values-{lang}/")
+    assert list(written(f"values-{folder}")) == ["strings.xml"]
+
+
+def test_a_missing_folder_is_made_and_a_single_page_needs_no_lock(translate):
+    write("a.md", "One")
+    translate("a.md", target="de", output="new/a.md")
+    assert written() == {"a.md": "One", "new/a.md": "One german"}
+
+
+def test_a_glossary_has_a_column_for_each_language(translate):
+    def run():
+        translate("en.json", target="de,fr", output="{lang}.json", glossary=Path("terms.csv"))
+
+    write("en.json", '{"a": "The cart"}')
+    write("terms.csv", "cart,Körbchen\n")
+    with pytest.raises(ConfigError, match="a column for each language, headed en,de,fr"):
+        run()
+    write("terms.csv", "en;de;fr\r\ncart;Körbchen;panier\r\n".encode("utf-16"))
+    run()
+    assert "Körbchen" in Path("de.json").read_text() and "panier" in Path("fr.json").read_text()
+
+
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_a_kill_at_any_write_leaves_the_outputs_and_the_lock_consistent(
+    translate, monkeypatch, capsys, is_cut_short
+):
+    write("start/in/a.md", "One")
+    write("start/in/b.json", '{"a": "Two", "b": "Six"}')
+    monkeypatch.chdir("start")
+    translate("in", target="de", output="out/")
+    edit("out/b.json", "Six german", "Sechs")
+    write("in/a.md", "Ten")
+    write("in/b.json", '{"a": "Red", "c": "Six"}')
+    states = []
+
+    def sync(_):
+        """Copy the folder as a kill would leave it. Every write is synced."""
+        states.append(shutil.copytree(".", Path("..", str(len(states))).resolve()))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", sync)
+        translate("in", target="de", output="out/")
+    assert len(states) == 7
+    for state in states:
+        monkeypatch.chdir(state)
+        if is_cut_short and not (data := Path("translator.lock").read_bytes()).endswith(b"}\n"):
+            write("translator.lock", data[:-9])
+        write("in/a.md", "Big")
+        edit("in/b.json", "Red", "Old")
+        translate("in", target="de", output="out/")
+        assert Path("out/a.md").read_text() == "Big german"
+        assert json.loads(Path("out/b.json").read_text()) == {"a": "Old german", "c": "Sechs"}
+        assert json.loads(Path("translator.lock").read_text())["format"] == 1
+    assert "replaced" not in capsys.readouterr().err
+
+
+def test_a_lock_elsewhere_has_paths_from_there_and_survives_other_line_ends(update, translate):
+    update({"a": "One"}, lock=Path("i18n/de.lock"))
+    assert list(json.loads(written()["i18n/de.lock"])["outputs"]) == ["../de.json"]
+    for name, text in written().items():
+        write(name, text.replace("\n", "\r\n"))
+    before = times()
+    update(lock=Path("i18n/de.lock"))
+    assert times() == before
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("<<<<<<< HEAD\n{}", "is damaged"),
+        ('{"format": 1, "outputs": {"a": {"de": {"source": "b", "hashes": "c"}}}}', "is damaged"),
+        (f'{{"format": {lock.FORMAT + 1}}}', "newer release"),
+    ],
+)
+def test_a_lock_that_cannot_be_read_is_left_alone(update, text, cause):
+    write("translator.lock", text)
+    with pytest.raises(ConfigError, match=cause):
+        update({"a": "One"})
+    assert written().keys() == {"en.json", "translator.lock"}
+    assert written()["translator.lock"] == text

@@ -1,0 +1,145 @@
+"""A folder of pages comes out as a site that builds, and stays one."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import edit, write, written
+from tests.support.sample_files import run_program
+from translator_server.errors import BadRequestError
+from translator_server.files.command.site import with_source_anchors
+
+SITE = {
+    "index.md": "# Home\n\n[Steps](guide/setup.md#first-steps), [more](#more_1), ![Logo](logo.png)"
+    "\n\n## More\n\n## More\n",
+    "guide/setup.md": "# Set up\n\n## First *steps*\n\n[Back](../index.md#home)\n",
+    "guide/_category_.json": '{"label": "Guide", "link": {"type": "generated index"}}',
+    "old.md": "Old\n",
+    "logo.png": "A picture",
+    "robots.txt": "Disallow: /private\n",
+    "requirements.txt": "flask\n",
+    "example.yml": "mode: very fast\n",
+    "main.ts": "let a = 1\n",
+    "empty.css": "",
+}
+
+
+@pytest.fixture
+def update(translate):
+    for name, text in SITE.items():
+        write(f"docs/{name}", text)
+    return lambda target="de", output="de/", **flags: translate(
+        "docs", target=target, output=output, **flags
+    )
+
+
+def test_other_files_are_copied(update):
+    update()
+    site = written("de")
+    assert site.keys() == SITE.keys()
+    translated = {name for name in SITE if site[name] != SITE[name]}
+    assert translated == {"index.md", "guide/setup.md", "guide/_category_.json", "old.md"}
+    assert '"Guide german", "link": {"type": "generated index"}' in site["guide/_category_.json"]
+    update(check=True)
+
+
+@pytest.mark.slow
+def test_mkdocs_builds_the_site_before_and_after_an_edit(update):
+    pytest.importorskip("mkdocs")
+    write("mkdocs.yml", "site_name: a\ndocs_dir: de\nvalidation: {anchors: warn}\n")
+    build = sys.executable, "-m", "mkdocs", "build", "--strict"
+    edit("docs/old.md", "Old", "[Old](index.md#more)")
+    update()
+    run_program(*build, package="mkdocs")
+
+    edit("de/guide/setup.md", "# Set up german", "# Einrichten")
+    Path("docs/old.md").unlink()
+    edit("docs/index.md", "## More\n", "## [Title](guide/setup.md#set-up)\n")
+    edit("docs/index.md", "#more_1", "#title")
+    update()
+    assert "Einrichten" in written("de")["guide/setup.md"] and "old.md" not in written("de")
+    run_program(*build, package="mkdocs")
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "expected"),
+    [
+        ("## The `a_b` key", "## Der Key", '## Der Key<a id="the-a_b-key"></a>'),
+        ("## A & é ##", "## Und ##", '## Und<a id="a--é"></a><a id="a-e"></a> ##'),
+        ("# Title\r\n\r\nA", "# Titel\r\n\r\nA", '# Titel\r\n\r\n<a id="title"></a>\r\n\r\n\r\nA'),
+        ("Use\n---", "Nutzen\n---", 'Nutzen<a id="use"></a>\n---'),
+        ("## Use {.wide}", "## Nutzen {.wide}", '## Nutzen<a id="use"></a> {.wide}'),
+        ("## Use {#use}\n## API", "## Nutzen {#use}\n## API", "## Nutzen {#use}\n## API"),
+    ],
+)
+def test_a_heading_keeps_the_ids_that_its_source_has(source, translation, expected):
+    assert with_source_anchors(source, translation, in_site=True) == expected
+
+
+def test_a_page_by_itself_gets_only_the_anchors_that_it_links_to(translate, capsys):
+    write("a.md", "[Go](#two)\n\n## One\n\n## Two\n")
+    translate("a.md")
+    assert re.findall('id="(.*?)"', capsys.readouterr().out) == ["two"]
+
+
+@pytest.mark.parametrize("output", ["docs/{lang}/", "docs/{name}.{lang}"])
+def test_outputs_are_never_inputs(update, output):
+    update(output=output.replace("{lang}", "de") if output.endswith("/") else output)
+    write("docs/de/mine.md" if output.endswith("/") else "other.md", "Meins")
+    before = written("docs")
+    update(output=output)
+    assert written("docs") == before
+    update("fr", output)
+    french = written("docs").keys() - before.keys()
+    assert french and not any(re.search(r"\bde\b", name) for name in french)
+
+
+def test_an_edited_page_is_left_alone_and_reported_until_it_is_accepted(update, capsys):
+    update()
+    write("de/old.md", "Alt\n")
+    update()
+    write("docs/old.md", "Older\n")
+    edit("docs/index.md", "Home", "Start")
+    for check in True, False, False:
+        with pytest.raises(BadRequestError, match="1 of"):
+            update(check=check)
+        assert "de/old.md was not written. A person has edited it" in capsys.readouterr().err
+    assert written("de")["old.md"] == "Alt\n" and "Start german" in written("de")["index.md"]
+    update(accept=(Path("de/old.md"),))
+    update(check=True)
+    assert written("de")["old.md"] == "Alt\n"
+
+
+def test_with_no_lock_a_page_is_a_persons(update):
+    write("de/old.md", "Alt\n")
+    update()
+    write("docs/old.md", "Older\n")
+    with pytest.raises(BadRequestError, match="1 of"):
+        update()
+    assert written("de")["old.md"] == "Alt\n"
+    update(overwrite=True)
+    assert written("de")["old.md"] == "Older german\n"
+
+
+def test_a_page_follows_its_source_and_outlives_it_only_if_a_person_wrote_it(update, capsys):
+    update()
+    write("de/old.md", "Alt\n")
+    Path("docs/old.md").rename("docs/guide/new.md")
+    Path("docs/logo.png").unlink()
+    update()
+    site = written("de")
+    assert site["guide/new.md"] == "Alt\n" and not {"old.md", "logo.png"} & site.keys()
+    Path("docs/guide/new.md").unlink()
+    update()
+    assert written("de") == site
+    assert "de/guide/new.md is no longer in the source" in capsys.readouterr().err
+
+
+def test_a_folder_in_another_language_is_not_taken_for_current(update):
+    update()
+    before = written("de")
+    with pytest.raises(BadRequestError, match="failed"):
+        update("fr")
+    assert written("de") == before
