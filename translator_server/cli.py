@@ -3,8 +3,10 @@
 import argparse
 import logging
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -15,6 +17,7 @@ from translator_server.errors import ConfigError, ServerModelError
 from translator_server.messages import Item, TextFormat
 from translator_server.models.loader import Loader
 from translator_server.registry.server import TranslationServer
+from translator_server.store.memories.file import MemoryFile
 from translator_server.telemetry.logs import configure_logging
 from translator_server.web.app import URL_ROOT
 from translator_server.web.process.serve import HOST, PORT, serve
@@ -155,6 +158,9 @@ def parser() -> argparse.ArgumentParser:
     translating.add_argument(
         "--glossary", type=Path, metavar="FILE", help="a CSV or TSV of terms and their translations"
     )
+    translating.add_argument(
+        "--memory", type=Path, metavar="FILE", help="a TMX of approved translations to reuse"
+    )
     return parser
 
 
@@ -252,7 +258,21 @@ def _translate(options: argparse.Namespace) -> None:
         glossary=options.glossary,
     )
     with ExitStack() as stack:
+        if options.memory and not options.check:
+            memory = stack.enter_context(_temporary_memory(options.memory))
+            arguments = replace(arguments, options=replace(arguments.options, memory=memory))
         translate_files(lambda: stack.enter_context(_server_for_command(options)), arguments)
+
+
+@contextmanager
+def _temporary_memory(tmx_file: Path) -> Iterator[MemoryFile]:
+    with tempfile.TemporaryDirectory() as folder:
+        memory = MemoryFile(Path(folder) / "memory.sqlite3")
+        if skipped := memory.fill(tmx_file, str(tmx_file)):
+            logging.getLogger(__name__).warning(
+                "Units of %s that hold no usable pair were skipped: %d.", tmx_file, skipped
+            )
+        yield memory
 
 
 def _evaluate(options: argparse.Namespace) -> None:

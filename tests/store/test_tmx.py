@@ -1,9 +1,13 @@
 """TMX files as tools write them, damaged ones, and the way back out."""
 
+import json
+
 import pytest
 
 from tests.pipeline.test_memory import CODED, tmx
+from tests.support.mirror import TOYS
 from tests.support.stand_in import ROOT
+from translator_server import cli
 from translator_server.errors import UnsupportedFileError
 from translator_server.store.memories.file import MemoryFile
 from translator_server.store.memories.tmx import plain_text, read_tmx
@@ -108,3 +112,16 @@ def test_an_export_imports_as_it_was(tmp_path, source):
 def test_the_compliance_kit(tmp_path, name, count, last):
     units = check_round_trip(tmp_path, (KIT / f"ImportTest{name}.tmx").read_bytes()).page(0, 100)
     assert (len(units), plain_text(units[count][-1].xml)) == (count, last)
+
+
+def test_the_command_takes_a_tmx(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cli, "configure_logging", lambda *_: None)
+    monkeypatch.chdir(tmp_path)
+    model = {"model": str(TOYS / "en-de")}
+    (tmp_path / "conf.json").write_text(json.dumps({"models": [model]}))
+    (tmp_path / "a.tmx").write_text(tmx({"Hello.": "Moin."}, target="de"))
+    (tmp_path / "a.md").write_text("# Hello.\n")
+    cli.main(["translate", "a.md", "--memory", "a.tmx"])
+    assert capsys.readouterr().out == "# Moin.\n"
+    with pytest.raises(SystemExit, match=r"b\.tmx cannot be read"):
+        cli.main(["translate", "a.md", "--memory", "b.tmx"])
