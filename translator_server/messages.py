@@ -27,7 +27,9 @@ WarningCode = Literal[
     "option_ignored",
     "fallback_used",
 ]
-FileWarningCode = WarningCode | Literal["mixed_languages", "plurals_guessed"]
+FileWarningCode = (
+    WarningCode | Literal["mixed_languages", "plurals_guessed", "small_text", "signature_removed"]
+)
 
 
 class MemoryEntry(NamedTuple):

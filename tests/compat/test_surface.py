@@ -46,7 +46,10 @@ ERRORS = [
     [
         (translator_server.__all__, "ServerModelError TranslationServer create_app start"),
         (COMMANDS, "serve check pull translate languages cache evaluate"),
-        (re.findall(r"(?m)^(\w+) = ", EXTRAS), "torch pyonmttok argos cuda onnx ray otel evaluate"),
+        (
+            re.findall(r"(?m)^(\w+) = ", EXTRAS),
+            "torch pyonmttok argos cuda onnx ray otel evaluate pdf",
+        ),
         (
             set(FLAG.findall(parser().format_help())) - {"-h", "--help"},
             "-c --config -m --model_config -d --debug --ip --port --url_root --ray "
@@ -56,7 +59,7 @@ ERRORS = [
         (
             Config.model_fields,
             "models models_root limits api_keys admin_keys public_languages cors_origins "
-            "legacy_status_codes languages catalogue protect data_dir allowed_hosts",
+            "legacy_status_codes languages catalogue protect data_dir allowed_hosts fonts_dir",
         ),
         (
             ModelConfig.model_fields.keys() - {"catalogue", "offer"},

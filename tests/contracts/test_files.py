@@ -15,6 +15,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from benchmarks.real_firefox import PAIRS, model_folder
+from tests.support.pdf_files import sentence_as_pdf
 from tests.support.sample_files import SAMPLES, SENTENCE, members, run_program, translated, zipped
 from tests.support.word_model import Model, Tokenizer, backwards, copy, says
 from translator_server import TranslationServer
@@ -47,7 +48,7 @@ zipped_kinds = pytest.mark.parametrize(
     "sample", [pytest.param(each, id=kind) for kind, each in SAMPLES.items() if each.is_zip]
 )
 text_kinds = pytest.mark.parametrize(
-    "sample", [pytest.param(each, id=kind) for kind, each in SAMPLES.items() if not each.is_zip]
+    "sample", [pytest.param(each, id=kind) for kind, each in SAMPLES.items() if each.is_text]
 )
 public_files = pytest.mark.parametrize(
     "path",
@@ -99,7 +100,7 @@ def test_a_model_that_copies_changes_nothing_and_its_warning_is_kept(kind):
     (warning,) = result.warnings
     assert warning.code == "untranslated"
     assert "The invoice" in warning.text
-    assert bool(warning.member) == sample.is_zip != bool(warning.line)
+    assert bool(warning.line) == sample.is_text != bool(warning.member)
 
 
 @zipped_kinds
@@ -116,7 +117,9 @@ def test_other_members_keep_their_bytes_order_and_packing(sample):
     assert all(re.search(rb"The invoi|Accounts|First chapter", before[name]) for name in changed)
 
 
-@pytest.mark.parametrize("kind", [*OFFICE_KINDS, "epub", "WebVTT", "SubRip", "ASS", "PO", "XLIFF"])
+@pytest.mark.parametrize(
+    "kind", [*OFFICE_KINDS, "epub", "PDF", "WebVTT", "SubRip", "ASS", "PO", "XLIFF"]
+)
 def test_the_kind_shows_without_a_suffix(kind):
     assert identify("upload", SAMPLES[kind].data).name == kind
 
@@ -148,7 +151,7 @@ def test_damage_is_refused_clearly_or_does_no_harm(sample):
         filler = chance.choice([b"", b"", b'"', b"<", b"\n", b"\\", b"{", data[start:][:30] * 2])
         return data[:start] + filler + data[start + chance.choice([0, 1, 5, 40, len(data)]) :]
 
-    variants = [b"", *(damaged(sample.data) for _ in range(10 if sample.is_zip else 60))]
+    variants = [b"", *(damaged(sample.data) for _ in range(60 if sample.is_text else 10))]
     if sample.is_zip:
         contents = members(sample.data)
         name = next(name for name in contents if b"The invoi" in contents[name])
@@ -158,7 +161,7 @@ def test_damage_is_refused_clearly_or_does_no_harm(sample):
         with suppress(UnsupportedFileError):
             results.append(translated(sample.name, data).data)
     # Damage inside the sentence, for one, does no harm.
-    assert sample.is_zip or any(b"overdueo" in result for result in results)
+    assert not sample.is_text or any(b"overdueo" in result for result in results)
 
 
 @zipped_kinds
@@ -320,6 +323,8 @@ def reworded(data, pair):
     """Put a sample's sentence into a pair's source language, cut up in the same places."""
     if data.startswith(b"PK"):
         return zipped({name: reworded(each, pair) for name, each in members(data).items()})
+    if data.startswith(b"%PDF"):
+        return sentence_as_pdf(reworded(SENTENCE.encode(), pair).decode())
     if b"The invoi" in data:
         for old, new in REWORDINGS[pair].items():
             data = re.sub(old.encode(), new.encode(), data)

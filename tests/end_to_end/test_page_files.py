@@ -56,6 +56,6 @@ def test_a_file_that_is_refused_says_why(tab):
     with translator_server(config) as server:
         tab.goto(f"{server.url}/#files")
         expect(tab.locator("#file-kinds")).to_contain_text(".docx")
-        expect(choose(tab, "a.pdf", b"%PDF-1.7").get_by_role("alert")).to_contain_text("PDF")
+        expect(choose(tab, "a.pdf", b"%PDF-1.7").get_by_role("alert")).to_contain_text("damaged")
         too_large = choose(tab, "b.txt", b"Hello. " * 1_000_000)
         expect(too_large.get_by_role("alert")).to_contain_text("max_file_bytes")

@@ -23,7 +23,7 @@ def with_entry_field(data, offset, layout, value):
 
 WITH_PICTURE = zipped(members(DOCUMENT) | {"word/media/a.png": "picture"})
 REFUSED = {
-    "is a PDF.*made from": ("a.txt", b"%PDF-1.7"),
+    "is damaged: its structure": ("a.txt", b"%PDF-1.7"),
     "is RTF.*docx": ("a.rtf", b""),
     "is TMX": ("a.xml", b'<?xml version="1.0"?>\n<tmx>'),
     "old Office format.*Save it as docx": ("a.docx", OLD_OFFICE),

@@ -26,6 +26,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
+from tests.support.pdf_files import page_texts, sentence_as_pdf
 from tests.support.word_model import Model
 from translator_server.files.translation import FileTranslation, ModelAccess
 from translator_server.messages import Item
@@ -259,6 +260,10 @@ class Sample(NamedTuple):
     def is_zip(self):
         return self.data.startswith(b"PK")
 
+    @property
+    def is_text(self):
+        return not self.data.startswith((b"PK", b"%PDF"))
+
 
 _BOLD = (
     '<style:style style:name="T1" style:family="text">'
@@ -316,6 +321,7 @@ SAMPLES = {
         book(f"<p>{_MARKUP}</p>"),
         lambda d: _xml_text(members(d)["book/text/chapter 1.xhtml"], "p"),
     ),
+    "PDF": _sample("a.pdf", sentence_as_pdf(SENTENCE), lambda d: page_texts(d)[0]),
     "WebVTT": _sample(
         "a.vtt", "WEBVTT\n\n" + _CUES.format("."), lambda d: unescape(_read_subtitles(d))
     ),

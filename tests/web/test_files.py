@@ -101,7 +101,7 @@ def test_a_refusal_comes_with_the_upload_and_names_its_cause(client, route):
     client = client(limits={"max_file_bytes": 60_000, "max_body_bytes": 20_000})
     target = "target_lang" if route == DEEPL else "target"
     for reply, status, cause in [
-        (upload(client, route, "%PDF-1.7", "a.pdf"), 400, "a.pdf is a PDF"),
+        (upload(client, route, "%PDF-1.7", "a.pdf"), 400, "a.pdf is damaged"),
         (upload(client, route, **{target: "ja"}), 400, "No model translates"),
         (client.post(route, json={target: "de", "file": "a"}), 400, "multipart form"),
         (upload(client, route, " " * 60_000), 413, "max_file_bytes"),
@@ -230,7 +230,7 @@ def test_what_dialect_asks_needs_no_key(client):
     assert spec["info"]["title"] == "LibreTranslate"
     assert "/translate_file" in spec["paths"] and "/v2/translate" not in spec["paths"]
     settings = client.get("/frontend/settings").json
-    assert settings["keyRequired"] and ".docx" in settings["supportedFilesFormat"]
+    assert settings["keyRequired"] and {".docx", ".pdf"} <= {*settings["supportedFilesFormat"]}
     assert client.get("/health").json == {"status": "ok"}
 
 

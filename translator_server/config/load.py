@@ -143,10 +143,11 @@ def _prepare_config(
     if "languages" in config or "catalogue" in config:
         config.setdefault("models", [])
     _prepare_guards(config, warnings)
-    if path and config.get("data_dir") and isinstance(config["data_dir"], str):
-        # The same config has to find the same store from any working directory.
-        folder = os.path.expanduser(config["data_dir"])  # noqa: PTH111
-        config["data_dir"] = str(path.absolute().parent / folder)
+    for key in ("data_dir", "fonts_dir"):
+        if path and config.get(key) and isinstance(config[key], str):
+            # The same config has to find the same folder from any working directory.
+            folder = os.path.expanduser(config[key])  # noqa: PTH111
+            config[key] = str(path.absolute().parent / folder)
 
     entries = config.get("models")
     if not isinstance(entries, list):

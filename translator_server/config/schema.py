@@ -384,6 +384,7 @@ class Config(Section):
     admin_keys: tuple[KeyEntry, ...] = Field((), repr=False)
     # `load_config` makes a relative path start from the config's folder.
     data_dir: str | None = Field(None, min_length=1)
+    fonts_dir: str | None = Field(None, min_length=1)
     # Weblate, Mastodon and Discourse cannot send a key for LibreTranslate's language list.
     public_languages: bool = False
     allowed_hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()

@@ -29,7 +29,6 @@ _ZIP = "PK\x03\x04"
 _COMPOUND_FILE = "\xd0\xcf\x11\xe0"
 _PASSWORD_STREAM = "EncryptedPackage".encode("utf-16-le")
 _REFUSED = (
-    _Refused("a PDF", (".pdf",), "%PDF-", "Translate the document that it was made from"),
     _Refused("RTF", (".rtf",), "{\\rtf", "Save it as docx"),
     _Refused("TMX", (".tmx",), "<tmx", "Export it as XLIFF"),
     _Refused(

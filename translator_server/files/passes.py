@@ -62,6 +62,8 @@ class FilePass:
     # Whether a lock keeps the file's record. The pass gets the old one, and leaves the new one.
     is_recorded: bool = False
     record: Record | None = None
+    # A PDF's fonts come from this folder, ahead of the system's.
+    fonts_dir: str | None = None
 
     # The filter's work fills in the remaining fields. The keys of `units` are an ordered set.
     units: dict[Unit, None] = field(default_factory=dict)

@@ -33,6 +33,8 @@ class ModelAccess:
 
     route: Callable[[Item], Route]
     stream: Callable[[Sequence[Item]], Iterable[Piece]]
+    # The command opens its config only when it has to, so only a PDF asks for this.
+    fonts_dir: Callable[[], str | None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,9 @@ class FileTranslation:
         self._data = data
         self._models = models
         self._limits = limits or PassLimits()
+        fonts_dir = models.fonts_dir() if models and self.kind.name == "PDF" else None
         self._new_pass = partial(
-            FilePass, name, existing=existing, **(update or Update())._asdict()
+            FilePass, name, existing=existing, fonts_dir=fonts_dir, **(update or Update())._asdict()
         )
         self.target = normalise(options.target) if options.target else None
         # This is the reading pass, which has what an update would change.

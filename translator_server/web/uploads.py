@@ -174,7 +174,7 @@ def model_access(call: Call) -> "ModelAccess":
         for index, result in enumerate(server.translate(items, call)):
             yield Piece(index, result.translations[0].text, result)
 
-    return ModelAccess(route, stream)
+    return ModelAccess(route, stream, lambda: server.config.fonts_dir)
 
 
 def documents() -> DocumentStore:

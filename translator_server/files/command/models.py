@@ -36,7 +36,7 @@ def model_access(
             items = [copy_with(item, glossaries=terms) for item in items]
         return _stream(server(), items)
 
-    return ModelAccess(lambda item: server().route(item), stream)
+    return ModelAccess(lambda item: server().route(item), stream, lambda: server().config.fonts_dir)
 
 
 def _stream(server: TranslationServer, items: Sequence[Item]) -> Iterator[Piece]:

@@ -92,7 +92,11 @@ class _Run:
         if arguments.check:
             return [Change("kept" if job.existing else "new")]
 
-        if destination is None and sys.stdout.isatty() and data.startswith(b"PK\x03\x04"):
+        if (
+            destination is None
+            and sys.stdout.isatty()
+            and data.startswith((b"PK\x03\x04", b"%PDF"))
+        ):
             raise BadRequestError(
                 f"{conversion.name} is not text, and cannot be shown. Name a file with -o."
             )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from translator_server.files.kinds import BY_SUFFIX
+from translator_server.files.kinds import BY_SUFFIX, pdf
 from translator_server.text.read.markdown.blocks import find_blocks
 from translator_server.text.read.markdown.front_matter import read_front_matter
 
@@ -43,6 +43,9 @@ def is_page(name: Path) -> bool:
 def is_for_translation(name: Path, in_site: bool) -> bool:
     """`name` is a file's path from the folder that it was found in."""
     suffix = name.suffix.lower()
+    if suffix == ".pdf":
+        # A site's PDFs are downloads, which are copied as its pictures are.
+        return pdf.is_installed() and not in_site
     if in_site and suffix in _SETTINGS and not shown_keys(name):
         return bool(_OF_STRINGS.search(name.as_posix().lower()))
     is_for_programs = any(fnmatch(name.name.lower(), each) for each in _FOR_PROGRAMS.split())

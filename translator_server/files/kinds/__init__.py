@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from translator_server.files.encoding import declaring_utf8, decode
-from translator_server.files.kinds import epub, plain, tables
+from translator_server.files.kinds import epub, pdf, plain, tables
 from translator_server.files.kinds.bilingual import po, qt, xcstrings, xliff
 from translator_server.files.kinds.localisation import (
     android,
@@ -104,6 +104,7 @@ KINDS = (
     Kind("odp", (".odp",), f"{_OPEN_DOCUMENT}presentation", _translate_open_document),
     Kind("ods", (".ods",), f"{_OPEN_DOCUMENT}spreadsheet", _translate_open_document),
     Kind("epub", (".epub",), "application/epub+zip", _zipped(epub.translate)),
+    Kind("PDF", (".pdf",), "application/pdf", pdf.translate, "%PDF-"),
     Kind("WebVTT", (".vtt",), "text/vtt", _text(srt_vtt.translate_vtt), "WEBVTT"),
     Kind(
         "SubRip",

@@ -1,0 +1,444 @@
+"""PDFs, on pages made here. They need the fonts that `.ci/run` installs."""
+
+import io
+import re
+from pathlib import Path
+from statistics import median
+
+import pytest
+from pypdf import PdfReader
+from pypdf.annotations import Highlight, Link, Text
+from pypdf.constants import UserAccessPermissions
+
+from benchmarks.simple_pdf import document, saved, text_lines
+from tests.support.pdf_files import letters, overlapping, page_texts, pdf_file, picture, word
+from tests.support.sample_files import run_program, translated
+from tests.support.word_model import Model, backwards
+from translator_server.errors import UnsupportedFileError
+from translator_server.files.kinds import pdf
+from translator_server.files.kinds.pdf import fonts
+from translator_server.files.kinds.pdf.objects import add_object, add_stream, to_pdf
+from translator_server.files.passes import FilePass, TranslatedUnit
+
+PUBLIC_FOLDER = Path(__file__).parents[3] / "shared" / "data" / "new-kinds" / "pdf"
+PROSE = (
+    "The garden needs water every morning, and the",
+    "young plants must be kept out of the wind until",
+    "their roots have grown strong enough to hold.",
+)
+HELLO = text_lines(50, 700, "Good morning")
+PICTURE = "q 600 0 0 800 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q\n"
+
+
+def units(data):
+    file = FilePass("a.pdf", "de")
+    pdf.translate(file, data)
+    return [unit.text for unit in file.units]
+
+
+def written(data, translate=str.swapcase, target="de", **options):
+    """Run both passes in this process, with a function of a unit's XML as the model."""
+    reading = FilePass("a.pdf", target, **options)
+    pdf.translate(reading, data)
+    results = {unit: TranslatedUnit(translate(unit.text), ()) for unit in reading.units}
+    writing = FilePass("a.pdf", target, results=results, **options)
+    return pdf.translate(writing, data), writing.warnings
+
+
+def longer(xml):
+    return re.sub(r"<ph.*?/ph>|<.*?>|(\w+)", lambda m: m[0] + "xx" * bool(m[1]), xml)
+
+
+def font_file(name):
+    paths = (path for each in fonts.SYSTEM_FOLDERS for path in Path(each).rglob(name))
+    return next(paths, None) or pytest.skip(f"needs the font {name}, which .ci/run installs")
+
+
+def styled(x, y, *runs):
+    shown = " ".join(f"{font} 10 Tf ({text}) Tj" for font, text in runs)
+    return f"BT {x} {y} Td {shown} ET\n"
+
+
+PAGES = {
+    "lines join": (text_lines(50, 700, *PROSE), [" ".join(PROSE)]),
+    "a hyphen goes, but not a compound's": (
+        text_lines(
+            50,
+            700,
+            "A well-known gardener gave us much infor-",
+            "mation on this plant, which is now well-",
+            "known.",
+        ),
+        ["A well-known gardener gave us much information on this plant, which is now well-known."],
+    ),
+    "columns drawn line by line": (
+        "".join(
+            text_lines(x, 700 - 12 * n, line.replace("roots", name))
+            for n, line in enumerate(PROSE)
+            for x, name in [(50, "roots"), (320, "stems")]
+        ),
+        [" ".join(PROSE), " ".join(PROSE).replace("roots", "stems")],
+    ),
+    "an address": (
+        text_lines(450, 700, "Acme Trading", "Station Road", "New Town"),
+        ["Acme Trading", "Station Road", "New Town"],
+    ),
+    "a heading": (
+        text_lines(50, 712, "Water", font="/Bold") + text_lines(50, 700, *PROSE),
+        ["Water", " ".join(PROSE)],
+    ),
+    "markers stay": (
+        text_lines(50, 700, "• green apples", "• ripe pears", "1. Wash them", "(b) Dry them"),
+        ["green apples", "ripe pears", "Wash them", "Dry them"],
+    ),
+    "a table without rules": (
+        "".join(
+            text_lines(x, y, text)
+            for x, y, text in [
+                (50, 700, "red apples"),
+                (130, 700, "sold out"),
+                (200, 700, "1.50"),
+                (50, 688, "ripe pears"),
+                (130, 688, "in stock"),
+                (200, 688, "2.25"),
+            ]
+        ),
+        ["red apples", "sold out", "ripe pears", "in stock"],
+    ),
+    "rules divide cells": (
+        "79 690 m 79 715 l S 50 696 m 120 696 l S "
+        + text_lines(50, 700, "Name")
+        + text_lines(82, 700, "Price of", "the fruit"),
+        ["Name", "Price of", "the fruit"],
+    ),
+    "contents": (text_lines(50, 700, "First steps . . . . . . . . . 12"), ["First steps"]),
+    "bold and code are codes": (
+        styled(
+            50,
+            700,
+            ("/Sans", "Run "),
+            ("/Mono", "make all"),
+            ("/Sans", " and then wait "),
+            ("/Bold", "a while"),
+            ("/Sans", "."),
+        ),
+        ['Run <ph id="0">x</ph> and then wait <g id="1">a while</g>.'],
+    ),
+    "code and variables stay": (
+        HELLO
+        + text_lines(50, 600, "for each in items:", font="/Mono")
+        + text_lines(50, 500, "dx", font="/Italic"),
+        ["Good morning"],
+    ),
+    "a typewritten page": (text_lines(50, 700, *PROSE, font="/Mono"), [" ".join(PROSE)]),
+    "a shadow": (HELLO + text_lines(50.4, 700.4, "Good morning"), ["Good morning"]),
+    "a word that is drawn last": (
+        text_lines(50, 700, "It is")
+        + text_lines(90, 700, "warm")
+        + text_lines(50, 600, "Yes")
+        + text_lines(69, 700, "very"),
+        ["It is very warm", "Yes"],
+    ),
+    "an accent by itself": (
+        "BT /Sans 10 Tf 50 700 Td [(caf)-100(\\264)440(e noir)] TJ ET",
+        ["café noir"],
+    ),
+    "a large initial": (
+        text_lines(26, 676, "T", size=36) + text_lines(50, 700, PROSE[0][1:], *PROSE[1:]),
+        [" ".join(PROSE)],
+    ),
+}
+
+
+@pytest.mark.parametrize(("page", "expected"), PAGES.values(), ids=PAGES)
+def test_paragraphs(page, expected):
+    assert units(pdf_file(page)) == expected
+
+
+def test_a_sentence_that_goes_on_overleaf_is_translated_whole_and_shared_out():
+    data = pdf_file(text_lines(50, 90, *PROSE[:2]), text_lines(50, 700, PROSE[2] + " Then rest."))
+    assert [unit.strip() for unit in units(data)] == [" ".join(PROSE), "Then rest."]
+    first, second = page_texts(written(data, str.upper)[0])
+    assert f"{first} {second}" == " ".join(PROSE).upper() + " THEN REST."
+    assert "WIND" in first and "ROOTS" in second
+
+
+def test_only_the_words_change():
+    shapes = "0 .5 1 rg 40 690 300 30 re f 1 0 0 RG 40 600 m 300 650 l S 1 1 0 rg\n"
+    # The numbers share their operators with the words, so they would show any shift.
+    row = "BT /Sans 10 Tf .5 Tc 2 Tw 90 Tz 50 700 Td [(Good morning)-15000(1,200)] TJ 40 TL "
+    data = pdf_file(shapes + row + '3 1 (\\225 Good night) " [-9000(77)] TJ ET q 2 0 0 2 0 0 cm')
+    result, _ = written(data)
+    assert sorted(page_texts(result)[0].split()) == [
+        "1,200",
+        "77",
+        "MORNING",
+        "NIGHT",
+        "gOOD",
+        "gOOD",
+        "•",
+    ]
+    for kept in ("1,200", "77", "•"):
+        assert word(result, kept).box == pytest.approx(word(data, kept).box, abs=0.01)
+    before, after = picture(data), picture(result)
+    rows, columns = (before != after).any(axis=2).nonzero()
+    assert rows.min() > 88 and rows.max() < 146 and columns.min() > 48 and columns.max() < 150
+    # The new words are yellow on blue too. PDFium's order is blue, green, red.
+    assert after[90:101, 50:130, 2].max() > 200
+
+
+def test_free_space_is_used_before_the_text_shrinks():
+    result, warnings = written(pdf_file(text_lines(50, 700, *PROSE)), lambda xml: xml * 3)
+    assert {letter.size for letter in letters(result)} == {10}
+    assert not warnings
+
+
+def test_the_paragraphs_of_a_style_shrink_together_and_never_overlap():
+    page = "".join(text_lines(50, 700 - 38 * n, *PROSE) for n in range(3))
+    page = page.replace(PROSE[2].encode().hex(), b"they are strong.".hex(), 1)
+    frame = "45 590 225 125 re S " + text_lines(50, 730, "Water", font="/Bold", size=14)
+    data = pdf_file(frame + page)
+    result, _ = written(data, longer)
+    assert len(units(data)) == 3 and not overlapping(result)
+    (size,) = {letter.size for letter in letters(result)} - {14}
+    assert 8 <= size < 10
+    assert all(each.box[2] < 270 and each.box[1] > 590 for each in letters(result))
+
+
+def test_text_that_becomes_too_small_is_whole_and_names_its_page():
+    cell = "48 696 40 14 re S " + text_lines(50, 700, "Name")
+    text = "A very long translation of one short word"
+    result, (warning,) = written(pdf_file(HELLO, cell), lambda xml: xml.replace("Name", text))
+    assert page_texts(result)[1] == text
+    assert all(each.box[2] < 88 and each.box[1] > 696 for each in letters(result, 1))
+    assert (warning.code, warning.member) == ("small_text", "page 2")
+
+
+def test_text_flows_around_a_picture():
+    wide = "and after that they can be left alone for the whole of the summer, even in the heat"
+    page = "280 680 140 30 re f " + text_lines(
+        50, 700, *PROSE[:2], PROSE[2][:-1], wide, "of August."
+    )
+    assert len(units(pdf_file(page))) == 1
+    result, _ = written(pdf_file(page), longer)
+    assert all(each.box[2] < 280 for each in letters(result) if each.box[3] > 680)
+
+
+@pytest.mark.parametrize("turn", ["0 1 -1 0 600 0", "-1 0 0 -1 600 800", ".8 .6 -.6 .8 300 0"])
+def test_turned_text_stays_in_its_place(turn):
+    data = pdf_file(f"{turn} cm " + text_lines(100, 300, "Good morning"))
+    result, _ = written(data, lambda xml: "Good evening")
+    assert word(result, "Good").box == pytest.approx(word(data, "Good").box, abs=1.5)
+    assert page_texts(result) == ["Good evening"]
+
+
+def test_a_form_that_pages_share_is_translated_on_each():
+    source = document(["/Head Do", "1 0 0 1 0 -100 cm /Head Do"])
+    form = add_stream(source, HELLO.encode(), {"/Subtype": "/Form", "/BBox": [0, 0, 600, 800]})
+    for page in source.pages:
+        page["/Resources"].update(to_pdf({"/XObject": {"/Head": form}}))
+    result, _ = written(saved(source))
+    assert page_texts(result) == ["gOOD MORNING"] * 2
+    assert word(result, "OOD", 0).box[1] - word(result, "OOD", 1).box[1] == pytest.approx(100)
+
+
+def test_replacement_text_is_read_and_goes_with_its_glyphs():
+    data = pdf_file(
+        "BT /Sans 10 Tf 50 700 Td (A ) Tj /Span <</ActualText (fi)>> BDC (#) Tj EMC (ne day) Tj ET"
+    )
+    assert page_texts(written(data)[0]) == ["a FINE DAY"]
+
+
+def test_what_a_box_hides_is_not_brought_to_light():
+    secret = text_lines(50, 600, "The name of the secret buyer") + "45 595 200 16 re f"
+    result, (warning,) = written(pdf_file(HELLO + secret))
+    assert "hidden text" in warning.message
+    assert units(pdf_file(HELLO + secret)) == ["Good morning"]
+    assert picture(result)[191:203, 47:240].max() == 0
+
+
+def test_links_highlights_underlines_and_styles_follow_their_words():
+    font_file("LiberationSerif-Italic.ttf")
+    line = styled(
+        50, 700, ("/Serif", "Read "), ("/Italic", "this"), ("/Serif", " long guide today.")
+    )
+    left, _, right, _ = word(pdf_file(line), "guide").box
+    source = document([line + f"{left} 698 {right - left} 1 re f"])
+    source.add_annotation(0, Link(rect=(left, 697, right, 709), url="https://example.org/"))
+    corners = to_pdf([50, 709, 71, 709, 50, 697, 71, 697])
+    source.add_annotation(0, Highlight(rect=(50, 697, 71, 709), quad_points=corners))
+    result = translated("a.pdf", saved(source), Model(backwards)).data
+    assert page_texts(result) == ["todayo guideo longo thiso Reado."]
+    assert (
+        "Serif-Italic" in word(result, "thiso").font and "Italic" not in word(result, "longo").font
+    )
+    highlight, link = (
+        each.get_object() for each in PdfReader(io.BytesIO(result)).pages[0].annotations
+    )
+    assert link["/A"]["/URI"] == "https://example.org/"
+    for annotation, text in [(link, "guideo"), (highlight, "Reado")]:
+        assert annotation["/Rect"][::2] == pytest.approx(word(result, text).box[::2], abs=1)
+    (underlined,) = (picture(result)[101].max(axis=1) < 30).nonzero()
+    assert (underlined.min(), underlined.max()) == pytest.approx(
+        word(result, "guideo").box[::2], abs=2
+    )
+
+
+def test_bookmarks_comments_the_language_fields_and_permissions():
+    source = document([HELLO])
+    seasons = source.add_outline_item(title="Seasons", page_number=0)
+    source.add_outline_item(title="Late spring", page_number=0, parent=seasons)
+    source.add_annotation(0, Text(rect=(0, 0, 9, 9), text="Check <this>"))
+    widget = {"/Type": "/Annot", "/Subtype": "/Widget", "/Rect": [130, 695, 200, 712]}
+    name = add_object(
+        source, widget | {"/FT": "/Tx", "/T": "name", "/V": "Ann", "/TU": "Your name"}
+    )
+    signature = add_object(
+        source, widget | {"/FT": "/Sig", "/T": "signed", "/V": {"/Type": "/Sig"}}
+    )
+    source.pages[0].annotations.extend([name, signature])
+    source.root_object.update(to_pdf({"/AcroForm": {"/Fields": [name, signature]}}))
+    source.encrypt("", "owner", permissions_flag=UserAccessPermissions.PRINT, algorithm="AES-128")
+    result, (warning,) = written(saved(source), lambda xml: f"{xml} too", "pt-BR")
+    reader = PdfReader(io.BytesIO(result))
+    assert [reader.outline[0].title, reader.outline[1][0].title] == [
+        "Seasons too",
+        "Late spring too",
+    ]
+    assert reader.pages[0].annotations[0]["/Contents"] == "Check <this> too"
+    assert reader.root_object["/Lang"] == "pt-BR"
+    assert reader.user_access_permissions == UserAccessPermissions.PRINT
+    fields = reader.get_fields()
+    assert (fields["name"]["/V"], fields["name"]["/TU"]) == ("Ann", "Your name too")
+    assert "/V" not in fields["signed"] and warning.code == "signature_removed"
+    assert max(letter.box[2] for letter in letters(result)) < 130
+
+
+@pytest.mark.parametrize(
+    ("target", "text", "font", "file"),
+    [
+        ("el", "Καλημέρα и доброе утро", "LiberationSans", "LiberationSans-Regular.ttf"),
+        ("ja", "今日は、良い天気です。", "NotoSansCJKjp", "NotoSansCJK-Regular.ttc"),
+        ("zh", "今天天气很好。", "NotoSansCJKsc", "NotoSansCJK-Regular.ttc"),
+        ("he", "בוקר טוב", "LiberationSans", "LiberationSans-Regular.ttf"),
+        ("ar", "صباح الخير", "NotoSansArabic", "NotoSansArabic-Regular.ttf"),
+    ],
+)
+def test_a_script_is_embedded_and_reads_back(target, text, font, file, tmp_path):
+    font_file(file)
+    result, _ = written(pdf_file(HELLO), lambda xml: text, target)
+    assert font in letters(result)[0].font and len(result) < 200_000
+    assert picture(result).min() < 100
+    (tmp_path / "a.pdf").write_bytes(result)
+    run_program("qpdf", "--check", tmp_path / "a.pdf", package="qpdf")
+    shown = run_program("pdftotext", tmp_path / "a.pdf", "-", package="poppler-utils")
+    assert shown.strip("\n\f\u202b\u202c") == text
+
+
+def test_right_to_left_text_keeps_its_numbers_and_names_forwards():
+    result, _ = written(pdf_file(HELLO), lambda xml: "אב 1,200.50, גד Acme (UK) Ltd.", "he")
+    from_the_left = sorted(letters(result), key=lambda letter: letter.box[0])
+    assert "".join(letter.text for letter in from_the_left) == ".Acme(UK)Ltdדג,1,200.50בא"
+
+
+def test_fonts_dir_goes_first_and_a_missing_script_names_its_package(tmp_path, monkeypatch):
+    (tmp_path / "mine.ttf").symlink_to(font_file("NotoSerif-Regular.ttf"))
+    result, _ = written(pdf_file(HELLO), fonts_dir=str(tmp_path))
+    assert "NotoSerif" in letters(result)[0].font
+    monkeypatch.setattr(fonts, "SYSTEM_FOLDERS", ())
+    for target, folder, package in [
+        ("ko", tmp_path, "noto-cjk"),
+        ("ar", tmp_path, "noto-core"),
+        ("de", None, "liberation2"),
+    ]:
+        with pytest.raises(UnsupportedFileError, match=f"Install the package fonts-{package}"):
+            pdf.translate(FilePass("a.pdf", target, fonts_dir=folder), pdf_file(HELLO))
+
+
+def with_font(entries, pages):
+    source = document(pages)
+    for page in source.pages:
+        page["/Resources"]["/Font"].update(to_pdf({"/Odd": {"/Type": "/Font"} | entries}))
+    return saved(source)
+
+
+HEBREW = {
+    "/Subtype": "/Type1",
+    "/BaseFont": "/Helvetica",
+    "/Encoding": {"/Differences": [97, "/alef", "/bet"]},
+}
+UNMAPPED = {
+    "/Subtype": "/Type0",
+    "/Encoding": "/Identity-H",
+    "/DescendantFonts": [{"/Subtype": "/CIDFontType2", "/BaseFont": "/Odd"}],
+}
+ODD_TEXT = text_lines(50, 700, "abbaabbaabba", font="/Odd")
+OBSTACLES = {
+    "is a scan": (HEBREW, PICTURE),
+    "is a scan or a picture": (HEBREW, PICTURE + "3 Tr " + text_lines(50, 700, *PROSE)),
+    "has right-to-left text": (HEBREW, ODD_TEXT),
+    "has fonts that do not say": (UNMAPPED, ODD_TEXT),
+    "has vertical writing": (UNMAPPED | {"/Encoding": "/Identity-V"}, ODD_TEXT),
+    "is damaged": (HEBREW, text_lines(50, 700, "Lost", font="/Missing")),
+}
+
+
+@pytest.mark.parametrize("cause", OBSTACLES)
+def test_an_obstacle_refuses_a_file_or_spares_its_page(cause):
+    font, page = OBSTACLES[cause]
+    with pytest.raises(UnsupportedFileError, match=f"a.pdf {cause}"):
+        units(with_font(font, [page]))
+    data = with_font(font, [HELLO, page])
+    result, (warning,) = written(data)
+    assert warning.message.startswith(f"Page 2 {cause}") and warning.code == "untranslated"
+    assert page_texts(result) == ["gOOD MORNING", page_texts(data)[1]]
+
+
+def test_a_password_and_a_missing_extra_are_named(monkeypatch):
+    source = document([HELLO])
+    source.encrypt("secret", algorithm="AES-128")
+    with pytest.raises(UnsupportedFileError, match="needs a password"):
+        units(saved(source))
+    monkeypatch.setattr(pdf, "find_spec", lambda name: None)
+    with pytest.raises(UnsupportedFileError, match=r"pip install 'translator-server\[pdf\]'"):
+        units(pdf_file(HELLO))
+
+
+def test_pages_that_link_to_each_other_in_a_long_chain():
+    source = document([HELLO] + [""] * 400)
+    for page, following in zip(source.pages, source.pages[1:], strict=False):
+        link = {
+            "/Subtype": "/Link",
+            "/Rect": [0, 0, 9, 9],
+            "/Dest": [following.indirect_reference, "/Fit"],
+        }
+        page.update(to_pdf({"/Annots": [add_object(source, link)]}))
+    assert page_texts(written(saved(source))[0]) == ["gOOD MORNING"] + [""] * 400
+
+
+PUBLIC_REFUSALS = {
+    "habibi-rotated": "right-to-left",
+    "imagemagick-images": "scan",
+    "libreoffice-writer-password": "password",
+}
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(PUBLIC_FOLDER.glob("*.pdf"))
+    or [pytest.param(None, marks=pytest.mark.skip(f"needs {PUBLIC_FOLDER}"))],
+    ids=lambda path: path and path.name,
+)
+def test_a_public_file_is_translated_or_refused_for_its_cause(path, tmp_path):
+    data = path.read_bytes()
+    if cause := PUBLIC_REFUSALS.get(path.stem):
+        with pytest.raises(UnsupportedFileError, match=cause):
+            units(data)
+        return
+    result, _ = written(data, longer)
+    text = " ".join(page_texts(result))
+    assert len(page_texts(result)) == len(page_texts(data))
+    assert not [each for each in re.findall(r"[a-z]{3,}\w*", text) if not each.endswith("xx")]
+    assert median(letter.size for letter in letters(result)) > 7
+    (tmp_path / "a.pdf").write_bytes(result)
+    run_program("qpdf", "--check", tmp_path / "a.pdf", package="qpdf")

@@ -1,0 +1,72 @@
+"""Reads PDFs back with PDFium, which the filter does not use."""
+
+import textwrap
+from contextlib import closing
+from ctypes import create_string_buffer
+from itertools import combinations
+from typing import NamedTuple
+
+import pypdfium2
+from pypdfium2 import raw
+
+from benchmarks.simple_pdf import document, saved, text_lines
+
+
+class Letter(NamedTuple):
+    text: str
+    # Left, bottom, right and top of its ink.
+    box: tuple[float, float, float, float]
+    size: float
+    font: str
+
+
+def pdf_file(*pages):
+    return saved(document(pages))
+
+
+def sentence_as_pdf(sentence):
+    return pdf_file(text_lines(50, 700, *textwrap.wrap(sentence, 20)))
+
+
+def page_texts(data):
+    with closing(pypdfium2.PdfDocument(data)) as pdf:
+        return [" ".join(page.get_textpage().get_text_range().split()) for page in pdf]
+
+
+def letters(data, page=0):
+    """Return all the characters but spaces."""
+    with closing(pypdfium2.PdfDocument(data)) as pdf:
+        text = pdf[page].get_textpage()
+        found = []
+        for index in range(text.count_chars()):
+            name = create_string_buffer(100)
+            raw.FPDFText_GetFontInfo(text, index, name, len(name), None)
+            character = chr(raw.FPDFText_GetUnicode(text, index))
+            size = raw.FPDFText_GetFontSize(text, index)
+            found.append(Letter(character, text.get_charbox(index), size, name.value.decode()))
+    return [letter for letter in found if not letter.text.isspace()]
+
+
+def word(data, text, page=0):
+    """Return the first place of a word, as one `Letter`."""
+    found = letters(data, page)
+    start = "".join(letter.text for letter in found).index(text)
+    left, bottom, right, top = zip(*(each.box for each in found[start:][: len(text)]), strict=True)
+    return found[start]._replace(text=text, box=(min(left), min(bottom), max(right), max(top)))
+
+
+def overlapping(data, page=0):
+    """Return the pairs of letters of which one has the other's centre in it."""
+
+    def covers(one, other):
+        left, bottom, right, top = one.box
+        x, y = (other.box[0] + other.box[2]) / 2, (other.box[1] + other.box[3]) / 2
+        return left < x < right and bottom < y < top
+
+    pairs = combinations((each for each in letters(data, page) if each.text.isalnum()), 2)
+    return [(one, other) for one, other in pairs if covers(one, other) and covers(other, one)]
+
+
+def picture(data, page=0):
+    with closing(pypdfium2.PdfDocument(data)) as pdf:
+        return pdf[page].render().to_numpy().copy()

@@ -1,0 +1,25 @@
+"""PDF in, PDF out, with its layout. A page takes these steps, which `document` runs:
+
+    content → lines → paragraphs → spans → (the model) → shaping → room, fitting → drawing
+
+The old glyphs are taken out of the page, and the new text is added after all that stays.
+"""
+
+from importlib.util import find_spec
+
+from translator_server.errors import UnsupportedFileError
+from translator_server.files.passes import FilePass
+
+
+def is_installed() -> bool:
+    return all(map(find_spec, ("pdfminer", "pypdf", "uharfbuzz")))
+
+
+def translate(file: FilePass, data: bytes) -> bytes:
+    if not is_installed():
+        raise UnsupportedFileError(
+            f"{file.name} is a PDF, which needs an extra: pip install 'translator-server[pdf]'"
+        )
+    from translator_server.files.kinds.pdf.document import translate_document
+
+    return translate_document(file, data)

@@ -1,0 +1,331 @@
+"""Runs a page's operators to find its glyphs and shapes, and takes erased ones out again.
+
+An erased glyph becomes a move of its own width, so those that stay do not shift.
+"""
+
+import math
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pdfminer.utils import MATRIX_IDENTITY, Matrix, Point, apply_matrix_pt, translate_matrix
+from pdfminer.utils import mult_matrix as multiply
+from pypdf import PageObject, PdfWriter
+from pypdf.generic import ContentStream
+
+from translator_server.files.kinds.pdf.geometry import Box, around, rotation, union
+from translator_server.files.kinds.pdf.marks import Glyph, Paint, Shape
+from translator_server.files.kinds.pdf.objects import add_stream, entry, resource_name, to_pdf
+from translator_server.files.kinds.pdf.source_fonts import SourceFont
+
+Operation = tuple[Any, bytes]
+
+_DEVICE_SPACES = {"g": "/DeviceGray", "rg": "/DeviceRGB", "k": "/DeviceCMYK"}
+_INVISIBLE_MODES, _FILLED_AND_STROKED_MODE = (3, 7), 2
+_UNIT_SQUARE = Box(0, 0, 1, 1)
+_MAX_RULE_POINTS = 4
+
+
+@dataclass
+class _State:
+    clip: Box
+    matrix: Matrix = MATRIX_IDENTITY
+    fill: Paint = field(default_factory=Paint)
+    stroke: Paint = field(default_factory=Paint)
+    font: SourceFont | None = None
+    size: float = 0
+    # By operator: the spacing of characters and words, the width in percent, the leading, the
+    # rise, the rendering mode, and a stroke's width.
+    numbers: dict[str, float] = field(
+        default_factory=lambda: {"Tc": 0, "Tw": 0, "Tz": 100, "TL": 0, "Ts": 0, "Tr": 0, "w": 1}
+    )
+    # Whether a filled box hides all that lies below it.
+    is_opaque: bool = True
+    # The opacity of the enclosing transparency group, which applies on top of each mark's own.
+    group_alpha: float = 1
+
+
+class Content:
+    """A page's glyphs and shapes, in the order in which it draws them."""
+
+    def __init__(self, pdf: PdfWriter, page: PageObject, fonts: dict[int, SourceFont]) -> None:
+        self.pdf = pdf
+        self.fonts = fonts
+        self.box = Box(*map(float, page.cropbox)).transformed(MATRIX_IDENTITY)
+        self.glyphs: list[Glyph] = []
+        self.shapes: list[Shape] = []
+        self.hidden_layers = entry(pdf.root_object, "/OCProperties", "/D", "/OFF", default=[])
+        self.resources = entry(page, "/Resources", default=to_pdf({}))
+        self.stream = _Stream(self, entry(page, "/Contents"), self.resources, _State(self.box))
+
+    def cover(self, box: Box) -> None:
+        """Text that a box hides, as a careless redaction does, must not come to the top."""
+        if min(box.width, box.height) > _MAX_RULE_POINTS:
+            for glyph in self.glyphs:
+                if box.bottom < glyph.middle[1] < box.top and box.holds(*glyph.middle):
+                    glyph.is_hidden = True
+
+
+class _Stream:
+    """The operators of a page, or of one use of a form XObject."""
+
+    def __init__(self, content: Content, source: Any, resources: Any, state: _State) -> None:
+        self._content, self._source, self._resources = content, source, resources
+        self._state = state
+        self._saved: list[_State] = []
+        self._text_matrix = self._line_matrix = MATRIX_IDENTITY
+        self._path: list[list[Point]] = []
+        self._clips = False
+        # Each open piece of marked content has its operator's index, properties and first glyph.
+        self._marked: list[tuple[int, Any, int]] = []
+        # These have operators' indexes as keys. A substitute applies once its mark is erased.
+        self._shown: dict[int, list[Glyph | float]] = {}
+        self._forms: dict[int, _Stream] = {}
+        self._substitutes: dict[int, tuple[Glyph | Shape, Operation]] = {}
+        self._operations: list[Operation] = []
+        for operands, operator in ContentStream(source, content.pdf, "bytes").operations:
+            # A surplus `Q` would undo the `q` that keeps this stream's state from the new text.
+            if operator != b"Q" or self._saved:
+                self._run(operator.decode("latin-1"), operands)
+                self._operations.append((operands, operator))
+
+    def _run(self, operator: str, operands: Any) -> None:
+        state, index = self._state, len(self._operations)
+        match operator, operands:
+            case "q", _:
+                self._saved.append(copy(state))
+            case "Q", _:
+                self._state = self._saved.pop()
+            case "cm", [a, b, c, d, e, f]:
+                state.matrix = multiply((a, b, c, d, e, f), state.matrix)
+            case "gs", [name]:
+                self._set_transparency(entry(self._resources, "/ExtGState", name))
+            case _, [number] if operator in state.numbers:
+                state.numbers = state.numbers | {operator: float(number)}
+            case "g" | "rg" | "k" | "cs" | "sc" | "scn", _:
+                state.fill = self._painted(state.fill, operator, operands)
+            case "G" | "RG" | "K" | "CS" | "SC" | "SCN", _:
+                state.stroke = self._painted(state.stroke, operator.lower(), operands)
+            case "BT", _:
+                self._text_matrix = self._line_matrix = MATRIX_IDENTITY
+            case "Tm", [a, b, c, d, e, f]:
+                self._text_matrix = self._line_matrix = a, b, c, d, e, f
+            case "Td" | "TD", [x, y]:
+                self._text_matrix = self._line_matrix = translate_matrix(self._line_matrix, (x, y))
+                if operator == "TD":
+                    self._run("TL", [-y])
+            case "T*", _:
+                self._run("Td", [0, -state.numbers["TL"]])
+            case "Tf", [name, size]:
+                state.font, state.size = self._font(name), float(size)
+            case ("TJ", [list(items)]) | ("Tj", items):
+                self._shown[index] = self._show(items)
+            case "'" | '"', _:
+                for before, name in _before_string(operands):
+                    self._run(name.decode(), before)
+                self._run("Tj", operands[-1:])
+            case "re", [x, y, width, height]:
+                self._run("m", [x, y])
+                self._run("l", [x + width, y, x + width, y + height, x, y + height])
+            case "m" | "l" | "c" | "v" | "y", _:
+                if operator == "m" or not self._path:
+                    self._path.append([])
+                points = zip(operands[::2], operands[1::2], strict=False)
+                self._path[-1] += (apply_matrix_pt(state.matrix, point) for point in points)
+            case "W" | "W*", _:
+                self._clips = True
+            case "n" | "S" | "s" | "f" | "F" | "f*" | "B" | "B*" | "b" | "b*", _:
+                self._end_path(operator, index)
+            case "INLINE IMAGE", _:
+                self._add_picture(is_opaque=False)
+            case "Do", [name]:
+                self._draw_object(entry(self._resources, "/XObject", name), index)
+            case "BMC" | "BDC", [*_, properties]:
+                if isinstance(properties, str):
+                    properties = entry(self._resources, "/Properties", properties)
+                self._marked.append((index, properties, len(self._content.glyphs)))
+            case "EMC", _ if self._marked:
+                self._end_marked(*self._marked.pop())
+
+    def _set_transparency(self, settings: Any) -> None:
+        state = self._state
+        if (alpha := entry(settings, "/ca")) is not None:
+            state.fill = replace(state.fill, alpha=alpha * state.group_alpha)
+        state.is_opaque &= entry(settings, "/BM") in (None, "/Normal", "/Compatible")
+        state.is_opaque &= entry(settings, "/SMask") in (None, "/None")
+
+    def _painted(self, paint: Paint, operator: str, operands: Any) -> Paint:
+        if operator == "cs":
+            space = entry(self._resources, "/ColorSpace", *operands, default=operands[0])
+            return Paint(getattr(space, "indirect_reference", None) or space, (), paint.alpha)
+        if any(isinstance(each, str) for each in operands):
+            # Text that was filled with a pattern becomes black.
+            return Paint(alpha=min(paint.alpha, 0.99))
+        return Paint(_DEVICE_SPACES.get(operator, paint.space), tuple(operands), paint.alpha)
+
+    def _font(self, name: str) -> SourceFont:
+        font = entry(self._resources, "/Font", name)
+        if id(font) not in self._content.fonts:
+            self._content.fonts[id(font)] = SourceFont(self._resources["/Font"].raw_get(name))
+        return self._content.fonts[id(font)]
+
+    def _show(self, items: Any) -> list[Glyph | float]:
+        state, numbers, font = self._state, self._state.numbers, self._state.font
+        if font is None or not state.size:
+            return []
+        width_scale = state.size * numbers["Tz"] / 100
+        scaling = (width_scale, 0, 0, state.size, 0, numbers["Ts"])
+        a, b, c, d, e, f = multiply(multiply(scaling, self._text_matrix), state.matrix)
+        unit = math.hypot(a, b) or 1
+        size = abs(a * d - b * c) / unit * font.em
+        angle = round(math.degrees(math.atan2(b, a))) % 360
+        left, baseline = apply_matrix_pt(rotation(-angle), (e, f))
+        # Programs fake a bold face with a stroke, and italics with a slant.
+        look = font.look._replace(
+            is_bold=font.look.is_bold or numbers["Tr"] == _FILLED_AND_STROKED_MODE,
+            is_italic=font.look.is_italic or abs(a * c + b * d) > 0.1 * unit * size,
+        )
+        is_invisible = numbers["Tr"] in _INVISIBLE_MODES or size < 1 or not state.fill.alpha
+        shown: list[Glyph | float] = []
+        moved, lift = 0.0, 0.3 * size / unit
+        for item in items:
+            if not isinstance(item, bytes):
+                shown.append(float(item))
+                moved -= item / 1000
+                continue
+            for code, text, width in font.decode(item):
+                advance = width + (numbers["Tc"] + numbers["Tw"] * (code == b" ")) / state.size
+                x, y, start = e + moved * a, f + moved * b, left + moved * unit
+                middle = x + a * width / 2 - b * lift, y + b * width / 2 + a * lift
+                is_hidden = is_invisible or not state.clip.holds(
+                    x + (a - b) * lift / 3, y + (a + b) * lift / 3
+                )
+                glyph = Glyph(
+                    text,
+                    code,
+                    font,
+                    look,
+                    state.fill,
+                    matrix=(a, b, c, d, x, y),
+                    advance=-1000 * advance,
+                    middle=middle,
+                    clip=state.clip,
+                    angle=angle,
+                    left=start,
+                    right=start + unit * width,
+                    baseline=baseline,
+                    size=size,
+                    is_hidden=is_hidden,
+                )
+                shown.append(glyph)
+                self._content.glyphs.append(glyph)
+                moved += advance
+        self._text_matrix = translate_matrix(self._text_matrix, (moved * width_scale, 0))
+        return shown
+
+    def _end_path(self, operator: str, index: int) -> None:
+        state, path = self._state, [points for points in self._path if points]
+        boxes = list(map(around, path))
+        for points, box in zip(path, boxes, strict=True) if operator != "n" else ():
+            is_stroke = operator in "Ss"
+            if is_stroke:
+                half = state.numbers["w"] * math.hypot(*state.matrix[:2]) / 2
+                box = box.grown(0, max(half, 0.1))
+            shape = Shape(box.clipped(state.clip))
+            if shape.box.width < 0 or shape.box.height < 0:
+                continue
+            self._content.shapes.append(shape)
+            if len(path) == 1 and (len(points) == 2 or not is_stroke):
+                shape.paint = state.stroke if is_stroke else state.fill
+                self._substitutes[index] = shape, ([], b"n")
+            is_solid = not is_stroke and (len(path) == 1 or operator == "f") and _is_box(points)
+            if is_solid and state.is_opaque and state.fill.alpha == 1:
+                self._content.cover(shape.box)
+        if self._clips and boxes:
+            state.clip = union(boxes).clipped(state.clip)
+            state.is_opaque &= len(path) == 1 and _is_box(path[0])
+        self._path, self._clips = [], False
+
+    def _add_picture(self, is_opaque: bool) -> None:
+        state = self._state
+        box = _UNIT_SQUARE.transformed(state.matrix).clipped(state.clip)
+        self._content.shapes.append(Shape(box, is_picture=True))
+        if is_opaque and state.is_opaque and state.fill.alpha == 1:
+            self._content.cover(box)
+
+    def _draw_object(self, xobject: Any, index: int) -> None:
+        if entry(xobject, "/Subtype") == "/Image":
+            self._add_picture(not xobject.keys() & {"/SMask", "/Mask", "/ImageMask"})
+        elif entry(xobject, "/Subtype") == "/Form" and not self._is_off(entry(xobject, "/OC")):
+            state = copy(self._state)
+            matrix = entry(xobject, "/Matrix", default=MATRIX_IDENTITY)
+            state.matrix = multiply(matrix, state.matrix)
+            state.clip = Box(*xobject["/BBox"]).transformed(state.matrix).clipped(state.clip)
+            if "/Group" in xobject:
+                state.group_alpha = state.fill.alpha
+            resources = entry(xobject, "/Resources", default=self._resources)
+            self._forms[index] = _Stream(self._content, xobject, resources, state)
+
+    def _is_off(self, layer: Any) -> bool:
+        layer = entry(layer, "/OCGs", default=layer)
+        return getattr(layer, "indirect_reference", None) in self._content.hidden_layers
+
+    def _end_marked(self, index: int, properties: Any, first: int) -> None:
+        text = entry(properties, "/ActualText")
+        if isinstance(text, bytes):
+            text = text.decode("utf-16" if text.startswith(b"\xfe\xff") else "latin-1", "replace")
+        for number, glyph in enumerate(self._content.glyphs[first:]):
+            glyph.is_hidden |= self._is_off(properties)
+            if text is not None:
+                glyph.text = "" if number else text
+                # Readers would go on showing this text in place of the glyphs.
+                self._substitutes[index] = glyph, ([to_pdf("/Span")], b"BMC")
+
+    def rewritten(self) -> bytes | None:
+        """Return the stream without what has been erased, or None if nothing has."""
+        changes: dict[int, list[Operation]] = {
+            index: [other] for index, (mark, other) in self._substitutes.items() if mark.is_erased
+        }
+        for index, shown in self._shown.items():
+            if any(isinstance(item, Glyph) and item.is_erased for item in shown):
+                operands, operator = self._operations[index]
+                before = _before_string(operands) if operator in b"'\"" else []
+                changes[index] = [*before, ([_without_erased(shown)], b"TJ")]
+        for index, form in self._forms.items():
+            # Other pages may draw the same form, so each use gets a copy.
+            if data := form.rewritten():
+                keys = form._source.keys() - {"/Filter", "/DecodeParms", "/Length"}
+                entries = {key: form._source.raw_get(key) for key in sorted(keys)}
+                copied = add_stream(self._content.pdf, data, entries)
+                name = resource_name(self._resources, "/XObject", copied)
+                changes[index] = [([to_pdf(name)], b"Do")]
+        if not changes:
+            return None
+        stream = ContentStream(None, None)
+        for index, operation in enumerate(self._operations):
+            stream.operations.extend(changes.get(index, [operation]))
+        return b"q\n" + stream.get_data() + b"Q\n" * (len(self._saved) + 1)
+
+
+def _before_string(operands: Any) -> list[Operation]:
+    """Spell out what the operators `'` and `"` do before they show their string."""
+    spacing = [(operands[:1], b"Tw"), (operands[1:2], b"Tc")] if len(operands) == 3 else []
+    return [*spacing, ([], b"T*")]
+
+
+def _without_erased(shown: list[Glyph | float]) -> Any:
+    items: list[Any] = []
+    for each in shown:
+        item: Any = (
+            (each.advance if each.is_erased else each.code) if isinstance(each, Glyph) else each
+        )
+        if items and type(items[-1]) is type(item):
+            items[-1] += item
+        else:
+            items.append(item)
+    return to_pdf(items)
+
+
+def _is_box(points: list[Point]) -> bool:
+    corners = {(round(x, 1), round(y, 1)) for x, y in points}
+    return len(corners) == 4 and all(len(set(axis)) == 2 for axis in zip(*corners, strict=True))

@@ -1,0 +1,155 @@
+"""Opens a PDF, takes its pages through their steps, and saves it.
+
+Only two pages are held at a time: a page is finished once the next has been read, as a sentence
+may go on there.
+"""
+
+import io
+import logging
+import secrets
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, pairwise
+from typing import Any
+
+from pypdf import PdfReader, PdfWriter
+from pypdf.generic import TextStringObject
+
+from translator_server.errors import ServerModelError, UnsupportedFileError
+from translator_server.files.inline import Span, translate_spans, write_spans
+from translator_server.files.kinds.pdf import spans
+from translator_server.files.kinds.pdf.annotations import annotations_of
+from translator_server.files.kinds.pdf.fonts import Fonts
+from translator_server.files.kinds.pdf.objects import entry, to_pdf
+from translator_server.files.kinds.pdf.page import Obstacle, Page
+from translator_server.files.kinds.pdf.source_fonts import SourceFont
+from translator_server.files.passes import FilePass, Part
+
+_DAMAGED = Obstacle("is damaged", "Repair it, or save it again from its program.")
+_NO_TEXT = Obstacle(
+    "has no words, or only their outlines", "Translate the document that it was made from."
+)
+
+# These libraries log each oddity that they overcome, at times with the file's text.
+for library in ("pypdf", "pdfminer"):
+    logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def translate_document(file: FilePass, data: bytes) -> bytes:
+    with _as_damage(file):
+        pdf = _opened(file, data)
+    fonts = Fonts(file.fonts_dir, file.target)
+    obstacles = Counter[Obstacle]()
+    has_prose = False
+    for page, following in pairwise(chain(_pages(file, pdf, obstacles), [None])):
+        if page:
+            has_prose |= _translate_paragraphs(page, following)
+            if file.is_writing:
+                page.write(fonts)
+    if not has_prose:
+        cause, remedy = max(obstacles, key=obstacles.__getitem__, default=_NO_TEXT)
+        raise UnsupportedFileError(f"{file.name} {cause}, so it cannot be translated. {remedy}")
+    with _as_damage(file):
+        _translate_strings(file, pdf)
+        return _saved(file, pdf, fonts) if file.is_writing and file.changes_text else data
+
+
+@contextmanager
+def _as_damage(file: FilePass) -> Iterator[None]:
+    """The libraries meet damage with errors of any class."""
+    try:
+        yield
+    except (ServerModelError, MemoryError):
+        raise
+    except Exception as error:
+        raise file.damaged(f"its structure cannot be read ({type(error).__name__})") from error
+
+
+def _opened(file: FilePass, data: bytes) -> PdfWriter:
+    reader = PdfReader(io.BytesIO(data))
+    if reader.is_encrypted and not reader.decrypt(""):
+        raise UnsupportedFileError(f"{file.name} needs a password. Save a copy without one.")
+    if entry(reader.root_object, "/NeedsRendering") == True:  # noqa: E712
+        raise UnsupportedFileError(f"{file.name} is an XFA form. Print it to a new PDF.")
+    pdf = PdfWriter(clone_from=reader)
+    pdf.pdf_header = max(reader.pdf_header[:8], "%PDF-1.6")
+    if permissions := reader.user_access_permissions:
+        # A file that opens without a password may still forbid printing or copying.
+        pdf.encrypt("", secrets.token_hex(), permissions_flag=permissions, algorithm="AES-128")
+    return pdf
+
+
+def _pages(file: FilePass, pdf: PdfWriter, obstacles: Counter[Obstacle]) -> Iterator[Page | None]:
+    fonts: dict[int, SourceFont] = {}
+    for number, source in enumerate(pdf.pages, 1):
+        part = Part(file, "", f"page {number}")
+        try:
+            with _as_damage(file):
+                page = Page(pdf, source, part, fonts)
+        except UnsupportedFileError:
+            page = None
+        for obstacle in page.obstacles if page else [_DAMAGED]:
+            obstacles[obstacle] += 1
+            part.warn("untranslated", f"Page {number} {obstacle.cause}. That was left as it is.")
+        yield page
+
+
+def _translate_paragraphs(page: Page, following: Page | None) -> bool:
+    """Return whether the page has any to translate."""
+    own = [each for each in page.paragraphs if each.spans or each.carried]
+    both = own + (following.paragraphs if following else [])
+    for number, paragraph in enumerate(own, 1):
+        sequel = spans.sequel_of(paragraph, both[number:], len(own) - number)
+        spans.translate(page.part, paragraph, sequel if paragraph.spans else None, page.words)
+    return bool(own)
+
+
+def _translate_strings(file: FilePass, pdf: PdfWriter) -> None:
+    """Translate the bookmarks, the comments, and the hints of a form's fields."""
+    part = Part(file, "", "bookmarks")
+    waiting, seen = [entry(pdf.root_object, "/Outlines", "/First")], {id(None)}
+    while waiting:
+        if id(bookmark := waiting.pop()) not in seen:
+            seen.add(id(bookmark))
+            _translate_string(part, bookmark, "/Title")
+            waiting += entry(bookmark, "/Next"), entry(bookmark, "/First")
+    for number, page in enumerate(pdf.pages, 1):
+        part = Part(file, "", f"page {number}")
+        for annotation in annotations_of(page):
+            _translate_string(part, annotation, "/TU")
+            if entry(annotation, "/Subtype") == "/FreeText":
+                part.warn("untranslated", f"Page {number} has a comment that is drawn on it.")
+            elif entry(annotation, "/Subtype") != "/Link":
+                _translate_string(part, annotation, "/Contents")
+
+
+def _translate_string(part: Part, holder: Any, key: str) -> None:
+    text = entry(holder, key)
+    if isinstance(text, str) and (translated := translate_spans(part, [Span(str(text))])):
+        holder[to_pdf(key)] = TextStringObject(write_spans(translated, str))
+        # A comment may have its old text once more, with formatting.
+        holder.pop("/RC", None)
+
+
+def _saved(file: FilePass, pdf: PdfWriter, fonts: Fonts) -> bytes:
+    for face in fonts.faces:
+        face.embed(pdf)
+    root = pdf.root_object
+    if file.target:
+        root[to_pdf("/Lang")] = TextStringObject(file.target)
+    # The tags would lead a screen reader to the erased glyphs, and past the new ones.
+    for key in ("/StructTreeRoot", "/MarkInfo", "/Perms"):
+        root.pop(key, None)
+    # With this second description of a form, Acrobat would show the old pages.
+    entry(root, "/AcroForm", default={}).pop("/XFA", None)
+    for number, page in enumerate(pdf.pages, 1):
+        for field in annotations_of(page):
+            if entry(field, "/FT") == "/Sig" and field.pop("/V", None):
+                field.pop("/AP", None)
+                message = f"The signature on page {number} was removed, as the file has changed."
+                Part(file, "", f"page {number}").warn("signature_removed", message)
+    pdf.compress_identical_objects(remove_duplicates=False)
+    output = io.BytesIO()
+    pdf.write(output)
+    return output.getvalue()

@@ -1,0 +1,181 @@
+"""Groups glyphs into lines. A line ends at a rule or a wide gap, so each cell has its own.
+
+Programs draw text in reading order, with few exceptions. That order keeps columns apart better
+than any measure of the gaps does.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from statistics import median
+
+import regex
+
+from translator_server.files.kinds.pdf.geometry import Box
+from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT, Bar, Glyph, Shape
+
+# All distances are in ems.
+_MIN_SPACE = 0.13
+_MAX_SPACE = 1.05
+_MAX_JUSTIFIED_SPACE = 3
+# Matches the dots that lead to a page's number, or a blank to write on.
+_FILLER = regex.compile(r" ?(?:[.·…] ?){5,}| ?_{3,} ?")
+# TeX draws these accents by themselves, and then the letter under them.
+_ACCENTS = dict(
+    zip(
+        "`´ˆ˜¯˘˙¨˚˝ˇ¸",
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        strict=True,
+    )
+)
+
+
+class Line:
+    def __init__(self, glyphs: list[Glyph]) -> None:
+        # Each gap between words has one space here, which the page itself may not draw.
+        self.glyphs = glyphs
+        # This has one character for each glyph, so that a match's offsets count glyphs.
+        self.text = "".join(glyph.text[-1:] or "\u200b" for glyph in glyphs)
+        places = Counter((round(glyph.size, 1), round(glyph.baseline, 2)) for glyph in glyphs)
+        # Superscripts and small capitals may outnumber the ordinary glyphs, but not by far.
+        self.size, self.baseline = max(places, key=lambda place: places[place] * place[0] ** 4)
+        bottom, top = self.baseline - DESCENT * self.size, self.baseline + ASCENT * self.size
+        self.box = Box(glyphs[0].left, bottom, max(glyph.right for glyph in glyphs), top)
+        # These go when the line does: its shadow, its initial, and its bars.
+        self.attached: list[Glyph | Shape] = []
+        self.is_leader = bool(_FILLER.fullmatch(self.text)) and "_" not in self.text
+
+
+def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
+    lines: list[Line] = []
+    for row in _rows(glyphs):
+        lines += list(_split(_spaced(row), shapes, lines[-1] if lines else None))
+    order = {line: number for number, line in enumerate(lines)}
+    merged: list[Line] = []
+    # Some programs draw a line's bold words after all the others.
+    for line in sorted(lines, key=lambda line: (round(line.baseline), line.box.left)):
+        last = merged[-1] if merged else None
+        touches = last and abs(line.box.left - last.box.right) < 0.4 * line.size
+        if last and touches and _follows(last.glyphs[-1], line.glyphs[0]):
+            parts = list(_split(_spaced(last.glyphs + line.glyphs), shapes, None))
+            order |= dict.fromkeys(parts, min(order[last], order[line]))
+            merged[-1:] = parts
+        else:
+            merged.append(line)
+    return _without_shadows(sorted(merged, key=order.__getitem__))
+
+
+def _rows(glyphs: Sequence[Glyph]) -> Iterator[list[Glyph]]:
+    row: list[Glyph] = []
+    for glyph in glyphs:
+        # A fraction's lower half is level with the text before the fraction.
+        if glyph.is_hidden or not any(_follows(each, glyph) for each in row[:-7:-1]):
+            yield row
+            row = []
+        if not glyph.is_hidden:
+            row.append(glyph)
+    yield row
+
+
+def _follows(before: Glyph, glyph: Glyph) -> bool:
+    small, large = sorted((before.size, glyph.size))
+    is_level = abs(glyph.baseline - before.baseline) < 0.6 * large and large < 2.2 * small
+    # A spreadsheet clips a long cell where the next one starts.
+    return is_level and glyph.left > before.left - large / 2 and before.clip.holds(*glyph.middle)
+
+
+def _spaced(row: list[Glyph]) -> list[Glyph]:
+    """Put one space into each gap, whether the page draws none there or several."""
+    drawn = [(number, glyph) for number, glyph in enumerate(row) if glyph.text != " "]
+    gaps = [after.left - before.right for (_, before), (_, after) in pairwise(drawn)]
+    # A heading may have space between all its letters.
+    tracking = max(0, median(gaps)) if len(gaps) > 3 else 0
+    spaced = [glyph for _, glyph in drawn[:1]]
+    for gap, ((start, before), (end, after)) in zip(gaps, pairwise(drawn), strict=True):
+        least = _MIN_SPACE * after.size + (tracking if tracking < 0.5 * after.size else 0)
+        if before.text in _ACCENTS and gap < -0.2 * after.size:
+            letter = after.text.replace("ı", "i") + _ACCENTS[before.text]
+            before.text, after.text = "", unicodedata.normalize("NFC", letter)
+        elif gap > least or (end > start + 1 and gap > 0.05 * after.size):
+            space = replace(before, text=" ", code=b"", left=before.right, right=after.left)
+            space.anchors = tuple(each for each in before.anchors if each in after.anchors)
+            spaced.append(space)
+        spaced.append(after)
+    return spaced
+
+
+def _split(row: list[Glyph], shapes: Sequence[Box], above: Line | None) -> Iterator[Line]:
+    if not row:
+        return
+    whole = Line(row)
+    middle = whole.baseline + 0.3 * whole.size
+    level = [box for box in shapes if box.bottom < middle < box.top]
+    # A rule or an icon divides a line, and so does the side of a box that is no mere highlight.
+    level += [side for box in level if box.height > 1.7 * whole.size for side in box.edges()[:2]]
+    widest = _widest_space(whole, above) * whole.size
+    cuts = {0, len(row)}
+    for number, gap in enumerate(row):
+        if gap.text == " " and (
+            gap.right - gap.left > widest
+            or any(gap.left < box.left <= box.right < gap.right for box in level)
+        ):
+            cuts.add(number)
+    for filler in _FILLER.finditer(whole.text):
+        cuts |= set(filler.span())
+    for start, end in pairwise(sorted(cuts)):
+        text = whole.text[start:end]
+        if text.strip(" "):
+            first = start + len(text) - len(text.lstrip(" "))
+            yield Line(row[first : start + len(text.rstrip(" "))])
+
+
+def _widest_space(row: Line, above: Line | None) -> float:
+    """A justified line has wide spaces too, but unlike the gaps in a table they are all alike."""
+    spaces = [(each.right - each.left) / row.size for each in row.glyphs if each.text == " "]
+    if not spaces or sum(map(str.islower, row.text)) < len(row.text) / 2:
+        return _MAX_SPACE
+    if above and abs(above.box.left - row.box.left) + abs(above.box.right - row.box.right) < 0.5:
+        return 2 * _MAX_JUSTIFIED_SPACE
+    usual = median(spaces)
+    if sum(abs(space - usual) < 0.15 * usual for space in spaces) < max(2, len(spaces) / 2):
+        return _MAX_SPACE
+    # TeX stretches the space after a full stop the most.
+    return max(_MAX_SPACE, min(3 * usual, _MAX_JUSTIFIED_SPACE))
+
+
+def _without_shadows(lines: list[Line]) -> list[Line]:
+    """A shadow, or a faked bold face, is the same text drawn twice."""
+    kept: list[Line] = []
+    by_text: dict[str, Line] = {}
+    for line in reversed(lines):
+        upper = by_text.get(line.text)
+        if upper and upper.box.grown(0, -0.6 * line.size).overlaps(line.box):
+            upper.attached += line.glyphs
+        else:
+            by_text[line.text] = line
+            kept.append(line)
+    return kept[::-1]
+
+
+def attach_bars(lines: Sequence[Line], shapes: dict[Shape, Box]) -> None:
+    """Move the shapes that start and end with a line's glyphs from `shapes` to those glyphs."""
+    for shape, box in list(shapes.items()):
+        for line in lines if shape.paint and box.width > 0.5 * box.height else ():
+            if not line.box.shares_y(box.grown(0, 0.1 * line.size)):
+                continue
+            reach = line.box.grown(0.45 * line.size, 0.35 * line.size)
+            if not (reach.holds(*box[:2]) and reach.holds(*box[2:])):
+                continue
+            glyphs = [each for each in line.glyphs if box.left < each.box.centre < box.right]
+            if shape.paint and glyphs:
+                bar = Bar(round(box.bottom - line.baseline, 1), round(box.height, 1), shape.paint)
+                if [each.text for each in glyphs] == [" "] and glyphs[0].look.family != "mono":
+                    # TeX draws an underscore as a rule.
+                    glyphs.pop().text = "_"
+                for glyph in glyphs:
+                    glyph.bars += (bar,)
+                line.attached.append(shape)
+                del shapes[shape]
+                break

@@ -1,0 +1,71 @@
+"""What a page draws: glyphs and shapes."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pdfminer.utils import Matrix, Point
+
+from translator_server.files.kinds.pdf.geometry import Box
+from translator_server.files.kinds.pdf.source_fonts import Look, SourceFont
+
+# A line of text is taken to reach this many ems above and below its baseline.
+ASCENT, DESCENT = 0.78, 0.22
+
+
+@dataclass(frozen=True)
+class Paint:
+    # A name, such as `/DeviceRGB`, or the object that defines the colour space.
+    space: Any = field(default="/DeviceGray", compare=False)
+    colour: tuple[float, ...] = (0,)
+    alpha: float = 1
+
+
+class Bar(NamedTuple):
+    """An underline, a line through the text, or a highlight. It is measured from the baseline."""
+
+    bottom: float
+    height: float
+    paint: Paint
+
+
+@dataclass(slots=True, eq=False)
+class Glyph:
+    text: str
+    code: bytes
+    font: SourceFont
+    look: Look
+    paint: Paint
+    # From the font's units to the page's.
+    matrix: Matrix
+    # The number in a `TJ` array that moves as far as this glyph does.
+    advance: float
+    # Its centre, and the part of the page in which it can show.
+    middle: Point
+    clip: Box
+    # The remaining measures are in the frame that is turned by this many degrees.
+    angle: int
+    left: float
+    right: float
+    baseline: float
+    size: float
+    is_hidden: bool
+    is_erased: bool = False
+    bars: tuple[Bar, ...] = ()
+    # The links and highlights over it. `annotations` fills this in.
+    anchors: tuple[Any, ...] = ()
+
+    @property
+    def box(self) -> Box:
+        bottom = self.baseline - DESCENT * self.size
+        return Box(self.left, bottom, self.right, bottom + self.size)
+
+
+@dataclass(slots=True, eq=False)
+class Shape:
+    """A path or a picture."""
+
+    box: Box
+    # Only a path that might be a `Bar` has this.
+    paint: Paint | None = None
+    is_picture: bool = False
+    is_erased: bool = False

@@ -1,0 +1,54 @@
+"""Reads and makes pypdf's objects."""
+
+from itertools import count
+from typing import Any
+
+from pypdf import PdfWriter, generic
+
+
+def entry(value: Any, *keys: str, default: Any = None) -> Any:
+    """Follow keys through dictionaries and references."""
+    for key in keys:
+        value = value and value.get_object()
+        value = value.get(key) if isinstance(value, dict) else None
+    value = value if value is None else value.get_object()
+    return default if value is None or isinstance(value, generic.NullObject) else value
+
+
+def to_pdf(value: Any) -> Any:
+    """Convert plain values. A string that starts with a slash is a name."""
+    if isinstance(value, generic.PdfObject):
+        return value
+    if isinstance(value, dict):
+        return generic.DictionaryObject({to_pdf(key): to_pdf(each) for key, each in value.items()})
+    if isinstance(value, list):
+        return generic.ArrayObject(map(to_pdf, value))
+    if isinstance(value, str):
+        return generic.NameObject(value) if value[:1] == "/" else generic.TextStringObject(value)
+    if isinstance(value, bytes):
+        return generic.ByteStringObject(value)
+    return generic.NumberObject(value) if isinstance(value, int) else generic.FloatObject(value)
+
+
+def add_object(pdf: PdfWriter, value: Any) -> Any:
+    """Return a reference. pypdf has no public way to add an object."""
+    return pdf._add_object(to_pdf(value))
+
+
+def add_stream(pdf: PdfWriter, data: bytes, entries: dict[str, Any] | None = None) -> Any:
+    stream = generic.DecodedStreamObject()
+    stream.update(to_pdf(entries or {}))
+    stream.set_data(data)
+    return add_object(pdf, stream.flate_encode())
+
+
+def resource_name(resources: Any, category: str, value: Any) -> str:
+    """Return the name that a page has for a font or the like, and give it one if need be."""
+    if entry(resources, category) is None:
+        resources.update(to_pdf({category: {}}))
+    named, value = resources[category], to_pdf(value)
+    ours = (key for key, each in named.items() if key[2:].isdigit() and each == value)
+    unused = (f"/T{number}" for number in count(len(named)) if f"/T{number}" not in named)
+    name: str = next(ours, None) or next(unused)
+    named[to_pdf(name)] = value
+    return name

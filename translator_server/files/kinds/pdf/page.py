@@ -1,0 +1,171 @@
+"""One page, from its paragraphs to their translation in their place."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import regex
+from pypdf import PageObject, PdfWriter
+
+from translator_server.files.kinds.pdf import annotations
+from translator_server.files.kinds.pdf.content import Content
+from translator_server.files.kinds.pdf.drawing import Canvas
+from translator_server.files.kinds.pdf.fitting import Fitting, Setting, fit
+from translator_server.files.kinds.pdf.fonts import Fonts
+from translator_server.files.kinds.pdf.geometry import Box, rotation, union
+from translator_server.files.kinds.pdf.lines import attach_bars, find_lines
+from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT, Glyph
+from translator_server.files.kinds.pdf.objects import add_stream, entry, to_pdf
+from translator_server.files.kinds.pdf.paragraphs import Paragraph, find_paragraphs
+from translator_server.files.kinds.pdf.room import find_margins, find_rooms
+from translator_server.files.kinds.pdf.shaping import shape_words
+from translator_server.files.kinds.pdf.source_fonts import UNKNOWN, SourceFont
+from translator_server.files.kinds.pdf.spans import RIGHT_TO_LEFT, read_spans
+from translator_server.files.passes import Part
+from translator_server.languages.codes import is_right_to_left
+
+_READABLE_POINTS = 6
+_RIGHT_TO_LEFT = regex.compile(f"[{RIGHT_TO_LEFT}]")
+# Matches a word, but not the halves of one that a line's end has cut.
+_WHOLE_WORD = regex.compile(r"(?<![-\p{L}]|- )\p{L}+(?:-\p{L}+)*(?![-\p{L}])")
+
+
+class Obstacle(NamedTuple):
+    """Why text cannot be translated."""
+
+    cause: str
+    remedy: str
+
+
+_USE_THE_ORIGINAL = "Translate the document that it was made from."
+SCAN = Obstacle("is a scan or a picture", "Turn it into a docx with an OCR program.")
+_UNDECODABLE = Obstacle("has fonts that do not say which letters they draw", _USE_THE_ORIGINAL)
+_BACKWARD = Obstacle("has right-to-left text, which cannot be read reliably", _USE_THE_ORIGINAL)
+_VERTICAL = Obstacle("has vertical writing", _USE_THE_ORIGINAL)
+_HIDDEN = Obstacle("has hidden text", _USE_THE_ORIGINAL)
+
+
+class _Frame(NamedTuple):
+    """The text that runs in one direction, and what stands in its way."""
+
+    paragraphs: list[Paragraph]
+    edges: list[Box]
+    margins: Box
+
+
+class Page:
+    def __init__(
+        self, pdf: PdfWriter, source: PageObject, part: Part, fonts: dict[int, SourceFont]
+    ) -> None:
+        self._pdf, self._source, self.part = pdf, source, part
+        self._content = Content(pdf, source, fonts)
+        self._visible = [glyph for glyph in self._content.glyphs if not glyph.is_hidden]
+        annotations.find_anchors(source, self._visible)
+        angles = dict.fromkeys(glyph.angle for glyph in self._visible if glyph.text.strip())
+        self._frames = [self._frame(angle) for angle in angles]
+        self.paragraphs = [each for frame in self._frames for each in frame.paragraphs]
+        text = " ".join(paragraph.text for paragraph in self.paragraphs)
+        self.words = set(_WHOLE_WORD.findall(text.lower()))
+        self.obstacles = self._read_paragraphs(text)
+
+    def _frame(self, angle: int) -> _Frame:
+        turn = rotation(-angle)
+        # Slanted text is mostly a watermark, which crosses all else. It keeps to its own box.
+        is_slanted = angle % 90 != 0
+        in_the_way = [] if is_slanted else self._content.shapes
+        shapes = {shape: shape.box.transformed(turn) for shape in in_the_way}
+        glyphs = [glyph for glyph in self._content.glyphs if glyph.angle == angle]
+        lines = find_lines(glyphs, list(shapes.values()))
+        attach_bars(lines, shapes)
+        edges = [edge for box in shapes.values() for edge in box.edges()]
+        for each in annotations.annotations_of(self._source):
+            if entry(each, "/Subtype") in ("/Widget", "/FreeText", "/Stamp"):
+                edges += annotations.box_of(each).transformed(turn).edges()
+        for glyph in self._visible:
+            if glyph.angle != angle and (glyph.angle - angle) % 90 == 0:
+                edges.append(glyph.box.transformed(rotation(glyph.angle - angle)))
+        edges = list(dict.fromkeys(edges))
+        margins = find_margins(self._content.box.transformed(turn), lines)
+        if is_slanted:
+            margins = union(line.box for line in lines)
+        return _Frame(find_paragraphs(lines, edges, margins), edges, margins)
+
+    def _read_paragraphs(self, text: str) -> list[Obstacle]:
+        """Give spans to those that can be translated, and return what keeps the others from it."""
+        # A page in a typewriter's face is code only if it has the signs of code.
+        typed = sum(len(each.text) for each in self.paragraphs if each.look.family == "mono")
+        signs = len(regex.findall(r"[=_{}<>;()\[\]#$|\\/]", text))
+        is_typewritten = typed > 0.8 * len(text) and signs < 0.015 * len(text)
+        lost = Counter[Obstacle]()
+        for paragraph in self.paragraphs:
+            if obstacle := _obstacle([glyph for line in paragraph.lines for glyph in line.glyphs]):
+                lost[obstacle] += len(paragraph.text)
+            else:
+                paragraph.spans = read_spans(paragraph, self.words, is_typewritten)
+        if lost.total() > len(text) / 2:
+            # What seems readable on such a page is scraps, or the wrong letters.
+            self.paragraphs = []
+        page = self._content.box
+        pictures = [shape.box for shape in self._content.shapes if shape.is_picture]
+        covered = sum(box.width * box.height for box in pictures) / (page.width * page.height)
+        hidden = sum(glyph.is_hidden and glyph.text.isalpha() for glyph in self._content.glyphs)
+        has_prose = any(paragraph.spans for paragraph in self.paragraphs)
+        if pictures and not lost and (not has_prose or (covered > 0.8 and hidden > len(text))):
+            return [SCAN]
+        return [obstacle for obstacle, _ in lost.most_common()] + [_HIDDEN] * (hidden > 20)
+
+    def write(self, fonts: Fonts) -> None:
+        is_backward = is_right_to_left(fonts.language or "en")
+        fittings = [
+            Fitting(paragraph, room, shape_words(paragraph.spans, fonts, is_backward), is_backward)
+            for frame in self._frames
+            for paragraph, room in find_rooms(*frame).items()
+        ]
+        if not (settings := fit(fittings)):
+            return
+        canvas = Canvas(self._pdf, self._content.resources)
+        places: dict[annotations.Anchor, list[Box]] = {}
+        for paragraph, setting in settings.items():
+            canvas.draw(setting, paragraph.angle)
+            self._erase(paragraph, setting)
+            for anchor, box in _anchor_boxes(setting, paragraph.size * setting.scale):
+                places.setdefault(anchor, []).append(box.transformed(rotation(paragraph.angle)))
+            if (size := paragraph.size * setting.scale) < min(
+                _READABLE_POINTS, 0.8 * paragraph.size
+            ):
+                message = f"To fit on {self.part.member}, a text was shrunk to {size:.1f} points."
+                self.part.warn("small_text", message, paragraph.text)
+        annotations.move_anchors(self._pdf, self._source, self._visible, places)
+        data = (self._content.stream.rewritten() or b"") + canvas.written()
+        entries = {"/Contents": add_stream(self._pdf, data), "/Resources": self._content.resources}
+        self._source.update(to_pdf(entries))
+
+    def _erase(self, paragraph: Paragraph, setting: Setting) -> None:
+        """Erase its glyphs and its spaces, and the dots of a leader that the new text reaches."""
+        for line in paragraph.lines:
+            for mark in (*line.glyphs, *line.attached):
+                mark.is_erased = True
+        ends = [(placed[0], placed[-1]) for placed in setting.lines if placed]
+        for leader in (each.lines[0] for each in self.paragraphs if each.lines[0].is_leader):
+            for first, last in ends:
+                if abs(first.baseline - leader.baseline) < leader.size:
+                    for dot in leader.glyphs:
+                        dot.is_erased |= first.left < dot.right and dot.left < last.right + 2
+
+
+def _obstacle(glyphs: list[Glyph]) -> Obstacle | None:
+    text = "".join(glyph.text for glyph in glyphs if not glyph.font.has_symbols).replace(" ", "")
+    if glyphs[0].font.is_vertical:
+        return _VERTICAL
+    if len(_RIGHT_TO_LEFT.findall(text)) > len(text) / 4:
+        return _BACKWARD
+    return _UNDECODABLE if text.count(UNKNOWN) > max(2, len(text) / 8) else None
+
+
+def _anchor_boxes(setting: Setting, size: float) -> list[tuple[annotations.Anchor, Box]]:
+    boxes = []
+    for line in setting.lines:
+        for anchor in dict.fromkeys(each for placed in line for each in placed.piece.anchors):
+            own = [placed for placed in line if anchor in placed.piece.anchors]
+            bottom, top = own[0].baseline - DESCENT * size, own[0].baseline + ASCENT * size
+            boxes.append((anchor, Box(own[0].left, bottom, own[-1].right, top)))
+    return boxes

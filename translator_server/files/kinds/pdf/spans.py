@@ -1,0 +1,199 @@
+"""A paragraph's glyphs as spans for the model, and their translation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+import regex
+
+from translator_server.files.inline import PLAIN, Code, Role, Span, translate_spans
+from translator_server.files.kinds.pdf.lines import Line
+from translator_server.files.kinds.pdf.marks import Bar, Glyph, Paint
+from translator_server.files.kinds.pdf.paragraphs import PROSE_WIDTH, STOP, Paragraph
+from translator_server.files.kinds.pdf.source_fonts import Look
+from translator_server.files.passes import Part
+from translator_server.text.prose import UNSPACED
+
+RIGHT_TO_LEFT = r"\p{Bidi_Class=R}\p{Bidi_Class=AL}"
+# Stands for glyphs that are drawn again as they are.
+KEPT = "\ufffc"
+# Matches a character that another font may lack, or that would be read backwards.
+_SPECIAL = regex.compile(rf"(?![©®™°])[\p{{So}}\ufffd{RIGHT_TO_LEFT}]")
+# Matches kept glyphs with the digits and signs that make them one formula, as in `2x + y = 1`.
+_FORMULA = regex.compile(rf"\d*{KEPT}(?:[-−+=<>/|()\[\]\d ]*{KEPT})*\d*(?: ?[+=<>] ?\d+)*")
+# Matches what may be variables, such as `x` or `dx` but not `No`, or the name of a function.
+_VARIABLE = regex.compile(
+    r"(?<!\p{L})(?:(?P<function>sin|cos|tan|log|exp|lim|max|min)|\p{Lu}|\p{Ll}{1,3})(?!\p{L})"
+)
+_WORD = regex.compile(rf"\p{{L}}{{2}}|[{UNSPACED}]")
+_LONG_WORD = regex.compile(rf"\p{{L}}{{4,}}|[{UNSPACED}]")
+_UNSPACED = regex.compile(rf"[{UNSPACED}。、，]")
+# Matches a space, a character of a script without spaces, or a word.
+_TOKEN = regex.compile(rf" |[{UNSPACED}]\p{{P}}*|[^ {UNSPACED}]+")
+
+
+class Style(NamedTuple):
+    look: Look
+    size: float
+    rise: float
+    paint: Paint
+    bars: tuple[Bar, ...]
+
+
+@dataclass(eq=False)
+class Kept:
+    """A formula, a piece of code or a symbol, which moves with its sentence."""
+
+    glyphs: Sequence[Glyph]
+    baseline: float
+
+
+def read_spans(paragraph: Paragraph, words: set[str], is_typewritten: bool) -> list[Span]:
+    """Return no spans for numbers, formulas and code. `words` are those of the page."""
+    spans: list[Span] = []
+    prose = ""
+    # In a formula, short words in italics are variables.
+    is_in_italics = paragraph.look.is_italic and _LONG_WORD.search(paragraph.text)
+    for line in paragraph.lines:
+        masked = "".join(
+            KEPT if character != " " and _is_kept(glyph, is_typewritten) else character
+            for glyph, character in zip(line.glyphs, line.text, strict=True)
+        )
+        if not is_in_italics and (_has_symbols(line) or not _LONG_WORD.search(line.text)):
+            masked = _without_variables(line, masked)
+        spans = joined(spans, list(_line_spans(line, masked, paragraph.size)), words)
+        prose += f" {masked}"
+    if _has_symbols(paragraph.lines[0]):
+        letters = sum(map(len, _LONG_WORD.findall(prose)))
+        if letters < 0.25 * len(prose.replace(" ", "")):
+            return []
+    return spans if _WORD.search(prose) else []
+
+
+def _has_symbols(line: Line) -> bool:
+    return any(glyph.font.has_symbols for glyph in line.glyphs)
+
+
+def _without_variables(line: Line, masked: str) -> str:
+    def replacement(word: regex.Match[str]) -> str:
+        is_italic = all(glyph.look.is_italic for glyph in line.glyphs[word.start() : word.end()])
+        return KEPT * len(word[0]) if is_italic or word["function"] else str(word[0])
+
+    return str(_VARIABLE.sub(replacement, masked))
+
+
+def _is_kept(glyph: Glyph, is_typewritten: bool) -> bool:
+    is_code = glyph.look.family == "mono" and not is_typewritten
+    return is_code or glyph.font.has_symbols or bool(_SPECIAL.match(glyph.text))
+
+
+def _line_spans(line: Line, masked: str, size: float) -> Iterator[Span]:
+    def formatting(glyph: Glyph) -> tuple[tuple[Code, ...], Code]:
+        if glyph.text == " ":
+            return _pairs(glyph.anchors), PLAIN
+        rise = glyph.baseline - line.baseline
+        rise = round(rise, 1) if abs(rise) > 0.1 * size else 0
+        # Small capitals are capitals in a smaller size, and would cut each word in two.
+        is_usual = not rise and (glyph.text.isupper() or abs(glyph.size - size) < 0.06 * size)
+        own_size = size if is_usual else round(glyph.size, 1)
+        style = Style(glyph.look, own_size, rise, glyph.paint, glyph.bars)
+        return _pairs(glyph.anchors), _code(style)
+
+    done = 0
+    for start, end in [*(each.span() for each in _FORMULA.finditer(masked)), (len(masked), 0)]:
+        for (within, style), glyphs in groupby(line.glyphs[done:start], formatting):
+            yield Span("".join(glyph.text for glyph in glyphs), within, style)
+        if kept := line.glyphs[start:end]:
+            yield Span(Code("word", "", key=Kept(kept, line.baseline)), _pairs(kept[0].anchors))
+        done = end
+
+
+def _pairs(anchors: tuple[object, ...]) -> tuple[Code, ...]:
+    return tuple(Code("pair", "", key=anchor) for anchor in anchors)
+
+
+@lru_cache(maxsize=1000)
+def _code(style: Style) -> Code:
+    role: Role = "pair" if not style.rise else "superscript" if style.rise > 0 else "subscript"
+    properties = {"bold": style.look.is_bold, "italic": style.look.is_italic, "bars": style.bars}
+    return Code(
+        role, "", key=style, properties=frozenset(key for key, on in properties.items() if on)
+    )
+
+
+def _text(span: Span) -> str:
+    return span.content if isinstance(span.content, str) else KEPT
+
+
+def joined(first: list[Span], second: list[Span], words: set[str]) -> list[Span]:
+    """Join two lines. A hyphen between them goes, unless the page shows that it belongs there."""
+    if not first:
+        return second
+    last, end, start = first[-1], _text(first[-1]), _text(second[0])
+    if broken := regex.search(r"(\p{L}+)([-‐\xad])$", end):
+        head, tail = broken[1].lower(), regex.match(r"\p{L}*", start)[0].lower()
+        is_compound = f"{head}-{tail}" in words or (
+            {head, tail} <= words and head + tail not in words
+        )
+        stays = broken[2] != "\xad" and (is_compound or not (start[:1].islower() or end.isupper()))
+        return [*first[:-1], last._replace(content=end[:-1] + "-" * stays), *second]
+    if _UNSPACED.match(end[-1:]) or regex.search(r"\S[/—]$", end):
+        return first + second
+    within = last.within if last.within == second[0].within else ()
+    return [*first, Span(" ", within), *second]
+
+
+def sequel_of(paragraph: Paragraph, later: Sequence[Paragraph], on_page: int) -> Paragraph | None:
+    """Find where its last sentence goes on. The first `on_page` of `later` are on its own page."""
+    last, em = paragraph.lines[-1], paragraph.size
+    is_full = last.box.width > PROSE_WIDTH * em and last.box.right > paragraph.box.right - 5 * em
+    if not is_full or STOP.search(last.text):
+        return None
+    for number, other in enumerate(later):
+        if other.spans and (other.size, other.look.family) == (em, paragraph.look.family):
+            is_higher = other.box.top > paragraph.box.top + em and other.box.left > last.box.right
+            if other.text[0].islower() and (is_higher or number >= on_page):
+                return other
+            if len(other.lines) > 1:
+                break
+    return None
+
+
+def translate(part: Part, paragraph: Paragraph, sequel: Paragraph | None, words: set[str]) -> None:
+    """A sentence that goes on in `sequel` is translated whole, and shared out by length."""
+    head: list[Span] = []
+    if sequel:
+        stops = (number for number, span in enumerate(sequel.spans, 1) if STOP.search(_text(span)))
+        head = sequel.spans[: next(stops, None)]
+        del sequel.spans[: len(head)]
+    spans = joined(paragraph.spans, head, words) if head else paragraph.spans
+    if translated := translate_spans(part, spans):
+        paragraph.is_changed = True
+        if sequel:
+            sequel.is_changed = True
+            translated, head = _cut(translated, 1 - _length(head) / _length(spans))
+    if sequel:
+        sequel.carried += head
+    paragraph.spans = paragraph.carried + (translated or paragraph.spans)
+
+
+def _length(spans: Sequence[Span]) -> int:
+    return sum(len(_text(span)) for span in spans)
+
+
+def _cut(spans: Sequence[Span], share: float) -> tuple[list[Span], list[Span]]:
+    """Cut between two words, after about this share of the text."""
+    tokens = [token for span in spans for token in _tokens(span)]
+    enough = share * _length(spans)
+    for number, end in enumerate(accumulate(len(_text(token)) for token in tokens)):
+        if number and end > enough and regex.match(f"[ {UNSPACED}]", _text(tokens[number])):
+            return tokens[:number], tokens[number:]
+    return tokens, []
+
+
+def _tokens(span: Span) -> list[Span]:
+    if isinstance(span.content, Code):
+        return [span]
+    return [span._replace(content=token) for token in _TOKEN.findall(span.content)]
