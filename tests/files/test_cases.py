@@ -17,17 +17,6 @@ FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "cases.json").read_text("utf-8"))
 EXPECTED_FAILURES = {
     # Documents, subtitles and Markdown.
-    "drop-cap-a.epub",
-    "lost-quotes-a.epub",
-    "mdx-code-a.mdx",
-    "mdx-indented-a.mdx",
-    "component-labels-a.mdx",
-    "highlight-blocks-a.md",
-    "heading-anchors-a.md",
-    "link-labels-a.md",
-    "link-labels-b.po",
-    "space-before-stop-a.md",
-    "cjk-bold-b.md",
 }
 
 

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.word_model import Model, Tokenizer, says
+from translator_server.text.prose import Prose
+from translator_server.text.restore.masking import mask
 
 
 class ReadsAll(Tokenizer):
@@ -46,3 +48,31 @@ def test_the_form_of_a_label(src, target, answer, expected):
 def test_a_sign_that_touched_its_number_does_not_touch_another_word():
     model = Model(says("Um acordo de 11 milhões de X1 com ele."))
     assert model.text("A £11million deal with him.") == "Um acordo de 11 milhões de £ com ele."
+
+
+@pytest.mark.parametrize(
+    ("src", "answer", "expected"),
+    [
+        ("“No.”", "Nein.", "“Nein.”"),
+        ('"No".', "Nein.", '"Nein".'),
+        ("“No.”", "„Nein.“", "„Nein.“"),
+        ("Use `make`.", "Nimm X1 .", "Nimm `make`."),
+        ("<i>Y</i>esterday we left.", "Wir gingen gestern.", "<i>W</i>ir gingen gestern."),
+        ("<i><b>“Y</b></i>es.”", "„Ja.“", "<i><b>„J</b></i>a.“"),
+        ("“<i>Y</i>es.”", "„Ja.“", "„<i>J</i>a.“"),
+        ('<i class="dropcap">I</i> left.', "Ich ging.", '<i class="dropcap">I</i>ch ging.'),
+    ],
+)
+def test_quotes_stops_and_drop_caps_keep_their_form(src, answer, expected):
+    assert Model(says(answer)).text(src, format="html") == expected
+
+
+def test_a_title_with_a_raised_ending_is_spelled_as_models_know_it():
+    assert mask(Prose("A Sr.ª Silva e a Drª Lima")).text == "A Sra. Silva e a Dra. Lima"
+
+
+def test_a_numeral_that_the_model_drops_comes_back_with_a_warning():
+    model = Model(says("Das Kapitel ist lang."))
+    model.bundle.source_tokenizer.knows = lambda character: True
+    assert "Ⅻ" in model.text("Chapter Ⅻ is long.")
+    assert model.warnings("Chapter Ⅻ is long.") == ["placeholder_moved"]

@@ -39,7 +39,7 @@ def patterns():
     for module in pkgutil.walk_packages(text.__path__, f"{text.__name__}."):
         for name, value in vars(importlib.import_module(module.name)).items():
             for key, each in value.items() if isinstance(value, dict) else [("", value)]:
-                if isinstance(each, re.Pattern | regex.Pattern):
+                if isinstance(each, re.Pattern | regex.Pattern) and isinstance(each.pattern, str):
                     found[f"{module.name.rpartition('text.')[2]}.{name}{key}"] = (each, "")
     return found
 

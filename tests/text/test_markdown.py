@@ -36,6 +36,19 @@ def translated(src, rule=append_o, **fields):
         "import {a,\n  the} from 'the';\n\nexport const the = 1\n\n"
         "<Tabs the={a}>\n\n‹Go›\n\n</Tabs>",
         "‹import› ‹duties› ‹rose›",
+        "export const f = () => {\n\n  return the\n}\n\n‹Go›\n\n"
+        "{list.map(the => (\n  <b>the</b>\n))}",
+        "<Card\n  style={{color: 'the red'}}\n  onClick={() => go({title: 'the'})}\n"
+        '  title=\'‹Go›\' id="the"\n>\n\n‹Go›\n\n</Card>\n\n<Tip label="‹Go›">‹two›</Tip>',
+        "‹press› <Key on={() => a > 1 && go('the end')}>‹this›</Key> ‹now›",
+        "<div onClick={() => go('the end')}>‹one› <b>‹two›</b></div>",
+        '<Tabs>\r\n    <Tab value="the">\r\n        ‹one›\r\n        ```\r\n        the code\r\n'
+        "        ```\r\n\r\n        - ‹two›\r\n\r\n        ‹Go›\r\n    </Tab>\r\n"
+        "</Tabs>\r\n\r\n    the",
+        "‹one›\n{% highlight ruby %}\nthe code\n\nthe end\n{% endhighlight %}\n‹Two›",
+        '{{< figure src="the.png" caption="‹Go›" >}}',
+        "<CodeBlock>\nthe code\n</CodeBlock>\n\n‹Go›",
+        "| [[The page\\|‹one›]] | ‹two› |\n|-|-|",
         '<div class="the" markdown>\n‹one›\n<script>the()</script>\n</div>\n\n<!-- the note -->',
         "> [!NOTE]\n> ‹one›\n\n## ‹Go› {#the-id}\n\n[‹go›](a){ .the-button }",
         "---\n# the note\ntitle: ‹Go›\nslug: the\n"
@@ -67,6 +80,12 @@ def test_a_reference_link_keeps_its_label(src, expected):
     definitions = "\n\n[the guide]: a.md\n[`a.b`]: b.md"
     output = translated(src + definitions, backwards)
     assert output.replace(" ", "") == (expected + definitions).replace(" ", "")
+
+
+def test_a_heading_that_the_page_links_to_keeps_its_anchor():
+    page = "[1](#go-on-1) [2](#own)\n\n# {0}\n\n## {1}{0}\n\n## {2} {{#own}}"
+    anchor = '<a id="go-on-1"></a>'
+    assert translated(page.format("Go on", "", "Own")) == page.format("Goo ono", anchor, "Owno")
 
 
 def test_a_label_that_was_wrapped_is_written_on_one_line():
@@ -136,7 +155,7 @@ def test_a_model_that_copies_changes_nothing():
 def test_a_real_page_parses_as_it_did(name):
     src = SHARED_PAGES[name]()
     output = translated(src, backwards)
-    assert shape(output) == shape(src)
+    assert shape(re.sub(r'<a id="[\w-]+"></a>', "", output)) == shape(src)
     without_code_and_labels = re.sub(r"```[\s\S]*?```|\]\[.*?\]|\[.*\]: .*", "", output)
     words = Counter(re.findall(r"\b(?:theo|the)\b", without_code_and_labels))
     assert words["theo"] > 5 * words["the"]

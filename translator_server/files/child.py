@@ -22,7 +22,7 @@ from translator_server.machine import usable_memory
 
 MAX_CHILDREN = 4
 IDLE_SECONDS = 30
-# After a longer pass, a child's heap may stay large, which would count against the next file.
+# After more CPU time in one pass, a child's heap may stay large, and count against the next file.
 _MAX_SECONDS_FOR_REUSE = 1
 # Writing holds the translations too. Reading leaves room for them, so that a file is refused
 # before it is translated, and not after.
@@ -61,7 +61,10 @@ def run_pass(kind: Kind, file: FilePass, data: bytes, limits: PassLimits) -> tup
 
         try:
             call = partial(_run_filter, kind.name, file, data, limits.memory_bytes)
-            return child.call(call, check)
+            file, data, seconds = child.call(call, check)
+            if seconds > _MAX_SECONDS_FOR_REUSE:
+                child.close()
+            return file, data
         except ChildDiedError as status:
             raise ServerModelError(
                 f"The process that reads {file.name} ended with status {status}. "
@@ -92,15 +95,12 @@ def _place(limits: PassLimits) -> Iterator[None]:
 @contextmanager
 def _borrowed_child() -> Iterator[Child]:
     child = _idle_child() or Child()
-    started = time.monotonic()
     try:
         yield child
     except TooLargeError:
         child.close()
         raise
     finally:
-        if time.monotonic() - started > _MAX_SECONDS_FOR_REUSE:
-            child.close()
         if child.is_alive:
             timer = threading.Timer(IDLE_SECONDS, _end_if_idle, [child])
             timer.daemon = True
@@ -125,8 +125,11 @@ def _end_if_idle(child: Child) -> None:
         child.close()
 
 
-def _run_filter(kind: str, file: FilePass, data: bytes, memory: int) -> tuple[FilePass, bytes]:
-    """This runs in the child."""
+def _run_filter(
+    kind: str, file: FilePass, data: bytes, memory: int
+) -> tuple[FilePass, bytes, float]:
+    """This runs in the child. It also returns the CPU time that it took."""
+    started = time.process_time()
     # Free the last pass's garbage. What survives is frozen, which makes the next collection quick.
     gc.collect()
     gc.freeze()
@@ -143,10 +146,14 @@ def _run_filter(kind: str, file: FilePass, data: bytes, memory: int) -> tuple[Fi
         raise TooLargeError(f"{file.name} nests too deeply. Flatten it.") from None
     if file.is_writing:
         # The parent has the translations already.
-        return replace(file, results=None, existing=None, warned=set()), written
+        return (
+            replace(file, results=None, existing=None, warned=set()),
+            written,
+            time.process_time() - started,
+        )
     if sum(len(unit.text) for unit in file.units) * _BYTES_A_CHARACTER > memory:
         raise too_large
-    return file, b""
+    return file, b"", time.process_time() - started
 
 
 @contextmanager

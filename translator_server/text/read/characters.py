@@ -196,8 +196,11 @@ def _is_lost(character: str, knows: Knows) -> bool:
     if _PICTURE.match(character):
         return True
     # The `ª` of `2ª` is flattened too, but `2a` means the same.
-    is_flattened = unicodedata.decomposition(character).startswith(_FLATTENED) and character != "ª"
-    return is_flattened or not knows(character)
+    decomposition = unicodedata.decomposition(character)
+    is_flattened = decomposition.startswith(_FLATTENED) and character != "ª"
+    # A numeral such as `Ⅻ` would become letters, whose loss no check notices.
+    is_numeral = bool(decomposition) and unicodedata.category(character) in ("Nl", "No")
+    return is_flattened or is_numeral or not knows(character)
 
 
 def _character_folds(

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import Literal, NamedTuple
 
 import regex
@@ -36,19 +36,21 @@ _TAG_START = re.compile(r"<[^\s<]|\]\]>")
 _ATTRIBUTE = re.compile(
     r"""(?<![^\s"'])([\w:-]{1,100})\s{0,100}=\s{0,100}(?:"([^"]*)"?|'([^']*)'?|([^\s>]*))"""
 )
+# Matches JSX's code in braces, such as `{{color: a > b}}`, to a depth of eight.
+JAVASCRIPT = reduce(lambda inner, _: rf"\{{(?:[^{{}}]++|{inner})*+\}}", range(8), "(?!)")
 # Every repeat below is possessive or bounded, so that a tag which never ends costs little.
 _TAG_IN_MARKUP = regex.compile(
     r"""
     # A tag, such as </p> or <a href='>'>.
       <(?P<slash>/?)(?P<name>[^\W\d][\w:.-]*+)
-        (?:[^<>=]*+=\s*+(?:"[^"]*+"|'[^']*+')?+){0,100}+[^<>]*+>
+        (?:[^<>=]*+=\s*+(?:"[^"]*+"|'[^']*+'|JAVASCRIPT)?+){0,100}+[^<>]*+>
     # A comment or a processing instruction, such as <!-- note --> or <?php x ?>.
     | (?P<comment><!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z))
     # Either end of a CDATA section.
     | <!\[CDATA\[ | \]\]>
     # A declaration, such as <!DOCTYPE html>, with any definitions in square brackets.
     | <!(?:[^<>\["]++|"[^"]*+"){1,100}+(?:\[.*?(?:\]\s*+>|\Z)|>)
-    """,
+    """.replace("JAVASCRIPT", JAVASCRIPT),
     regex.VERBOSE | regex.DOTALL,
 )
 # Plain text needs a stricter pattern: `a<b and c>d` has no tag, and `<<name>>` is a placeholder.
@@ -58,10 +60,12 @@ _TAG_IN_TEXT = regex.compile(
       <(?!(?<=<<)\w++>>)(?P<slash>/?)(?P<name>[A-Za-z0-9][\w:.-]*+)
         # Games give the tag itself a value, as in <color=#BB0000>.
         (?:=(?:"[^"<>]*+"|[^\s<>]++))?+
-        (?:(?=\s[^<>=]*+=)(?:\s++[\w:.@-]++(?:=(?:"[^"]*+"|'[^']*+'|[^\s<>]++))?+){1,100}+)?\s*+/?>
+        (?:(?=\s[^<>=]*+=)
+          (?:\s++[\w:.@-]++(?:=(?:"[^"]*+"|'[^']*+'|JAVASCRIPT(?=[\s/>])|[^\s<>]++))?+){1,100}+
+        )?\s*+/?>
     # A comment that is closed, such as <!-- note -->.
     | (?P<comment><!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->)
-    """,
+    """.replace("JAVASCRIPT", JAVASCRIPT),
     regex.VERBOSE,
 )
 

@@ -14,6 +14,11 @@ _WORD = re.compile(rf"\w+|{ATOM}")
 _OPTIONAL_ENDING = re.compile(r"\((?<=[^\W\d_]{2}\()[^\W\d_]{1,2}\)")
 # Matches the space that a model has put before one, as in `nome (s)`.
 _SPACE_BEFORE_ENDING = re.compile(r" (?=\([a-z]{1,2}\))")
+# Matches the space that a model has put before a stop or a comma, as in `X1 .`.
+_SPACE_BEFORE_STOP = re.compile(r" (?=[.,](?!\S))")
+# Matches a sentence whose only quotation marks stand at its ends, such as `“No.”` or `“No.`.
+_QUOTED = re.compile(r'(?P<opening>["“„«] ?)?[^"“”„«»]+?(?P<closing>(?:(?<!\d)"| ?[”“»])[.,]?)?')
+_ANY_QUOTE = re.compile(r"""["“”„«»「」『』‘‹]|\A['—–-]""")
 # Matches what a model puts before a name that it has copied, such as `O `.
 _ARTICLE = re.compile(r"(?:[^\W\d_]{1,3} )?")
 # Matches what it puts after one, such as ` (em inglês).`.
@@ -34,7 +39,14 @@ def match_form(source: str, output: str) -> str:
         return source
     if _OPTIONAL_ENDING.search(source) and not _SPACE_BEFORE_ENDING.search(source):
         output = _SPACE_BEFORE_ENDING.sub("", output)
-    return _match_ending(source, output)
+    if not _SPACE_BEFORE_STOP.search(source):
+        output = _SPACE_BEFORE_STOP.sub("", output)
+    output = _match_ending(source, output)
+    if output and not _ANY_QUOTE.search(output) and (quoted := _QUOTED.fullmatch(source)):
+        opening, closing = quoted.groups("")
+        # A stop that follows the closing mark is not written twice.
+        return opening + output.removesuffix(closing[-1:]) + closing
+    return output
 
 
 def _match_ending(source: str, output: str) -> str:

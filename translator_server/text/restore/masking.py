@@ -34,6 +34,8 @@ _CHUNK = re.compile(rf"[{MARKERS}]|\s+|[^\s{MARKERS}]+")
 _STAND_IN = re.compile(r"\bX\d+|__ ?\d+ ?__")
 # Matches a letter or a digit of a script that puts spaces between words, such as `a` or `7`.
 _SPACED_LETTER = re.compile(rf"[^\W_{UNSPACED}]")
+# Matches the ending of a title such as `Sr.ª`, which models know as `Sra.`.
+_RAISED_FEMININE = re.compile(r"(?<=[A-Za-z]{2})\.?ª(s?)\.?")
 QUOTATION_MARKS = frozenset('"“”„«»「」')
 _NO_SPELLINGS: Mapping[str, str] = MappingProxyType({})
 
@@ -240,6 +242,8 @@ def _would_merge(left: str, right: str) -> bool:
 
 
 def _composed(text: str) -> str:
+    if "ª" in text:
+        text = _RAISED_FEMININE.sub(r"a\1.", text)
     return unicodedata.normalize("NFC", text)
 
 

@@ -5,13 +5,22 @@ restored as `Frag jetzt <b>{name}</b>`.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from translator_server.messages import TextFormat
 from translator_server.text.escaping import joined_safely
-from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, WRAP, Span, find_words
+from translator_server.text.prose import (
+    ATOM,
+    CAPITALS,
+    CLOSE,
+    OPEN,
+    UNSPACED,
+    WRAP,
+    Span,
+    find_words,
+)
 from translator_server.text.read.access_keys import key_position, with_key
 from translator_server.text.restore.alignment import Alignment, Words
 from translator_server.text.restore.masking import Anchor, Masked
@@ -22,6 +31,11 @@ from translator_server.text.restore.placing import Placed, place_anchors
 _STAND_IN_WEIGHT = 2
 # Matches an atom that is one symbol, such as `<` or `&lt;`.
 _SYMBOL = re.compile(r".|&#?\w+;")
+# Matches up to a sentence's first letter, such as `“Y`, in a script that has words of letters.
+_FIRST_LETTER = re.compile(rf"\W{{0,2}}[^\W\d_{UNSPACED}]")
+# Matches a word's first letter as it is written, such as `&Eacute;`.
+_WRITTEN_LETTER = re.compile(r"&#?\w+;|\w")
+_DROP_CAP_NAME = re.compile(r"(?i)class=.*(?:drop|initial|first.?letter)")
 # No space is put before a word that starts with one of these.
 _ENDS_PHRASE = tuple(".,;:!?)]。，")
 
@@ -58,6 +72,8 @@ def restore(
     for ordinal in ordinals:
         unplaced.remove(ordinal.opening)
         unplaced.remove(ordinal.closing)
+    drop_cap = _drop_cap(masked)
+    unplaced = [anchor for anchor in unplaced if anchor not in drop_cap]
     placed: list[Placed] = []
     if unplaced:
         stand_ins = [(atom.start, atom.end) for atom in masked.atoms]
@@ -74,7 +90,38 @@ def restore(
     _replace_stand_ins(words, masked, target, found)
     for ordinal in ordinals:
         _raise_ending(words, ordinal)
+    if drop_cap:
+        _enclose_first_letter(words, drop_cap, target, found)
     return _joined(words, placed, text_format), faults
+
+
+def _drop_cap(masked: Masked) -> list[Anchor]:
+    """Return the tags that go around the sentence's first letter alone, as in `<b>Y</b>es`."""
+    letter = _FIRST_LETTER.match(masked.text)
+    if not letter:
+        return []
+    tags = [each for each in masked.anchors if each.marker in (OPEN, CLOSE) and each.written]
+    closed = {each.pair for each in tags if each.marker == CLOSE and each.start == letter.end()}
+    closed &= {each.pair for each in tags if each.marker == OPEN and each.start < letter.end()}
+    around = [each for each in tags if each.pair in closed]
+    # In `<b>I</b> was`, only a name tells a drop cap from a stressed word.
+    is_in_word = masked.text[letter.end() : letter.end() + 1].isalpha()
+    is_named = any(_DROP_CAP_NAME.search(each.written) for each in around)
+    return around if is_in_word or is_named else []
+
+
+def _enclose_first_letter(
+    words: Sequence[_Word], tags: Sequence[Anchor], target: Words, stand_ins: Collection[Span]
+) -> None:
+    """A quotation mark before the letter goes inside too, unless the source had its own outside."""
+    index = next((i for i, word in enumerate(target.casefolded) if word[0].isalnum()), 0)
+    word = words[index]
+    letter = None if target.spans[index] in stand_ins else _WRITTEN_LETTER.match(word.text)
+    end = letter.end() if letter else len(word.text)
+    opening, closing = ("".join(t.written for t in tags if t.marker == m) for m in (OPEN, CLOSE))
+    word.text = word.text[:end] + closing + word.text[end:]
+    first = words[0] if tags[0].start == 0 and index == 1 else word
+    first.text = opening + first.text
 
 
 def _raise_ending(words: Sequence[_Word], ordinal: Ordinal) -> None:
@@ -173,9 +220,9 @@ def _replace_stand_ins(
 
 def _joined(words: Sequence[_Word], placed: Sequence[Placed], text_format: TextFormat) -> str:
     writer = _Writer(words, text_format)
-    for gap, anchor in placed:
+    for (gap, anchor), following in zip_longest(placed, placed[1:]):
         writer.write_words(gap)
-        writer.write_anchor(anchor)
+        writer.write_anchor(anchor, following[1] if following and following[0] == gap else None)
     writer.write_words(len(words))
     return joined_safely(writer.parts, text_format)
 
@@ -205,8 +252,9 @@ class _Writer:
                 self._pending_space = self._words[index + 1].space
         self._next_word = gap
 
-    def write_anchor(self, anchor: Anchor) -> None:
-        if self._format == "markdown" and self._breaks_emphasis(anchor):
+    def write_anchor(self, anchor: Anchor, following: Anchor | None) -> None:
+        """`following` is the next anchor, if no word comes before it."""
+        if self._format == "markdown" and self._breaks_emphasis(anchor, following):
             self._pending_space = " "
         if anchor.marker == OPEN:
             after_space = self._after_space or bool(self._pending_space)
@@ -223,12 +271,14 @@ class _Writer:
         else:
             self.parts.append(anchor.written)
 
-    def _breaks_emphasis(self, anchor: Anchor) -> bool:
+    def _breaks_emphasis(self, anchor: Anchor, following: Anchor | None) -> bool:
         """Markdown reads neither `a_b_` nor `a**"b"**` as emphasis, so these need a space."""
         if not anchor.written or anchor.written.strip("*_~") or self._next_word == len(self._words):
             return False
         before = next((part[-1] for part in reversed(self.parts) if part), " ")
         after = self._words[self._next_word].text[:1]
+        if following and anchor.marker == OPEN:
+            after = following.written[:1] or after
         outside, inside = (before, after) if anchor.marker == OPEN else (after, before)
         return outside.isalnum() and ("_" in anchor.written or not inside.isalnum())
 

@@ -5,8 +5,10 @@ takes its place in the source, so all else stays byte for byte.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from translator_server.text.prose import Fold, Passage, Prose, fold_literal_markers
+from translator_server.text.read.markdown.anchors import Anchors
 from translator_server.text.read.markdown.blocks import Block, find_blocks
 from translator_server.text.read.markdown.front_matter import read_front_matter
 from translator_server.text.read.markdown.inline import read_inline
@@ -18,12 +20,25 @@ def read_markdown(source: str) -> Iterator[Passage]:
     settings, body_start = read_front_matter(source)
     yield from settings
     blocks, references = find_blocks(source, body_start)
+    anchors = Anchors(source)
     for block in blocks:
         prose = _prose(source, block)
         if block.kind == "html":
             yield Passage(block.start, block.end, CODE.fold(prose), "html")
+        elif block.kind == "label":
+            finish = partial(_between_quotes, source[block.start - 1])
+            yield Passage(block.start, block.end, prose, "text", finish)
         else:
-            yield read_inline(block, prose, references)
+            passage = read_inline(block, prose, references)
+            if block.kind == "heading" and passage.finish:
+                heading = source[block.start : block.end]
+                passage = passage._replace(finish=anchors.finish(heading, passage.finish))
+            yield passage
+
+
+def _between_quotes(quote: str, label: str) -> tuple[str, bool]:
+    """JSX and shortcodes share no way to escape a quote."""
+    return label.replace(quote, "”" if quote == '"' else "’"), True
 
 
 def _prose(source: str, block: Block) -> Prose:

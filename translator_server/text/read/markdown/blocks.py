@@ -1,10 +1,11 @@
 """Finds where the blocks of Markdown that hold text stand in their source.
 
 Beside CommonMark and its tables, it knows the blocks of documentation sites: admonitions, tabs,
-footnotes and MDX's imports.
+footnotes, MDX's imports, and `components`.
 """
 
 import re
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from functools import cache
@@ -17,6 +18,7 @@ from markdown_it.token import Token
 from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.text import bounds
 from translator_server.text.prose import Span
+from translator_server.text.read.markdown.components import match_component
 
 # A list and its item count as two levels.
 MAX_DEPTH = 100
@@ -46,7 +48,8 @@ _MDX_CODE = re.compile(
 # Matches a quotation's sign.
 _QUOTE_SIGN = re.compile(">")
 
-Kind = Literal["paragraph", "heading", "cell", "title", "html"]
+Kind = Literal["paragraph", "heading", "cell", "title", "label", "html"]
+_KIND_BY_TYPE: dict[str, Kind] = {"html_block": "html", "title": "title", "label": "label"}
 _KIND_BY_PARENT: dict[str, Kind] = {
     "paragraph_open": "paragraph",
     "heading_open": "heading",
@@ -78,8 +81,8 @@ class _State(StateBlock):
         self.tokens.pop()
         if ttype == "inline":
             self.found.append((_KIND_BY_PARENT[self._parent], token))
-        elif ttype in ("html_block", "title"):
-            self.found.append(("title" if ttype == "title" else "html", token))
+        elif ttype in _KIND_BY_TYPE:
+            self.found.append((_KIND_BY_TYPE[ttype], token))
         self._parent = ttype
         # A token takes as much memory as two markers do.
         self._budget.check_markers(2 * len(self.found))
@@ -142,7 +145,7 @@ def _located(state: _State, line_starts: list[int]) -> Iterator[Block]:
     done = 0
     while state.found:
         kind, token = state.found.popleft()
-        if kind == "title":
+        if kind in ("title", "label"):
             yield Block(kind, *token.meta["span"])
         elif kind == "cell" and token.map and token.content:
             # The parser has taken the backslash from each bar in a cell.
@@ -201,13 +204,38 @@ def _one_line(state: StateBlock, line: int, end_line: int, silent: bool) -> bool
     return bool(head)
 
 
+def _component(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
+    assert isinstance(state, _State)
+    start, end = state.bMarks[line] + state.tShift[line], state.eMarks[end_line - 1]
+    found = None if state.is_code_block(line) else match_component(state.src, start, end)
+    if not found or silent:
+        return bool(found and found.ends_paragraph)
+    for label in found.labels:
+        state.push("label", "", 0).meta["span"] = label
+    if found.text:
+        state.push("title", "", 0).meta["span"] = found.text
+    state.line = bisect_left(state.eMarks, found.end, line, end_line) + 1
+    first = state.skipEmptyLines(state.line)
+    # MDX has no indented code, so an element's content counts from its own margin.
+    if found.opens and first < end_line and state.sCount[first] > state.sCount[line]:
+        outer, state.blkIndent = state.blkIndent, state.sCount[first]
+        state.push("container_open", "", 1)
+        state.md.block.tokenize(state, first, end_line)
+        state.push("container_close", "", -1)
+        state.blkIndent = outer
+    return True
+
+
 def _mdx_code(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
-    """JavaScript stands at the top level, and goes on to the next blank line."""
+    """JavaScript stands at the top level, and ends at a blank line that no indented one follows."""
     assert isinstance(state, _State)
     if state.level > 0 or not state.line_match(_MDX_CODE, line):
         return False
-    while line < end_line and not state.isEmpty(line):
-        line += 1
+    while line < end_line:
+        code_line = state.skipEmptyLines(line)
+        if code_line > line and not (code_line < end_line and state.sCount[code_line]):
+            break
+        line = code_line + 1
     state.line = line
     return True
 
@@ -223,5 +251,6 @@ def _parser() -> MarkdownIt:
     rules.before("table", "count_step", _count_step, ends_others)  # type: ignore[arg-type]
     rules.before("table", "indented_block", _indented_block, ends_others)  # type: ignore[arg-type]
     rules.before("table", "one_line", _one_line, ends_others)  # type: ignore[arg-type]
+    rules.before("table", "component", _component, ends_others)  # type: ignore[arg-type]
     rules.before("table", "mdx_code", _mdx_code)
     return parser

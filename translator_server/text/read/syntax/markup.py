@@ -68,6 +68,14 @@ CODE = Table(
         "Copy ⟦%<PRIu64>⟧ bytes.",
     ),
     Syntax(
+        "reStructuredText link",
+        Role.PAIR,
+        ">`",
+        r"(?P<open>(?P<role>:(?:ref|doc|term|numref|download|any):)?`)[^`<>\n]{1,300}"
+        r"(?P<close> <[^`<>\n]{1,500}>`(?(role)|__?))",
+        "See ⟦:ref:`⟧the plans⟦ <house-plans>`⟧ or ⟦`⟧this page⟦ <a.html>`_⟧ now.",
+    ),
+    Syntax(
         "inline code",
         Role.WHOLE,
         "`",
@@ -264,6 +272,13 @@ PAIRS = Table(
 _LINK_TEXT = r"[^\[\]\n]{1,300}"
 # Markdown that is sent as such uses these too, for a link that is defined in another text.
 LINKS = Table(
+    Syntax(
+        "wiki link with a label",
+        Role.PAIR,
+        r"\]\]",
+        r"(?<!!)(?P<open>\[\[[^\[\]|:\n]{1,200}\|)[^\[\]|\n]{1,300}(?P<close>\]\])",
+        "We live in ⟦[[House plans|⟧the red house⟦]]⟧ now.",
+    ),
     Syntax(
         "link to a definition",
         Role.PAIR,
