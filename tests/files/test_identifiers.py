@@ -9,7 +9,7 @@ from translator_server.files.identifiers import codes_in
         ("NO SE DK", ""),
         ("no de fr", ""),
         ("red-shirt blue-hat green-cap socks", "Slug"),
-        ("TRUE FALSE", ""),
+        ("TRUE FALSE NaN #DIV/0! 1.25E+01", ""),
         ("RED-XL inStock A4 red-shirt-2 en-GB", "Shirt Hat Socks Cap Coat Tie Belt NO well-known"),
         ("", "YES NO"),
         ("", "yes no"),

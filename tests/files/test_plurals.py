@@ -81,9 +81,16 @@ def test_every_syntax_gets_the_same_forms(name, target, expected):
     assert sorted(re.findall(r"\w+ files?o\w*", result)) == sorted(expected)
 
 
-def test_a_singular_of_another_shape_gives_way_to_the_plural():
-    source = 'msgid "Yesterday"\nmsgid_plural "%d days ago"\nmsgstr[0] ""\n'
-    assert polib.pofile(text_of("a.po", source, target="fr"))[0].msgstr_plural[0] == "%d dayso agoo"
+@pytest.mark.parametrize(
+    ("singular", "plural", "expected"),
+    [
+        ("Yesterday", "%d days ago", "%d dayso agoo"),
+        ("Delete box", "Delete %d boxes", "Deleteo %d boxo"),
+    ],
+)
+def test_a_singular_of_another_shape_gives_way_to_the_plural(singular, plural, expected):
+    source = f'msgid "{singular}"\nmsgid_plural "{plural}"\nmsgstr[0] ""\n'
+    assert polib.pofile(text_of("a.po", source, target="fr"))[0].msgstr_plural[0] == expected
 
 
 def test_a_form_for_zero_leaves_the_singular_to_one():

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 # Matches what is never a word, such as `TRUE`, `RED-XL`, `red-shirt-2`, `user.name` or `inStock`.
 _IDENTIFIER = re.compile(
-    r"TRUE|FALSE|NULL|true|false|null"
+    r"TRUE|FALSE|NULL|true|false|null|NaN|-?inf|#[A-Z/0]+[!?]?|[-+]?[\d.,]+[eE][-+]?\d+"
     r"|(?!(?:E-MAIL|[A-Z]+-(?:IN|OUT|UP|ON|OFF))\Z)[A-Z\d]+(?:[-_.:][A-Z\d]+)+"
     r"|[A-Za-z]+(?:\d[A-Za-z\d]*|(?:[-.:][a-z]+)*[-.:]\d[\w.-]*)"
     r"|[A-Za-z]{2,}(?:\.[A-Za-z]{2,})+|[a-z]{2,}(?:(?::[a-z]{2,})+|(?:[A-Z][a-z]+)+)"

@@ -19,6 +19,7 @@ from translator_server.files.kinds.localisation.placeholders import (
 from translator_server.files.kinds.localisation.plurals import (
     Form,
     forms_between_bars,
+    in_singular,
     named_forms,
     plural_rule,
     with_count,
@@ -64,7 +65,7 @@ class StringTranslator:
         if label := _MENU_LABEL.fullmatch(text):
             return self._counted(label["words"], form, placeholder) + label["dots"]
         if form and form.singular:
-            text = with_count(form.singular, text) or text
+            text = with_count(form.singular, text) or in_singular(text, form.singular)
         positioned, originals = with_positions(text)
         translation = None
         if form and placeholder and not find_number(text, form.number):

@@ -104,6 +104,8 @@ _FALLBACK_EXAMPLE = 22
 _COUNT_MARK = re.compile(rf"{PLACEHOLDER.pattern}|<(?:x|ph)\b[^<>]*>")
 # Matches a word with the tags and placeholders that touch it, such as `<g id="1">%d</g>`.
 _WORD = re.compile(r"(?:<[^<>]*>|\{[^{}]*\}|\S)+")
+# Matches a word that is no part of a tag or a placeholder, such as `files`.
+_LETTERS = re.compile(r"(?<!\S)[^\W\d_]{3,}(?![\w=}])")
 # Matches the counts of a branch in Laravel or Symfony, such as `{0}`, `[2,*]` or `]1,Inf[`.
 _RANGE = re.compile(
     r"\s*(?:\{\s*(?P<exact>\d{1,9})[\d, ]*\}"
@@ -198,6 +200,18 @@ def with_count(spelled: str, counted: str) -> str | None:
             is_alike = following[0][:2].lower() == other_following[:2].lower()
             return result if is_alike and _syntax(result) == _syntax(counted) else None
     return None
+
+
+def in_singular(plural: str, singular: str) -> str:
+    """Take the endings from a plural's words: by `Delete file`, `%d files` gives `%d file`."""
+    stems = set(_LETTERS.findall(singular))
+
+    def stem(word: re.Match[str]) -> str:
+        return next(
+            (each for each in (word[0], word[0][:-1], word[0][:-2]) if each in stems), word[0]
+        )
+
+    return _LETTERS.sub(stem, plural)
 
 
 def _syntax(text: str) -> list[str]:
