@@ -109,11 +109,14 @@ def test_what_must_be_copied_or_is_forced_is_a_candidate(pair, copied):
     shortlist = read_shortlist(bundle.shortlist, len(source.tokens), len(target.tokens))
     # With no frequent tokens and no lists, only the copying rule is left.
     empty = replace(shortlist, frequent=0, offsets=shortlist.offsets * 0)
-    tokens = bundle.source_tokenizer.encode(f"({copied})")
+    text = f"({copied}) {copied}"
+    tokens = bundle.source_tokenizer.encode(text)
     sentence = Sentence(tuple(tokens), (target.tokens[-2],), 9, SUMMED)
-    ids = Candidates(empty, bundle.source_tokenizer, target).of(sentence, [])
+    source = target if pair == "en-de" else source
+    ids = Candidates(empty, bundle, source, target).of(sentence, list(map(source.id_of, tokens)))
     candidates = {target.tokens[each] for each in np.frombuffer(ids, np.int32)}
-    assert {*bundle.target_tokenizer.encode(copied), target.tokens[-2], "</s>"} <= candidates
+    needed = {*bundle.target_tokenizer.encode(text), target.tokens[-2], "▁", "</s>"}
+    assert needed <= candidates
     assert len(candidates) < 40
 
 

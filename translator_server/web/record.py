@@ -1,9 +1,9 @@
 """What is recorded about a request: its line in the access log, its metrics and its span."""
 
 import logging
+import random
 import re
 import time
-import uuid
 
 from flask import Request
 
@@ -25,7 +25,9 @@ class RequestRecord:
     def __init__(self, request: Request) -> None:
         self.started = time.monotonic()
         given_id = request.environ.get("HTTP_X_REQUEST_ID", "")
-        self.request_id = given_id if _SAFE_REQUEST_ID.fullmatch(given_id) else uuid.uuid4().hex
+        # An id is no secret, and `uuid4` would give up the GIL for its system call.
+        new_id = random.randbytes(16).hex()
+        self.request_id = given_id if _SAFE_REQUEST_ID.fullmatch(given_id) else new_id
         self.error_code: str | None = None
         # The name that the config gives the caller's key.
         self.caller_name = ""

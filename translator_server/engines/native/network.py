@@ -27,7 +27,13 @@ class Network:
         self._shape = layout.shape
         special = layout.start_token, layout.end_token, layout.unknown_token
         self.target_vocabulary = Vocabulary(layout.target_vocabulary, *special)
-        self._source_vocabulary = Vocabulary(layout.source_vocabulary, *special)
+        self._source_vocabulary = self.target_vocabulary
+        # The target's last token is its start token.
+        if (
+            not layout.shape.ties_source
+            or layout.source_vocabulary != layout.target_vocabulary[:-1]
+        ):
+            self._source_vocabulary = Vocabulary(layout.source_vocabulary, *special)
         self._candidates = self._read_candidates(bundle)
         weights = np.memmap(bundle.path / WEIGHTS, mode="r")
         self.model = _kernels.open_model(kernels, weights, layout.shape, bool(self._candidates))
@@ -59,7 +65,7 @@ class Network:
         except (LoadError, OSError) as error:
             logger.warning("The model runs more slowly, without its shortlist: %s", error)
             return None
-        return Candidates(shortlist, bundle.source_tokenizer, self.target_vocabulary)
+        return Candidates(shortlist, bundle, self._source_vocabulary, self.target_vocabulary)
 
     def _probe_error(self, layout: Layout, expected: NDArray[np.float32]) -> float:
         everything = self.distinct(None).tobytes()

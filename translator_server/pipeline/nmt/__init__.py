@@ -15,7 +15,7 @@ from translator_server.config.schema import ModelConfig
 from translator_server.deadline import Deadline
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Call, Decoding, Item, Piece
-from translator_server.pipeline import Pipeline
+from translator_server.pipeline import CHUNK_SENTENCES, Pipeline
 from translator_server.pipeline.nmt import raw
 from translator_server.pipeline.nmt.cache import SentenceCache
 from translator_server.pipeline.nmt.drafting import Drafter
@@ -46,6 +46,8 @@ class NmtTranslator(Translator):
         self.alphabet = alphabet
         self.check_options = check_options
         self.decode = decode
+        # A sentence is tokenized to see whether it fits, and again when its chunk is translated.
+        self._encode = lru_cache(CHUNK_SENTENCES)(bundle.source_tokenizer.encode)
 
     def check(self, task: Task) -> None:
         if task.item.opt:
@@ -60,10 +62,10 @@ class NmtTranslator(Translator):
         max_tokens = max(1, max_text_tokens(self.bundle, segment.task) * 2 // 3)
         if segment.task.item.split != "none":
             max_tokens = min(max_tokens, _MAX_SENTENCE_TOKENS)
-        return len(Drafter(segment, self.bundle).tokens) <= max_tokens
+        return len(Drafter(segment, self.bundle, self._encode).tokens) <= max_tokens
 
     def translate(self, segments: Sequence[Segment], deadline: Deadline) -> list[Sequence[Draft]]:
-        drafters = [Drafter(segment, self.bundle) for segment in segments]
+        drafters = [Drafter(segment, self.bundle, self._encode) for segment in segments]
         attempts = [drafter.first_attempt() for drafter in drafters]
         answers = self.decode([attempt.sentence for attempt in attempts])
         drafts: list[Sequence[Draft]] = []

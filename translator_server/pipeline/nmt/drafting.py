@@ -1,6 +1,6 @@
 """Writes one sentence as tokens for the model, and turns the model's tokens into drafts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -44,7 +44,10 @@ class Attempt(NamedTuple):
 class Drafter:
     """Makes the attempts and the drafts of one segment."""
 
-    def __init__(self, segment: Segment, bundle: Bundle) -> None:
+    def __init__(
+        self, segment: Segment, bundle: Bundle, encode: Callable[[str], list[str]] | None = None
+    ) -> None:
+        """`encode` is the source tokenizer's, or one that remembers its results."""
         self.bundle = bundle
         self.task = segment.task
         self.prose = tag_capitals(segment.prose, self._is_common)
@@ -53,7 +56,7 @@ class Drafter:
         is_forced = segment.position == 0 and self.task.options.tgt_prefix
         self.forced = self._reference_tokens() if is_forced else ()
         self._masked = self.mask(self.prose)
-        self.tokens = tuple(bundle.source_tokenizer.encode(self._masked.text))
+        self.tokens = tuple((encode or bundle.source_tokenizer.encode)(self._masked.text))
 
     def mask(self, prose: Prose, style: MaskStyle = PLAIN_STYLE) -> Masked:
         masked = mask(prose, style)
