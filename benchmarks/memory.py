@@ -44,7 +44,8 @@ def _import(server: Server, path: Path) -> str:
     """Another client translates and stores a glossary meanwhile. Return the memory's id."""
     size = path.stat().st_size
     glossary = {"name": "a", "source_lang": "en", "target_lang": "pt", "entries": "a\tb"}
-    texts, writes = [], []
+    texts: list[float] = []
+    writes: list[float] = []
     started = time.perf_counter()
     with peak_memory(server) as megabytes, path.open("rb") as file:
         source_file = {"file_name": path.name, "content_length": size}

@@ -1,6 +1,7 @@
 """Translation memories: their routes, `memory_id` wherever it is taken, and sharing."""
 
 import shutil
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -280,3 +281,15 @@ def test_the_store_of_an_earlier_release_takes_a_memory(start, tmp_path):
     glossaries = client.get("/v3/glossaries", headers=ADMIN).json["glossaries"]
     assert tgt(client, imported(client)) == "Guten Tag."
     assert glossaries == client.get("/v3/glossaries", headers=ADMIN).json["glossaries"] != []
+
+
+def test_that_store_is_read_where_it_cannot_be_migrated(start, tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parents[1] / "compat/c869707/data", tmp_path / "data")
+    connect = sqlite3.connect
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda path, **keys: connect(f"file:{path}?mode=ro", uri=True, **keys)
+    )
+    client = start()
+    assert client.get("/v3/glossaries", headers=ADMIN).json["glossaries"]
+    assert client.get(ROOT).json["translation_memories"] == []
+    assert client.post("/translator/memories", json={"name": "Shop"}).status_code == 503
