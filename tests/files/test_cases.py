@@ -15,9 +15,6 @@ from translator_server.messages import Call, Item
 
 FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "cases.json").read_text("utf-8"))
-EXPECTED_FAILURES = {
-    # Documents, subtitles and Markdown.
-}
 
 
 class Unspaced(Tokenizer):
@@ -49,8 +46,6 @@ def t5_small():
 
 def marked(case):
     marks = [] if "source" in case else [pytest.mark.slow]
-    if case["file"] in EXPECTED_FAILURES:
-        marks.append(pytest.mark.xfail(strict=False))
     return pytest.param(case, id=case["file"], marks=marks)
 
 

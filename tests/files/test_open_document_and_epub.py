@@ -132,7 +132,9 @@ def test_styles_get_the_targets_language_direction_and_words():
     )
     source = open_document("text", "", template.format("start", "", "en", "US", "Chapter"))
     content = members(translated("a.odt", source, target="he").data)["content.xml"].decode()
-    assert template.format("end", ' style:writing-mode="rl-tb"', "he", "IL", "Chaptero") in content
+    assert (
+        template.format("right", ' style:writing-mode="rl-tb"', "he", "IL", "Chaptero") in content
+    )
 
 
 def test_a_column_of_codes_and_a_text_that_a_formula_finds_stay():

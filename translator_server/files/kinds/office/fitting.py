@@ -107,8 +107,7 @@ def _number(value: str | int | None) -> int:
 
 
 def _size(paragraph: Element, facts: Sequence[Element]) -> float:
-    properties = paragraph.child("a:pPr")
-    level = f"a:lvl{_number(properties and properties.get('lvl')) + 1}pPr"
+    level = f"a:lvl{_number(ooxml.value_of(paragraph, 'a:pPr', attribute='lvl')) + 1}pPr"
     inherited = (child for each in facts if each.name == level for child in each.elements())
     sizes = (each.get("sz") for each in chain(paragraph.descendants(), inherited))
     return _number(next(filter(None, sizes), _DEFAULT_SIZE)) / 100

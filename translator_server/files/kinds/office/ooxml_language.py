@@ -49,6 +49,8 @@ def set_language(package: Package, members: list[str]) -> None:
     if not (file.target and file.changes_text):
         return
     locale, direction = locale_of(file.target), new_direction(file)
+    # Without a master, a shape's text has no alignment to inherit.
+    inherits = any("slideMasters/" in name for name in members)
     for part in package.edit(members):
         if not (direction or "lang" in part.text or "rPrDefault" in part.text):
             continue
@@ -56,7 +58,7 @@ def set_language(package: Package, members: list[str]) -> None:
             if element.name in _WITH_LANGUAGE:
                 _set_proofing(part, element, locale)
             elif element.name.startswith("a:"):
-                _turn_drawing(part, element, direction == "rtl")
+                _turn_drawing(part, element, direction == "rtl", inherits)
             elif direction == "rtl":
                 _turn_word(part, element)
             else:
@@ -80,14 +82,17 @@ def _set_proofing(part: Part, element: Element, locale: Locale) -> None:
         part.replace(defaults.start, defaults.end, written)
 
 
-def _turn_drawing(part: Part, element: Element, is_right_to_left: bool) -> None:
+def _turn_drawing(part: Part, element: Element, is_right_to_left: bool, inherits: bool) -> None:
     """Unlike Word's, the alignment of a drawing's paragraph does not turn with its direction."""
     properties = element.child("a:pPr") if element.name == "a:p" else element
     values = {"rtl": str(int(is_right_to_left))}
+    alignment = properties.get("algn") if properties else None
+    if not (alignment or inherits) and element.parent and element.parent.name == "txBody":
+        alignment = "l"
     if element.name == "a:p" and _is_code(element):
-        values = {"rtl": "0", "algn": (properties and properties.get("algn")) or "l"}
-    elif properties and properties.get("algn") in _MIRRORED:
-        values["algn"] = _MIRRORED[properties.get("algn")]
+        values = {"rtl": "0", "algn": alignment or "l"}
+    elif alignment in _MIRRORED:
+        values["algn"] = _MIRRORED[alignment]
     if properties:
         set_attributes(part, properties, values)
     elif element.children:

@@ -1,7 +1,5 @@
 """Gives a translated OpenDocument file's styles the target's language, direction and fit."""
 
-from collections.abc import Mapping
-
 from translator_server.files.direction import Direction
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, change_attributes, tag_name
@@ -12,12 +10,8 @@ _WITH_DIRECTION = tuple(
 )
 PROPERTIES = {"style:text-properties", "style:graphic-properties", *_WITH_DIRECTION}
 # LibreOffice takes the start for the left, in either direction.
-_MIRRORED: Mapping[str | None, str] = {
-    "start": "end",
-    "end": "start",
-    "left": "right",
-    "right": "left",
-}
+_MIRRORED = {"start": "right", "left": "right", "end": "left", "right": "left"}
+_FORMATTING = "urn:oasis:names:tc:opendocument:xmlns:xsl-fo-compatible:1.0"
 
 
 def adapt(part: Part, properties: Element, direction: Direction | None, is_slides: bool) -> None:
@@ -40,6 +34,18 @@ def adapt(part: Part, properties: Element, direction: Direction | None, is_slide
             added[f"{style}:shrink-to-fit"] = "true"
     elif direction and not (properties.get("writing-mode") or "").startswith(("tb", "bt")):
         added[f"{style}:writing-mode"] = "rl-tb" if direction == "rtl" else "lr-tb"
-        if properties.get("text-align") in _MIRRORED:
-            changed["text-align"] = _MIRRORED[properties.get("text-align")]
+        if (alignment := properties.get("text-align") or "") in _MIRRORED:
+            changed["text-align"] = _MIRRORED[alignment]
+        elif not alignment and direction == "rtl" and _sets_defaults(properties):
+            added |= {"xmlns:fo": _FORMATTING, "fo:text-align": "right"}
     change_attributes(part, properties, changed, added)
+
+
+def _sets_defaults(properties: Element) -> bool:
+    """Tell whether these are a paragraph's properties in a named style that inherits from none."""
+    style = properties.parent
+    if not (style and style.parent and properties.name == "style:paragraph-properties"):
+        return False
+    # A cell is aligned by its value.
+    is_root = not style.get("parent-style-name") and style.get("family") != "table-cell"
+    return is_root and style.parent.name == "office:styles"
