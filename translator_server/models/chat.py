@@ -14,6 +14,7 @@ from translator_server.config.schema import ChatSettings, ModelConfig
 from translator_server.deadline import Deadline
 from translator_server.errors import LoadError, UnavailableError
 from translator_server.languages.codes import best_match
+from translator_server.languages.detection import detect
 from translator_server.messages import Call, Item, Languages, Piece
 from translator_server.models.base import Backend, Model, State, Status
 from translator_server.pipeline import Pipeline
@@ -101,6 +102,8 @@ class ChatModel(Model):
         probe = self._probe
         if probe is None or (probe.done() and probe.exception()):
             probe = self._probe_again()
+            # The checks need the detector of languages, which takes a second to load.
+            threading.Thread(target=detect, args=["warm", ()], daemon=True).start()
         deadline = Deadline(call or Call(), "The chat endpoint does not answer")
         while not probe.done():
             wait([probe], deadline.check())

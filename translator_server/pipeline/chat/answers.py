@@ -45,7 +45,8 @@ _REFUSAL = re.compile(
 )
 # Matches a question mark, which Greek writes as `;`, or the particle that Japanese may use instead.
 _QUESTION = re.compile(r"[?？؟;;՞፧]|か[。」]|か$")
-_WITHOUT_QUESTION_MARK = ("lo", "my", "th")
+# Matches the end of a sentence, as in `files.`, but not that of `U.S.`
+_FULL_STOP = re.compile(r"[^\W\d]{4}[.。]$")
 # Matches two words of which the second has no capital, as in `Check in`.
 _LATER_SMALL_WORD = re.compile(r"[^\W\d] [a-zà-öø-ÿа-я]{2}")
 # A run of the prompt's words that is this long does not come back by chance.
@@ -74,6 +75,8 @@ def checked_draft(
     text, elements = without_tags(known)
     if known != answer or elements.keys() != sentence.elements.keys():
         faults.append("placeholder_moved")
+    if _FULL_STOP.search(source) and text[-1:].isalnum() and _writes_stops(target):
+        has_ended = False
     align = partial(sentence.align, elements=elements)
     draft = make_draft(segment, sentence.masked, Answer(text, complete=has_ended, align=align))
     # The shared checks let any copy of two words pass. That suits a name, but not `Your booking`.
@@ -85,6 +88,11 @@ def checked_draft(
 def rejected(segment: Segment, cause: str) -> Draft:
     message = f"Text was left untranslated, as the chat model {cause}."
     return Draft(segment.prose.written(), warnings=(("untranslated", message),))
+
+
+def _writes_stops(language: str) -> bool:
+    """Lao, Burmese and Thai may end a sentence or a question with no mark."""
+    return base_language(language) not in ("lo", "my", "th")
 
 
 def _stripped(answer: str, source: str, target: str) -> str:
@@ -114,11 +122,8 @@ def _why_no_translation(text: str, source: str, prompt: Prompt) -> str | None:
     phrases = [phrase.strip() for phrase in (*wording, *prompt.rules, *prompt.background)]
     if any(len(p) >= _MIN_LEAK_CHARACTERS and p in text and p not in source for p in phrases):
         return "repeated its prompt"
-    lost_question = (
-        source.endswith(("?", "？", "؟"))
-        and not _QUESTION.search(text)
-        and base_language(target) not in _WITHOUT_QUESTION_MARK
-    )
+    is_question = source.endswith(("?", "？", "؟"))
+    lost_question = is_question and _writes_stops(target) and not _QUESTION.search(text)
     is_refusal = _REFUSAL.search(text) and not _REFUSAL.search(source)
     if lost_question or is_refusal or len(text.encode()) < _MIN_SIZE_SHARE * len(source):
         return "replied to it"
