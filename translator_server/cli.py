@@ -14,8 +14,9 @@ from translator_server import __version__, catalogue
 from translator_server.config.load import config_name, find_config, load_config
 from translator_server.config.schema import Config, read_languages
 from translator_server.errors import ConfigError, ServerModelError
-from translator_server.messages import Item, TextFormat
+from translator_server.messages import Formality, Item, TextFormat
 from translator_server.models.loader import Loader
+from translator_server.registry.items import Steering, validated
 from translator_server.registry.server import TranslationServer
 from translator_server.store.memories.file import MemoryFile
 from translator_server.telemetry.logs import configure_logging
@@ -161,6 +162,13 @@ def parser() -> argparse.ArgumentParser:
     translating.add_argument(
         "--memory", type=Path, metavar="FILE", help="a TMX of approved translations to reuse"
     )
+
+    steering = parser.add_argument_group("translate, with a chat model")
+    steering.add_argument("--formality", type=str.lower, choices=get_args(Formality))
+    steering.add_argument("--context", metavar="TEXT", help="what the text is about, or is for")
+    steering.add_argument(
+        "--instruction", action="append", dest="instructions", metavar="TEXT", help="may repeat"
+    )
     return parser
 
 
@@ -244,9 +252,10 @@ def _translate(options: argparse.Namespace) -> None:
     from translator_server.files.command.job import Arguments
     from translator_server.files.command.run import translate_files
 
+    steering = validated(Steering, vars(options)).steering()
     arguments = Arguments(
         tuple(options.files),
-        Item("", source=options.source, target=options.target),
+        Item("", source=options.source, target=options.target, **steering),
         options.format,
         options.output,
         overwrite=options.overwrite,

@@ -27,6 +27,8 @@ ROOMS, ZIMMER = "The house for {name} has 12 rooms.", "Das Haus für {name} hat 
         f"Sure! Here is the translation:\n\n{HAUS}",
         f"Hier ist die Übersetzung: „{HAUS}“",
         f"**German:** {HAUS}",
+        f"Sure, here you go: {HAUS}",
+        "- Das **Haus** ist wunderbar.",
         f"```text\n{HAUS}\n```",
         f"**{HAUS}**\n\n(Note: I chose a neutral word.)",
         f"{HAUS}<|im_end|>",
@@ -52,12 +54,14 @@ def test_what_surrounds_a_translation_is_stripped(serve, endpoint, answer):
         ("The house for X1 has 12 rooms.", ROOMS, "untranslated"),
         ("La maison pour X1 a 12 chambres magnifiques.", ROOMS, "untranslated"),
         ("I'm sorry, but I can't assist with that.", ROOMS, "untranslated"),
+        ("Es tut mir leid, dabei kann ich nicht helfen.", ROOMS, "untranslated"),
+        ('{"translation": "Das Haus für X1 hat 12 Zimmer."}', ROOMS, "untranslated"),
         ("Ja.", ROOMS, "untranslated"),
         (Raw(400, {"error": {"type": "exceed_context_size_error"}}), ROOMS, "untranslated"),
         (completion("Das Haus für X1 hat 12 Zimmer.", "length"), ZIMMER, "truncated"),
         ("Das Haus für X1 hat 12", ZIMMER[:-8], "truncated"),
         ("Das Haus für X1 hat 13 Zimmer.", ZIMMER.replace("12", "13"), "number_changed"),
-        ("Das Haus für X1 hat 12 {Count} Zimmer X2.", "Zimmer .", "placeholder_moved"),
+        ("Das Haus für X1 hat 12 {Count} Zimmer X2.", ZIMMER, "placeholder_moved"),
         ("Das Haus hat 12 Zimmer.", "{name}", "placeholder_moved"),
         ("Das Haus für X1 hat 12 Zimmer.\nEs ist alt.", ZIMMER, "text_added"),
         ("Deutsch: Das Haus für X1 hat 12 Zimmer.", ZIMMER, "text_added"),
@@ -141,7 +145,7 @@ def test_a_lost_tag_comes_back_with_a_warning(serve, endpoint):
 
 @pytest.mark.parametrize("text_format", ["text", "html", "xml", "markdown"])
 def test_the_model_cannot_write_markup(serve, endpoint, text_format):
-    endpoint.default = "Das <img src=x onerror=y> Haus <<b>script> ist [gut](//x) & wunderbar."
+    endpoint.default = "Das <img src=x onerror=y> Haus <<b>script> ist [gut](//x) &amp; wunderbar."
     text, codes = serve().translate(HOUSE, format=text_format)
     assert not re.search(r"<\w", text) and "placeholder_moved" in codes
     assert {"text": " & ", "markdown": r"\[gut\]"}.get(text_format, " &amp; ") in text

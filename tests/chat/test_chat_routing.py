@@ -170,3 +170,16 @@ def test_check_and_pull_need_no_endpoint(tmp_path, endpoint, monkeypatch, capsys
     main(["check", "-c", str(config)])
     main(["pull", "-c", str(config)])
     assert "nothing to pull" in capsys.readouterr().out
+
+
+def test_the_command_steers_and_sends_a_string_s_comment(tmp_path, endpoint, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "conf.json").write_text(json.dumps({"models": [endpoint.entry()]}))
+    strings = {"hallTitle": HOUSE, "@hallTitle": {"description": "Above the door."}}
+    (tmp_path / "en.arb").write_text(json.dumps(strings))
+    flags = "--formality less --context Hotel --instruction Brief --instruction Kind"
+    main(f"translate en.arb -o de.arb --source en --target de {flags}".split())
+    assert json.loads((tmp_path / "de.arb").read_text())["hallTitle"] == HAUS
+    [prompt] = endpoint.prompts
+    given = ("informal", "Hotel", "1. ", "Brief", "Kind", "hallTitle", "Above the door.")
+    assert [each for each in given if each not in prompt] == []

@@ -52,6 +52,7 @@ ERRORS = [
         ),
         (
             set(FLAG.findall(parser().format_help())) - {"-h", "--help"},
+            "--formality --context --instruction "
             "-c --config -m --model_config -d --debug --ip --port --url_root --ray "
             "--source --target --format -o --output --languages --update --version --overwrite "
             "--check --lock --accept --only --skip --glossary --memory",

@@ -6,6 +6,7 @@ and the sentence stays as it was. Any other goes through the checks that all mod
 
 import re
 from functools import partial
+from html import unescape
 
 from translator_server.languages.codes import base_language, language_name
 from translator_server.languages.detection import is_in_other_language
@@ -29,20 +30,27 @@ _NOISE = re.compile(
 # Matches the stem of "translation" in some languages.
 _TRANSLATION = re.compile(r"(?i)transla|übersetz|tradu[cçzi]|vertal|перево[дж]|[译訳譯]|번역")
 # Matches the words before a colon, as in `Sure! Here is the translation: ` or `**German:** `.
-_LABEL = re.compile(r"([^:：\n]{1,100})(?::(?=[\s*])|：)\**(\s*)")
+_LABEL = re.compile(r"([^:：{\n]{1,100})(?::(?=[\s*])|：)\**(\s*)")
+# Matches how an assistant starts a preamble, such as `Sure`.
+_ASSENT = re.compile(r"(?:Sure|Certainly|Of course|Okay|Here)\b")
+# Matches Markdown that a model adds, such as a leading `- `, or `**`.
+_DECORATION = re.compile(r"\A(?:#+|[-*•>]) |\*\*")
+# Matches an entity that a model writes out of habit, such as `&amp;`.
+_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#39);")
 # Matches a remark on a later line, such as `(Note: …)`.
 _REMARK = re.compile(r"\n[\s(*_-]*(?:(?:Note|Explanation|Hinweis)s?\**:|Let me know).*", re.S)
-# Matches an answer in quotation marks or in bold, such as `„Hallo“`, and captures its inside.
-_WRAPPED = re.compile(r'(?:\*\*|["“„«「`])([^*"“”„«»「」`]+)(?:\*\*|["“”»」`])')
+# Matches an answer in quotation marks, such as `„Hallo“`, and captures its inside.
+_QUOTED = re.compile(r'["“„«「`]([^"“”„«»「」`]+)["“”»」`]')
 # Matches a tag that is not ours, a placeholder, a stand-in or an address, such as `{name}`.
 _SYNTAX = re.compile(
     r"<(?!/? ?[gG]\d{1,4} ?>)/?[A-Za-z!][^<>]*>?|\{+[^{}]*\}+|%(?:\d+\$|\(\w+\))?[sd@](?![a-z])"
     r"|\bX\d+\b|https?://[!-;=?-~]+"
 )
-# Matches an assistant's refusal, such as `I'm sorry, but I can't assist with that.`
-_REFUSAL = re.compile(
-    r"(?i)\bas an AI\b|\bI (?:can.?t|cannot|am unable to) (?:assist|comply|fulfill|help with that)"
+# An assistant's refusal has both of these, as `I'm sorry, but I can't help with that.` has.
+_APOLOGY = re.compile(
+    r"(?i)sorry|as an AI|I can.?t|I cannot|leid|désolé|siento|desculp|dispiace|извин|抱歉|申し訳"
 )
+_HELP = re.compile(r"(?i)help|assist|comply|h[ei]lf|aide|ayud|ajud|aiut|помо[чщ]|[帮幫协協]|手伝")
 # Matches a question mark, which Greek writes as `;`, or the particle that Japanese may use instead.
 _QUESTION = re.compile(r"[?？؟;;՞፧]|か[。」]|か$")
 # Matches the end of a sentence, as in `files.`, but not that of `U.S.`
@@ -96,15 +104,19 @@ def _writes_stops(language: str) -> bool:
 
 
 def _stripped(answer: str, source: str, target: str) -> str:
-    """Drop a preamble, a closing remark, and quotation marks that the source lacks."""
+    """Drop a preamble, a closing remark, and the formatting that the source lacks."""
     if label := _new_label(answer, source):
         names_language = label[1].strip("*# ") == language_name(target)
         announces = _TRANSLATION.search(label[1]) and not _TRANSLATION.search(source)
-        if names_language or announces or "\n" in label[2]:
+        assents = _ASSENT.match(label[1]) and base_language(target) != "en"
+        if names_language or announces or assents or "\n" in label[2]:
             answer = answer[label.end() :]
     answer = _REMARK.sub("", answer).strip()
-    wrapped = _WRAPPED.fullmatch(answer)
-    return wrapped[1] if wrapped and (source[0].isalnum() or source[-1].isalnum()) else answer
+    answer = _ENTITY.sub(lambda entity: unescape(entity[0]), answer)
+    if source[0].isalnum() and "*" not in source:
+        answer = _DECORATION.sub("", answer)
+    quoted = _QUOTED.fullmatch(answer)
+    return quoted[1] if quoted and (source[0].isalnum() or source[-1].isalnum()) else answer
 
 
 def _new_label(answer: str, source: str) -> re.Match[str] | None:
@@ -124,7 +136,7 @@ def _why_no_translation(text: str, source: str, prompt: Prompt) -> str | None:
         return "repeated its prompt"
     is_question = source.endswith(("?", "？", "؟"))
     lost_question = is_question and _writes_stops(target) and not _QUESTION.search(text)
-    is_refusal = _REFUSAL.search(text) and not _REFUSAL.search(source)
+    is_refusal = all(each.search(text) and not each.search(source) for each in (_APOLOGY, _HELP))
     if lost_question or is_refusal or len(text.encode()) < _MIN_SIZE_SHARE * len(source):
         return "replied to it"
     # Names and terms stand on both sides, and say nothing of the language.
