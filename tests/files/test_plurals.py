@@ -85,6 +85,7 @@ def test_every_syntax_gets_the_same_forms(name, target, expected):
     ("singular", "plural", "expected"),
     [
         ("Yesterday", "%d days ago", "%d dayso agoo"),
+        ("One file...", "%d files...", "%d fileo..."),
         ("Delete box", "Delete %d boxes", "Deleteo %d boxo"),
     ],
 )
@@ -141,6 +142,12 @@ def test_i18next_gets_a_key_for_each_category_that_it_looks_up(target, categorie
 
 
 def test_keys_that_only_look_like_a_plural_keep_their_own_texts():
-    source = {"step_one": "cat", "step_two": "dog", "step_other": "fox", "reason_other": "why"}
+    source = {
+        "step_one": "cat",
+        "step_two": "dog",
+        "step_other": "fox",
+        "reason_other": "{{name}} why",
+    }
     result = json.loads(text_of("a.json", json.dumps(source), target="ja"))
     assert result == {key: f"{text}o" for key, text in source.items()}
+    assert "reason_one" not in text_of("a.json", json.dumps(source))

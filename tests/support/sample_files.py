@@ -235,7 +235,8 @@ def _read_android(data):
 
 
 def _read_xcstrings(data):
-    (localization,) = json.loads(data)["strings"][SENTENCE]["localizations"].values()
+    (string,) = json.loads(data)["strings"].values()
+    (localization,) = string["localizations"].values()
     return localization["stringUnit"]["value"]
 
 

@@ -62,10 +62,11 @@ class StringTranslator:
         return with_safe_apostrophes(text, translation)
 
     def _counted(self, text: str, form: Form | None, placeholder: str | None) -> str:
-        if label := _MENU_LABEL.fullmatch(text):
-            return self._counted(label["words"], form, placeholder) + label["dots"]
         if form and form.singular:
             text = with_count(form.singular, text) or in_singular(text, form.singular)
+            form = form._replace(singular=None)
+        if label := _MENU_LABEL.fullmatch(text):
+            return self._counted(label["words"], form, placeholder) + label["dots"]
         positioned, originals = with_positions(text)
         translation = None
         if form and placeholder and not find_number(text, form.number):

@@ -13,7 +13,7 @@ PLACEHOLDER = re.compile(
     r"|[%$]?\{\{?[^{}]{0,60}\}\}?|(?<!\w):count\b|(?<!\d)%L?\d{1,2}\b"
 )
 # Matches a placeholder whose name says that it holds the count, such as `%(count)s` or `{n}`.
-NAMED_COUNT = re.compile(r"%L?n|%arg|\W+(?:n|num\w*|\w*[cC]ount(?:er)?)(?:\W.*)?")
+_NAMED_COUNT = re.compile(r"%L?n|%arg|\W+(?:n|num\w*|\w*[cC]ount(?:er)?)(?:\W.*)?")
 # Matches a whole number, such as `21`, as the group. A tag or a placeholder is skipped.
 _NUMBER = re.compile(rf"<[^<>]*>|{PLACEHOLDER.pattern}|(?P<number>\d+(?:[.,]\d+)*)")
 # Matches a percent sign that is no placeholder, as in `50 % off`, as the group.
@@ -31,10 +31,16 @@ _QUOTED_ARGUMENT = re.compile(r"'(\{[^{}]*\}|#)'")
 def count_in(text: str) -> str | None:
     """Return the placeholder that holds the count, if there is no doubt about which one does."""
     placeholders = [found for found in PLACEHOLDER.findall(text) if found != "%%"]
-    named = [found for found in placeholders if NAMED_COUNT.fullmatch(found)]
+    named = [found for found in placeholders if _NAMED_COUNT.fullmatch(found)]
     integers = [found for found in placeholders if found[-1] in "diu"]
     candidates = named or integers or placeholders
     return candidates[0] if len(candidates) == 1 else None
+
+
+def shows_count(text: str) -> bool:
+    """Tell whether a placeholder is surely a count, as `%d` and `{count}` are."""
+    found = PLACEHOLDER.findall(text)
+    return any(_NAMED_COUNT.fullmatch(each) or each[-1] in "diu" for each in found)
 
 
 def find_number(text: str, number: int) -> list[re.Match[str]]:

@@ -14,7 +14,11 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from translator_server.files.kinds.localisation.placeholders import PLACEHOLDER, count_in
+from translator_server.files.kinds.localisation.placeholders import (
+    PLACEHOLDER,
+    count_in,
+    shows_count,
+)
 from translator_server.files.passes import Part
 from translator_server.languages.codes import base_language
 
@@ -230,11 +234,10 @@ def forms_between_bars(part: Part, text: str) -> list[tuple[str, str, Form | Non
         return [(found[0], found.string[found.end() :], _form_of(found)) for found in ranges]
     if len(branches) == 1 or _OTHER_BARS.search(text) or not all(map(_is_whole, branches)):
         return []
-    count = count_in(branches[-1])
-    if count is None or len(branches) > 3:
+    if not shows_count(branches[-1]) or len(branches) > 3:
         return [("", branch, None) for branch in branches]
     sources = dict(zip(("zero", "one", "other")[-len(branches) :], branches, strict=True))
-    if count in (":count", "%count%") and len(branches) == 2:
+    if count_in(branches[-1]) in (":count", "%count%") and len(branches) == 2:
         forms = indexed_forms(plural_rule(part), sources)
     else:
         forms = list(named_forms(_AS_IN_ENGLISH, sources).values())

@@ -9,7 +9,7 @@ from functools import partial
 from translator_server.files.identifiers import codes_in, is_identifier
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.placeholders import count_in
+from translator_server.files.kinds.localisation.placeholders import shows_count
 from translator_server.files.kinds.localisation.plurals import (
     CATEGORIES,
     Form,
@@ -82,7 +82,7 @@ def plural_entry(
     }
     if len(values) < len(forms) or "other" not in values:
         return None
-    if len(values) == 1 and not count_in(values["other"].text):
+    if len(values) == 1 and not shows_count(values["other"].text):
         return None
     entries = list(forms.values())
     return Entry(
@@ -103,7 +103,7 @@ def _write_forms(
     forms = named_forms(plural_rule(part), {name: value.text for name, value in values.items()})
     if needs_many:
         forms.setdefault("many", forms["other"])
-    if not count_in(other_value.text):
+    if not shows_count(other_value.text):
         # With no count to be seen, `step_one` and `step_other` may be no plural at all.
         forms |= {name: Form(name, 1) for name in values}
 
