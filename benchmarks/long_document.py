@@ -1,8 +1,9 @@
-"""A long Word document's time and memory, beside those of its sentences sent as plain text."""
+"""The time and memory of a long Word file or PDF, beside those of its sentences as plain text."""
 
 import argparse
 import io
 import os
+import textwrap
 import time
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from html import escape
 from itertools import cycle
 from pathlib import Path
 
+from benchmarks import simple_pdf
 from benchmarks.load import uncached
 from benchmarks.servers import ROOT, Server, exchange, peak_memory, translator_server
 
@@ -18,6 +20,8 @@ WORDS_A_PAGE = 500
 SENTENCES_A_PARAGRAPH = 4
 _FONT = '<w:rFonts w:ascii="Calibri" w:hAnsi="Calibri"/><w:sz w:val="22"/><w:lang w:val="en-US"/>'
 _BOUNDARY = "long-document"
+# About 500 words lie between these heights.
+_PAGE_TOP, _PAGE_BOTTOM, _LINE_POINTS = 740, 220, 12
 
 
 def paragraphs(lines: Sequence[str], pages: int) -> Iterator[str]:
@@ -55,12 +59,25 @@ def word_file(body: str) -> bytes:
     return document.getvalue()
 
 
-def upload_form(texts: Sequence[str]) -> bytes:
-    document = word_file("".join(map(word_paragraph, texts)))
-    head = (
-        f'--{_BOUNDARY}\r\nContent-Disposition: form-data; name="file"; filename="a.docx"\r\n\r\n'
-    )
-    return head.encode() + document + f"\r\n--{_BOUNDARY}--\r\n".encode()
+def pdf_pages(texts: Sequence[str]) -> Iterator[str]:
+    page, y = "", _PAGE_TOP
+    for text in texts:
+        lines = textwrap.wrap(text, 100, break_on_hyphens=False)
+        if y - _LINE_POINTS * len(lines) < _PAGE_BOTTOM:
+            yield page
+            page, y = "", _PAGE_TOP
+        page += simple_pdf.text_lines(60, y, *lines)
+        y -= _LINE_POINTS * (len(lines) + 1)
+    yield page
+
+
+def upload_form(texts: Sequence[str], kind: str) -> bytes:
+    if kind == "pdf":
+        document = simple_pdf.saved(simple_pdf.document(pdf_pages(texts)))
+    else:
+        document = word_file("".join(map(word_paragraph, texts)))
+    head = f'--{_BOUNDARY}\r\nContent-Disposition: form-data; name="file"; filename="a.{kind}"'
+    return f"{head}\r\n\r\n".encode() + document + f"\r\n--{_BOUNDARY}--\r\n".encode()
 
 
 def cpu_seconds(server: Server) -> float:
@@ -89,6 +106,7 @@ def main() -> None:
     parser.add_argument("sentences", type=Path, help="a text file, one sentence a line")
     parser.add_argument("--pages", type=int, nargs="+", default=[30, 300])
     parser.add_argument("--config", type=Path, default=ROOT / "conf.json")
+    parser.add_argument("--kind", choices=["docx", "pdf"], default="docx")
     args = parser.parse_args()
     lines = args.sentences.read_text(encoding="utf-8").splitlines()
     multipart = f"multipart/form-data; boundary={_BOUNDARY}"
@@ -96,10 +114,11 @@ def main() -> None:
         texts = list(paragraphs(lines, pages))
         plain = {"src": "\n\n".join(texts)}
         text = measure(args.config, "/translator/translate", plain, "application/json")
-        file = measure(args.config, "/translator/translate_file", upload_form(texts), multipart)
-        for name, (seconds, cpu, growth) in (("text", text), ("docx", file)):
+        form = upload_form(texts, args.kind)
+        file = measure(args.config, "/translator/translate_file", form, multipart)
+        for name, (seconds, cpu, growth) in (("text", text), (args.kind, file)):
             print(f"{pages} pages as {name}: {seconds:.1f} s, {cpu:.1f} s of CPU, +{growth:.0f} MB")
-        print(f"docx / text: {file[0] / text[0]:.2f} in time, {file[1] / text[1]:.2f} in CPU")
+        print(f"file / text: {file[0] / text[0]:.2f} in time, {file[1] / text[1]:.2f} in CPU")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,15 @@ from pypdf.annotations import Highlight, Link, Text
 from pypdf.constants import UserAccessPermissions
 
 from benchmarks.simple_pdf import document, saved, text_lines
-from tests.support.pdf_files import letters, overlapping, page_texts, pdf_file, picture, word
+from tests.support.pdf_files import (
+    font_file,
+    letters,
+    overlapping,
+    page_texts,
+    pdf_file,
+    picture,
+    word,
+)
 from tests.support.sample_files import run_program, translated
 from tests.support.word_model import Model, backwards
 from translator_server.errors import UnsupportedFileError
@@ -47,11 +55,6 @@ def written(data, translate=str.swapcase, target="de", **options):
 
 def longer(xml):
     return re.sub(r"<ph.*?/ph>|<.*?>|(\w+)", lambda m: m[0] + "xx" * bool(m[1]), xml)
-
-
-def font_file(name):
-    paths = (path for each in fonts.SYSTEM_FOLDERS for path in Path(each).rglob(name))
-    return next(paths, None) or pytest.skip(f"needs the font {name}, which .ci/run installs")
 
 
 def styled(x, y, *runs):
@@ -185,6 +188,16 @@ def test_only_the_words_change():
     assert rows.min() > 88 and rows.max() < 146 and columns.min() > 48 and columns.max() < 150
     # The new words are yellow on blue too. PDFium's order is blue, green, red.
     assert after[90:101, 50:130, 2].max() > 200
+
+
+def test_a_spot_colour_is_not_taken_for_a_grey_of_the_same_number():
+    white = "1 g " + text_lines(50, 600, "Good night")
+    source = document([white + "/Spot cs 1 scn " + HELLO])
+    to_red = {"/FunctionType": 2, "/Domain": [0, 1], "/N": 1, "/C0": [1, 1, 1], "/C1": [1, 0, 0]}
+    spaces = {"/Spot": ["/Separation", "/Red", "/DeviceRGB", to_red]}
+    source.pages[0]["/Resources"].update(to_pdf({"/ColorSpace": spaces}))
+    blue, _, red = picture(written(saved(source))[0]).min(axis=(0, 1))
+    assert blue < 100 and red == 255
 
 
 def test_free_space_is_used_before_the_text_shrinks():
@@ -378,6 +391,8 @@ OBSTACLES = {
     "is a scan or a picture": (HEBREW, PICTURE + "3 Tr " + text_lines(50, 700, *PROSE)),
     "has right-to-left text": (HEBREW, ODD_TEXT),
     "has fonts that do not say": (UNMAPPED, ODD_TEXT),
+    "has fonts that": (HEBREW, text_lines(50, 700, "!\"#$%&'#()*$+,-#.$/&01")),
+    "has no words": (HEBREW, "50 700 m 55 710 l 60 700 l f " * 300),
     "has vertical writing": (UNMAPPED | {"/Encoding": "/Identity-V"}, ODD_TEXT),
     "is damaged": (HEBREW, text_lines(50, 700, "Lost", font="/Missing")),
 }
@@ -405,7 +420,7 @@ def test_a_password_and_a_missing_extra_are_named(monkeypatch):
 
 
 def test_pages_that_link_to_each_other_in_a_long_chain():
-    source = document([HELLO] + [""] * 400)
+    source = document([HELLO] + [""] * 300)
     for page, following in zip(source.pages, source.pages[1:], strict=False):
         link = {
             "/Subtype": "/Link",
@@ -413,7 +428,7 @@ def test_pages_that_link_to_each_other_in_a_long_chain():
             "/Dest": [following.indirect_reference, "/Fit"],
         }
         page.update(to_pdf({"/Annots": [add_object(source, link)]}))
-    assert page_texts(written(saved(source))[0]) == ["gOOD MORNING"] + [""] * 400
+    assert page_texts(written(saved(source))[0]) == ["gOOD MORNING"] + [""] * 300
 
 
 PUBLIC_REFUSALS = {

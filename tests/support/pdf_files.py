@@ -4,12 +4,15 @@ import textwrap
 from contextlib import closing
 from ctypes import create_string_buffer
 from itertools import combinations
+from pathlib import Path
 from typing import NamedTuple
 
 import pypdfium2
+import pytest
 from pypdfium2 import raw
 
 from benchmarks.simple_pdf import document, saved, text_lines
+from translator_server.files.kinds.pdf.fonts import SYSTEM_FOLDERS
 
 
 class Letter(NamedTuple):
@@ -18,6 +21,11 @@ class Letter(NamedTuple):
     box: tuple[float, float, float, float]
     size: float
     font: str
+
+
+def font_file(name):
+    paths = (path for each in SYSTEM_FOLDERS for path in Path(each).rglob(name))
+    return next(paths, None) or pytest.skip(f"needs the font {name}, which .ci/run installs")
 
 
 def pdf_file(*pages):

@@ -11,6 +11,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from tests.support.pdf_files import font_file, word
 from tests.support.protocol_servers import HAUS, HOUSE, KEY, KEYED_ROOT
 from tests.support.sample_files import SAMPLES, members, word_file
 from tests.support.stand_in import FakeEngine, wait_until
@@ -61,6 +62,15 @@ def client(stand_in, world, monkeypatch):
         return client
 
     return start
+
+
+@every_route
+def test_a_pdf_comes_back_in_the_fonts_of_the_config(client, route, tmp_path):
+    (tmp_path / "mine.ttf").symlink_to(font_file("NotoSerif-Regular.ttf"))
+    client = client(fonts_dir=str(tmp_path))
+    result = fetch(client, route, upload(client, route, SAMPLES["PDF"].data, "a.pdf"))
+    assert result.mimetype == "application/pdf"
+    assert "NotoSerif" in word(result.data, "german").font
 
 
 @every_route

@@ -4,6 +4,7 @@ An erased glyph becomes a move of its own width, so those that stay do not shift
 """
 
 import math
+from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -54,16 +55,22 @@ class Content:
         self.box = Box(*map(float, page.cropbox)).transformed(MATRIX_IDENTITY)
         self.glyphs: list[Glyph] = []
         self.shapes: list[Shape] = []
+        self._at_height: dict[int, list[Glyph]] = defaultdict(list)
         self.hidden_layers = entry(pdf.root_object, "/OCProperties", "/D", "/OFF", default=[])
         self.resources = entry(page, "/Resources", default=to_pdf({}))
         self.stream = _Stream(self, entry(page, "/Contents"), self.resources, _State(self.box))
 
+    def add(self, glyph: Glyph) -> None:
+        self.glyphs.append(glyph)
+        if not glyph.is_hidden:
+            self._at_height[int(glyph.middle[1])].append(glyph)
+
     def cover(self, box: Box) -> None:
         """Text that a box hides, as a careless redaction does, must not come to the top."""
         if min(box.width, box.height) > _MAX_RULE_POINTS:
-            for glyph in self.glyphs:
-                if box.bottom < glyph.middle[1] < box.top and box.holds(*glyph.middle):
-                    glyph.is_hidden = True
+            for height in range(int(box.bottom), int(box.top) + 1):
+                for glyph in self._at_height.get(height, ()):
+                    glyph.is_hidden |= box.holds(*glyph.middle)
 
 
 class _Stream:
@@ -218,7 +225,7 @@ class _Stream:
                     is_hidden=is_hidden,
                 )
                 shown.append(glyph)
-                self._content.glyphs.append(glyph)
+                self._content.add(glyph)
                 moved += advance
         self._text_matrix = translate_matrix(self._text_matrix, (moved * width_scale, 0))
         return shown

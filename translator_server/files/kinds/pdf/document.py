@@ -22,14 +22,12 @@ from translator_server.files.kinds.pdf import spans
 from translator_server.files.kinds.pdf.annotations import annotations_of
 from translator_server.files.kinds.pdf.fonts import Fonts
 from translator_server.files.kinds.pdf.objects import entry, to_pdf
-from translator_server.files.kinds.pdf.page import Obstacle, Page
+from translator_server.files.kinds.pdf.page import NO_WORDS, Obstacle, Page
+from translator_server.files.kinds.pdf.shaping import Shaper
 from translator_server.files.kinds.pdf.source_fonts import SourceFont
 from translator_server.files.passes import FilePass, Part
 
 _DAMAGED = Obstacle("is damaged", "Repair it, or save it again from its program.")
-_NO_TEXT = Obstacle(
-    "has no words, or only their outlines", "Translate the document that it was made from."
-)
 
 # These libraries log each oddity that they overcome, at times with the file's text.
 for library in ("pypdf", "pdfminer"):
@@ -40,15 +38,16 @@ def translate_document(file: FilePass, data: bytes) -> bytes:
     with _as_damage(file):
         pdf = _opened(file, data)
     fonts = Fonts(file.fonts_dir, file.target)
+    shaper = Shaper(fonts)
     obstacles = Counter[Obstacle]()
     has_prose = False
     for page, following in pairwise(chain(_pages(file, pdf, obstacles), [None])):
         if page:
             has_prose |= _translate_paragraphs(page, following)
             if file.is_writing:
-                page.write(fonts)
+                page.write(shaper)
     if not has_prose:
-        cause, remedy = max(obstacles, key=obstacles.__getitem__, default=_NO_TEXT)
+        cause, remedy = max(obstacles, key=obstacles.__getitem__, default=NO_WORDS)
         raise UnsupportedFileError(f"{file.name} {cause}, so it cannot be translated. {remedy}")
     with _as_damage(file):
         _translate_strings(file, pdf)
@@ -73,7 +72,7 @@ def _opened(file: FilePass, data: bytes) -> PdfWriter:
     if entry(reader.root_object, "/NeedsRendering") == True:  # noqa: E712
         raise UnsupportedFileError(f"{file.name} is an XFA form. Print it to a new PDF.")
     pdf = PdfWriter(clone_from=reader)
-    pdf.pdf_header = max(reader.pdf_header[:8], "%PDF-1.6")
+    pdf.pdf_header = "%PDF-1.7"
     if permissions := reader.user_access_permissions:
         # A file that opens without a password may still forbid printing or copying.
         pdf.encrypt("", secrets.token_hex(), permissions_flag=permissions, algorithm="AES-128")

@@ -16,6 +16,8 @@ from translator_server.files.kinds.pdf.room import Room
 from translator_server.files.kinds.pdf.shaping import Piece, Word, in_visual_order
 
 _STEP = 0.975
+# Below this scale, each line takes a word whatever is in its way, so that the search ends.
+_LAST_RESORT_SCALE = 0.05
 _MIN_SHARED_SCALE, _OUTLIER_SCALE = 0.81, 0.76
 # Shrunken glyphs also become narrower, by up to a tenth. That shows less than a smaller size.
 _MIN_NARROWING = 0.9
@@ -48,7 +50,6 @@ class Fitting:
     is_right_to_left: bool
 
     def largest(self, scale: float) -> Setting:
-        """Any text fits at some scale, as a room is never smaller than a line of the old text."""
         return next(filter(None, (self._at(scale * _STEP**step) for step in count())))
 
     def _at(self, scale: float) -> Setting | None:
@@ -76,11 +77,11 @@ class Fitting:
             for word in self.words[done:]:
                 width += sum(piece.width for piece in word) * width_scale
                 space = word[-1].width * width_scale if word[-1].is_space else 0
-                if width - space > slot.width + 0.01:
+                if width - space > slot.width + 0.01 and (pieces or scale > _LAST_RESORT_SCALE):
                     break
                 pieces += word
                 done += 1
-            if not pieces and scale > 0.1:
+            if not pieces:
                 return None
             lines.append(list(self._placed(pieces, slot, baseline, width_scale, done)))
             baseline -= pitch
@@ -97,7 +98,8 @@ class Fitting:
             left, right = (left, right - indent) if is_mirrored else (left + indent, right)
         slot = Box(left, baseline - DESCENT * em * scale, right, baseline + ASCENT * em * scale)
         old = min(paragraph.lines, key=lambda line: abs(line.baseline - baseline)).box
-        for intruder in filter(slot.shares_y, self.room.intruders if scale > 0.1 else ()):
+        intruders = self.room.intruders if scale > _LAST_RESORT_SCALE else []
+        for intruder in filter(slot.shares_y, intruders):
             if intruder.centre < old.centre:
                 left = max(left, intruder.right + 0.4 * em)
             else:
@@ -134,7 +136,8 @@ def fit(fittings: Sequence[Fitting]) -> Mapping[Paragraph, Setting]:
         leading = [each for each in group if each.paragraph.is_wide] or group
         needs = [each.largest(1).scale for each in leading if each.paragraph.is_changed]
         usual = [need for need in needs if need > _OUTLIER_SCALE]
-        shared = max(_MIN_SHARED_SCALE, min(usual, default=1))
+        deciding = usual if len(usual) > len(needs) / 2 else needs
+        shared = max(_MIN_SHARED_SCALE, min(deciding, default=1))
         # A name that the model has left alone is drawn again only to match the others.
         drawn = (each for each in group if each.paragraph.is_changed or shared < 1)
         settings |= {each.paragraph: each.largest(shared) for each in drawn}

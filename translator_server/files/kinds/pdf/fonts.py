@@ -11,7 +11,7 @@ import uharfbuzz as hb
 from langcodes import Language
 from pypdf import PdfWriter
 
-from translator_server.errors import UnsupportedFileError
+from translator_server.errors import ConfigError, UnsupportedFileError
 from translator_server.files.kinds.pdf.objects import add_object, add_stream, to_pdf
 from translator_server.files.kinds.pdf.source_fonts import Look, family_of
 
@@ -121,6 +121,8 @@ class Face:
 class Fonts:
     def __init__(self, fonts_dir: str | None, target: str | None) -> None:
         """Raise at once if the target's script has no font, and not after the translation."""
+        if fonts_dir and not Path(fonts_dir).is_dir():
+            raise ConfigError("The config's fonts_dir is not a folder. Correct it, or remove it.")
         self.language = target
         self.faces = [Face(face, True) for face in _faces_in(fonts_dir)] if fonts_dir else []
         self.faces += (Face(face, False) for each in SYSTEM_FOLDERS for face in _faces_in(each))

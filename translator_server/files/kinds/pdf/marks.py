@@ -15,7 +15,7 @@ ASCENT, DESCENT = 0.78, 0.22
 @dataclass(frozen=True)
 class Paint:
     # A name, such as `/DeviceRGB`, or the object that defines the colour space.
-    space: Any = field(default="/DeviceGray", compare=False)
+    space: Any = field(default="/DeviceGray", hash=False)
     colour: tuple[float, ...] = (0,)
     alpha: float = 1
 

@@ -10,21 +10,21 @@ from translator_server.files.kinds.pdf import annotations
 from translator_server.files.kinds.pdf.content import Content
 from translator_server.files.kinds.pdf.drawing import Canvas
 from translator_server.files.kinds.pdf.fitting import Fitting, Setting, fit
-from translator_server.files.kinds.pdf.fonts import Fonts
 from translator_server.files.kinds.pdf.geometry import Box, rotation, union
 from translator_server.files.kinds.pdf.lines import attach_bars, find_lines
 from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT, Glyph
 from translator_server.files.kinds.pdf.objects import add_stream, entry, to_pdf
 from translator_server.files.kinds.pdf.paragraphs import Paragraph, find_paragraphs
 from translator_server.files.kinds.pdf.room import find_margins, find_rooms
-from translator_server.files.kinds.pdf.shaping import shape_words
+from translator_server.files.kinds.pdf.shaping import Shaper
 from translator_server.files.kinds.pdf.source_fonts import UNKNOWN, SourceFont
 from translator_server.files.kinds.pdf.spans import RIGHT_TO_LEFT, read_spans
 from translator_server.files.passes import Part
-from translator_server.languages.codes import is_right_to_left
 
 _READABLE_POINTS = 6
 _RIGHT_TO_LEFT = regex.compile(f"[{RIGHT_TO_LEFT}]")
+# A font's subset may number its letters from `!` on, so that they read as these signs.
+_FIRST_CODES = regex.compile("[!\"#$%&'*+]")
 # Matches a word, but not the halves of one that a line's end has cut.
 _WHOLE_WORD = regex.compile(r"(?<![-\p{L}]|- )\p{L}+(?:-\p{L}+)*(?![-\p{L}])")
 
@@ -37,7 +37,8 @@ class Obstacle(NamedTuple):
 
 
 _USE_THE_ORIGINAL = "Translate the document that it was made from."
-SCAN = Obstacle("is a scan or a picture", "Turn it into a docx with an OCR program.")
+NO_WORDS = Obstacle("has no words, or only their outlines", _USE_THE_ORIGINAL)
+_SCAN = Obstacle("is a scan or a picture", "Turn it into a docx with an OCR program.")
 _UNDECODABLE = Obstacle("has fonts that do not say which letters they draw", _USE_THE_ORIGINAL)
 _BACKWARD = Obstacle("has right-to-left text, which cannot be read reliably", _USE_THE_ORIGINAL)
 _VERTICAL = Obstacle("has vertical writing", _USE_THE_ORIGINAL)
@@ -104,19 +105,27 @@ class Page:
         if lost.total() > len(text) / 2:
             # What seems readable on such a page is scraps, or the wrong letters.
             self.paragraphs = []
-        page = self._content.box
-        pictures = [shape.box for shape in self._content.shapes if shape.is_picture]
-        covered = sum(box.width * box.height for box in pictures) / (page.width * page.height)
-        hidden = sum(glyph.is_hidden and glyph.text.isalpha() for glyph in self._content.glyphs)
-        has_prose = any(paragraph.spans for paragraph in self.paragraphs)
-        if pictures and not lost and (not has_prose or (covered > 0.8 and hidden > len(text))):
-            return [SCAN]
-        return [obstacle for obstacle, _ in lost.most_common()] + [_HIDDEN] * (hidden > 20)
+        if lost:
+            return [obstacle for obstacle, _ in lost.most_common()]
+        return self._unseen_text(len(text))
 
-    def write(self, fonts: Fonts) -> None:
-        is_backward = is_right_to_left(fonts.language or "en")
+    def _unseen_text(self, characters: int) -> list[Obstacle]:
+        """Tell of text that is drawn, but not as visible glyphs."""
+        page, shapes = self._content.box, self._content.shapes
+        pictures = sum(shape.box.width * shape.box.height for shape in shapes if shape.is_picture)
+        hidden = sum(glyph.is_hidden and glyph.text.isalpha() for glyph in self._content.glyphs)
+        sizes = [paragraph.size for paragraph in self.paragraphs if paragraph.spans]
+        # A scanner may add a small stamp, and hides the text that it has recognised.
+        is_stamped = hidden > characters or (characters < 80 and max(sizes, default=0) < 14)
+        if pictures and (not sizes or (is_stamped and pictures > 0.8 * page.width * page.height)):
+            return [_SCAN]
+        if hidden > 20:
+            return [_HIDDEN]
+        return [NO_WORDS] if not sizes and len(shapes) > 200 else []
+
+    def write(self, shaper: Shaper) -> None:
         fittings = [
-            Fitting(paragraph, room, shape_words(paragraph.spans, fonts, is_backward), is_backward)
+            Fitting(paragraph, room, shaper.words(paragraph.spans), shaper.is_right_to_left)
             for frame in self._frames
             for paragraph, room in find_rooms(*frame).items()
         ]
@@ -158,7 +167,9 @@ def _obstacle(glyphs: list[Glyph]) -> Obstacle | None:
         return _VERTICAL
     if len(_RIGHT_TO_LEFT.findall(text)) > len(text) / 4:
         return _BACKWARD
-    return _UNDECODABLE if text.count(UNKNOWN) > max(2, len(text) / 8) else None
+    signs = _FIRST_CODES.findall(text)
+    is_scrambled = len(set(signs)) > 4 and len(signs) > len(text) / 4
+    return _UNDECODABLE if is_scrambled or text.count(UNKNOWN) > max(2, len(text) / 8) else None
 
 
 def _anchor_boxes(setting: Setting, size: float) -> list[tuple[annotations.Anchor, Box]]:

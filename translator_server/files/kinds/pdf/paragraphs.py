@@ -63,7 +63,7 @@ class Paragraph:
     def size(self) -> float:
         return self.lines[0].size
 
-    @property
+    @cached_property
     def is_wide(self) -> bool:
         return self.box.width > PROSE_WIDTH * self.size
 
@@ -74,8 +74,9 @@ class Paragraph:
 
 def find_paragraphs(lines: list[Line], edges: Sequence[Box], margins: Box) -> list[Paragraph]:
     stacks = _stacks(_with_initials(lines), [edge for edge in edges if edge.width > edge.height])
+    sides = [edge for edge in edges if not edge.width]
     boxes = [line.box for line in lines]
-    return [paragraph for stack in stacks for paragraph in _cut(stack, edges, boxes, margins)]
+    return [paragraph for stack in stacks for paragraph in _cut(stack, sides, boxes, margins)]
 
 
 def _with_initials(lines: list[Line]) -> list[Line]:
@@ -134,10 +135,10 @@ def _is_next(stack: list[Line], line: Line, rules: Sequence[Box]) -> bool:
 
 
 def _cut(
-    stack: list[Line], edges: Sequence[Box], lines: Sequence[Box], margins: Box
+    stack: list[Line], sides: Sequence[Box], lines: Sequence[Box], margins: Box
 ) -> Iterator[Paragraph]:
     box, em = union(line.box for line in stack), stack[0].size
-    sides = [edge for edge in edges if not edge.width and edge.shares_y(box)]
+    sides = list(filter(box.grown(0, em).shares_y, sides))
     full_lines = sum(line.box.right > box.right - 0.12 * box.width for line in stack)
     # This is where a line had to end, if no rule or picture came first.
     if box.width < min(PROSE_WIDTH * em, margins.width / 2):

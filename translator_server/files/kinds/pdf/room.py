@@ -16,7 +16,7 @@ Alignment = Literal["left", "centre", "right", "justified"]
 # Edges within this many points of each other are aligned.
 _TOLERANCE = 0.8
 # New text stays this many ems away from what is beside it.
-_PADDING = 0.4
+_PADDING = 0.3
 # This share of the gap below a paragraph may be taken.
 _GAP_SHARE = 0.6
 

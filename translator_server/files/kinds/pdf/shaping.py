@@ -7,16 +7,18 @@ that runs from right to left, and is 2 for a number or a Latin phrase inside suc
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import regex
 import uharfbuzz as hb
 
-from translator_server.files.inline import Code, Span
+from translator_server.files.inline import PLAIN, Code, Span
 from translator_server.files.kinds.pdf.fonts import Face, Fonts
+from translator_server.files.kinds.pdf.source_fonts import Look
 from translator_server.files.kinds.pdf.spans import KEPT, RIGHT_TO_LEFT, Kept, Style
+from translator_server.languages.codes import is_right_to_left
 from translator_server.text.prose import UNSPACED
 
 _LETTER = rf"[\p{{Bidi_Class=L}}{KEPT}]"
@@ -63,28 +65,43 @@ class Piece(NamedTuple):
 Word = list[Piece]
 
 
-def shape_words(spans: Sequence[Span], fonts: Fonts, is_right_to_left: bool) -> list[Word]:
-    text = ""
-    owners: list[Span] = []
-    style = next((span.style for span in spans if isinstance(span.style.key, Style)), None)
-    for span in spans:
-        own = KEPT if isinstance(span.content, Code) else _cleaned(span.content)
-        own = own.lstrip(" ") if text[-1:] in ("", " ") else own
-        text += own
-        # The space after a formula has no style of its own.
-        has_style = isinstance(span.style.key, Style) or style is None
-        owners += [span if has_style or not style else span._replace(style=style)] * len(own)
-    levels = _levels(text, is_right_to_left)
-    words: list[Word] = []
-    start = 0
-    for word in filter(None, _BREAK.split(text)):
-        words.append([])
-        places = range(start, start + len(word))
-        for _, run in groupby(places, lambda at: (id(owners[at]), levels[at], text[at] == " ")):
-            end = start + len(list(run))
-            words[-1] += _pieces(text[start:end], owners[start], levels[start], fonts)
-            start = end
-    return words
+class Shaper:
+    def __init__(self, fonts: Fonts) -> None:
+        self.is_right_to_left = is_right_to_left(fonts.language or "en")
+        self._shaped = lru_cache(maxsize=5000)(partial(_shaped, fonts))
+
+    def words(self, spans: Sequence[Span]) -> list[Word]:
+        text = ""
+        # Each character has its span here.
+        owners: list[Span] = []
+        style = next((span.style for span in spans if span.style != PLAIN), PLAIN)
+        for span in spans:
+            own = KEPT if isinstance(span.content, Code) else _cleaned(span.content)
+            own = own.lstrip(" ") if text[-1:] in ("", " ") else own
+            text += own
+            # A space that the model has not seen has no style of its own.
+            owners += [span._replace(style=style) if span.style == PLAIN else span] * len(own)
+        levels = _levels(text, self.is_right_to_left)
+        words: list[Word] = []
+        start = 0
+        for word in filter(None, _BREAK.split(text)):
+            words.append([])
+            places = range(start, start + len(word))
+            for _, run in groupby(places, lambda at: (id(owners[at]), levels[at], text[at] == " ")):
+                end = start + len(list(run))
+                words[-1] += self._pieces(text[start:end], owners[start], levels[start])
+                start = end
+        return list(filter(None, words))
+
+    def _pieces(self, text: str, span: Span, level: int) -> Iterator[Piece]:
+        anchors = tuple(code.key for code in span.within)
+        if isinstance(span.content, Code) and isinstance(kept := span.content.key, Kept):
+            width = max(glyph.right for glyph in kept.glyphs) - kept.glyphs[0].left
+            yield Piece(width, level, anchors, kept)
+        elif isinstance(style := span.style.key, Style):
+            for face, glyphs in self._shaped(text, style.look, level % 2 == 1):
+                width = sum(glyph.advance for glyph in glyphs) * style.size
+                yield Piece(width, level, anchors, (style, face, glyphs), text == " ")
 
 
 def _cleaned(text: str) -> str:
@@ -92,11 +109,9 @@ def _cleaned(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace(KEPT, ""))
 
 
-def _levels(text: str, is_right_to_left: bool) -> list[int]:
+def _levels(text: str, is_backward: bool) -> list[int]:
     levels = [0] * len(text)
-    runs = (
-        [(0, len(text))] if is_right_to_left else [m.span() for m in _BACKWARD_RUN.finditer(text)]
-    )
+    runs = [(0, len(text))] if is_backward else [m.span() for m in _BACKWARD_RUN.finditer(text)]
     for start, end in runs:
         levels[start:end] = [1] * (end - start)
         for run in _FORWARD_RUN.finditer(text, start, end):
@@ -104,23 +119,9 @@ def _levels(text: str, is_right_to_left: bool) -> list[int]:
     return levels
 
 
-def _pieces(text: str, span: Span, level: int, fonts: Fonts) -> Iterator[Piece]:
-    anchors = tuple(code.key for code in span.within)
-    if isinstance(span.content, Code):
-        kept = span.content.key
-        assert isinstance(kept, Kept)
-        yield Piece(
-            max(each.right for each in kept.glyphs) - kept.glyphs[0].left, level, anchors, kept
-        )
-    elif isinstance(style := span.style.key, Style):
-        for face, glyphs, width in _shaped(text, style.look, level % 2 == 1, fonts):
-            yield Piece(width * style.size, level, anchors, (style, face, glyphs), text == " ")
-
-
-@lru_cache(maxsize=5000)
 def _shaped(
-    text: str, look: Any, is_backward: bool, fonts: Fonts
-) -> list[tuple[Face, tuple[Shaped, ...], float]]:
+    fonts: Fonts, text: str, look: Look, is_backward: bool
+) -> list[tuple[Face, tuple[Shaped, ...]]]:
     runs = []
     while text:
         face = fonts.face_for(text, look)
@@ -146,7 +147,7 @@ def _shaped(
             )
             for info, at in placed
         )
-        runs.append((face, glyphs, sum(glyph.advance for glyph in glyphs)))
+        runs.append((face, glyphs))
         text = text[end:]
     return runs
 

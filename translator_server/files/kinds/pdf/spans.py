@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -90,21 +89,21 @@ def _is_kept(glyph: Glyph, is_typewritten: bool) -> bool:
 
 
 def _line_spans(line: Line, masked: str, size: float) -> Iterator[Span]:
-    def formatting(glyph: Glyph) -> tuple[tuple[Code, ...], Code]:
+    def formatting(glyph: Glyph) -> tuple[tuple[object, ...], Style | None]:
         if glyph.text == " ":
-            return _pairs(glyph.anchors), PLAIN
+            return glyph.anchors, None
         rise = glyph.baseline - line.baseline
         rise = round(rise, 1) if abs(rise) > 0.1 * size else 0
         # Small capitals are capitals in a smaller size, and would cut each word in two.
         is_usual = not rise and (glyph.text.isupper() or abs(glyph.size - size) < 0.06 * size)
         own_size = size if is_usual else round(glyph.size, 1)
-        style = Style(glyph.look, own_size, rise, glyph.paint, glyph.bars)
-        return _pairs(glyph.anchors), _code(style)
+        return glyph.anchors, Style(glyph.look, own_size, rise, glyph.paint, glyph.bars)
 
     done = 0
     for start, end in [*(each.span() for each in _FORMULA.finditer(masked)), (len(masked), 0)]:
-        for (within, style), glyphs in groupby(line.glyphs[done:start], formatting):
-            yield Span("".join(glyph.text for glyph in glyphs), within, style)
+        for (anchors, style), glyphs in groupby(line.glyphs[done:start], formatting):
+            text = "".join(glyph.text for glyph in glyphs)
+            yield Span(text, _pairs(anchors), _code(style) if style else PLAIN)
         if kept := line.glyphs[start:end]:
             yield Span(Code("word", "", key=Kept(kept, line.baseline)), _pairs(kept[0].anchors))
         done = end
@@ -114,7 +113,6 @@ def _pairs(anchors: tuple[object, ...]) -> tuple[Code, ...]:
     return tuple(Code("pair", "", key=anchor) for anchor in anchors)
 
 
-@lru_cache(maxsize=1000)
 def _code(style: Style) -> Code:
     role: Role = "pair" if not style.rise else "superscript" if style.rise > 0 else "subscript"
     properties = {"bold": style.look.is_bold, "italic": style.look.is_italic, "bars": style.bars}
