@@ -33,7 +33,7 @@ def translate_entries(
     output = old_tree = None
     if existing := read_existing(file):
         output = prepare(existing)
-        old_tree = read(output)
+        old_tree = tree if output.text == source.text else read(output)
         if tree.group != old_tree.group:
             raise other_shape(output)
         if not can_merge(tree, old_tree):
