@@ -161,6 +161,21 @@ def test_what_is_skipped_follows_its_source_until_it_is_chosen(update, translate
         translate("a.txt", only=("a",))
 
 
+def test_overwrite_with_only_renews_just_those_keys(update):
+    write("de.json", '{"a": "Eins", "b": "Ein", "c": "Zwei"}')
+    update({"a": "One", "b": "One", "c": "Two"})
+    renewed = update(overwrite=True, only=("a", "b"))
+    assert renewed == {"a": "One german", "b": "One german", "c": "Zwei"}
+
+
+def test_an_output_stays_when_its_source_gets_another_suffix(translate):
+    write("in/a.txt", "One")
+    translate("in", target="de", output="out/{name}.de.txt")
+    Path("in/a.txt").rename("in/a.md")
+    translate("in", target="de", output="out/{name}.de.txt")
+    assert written("out") == {"a.de.txt": "One german"}
+
+
 def test_yaml_keeps_a_persons_indentation_and_comments(translate):
     write("en.yml", "en:\n  a:\n    b: One\n    c: Two\n")
     write("de.yml", "de:\n    a:\n        # Mine.\n        b: Eins # Too.\n")
@@ -257,7 +272,7 @@ def test_a_kill_at_any_write_leaves_the_outputs_and_the_lock_consistent(
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", sync)
         translate("in", target="de", output="out/")
-    assert len(states) == 7
+    assert len(states) == 8
     for state in states:
         monkeypatch.chdir(state)
         if is_cut_short and not (data := Path("translator.lock").read_bytes()).endswith(b"}\n"):

@@ -68,20 +68,20 @@ def test_mkdocs_builds_the_site_before_and_after_an_edit(update):
     [
         ("## The `a_b` key", "## Der Key", '## Der Key<a id="the-a_b-key"></a>'),
         ("## A & é ##", "## Und ##", '## Und<a id="a--é"></a><a id="a-e"></a> ##'),
-        ("# Title\r\n\r\nA", "# Titel\r\n\r\nA", '# Titel\r\n\r\n<a id="title"></a>\r\n\r\n\r\nA'),
+        ("# Title\r\n\r\nA", "# Titel\r\n\r\nA", '# Titel\r\n\r\n<a id="title"></a>\r\n\r\nA'),
         ("Use\n---", "Nutzen\n---", 'Nutzen<a id="use"></a>\n---'),
         ("## Use {.wide}", "## Nutzen {.wide}", '## Nutzen<a id="use"></a> {.wide}'),
         ("## Use {#use}\n## API", "## Nutzen {#use}\n## API", "## Nutzen {#use}\n## API"),
     ],
 )
 def test_a_heading_keeps_the_ids_that_its_source_has(source, translation, expected):
-    assert with_source_anchors(source, translation, in_site=True) == expected
+    assert with_source_anchors(source, translation) == expected
 
 
-def test_a_page_by_itself_gets_only_the_anchors_that_it_links_to(translate, capsys):
-    write("a.md", "[Go](#two)\n\n## One\n\n## Two\n")
-    translate("a.md")
-    assert re.findall('id="(.*?)"', capsys.readouterr().out) == ["two"]
+def test_no_anchor_is_there_twice(translate):
+    write("in/a.md", "[Go](#two)\n\n## One\n\n## Two\n")
+    translate("in", output="out/")
+    assert re.findall('id="(.*?)"', written("out")["a.md"]) == ["one", "two"]
 
 
 @pytest.mark.parametrize("output", ["docs/{lang}/", "docs/{name}.{lang}"])

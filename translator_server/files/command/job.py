@@ -74,8 +74,7 @@ class Job:
             warn(warning, file.name, file.target)
         if read_output(self.conversion.destination) != self.existing:
             raise BadRequestError(f"{self.output} changed during the translation. Run this again.")
-        if file.kind.name != "markdown":
+        if file.kind.name != "markdown" or not self.conversion.is_found:
             return translated
-        page = translated.data.decode()
-        page = with_source_anchors(decode(self.data), page, self.conversion.is_found)
+        page = with_source_anchors(decode(self.data), translated.data.decode())
         return replace(translated, data=page.encode())

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from translator_server.errors import BadRequestError, ConfigError
-from translator_server.files.command.outputs import read_output, write_output
+from translator_server.files.command.outputs import is_file, read_output, write_output
 from translator_server.files.records import Record, digest, stamps
 
 FORMAT = 1
@@ -39,15 +39,14 @@ class Lock:
         self.path = path
         self._folder = path.absolute().parent
         self._changed: set[str] = set()
-        self._has_notes = False
+        self._is_saved = False
         # Whether the file lacks something that is known here.
         self._is_due = False
 
     @cached_property
     def _outputs(self) -> dict[str, dict[str, Locked]]:
         """This maps each output's path to its languages. A run that needs no lock reads none."""
-        outputs, self._has_notes = self._read()
-        self._is_due = self._has_notes
+        outputs, self._is_due = self._read()
         return outputs
 
     def name(self, path: Path) -> str:
@@ -72,7 +71,7 @@ class Lock:
 
     def write(self, output: Path, data: bytes, languages: dict[str, Locked]) -> None:
         """Write an output, so that the lock is true of it whenever the process may end."""
-        if self._has_notes or not self.path.exists():
+        if not self._is_saved:
             self._save()
         self._is_due = True
         self._note(output, languages, digest(data))
@@ -92,7 +91,8 @@ class Lock:
         try:
             with self.path.open("a", encoding="ascii") as file:
                 print(line, file=file, flush=True)
-                os.fsync(file.fileno())
+                if is_file(self.path):
+                    os.fsync(file.fileno())
         except OSError as error:
             raise ConfigError(f"Cannot write {self.path}: {error.strerror}.") from None
 
@@ -110,7 +110,7 @@ class Lock:
             write_output(self.path, f"{text}\n".encode(errors="backslashreplace"))
         except BadRequestError as error:
             raise ConfigError(f"{error} Name another lock file with --lock.") from None
-        self._has_notes = False
+        self._is_saved = True
 
     def _read(self) -> tuple[dict[str, dict[str, Locked]], bool]:
         """Also tell whether the file has notes."""

@@ -63,10 +63,12 @@ def plan(
         raise BadRequestError(f"There is no file to translate in {', '.join(files)}.")
     if template is None and len(conversions) > 1:
         raise BadRequestError("Several translations need -o, such as -o 'out/{lang}/{name}'.")
+    present = [each for each in conversions if not each.is_gone]
     if template:
-        _check_destinations([each for each in conversions if not each.is_gone])
-    # A page that has been renamed takes over its old output before that is removed.
-    return sorted(conversions, key=lambda each: each.is_gone)
+        _check_destinations(present)
+    # These come last, so that a renamed page takes over its old output before that is removed.
+    taken = {each.destination for each in present}
+    return present + [each for each in conversions if each.destination not in taken]
 
 
 class _Folder(NamedTuple):
@@ -117,7 +119,7 @@ class _Folder(NamedTuple):
                 outputs.add(output)
             # If the outputs have a folder of their own inside this one, all of that is left out.
             for folder in output.parents[len(name.parts) - 1 :][:1]:
-                if root in folder.parents:
+                if root in folder.parents and output.stem == name.stem:
                     outputs.add(folder)
         return [each for each in names if outputs.isdisjoint([root / each, *(root / each).parents])]
 

@@ -29,10 +29,10 @@ _OF_STRINGS = re.compile(r"locale|i18n|l10n|lang|strings|messages|translation|(?
 _CATEGORY_KEYS = ("label", "title", "description")
 # Matches the attributes at a heading's end, such as `{#id}` or `{: .wide }`.
 _ATTRIBUTES = re.compile(r" *\{:? *[#.][^{}]*\}\Z")
+# Matches an anchor, such as `<a id="setup">`. The group is its id.
+_ANCHOR = re.compile(r'<a id="([^"]*)"')
 # Matches the line of a first-level heading.
 _TITLE = re.compile(r"^# [^\r\n]*", re.MULTILINE)
-# Matches the fragment of a link within a page, as in `[Setup](#setup)` and `[setup]: #setup`.
-_OWN_LINK = re.compile(r"""(?:\]\(|\]: *|href=["'])#([^\s"')]+)""")
 
 
 def is_page(name: Path) -> bool:
@@ -65,25 +65,25 @@ class _Heading(NamedTuple):
     ids: tuple[str, ...]
 
 
-def with_source_anchors(source: str, translation: str, in_site: bool) -> str:
+def with_source_anchors(source: str, translation: str) -> str:
     """Give each translated heading of Markdown an anchor with the id that it had in the source.
 
-    So no link has to change, not even in a page that a person has edited. Outside a site, only the
-    headings that the page itself links to get one.
+    So no link has to change, not even in a page that a person has edited. The pipeline has done
+    this already for the headings that the page itself links to.
     """
-    linked = set(_OWN_LINK.findall(source))
-    if not in_site and not linked:
-        return translation
+    present = set(_ANCHOR.findall(translation))
     pieces: list[str] = []
     done = 0
     for old, new in zip(_headings(source), _headings(translation), strict=False):
         lost = dict.fromkeys(a for a, b in zip(old.ids, new.ids, strict=False) if a and a != b)
-        anchors = "".join(f'<a id="{name}"></a>' for name in lost if in_site or name in linked)
+        anchors = "".join(f'<a id="{name}"></a>' for name in lost if name not in present)
         end = new.end
         if anchors and (title := _TITLE.match(translation, max(new.start - 2, 0))):
             # Docusaurus would show an anchor in a title as text, so it gets a paragraph below.
             newline = "\r\n" if "\r\n" in source else "\n"
-            end, anchors = title.end(), newline * 2 + anchors + newline
+            end, anchors = title.end(), newline * 2 + anchors
+            if not translation.startswith(newline * 2, end):
+                anchors += newline
         pieces += translation[done:end], anchors
         done = end
     return "".join(pieces) + translation[done:]

@@ -37,15 +37,17 @@ class Updater:
             self.matched_patterns.update(only, arguments.skip)
             return [Change("orphaned", key) for key in locked.orphaned]
 
+        # `--overwrite` drops an output whole, unless it holds more than what is to be replaced.
         is_in_place = job.data == job.existing and kind.is_bilingual
-        # An output that has the source or other languages in it is never dropped as a whole.
-        is_dropped = arguments.overwrite and not (is_in_place or kind.is_multilingual)
-        existing = None if is_dropped else job.existing
+        holds_more = is_in_place or kind.is_multilingual or arguments.only or arguments.skip
+        existing = None if arguments.overwrite and not holds_more else job.existing
         record = locked.hashes if locked and existing else None
         update = Update(record, True, only, arguments.skip, arguments.overwrite)
         try:
             file = job.read(job.conversion.target or language, existing, update)
         except MergeError as error:
+            if holds_more:
+                raise
             raise MergeError(f"{error} Or pass --overwrite to replace {output}.") from None
         self.matched_patterns |= file.reading.matched_patterns
         changes, record, data = file.reading.changes, file.reading.record, existing
@@ -79,8 +81,9 @@ class Updater:
         is_missing = not data and not (stamp and stamp.is_ours(data) and job.output.exists())
         is_accepted = any(path.resolve() == job.output.resolve() for path in arguments.accept)
         kind: ChangeKind
-        if is_missing and not arguments.overwrite and (moved := self._renamed(job)):
-            kind, (stamp, data) = "moved", moved
+        renamed = self._renamed(job) if is_missing and not arguments.overwrite else None
+        if renamed:
+            kind, (_, stamp, data) = "moved", renamed
         elif is_missing or arguments.overwrite:
             kind = "new" if is_missing else "changed"
         elif stamp is None or is_accepted:
@@ -106,6 +109,8 @@ class Updater:
         if not arguments.check:
             locked = Locked(self._lock.name(Path(job.conversion.name)), str(stamp))
             self._store(job, data, {language or _UNKNOWN: locked})
+        if renamed:
+            self._gone.remove(renamed[0])
         return [] if kind == "kept" and stamp and stamp.is_ours(data) else [Change(kind)]
 
     def remove(self, job: Job) -> list[Change]:
@@ -138,8 +143,8 @@ class Updater:
                 )
         return wanted, None
 
-    def _renamed(self, job: Job) -> tuple[Stamp, bytes] | None:
-        """Take over the output of a source that is gone, if that had the same content."""
+    def _renamed(self, job: Job) -> tuple[Conversion, Stamp, bytes] | None:
+        """Return a source that is gone and had the same content, with its stamp and its output."""
         source = digest(job.data)
         for gone in self._gone:
             assert gone.destination
@@ -147,8 +152,7 @@ class Updater:
                 stamp = Stamp.read(locked.hashes)
                 is_same = stamp and stamp.source == source and gone.target == job.conversion.target
                 if stamp and is_same and (data := read_output(gone.destination)):
-                    self._gone.remove(gone)
-                    return stamp, data
+                    return gone, stamp, data
         return None
 
     def _source_now(self, job: Job, written: bytes) -> bytes:

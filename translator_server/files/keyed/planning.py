@@ -22,7 +22,7 @@ def plan(file: FilePass, root: Match) -> list[Change]:
     leaves = list(root.leaves())
     _leave_out_companions(root)
     kinds = {each: _decide(file, each) for each in leaves if each.source and each.is_present}
-    donors = _move_translations(leaves)
+    donors = set() if file.overwrite else _move_translations(leaves)
     kinds |= {match: "moved" for match in leaves if match.moved_from}
     for match in leaves:
         if match.source is None:
@@ -61,14 +61,16 @@ def _decide(file: FilePass, match: Match) -> ChangeKind | None:
         match.author = "model" if match.is_translated else "copy"
         return "new" if match.is_translated else "copied"
 
+    is_current = _is_current(source, output, stamp)
     if is_offered and source.translation != output.written and not output.remove:
         is_better = output.needs_review and not source.needs_review
-        if is_better or is_ours(match) or not _is_current(source, output, stamp, is_wanted):
+        if is_better or is_ours(match) or not is_current:
             match.copies = "value" if source.is_movable and output.is_movable else "entry"
             match.author = "copy"
             return "copied"
-    if _is_current(source, output, stamp, is_wanted) and not (is_wanted and file.overwrite):
-        match.author = None if stamp else "person"
+    if is_current and not (is_wanted and file.overwrite):
+        if stamp is None:
+            match.author = "copy" if not is_wanted and output.written == source.text else "person"
         return "kept" if is_wanted and not is_ours(match) else None
     if source.translate and source.text and not is_wanted:
         # What is not chosen follows its source only if it never was translated.
@@ -88,7 +90,7 @@ def _decide(file: FilePass, match: Match) -> ChangeKind | None:
     return "changed" if output.written else "new"
 
 
-def _is_current(source: Entry, output: Entry, stamp: Stamp | None, is_wanted: bool) -> bool:
+def _is_current(source: Entry, output: Entry, stamp: Stamp | None) -> bool:
     if output.translation is not None and output.text != source.text:
         return False
     if stamp and stamp.source != digest(source.text):
@@ -97,7 +99,7 @@ def _is_current(source: Entry, output: Entry, stamp: Stamp | None, is_wanted: bo
         return True
     if output.is_partial or not output.written:
         return False
-    if not is_wanted:
+    if not source.translate:
         return True
     if stamp:
         # A string that an earlier run was told to skip is still in the source's language.
