@@ -32,6 +32,7 @@ OFFICE_KINDS = ("docx", "pptx", "xlsx", "odt", "odp", "ods")
 # These kinds keep their sources, and gain translations beside them.
 BILINGUAL = ("PO", "XLIFF")
 IN_FRENCH = ("note.odt", "tracked_changes.odt")
+FITS = ("noAutofit", "normAutofit", "spAutoFit")
 BOOK_PAGES = (".opf", ".xhtml", ".ncx")
 REWORDINGS = {
     "en-pt": {"f(ü|&#252;)r": "for"},
@@ -114,7 +115,8 @@ def test_other_members_keep_their_bytes_order_and_packing(sample):
     before, after = members(sample.data), members(data)
     changed = [name for name in before if before[name] != after[name]]
     assert any(b"The invoi" in before[name] for name in changed)
-    assert all(re.search(rb"The invoi|Accounts|First chapter", before[name]) for name in changed)
+    text_or_language = rb'The invoi|Accounts|First chapter|"en-US"'
+    assert all(re.search(text_or_language, before[name]) for name in changed)
 
 
 @pytest.mark.parametrize(
@@ -231,12 +233,12 @@ def test_a_public_file_comes_back_from_a_model_that_copies(path):
 
 
 def xml_structure(xml):
-    """Count the elements, other than those that only hold, format or proofread text."""
+    """Count the elements, other than those that only hold, format, fit or proofread text."""
     elements = ElementTree.fromstring(xml)
     names = Counter(element.tag.rpartition("}")[2] for element in elements.iter())
     for properties in elements.iterfind(".//{*}rPr"):
         names -= Counter(each.tag.rpartition("}")[2] for each in properties.iter())
-    for name in ("r", "t", "span", "s", "proofErr", "lastRenderedPageBreak"):
+    for name in ("r", "t", "span", "s", "proofErr", "lastRenderedPageBreak", *FITS):
         del names[name]
     return names
 

@@ -42,7 +42,7 @@ REFUSED = {
     "packed in a way": ("a.docx", with_entry_field(DOCUMENT, 10, "<H", 12)),
     "line 2 of word/document.xml is not well-formed": ("a.docx", word_file("\n<w:p>")),
     "has a DTD": ("a.docx", word_file("", document='<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>')),
-    "line 2 is not valid JSON": ("a.json", b'{"a": "b",\n// a note\n}'),
+    "line 2 is not valid JSON": ("a.json", b'{"a": "b",\nnote\n}'),
     "is not SubRip": ("a.srt", b"{1}{25}Hello"),
 }
 LONG_STYLE = f'<w:rPr><w:b w:val="{"1" * 10**5}"/></w:rPr>'

@@ -214,6 +214,18 @@ def test_a_reference_to_a_bare_number_stays():
     )
 
 
+def test_a_reference_shows_the_words_that_its_bookmark_got():
+    def by_context(tokens):
+        word = "▁Tabelle" if ":" in tokens else "▁Tisch"
+        return [(i, word if token == "▁Table" else token) for i, token in enumerate(tokens)]
+
+    caption = f'<w:bookmarkStart w:id="1" w:name="a"/>{run("Table 1")}<w:bookmarkEnd w:id="1"/>'
+    result = translate(
+        field("REF a \\h", "Table 1"), caption + run(": Costs"), model=Model(by_context)
+    )
+    assert "[separate]Tabelle 1[end]" in result and "Tisch" not in result
+
+
 COURIER = '<w:rPr><w:rFonts w:ascii="Courier New"/></w:rPr>'
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from translator_server.files.inline import Code, Role, Span, translate_label, write_spans
 from translator_server.files.kinds.office import ooxml, xlsx
 from translator_server.files.kinds.office.code import Style, Styles
+from translator_server.files.kinds.office.docx_references import update_references
 from translator_server.files.kinds.office.ooxml import value_of
 from translator_server.files.kinds.office.ooxml_language import set_language
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import Element, escape, set_content, tags
+from translator_server.files.xml_elements import Element, tags
 
 # These elements hold runs whose text is part of the sentence around them.
 _CONTAINERS = ("w:hyperlink", "w:ins", "w:moveTo", "w:smartTag", "w:customXml", "w:dir", "w:bdo")
@@ -70,6 +71,8 @@ def translate(package: Package) -> None:
             )
     for part in package.edit(members):
         _translate_member(part, styles)
+    for part in package.edit(members if package.file.is_writing else []):
+        update_references(part)
     set_language(package, members + style_members)
     xlsx.translate_embedded(package)
 
@@ -109,8 +112,7 @@ def _fill_drop_cap(part: Part, texts: list[Element], spans: list[Span]) -> None:
         text = str(spans[first].content)
         letter = _FIRST_LETTER.findall(text)[0]
         spans[first] = spans[first]._replace(content=text.removeprefix(letter))
-        for index, element in enumerate(each for each in texts if each.children):
-            set_content(part, element, "" if index else escape(letter))
+        ooxml.set_texts(part, texts, letter)
 
 
 @dataclass

@@ -147,6 +147,12 @@ def translate_runs(
     return translate_spans(part, with_code_kept(spans, escape, marks))
 
 
+def set_texts(part: Part, texts: Sequence[Element], words: str) -> None:
+    """Put the words into the first of these `w:t`, and empty the others."""
+    for index, element in enumerate(each for each in texts if each.children):
+        xml_elements.set_content(part, element, "" if index else escape(words))
+
+
 def translate_shared(part: Part, element: Element) -> None:
     """Translate one of the `SHARED_TEXTS`."""
     if element.name == "a:p":
