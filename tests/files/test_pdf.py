@@ -133,6 +133,11 @@ PAGES = {
         + text_lines(50, 500, "dx", font="/Italic"),
         ["Good morning"],
     ),
+    "a variable keeps its index": (
+        "BT /Serif 10 Tf 50 700 Td (Take ) Tj /Italic 10 Tf (x) Tj /Italic 7 Tf -2 Ts (max) Tj "
+        "/Serif 10 Tf 0 Ts ( from the table.) Tj ET",
+        ['Take <ph id="0">x</ph> from the table.'],
+    ),
     "a typewritten page": (text_lines(50, 700, *PROSE, font="/Mono"), [" ".join(PROSE)]),
     "a shadow": (HELLO + text_lines(50.4, 700.4, "Good morning"), ["Good morning"]),
     "a word that is drawn last": (
@@ -200,6 +205,11 @@ def test_a_spot_colour_is_not_taken_for_a_grey_of_the_same_number():
     assert blue < 100 and red == 255
 
 
+def test_no_glyph_of_a_translated_text_is_left():
+    result, _ = written(pdf_file(text_lines(50, 700, *PROSE)), lambda xml: "Done")
+    assert PdfReader(io.BytesIO(result)).pages[0].extract_text().strip("\n") == "Done"
+
+
 def test_free_space_is_used_before_the_text_shrinks():
     result, warnings = written(pdf_file(text_lines(50, 700, *PROSE)), lambda xml: xml * 3)
     assert {letter.size for letter in letters(result)} == {10}
@@ -225,6 +235,14 @@ def test_text_that_becomes_too_small_is_whole_and_names_its_page():
     assert page_texts(result)[1] == text
     assert all(each.box[2] < 88 and each.box[1] > 696 for each in letters(result, 1))
     assert (warning.code, warning.member) == ("small_text", "page 2")
+
+
+def test_a_cell_does_not_grow_over_its_clipped_neighbour():
+    clipped = "q 50 690 49 30 re W n " + text_lines(50, 700, "Freshwater") + "Q "
+    data = pdf_file(clipped + text_lines(96, 700, "Salt") + text_lines(102, 688, "80", "95"))
+    assert units(data) == ["Freshwater", "Salt"]
+    result, _ = written(data, lambda xml: xml.replace("Salt", "Salty sea water"))
+    assert word(result, "Salty").box[0] > 95
 
 
 def test_text_flows_around_a_picture():

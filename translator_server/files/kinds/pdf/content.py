@@ -193,8 +193,14 @@ class _Stream:
             is_italic=font.look.is_italic or abs(a * c + b * d) > 0.1 * unit * size,
         )
         is_invisible = numbers["Tr"] in _INVISIBLE_MODES or size < 1 or not state.fill.alpha
+        lift = 0.3 * size / unit
+
+        def point(along: float) -> Point:
+            """Return a point on the page, halfway up the letters."""
+            return e + a * along - b * lift, f + b * along + a * lift
+
         shown: list[Glyph | float] = []
-        moved, lift = 0.0, 0.3 * size / unit
+        moved = 0.0
         for item in items:
             if not isinstance(item, bytes):
                 shown.append(float(item))
@@ -203,10 +209,6 @@ class _Stream:
             for code, text, width in font.decode(item):
                 advance = width + (numbers["Tc"] + numbers["Tw"] * (code == b" ")) / state.size
                 x, y, start = e + moved * a, f + moved * b, left + moved * unit
-                middle = x + a * width / 2 - b * lift, y + b * width / 2 + a * lift
-                is_hidden = is_invisible or not state.clip.holds(
-                    x + (a - b) * lift / 3, y + (a + b) * lift / 3
-                )
                 glyph = Glyph(
                     text,
                     code,
@@ -215,14 +217,14 @@ class _Stream:
                     state.fill,
                     matrix=(a, b, c, d, x, y),
                     advance=-1000 * advance,
-                    middle=middle,
-                    clip=state.clip,
+                    middle=point(moved + width / 2),
                     angle=angle,
                     left=start,
                     right=start + unit * width,
                     baseline=baseline,
                     size=size,
-                    is_hidden=is_hidden,
+                    is_hidden=is_invisible or not state.clip.holds(*point(moved + 0.1)),
+                    is_cut=not state.clip.holds(*point(moved + 0.9 * width)),
                 )
                 shown.append(glyph)
                 self._content.add(glyph)

@@ -47,7 +47,8 @@ class Canvas:
         first = run[0]
         assert not isinstance(first.piece.content, Kept)
         style, face, _ = first.piece.content
-        self._draw_bars(style.bars, first.left, run[-1].right, first.baseline, setting.scale)
+        if not all(placed.piece.is_space for placed in run):
+            self._draw_bars(style.bars, first.left, run[-1].right, first.baseline, setting.scale)
         size, narrowing = style.size * setting.scale, setting.width_scale / setting.scale
         slant = _SLANT if style.look.is_italic and not face.is_italic else 0
         baseline = first.baseline + style.rise * setting.scale

@@ -47,6 +47,11 @@ class Line:
         self.attached: list[Glyph | Shape] = []
         self.is_leader = bool(_FILLER.fullmatch(self.text)) and "_" not in self.text
 
+    def rise(self, glyph: Glyph) -> float:
+        """Return how far a superscript is above the baseline, or a subscript below it."""
+        rise = glyph.baseline - self.baseline
+        return round(rise, 1) if abs(rise) > 0.1 * self.size else 0
+
 
 def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
     lines: list[Line] = []
@@ -56,9 +61,7 @@ def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
     merged: list[Line] = []
     # Some programs draw a line's bold words after all the others.
     for line in sorted(lines, key=lambda line: (round(line.baseline), line.box.left)):
-        last = merged[-1] if merged else None
-        touches = last and abs(line.box.left - last.box.right) < 0.4 * line.size
-        if last and touches and _follows(last.glyphs[-1], line.glyphs[0]):
+        if merged and _touches(last := merged[-1], line):
             parts = list(_split(_spaced(last.glyphs + line.glyphs), shapes, None))
             order |= dict.fromkeys(parts, min(order[last], order[line]))
             merged[-1:] = parts
@@ -67,11 +70,19 @@ def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
     return _without_shadows(sorted(merged, key=order.__getitem__))
 
 
+def _touches(first: Line, second: Line) -> bool:
+    end, start = first.glyphs[-1], second.glyphs[0]
+    return (
+        abs(start.left - end.right) < 0.4 * start.size and _follows(end, start) and not end.is_cut
+    )
+
+
 def _rows(glyphs: Sequence[Glyph]) -> Iterator[list[Glyph]]:
     row: list[Glyph] = []
     for glyph in glyphs:
         # A fraction's lower half is level with the text before the fraction.
-        if glyph.is_hidden or not any(_follows(each, glyph) for each in row[:-7:-1]):
+        follows = any(_follows(each, glyph) for each in row[:-7:-1])
+        if glyph.is_hidden or not follows or row[-1].is_cut:
             yield row
             row = []
         if not glyph.is_hidden:
@@ -82,8 +93,7 @@ def _rows(glyphs: Sequence[Glyph]) -> Iterator[list[Glyph]]:
 def _follows(before: Glyph, glyph: Glyph) -> bool:
     small, large = sorted((before.size, glyph.size))
     is_level = abs(glyph.baseline - before.baseline) < 0.6 * large and large < 2.2 * small
-    # A spreadsheet clips a long cell where the next one starts.
-    return is_level and glyph.left > before.left - large / 2 and before.clip.holds(*glyph.middle)
+    return is_level and glyph.left > before.left - large / 2
 
 
 def _spaced(row: list[Glyph]) -> list[Glyph]:

@@ -39,9 +39,8 @@ class Glyph:
     matrix: Matrix
     # The number in a `TJ` array that moves as far as this glyph does.
     advance: float
-    # Its centre, and the part of the page in which it can show.
+    # Its centre on the page.
     middle: Point
-    clip: Box
     # The remaining measures are in the frame that is turned by this many degrees.
     angle: int
     left: float
@@ -49,6 +48,8 @@ class Glyph:
     baseline: float
     size: float
     is_hidden: bool
+    # Whether its end is clipped off, as in a cell that is too narrow.
+    is_cut: bool
     is_erased: bool = False
     bars: tuple[Bar, ...] = ()
     # The links and highlights over it. `annotations` fills this in.

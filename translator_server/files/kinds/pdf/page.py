@@ -1,6 +1,7 @@
 """One page, from its paragraphs to their translation in their place."""
 
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
@@ -15,7 +16,7 @@ from translator_server.files.kinds.pdf.lines import attach_bars, find_lines
 from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT, Glyph
 from translator_server.files.kinds.pdf.objects import add_stream, entry, to_pdf
 from translator_server.files.kinds.pdf.paragraphs import Paragraph, find_paragraphs
-from translator_server.files.kinds.pdf.room import find_margins, find_rooms
+from translator_server.files.kinds.pdf.room import FreeSpace, find_margins
 from translator_server.files.kinds.pdf.shaping import Shaper
 from translator_server.files.kinds.pdf.source_fonts import UNKNOWN, SourceFont
 from translator_server.files.kinds.pdf.spans import RIGHT_TO_LEFT, read_spans
@@ -104,7 +105,8 @@ class Page:
                 paragraph.spans = read_spans(paragraph, self.words, is_typewritten)
         if lost.total() > len(text) / 2:
             # What seems readable on such a page is scraps, or the wrong letters.
-            self.paragraphs = []
+            for paragraph in self.paragraphs:
+                paragraph.spans = []
         if lost:
             return [obstacle for obstacle, _ in lost.most_common()]
         return self._unseen_text(len(text))
@@ -127,7 +129,7 @@ class Page:
         fittings = [
             Fitting(paragraph, room, shaper.words(paragraph.spans), shaper.is_right_to_left)
             for frame in self._frames
-            for paragraph, room in find_rooms(*frame).items()
+            for paragraph, room in FreeSpace(*frame).share_out().items()
         ]
         if not (settings := fit(fittings)):
             return
@@ -136,20 +138,22 @@ class Page:
         for paragraph, setting in settings.items():
             canvas.draw(setting, paragraph.angle)
             self._erase(paragraph, setting)
-            for anchor, box in _anchor_boxes(setting, paragraph.size * setting.scale):
+            size = paragraph.size * setting.scale
+            for anchor, box in _anchor_boxes(setting, size):
                 places.setdefault(anchor, []).append(box.transformed(rotation(paragraph.angle)))
-            if (size := paragraph.size * setting.scale) < min(
-                _READABLE_POINTS, 0.8 * paragraph.size
-            ):
+            if size < _READABLE_POINTS and setting.scale < 0.8:
                 message = f"To fit on {self.part.member}, a text was shrunk to {size:.1f} points."
                 self.part.warn("small_text", message, paragraph.text)
+        for before, glyph in pairwise(self._visible):
+            # An old space that stayed would cut a new word in two for a search.
+            glyph.is_erased |= glyph.text == " " and before.is_erased
         annotations.move_anchors(self._pdf, self._source, self._visible, places)
         data = (self._content.stream.rewritten() or b"") + canvas.written()
         entries = {"/Contents": add_stream(self._pdf, data), "/Resources": self._content.resources}
         self._source.update(to_pdf(entries))
 
     def _erase(self, paragraph: Paragraph, setting: Setting) -> None:
-        """Erase its glyphs and its spaces, and the dots of a leader that the new text reaches."""
+        """Erase its glyphs, and the dots of a leader that the new text reaches."""
         for line in paragraph.lines:
             for mark in (*line.glyphs, *line.attached):
                 mark.is_erased = True

@@ -1,11 +1,12 @@
 """Finds each paragraph's alignment, and the free space that its translation may take.
 
 A paragraph grows sideways, and then downwards, until it meets text or the edge of a shape. What
-it has taken is an obstacle to the next, so no two rooms overlap.
+it has taken stands in the way of the next, so no two rooms overlap.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from translator_server.files.kinds.pdf.geometry import Box, union
@@ -30,7 +31,7 @@ class Room:
     # Whether it is a line that belongs with what is beside it, such as a bullet or a label.
     is_in_row: bool
     # What reaches into the box, as a picture does that the text flows around.
-    intruders: list[Box] = field(default_factory=list)
+    intruders: list[Box]
 
 
 def find_margins(page: Box, lines: Sequence[Line]) -> Box:
@@ -45,59 +46,68 @@ def find_margins(page: Box, lines: Sequence[Line]) -> Box:
     return margins
 
 
-def find_rooms(
-    paragraphs: Sequence[Paragraph], edges: Sequence[Box], margins: Box
-) -> dict[Paragraph, Room]:
-    lines = [line.box for each in paragraphs for line in each.lines]
-    # The dots that lead to a page's number give way, but the last few.
-    taken = {
-        each: each.box._replace(left=each.box.right - each.size)
-        if each.lines[0].is_leader
-        else each.box
-        for each in paragraphs
-    }
-    # A heading must not reach into a gap in the next column.
-    columns = [
-        each.box.grown(0, 4 * each.size) for each in paragraphs if each.is_wide and each.lines[2:]
-    ]
-    rooms: dict[Paragraph, Room] = {}
-    for paragraph in (each for each in paragraphs if each.spans or each.is_changed):
-        box, em = paragraph.box, paragraph.size
-        core = box.grown(-0.1 * em, -0.15 * em)
-        others = [other for each, other in taken.items() if each is not paragraph]
-        level = [each for each in (*edges, *others) if each.shares_y(core)]
-        beside = level + [each for each in columns if each.shares_y(core)]
-        left = max((each.right for each in beside if each.right <= core.left), default=None)
-        right = min((each.left for each in beside if each.left >= core.right), default=None)
-        rules = {edge.left for edge in edges if edge.shares_y(core)}
-        is_cell = left in rules and right in rules
-        walls = box._replace(
-            left=margins.left if left is None else max(margins.left, left + _PADDING * em),
-            right=margins.right if right is None else min(margins.right, right - _PADDING * em),
-        )
-        frame = box._replace(left=left, right=right) if is_cell and left and right else margins
-        alignment = _alignment(paragraph, lines, frame)
-        labels = (each.box for each in paragraphs if each is not paragraph and not each.is_wide)
+class FreeSpace:
+    def __init__(self, paragraphs: Sequence[Paragraph], edges: Sequence[Box], margins: Box) -> None:
+        self._paragraphs, self._edges, self._margins = paragraphs, edges, margins
+        self._lines = [line.box for each in paragraphs for line in each.lines]
+        self._taken = {each: each.box for each in paragraphs}
+        # The dots that lead to a page's number give way, but the last few.
+        for leader in (each for each in paragraphs if each.lines[0].is_leader):
+            self._taken[leader] = leader.box._replace(left=leader.box.right - leader.size)
+        # A heading must not reach into a gap in the next column.
+        prose = (each for each in paragraphs if each.is_wide and len(each.lines) > 2)
+        self._columns = [each.box.grown(0, 4 * each.size) for each in prose]
+
+    def share_out(self) -> dict[Paragraph, Room]:
+        translated = (each for each in self._paragraphs if each.spans or each.is_changed)
+        rooms = {paragraph: self._widen(paragraph) for paragraph in translated}
+        for paragraph, room in rooms.items():
+            room.box = self._taken[paragraph] = self._deepened(paragraph, room.box)
+        return rooms
+
+    def _others(self, paragraph: Paragraph) -> list[Box]:
+        return [box for each, box in self._taken.items() if each is not paragraph]
+
+    def _widen(self, paragraph: Paragraph) -> Room:
+        box, em, margins = paragraph.box, paragraph.size, self._margins
+        core = _core(box, em)
+        edges = list(filter(core.shares_y, self._edges))
+        texts = list(filter(core.shares_y, self._others(paragraph)))
+        beside = [*edges, *texts, *filter(core.shares_y, self._columns)]
+        left = max((each.right for each in beside if each.right <= core.left), default=-math.inf)
+        right = min((each.left for each in beside if each.left >= core.right), default=math.inf)
+        for text in filter(core.shares_x, texts):
+            # A cell may be clipped where the next one starts, so that their boxes overlap.
+            left = box.left if text.left < core.left and text.right < core.right else left
+            right = box.right if text.right > core.right and text.left > core.left else right
+        between = box._replace(left=left, right=right)
+        is_cell = {left, right} <= {edge.left for edge in edges}
+        alignment = _alignment(paragraph, self._lines, between if is_cell else margins)
+        # A paragraph that lies within a taller one's box does not grow, and the other avoids it.
+        if not any(each.shares_x(core) and each.height > box.height for each in texts):
+            walls = between.grown(-_PADDING * em, 0).clipped(margins)
+            self._taken[paragraph] = _widened(box, union([box, walls]), alignment)
+
+        labels = (each.box for each in self._paragraphs if not each.is_wide and each.box != box)
         has_neighbour = paragraph.has_marker or any(map(core.shares_y, labels))
         is_in_row = has_neighbour and not is_cell and len(paragraph.lines) == 1
-        room = rooms[paragraph] = Room(box, alignment, is_cell, is_in_row)
-        inside = [each for each in level if each.shares_x(core)]
-        if not any(each in others and each.height > box.height for each in inside):
-            room.box = taken[paragraph] = _widened(box, union([box, walls]), alignment)
-        own = [line.box.grown(-0.1 * em, -0.15 * em) for line in paragraph.lines]
-        room.intruders = [each for each in inside if not any(map(each.overlaps, own))]
-    for paragraph, room in rooms.items():
-        box = room.box
-        core = box.grown(-0.1 * paragraph.size, -0.3 * paragraph.size)
-        others = [other for each, other in taken.items() if each is not paragraph]
-        below = [
-            each for each in (*edges, *others) if each.shares_x(core) and each.bottom < core.bottom
-        ]
-        floor = max([margins.bottom, *(each.top for each in below)])
-        gap = max(0, box.bottom - floor)
-        room.box = box._replace(bottom=box.bottom - max(_GAP_SHARE * gap, gap - paragraph.size))
-        taken[paragraph] = room.box
-    return rooms
+        # What crosses the old text, as a background does, may cross the new text too.
+        own = [_core(line.box, em) for line in paragraph.lines]
+        inside = filter(core.shares_x, edges + texts)
+        intruders = [each for each in inside if not any(map(each.overlaps, own))]
+        return Room(self._taken[paragraph], alignment, is_cell, is_in_row, intruders)
+
+    def _deepened(self, paragraph: Paragraph, box: Box) -> Box:
+        core = _core(box, paragraph.size)
+        in_column = filter(core.shares_x, [*self._edges, *self._others(paragraph)])
+        tops = [each.top for each in in_column if each.bottom < core.bottom]
+        gap = max(0, box.bottom - max([self._margins.bottom, *tops]))
+        return box._replace(bottom=box.bottom - max(_GAP_SHARE * gap, gap - paragraph.size))
+
+
+def _core(box: Box, em: float) -> Box:
+    """Leave out the rim of a text's box, which its neighbours may touch."""
+    return box.grown(-0.1 * em, -0.25 * em)
 
 
 def _alignment(paragraph: Paragraph, lines: Sequence[Box], frame: Box) -> Alignment:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 import regex
@@ -24,7 +24,7 @@ _SPECIAL = regex.compile(rf"(?![©®™°])[\p{{So}}\ufffd{RIGHT_TO_LEFT}]")
 _FORMULA = regex.compile(rf"\d*{KEPT}(?:[-−+=<>/|()\[\]\d ]*{KEPT})*\d*(?: ?[+=<>] ?\d+)*")
 # Matches what may be variables, such as `x` or `dx` but not `No`, or the name of a function.
 _VARIABLE = regex.compile(
-    r"(?<!\p{L})(?:(?P<function>sin|cos|tan|log|exp|lim|max|min)|\p{Lu}|\p{Ll}{1,3})(?!\p{L})"
+    r"(?<!\p{L})(?:(?P<function>sin|cos|tan|log|exp|lim|det|(?:arg)?(?:max|min))|\p{Lu}|\p{Ll}{1,3})(?!\p{L})"
 )
 _WORD = regex.compile(rf"\p{{L}}{{2}}|[{UNSPACED}]")
 _LONG_WORD = regex.compile(rf"\p{{L}}{{4,}}|[{UNSPACED}]")
@@ -54,25 +54,28 @@ def read_spans(paragraph: Paragraph, words: set[str], is_typewritten: bool) -> l
     spans: list[Span] = []
     prose = ""
     # In a formula, short words in italics are variables.
-    is_in_italics = paragraph.look.is_italic and _LONG_WORD.search(paragraph.text)
+    is_in_italics = paragraph.look.is_italic and len(_LONG_WORD.findall(paragraph.text)) > 1
     for line in paragraph.lines:
         masked = "".join(
             KEPT if character != " " and _is_kept(glyph, is_typewritten) else character
             for glyph, character in zip(line.glyphs, line.text, strict=True)
         )
-        if not is_in_italics and (_has_symbols(line) or not _LONG_WORD.search(line.text)):
+        if not is_in_italics and (_has_formula(line) or not _LONG_WORD.search(line.text)):
             masked = _without_variables(line, masked)
         spans = joined(spans, list(_line_spans(line, masked, paragraph.size)), words)
         prose += f" {masked}"
-    if _has_symbols(paragraph.lines[0]):
+    if _has_formula(paragraph.lines[0]):
         letters = sum(map(len, _LONG_WORD.findall(prose)))
         if letters < 0.25 * len(prose.replace(" ", "")):
             return []
     return spans if _WORD.search(prose) else []
 
 
-def _has_symbols(line: Line) -> bool:
-    return any(glyph.font.has_symbols for glyph in line.glyphs)
+def _has_formula(line: Line) -> bool:
+    """Look for a mathematical font, or for an index on a letter in italics."""
+    drawn = [glyph for glyph in line.glyphs if glyph.text != " "]
+    has_index = any(one.look.is_italic and line.rise(other) < 0 for one, other in pairwise(drawn))
+    return has_index or any(glyph.font.has_symbols for glyph in drawn)
 
 
 def _without_variables(line: Line, masked: str) -> str:
@@ -80,6 +83,10 @@ def _without_variables(line: Line, masked: str) -> str:
         is_italic = all(glyph.look.is_italic for glyph in line.glyphs[word.start() : word.end()])
         return KEPT * len(word[0]) if is_italic or word["function"] else str(word[0])
 
+    masked = "".join(
+        KEPT if line.rise(glyph) and character != " " else character
+        for glyph, character in zip(line.glyphs, masked, strict=True)
+    )
     return str(_VARIABLE.sub(replacement, masked))
 
 
@@ -92,8 +99,7 @@ def _line_spans(line: Line, masked: str, size: float) -> Iterator[Span]:
     def formatting(glyph: Glyph) -> tuple[tuple[object, ...], Style | None]:
         if glyph.text == " ":
             return glyph.anchors, None
-        rise = glyph.baseline - line.baseline
-        rise = round(rise, 1) if abs(rise) > 0.1 * size else 0
+        rise = line.rise(glyph)
         # Small capitals are capitals in a smaller size, and would cut each word in two.
         is_usual = not rise and (glyph.text.isupper() or abs(glyph.size - size) < 0.06 * size)
         own_size = size if is_usual else round(glyph.size, 1)
