@@ -6,7 +6,6 @@ import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, wait
 from functools import cached_property
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from translator_server.bundle import Inspection, Origin
@@ -17,13 +16,11 @@ from translator_server.languages.codes import best_match
 from translator_server.languages.detection import detect
 from translator_server.messages import Call, Item, Languages, Piece
 from translator_server.models.base import Backend, Model, State, Status
+from translator_server.models.chat_endpoint import Endpoint, authorization
 from translator_server.pipeline import Pipeline
 from translator_server.pipeline.chat import ChatTranslator, Fallback
 from translator_server.pipeline.chat.prompts import PROFILES, profile_for
 from translator_server.pipeline.hooks import check_hooks
-
-if TYPE_CHECKING:
-    from translator_server.models.chat_endpoint import Endpoint
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +29,6 @@ REPROBE_SECONDS = 5.0
 
 
 class ChatBackend(Backend):
-    """The HTTP client is imported only for a config that has a chat model."""
-
     def __init__(self, fallback: Fallback) -> None:
         self.fallback = fallback
         self._endpoints: WeakValueDictionary[str, Endpoint] = WeakValueDictionary()
@@ -42,15 +37,11 @@ class ChatBackend(Backend):
         return config.is_chat
 
     def model(self, config: ModelConfig) -> "ChatModel":
-        from translator_server.models.chat_endpoint import Endpoint
-
         # A model shares its bound on calls with its clones, and with its successor in a reload.
         key = config.model_dump_json(include={"model", *ChatSettings.model_fields})
         return ChatModel(config, self, self._endpoints.setdefault(key, Endpoint(config)))
 
     def check(self, config: ModelConfig) -> list[str]:
-        from translator_server.models.chat_endpoint import authorization
-
         try:
             authorization(config)
         except LoadError as error:
@@ -61,7 +52,7 @@ class ChatBackend(Backend):
 class ChatModel(Model):
     """See `models.base.Model` for what each method promises."""
 
-    def __init__(self, config: ModelConfig, backend: ChatBackend, endpoint: "Endpoint") -> None:
+    def __init__(self, config: ModelConfig, backend: ChatBackend, endpoint: Endpoint) -> None:
         super().__init__(config)
         self._backend = backend
         self._endpoint = endpoint
@@ -74,6 +65,8 @@ class ChatModel(Model):
         self._probe: Future[None] | None = None
         self._probed_at = 0.0
         self._lock = threading.Lock()
+        # The checks need the detector of languages, which takes a second to load.
+        threading.Thread(target=detect, args=["warm", ()], daemon=True).start()
 
     def translate(self, items: Sequence[Item], call: Call) -> Generator[Piece, None, None]:
         self.load(call)
@@ -102,8 +95,6 @@ class ChatModel(Model):
         probe = self._probe
         if probe is None or (probe.done() and probe.exception()):
             probe = self._probe_again()
-            # The checks need the detector of languages, which takes a second to load.
-            threading.Thread(target=detect, args=["warm", ()], daemon=True).start()
         deadline = Deadline(call or Call(), "The chat endpoint does not answer")
         while not probe.done():
             wait([probe], deadline.check())

@@ -1,28 +1,31 @@
 """The client of an OpenAI-compatible endpoint.
 
-All calls run on one event loop, in a thread of its own. So a slow endpoint holds no thread, and a
-cancelled call closes its connection, which tells the endpoint to stop.
+A pool of threads bounds the calls at once. Each call has a connection of its own, and to cancel the
+call shuts that down, which tells the endpoint to stop. No redirect is followed.
 
 No error quotes the endpoint's own message, which may hold its key or another user's text.
 """
 
-import asyncio
 import json
 import math
 import os
 import re
-import threading
+import socket
+import ssl
 import time
+from base64 import b64encode
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
-from functools import cache
-from typing import Any, NamedTuple
-
-import httpx2
+from functools import cache, partial
+from http.client import HTTPConnection, HTTPException, HTTPMessage, HTTPSConnection, IncompleteRead
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from translator_server.config.schema import ModelConfig
+from translator_server.deadline import POLL_SECONDS
 from translator_server.errors import LoadError, UnavailableError
 from translator_server.pipeline.chat import Reply
 from translator_server.pipeline.chat.prompts import Prompt
@@ -50,10 +53,13 @@ _REMEDIES = {
     404: "Check the model's name, and its 'url', which usually ends in /v1",
 }
 
+T = TypeVar("T")
+
 
 class _Response(NamedTuple):
     status: int
     text: str
+    headers: HTTPMessage
 
     def find(self, *path: str | int) -> Any:
         """Return the value at a path in the JSON, or None. Control characters may be bare."""
@@ -87,27 +93,19 @@ class Endpoint:
         self._name = config.weights.partition(":")[2]
         self._subject = f"The endpoint of {config.weights}"
         self._calls: set[Future[Reply]] = set()
-        self._url = httpx2.URL(config.url or "")
-        self._loop = _event_loop()
-        self._client = httpx2.AsyncClient(
-            # With no idle connections, there is nothing to close when the model goes.
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-            # A proxy of the environment could read the text and the key of plain HTTP.
-            trust_env=self._url.scheme == "https",
-        )
-        # Only the event loop changes the remaining fields.
-        self._slots = asyncio.Semaphore(config.concurrency)
+        self._url = urlsplit(config.url or "")
+        self._pool = ThreadPoolExecutor(config.concurrency, "chat")
         self._busy_until = 0.0
         self._refused: set[str] = set()
         self._takes_raw_prompts = False
 
     def probe(self) -> Future[None]:
         """Check that the endpoint answers and takes the key, and learn its context's size."""
-        return asyncio.run_coroutine_threadsafe(self._probe(), self._loop)
+        # A probe does not queue behind slow calls.
+        return _start(ThreadPoolExecutor(1, "chat-probe"), self._probe)
 
     def ask(self, prompt: Prompt, max_tokens: int, temperature: float) -> Future[Reply]:
-        call = self._complete(prompt.written(), prompt.profile.raw_frame, max_tokens, temperature)
-        future = asyncio.run_coroutine_threadsafe(call, self._loop)
+        future = _start(self._pool, partial(self._complete, prompt, max_tokens, temperature))
         self._calls.add(future)
         future.add_done_callback(self._calls.discard)
         return future
@@ -116,32 +114,33 @@ class Endpoint:
     def queued(self) -> int:
         return max(0, len(self._calls) - self.concurrency)
 
-    async def _probe(self) -> None:
-        listing = await self._send("models")
+    def _probe(self, call: Future[Any]) -> None:
+        listing = self._send(call, "models")
         if listing.status == 401:
             raise self._failure(listing.status)
         # vLLM tells the size in its list of models, and llama.cpp in its properties.
         told = listing.count("data", 0, "max_model_len")
-        told = told or (await self._send("../props")).count("default_generation_settings", "n_ctx")
+        if not told:
+            told = self._send(call, "../props").count("default_generation_settings", "n_ctx")
         self._takes_raw_prompts = told > 0
         if told:
             self.context_tokens = min(told, self._config.context_tokens or told)
 
-    async def _complete(
-        self, prompt: str, raw_frame: str | None, max_tokens: int, temperature: float
+    def _complete(
+        self, prompt: Prompt, max_tokens: int, temperature: float, call: Future[Any]
     ) -> Reply:
         if max_tokens < 1:
             return Reply(has_overflowed=True)
         body: dict[str, Any] = {"model": self._name}
+        message, raw_frame = prompt.written(), prompt.profile.raw_frame
         if raw_frame and self._takes_raw_prompts:
             path, place = "completions", ["text"]
-            body["prompt"] = raw_frame.format(prompt)
+            body["prompt"] = raw_frame.format(message)
         else:
             path, place = "chat/completions", ["message", "content"]
-            body["messages"] = [{"role": "user", "content": prompt}]
+            body["messages"] = [{"role": "user", "content": message}]
         options = {"max_tokens": max_tokens, "temperature": temperature, **_NO_THINKING}
-        async with self._slots:
-            response = await self._send_with_options(path, body, options)
+        response = self._send_with_options(call, path, body, options)
         if response.status != 200 and _TOO_LONG.search(response.text):
             return Reply(has_overflowed=True)
         if response.status != 200 or response.find("choices", 0) is None:
@@ -154,18 +153,18 @@ class Endpoint:
             read,
             response.count("usage", "completion_tokens"),
             # Every word takes a token at least.
-            has_overflowed=_MIN_CONTEXT_TOKENS <= read < len(prompt.split()),
+            has_overflowed=_MIN_CONTEXT_TOKENS <= read < len(message.split()),
         )
 
-    async def _send_with_options(
-        self, path: str, body: dict[str, Any], options: dict[str, Any]
+    def _send_with_options(
+        self, call: Future[Any], path: str, body: dict[str, Any], options: dict[str, Any]
     ) -> _Response:
         """Send again for as long as the endpoint refuses an option, as OpenAI's reasoners do."""
         refused = self._refused
         while True:
             sent = {name: options[name] for name in options.keys() - refused}
             renamed = {new: options[name] for name in refused if (new := _OPTIONAL[name])}
-            response = await self._send(path, body | sent | renamed)
+            response = self._send(call, path, body | sent | renamed)
             if response.status == 200:
                 # An error may name an option for another reason, so only a success counts as proof.
                 self._refused = self._refused | refused
@@ -174,18 +173,18 @@ class Endpoint:
                 return response
             refused = refused | named
 
-    async def _send(self, path: str, body: dict[str, Any] | None = None) -> _Response:
+    def _send(self, call: Future[Any], path: str, body: dict[str, Any] | None = None) -> _Response:
         """Wait out a busy endpoint, which pauses all its calls. Try once more after a failure."""
         give_up_at = time.monotonic() + PATIENCE_SECONDS
         pause = FIRST_PAUSE_SECONDS
         may_fail = True
-        while self._busy_until < give_up_at:
+        while self._busy_until < give_up_at and not call.cancelled():
             if (wait := self._busy_until - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
+                time.sleep(min(wait, POLL_SECONDS))
                 continue
             try:
-                response, headers = await self._exchange(path, body)
-            except httpx2.HTTPError as error:
+                response = self._exchange(call, path, body)
+            except (OSError, HTTPException, UnicodeError) as error:
                 if not may_fail:
                     raise UnavailableError(
                         f"{self._subject} cannot be reached ({type(error).__name__}). "
@@ -194,7 +193,7 @@ class Endpoint:
                 may_fail = False
                 continue
             if response.status in _BUSY:
-                resumes_at = time.monotonic() + (_retry_after(headers) or pause)
+                resumes_at = time.monotonic() + (_retry_after(response.headers) or pause)
                 self._busy_until = max(self._busy_until, resumes_at)
                 pause *= 2
             elif response.status >= 500 and may_fail:
@@ -206,24 +205,38 @@ class Endpoint:
             retry_after=max(1, math.ceil(self._busy_until - time.monotonic())),
         )
 
-    async def _exchange(
-        self, path: str, body: dict[str, Any] | None
-    ) -> tuple[_Response, httpx2.Headers]:
-        # An answer may take as long as its request waits for it.
-        timeout = httpx2.Timeout(None if body else _CONNECT_SECONDS, connect=_CONNECT_SECONDS)
-        data = bytearray()
-        async with self._client.stream(
-            "POST" if body else "GET",
-            self._url.copy_with(path=f"{self._url.path.rstrip('/')}/{path}"),
-            json=body,
-            headers=authorization(self._config),
-            timeout=timeout,
-        ) as response:
-            async for block in response.aiter_bytes():
-                data += block
-                if len(data) > _MAX_REPLY_BYTES:
-                    break
-        return _Response(response.status_code, data.decode(errors="replace")), response.headers
+    def _exchange(self, call: Future[Any], path: str, body: dict[str, Any] | None) -> _Response:
+        target = urljoin(f"{self._url.path.rstrip('/')}/", path)
+        target += f"?{self._url.query}" if self._url.query else ""
+        headers = {"Content-Type": "application/json", **authorization(self._config)}
+        with closing(self._connection()) as connection:
+            connection.connect()
+            call.add_done_callback(partial(_shut_down, connection.sock))
+            if body:
+                # An answer may take as long as its request waits for it.
+                connection.sock.settimeout(None)
+                connection.request("POST", target, json.dumps(body).encode(), headers)
+            else:
+                connection.request("GET", target, headers=headers)
+            with connection.getresponse() as response:
+                data = response.read(_MAX_REPLY_BYTES)
+                if response.length:
+                    raise IncompleteRead(b"")
+        return _Response(response.status, data.decode(errors="replace"), response.headers)
+
+    def _connection(self) -> HTTPConnection:
+        """Only HTTPS goes through a proxy, which could otherwise read the text and the key."""
+        host = self._url.netloc
+        if self._url.scheme == "http":
+            return HTTPConnection(host, timeout=_CONNECT_SECONDS)
+        address = None if proxy_bypass(host) else getproxies().get("https")
+        if not address:
+            return HTTPSConnection(host, timeout=_CONNECT_SECONDS, context=_tls())
+        login, _, proxy = urlsplit(f"//{address.rpartition('://')[2]}").netloc.rpartition("@")
+        connection = HTTPSConnection(proxy, timeout=_CONNECT_SECONDS, context=_tls())
+        basic = f"Basic {b64encode(unquote(login).encode()).decode()}"
+        connection.set_tunnel(host, headers={"Proxy-Authorization": basic} if login else None)
+        return connection
 
     def _failure(self, status: int) -> UnavailableError:
         cause = "with no completion" if status == 200 else f"HTTP {status}"
@@ -231,7 +244,7 @@ class Endpoint:
         return UnavailableError(f"{self._subject} answers {cause}. {remedy}.")
 
 
-def _retry_after(headers: httpx2.Headers) -> float | None:
+def _retry_after(headers: HTTPMessage) -> float | None:
     """Read OpenAI's milliseconds, or else the standard header's seconds or date."""
     text = headers.get("retry-after", "")
     readings: tuple[Callable[[], float], ...] = (
@@ -246,8 +259,24 @@ def _retry_after(headers: httpx2.Headers) -> float | None:
     return None
 
 
-@cache
-def _event_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="chat", daemon=True).start()
-    return loop
+def _start(pool: ThreadPoolExecutor, work: Callable[[Future[T]], T]) -> Future[T]:
+    """Unlike the pool's own future, this one can be cancelled while its work runs."""
+    call: Future[T] = Future()
+
+    def run() -> None:
+        with suppress(InvalidStateError):
+            try:
+                call.set_result(work(call))
+            except Exception as error:
+                call.set_exception(error)
+
+    pool.submit(run)
+    return call
+
+
+def _shut_down(connection: socket.socket, _: object) -> None:
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+
+
+_tls = cache(ssl.create_default_context)
