@@ -168,3 +168,17 @@ def test_alternatives_do_not_change_the_translation(firefox_app):
     for text, others in zip(wide["translatedText"], wide["alternatives"], strict=True):
         assert 0 < len(others) <= 3
         assert text not in others
+
+
+@pytest.mark.parametrize(
+    ("src", "pattern"),
+    [
+        ("Save as...", r"(Salvar|Guardar) como\.\.\."),
+        ("Open file…", r"Abrir (o )?(arquivo|ficheiro)…"),
+        ("and", "[eE]"),
+        ("I accept the <b>privacy policy</b> of this site.", ".*<b>política de privacidade</b>.*"),
+    ],
+)
+def test_labels_and_phrases_in_portuguese(firefox, src, pattern):
+    [output] = translate(firefox, [src], source="en", target="pt")
+    assert re.fullmatch(pattern, output), output

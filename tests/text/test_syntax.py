@@ -95,10 +95,10 @@ def test_an_elision_does_not_quote_a_placeholder(src, answer, expected):
         ("Sear&ch", "Search", "Suchen", "Su&chen"),
         ("Cop&y", "Copy", "Kopieren", "&Kopieren"),
         ("Close a&ll", "Close all", "Alle Links zu", "Alle &Links zu"),
-        ("&Open %s...", "Open X1...", "X1 holen...", "%s h&olen..."),
+        ("&Open %s...", "Open X1", "X1 holen", "%s h&olen..."),
         ("Save _As", "Save As", "Speichern als", "Speichern _als"),
         ("Pre_ferences", "Preferences", "Optionen", "_Optionen"),
-        ("&File...", "File...", "你好...", "你好(&F)..."),
+        ("&File...", "File", "你好", "你好(&F)..."),
         ("&Open\\tCtrl+O", "Open", "Holen", "H&olen\\tHolen"),
     ],
 )

@@ -10,7 +10,7 @@ _LOOP = re.compile(r"(\S.{0,119}?)(?:[ ,;.]{0,2}\1)+", re.IGNORECASE)
 # Matches an output that only repeats itself, such as `selten, selten.` Group 2 is its ending.
 _DOUBLED = re.compile(r"(\w.{1,119}?)(?:[ ,;.]{1,2}\1)+(\W*)", re.IGNORECASE)
 # Matches an output that is one word twice, such as `Pole pole.` or `Ja, ja.`
-_WORD_TWICE = re.compile(r"(\w\S{1,60}?),? \1\W*", re.IGNORECASE)
+_WORD_TWICE = re.compile(r"(\w\S{0,60}?),? \1\W*", re.IGNORECASE)
 # Matches a run of letters, such as `house`.
 _WORD = re.compile(r"[^\W\d_]+")
 

@@ -69,6 +69,9 @@ _TIME_GOES_ON = re.compile(
 # Matches a label in capitals, which is a sentence of its own, as in `WARNING: The floor is wet`.
 _CAPITAL_LABEL = re.compile(rf"[A-Z]{{4}}[A-Z ]{{0,40}}:{CLOSE}?(?= )")
 
+# Matches a label such as `Save as...`. Shown its dots, a model makes up the rest of a sentence.
+_LABEL_WITH_DOTS = re.compile(r"((?:[^\s.…]+ ){0,3}[^\s.…]+) ?(?:\.\.\.|…)")
+
 # Matches the end of a main clause, as in `one; two`, `one: two` and `one – two`.
 _CLAUSE_END = re.compile(r"[;:](?=\s)|\s[–—-](?=\s)|[；：]")
 # Matches a comma, as in `one, two`.
@@ -181,7 +184,7 @@ def _best_cut(text: str, start: int, end: int) -> int:
 
 
 def _trimmed(prose: Prose, start: int, end: int) -> Span:
-    """Drop the white space, bullets and tags at a range's edges.
+    """Drop the white space, bullets and tags at a range's edges, and a label's dots.
 
     A tag stays if its mate is among the words, because a new word order may move the two. So
     `<i>Go home</i>` loses its tags, and `<i>Go</i> home` keeps them.
@@ -191,6 +194,8 @@ def _trimmed(prose: Prose, start: int, end: int) -> Span:
     last = end
     while last > first and (text[last - 1].isspace() or text[last - 1] in TAG_MARKERS):
         last -= 1
+    if label := _LABEL_WITH_DOTS.fullmatch(text, first, last):
+        last = label.end(1)
     if not cells or (first, last) == (start, end):
         return first, last
     inside = {cells[i].pair for i in prose.positions(first, last) if text[i] in (OPEN, CLOSE)}

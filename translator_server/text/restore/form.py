@@ -53,6 +53,8 @@ def _match_ending(source: str, output: str) -> str:
     """For the source `Good morning,` the output `Guten Morgen.` becomes `Guten Morgen,`."""
     ending = source[-1]
     is_clause = ending in ",;:"
+    if output.endswith(("...", "…")) and ending.isalnum():
+        return output.rstrip(".… ")
     if output.endswith("..."):
         return output[:-3] + ending if ending == "…" else output
     if output.endswith((".", "。")):

@@ -20,6 +20,10 @@ from translator_server.text.restore.masking import Anchor
 # `benchmarks/quality.py` measures their effect on the tagged terms of the `glossary` set.
 # A word goes inside an element only if its share inside exceeds its share outside by this much.
 _INSIDE_MARGIN = 0.15
+# A short word, such as the `de` of `política de privacidade`, often translates nothing and attends
+# anywhere. It costs at most this much inside an element, so that it does not cut a phrase in two.
+_SHORT_WORD_LETTERS = 3
+_SHORT_WORD_COST = 0.3
 # Punctuation pays this to go inside an element that had none.
 _PUNCTUATION_PENALTY = 0.5
 # An element is reported as misplaced if even its best words belong elsewhere by this much.
@@ -177,6 +181,11 @@ class _Placer:
             is_punctuation = [not word[0].isalnum() for word in self._target.casefolded]
             gain[is_punctuation] -= _PUNCTUATION_PENALTY
         span, total = _maximum_subarray(gain, free)
+        if total > 0:
+            target = self._target.casefolded
+            is_short = [word.isalpha() and len(word) <= _SHORT_WORD_LETTERS for word in target]
+            gain[is_short] = np.maximum(gain[is_short], -_SHORT_WORD_COST)
+            span, _ = _maximum_subarray(gain, free)
         if total < _HOPELESS_GAIN:
             self.misplaced += 1
         return self._with_edge_punctuation(span, words, free)

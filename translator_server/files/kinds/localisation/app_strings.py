@@ -32,8 +32,6 @@ from translator_server.text.read.syntax.icu import only_plural
 _LONG_STRING_CHARACTERS = 20_000
 # Outside its plural, ICU's `#` is no placeholder. The pipeline gets this one instead.
 _ICU_COUNT = "{icu_count}"
-# Matches a label such as `Save as...`. Shown its dots, a model makes up the rest of a sentence.
-_MENU_LABEL = re.compile(r"(?P<words>(?:[^\s.…]+ ){0,3}[^\s.…]+)(?P<dots> ?(?:\.\.\.|…))")
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,6 @@ class StringTranslator:
         if form and form.singular:
             text = with_count(form.singular, text) or in_singular(text, form.singular)
             form = form._replace(singular=None)
-        if label := _MENU_LABEL.fullmatch(text):
-            return self._counted(label["words"], form, placeholder) + label["dots"]
         positioned, originals = with_positions(text)
         translation = None
         if form and placeholder and not find_number(text, form.number):
