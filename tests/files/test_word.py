@@ -239,10 +239,19 @@ COURIER = '<w:rPr><w:rFonts w:ascii="Courier New"/></w:rPr>'
         ),
         (run("Total = price + tax", COURIER), "Total = price + tax"),
         (run("git pull", COURIER), "git pull"),
+        (run("git pull", COURIER.replace("Courier New", "Arial Unicode MS")), "gito pullo"),
         (run("She opens the door(s).", COURIER), "Sheo openso theo dooro(so)."),
         ('<w:pPr><w:pStyle w:val="Mine"/></w:pPr>' + run("Print it."), "Print it."),
     ],
-    ids=["font", "run's style", "formula", "command", "typewriter", "inherited style"],
+    ids=[
+        "font",
+        "run's style",
+        "formula",
+        "command",
+        "other font",
+        "typewriter",
+        "inherited style",
+    ],
 )
 def test_code_stays(paragraph, expected):
     styles = (

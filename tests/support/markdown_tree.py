@@ -41,6 +41,8 @@ SHARED_PAGES = {
 
 
 def shape(page):
+    # A translated heading may gain its old anchor.
+    page = re.sub(r'<a id="[\w-]+"></a>', "", page)
     # CommonMark would take the content of those blocks for code, so it is moved out of them.
     while (found := INDENTED.search(page)) is not None:
         content = re.sub("(?m)^    ", "", found[2])

@@ -155,7 +155,7 @@ def test_a_model_that_copies_changes_nothing():
 def test_a_real_page_parses_as_it_did(name):
     src = SHARED_PAGES[name]()
     output = translated(src, backwards)
-    assert shape(re.sub(r'<a id="[\w-]+"></a>', "", output)) == shape(src)
+    assert shape(output) == shape(src)
     without_code_and_labels = re.sub(r"```[\s\S]*?```|\]\[.*?\]|\[.*\]: .*", "", output)
     words = Counter(re.findall(r"\b(?:theo|the)\b", without_code_and_labels))
     assert words["theo"] > 5 * words["the"]

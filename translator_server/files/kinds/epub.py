@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+from contextlib import suppress
 from urllib.parse import unquote
 
+from translator_server.errors import UnsupportedFileError
 from translator_server.files.direction import new_direction
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
 from translator_server.files.package import Package, encrypted
@@ -68,11 +70,13 @@ def _set_direction(package: Package, package_documents: list[str], sheets: list[
         for spine in find(part, (), outline={"spine"}):
             turning = "rtl" if is_right_to_left(target) else None
             set_attributes(part, spine, {"page-progression-direction": turning})
-    for part in package.edit(sheets):
-        for mode in _VERTICAL.finditer(part.text):
-            part.replace(*mode.span(1), "horizontal-tb")
-        for old in _DIRECTION.finditer(part.text):
-            part.replace(*old.span(1), direction or old[1])
+    # A style sheet that cannot be read is no reason to refuse the book.
+    with suppress(UnsupportedFileError):
+        for part in package.edit(sheets):
+            for mode in _VERTICAL.finditer(part.text):
+                part.replace(*mode.span(1), "horizontal-tb")
+            for old in _DIRECTION.finditer(part.text):
+                part.replace(*old.span(1), direction or old[1])
 
 
 def _translate_metadata(part: Part) -> dict[str, str | None]:

@@ -18,20 +18,20 @@ Marks = frozenset[str]
 
 # Matches the name of a style for code, such as `Source Code` or `Verbatim Char`.
 _CODE_STYLE = re.compile(
-    r"(?i)(?!.*(?:caption|heading|title|post))"
+    r"(?i)(?!.*(?:caption|heading|title|conduct|(?:uni|bar|post|zip) ?code))"
     r".*(?:code|verbatim|source.{0,4}text|teletype|html.?(?:keyboard|sample|typewriter)|macro)"
 )
 # Matches the name of a fixed-width font, or of a style that has one.
 _FIXED_FONT = re.compile(
-    r"(?i).*(?:courier|consol|menlo|monaco|mono(?!type)|code\b|cascadia|preformatted)"
+    r"(?i).*(?:courier|consol|menlo|monaco|mono(?![a-z])|monospace|\bcode\b|cascadia|preformatted)"
 )
 # Matches a sign of code, as in `x = 1`, `run()`, `ls -l` and `git pull`.
 _CODE_SIGN = re.compile(
     r"[={}<>\\|]|\w\(|[a-z]_[a-z]|;\s*\Z|\A\s*[$#/]|\s--?[a-z]"
     r"|\A\s*[a-z]\S*(?: \S+){0,4}(?<![.,!?])\Z"
 )
-# Matches a capital that starts a text, and the stop that ends it.
-_SENTENCE = re.compile(r"(?s)\s*[A-Z].*[.!?]\s*")
+# Matches a text that starts and ends as a sentence does.
+_SENTENCE = re.compile(r"(?s)\s*[^\W\da-z_].*[.!?。！？]\s*")
 _MAX_ANCESTORS = 20
 
 

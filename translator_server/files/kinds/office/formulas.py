@@ -15,23 +15,30 @@ from translator_server.files.identifiers import codes_in, is_identifier
 from translator_server.files.passes import Part
 
 # A formula that has none of these, as XML writes them, depends on no text.
-SIGNS = r'"|&quot;|\[(?![.$])|IFS?\(|MATCH\(|LOOKUP\(|SEARCH\(|FIND\('
+SIGNS = r'"|&quot;|\[(?![.$])|IFS?\(|MATCH\(|LOOKUP\(|SEARCH\(|FIND\(|LEFT\(|RIGHT\(|MID\('
 
 # Matches a text in a formula, such as `"Open"`, or a table's column, such as `[Price]`.
 _NAMED_TEXT = re.compile(r'"((?:[^"]|"")*)"|\[@?([^\[\].$][^\[\]]*)\]')
 # Matches one cell that is an argument or is joined to a text, such as `$D$1` or `[.D1]`.
 _CELL = re.compile(
-    r"(?<=[(,;&]) ?\[?(?:[\w$']{0,40}[!.])?\$?(?P<column>[A-Z]{1,3})(?P<fixed>\$?)(?P<row>\d{1,7})"
+    r"(?<=[(,;&=]) ?\[?(?:[\w$']{0,40}[!.])?\$?(?P<column>[A-Z]{1,3})(?P<fixed>\$?)(?P<row>\d{1,7})"
     r"\]?(?= ?[),;&])"
 )
-# These match what stands before and after a text that is looked for inside others.
-_BEFORE_PART = re.compile(r'(?:(?:SEARCH|FIND)B?\((?:\{[^{}]*)?|\*" ?&) ?\Z', re.IGNORECASE)
-_AFTER_PART = re.compile(r' ?& ?"\.?\*')
-# Matches a function that takes a text apart. Any text in its formula may be such a part.
-_CUTS_TEXT = re.compile(r"\b(?:LEFT|RIGHT|MID|SUBSTITUTE|TEXT(?:BEFORE|AFTER|SPLIT)|REGEX\w*)\(")
+# Each of these matches what stands before a part of a text, and has the pattern for that text.
+_BEFORE_PART = {
+    re.compile(r"\bLEFT\([^=<>]*\) ?(?:=|<>) ?\Z"): "{}*",
+    re.compile(r"\bRIGHT\([^=<>]*\) ?(?:=|<>) ?\Z"): "*{}",
+    re.compile(
+        r'(?:\bMID\([^=<>]*\) ?(?:=|<>)|(?:SEARCH|FIND)B?\((?:\{[^{}]*)?|\*" ?&'
+        r'|\b(?:SUBSTITUTE|TEXT(?:BEFORE|AFTER|SPLIT)|REGEX\w*)\([^",;]*[,;]) ?\Z'
+    ): "*{}*",
+}
+# Matches what follows such a part, as in `D1&"*"` and `"Paid"=LEFT(A1,4)`.
+_AFTER_PART = re.compile(r' ?(?:& ?"\.?\*|(?:=|<>) ?(?:LEFT|RIGHT|MID)\()')
 # A criterion may have these before its text, as in `"<>Open"`.
 _OPERATORS = "<>= "
 _CONTEXT_CHARACTERS = 200
+_WHOLE = "{}"
 
 
 class KeptTexts:
@@ -42,33 +49,32 @@ class KeptTexts:
         self._patterns: set[str] = set()
         # Each column, by its sheet and its letters, has its texts with their first rows.
         self._columns = defaultdict[tuple[Hashable, str], dict[str, int]](dict)
-        # A formula takes these cells, by column and row, as a part or as a whole. Row 0 is any.
-        self._criteria: dict[tuple[str, int], bool] = {}
+        # Formulas put the texts of these cells, by column and row, into patterns. Row 0 is any.
+        self._criteria = defaultdict[tuple[str, int], set[str]](set)
         self._reported: set[str] = set()
 
     def add_cell(self, sheet: Hashable, column: str, row: int, text: str) -> None:
         self._columns[sheet, column].setdefault(text, row)
 
-    def add(self, text: str, is_part: bool = False) -> None:
-        """Add a text that something names. It may have wildcards."""
-        self._texts.add(key := _key(text))
-        if is_part or "*" in key or "?" in key:
-            self._patterns.add(f"*{key}*" if is_part else key)
+    def add(self, text: str, pattern: str = _WHOLE) -> None:
+        """Add a text that something names. It may have wildcards, and `pattern` may add more."""
+        self._texts.add(_key(text))
+        if "*" in (key := pattern.format(_key(text))) or "?" in key:
+            self._patterns.add(key)
 
     def add_formula(self, formula: str, is_filled_down: bool = False) -> None:
-        cuts_text = bool(_CUTS_TEXT.search(formula))
         for found in _NAMED_TEXT.finditer(formula):
             if found[2]:
                 # A column's name has an apostrophe before each special character.
                 self._texts.add(_key(re.sub("'(.)", r"\1", found[2])))
                 continue
             text = found[1].replace('""', '"')
-            self.add(text, cuts_text or _is_part(found))
+            self.add(text, _pattern_for(found))
             # A drop-down list has all its choices in one text.
             self._texts.update(map(_key, text.split(",")))
         for cell in _CELL.finditer(formula):
             place = cell["column"], 0 if is_filled_down and not cell["fixed"] else int(cell["row"])
-            self._criteria[place] = self._criteria.get(place) or _is_part(cell)
+            self._criteria[place].add(_pattern_for(cell))
 
     def __contains__(self, text: str) -> bool:
         """Tell whether a formula, a list or a filter finds this text."""
@@ -104,17 +110,17 @@ class KeptTexts:
     def _patterns_in_cells(self) -> Iterator[str]:
         for (_, column), texts in self._columns.items():
             for text, row in texts.items():
-                uses = self._criteria.get((column, row)), self._criteria.get((column, 0))
-                if any(uses):
-                    yield f"*{_key(text)}*"
-                elif uses != (None, None) and "*" in text:
-                    yield _key(text)
+                uses = (self._criteria.get((column, each), ()) for each in (row, 0))
+                patterns = (pattern.format(_key(text)) for use in uses for pattern in use)
+                yield from (pattern for pattern in patterns if "*" in pattern)
 
 
-def _is_part(found: re.Match[str]) -> bool:
-    formula, start = found.string, found.start()
-    before = _BEFORE_PART.search(formula, max(0, start - _CONTEXT_CHARACTERS), start)
-    return bool(before or _AFTER_PART.match(formula, found.end()))
+def _pattern_for(argument: re.Match[str]) -> str:
+    formula, end = argument.string, argument.start()
+    for before, pattern in _BEFORE_PART.items():
+        if before.search(formula, max(0, end - _CONTEXT_CHARACTERS), end):
+            return pattern
+    return "*{}*" if _AFTER_PART.match(formula, argument.end()) else _WHOLE
 
 
 def _key(text: str) -> str:

@@ -110,7 +110,7 @@ def _add_formulas(part: Part, kept: KeptTexts) -> None:
     for element in find(part, _FORMULA_ATTRIBUTES, _PREFIXES):
         formula = element.get(_FORMULA_ATTRIBUTES[element.name]) or ""
         if element.name == "table:filter-condition":
-            kept.add(formula, is_part=element.get("operator") not in ("=", "!="))
+            kept.add(formula, "{}" if element.get("operator") in ("=", "!=") else "*{}*")
         else:
             kept.add_formula(formula)
 
