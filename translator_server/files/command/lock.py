@@ -122,7 +122,7 @@ class Lock:
             document, end = json.JSONDecoder().raw_decode(text)
             if document["format"] != FORMAT:
                 raise ConfigError(
-                    f"{self.path} is from a newer release of translator-server. Upgrade this one."
+                    f"{self.path} is not in format {FORMAT}. If a newer release wrote it, upgrade."
                 )
             outputs = document["outputs"]
             # A last line without its line end is a note that was cut short.

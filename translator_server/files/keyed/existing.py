@@ -46,4 +46,4 @@ def _refuse_if_foreign(file: FilePass, language: str | None) -> None:
 
 
 def other_shape(existing: Part) -> MergeError:
-    return MergeError(f"{existing.file.name} has another shape. Check -o.")
+    return MergeError(f"{existing.file.name} has another shape, version or delimiter. Check -o.")
