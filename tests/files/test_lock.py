@@ -57,6 +57,16 @@ def test_with_nothing_to_do_no_server_is_opened_and_no_file_is_written(update, t
     assert capsys.readouterr().err.endswith("de: up to date, 1 left as a person wrote\n")
 
 
+def test_a_large_file_is_read_only_once_after_a_correction(update, monkeypatch):
+    strings = {f"key {number}": "A long text. " * 9 for number in range(1000)}
+    write("de.json", json.dumps(strings))
+    update(strings)
+    edit("de.json", "long", "lang")
+    update()
+    monkeypatch.delattr("translator_server.files.translation.run_pass")
+    assert "lang" in update(check=True)["key 0"]
+
+
 def test_a_check_lists_what_is_missing_or_stale(update, translate, capsys):
     update({"a": "One", "b": "Two", "c": "Six"})
     write("en.json", '{"a": "Ten", "c": "Six", "d": {"e": "Red"}}')

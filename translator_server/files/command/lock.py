@@ -61,10 +61,16 @@ class Lock:
     def languages(self, output: Path) -> dict[str, Locked]:
         return self._outputs.get(self.name(output), {})
 
-    def update(self, output: Path, languages: dict[str, Locked]) -> None:
-        """Change what is known of an output that stays as it is."""
+    def update(self, output: Path, languages: dict[str, Locked], is_large: bool = False) -> None:
+        """Change what is known of an output that stays as it is.
+
+        A person's correction changes only `unchanged`. That is worth a write only for a large
+        file, which every later run would take seconds to read.
+        """
         name = self.name(output)
-        if languages != self.languages(output):
+        known = self.languages(output)
+        is_outdated = is_large and _unchanged(languages) != _unchanged(known)
+        if languages != known or is_outdated:
             self._is_due = True
         self._outputs[name] = languages
         self._changed.add(name)
@@ -140,6 +146,10 @@ class Lock:
                 "take either side."
             ) from None
         return read, bool(text[end:].strip())
+
+
+def _unchanged(languages: dict[str, Locked]) -> set[str]:
+    return {locked.unchanged for locked in languages.values()}
 
 
 def _checked(locked: Locked) -> Locked:

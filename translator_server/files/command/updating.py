@@ -16,6 +16,7 @@ from translator_server.languages.codes import best_match, normalise
 
 # This is the language of an output for which none has been named or found.
 _UNKNOWN = "und"
+_LARGE_BYTES = 100_000
 
 
 class Updater:
@@ -170,6 +171,6 @@ class Updater:
 
     def _store(self, job: Job, data: bytes, languages: dict[str, Locked]) -> None:
         if data == (job.existing or b"") and job.output.exists():
-            self._lock.update(job.output, languages)
+            self._lock.update(job.output, languages, is_large=len(data) > _LARGE_BYTES)
         else:
             self._lock.write(job.output, data, languages)
