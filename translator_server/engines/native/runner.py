@@ -19,7 +19,7 @@ ROWS = 16
 # No more sentences enter beside this many source tokens, which bounds a runner's memory.
 SOURCE_TOKENS = 1024
 # A call writes up to this many tokens. No sentence enters or leaves until it returns.
-TOKENS_PER_CALL = 256
+TOKENS_PER_CALL = 512
 
 
 @dataclass(slots=True)

@@ -40,6 +40,9 @@ _DISCARD_SECONDS = 3
 ARRIVING_BYTES = 128 * 2**20
 # From 64 KiB on, gunicorn calls `writelines`, which ignores flow control in early Python 3.12.
 _PIECE_BYTES = 60 * 1024
+# Up to this many requests may start at once. Beyond that, only probes do not wait for their turn.
+_BURST = 64
+_PROBES = ("/health", "/ready")
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -175,7 +178,7 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         if self._refusal:
             # A refusal never blocks, and thousands may come at once, so it gets no thread.
             response = self._call_app(environ)
-        elif environ["PATH_INFO"].endswith(("/health", "/ready")):
+        elif len(self.worker.connections) <= _BURST or environ["PATH_INFO"].endswith(_PROBES):
             response = await self.worker.in_thread(self._call_app, environ)
         else:
             # Start one thread at a time, or a burst of them would starve the loop of the GIL.

@@ -164,32 +164,35 @@ INLINE void mix(const float *weights, Size weights_gap, const float *rows, Size 
         ((Vector *)(out + head * out_gap))[part] = sums[head][part] * factors[head];
 }
 
-/* Attends from one query to `length` tokens. `alignment` may ask for the first head's shares.
- *
- * If a head is smaller than LANES, this reads and writes a little past it. The next head or row
- * overwrites that, and each array has slack for the last one.
- */
-FUNCTION void attend(const Network *network, const float *query, const float *keys,
+/* Attends from one query to `length` tokens, in the group of heads whose channels begin at `start`.
+ * `alignment` may ask for the shares of the group's first head. */
+FUNCTION void attend(const Network *network, Size start, const float *query, const float *keys,
                      const float *values, Size length, float *shares, float *alignment, float *out) {
     Size width = network->width, size = width / network->heads, room = ROUND_UP(length, LANES);
-    for (Size start = 0; start < width; start += HEAD_GROUP * size) {
-        float factors[HEAD_GROUP];
-        UNROLLED(head, HEAD_GROUP) factors[head] = 1 / sqrtf((float)size);
-        for (Size i = 0; i < room; i += LANES)
-            mix(query + start, size, keys + start * room + i, size * room, room, size, factors,
-                shares + i, room);
-        for (Size head = 0; head < HEAD_GROUP; head++) {
-            float *scores = shares + head * room, *last = scores + room - LANES;
-            int32_t used = (int32_t)(length + LANES - room);
-            EACH_LANE last[lane] = (int32_t)lane < used ? last[lane] : -INFINITY;
-            factors[head] = 1 / exponentiate(scores, room, largest(scores, room));
+    float factors[HEAD_GROUP], mixed[HEAD_GROUP][LANES];
+    UNROLLED(head, HEAD_GROUP) factors[head] = 1 / sqrtf((float)size);
+    for (Size i = 0; i < room; i += LANES)
+        mix(query + start, size, keys + start * room + i, size * room, room, size, factors,
+            shares + i, room);
+    for (Size head = 0; head < HEAD_GROUP; head++) {
+        float *scores = shares + head * room, *last = scores + room - LANES;
+        int32_t used = (int32_t)(length + LANES - room);
+        EACH_LANE last[lane] = (int32_t)lane < used ? last[lane] : -INFINITY;
+        factors[head] = 1 / exponentiate(scores, room, largest(scores, room));
+    }
+    for (Size i = 0; alignment && i < length; i++) alignment[i] = shares[i] * factors[0];
+    for (Size i = 0; i < size; i += LANES) {
+        /* This may read a little past a head, for which `values` has slack. That is not kept. */
+        mix(shares, room, values + start + i, size, width, length, factors, *mixed, LANES);
+        UNROLLED(head, HEAD_GROUP) {
+            float *place = out + start + head * size + i;
+            if (i + LANES <= size) memcpy(place, mixed[head], sizeof(mixed[head]));
+            else memcpy(place, mixed[head], (size - i) * sizeof(float));
         }
-        if (alignment && start == 0)
-            for (Size i = 0; i < length; i++) alignment[i] = shares[i] * factors[0];
-        for (Size i = start; i < start + size; i += LANES)
-            mix(shares, room, values + i, size, width, length, factors, out + i, size);
     }
 }
+
+INLINE Size group_width(const Network *network) { return network->width / network->heads * HEAD_GROUP; }
 
 /* Makes the keys and values of `length` quantized tokens, laid out as in a `Source`. */
 FUNCTION void remember(const Attention *block, Size length, Work *work, float *keys, float *values) {
@@ -229,9 +232,11 @@ FUNCTION void encode(const Network *network, Source *source, Work *work) {
         quantize(work->x, length, width, work);
         apply(&layer->attention.query, work, length, work->first);
         remember(&layer->attention, length, work, work->keys, work->third);
-        for (Size i = 0; i < length; i++)
-            attend(network, work->first + i * width, work->keys, work->third, length, work->shares,
-                   NULL, work->second + i * width);
+        /* The heads are the outer loop, so that their keys and values stay in the fastest cache. */
+        for (Size start = 0; start < width; start += group_width(network))
+            for (Size i = 0; i < length; i++)
+                attend(network, start, work->first + i * width, work->keys, work->third, length,
+                       work->shares, NULL, work->second + i * width);
         finish_layer(layer, length, width, work);
     }
     quantize(work->x, length, width, work);
@@ -289,10 +294,11 @@ FUNCTION void step(const Network *network, Row **rows, Size count, Work *work) {
             const Source *source = rows[i]->source;
             Size length = source->length, room = ROUND_UP(length, LANES);
             bool aligns = rows[i]->attention && depth == network->alignment_layer;
-            attend(network, work->first + i * width, source->keys + depth * width * room,
-                   source->values + depth * length * width, length, work->shares,
-                   aligns ? rows[i]->attention + rows[i]->taken * length : NULL,
-                   work->second + i * width);
+            for (Size start = 0; start < width; start += group_width(network))
+                attend(network, start, work->first + i * width, source->keys + depth * width * room,
+                       source->values + depth * length * width, length, work->shares,
+                       aligns && !start ? rows[i]->attention + rows[i]->taken * length : NULL,
+                       work->second + i * width);
         }
         finish_layer(layer, count, width, work);
     }

@@ -163,17 +163,11 @@ static bool is_stack(const Stack *stack) {
            is_width(stack->inner);
 }
 
-static bool has_fit_heads(const Network *network) {
-    Size width = network->width, heads = network->heads;
-    if (!within(heads, 1, width) || heads % HEAD_GROUP || width % heads) return false;
-    return width / heads < LANES || width / heads % LANES == 0;
-}
-
 static bool read_network(Network *network, const Py_buffer *file, bool ties_source, bool ties_output) {
     Size width = network->width;
     Stack *encoder = &network->encoder, *decoder = &network->decoder;
     if (!is_width(width) || !is_stack(encoder) || !is_stack(decoder) ||
-        !has_fit_heads(network) ||
+        !within(network->heads, 1, width) || network->heads % HEAD_GROUP || width % network->heads ||
         !within(network->max_positions, 1, MAX_ROWS) ||
         !within(network->alignment_layer, 0, decoder->depth - 1) ||
         (ties_source && encoder->tokens > decoder->tokens))
