@@ -17,7 +17,7 @@ def write_native(model: Transformer, folder: Path, compute_type: str) -> None:
     shape = _shape(model)
     with (folder / WEIGHTS).open("wb") as file:
         for array in _arrays(model, shape):
-            file.write(array.astype(np.int8 if array.dtype == np.int8 else np.float32).tobytes())
+            file.write((array.astype(np.float32) if array.dtype.kind == "f" else array).tobytes())
             file.write(bytes(-file.tell() % BLOCK))
     source, target = probe_ids(model)
     np.save(folder / PROBE, reference_logits(model, source, target))
@@ -59,12 +59,11 @@ def _shape(model: Transformer) -> Shape:
 def _arrays(model: Transformer, shape: Shape) -> Iterator[Array]:
     assert model.decoder.positions is not None
     yield model.decoder.positions
-    yield from _rounded(model.decoder.embeddings)
-    if not shape.ties_source:
-        yield from _rounded(model.encoder.embeddings)
+    yield from _linear(model.projection)
     if not shape.ties_output:
-        yield from _rounded(model.projection.weight)
-    yield _bias(model.projection)
+        yield from _linear(Linear(model.decoder.embeddings))
+    if not shape.ties_source:
+        yield from _linear(Linear(model.encoder.embeddings))
     for layer in (*model.encoder.layers, *model.decoder.layers):
         own, feed_forward = layer.self_attention, layer.feed_forward
         if isinstance(own, Ssru):
@@ -77,20 +76,28 @@ def _arrays(model: Transformer, shape: Shape) -> Iterator[Array]:
 
 def _block(norm: Norm, *linears: Linear) -> Iterator[Array]:
     for linear in linears:
-        integers, step = _rounded(linear.weight)
+        integers, *others = _linear(linear)
         # Padding changes only a shape that the kernels refuse, which they can then say at load.
         integers = np.pad(integers, [(0, -size % BLOCK) for size in integers.shape])
         yield integers.reshape(len(integers) // PANEL, PANEL, -1, QUAD).swapaxes(1, 2)
-        yield step
-        yield _bias(linear)
+        yield from others
     yield norm.weight
     yield _bias(norm)
 
 
-def _rounded(weight: Array) -> tuple[Array, Array]:
-    """Return bytes, and what 1 is worth. Marian rounds in this way, so its bytes come back."""
+def _linear(linear: Linear) -> tuple[Array, Array, Array, Array]:
+    """Return the bytes, and each output's step, offset and bias: see kernels/network.h.
+
+    Marian rounds a whole matrix by its peak, so most rows get their own bytes back. Only a row in
+    which two neighbours add up to too much takes a larger step.
+    """
+    weight = linear.weight
     step = max(np.abs(weight).max(), 1e-12) / 127
-    return np.rint(weight / step).astype(np.int8), np.array([step])
+    pair_peaks = np.abs(weight[:, :-1:2] + weight[:, 1::2]).max(axis=1)
+    # Rounding may add 1 to a pair, which brings it to the limit of 128.
+    steps = np.maximum(step, pair_peaks / 127)
+    integers = np.rint(weight / steps[:, None]).astype(np.int8)
+    return integers, steps, -128 * integers.sum(axis=1, dtype=np.int32), _bias(linear)
 
 
 def _bias(part: Linear | Norm) -> Array:

@@ -10,24 +10,21 @@
 #define TILE_ROWS 4
 #define TILE_COLUMNS PANEL
 
-/* The instruction needs one side unsigned, and adds pairs of products in 16 bits that saturate.
- * So each weight gives its sign to the input: a pair is then at most 2 * 127 * 127, which fits. */
 INLINE void multiply_tile(Size rows, Factors in, int32_t tile[][TILE_COLUMNS]) {
     __m256i totals[TILE_ROWS][2];
-    UNROLLED(row, rows) UNROLLED(half, 2) totals[row][half] = _mm256_setzero_si256();
+    UNROLLED(row, rows) UNROLLED(half, 2)
+        totals[row][half] = _mm256_loadu_si256((const __m256i *)in.offsets + half);
     for (Size i = 0; i < in.inputs; i += QUAD) {
         __builtin_prefetch(in.later + i * PANEL, 0, 2);
-        __m256i signs[2], sizes[2];
-        UNROLLED(half, 2) {
-            signs[half] = _mm256_loadu_si256((const __m256i *)(in.weights + i * PANEL) + half);
-            sizes[half] = _mm256_abs_epi8(signs[half]);
-        }
+        __m256i weights[2];
+        UNROLLED(half, 2)
+            weights[half] = _mm256_loadu_si256((const __m256i *)(in.weights + i * PANEL) + half);
         UNROLLED(row, rows) {
             __m256i quad = _mm256_set1_epi32(quad_at(in.bytes + row * in.inputs + i));
             UNROLLED(half, 2) {
-                __m256i pairs = _mm256_maddubs_epi16(sizes[half], _mm256_sign_epi8(quad, signs[half]));
-                __m256i quads = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
-                totals[row][half] = _mm256_add_epi32(totals[row][half], quads);
+                __m256i pairs = _mm256_maddubs_epi16(quad, weights[half]);
+                __m256i sums = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+                totals[row][half] = _mm256_add_epi32(totals[row][half], sums);
             }
         }
     }

@@ -67,21 +67,19 @@ INLINE float exponentiate(float *x, Size count, float peak) {
     return sum_of_lanes(sums);
 }
 
-/* Rounds the rows of `x` to -127..127, as the input of the products that follow. */
+/* Rounds the rows of `x` to -127..127 and raises them by 128, as the input of the products that follow. */
 FUNCTION void quantize(const float *restrict x, Size rows, Size width, Work *work) {
     for (Size row = 0; row < rows; row++, x += width) {
-        int8_t *restrict bytes = work->bytes + row * width;
+        uint8_t *restrict bytes = work->bytes + row * width;
         uint32_t peak = (Float){1e-20f}.bits;
         for (Size i = 0; i < width; i++) {
             uint32_t magnitude = (Float){x[i]}.bits & 0x7fffffff;
             peak = magnitude > peak ? magnitude : peak;
         }
         float factor = 127 / (Float){.bits = peak}.value;
-        int32_t sum = 0;
-        for (Size i = 0; i < width; i++) bytes[i] = (int8_t)(Float){x[i] * factor + ROUNDER}.bits;
-        for (Size i = 0; i < width; i++) sum += bytes[i];
+        for (Size i = 0; i < width; i++)
+            bytes[i] = (uint8_t)(Float){x[i] * factor + (ROUNDER + 128)}.bits;
         work->steps[row] = 1 / factor;
-        work->sums[row] = sum;
     }
 }
 
@@ -98,19 +96,19 @@ FUNCTION void multiply(const Linear *linear, const Work *work, Size first, Size 
     /* The columns are the outer loop, so that their weights come from memory only once. */
     for (Size column = 0; column < outputs; column += TILE_COLUMNS) {
         const int8_t *weights = linear->weights + column * inputs;
-        const float *restrict bias = linear->bias + column;
+        const float *restrict bias = linear->bias + column, *restrict steps = linear->steps + column;
         for (Size top = 0; top < rows; top += TILE_ROWS) {
             Size height = rows - top < TILE_ROWS ? rows - top : TILE_ROWS;
             /* The tiles of these columns take turns to fetch the panels of the next ones. */
             const int8_t *later = weights + (TILE_COLUMNS + top / TILE_ROWS * PANEL % TILE_COLUMNS) * inputs;
-            Factors in = {work->bytes + (first + top) * inputs, work->sums + first + top, weights,
+            Factors in = {work->bytes + (first + top) * inputs, linear->offsets + column, weights,
                           later, inputs};
             _Alignas(BLOCK) int32_t tile[TILE_ROWS][TILE_COLUMNS];
             multiply_any_tile(height, &in, tile);
             for (Size row = 0; row < height; row++) {
-                float step = work->steps[first + top + row] * linear->step;
+                float step = work->steps[first + top + row];
                 for (Size i = 0; i < TILE_COLUMNS; i++) {
-                    float y = (float)tile[row][i] * step + bias[i];
+                    float y = (float)tile[row][i] * (step * steps[i]) + bias[i];
                     out[(top + row) * outputs + column + i] = y < floor ? floor : y;
                 }
             }
@@ -141,12 +139,12 @@ FUNCTION void add_and_norm(const Norm *norm, float *restrict x, const float *res
     }
 }
 
-FUNCTION void embed(const Network *network, const Table *table, Size token, Size position,
+FUNCTION void embed(const Network *network, const Linear *table, Size token, Size position,
                     float *restrict x) {
     Size width = network->width;
-    const int8_t *restrict bytes = table->rows + token * width;
+    const int8_t *restrict bytes = table->weights + token * width;
     const float *restrict wave = network->positions + position * width;
-    float step = table->step * sqrtf((float)width);
+    float step = table->steps[token] * sqrtf((float)width);
     for (Size i = 0; i < width; i++) x[i] = bytes[i] * step + wave[i];
 }
 
@@ -307,9 +305,8 @@ FUNCTION void step(const Network *network, Row **rows, Size count, Work *work) {
     for (Size first = 0, end = 0; first < count; first = end) {
         const Candidates *candidates = rows[first]->source->candidates;
         while (end < count && rows[end]->source->candidates == candidates) end++;
-        Linear output = {candidates->weights, candidates->bias, network->output.step, width,
-                         ROUND_UP(candidates->count, BLOCK)};
-        multiply(&output, work, first, end - first, -INFINITY, work->wide);
-        for (Size i = first; i < end; i++) choose(rows[i], work->wide + (i - first) * output.outputs);
+        multiply(&candidates->output, work, first, end - first, -INFINITY, work->wide);
+        for (Size i = first; i < end; i++)
+            choose(rows[i], work->wide + (i - first) * candidates->output.outputs);
     }
 }

@@ -11,7 +11,7 @@
 
 /* These bound all sizes, so that no integer product and no count of bytes can overflow. */
 #define MAX_WIDTH 16384
-#define MAX_TOKENS (1 << 20)
+#define MAX_TOKENS (1 << 18)
 #define MAX_ROWS 4096
 
 extern const Kernels vnni_kernels, avx2_kernels, neon_kernels, plain_kernels;
@@ -57,58 +57,47 @@ static void *allocate(Size count) {
 
 /* Candidates */
 
-static void free_candidates(Candidates *candidates) {
-    free(candidates->ids);
-    free(candidates->weights);
-    free(candidates->bias);
-}
-
-/* Lists the tokens that are marked in `chosen`, and makes room for `gather`. */
-static bool list_candidates(const Network *network, const uint64_t *chosen, Candidates *candidates) {
-    Size words = ROUND_UP(network->decoder.tokens, 64) / 64, count = 0;
-    for (Size i = 0; i < words; i++) count += __builtin_popcountll(chosen[i]);
-    Size room = ROUND_UP(count, BLOCK);
-    candidates->ids = allocate(room);
-    candidates->bias = allocate(room);
-    candidates->weights = allocate(room * network->width / 4);
-    if (PyErr_Occurred()) return false;
+/* Takes token ids that may repeat, or NULL for the whole vocabulary. `candidates->ids` becomes the
+ * start of a block that also has room for what `gather` copies. */
+static bool list_candidates(const Network *network, const char *ids, Size count,
+                            Candidates *candidates) {
+    uint64_t chosen[MAX_TOKENS / 64];
+    Size words = ROUND_UP(network->decoder.tokens, 64) / 64, distinct = 0;
+    memset(chosen, 0, words * sizeof(uint64_t));
+    for (Size i = 0; i < count; i++) {
+        Size id = ids ? quad_at(ids + i * 4) : i;
+        if (!within(id, 0, network->decoder.tokens - 1)) return refuse("a candidate is no token");
+        distinct += !(chosen[id / 64] >> id % 64 & 1);
+        chosen[id / 64] |= UINT64_C(1) << id % 64;
+    }
+    if (!distinct) return refuse("there are no candidates");
+    Size room = candidates->output.outputs = ROUND_UP(distinct, BLOCK);
+    if (!(candidates->ids = allocate(4 * room + room * network->width / 4))) return false;
     for (Size i = 0; i < words; i++)
         for (uint64_t bits = chosen[i]; bits; bits &= bits - 1)
             candidates->ids[candidates->count++] = (int32_t)(i * 64 + __builtin_ctzll(bits));
     return true;
 }
 
-/* Takes token ids that may repeat, or NULL for the whole vocabulary. */
-static bool choose_candidates(const Network *network, const char *ids, Size count,
-                              Candidates *candidates) {
-    uint64_t *chosen = calloc(network->decoder.tokens / 64 + 1, sizeof(uint64_t));
-    if (!chosen) return PyErr_NoMemory();
-    bool is_valid = count > 0;
-    for (Size i = 0; is_valid && i < count; i++) {
-        Size id = ids ? quad_at((const int8_t *)ids + i * 4) : i;
-        is_valid = within(id, 0, network->decoder.tokens - 1);
-        if (is_valid) chosen[id / 64] |= UINT64_C(1) << id % 64;
-    }
-    bool done = is_valid ? list_candidates(network, chosen, candidates)
-                         : (bool)refuse("a candidate is outside the vocabulary");
-    free(chosen);
-    return done;
-}
-
 /* Copies the candidates' rows of the output layer into panels. The padding can never be chosen. */
-static void gather(const Network *network, Candidates *candidates) {
-    Size width = network->width;
-    for (Size i = 0; i < ROUND_UP(candidates->count, BLOCK); i++) {
-        bool is_padding = i >= candidates->count;
-        Size id = is_padding ? 0 : candidates->ids[i];
-        const int8_t *row = network->output.rows + id * width;
-        int8_t *column = candidates->weights + i / PANEL * PANEL * width + i % PANEL * QUAD;
+static void gather(const Linear *whole, Candidates *candidates) {
+    Size width = whole->inputs, count = candidates->count, room = candidates->output.outputs;
+    int32_t *ids = candidates->ids, *offsets = ids + room;
+    float *steps = (float *)(offsets + room), *bias = steps + room;
+    int8_t *weights = (int8_t *)(bias + room);
+    for (Size i = 0; i < room; i++) {
         /* The rows lie all over the table, so ask for a later one meanwhile. */
-        for (Size k = 0; k < width && i + 8 < candidates->count; k += BLOCK)
-            __builtin_prefetch(network->output.rows + candidates->ids[i + 8] * width + k);
+        for (Size k = 0; k < width && i + 8 < count; k += BLOCK)
+            __builtin_prefetch(whole->weights + ids[i + 8] * width + k);
+        Size id = i < count ? ids[i] : 0;
+        const int8_t *row = whole->weights + id * width;
+        int8_t *column = weights + i / PANEL * PANEL * width + i % PANEL * QUAD;
         for (Size k = 0; k < width; k += QUAD) memcpy(column + k * PANEL, row + k, QUAD);
-        candidates->bias[i] = is_padding ? -INFINITY : network->output_bias[id];
+        offsets[i] = whole->offsets[id];
+        steps[i] = whole->steps[id];
+        bias[i] = i < count ? whole->bias[id] : -INFINITY;
     }
+    candidates->output = (Linear){weights, steps, bias, offsets, width, room};
 }
 
 /* The file of weights, in the order in which writer.py writes it */
@@ -122,15 +111,13 @@ static const void *take(Reader *reader, int64_t bytes) {
     return reader->used <= reader->size ? reader->data + start : NULL;
 }
 
-static Table take_table(Reader *reader, Size rows, Size columns) {
-    const int8_t *bytes = take(reader, (int64_t)rows * columns);
-    const float *step = take(reader, sizeof(float));
-    return (Table){bytes, step ? *step : 0};
-}
-
 static Linear take_linear(Reader *reader, Size inputs, Size outputs) {
-    Table table = take_table(reader, outputs, inputs);
-    return (Linear){table.rows, take(reader, outputs * sizeof(float)), table.step, inputs, outputs};
+    Linear linear = {.inputs = inputs, .outputs = outputs};
+    linear.weights = take(reader, (int64_t)inputs * outputs);
+    linear.steps = take(reader, outputs * sizeof(float));
+    linear.offsets = take(reader, outputs * sizeof(int32_t));
+    linear.bias = take(reader, outputs * sizeof(float));
+    return linear;
 }
 
 static Norm take_norm(Reader *reader, Size width) {
@@ -175,10 +162,9 @@ static bool read_network(Network *network, const Py_buffer *file, bool ties_sour
     if ((uintptr_t)file->buf % sizeof(float)) return refuse("the weights are not aligned");
     Reader reader = {file->buf, file->len, 0};
     network->positions = take(&reader, network->max_positions * width * sizeof(float));
-    Table target = decoder->embeddings = take_table(&reader, decoder->tokens, width);
-    encoder->embeddings = ties_source ? target : take_table(&reader, encoder->tokens, width);
-    network->output = ties_output ? target : take_table(&reader, decoder->tokens, width);
-    network->output_bias = take(&reader, decoder->tokens * sizeof(float));
+    Linear output = network->output = take_linear(&reader, width, decoder->tokens);
+    Linear target = decoder->embeddings = ties_output ? output : take_linear(&reader, width, decoder->tokens);
+    encoder->embeddings = ties_source ? target : take_linear(&reader, width, encoder->tokens);
     take_layers(&reader, encoder, width, false);
     take_layers(&reader, decoder, width, true);
     return reader.used == reader.size || refuse("the weights do not have the size of their shape");
@@ -189,7 +175,7 @@ static bool read_network(Network *network, const Py_buffer *file, bool ties_sour
 static void free_model(PyObject *capsule) {
     Model *model = PyCapsule_GetPointer(capsule, "model");
     PyBuffer_Release(&model->file);
-    free_candidates(&model->everything);
+    free(model->everything.ids);
     free(model);
 }
 
@@ -209,8 +195,8 @@ static bool fill_model(Model *model, PyObject *args) {
     if (!model->kernels) return refuse("this CPU has no such kernels");
     if (!read_network(network, &model->file, ties_source, ties_output)) return false;
     if (has_shortlist) return true;
-    if (!choose_candidates(network, NULL, decoder->tokens, &model->everything)) return false;
-    gather(network, &model->everything);
+    if (!list_candidates(network, NULL, decoder->tokens, &model->everything)) return false;
+    gather(&network->output, &model->everything);
     return true;
 }
 
@@ -227,7 +213,7 @@ static void free_sentence(PyObject *capsule) {
     free(sentence->source.ids);
     free(sentence->source.keys);
     free(sentence->source.values);
-    free_candidates(&sentence->own);
+    free(sentence->own.ids);
     Py_XDECREF(sentence->model);
     free(sentence);
 }
@@ -256,7 +242,7 @@ static bool fill_sentence(Sentence *sentence, PyObject *args) {
         source->ids[i] = (int32_t)id;
     }
     source->candidates = candidates ? &sentence->own : &model->everything;
-    if (candidates) return choose_candidates(network, candidates, candidate_bytes / 4, &sentence->own);
+    if (candidates) return list_candidates(network, candidates, candidate_bytes / 4, &sentence->own);
     return model->everything.count || refuse("a model with a shortlist needs candidates");
 }
 
@@ -318,12 +304,12 @@ static bool allocate_work(const Network *network, const Request *requests, Size 
     Size longest = 0, logits = 0;
     for (Size i = 0; i < count; i++) {
         longest = larger(longest, requests[i].row.source->length);
-        logits = larger(logits, ROUND_UP(requests[i].row.source->candidates->count, BLOCK));
+        logits = larger(logits, requests[i].row.source->candidates->output.outputs);
     }
     Size rows = ROUND_UP(larger(longest, count), LANES);
     Size widest = larger(network->width, larger(network->encoder.inner, network->decoder.inner));
     Size narrow = rows * network->width + LANES, wide = larger(rows * widest, count * logits);
-    if (!(work->x = allocate(5 * narrow + wide + (HEAD_GROUP + 2) * rows + rows * widest / 4))) return false;
+    if (!(work->x = allocate(5 * narrow + wide + (HEAD_GROUP + 1) * rows + rows * widest / 4))) return false;
     work->first = work->x + narrow;
     work->second = work->first + narrow;
     work->third = work->second + narrow;
@@ -331,8 +317,7 @@ static bool allocate_work(const Network *network, const Request *requests, Size 
     work->wide = work->keys + narrow;
     work->shares = work->wide + wide;
     work->steps = work->shares + HEAD_GROUP * rows;
-    work->sums = (int32_t *)(work->steps + rows);
-    work->bytes = (int8_t *)(work->sums + rows);
+    work->bytes = (uint8_t *)(work->steps + rows);
     return true;
 }
 
@@ -343,7 +328,7 @@ static void run(const Model *model, Request *requests, Row **active, Size count,
         Sentence *sentence = requests[i].sentence;
         if (!sentence->is_encoded) {
             model->kernels->encode(network, &sentence->source, work);
-            gather(network, &sentence->own);
+            if (sentence->own.count) gather(&network->output, &sentence->own);
             sentence->is_encoded = true;
         }
         active[i] = &requests[i].row;

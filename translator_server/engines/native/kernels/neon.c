@@ -21,7 +21,9 @@ INLINE void multiply_tile(Size rows, Factors in, int32_t tile[][TILE_COLUMNS]) {
         int8x16_t loaded[4];
         UNROLLED(part, 4) loaded[part] = vld1q_s8(in.weights + i * PANEL + part * 16);
         UNROLLED(row, rows) {
-            int32x4_t quad = vdupq_n_s32(quad_at(in.bytes + row * in.inputs + i));
+            /* ARM multiplies signed bytes, so the input is lowered again, and needs no offsets. */
+            uint32_t lowered = (uint32_t)quad_at(in.bytes + row * in.inputs + i) ^ 0x80808080;
+            uint32x4_t quad = vdupq_n_u32(lowered);
             /* GCC and Clang disagree on how to allow the intrinsic in only one function. */
             UNROLLED(part, 4)
                 __asm__(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"

@@ -1,6 +1,10 @@
 /* What module.c, which checks all input, hands to the arithmetic in forward.h, which checks none.
  *
- * The names follow weights/transformer.py. A weight is a byte, times its matrix's `step`.
+ * The names follow weights/transformer.py. A weight is a signed byte, times its output's step.
+ *
+ * The input of a product is bytes too. x86 needs those unsigned, so they are raised by 128, which
+ * an offset for each output takes out again. AVX2 also adds two neighbouring products in 16 bits.
+ * The writer keeps the sum of those two weights within 128, so that this is exact.
  */
 
 #include <stdbool.h>
@@ -24,26 +28,30 @@
 /* Sizes and indices have the width of a pointer, so that their products cannot overflow. */
 typedef intptr_t Size;
 
-typedef struct { const int8_t *weights; const float *bias; float step; Size inputs, outputs; } Linear;
-/* Embeddings, as [tokens][width]. */
-typedef struct { const int8_t *rows; float step; } Table;
+typedef struct {
+    /* These are in panels, except in embeddings and the output layer, which have plain rows. */
+    const int8_t *weights;
+    /* These three have a value for each output, or for each token. */
+    const float *steps, *bias;
+    const int32_t *offsets;
+    Size inputs, outputs;
+} Linear;
 typedef struct { const float *scale, *bias; } Norm;
 typedef struct { Linear query, key, value, output; Norm norm; } Attention;
 typedef struct { Linear inner, outer; Norm norm; } FeedForward;
 typedef struct { Linear candidate, forget; Norm norm; } Ssru;
 /* An encoder's layer has no SSRU, and attends to itself. A decoder's attends to the source. */
 typedef struct { Ssru ssru; Attention attention; FeedForward feed_forward; } Layer;
-typedef struct { Table embeddings; Layer layers[MAX_LAYERS]; Size tokens, depth, inner; } Stack;
+typedef struct { Linear embeddings; Layer layers[MAX_LAYERS]; Size tokens, depth, inner; } Stack;
 
 /* The tokens that may be written, in rising order, and their part of the output layer. */
-typedef struct { Size count; int32_t *ids; int8_t *weights; float *bias; } Candidates;
+typedef struct { Size count; int32_t *ids; Linear output; } Candidates;
 
 typedef struct {
     Size width, heads, max_positions, alignment_layer, end_token;
     const float *positions;
     Stack encoder, decoder;
-    Table output;
-    const float *output_bias;
+    Linear output;
 } Network;
 
 /* One sentence to translate. */
@@ -76,10 +84,9 @@ typedef struct {
     float *x, *first, *second, *third;
     /* The inside of a feed-forward block, or the logits. */
     float *wide;
-    /* The input of the next product, rounded to bytes, with each row's step and sum. */
-    int8_t *bytes;
+    /* The input of the next product, rounded to bytes, and each row's step. */
+    uint8_t *bytes;
     float *steps;
-    int32_t *sums;
     /* These two have no such rows: one encoder layer's keys, and one query's shares by head. */
     float *keys, *shares;
 } Work;
@@ -96,9 +103,9 @@ typedef struct {
 
 /* What one tile of a product is made from. */
 typedef struct {
-    /* The tile's rows of the input, as [rows][inputs], and each row's sum. */
-    const int8_t *bytes;
-    const int32_t *sums;
+    /* The tile's rows of the input, as [rows][inputs], and its columns' offsets. */
+    const uint8_t *bytes;
+    const int32_t *offsets;
     /* Its first panel, and one to fetch meanwhile for a later tile. That may lie past the matrix. */
     const int8_t *weights, *later;
     Size inputs;
@@ -108,7 +115,7 @@ typedef struct {
 /* A short loop over registers, which have no index at run time. */
 #define UNROLLED(index, count) _Pragma("GCC unroll 8") for (Size index = 0; index < (count); index++)
 
-static inline int32_t quad_at(const int8_t *bytes) {
+static inline int32_t quad_at(const void *bytes) {
     int32_t quad;
     memcpy(&quad, bytes, QUAD);
     return quad;

@@ -8,11 +8,13 @@
 #define TILE_COLUMNS PANEL
 
 INLINE void multiply_tile(Size rows, Factors in, int32_t tile[][TILE_COLUMNS]) {
-    int32_t totals[PANEL] = {0};
-    for (Size i = 0; i < in.inputs; i += QUAD)
-        for (Size column = 0; column < PANEL; column++)
-            for (Size k = 0; k < QUAD; k++) totals[column] += in.bytes[i + k] * in.weights[i * PANEL + column * QUAD + k];
-    for (Size column = 0; column < PANEL; column++) tile[0][column] = totals[column];
+    for (Size column = 0; column < PANEL; column++) {
+        int32_t total = 0;
+        for (Size i = 0; i < in.inputs; i += QUAD)
+            for (Size k = 0; k < QUAD; k++)
+                total += (in.bytes[i + k] - 128) * in.weights[i * PANEL + column * QUAD + k];
+        tile[0][column] = total;
+    }
 }
 
 #include "forward.h"

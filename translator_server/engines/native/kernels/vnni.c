@@ -11,24 +11,21 @@
 #define TILE_PANELS 4
 #define TILE_COLUMNS (TILE_PANELS * PANEL)
 
-/* The instruction needs one side unsigned. So each weight is raised by 128, and each total starts
- * at -128 times the sum of its row, which takes that out again. */
 INLINE void multiply_tile(Size rows, Factors in, int32_t tile[][TILE_COLUMNS]) {
     __m512i totals[TILE_ROWS][TILE_PANELS];
     UNROLLED(row, rows) UNROLLED(panel, TILE_PANELS)
-        totals[row][panel] = _mm512_set1_epi32(-128 * in.sums[row]);
+        totals[row][panel] = _mm512_loadu_si512(in.offsets + panel * PANEL);
     for (Size i = 0; i < in.inputs; i += QUAD) {
         __builtin_prefetch(in.later + i * PANEL, 0, 2);
-        __m512i raised[TILE_PANELS];
-        UNROLLED(panel, TILE_PANELS) {
-            __m512i loaded = _mm512_loadu_si512(in.weights + (panel * in.inputs + i) * PANEL);
-            raised[panel] = _mm512_xor_si512(loaded, _mm512_set1_epi8(-128));
-        }
+        __m512i weights[TILE_PANELS];
+        UNROLLED(panel, TILE_PANELS)
+            weights[panel] = _mm512_loadu_si512(in.weights + (panel * in.inputs + i) * PANEL);
         UNROLLED(row, rows) {
             __m512i quad = _mm512_set1_epi32(quad_at(in.bytes + row * in.inputs + i));
             /* With the intrinsic, GCC copies each total to another register and back. */
             UNROLLED(panel, TILE_PANELS)
-                __asm__("vpdpbusd %2, %1, %0" : "+v"(totals[row][panel]) : "v"(raised[panel]), "v"(quad));
+                __asm__("vpdpbusd %2, %1, %0"
+                        : "+v"(totals[row][panel]) : "v"(quad), "v"(weights[panel]));
         }
     }
     UNROLLED(row, rows) UNROLLED(panel, TILE_PANELS)
