@@ -84,8 +84,8 @@ def cpu_seconds(server: Server) -> float:
     ticks = 0
     for process_id in server.process_ids():
         status = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()
-        user, system = status[11:13]
-        ticks += int(user) + int(system)
+        # User and system time: its own, and that of the children that have ended.
+        ticks += sum(map(int, status[11:15]))
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
