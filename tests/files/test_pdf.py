@@ -427,6 +427,12 @@ def test_an_obstacle_refuses_a_file_or_spares_its_page(cause):
     assert page_texts(result) == ["gOOD MORNING", page_texts(data)[1]]
 
 
+def test_short_words_between_symbols_are_no_formula():
+    boxes = styled(50, 700, ("/Sans", "Yes "), ("/Odd", "o"), ("/Sans", " No"))
+    data = with_font({"/Subtype": "/Type1", "/BaseFont": "/ZapfDingbats"}, [boxes])
+    assert units(data) == ['Yes <ph id="0">x</ph> No']
+
+
 def test_a_password_and_a_missing_extra_are_named(monkeypatch):
     source = document([HELLO])
     source.encrypt("secret", algorithm="AES-128")

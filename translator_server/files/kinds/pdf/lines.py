@@ -72,9 +72,8 @@ def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
 
 def _touches(first: Line, second: Line) -> bool:
     end, start = first.glyphs[-1], second.glyphs[0]
-    return (
-        abs(start.left - end.right) < 0.4 * start.size and _follows(end, start) and not end.is_cut
-    )
+    is_near = abs(start.left - end.right) < 0.4 * start.size
+    return is_near and _follows(end, start) and not end.is_cut
 
 
 def _rows(glyphs: Sequence[Glyph]) -> Iterator[list[Glyph]]:

@@ -22,7 +22,7 @@ Family = Literal["serif", "sans", "mono"]
 _FAMILIES: dict[Family, str] = {
     "mono": r"mono(?!type)|courier|consol|menlo|typewriter|sourcecode|monl|^(cm|sf|tx)\w?tt",
     "sans": r"sans|sanl|gothic|grotes|arial|helvet|calibri|carlito|verdana|^(cm|sf)ss",
-    "serif": r"serif|times|roman|romno|georgia|garamond|cambria|caladea|palatino|pallad|minion|"
+    "serif": r"serif|times|(?<!-)roman|romno|georgia|garamond|cambria|caladea|palat|pallad|minion|"
     r"book(man| ?antiq)|century|baskerv|caslon|charter|libertin|termes|stix|utopia|merriw|"
     r"mincho|song|simsun|ming|batang|naskh|^(cm|sf)[a-z]{1,4}\d",
 }

@@ -24,10 +24,12 @@ _SPECIAL = regex.compile(rf"(?![©®™°])[\p{{So}}\ufffd{RIGHT_TO_LEFT}]")
 _FORMULA = regex.compile(rf"\d*{KEPT}(?:[-−+=<>/|()\[\]\d ]*{KEPT})*\d*(?: ?[+=<>] ?\d+)*")
 # Matches what may be variables, such as `x` or `dx` but not `No`, or the name of a function.
 _VARIABLE = regex.compile(
-    r"(?<!\p{L})(?:(?P<function>sin|cos|tan|log|exp|lim|det|(?:arg)?(?:max|min))|\p{Lu}|\p{Ll}{1,3})(?!\p{L})"
+    r"(?<!\p{L})(?:(?P<function>sin|cos|tan|log|exp|lim|det|(?:arg)?(?:max|min))"
+    r"|\p{Lu}|\p{Ll}{1,3})(?!\p{L})"
 )
 _WORD = regex.compile(rf"\p{{L}}{{2}}|[{UNSPACED}]")
-_LONG_WORD = regex.compile(rf"\p{{L}}{{4,}}|[{UNSPACED}]")
+# Matches a word that is hardly a variable, such as `house` or `Yes`.
+_PLAIN_WORD = regex.compile(rf"\p{{L}}{{4,}}|\p{{Lu}}\p{{Ll}}+|[{UNSPACED}]")
 _UNSPACED = regex.compile(rf"[{UNSPACED}。、，]")
 # Matches a space, a character of a script without spaces, or a word.
 _TOKEN = regex.compile(rf" |[{UNSPACED}]\p{{P}}*|[^ {UNSPACED}]+")
@@ -54,18 +56,18 @@ def read_spans(paragraph: Paragraph, words: set[str], is_typewritten: bool) -> l
     spans: list[Span] = []
     prose = ""
     # In a formula, short words in italics are variables.
-    is_in_italics = paragraph.look.is_italic and len(_LONG_WORD.findall(paragraph.text)) > 1
+    is_in_italics = paragraph.look.is_italic and len(_PLAIN_WORD.findall(paragraph.text)) > 1
     for line in paragraph.lines:
         masked = "".join(
             KEPT if character != " " and _is_kept(glyph, is_typewritten) else character
             for glyph, character in zip(line.glyphs, line.text, strict=True)
         )
-        if not is_in_italics and (_has_formula(line) or not _LONG_WORD.search(line.text)):
+        if not is_in_italics and (_has_formula(line) or not _PLAIN_WORD.search(line.text)):
             masked = _without_variables(line, masked)
         spans = joined(spans, list(_line_spans(line, masked, paragraph.size)), words)
         prose += f" {masked}"
     if _has_formula(paragraph.lines[0]):
-        letters = sum(map(len, _LONG_WORD.findall(prose)))
+        letters = sum(map(len, _PLAIN_WORD.findall(prose)))
         if letters < 0.25 * len(prose.replace(" ", "")):
             return []
     return spans if _WORD.search(prose) else []
@@ -81,7 +83,8 @@ def _has_formula(line: Line) -> bool:
 def _without_variables(line: Line, masked: str) -> str:
     def replacement(word: regex.Match[str]) -> str:
         is_italic = all(glyph.look.is_italic for glyph in line.glyphs[word.start() : word.end()])
-        return KEPT * len(word[0]) if is_italic or word["function"] else str(word[0])
+        is_function = word["function"] and _has_formula(line)
+        return KEPT * len(word[0]) if is_italic or is_function else str(word[0])
 
     masked = "".join(
         KEPT if line.rise(glyph) and character != " " else character
@@ -121,10 +124,8 @@ def _pairs(anchors: tuple[object, ...]) -> tuple[Code, ...]:
 
 def _code(style: Style) -> Code:
     role: Role = "pair" if not style.rise else "superscript" if style.rise > 0 else "subscript"
-    properties = {"bold": style.look.is_bold, "italic": style.look.is_italic, "bars": style.bars}
-    return Code(
-        role, "", key=style, properties=frozenset(key for key, on in properties.items() if on)
-    )
+    is_on = {"bold": style.look.is_bold, "italic": style.look.is_italic, "bars": style.bars}
+    return Code(role, "", key=style, properties=frozenset(key for key in is_on if is_on[key]))
 
 
 def _text(span: Span) -> str:
