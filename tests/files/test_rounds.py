@@ -141,7 +141,8 @@ KEYED = {
         lambda data: in_xml(data, "data", "name", "value"),
     ),
 }
-PAGES = [kind.name for kind in KINDS if not kind.merges and kind.name in SAMPLES]
+# Beside pages, a PDF is only copied.
+PAGES = [kind.name for kind in KINDS if not kind.merges and kind.name != "PDF"]
 
 
 class File:

@@ -18,6 +18,7 @@ SITE = {
     "guide/_category_.json": '{"label": "Guide", "link": {"type": "generated index"}}',
     "old.md": "Old\n",
     "logo.png": "A picture",
+    "form.pdf": "A download",
     "robots.txt": "Disallow: /private\n",
     "requirements.txt": "flask\n",
     "example.yml": "mode: very fast\n",

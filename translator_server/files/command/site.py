@@ -46,6 +46,9 @@ def is_for_translation(name: Path, in_site: bool) -> bool:
     if suffix == ".pdf":
         # A site's PDFs are downloads, which are copied as its pictures are.
         return pdf.is_installed() and not in_site
+    if in_site and suffix == ".pdf":
+        # It is a download, which the site needs even if it could not be translated.
+        return False
     if in_site and suffix in _SETTINGS and not shown_keys(name):
         return bool(_OF_STRINGS.search(name.as_posix().lower()))
     is_for_programs = any(fnmatch(name.name.lower(), each) for each in _FOR_PROGRAMS.split())
