@@ -1,14 +1,16 @@
 """What matches a memory's entry, and what is carried over into its translation."""
 
+import shutil
 from html import escape
 
 import pytest
 
 from tests.support.word_model import Model
-from translator_server.messages import Call, Decoding, Item
-from translator_server.pipeline.memory import translate_with_memory
-from translator_server.pipeline.memory.matching import key_of, read_stored
+from translator_server.errors import HookError
+from translator_server.messages import Call, Decoding, Item, copy_with
+from translator_server.pipeline.memory import matching, translate_with_memory
 from translator_server.pipeline.segments import Task
+from translator_server.store.memories import file
 from translator_server.store.memories.file import MemoryFile
 
 BOLD = '<bpt i="1" x="1">{{\\b </bpt>{}<ept i="1">}}</ept>'.format
@@ -17,8 +19,16 @@ CODED = {
     f"The {BOLD('black')} {ITALIC('cat')} sleeps.": f"Le {ITALIC('chat')} {BOLD('noir')} dort.",
     'Press <ph x="1">&lt;img/></ph> now.': 'Maintenant, <ph x="1">&lt;img/></ph> !',
     "Thank <ph>{0}</ph> today.": "Remerciez <ph>{0}</ph> ce jour.",
+    'A <bpt i="1">b</bpt>red<ept i="1"/> <bpt i="2">i</bpt>car<ept i="2"/>.': (
+        'Une <bpt i="1">i</bpt>auto<ept i="1"/> <bpt i="2">b</bpt>rouge<ept i="2"/>.'
+    ),
+    'Move <ph type="1"/> to <ph type="2"/> now.': 'Sur <ph type="2"/> mettez <ph type="1"/> !',
+    'Lend <ph x="1">%s</ph> to <ph x="2">%s</ph>.': 'À <ph x="2">%s</ph>, <ph x="1">%s</ph>.',
 }
 PLAIN = {
+    "Take the\nnext train.\n\nOr walk.": "Prenez le train\nsuivant.\n\nOu marchez.",
+    "Ask about {app}.": "Parlez d'{app}.",
+    "Add sugar.": "Ajoutez *du* sucre.",
     "Hello.": "Bonjour.",
     "Go home.": "Rentrez.",
     "Go home. Stay there.": "Rentrez et restez-y.",
@@ -75,6 +85,18 @@ def translate(memory, src, **fields):
         ("text", "Cafe\u0301.", "Un café."),
         ("text", "Go home.  Stay there.", "Rentrez et restez-y."),
         ("text", "Hello.\n\nGo home. Stay there.", "Bonjour.\n\nRentrez et restez-y."),
+        ("text", "Go home.\r\nStay there.", "Rentrez\r\net restez-y."),
+        ("text", "The black cat\nsleeps.", "Le chat noir\ndort."),
+        ("markdown", "> The **black**\n> *cat* sleeps.", "> Le *chat*\n> **noir** dort."),
+        (
+            "text",
+            "Take the next\r\ntrain.\r\n\r\nOr walk.",
+            "Prenez le train\r\nsuivant.\r\n\r\nOu marchez.",
+        ),
+        ("text", "Ask about {name}.", "Parlez d’{name}."),
+        ("html", "Add sugar.", "Ajoutez *du* sucre."),
+        ("html", "A <u>red</u> <a>car</a>.", "Une <a>auto</a> <u>rouge</u>."),
+        ("text", "Move {a} to {b} now.", "Sur {b} mettez {a} !"),
         ("text", "- Hello. Go home.", "- Bonjour. Rentrez."),
         ("text", "你好。Hello.", "Salut. Bonjour."),
         ("text", "Wrapped text.", "Texte plié."),
@@ -119,6 +141,8 @@ def test_a_match(memory, text_format, src, expected):
         "Read https://example.org/faq first.",
         # The translation would swap the arguments.
         "Send %s to %d.",
+        "Lend %s to %s.",
+        "Open\n\nfile",
         "2. Januar",
         "<td>Go</td><td>home.</td>",
     ],
@@ -164,6 +188,19 @@ def test_the_nearest_entries_are_examples(memory):
     assert memory.nearest("You must not sign the form today.", "en", "de") == []
 
 
-def test_keys_never_change():
-    """Stored memories are found by them."""
-    assert key_of(read_stored("Ask <b>{name}</b> about  café.")) == -443814964807825789
+def test_a_release_that_reads_texts_otherwise_still_finds_them(memory, tmp_path, monkeypatch):
+    later = MemoryFile(shutil.copy(memory.path, tmp_path / "later.sqlite3"))
+    words = matching._words
+    monkeypatch.setattr(matching, "_words", lambda prose: words(prose).upper())
+    assert not translate(later, "Hello.").from_memory
+    monkeypatch.setattr(file, "_RELEASE", 7)
+    assert translate(later, "Hello.").from_memory
+
+
+def test_a_hook_that_splits_a_blank_is_an_error(memory):
+    def by_models(items):
+        yield from Model().pieces(*(copy_with(each, src=" ".join(each.src)) for each in items))
+
+    task = Task(Item("Hello. It rains.", memory=memory), Decoding(), "en", "fr")
+    with pytest.raises(HookError):
+        list(translate_with_memory([task], by_models, Call()))

@@ -186,8 +186,8 @@ class _Text:
             return Piece(index, piece.text, piece.result)
         result = piece.result
         if result:
-            blanks = {each.text.count(BLANK_START) for each in result.translations}
-            if blanks != {len(self._translations)}:
+            blanks = BLANK.findall(self.item.src)
+            if any(BLANK.findall(each.text) != blanks for each in result.translations):
                 raise HookError("A hook has changed what the memory translated. Send no memory.")
             translations = tuple(
                 replace(each, text=_fill(each.text, deque(self._translations)))

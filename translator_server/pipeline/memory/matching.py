@@ -8,6 +8,7 @@ stand in the same places. White space, tags and what the atoms hold may differ:
 
 Each marker of the entry's translation has a twin in its source, and the text's marker in the twin's
 place is written for it. If the tags stand elsewhere, the text's are placed by alignment instead.
+The translation gets the text's line ends, and not the entry's.
 """
 
 import hashlib
@@ -21,12 +22,11 @@ from typing import NamedTuple
 from translator_server.messages import Decoding, Item, MemoryEntry, TextFormat
 from translator_server.pipeline.read import fold_notation
 from translator_server.pipeline.segments import Task
-from translator_server.text.escaping import escaped
+from translator_server.text.escaping import escaped, joined_safely
 from translator_server.text.prose import (
     ATOM,
     BREAK,
     CLOSE,
-    MARKERS,
     OPEN,
     POINT,
     TAG_MARKERS,
@@ -36,6 +36,7 @@ from translator_server.text.prose import (
     Prose,
     Span,
     as_prose,
+    new_pair,
     single_spaced,
 )
 from translator_server.text.restore.alignment import align_without_attention
@@ -47,6 +48,8 @@ MAX_CHARACTERS = 20_000
 
 _NO_OPTIONS = Task(Item(""), Decoding())
 _TAGS = TAG_MARKERS + BREAK
+# This value of `Cell.pair` marks the wraps that are line ends. The others count as tags.
+_LINE_WRAP = new_pair()
 # While tags are placed, this stands for an atom. It is Unicode's object replacement character.
 _OBJECT = "\ufffc"
 # Matches a tag that takes no room between two words, such as that of `<b>`.
@@ -55,6 +58,8 @@ _HIDDEN_TAG = re.compile(f"[{OPEN}{CLOSE}{POINT}]")
 _UNNUMBERED = re.compile(r"%[^$({%]*[a-zA-Z@]|\{(?::[^}]*)?\}")
 # Matches white space with a line end in it.
 _LINE_END = re.compile(r"\s*[\r\n]\s*")
+# Matches a run of white space, or a wrap.
+_SPACE = re.compile(rf"\s+|{WRAP}")
 
 
 class Match(NamedTuple):
@@ -68,11 +73,6 @@ def read_stored(text: str) -> Prose:
 
 
 def key_of(prose: Prose) -> int:
-    """Memories are stored under these keys.
-
-    So if `fold_notation` comes to fold a text otherwise, that text is missed until it is imported
-    again, unless a migration makes the keys anew.
-    """
     digest = hashlib.blake2b(_words(prose).encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, "big", signed=True)
 
@@ -105,20 +105,16 @@ def best_match(
     prose: Prose, entries: Sequence[MemoryEntry], text_format: TextFormat
 ) -> Match | None:
     """Of entries with the same rank, one that has the very text goes first."""
-    written = single_spaced(prose.written())
+    written = prose.written()
     for entry in sorted(entries, key=lambda e: (e.rank, e.source == written), reverse=True):
         translation = entry.target.strip()
-        if "\n" not in prose.written():
+        if entry.source.strip() == written and text_format == "text" and not entry.has_codes:
             # A TMX file's own line ends would break a heading, a cell or a subtitle.
-            translation = _LINE_END.sub(" ", translation)
-        is_same = single_spaced(entry.source.strip()) == written
-        if is_same and text_format == "text" and not entry.has_codes:
-            return Match(translation)
-        text, source, target = map(
-            _with_spaces, (prose, read_stored(entry.source), read_stored(translation))
-        )
+            return Match(translation if "\n" in written else _LINE_END.sub(" ", translation))
+        source = _with_wraps(read_stored(entry.source))
         source = source.part(*stripped(source, 0, len(source.text)))
-        if match := _carry_over(text, source, _without_outer_breaks(target), text_format):
+        target = _without_outer_breaks(_with_wraps(read_stored(translation)))
+        if match := _carry_over(_with_wraps(prose), source, target, text_format):
             return match
     return None
 
@@ -129,17 +125,48 @@ def _without_outer_breaks(prose: Prose) -> Prose:
     return prose.part(start, start + len(rest.rstrip(f" {BREAK}")))
 
 
-def _with_spaces(prose: Prose) -> Prose:
-    """A wrap that is only white space, such as `&nbsp;`, is no tag that has to be carried over."""
-    wraps = {i: html.unescape(prose.cells[i].written) for i in _positions(prose, WRAP)}
-    return prose.folded(Fold(i, i + 1, space[0]) for i, space in wraps.items() if space.isspace())
+def _with_wraps(prose: Prose) -> Prose:
+    """Make a wrap of each line end, and a plain space of a wrap such as `&nbsp;`."""
+    folds = []
+    for space in _SPACE.finditer(prose.text):
+        written = html.unescape(prose.written(*space.span()))
+        if _LINE_END.search(written):
+            folds.append(Fold(*space.span(), WRAP, pair=_LINE_WRAP))
+        elif written.isspace() and space[0] != written:
+            folds.append(Fold(*space.span(), written[0]))
+    return prose.folded(folds)
+
+
+def _line_ends(text: Prose, target: Prose) -> dict[int, str] | None:
+    """Return what to write for the target's spaces, so that it has the text's line ends.
+
+    There is no answer if a blank line would have to be placed by guess.
+    """
+    own, theirs = _line_wraps(text), _line_wraps(target)
+    written = [text.cells[position].written for position in own]
+    if len(own) == len(theirs):
+        return dict(zip(theirs, written, strict=True))
+    if any(each.count("\n") > 1 for each in written):
+        return None
+    line_ends = dict.fromkeys(theirs, " ")
+    spaces = [i for i, character in enumerate(target.text) if character == " "] + theirs
+    for position, line_end in zip(own[: len(spaces)], written, strict=False):
+        wanted = position * len(target.text) / len(text.text)
+        _, nearest = min((abs(space - wanted), space) for space in spaces)
+        spaces.remove(nearest)
+        line_ends[nearest] = line_end
+    return line_ends
+
+
+def _line_wraps(prose: Prose) -> list[int]:
+    return [position for position, cell in prose.cells.items() if cell.pair == _LINE_WRAP]
 
 
 def _carry_over(text: Prose, source: Prose, target: Prose, text_format: TextFormat) -> Match | None:
     if _words(text) != _words(source):
         return None
-    atoms = _atoms(text, source, target, text_format)
-    if atoms is None:
+    atoms, line_ends = _atoms(text, source, target, text_format), _line_ends(text, target)
+    if atoms is None or line_ends is None:
         return None
     # To `mask`, the atoms are plain characters, so its anchors are the tags alone.
     masked = mask(Prose(text.text.replace(ATOM, _OBJECT), text.cells))
@@ -148,14 +175,11 @@ def _carry_over(text: Prose, source: Prose, target: Prose, text_format: TextForm
     def spell(words: str) -> str:
         return "".join(spellings.get(c) or escaped(c, text_format, masked.text) for c in words)
 
-    tags = _tags(text, source, target)
+    tags = _tags(text, source, target, text_format)
     if tags is not None and not masked.access_key:
-        written = atoms | tags
-        parts = (
-            written.get(position, "") if character in MARKERS else spell(character)
-            for position, character in enumerate(target.text)
-        )
-        return Match("".join(parts).strip())
+        written = atoms | tags | line_ends
+        parts = (written.get(i, spell(character)) for i, character in enumerate(target.text))
+        return Match(joined_safely(parts, text_format).strip())
     if BREAK in text.text + target.text or _OBJECT in text.written() + target.text:
         return None
     words = _HIDDEN_TAG.sub("", target.text).replace(WRAP, " ").replace(ATOM, _OBJECT).strip()
@@ -191,23 +215,31 @@ def _atoms(
     return atoms
 
 
-def _tags(text: Prose, source: Prose, target: Prose) -> dict[int, str] | None:
+def _tags(
+    text: Prose, source: Prose, target: Prose, text_format: TextFormat
+) -> dict[int, str] | None:
     """Return what to write for the target's tags, or None if the entry does not place them all."""
-    own = _positions(text, _TAGS)
-    if not own and BREAK not in target.text and WRAP not in target.text:
-        return {}
-    twins = dict(_twins(source, target, _TAGS))
+    own, twins = _positions(text, _TAGS), dict(_twins(source, target, _TAGS))
+    # A tag with no twin is dropped. Other notation, such as the stars of `2*3*4`, stays as text.
+    theirs = {position: target.cells[position].written for position in _positions(target, _TAGS)}
+    tags = {
+        position: "" if position in twins or "<" in written else escaped(written, text_format)
+        for position, written in theirs.items()
+    }
+    if not own and not _positions(target, BREAK + WRAP):
+        return tags
     if _outline(text) != _outline(source) or sorted(twins.values()) != list(range(len(own))):
         return None
     if _unpaired(text, [own[index] for index in twins.values()]) != _unpaired(text, own):
         return None
     if any(position not in twins for position in _positions(target, BREAK + WRAP)):
         return None
-    return {position: text.cells[own[index]].written for position, index in twins.items()}
+    return tags | {position: text.cells[own[index]].written for position, index in twins.items()}
 
 
 def _positions(prose: Prose, markers: str) -> list[int]:
-    return [position for position in prose.cells if prose.text[position] in markers]
+    cells = prose.cells.items()
+    return [i for i, cell in cells if prose.text[i] in markers and cell.pair != _LINE_WRAP]
 
 
 def _twins(source: Prose, target: Prose, markers: str) -> Iterator[tuple[int, int]]:
@@ -232,7 +264,7 @@ def _named(prose: Prose, markers: str) -> Iterator[tuple[int, tuple[str, str]]]:
 
 def _outline(prose: Prose) -> str:
     """Return the text with a point for each tag, and no white space."""
-    return "".join(_HIDDEN_TAG.sub(POINT, prose.text).split())
+    return _SPACE.sub("", _HIDDEN_TAG.sub(POINT, prose.text))
 
 
 def _unpaired(prose: Prose, positions: Iterable[int]) -> list[tuple[str, int]]:

@@ -101,7 +101,7 @@ class Memories:
         """Make an empty memory, and return its id."""
         memory_id = str(uuid.uuid4())
         self._add(caller, memory_id, name, 0)
-        self.file_of(memory_id).create()
+        self.file_of(memory_id).prepare()
         self._complete(memory_id, 0)
         return memory_id
 

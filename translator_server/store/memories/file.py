@@ -2,9 +2,11 @@
 
 So an import locks nothing that others use, and one memory's size shows in no other's timing.
 
-A source is found by its key, which `pipeline.memory.matching` makes of its words. Similar sources
-are found by MinHash: each is listed under the few smallest hashes of its pairs of neighbouring
-words, and texts that share most of their pairs are likely to share one of those.
+A source is found by its key, which `pipeline.memory.matching` makes of its words. Releases may
+differ in what they take for words, so each makes the keys anew when it first uses a file.
+
+Similar sources are found by MinHash: each is listed under the few smallest hashes of its pairs of
+neighbouring words, and texts that share most of their pairs are likely to share one of those.
 """
 
 import json
@@ -20,6 +22,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from translator_server import __version__
 from translator_server.errors import BadRequestError, StoreError, UnsupportedFileError
 from translator_server.languages.codes import closeness, kin, normalise
 from translator_server.messages import MemoryEntry
@@ -50,6 +53,8 @@ MIGRATIONS = (
         "CREATE TABLE languages (language TEXT, is_source INTEGER, UNIQUE (language, is_source))",
     ),
 )
+# A file's `application_id` tells which release has made its keys.
+_RELEASE = zlib.crc32(__version__.encode()) >> 1
 _HASHES_A_TEXT = 4
 _UNITS_A_HASH = 20
 # An example shares at least this part of its words with the text.
@@ -131,7 +136,8 @@ class MemoryFile:
                 if not numbers:
                     _add(connection, _unit_count(connection) + 1, [source, target], now)
 
-    def create(self) -> None:
+    def prepare(self) -> None:
+        """Create the file if there is none, and bring its keys up to date."""
         self.correct([])
 
     def summary(self) -> Summary:
@@ -143,11 +149,12 @@ class MemoryFile:
 
     def page(self, after: int, size: int, text: str = "", any_case: bool = True) -> dict[int, Unit]:
         """Return, by their numbers, the next units that have the text in any language."""
-        # SQLite's own LIKE knows the capitals of ASCII alone.
-        pattern = "".join(_glob(character, any_case) for character in tmx.as_xml(text))
-        numbers = "SELECT DISTINCT unit FROM texts WHERE unit > ? AND xml GLOB ? ORDER BY 1 LIMIT ?"
+        fold = str.casefold if any_case else str
+        wanted = fold(text)
+        numbers = "SELECT DISTINCT unit FROM texts WHERE unit > ? AND has(xml) ORDER BY 1 LIMIT ?"
         with self._reading() as connection:
-            return _units(connection, numbers, after, f"*{pattern}*", size)
+            connection.create_function("has", 1, lambda xml: wanted in fold(tmx.plain_text(xml)))
+            return _units(connection, numbers, after, size)
 
     def as_tmx(self) -> Iterator[str]:
         """Each page is read in a transaction of its own, so a slow client holds up no change."""
@@ -160,7 +167,11 @@ class MemoryFile:
         self, keys: Collection[int], source: str | None, target: str | None
     ) -> dict[int, list[MemoryEntry]]:
         with self._reading() as connection:
+            is_current = _has_current_keys(connection)
             pairs = _pairs(connection, "key", keys, source, target)
+        if not is_current:
+            self.prepare()
+            return self.find(keys, source, target)
         found = defaultdict(list)
         for key, source_xml, target_xml, rank in pairs:
             texts = tmx.tagged_text(source_xml), tmx.tagged_text(target_xml)
@@ -196,7 +207,17 @@ class MemoryFile:
     @contextmanager
     def _writing(self) -> Iterator["Connection"]:
         with Database(self.path, MIGRATIONS).writing() as connection:
+            if not _has_current_keys(connection):
+                connection.create_function("key_of", 1, _key)
+                connection.execute(
+                    "UPDATE texts SET key = key_of(xml) WHERE key AND key != key_of(xml)"
+                )
+                connection.execute(f"PRAGMA application_id = {_RELEASE}")
             yield connection
+
+
+def _has_current_keys(connection: "Connection") -> bool:
+    return bool(connection.execute("PRAGMA application_id").fetchone()[0] == _RELEASE)
 
 
 def _now() -> str:
@@ -223,7 +244,7 @@ def _unit_count(connection: "Connection") -> int:
     return connection.execute("SELECT max(unit) FROM texts").fetchone()[0] or 0
 
 
-def _units(connection: "Connection", numbers: str, *values: int | str) -> dict[int, Unit]:
+def _units(connection: "Connection", numbers: str, *values: int) -> dict[int, Unit]:
     """`numbers` is SQL for the units' numbers, and `values` are its parameters."""
     rows = connection.execute(
         "SELECT unit, language, xml, key IS NOT NULL, changed FROM texts "
@@ -278,10 +299,3 @@ def _words(text: str) -> Sequence[str]:
 def _hashes(text: str) -> list[int]:
     pairs = pairwise(["", *_words(text), ""])
     return sorted({zlib.crc32(" ".join(pair).encode()) for pair in pairs})[:_HASHES_A_TEXT]
-
-
-def _glob(character: str, any_case: bool) -> str:
-    """Write a character of a GLOB pattern, such as `[éÉ]` or `[*]`."""
-    if any_case and character.lower() != character.upper() and len(character.swapcase()) == 1:
-        return f"[{character}{character.swapcase()}]"
-    return f"[{character}]" if character in "*?[" else character

@@ -6,6 +6,7 @@ A text is kept as the XML inside its `<seg>`, with its codes. Notes and properti
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from html import escape
@@ -223,25 +224,39 @@ def tagged_text(xml: str) -> str:
 
     A code has the same tag in a source and in its translation.
     """
-    return _tagged(fromstring(f"<seg>{xml}</seg>")) if "<" in xml or "&" in xml else xml
+    if "<" not in xml and "&" not in xml:
+        return xml
+    seg = fromstring(f"<seg>{xml}</seg>")
+    counts = Counter(map(_markup, seg.iter()))
+    numbers = [code.get("x", "") for code in seg.iter("ph")]
+    return _tagged(seg, counts, is_reordered=numbers != sorted(numbers))
 
 
-def _tagged(element: Element) -> str:
+def _markup(code: Element) -> str:
+    return f"{code.tag} {code.get('type')} {code.text if code.tag in _CODES else ''}"
+
+
+def _tagged(element: Element, counts: Counter[str], is_reordered: bool) -> str:
     text = element.text or ""
-    for child in element:
-        # `x` pairs the codes of two languages. Without it, their numbers or their markup must do.
-        name = (child.get("x") or child.get("i") or child.text or "").encode().hex()
-        if child.tag == "bpt":
+    for code in element:
+        # `x` pairs the codes of two languages. Without it their markup does, and last their `i`,
+        # which some tools count anew in each language.
+        repeats = counts[_markup(code)] > 1
+        name = code.get("x") or _markup(code) + (code.get("i", "") if repeats else "")
+        name = name.encode().hex()
+        if code.tag == "bpt":
             text += f'<g id="{name}">'
-        elif child.tag == "ept":
+        elif code.tag == "ept":
             text += "</g>"
-        elif child.tag in ("it", "ut"):
+        elif code.tag in ("it", "ut"):
             text += f"<!--{name}-->"
-        elif child.tag == "ph" or not (child.text or len(child)):
-            text += _placeholder(child) or f'<x id="{name}"/>'
+        elif code.tag == "ph" or not (code.text or len(code)):
+            # Two `%s` that have changed places can be told apart only as tags.
+            placeholder = "" if repeats and is_reordered else _placeholder(code)
+            text += placeholder or f'<x id="{name}"/>'
         else:
-            text += f'<g id="{name}">{_tagged(child)}</g>'
-        text += child.tail or ""
+            text += f'<g id="{name}">{_tagged(code, counts, is_reordered)}</g>'
+        text += code.tail or ""
     return text
 
 
