@@ -39,8 +39,10 @@ class MemoryEntry(NamedTuple):
     target: str
     # Some of the translation's tags stand for a TMX's codes, and must never be written out.
     has_codes: bool
-    # Of the entries that match, the one with the highest rank wins.
-    rank: tuple[bool, str]
+    # This is false for a translation into `pt-PT` where `pt` was asked for.
+    is_for_region: bool
+    # A later change has a greater string.
+    changed: str
 
 
 class Memory(Protocol):

@@ -196,8 +196,7 @@ ROUTES = [
     "probe GET /root/ready",
     "admin POST /root/reload",
     "admin POST /root/reload_model/<id>",
-    "admin DELETE /root/share/<shared_id>",
-    "admin POST /root/share/<shared_id>",
+    "admin DELETE,POST /root/share/<shared_id>",
     "admin GET,POST /root/to_cpu/<id>",
     "admin GET,POST /root/to_gpu/<id>",
     "translate POST /root/translate",
@@ -258,7 +257,7 @@ def test_operation_ids(fake_client):
 
 OPERATION_IDS = """
     stream_translate openapi_document
-    opennmt_create_memory opennmt_correct_memory opennmt_share opennmt_stop_sharing
+    opennmt_create_memory opennmt_correct_memory opennmt_share
     deepl_list_memories deepl_get_memory deepl_delete_memory deepl_list_memory_segments
     deepl_import_memory deepl_upload_memory deepl_export_memory deepl_download_memory
     deepl_get_memory_job

@@ -154,7 +154,8 @@ def test_the_latest_correction_wins(start):
     memory_id = imported(client, {"Hi <ph>{0}</ph>.": "Tag <ph>{0}</ph>."}, "en-US", "de-DE")
     for src, translation in [("Hi {0}.", "Moin {0}."), ("Hi %s.", "Servus %s.")]:
         assert correct(client, memory_id, src, translation).status_code == 200
-    assert tgt(start(), memory_id, "Hi {0}.") == "Servus {0}."
+    translations = [tgt(start(), memory_id, src) for src in ("Hi {0}.", "Hi {name}.")]
+    assert translations == ["Moin {0}.", "Servus {name}."]
     segments = client.get(f"{ROOT}/{memory_id}/segments").json["segments"]
     listed = [[target["target_text"] for target in each["targets"]] for each in segments]
     assert listed == [["Moin {0}."], ["Servus %s."]]
@@ -181,6 +182,18 @@ def test_the_filter_takes_text_in_any_case(start):
         )
     ]
     assert found == [1, 0, 0]
+
+
+def test_the_filter_reads_words_and_no_codes(start):
+    client = start()
+    path = f"{ROOT}/{imported(client, {'A <hi>red</hi> car': 'Ein Auto'})}/segments?filter_text="
+    assert [len(client.get(path + text).json["segments"]) for text in ("red car", "hi")] == [1, 0]
+
+
+def test_libretranslate_takes_a_memory(start):
+    client = start()
+    body = {"q": "Hello.", "source": "en", "target": "de", "memory_id": imported(client)}
+    assert client.post("/translate", json=body).json["translatedText"] == "Guten Tag."
 
 
 def test_an_upload_address_works_once_and_needs_no_key(start):

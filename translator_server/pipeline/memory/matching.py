@@ -52,7 +52,7 @@ _TAGS = TAG_MARKERS + BREAK
 _LINE_WRAP = new_pair()
 # While tags are placed, this stands for an atom. It is Unicode's object replacement character.
 _OBJECT = "\ufffc"
-# Matches a tag that takes no room between two words, such as that of `<b>`.
+# Matches the marker of a tag that does not separate words, such as `<b>`.
 _HIDDEN_TAG = re.compile(f"[{OPEN}{CLOSE}{POINT}]")
 # Matches a placeholder that is filled in by its order, such as `%s` or `{}`.
 _UNNUMBERED = re.compile(r"%[^$({%]*[a-zA-Z@]|\{(?::[^}]*)?\}")
@@ -104,9 +104,15 @@ def stripped(prose: Prose, start: int, end: int) -> Span:
 def best_match(
     prose: Prose, entries: Sequence[MemoryEntry], text_format: TextFormat
 ) -> Match | None:
-    """Of entries with the same rank, one that has the very text goes first."""
     written = prose.written()
-    for entry in sorted(entries, key=lambda e: (e.rank, e.source == written), reverse=True):
+    atoms = [prose.cells[position].written for position in _positions(prose, ATOM)]
+
+    def rank(entry: MemoryEntry) -> tuple[bool, bool, str, bool]:
+        """`By {date}` and `By {author}` match each other, but each keeps its own translation."""
+        has_atoms = all(atom in entry.source for atom in atoms)
+        return entry.is_for_region, has_atoms, entry.changed, entry.source == written
+
+    for entry in sorted(entries, key=rank, reverse=True):
         translation = entry.target.strip()
         if entry.source.strip() == written and text_format == "text" and not entry.has_codes:
             # A TMX file's own line ends would break a heading, a cell or a subtitle.
@@ -130,7 +136,8 @@ def _with_wraps(prose: Prose) -> Prose:
     folds = []
     for space in _SPACE.finditer(prose.text):
         written = html.unescape(prose.written(*space.span()))
-        if _LINE_END.search(written):
+        # In HTML, the reader has taken a line end for a space.
+        if _LINE_END.search(written) and space[0] != " ":
             folds.append(Fold(*space.span(), WRAP, pair=_LINE_WRAP))
         elif written.isspace() and space[0] != written:
             folds.append(Fold(*space.span(), written[0]))
@@ -140,7 +147,7 @@ def _with_wraps(prose: Prose) -> Prose:
 def _line_ends(text: Prose, target: Prose) -> dict[int, str] | None:
     """Return what to write for the target's spaces, so that it has the text's line ends.
 
-    There is no answer if a blank line would have to be placed by guess.
+    Each goes to the space nearest to its own place. Return None if a blank line would have to.
     """
     own, theirs = _line_wraps(text), _line_wraps(target)
     written = [text.cells[position].written for position in own]
@@ -197,21 +204,23 @@ def _atoms(
     own = [text.cells[position].written for position in _positions(text, ATOM)]
     stored = [source.cells[position].written for position in _positions(source, ATOM)]
     twins = dict(_twins(source, target, ATOM))
-    # The translator has rewritten these, as a link to another language's page, say.
+    # An atom that the translation changes, such as a link, must be the same as in the entry.
     rewritten = set(range(len(own))) - set(twins.values())
     if any(own[index] != stored[index] for index in rewritten):
         return None
+    # To swap `%s` and `%d` would swap the program's arguments.
     unnumbered = [index for index in twins.values() if _UNNUMBERED.fullmatch(own[index])]
     if unnumbered != sorted(set(unnumbered)):
         return None
     atoms = {}
     for position in _positions(target, ATOM):
         written = target.cells[position].written
-        if position not in twins and written.startswith("<"):
+        if position in twins:
+            atoms[position] = own[twins[position]]
+        elif written.startswith("<"):
             return None
-        # An atom with no twin, such as that link, is among the translation's words.
-        is_new = position not in twins
-        atoms[position] = escaped(written, text_format, written) if is_new else own[twins[position]]
+        else:
+            atoms[position] = escaped(written, text_format, written)
     return atoms
 
 

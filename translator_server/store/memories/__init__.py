@@ -19,9 +19,9 @@ import uuid
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Literal, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from translator_server.child import Child
 from translator_server.config.keys import OPERATOR, Caller, digest
@@ -60,16 +60,10 @@ class StoredMemory:
     created: str
     state: State
     bytes: int
-    # These tell how the import went.
+    # The import skipped this many units, or failed with this message.
     skipped: int
     error: str
     is_shared: bool
-
-
-class Export(NamedTuple):
-    memory_id: str
-    # This is the name of the caller that asked for it.
-    caller: str
 
 
 _COLUMNS = ", ".join(field.name for field in fields(StoredMemory)[:-1]) + f", {sharing.IS_SHARED}"
@@ -79,6 +73,10 @@ class Memories:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.folder = database.path.with_name("memories")
+        # `find` keeps its answers for a second, or until this count of changes grows, so that a
+        # translation seldom waits for the database.
+        self._changes = 0
+        self._find = lru_cache(1024)(lambda caller, memory_id, _: self.describe(caller, memory_id))
 
     def describe_all(self, caller: Caller) -> list[StoredMemory]:
         condition = f"state = 'completed' AND (? OR owner = ? OR {sharing.IS_SHARED})"
@@ -89,10 +87,13 @@ class Memories:
         for memory in self._select("id = ? AND state = 'completed'", memory_id):
             if caller.may_use(memory.owner) or memory.is_shared:
                 return memory
-        raise _not_found()
+        raise NotFoundError(
+            "There is no such memory for this key. GET /v3/translation_memories lists them."
+        )
 
     def find(self, caller: Caller, memory_id: str) -> MemoryFile:
-        return self.file_of(self.describe(caller, memory_id).id)
+        moment = int(time.monotonic()), self._changes
+        return self.file_of(self._find(caller, memory_id, moment).id)
 
     def file_of(self, memory_id: str) -> MemoryFile:
         return MemoryFile(self._path(memory_id, "sqlite3"))
@@ -109,7 +110,7 @@ class Memories:
         self, caller: Caller, memory_id: str, pairs: Sequence[tuple[Variant, Variant]]
     ) -> None:
         memory, file = self._own(caller, memory_id), self.file_of(memory_id)
-        # This raises if the file is missing, where a write would start an empty one.
+        # Raise if the file is missing, as a write would start an empty one.
         file.summary()
         with self._database.writing() as connection:
             size = file.path.stat().st_size
@@ -119,12 +120,14 @@ class Memories:
 
     def delete(self, caller: Caller, memory_id: str) -> None:
         self._update(self._own(caller, memory_id).id, expires=0)
+        self._changes += 1
         self._sweep()
 
     def share(self, memory_id: str, is_shared: bool) -> None:
         self.describe(OPERATOR, memory_id)
         with self._database.writing() as connection:
             sharing.set_shared(connection, memory_id, is_shared)
+        self._changes += 1
 
     def begin_import(self, caller: Caller, name: str, size: int) -> tuple[str, str]:
         """Return the job's id, and the token for its upload."""
@@ -137,12 +140,12 @@ class Memories:
     def check_token(self, token: str) -> None:
         """Raise unless an upload may begin. This never waits for the database."""
         if not self._path(_id_of(token), "awaited").exists():
-            raise _no_upload()
+            raise no_job()
 
     def awaited(self, token: str) -> StoredMemory:
         for memory in self._select("id = ? AND state = 'awaiting_input'", _id_of(token)):
             return memory
-        raise _no_upload()
+        raise no_job()
 
     def receive(self, memory: StoredMemory, upload: IO[bytes]) -> threading.Thread:
         """Save an awaited upload, and return the thread that imports it."""
@@ -152,7 +155,7 @@ class Memories:
                 # Of two uploads with one token, only one can do this.
                 self._path(memory.id, "awaited").rename(path)
             except FileNotFoundError:
-                raise _no_upload() from None
+                raise no_job() from None
             with path.open("wb") as file:
                 shutil.copyfileobj(upload, file)
                 file.flush()
@@ -174,12 +177,12 @@ class Memories:
             connection.execute("INSERT INTO exports VALUES (?, ?, ?, ?)", [*row, expires])
         return token
 
-    def export_job(self, token: str) -> Export | None:
+    def export_job(self, token: str) -> tuple[str, str]:
+        """Return the memory's id, and the name of the caller that asked for it."""
         query = "SELECT memory_id, caller FROM exports WHERE id = ? AND expires > ?"
-        with self._database.reading() as connection:
-            values = [_id_of(token), time.time()]
-            row = connection.execute(query, values).fetchone() if connection else None
-        return Export(*row) if row else None
+        for memory_id, caller_name in self._rows(query, _id_of(token), time.time()):
+            return memory_id, caller_name
+        raise no_job()
 
     def keep_up(self) -> None:
         """Take up the imports that a dead server has left, and delete what has expired."""
@@ -253,15 +256,14 @@ class Memories:
             f"SELECT {_COLUMNS} FROM memories WHERE {condition} "
             "AND (expires IS NULL OR expires > ?) ORDER BY rowid"
         )
+        return [StoredMemory(*row) for row in self._rows(query, *values, time.time())]
+
+    def _rows(self, query: str, *values: str | float) -> list[Any]:
         with self._database.reading() as connection:
-            rows = connection.execute(query, [*values, time.time()]) if connection else ()
-            return [StoredMemory(*row) for row in rows]
+            return connection.execute(query, values).fetchall() if connection else []
 
     def _sweep(self) -> None:
-        with self._database.reading() as connection:
-            query = "SELECT id FROM memories WHERE expires <= ?"
-            expired = connection.execute(query, [time.time()]).fetchall() if connection else []
-        for (memory_id,) in expired:
+        for (memory_id,) in self._rows("SELECT id FROM memories WHERE expires <= ?", time.time()):
             with disk_errors():
                 for path in self.folder.glob(f"{memory_id}.*"):
                     path.unlink(missing_ok=True)
@@ -289,11 +291,5 @@ def _check_room(connection: "Connection", owner: str) -> None:
         )
 
 
-def _not_found() -> NotFoundError:
-    return NotFoundError(
-        "There is no such memory for this key. GET /v3/translation_memories lists them."
-    )
-
-
-def _no_upload() -> NotFoundError:
-    return NotFoundError("This address has been used, or has expired. Start another import.")
+def no_job() -> NotFoundError:
+    return NotFoundError("This job is unknown, has expired, or has had its upload. Start another.")

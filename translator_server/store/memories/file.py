@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from datetime import datetime, timezone
 from difflib import SequenceMatcher
 from itertools import groupby, pairwise
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,7 +35,7 @@ from translator_server.text.prose import UNSPACED, single_spaced
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-# These are to a memory's file what `database.MIGRATIONS` are to the store's.
+# A memory's file has a schema of its own. See `database.MIGRATIONS` for how to change it.
 MIGRATIONS = (
     (
         # A row is a `Variant`. Only a source has a `key`. Units are numbered from 1, with no gap.
@@ -60,8 +60,8 @@ _UNITS_A_HASH = 20
 # An example shares at least this part of its words with the text.
 _MIN_SIMILARITY = 0.5
 _UNITS_A_PAGE = 500
-# From this `closeness` on, two codes are equal, or the second names no region.
-_SERVES = 3
+# These are values of `closeness`: that of `pt` to `pt-BR`, and that of `pt-PT`.
+_NO_REGION = 3
 _OTHER_REGION = 2
 # Matches a word, such as `house`, or one character of a script with no spaces, such as `你`.
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
@@ -84,6 +84,14 @@ class Summary(NamedTuple):
     source: str
     targets: list[str]
     unit_count: int
+
+
+class _Pair(NamedTuple):
+    key: int
+    source_xml: str
+    target_xml: str
+    is_for_region: bool
+    changed: str
 
 
 class MemoryFile:
@@ -159,9 +167,10 @@ class MemoryFile:
     def as_tmx(self) -> Iterator[str]:
         """Each page is read in a transaction of its own, so a slow client holds up no change."""
         summary = self.summary()
-        starts = range(0, summary.unit_count, _UNITS_A_PAGE)
-        units = (unit for start in starts for unit in self.page(start, _UNITS_A_PAGE).values())
-        return tmx.write_tmx(units, summary.source)
+        yield tmx.HEAD.format(summary.source or tmx.ANY_SOURCE)
+        for start in range(0, summary.unit_count, _UNITS_A_PAGE):
+            yield "".join(map(tmx.as_tu, self.page(start, _UNITS_A_PAGE).values()))
+        yield tmx.TAIL
 
     def find(
         self, keys: Collection[int], source: str | None, target: str | None
@@ -173,9 +182,9 @@ class MemoryFile:
             self.prepare()
             return self.find(keys, source, target)
         found = defaultdict(list)
-        for key, source_xml, target_xml, rank in pairs:
+        for key, source_xml, target_xml, is_for_region, changed in pairs:
             texts = tmx.tagged_text(source_xml), tmx.tagged_text(target_xml)
-            found[key].append(MemoryEntry(*texts, "<" in target_xml, rank))
+            found[key].append(MemoryEntry(*texts, "<" in target_xml, is_for_region, changed))
         return found
 
     def nearest(self, text: str, source: str | None, target: str | None) -> list[tuple[str, str]]:
@@ -184,10 +193,9 @@ class MemoryFile:
             rows = [connection.execute(listed, [each, _UNITS_A_HASH]) for each in _hashes(text)]
             numbers = {number for some in rows for (number,) in some}
             pairs = _pairs(connection, "unit", numbers, source, target)
-        # Of a source's translations, the one with the best rank stays.
         latest: dict[str, str] = {}
-        for _, source_xml, target_xml, _ in sorted(pairs, key=itemgetter(3), reverse=True):
-            latest.setdefault(tmx.plain_text(source_xml), tmx.plain_text(target_xml))
+        for pair in sorted(pairs, key=attrgetter("is_for_region", "changed"), reverse=True):
+            latest.setdefault(tmx.plain_text(pair.source_xml), tmx.plain_text(pair.target_xml))
         words = _words(text)
         similarity = {each: SequenceMatcher(None, _words(each), words).ratio() for each in latest}
         ranked = sorted(latest, key=similarity.__getitem__, reverse=True)
@@ -264,7 +272,7 @@ def _units_with(connection: "Connection", source: Variant) -> set[int]:
     return {
         number
         for number, language, xml in rows
-        if closeness(language, source.language) >= _SERVES
+        if closeness(language, source.language) >= _NO_REGION
         and single_spaced(tmx.plain_text(xml)).strip() == text
     }
 
@@ -275,8 +283,8 @@ def _pairs(
     values: Collection[int],
     source: str | None,
     target: str | None,
-) -> list[tuple[int, str, str, tuple[bool, str]]]:
-    """Return the key, the two texts and the rank of each pair that fits, the last added first.
+) -> list[_Pair]:
+    """Return the pairs that fit the languages, the last added first.
 
     A translation for `pt-PT` does not fit `pt-BR`. It fits `pt`, but ranks below one for that.
     """
@@ -285,10 +293,10 @@ def _pairs(
         raise BadRequestError("The memory has several languages. Give a target.")
     pairs = []
     for key, source_language, source_xml, language, target_xml, changed in rows:
-        serves = not target or closeness(target, language) >= _SERVES
+        serves = not target or closeness(target, language) >= _NO_REGION
         fits = serves or closeness(language, target or "") not in (0, _OTHER_REGION)
         if fits and (not source or closeness(source, source_language)):
-            pairs.append((key, source_xml, target_xml, (serves, changed)))
+            pairs.append(_Pair(key, source_xml, target_xml, serves, changed))
     return pairs
 
 

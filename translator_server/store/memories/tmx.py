@@ -7,7 +7,7 @@ import codecs
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -22,6 +22,14 @@ from translator_server.text.prose import ATOM, Prose
 from translator_server.text.read.syntax.spans import SPANS
 
 ANY_SOURCE = "*all*"
+# An export has its units between these two. The first takes the source language.
+HEAD = """<?xml version="1.0" encoding="UTF-8"?>
+<tmx version="1.4">
+<header creationtool="translator-server" creationtoolversion="1" segtype="sentence"
+  o-tmf="translator-server" adminlang="en" srclang="{}" datatype="unknown"/>
+<body>
+"""
+TAIL = "</body>\n</tmx>\n"
 _CHUNK_CHARACTERS = 2**16
 _MAX_UNIT_CHARACTERS = 4 * 2**20
 _MAX_DEPTH = 50
@@ -189,21 +197,13 @@ def _inner_xml(element: Element) -> str:
     return xml
 
 
-def write_tmx(units: Iterable[Unit], source_language: str) -> Iterator[str]:
-    yield (
-        '<?xml version="1.0" encoding="UTF-8"?>\n<tmx version="1.4">\n'
-        '<header creationtool="translator-server" creationtoolversion="1" '
-        'segtype="sentence" o-tmf="translator-server" adminlang="en" '
-        f'srclang="{source_language or ANY_SOURCE}" datatype="unknown"/>\n<body>\n'
-    )
-    for unit in units:
-        is_for_any = all(variant.is_source for variant in unit)
-        lines = [f'<tu srclang="{ANY_SOURCE if is_for_any else unit[0].language}">']
-        for language, xml, _, changed in unit:
-            date = f' changedate="{found[0]}"' if (found := _DATE.match(changed)) else ""
-            lines.append(f'  <tuv xml:lang="{language}"{date}><seg>{xml}</seg></tuv>')
-        yield "\n".join(lines) + "\n</tu>\n"
-    yield "</body>\n</tmx>\n"
+def as_tu(unit: Unit) -> str:
+    is_for_any = all(variant.is_source for variant in unit)
+    lines = [f'<tu srclang="{ANY_SOURCE if is_for_any else unit[0].language}">']
+    for language, xml, _, changed in unit:
+        date = f' changedate="{found[0]}"' if (found := _DATE.match(changed)) else ""
+        lines.append(f'  <tuv xml:lang="{language}"{date}><seg>{xml}</seg></tuv>')
+    return "\n".join(lines) + "\n</tu>\n"
 
 
 def plain_text(xml: str) -> str:

@@ -3,7 +3,6 @@
 DeepL's clients upload and download without their key, so those two addresses carry a token.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Literal
@@ -12,10 +11,10 @@ from flask import Blueprint, Response, jsonify, request
 from pydantic import Field
 from typing_extensions import NotRequired
 
-from translator_server.errors import BadRequestError, NotFoundError
+from translator_server.errors import BadRequestError
 from translator_server.registry.items import Text, validated
 from translator_server.store.database import timestamp
-from translator_server.store.memories import KEEP_SECONDS, Memories, State, StoredMemory
+from translator_server.store.memories import KEEP_SECONDS, Memories, State, StoredMemory, no_job
 from translator_server.store.memories.tmx import Unit, plain_text
 from translator_server.web import context, uploads
 from translator_server.web.access import access
@@ -33,8 +32,6 @@ _ID_IN_PATH = (path_parameter("memory_id"),)
 _TOKEN_IN_PATH = (path_parameter("token"),)
 # DeepL's clients poll every five seconds, so an upload gives a short import this long to end.
 _UPLOAD_WAIT_SECONDS = 3.0
-_SHORT_IMPORT_BYTES = 8 * 2**20
-_UNITS_A_CHUNK = 500
 
 
 def _store() -> Memories:
@@ -216,11 +213,10 @@ def _limit_for_token() -> BodyLimit:
 def upload_memory(token: str) -> Response:
     memory = _store().awaited(token)
     if context.service().caller_named(memory.owner) is None:
-        raise _no_job()
+        raise no_job()
     if request.content_length != memory.bytes:
         raise BadRequestError(f"The body should have the import's content_length, {memory.bytes}.")
-    importing = _store().receive(memory, request.stream)
-    importing.join(_UPLOAD_WAIT_SECONDS if memory.bytes <= _SHORT_IMPORT_BYTES else 0)
+    _store().receive(memory, request.stream).join(_UPLOAD_WAIT_SECONDS)
     return Response(status=204)
 
 
@@ -236,21 +232,16 @@ def export_memory(memory_id: str) -> tuple[Response, int]:
 @access("link")
 @documented("Fetch an exported memory, as TMX", parameters=_TOKEN_IN_PATH, reply=bytes)
 def download_memory(token: str) -> Response:
-    job = _store().export_job(token)
+    memory_id, exporter_name = _store().export_job(token)
     # The link ends with its key, and with that key's right to the memory.
-    if job is None or (exporter := context.service().caller_named(job.caller)) is None:
-        raise _no_job()
-    memory = _store().describe(exporter, job.memory_id)
+    if (exporter := context.service().caller_named(exporter_name)) is None:
+        raise no_job()
+    memory = _store().describe(exporter, memory_id)
     name = uploads.safe_name(memory.name.removesuffix(".tmx") + ".tmx")
     response = uploads.file_reply(b"", name, "application/x-tmx+xml", ())
-    response.response = _in_chunks(_store().file_of(memory.id).as_tmx())
+    response.response = map(str.encode, _store().file_of(memory.id).as_tmx())
     del response.headers["Content-Length"]
     return response
-
-
-def _in_chunks(parts: Iterator[str]) -> Iterator[bytes]:
-    while chunk := "".join(islice(parts, _UNITS_A_CHUNK)):
-        yield chunk.encode()
 
 
 class DeepLMemoryJobResult(Reply):
@@ -285,14 +276,11 @@ def get_memory_job(job_id: str) -> Response:
             result["skipped_segment_count"] = memory.skipped
         elif memory.state == "failed":
             result["error"] = {"message": memory.error}
-    elif (export := _store().export_job(job_id)) and caller().may_use(export.caller):
-        # The file is written as it is fetched, so an export is complete from its start.
-        operation, parameters = "export", {"translation_memory_id": export.memory_id}
-        result["download_url"] = uploads.link_to(".download_memory", token=job_id)
     else:
-        raise _no_job()
+        memory_id, exporter_name = _store().export_job(job_id)
+        if not caller().may_use(exporter_name):
+            raise no_job()
+        # The file is written as it is fetched, so an export is complete from its start.
+        operation, parameters = "export", {"translation_memory_id": memory_id}
+        result["download_url"] = uploads.link_to(".download_memory", token=job_id)
     return jsonify(job_id=job_id, operation=operation, parameters=parameters, results=[result])
-
-
-def _no_job() -> NotFoundError:
-    return NotFoundError("There is no such job for this key, or it has expired. Start another.")

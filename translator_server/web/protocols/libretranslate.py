@@ -72,6 +72,7 @@ class LibreTranslateBody(Body):
     format: Annotated[TextFormat, AnyCase] = "text"
     alternatives: int = Field(0, ge=0, le=31)
     glossary_id: StoredId | None = None
+    memory_id: StoredId | None = None
 
 
 class LibreTranslation(ReplyWithWarnings):
@@ -99,6 +100,7 @@ def translate() -> Response:
     body = validated(LibreTranslateBody, fields())
     opt = {"n_best": body.alternatives + 1} if body.alternatives else {}
     stored = context.stored_glossaries(body.glossary_id)
+    memory = context.stored_memory(body.memory_id)
     items = [
         Item(
             text,
@@ -107,6 +109,7 @@ def translate() -> Response:
             format=body.format,
             opt=opt,
             stored_glossaries=stored,
+            memory=memory,
         )
         for text in body.q
     ]

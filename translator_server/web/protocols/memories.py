@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
-from flask import Blueprint, Response, jsonify
+from flask import Blueprint, Response, jsonify, request
 from pydantic import AfterValidator, Field, RootModel
 
 from translator_server.errors import BadRequestError, NotFoundError
@@ -80,30 +80,17 @@ def correct_memory(memory_id: str) -> Response:
     return jsonify(status="ok")
 
 
-_SHARED_IN_PATH = (path_parameter("shared_id"),)
-
-
-@routes.post("/share/<shared_id>")
+@routes.route("/share/<shared_id>", methods=["POST", "DELETE"])
 @access("admin")
 @documented(
-    "Let every key use a glossary or a memory", parameters=_SHARED_IN_PATH, reply=opennmt.Ok
+    "Let every key use a glossary or a memory or, with DELETE, only its owner",
+    parameters=(path_parameter("shared_id"),),
+    reply=opennmt.Ok,
 )
 def share(shared_id: str) -> Response:
-    return _set_shared(shared_id, True)
-
-
-@routes.delete("/share/<shared_id>")
-@access("admin")
-@documented("Stop sharing a glossary or a memory", parameters=_SHARED_IN_PATH, reply=opennmt.Ok)
-def stop_sharing(shared_id: str) -> Response:
-    return _set_shared(shared_id, False)
-
-
-def _set_shared(shared_id: str, is_shared: bool) -> Response:
-    store = server().store
-    for share in (store.glossaries.share, store.memories.share):
+    for kind in (server().store.glossaries, server().store.memories):
         with suppress(NotFoundError):
-            share(shared_id, is_shared)
+            kind.share(shared_id, is_shared=request.method == "POST")
             return jsonify(status="ok")
     raise NotFoundError(
         "There is no such glossary or memory. See /v3/glossaries and /v3/translation_memories."
