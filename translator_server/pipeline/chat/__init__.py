@@ -160,7 +160,8 @@ class ChatTranslator(Translator):
                     if len(work.replies) == 1 and any(_badness(work.best)):
                         asked[self._ask_again(work)] = work
         finally:
-            for future in asked:
+            # The queued calls go first, or they would take the places that the others free.
+            for future in reversed(asked):
                 future.cancel()
         return works
 
