@@ -13,6 +13,15 @@ from translator_server.web.context import service
 pytest_plugins = ["tests.support.protocol_servers"]
 
 
+def has(found, expected):
+    """A reply may have gained keys since, at any depth."""
+    if isinstance(expected, dict):
+        return all(has(found[key], value) for key, value in expected.items())
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(has, found, expected))
+    return found == expected
+
+
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
 def test_a_released_store_serves_and_takes_changes(stand_in, tmp_path, version):
     folder = shutil.copytree(Path(__file__).parent / f"store-{version}", tmp_path / "data")
@@ -24,7 +33,7 @@ def test_a_released_store_serves_and_takes_changes(stand_in, tmp_path, version):
     ledger.clock = written.replace(tzinfo=timezone.utc).timestamp
 
     for path, reply in expected.items():
-        assert client.get(path).json.items() >= reply.items()
+        assert has(client.get(path).json, reply), path
     first = expected["/v3/glossaries"]["glossaries"][0]["glossary_id"]
     item = {"src": "Open the basket.", "target": "de", "glossary_id": first}
     assert "Körbchen" in client.post("/translator/translate", json=item).json[0][0]["tgt"]

@@ -211,6 +211,7 @@ ROUTES = [
     "read GET /v1/models",
     "read GET /v1/models/<id>",
     "translate POST /v2/document",
+    "read DELETE /v2/document/<document_id>",
     "read GET,POST /v2/document/<document_id>",
     "read GET,POST /v2/document/<document_id>/result",
     "read GET /v2/glossaries",
@@ -265,7 +266,7 @@ OPERATION_IDS = """
     opennmt_prometheus opennmt_document opennmt_clone_model opennmt_load_model opennmt_unload_model
     opennmt_to_cpu opennmt_to_gpu opennmt_delete_model opennmt_reload_model opennmt_reload
     google_translate google_detect google_languages plugins_deeplx plugins_immersive plugins_kiss
-    deepl_language_resources
+    deepl_language_resources deepl_cancel_document
     libretranslate_translate libretranslate_detect libretranslate_languages deepl_translate
     deepl_languages deepl_languages_by_resource deepl_usage deepl_glossary_pairs openai_models
     openai_one_model openai_complete

@@ -40,15 +40,38 @@ def test_translate_by_keyboard_switch_language_and_copy(page):
     expect(page.locator("#target")).to_have_text("French")
 
 
-def test_detect_and_swap(page):
+def test_detect_and_swap_lose_nothing_that_was_typed(page):
+    def shows(text, *languages):
+        expect(page.locator("#input")).to_have_value(text)
+        expect(page.locator(".picker")).to_have_text(languages)
+
     expect(page.locator("#swap")).to_be_disabled()
     pick(page, "source", "detect")
     pick(page, "target", "ar")
     translates(page, APPLES, AEPFEL)
     expect(page.locator("#source")).to_have_text("English (detected)")
     page.click("#swap")
-    expect(page.locator("#input")).to_have_value(AEPFEL)
-    assert page.locator(".picker").all_text_contents() == ["Arabic", "English"]
+    shows(AEPFEL, "Arabic", "English")
+    page.keyboard.press("Control+z")
+    shows(APPLES, "English (detected)", "Arabic")
+    expect(page.locator("#copy")).to_be_enabled()
+    page.click("#swap")
+    page.fill("#input", "Typed over it.")
+    page.click("#restore")
+    shows(APPLES, "English (detected)", "Arabic")
+    page.click("#restore")
+    shows("Typed over it.", "Arabic", "English")
+
+    # The model is still downloading, so there is no translation to swap in.
+    page.route(STREAM, lambda route: None)
+    page.fill("#input", "Typed again.")
+    page.dblclick("#swap")
+    shows("Typed again.", "Arabic", "English")
+    show(page, "Files")
+    page.click("#swap")
+    expect(page.locator(".picker")).to_have_text(["English", "Arabic"])
+    show(page, "Translate")
+    shows("Typed again.", "Arabic", "English")
 
 
 def test_the_targets_are_those_that_the_server_serves(page):
@@ -58,13 +81,20 @@ def test_the_targets_are_those_that_the_server_serves(page):
         page.keyboard.press("Escape")
         return tags
 
-    # From Arabic, every target but English needs a pivot.
+    # The second click lands on the list.
+    page.dblclick("#target")
+    expect(page.locator("#language-dialog")).to_be_visible()
+    page.keyboard.press("Escape")
+    pick(page, "target", "ar")
     pick(page, "source", "ar")
+    expect(page.locator(".picker")).to_have_text(["Arabic", "English"])
+    # From Arabic, every target but English needs a pivot.
     assert targets() == {"en", "de", "fr", "ro", "zh", "zh-Hant", "pt-BR"}
     page.select_option("#model", "1")
     assert targets() == {"en"}
     page.select_option("#model", label="t5-small")
     assert targets() == {"de", "fr", "ro"}
+    expect(page.locator("#choice-note")).to_contain_text("Arabic is not on offer as the source")
 
 
 def test_errors_and_warnings_are_shown(page):
@@ -75,13 +105,18 @@ def test_errors_and_warnings_are_shown(page):
     expect(page.locator("#output")).to_be_empty()
     translates(page, HOUSE, HAUS)
     expect(page.locator("#error")).to_be_hidden()
-    expect(page.locator("#warnings")).to_be_hidden()
+    expect(page.locator("#warnings, #doubt")).to_have_text(["", ""])
+    pick(page, "target", "en")
+    translates(page, "Gracias", "Gracias")
+    expect(page.locator("#source")).to_have_text("English (a guess)")
+    expect(page.locator("#doubt")).to_contain_text("so it is unchanged")
 
 
-def test_a_warning_marks_its_sentence(page):
+def test_a_warning_marks_each_of_its_sentences(page):
     sentence = "这是一个非常漂亮的房子。"
-    page.fill("#input", f"😀 {HOUSE}\n\n{sentence}\n\n{HOUSE}")
-    expect(page.locator("#marks mark")).to_have_text([sentence])
+    page.fill("#input", f"😀 {HOUSE}\n\n" + f"{sentence}\n" * 30 + f"\n{HOUSE}")
+    expect(page.locator("#marks mark")).to_have_text([sentence] * 30)
+    expect(page.locator("#warnings li")).to_have_text([re.compile("27 more")])
     page.locator("#warnings button").first.click()
     selected = "input => input.value.slice(input.selectionStart, input.selectionEnd)"
     assert page.locator("#input").evaluate(selected) == sentence
@@ -106,6 +141,19 @@ def test_a_stream_that_was_cut_is_asked_for_again(page):
     expect(page.locator("#error")).to_be_hidden()
 
 
+def test_a_failed_loads_error_goes_when_the_model_has_loaded(page, keyless):
+    keyless.call("POST", "/translator/unload_model/4")
+    failure = {"status": "error", "code": "load_failed", "error": "The download failed."}
+    page.route(STREAM, lambda route: route.fulfill(status=503, json=failure), times=1)
+    with page.expect_response("**/models"):
+        pick(page, "target", "zh-Hant")
+        page.fill("#input", APPLES)
+    expect(page.locator("#error")).to_have_text("The download failed.")
+    keyless.call("POST", "/translator/load_model/4")
+    expect(page.locator("#output")).to_have_text(AEPFEL)
+    expect(page.locator("#error")).to_be_hidden()
+
+
 def test_a_stale_request_is_cancelled(page):
     held = []
     page.route(STREAM, lambda route: route.continue_() if held else held.append(route))
@@ -122,7 +170,7 @@ def test_typed_markup_stays_text(page, text_format):
     markup = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script>"
     page.select_option("#format", text_format)
     translates(page, f"{markup}<p>{HOUSE}</p>", f"{markup}<p>{HAUS}</p>")
-    assert page.locator("#output *, #curl *, main b").count() == 0
+    assert page.locator("#output :not(span), #curl *, main b").count() == 0
     assert page.title() == "translator-server"
 
 
@@ -145,7 +193,7 @@ def test_a_model_without_languages(page):
 def test_it_asks_for_keys_under_another_url_root_and_keeps_one_that_works(tab, keyed):
     tab.goto(keyed.url)
     enter_key(tab, "wrong", "needs a key")
-    enter_key(tab, KEY, "not an API key")
+    enter_key(tab, KEY, "does not know that key")
     expect(tab.locator("#target")).to_have_text("German")
     translates(tab, APPLES, AEPFEL)
     assert "Bearer $KEY" in tab.text_content("#curl") and KEY not in tab.content()
@@ -153,8 +201,8 @@ def test_it_asks_for_keys_under_another_url_root_and_keeps_one_that_works(tab, k
     show(tab, "Models")
     card = tab.locator(".model[data-id='0']")
     card.get_by_role("button", name="Unload").click()
-    with tab.expect_response("**/unload_model/0"):
-        enter_key(tab, "mistyped", "not an admin key")
+    enter_key(tab, KEY, "needs an admin key")
+    expect(tab.locator("#key-error")).to_contain_text("not an admin key")
     expect(tab.locator("#key")).to_be_focused()
     tab.keyboard.press("Escape")
     show(tab, "Translate")
@@ -163,7 +211,7 @@ def test_it_asks_for_keys_under_another_url_root_and_keeps_one_that_works(tab, k
 
     show(tab, "Models")
     card.get_by_role("button", name="Unload").click()
-    enter_key(tab, ADMIN_KEY, "not an admin key")
+    enter_key(tab, ADMIN_KEY, "needs an admin key")
     expect(card.locator(".state")).to_have_text("unloaded")
 
 
@@ -178,23 +226,30 @@ def test_typing_goes_on_after_the_key_dialog_is_cancelled(tab, keyed):
     expect(tab.locator("#source")).to_have_text("Source")
 
 
-def test_it_recovers_from_a_restart_that_removed_its_clone(tab, tmp_path):
-    (tmp_path / "conf.json").write_text(json.dumps({"models": [tiny("en", "de")]}))
+def test_it_recovers_from_a_restart_that_removed_its_model_and_its_language(tab, tmp_path):
+    def configure(*targets):
+        models = [tiny("en", target) for target in targets]
+        (tmp_path / "conf.json").write_text(json.dumps({"models": models}))
+
+    configure("de", "fr")
     port = free_port()
     command = [sys.executable, ROOT / "server.py", "-c", tmp_path / "conf.json", f"--port={port}"]
     with running(command, port, "/translator/ready") as server:
-        clone = server.call("POST", "/translator/clone_model/0", {}).json["model_id"]
         tab.goto(server.url)
-        tab.select_option("#model", str(clone))
+        pick(tab, "target", "fr")
+        tab.select_option("#model", "1")
         show(tab, "Models")
         expect(tab.locator(".model")).to_have_count(2)
     expect(tab.locator(".state")).to_have_text(["unknown", "unknown"])
     show(tab, "Translate")
     tab.fill("#input", APPLES)
     expect(tab.locator("#error")).to_contain_text("cannot be reached. Trying again")
+    configure("de", "es")
     with running(command, port, "/translator/ready"):
         expect(tab.locator("#output")).to_have_text(AEPFEL)
-        expect(tab.locator("#choice-note")).to_contain_text(f"Model {clone} is gone")
+        expect(tab.locator("#choice-note")).to_contain_text(
+            re.compile("Model 1 is gone.*French is not on offer.*German")
+        )
         expect(tab.locator("#error")).to_be_hidden()
         expect(tab.locator("#server-error")).to_be_hidden()
 
@@ -287,7 +342,51 @@ def test_right_to_left_on_a_dark_phone(page, font_size):
     pick(page, "source", "detect")
     for picker in page.locator(".picker").all():
         assert picker.evaluate("element => element.scrollWidth <= element.clientWidth")
-    for view in ("Translate", "Files", "Glossaries", "Models", "Usage"):
+    for view in ("Translate", "Files", "Glossaries", "Memories", "Models", "Usage"):
         show(page, view)
         expect(page.locator(f"#{view.lower()}-view")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_a_card_loads_and_unloads_its_model_and_shows_its_rate(page, keyless):
+    show(page, "Models")
+    card = page.locator(".model[data-id='2']")
+    card.get_by_role("button", name="Load", exact=True).click(force=True)
+    expect(card.locator(".state")).to_have_text("ready")
+    keyless.call("POST", "/translator/translate", {"src": APPLES, "id": 2})
+    expect(card.locator("[data-field=rate]")).to_have_text(re.compile("[1-9]"))
+    card.get_by_role("button", name="Unload").click()
+    expect(card.locator(".state")).to_have_text("unloaded")
+    assert not keyless.call("GET", "/translator/models").json[2]["loaded"]
+
+
+def test_clones_take_options_and_a_double_click_deletes_none(page, keyless):
+    show(page, "Models")
+    clones = page.locator(".model", has_text="clone of Model 2")
+    for count, beam in enumerate(["2", "3"], 1):
+        page.locator(".model[data-id='2']").get_by_role("button", name="Clone").click()
+        page.keyboard.type(beam)
+        page.keyboard.press("Enter")
+        expect(clones).to_have_count(count)
+    expect(clones.locator("[data-field=beam]")).to_have_text(["2", "3"])
+
+    clones.first.get_by_role("button", name="Delete").dblclick()
+    assert sum(each["clone"] for each in keyless.call("GET", "/translator/models").json) == 2
+    page.click("#confirm")
+    expect(clones.locator("[data-field=beam]")).to_have_text(["3"])
+    clones.get_by_role("button", name="Delete").click()
+    page.click("#confirm")
+    expect(clones).to_have_count(0)
+
+
+def test_a_refusal_shows_on_its_card_until_the_next_action(page):
+    show(page, "Models")
+    expect(page.locator(".model[data-id='6'] h2")).to_have_text("<b>broken</b>")
+    card = page.locator(".model[data-id='3']")
+    card.get_by_role("button", name="Clone").click()
+    page.keyboard.type("100000")
+    page.keyboard.press("Enter")
+    expect(card.get_by_role("alert")).to_contain_text("beam_size")
+    card.get_by_role("button", name="Clone").click()
+    page.keyboard.press("Escape")
+    expect(card.get_by_role("alert")).to_be_hidden()

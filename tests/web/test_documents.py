@@ -98,6 +98,20 @@ def stored_bytes(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
+def test_a_cancelled_document_stops_and_is_not_charged(start, data, world):
+    client = start(SHOP)
+    world.decoding.clear()
+    handle = upload(client, DEEPL).json
+    wait_until(lambda: world.batches)
+    path = f"/v2/document/{handle['document_id']}"
+    assert client.delete(path, json={"document_key": "wrong"}).status_code == 404
+    assert client.delete(path, json=handle).status_code == 204
+    wait_until(lambda: not store_of(client).documents._claims)
+    world.decoding.set()
+    assert (status_of(client, handle).status_code, states(data)) == (404, [])
+    assert client.get("/v2/usage").json["character_count"] == 0
+
+
 @both_routes
 def test_a_result_outlives_a_restart_and_is_charged_with_it(start, data, monkeypatch, route):
     monkeypatch.setattr(usage, "SAVE_SECONDS", 1000)

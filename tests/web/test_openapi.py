@@ -42,7 +42,8 @@ def test_schemathesis_finds_nothing(keyed, tmp_path):
 
 def test_every_route_is_described(fake_client):
     views = fake_client().application.view_functions
-    assert [name for name, view in views.items() if not operation_of(view)] == ["webpage.page"]
+    undescribed = [name for name, view in views.items() if not operation_of(view)]
+    assert undescribed == ["webpage.page", "webpage_previews.sentences", "webpage_previews.terms"]
 
 
 def test_security_follows_the_config(fake_client, world):

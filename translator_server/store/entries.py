@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal
 
@@ -14,6 +14,8 @@ from translator_server.languages.codes import is_one_language, kin, language_nam
 EntriesFormat = Literal["tsv", "csv"]
 # A row has the number of its line, and its cells.
 Row = tuple[int, list[str]]
+# What a heading may call the column of the terms, and that of the translations.
+Headings = tuple[Sequence[str], Sequence[str]]
 
 MAX_ENTRIES = 100_000
 MAX_TERM_BYTES = 1024
@@ -36,13 +38,16 @@ class _RowError(BadRequestError):
         self.line = line
 
 
-def read_entries(saved: str, entries_format: EntriesFormat, pair: Pair) -> dict[str, str]:
+def read_entries(
+    saved: str, entries_format: EntriesFormat, pair: Pair, headings: Headings = ((), ())
+) -> dict[str, str]:
     """Return each term with its translation, or raise an error that names the faulty line."""
     text = saved.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > _MAX_LINES:
         raise too_many_entries()
     if entries_format == "tsv":
-        return _terms(_tsv_rows(text, had_returns="\r" in saved), pair, "a tab")
+        rows = _tsv_rows(text, had_returns="\r" in saved)
+        return _terms(_entries(rows, pair, "a tab", headings), pair)
     # Excel writes semicolons where the comma is the decimal mark.
     delimiters = ",;\t"
     if declared := _DELIMITER_LINE.match(text):
@@ -50,7 +55,8 @@ def read_entries(saved: str, entries_format: EntriesFormat, pair: Pair) -> dict[
     failures = []
     for delimiter in delimiters:
         try:
-            return _terms(_csv_rows(text, delimiter), pair, repr(delimiter))
+            rows = _csv_rows(text, delimiter)
+            return _terms(_entries(rows, pair, repr(delimiter), headings), pair)
         except _RowError as failure:
             failures.append(failure)
     # Report the error of the delimiter that read most lines, as it is the likeliest.
@@ -102,9 +108,9 @@ def _csv_rows(text: str, delimiter: str) -> Iterator[Row]:
         raise _RowError(line, f"is not valid CSV ({error}). Check its quotes.") from None
 
 
-def _terms(rows: Iterable[Row], pair: Pair, delimiter: str) -> dict[str, str]:
+def _terms(entries: Iterable[tuple[int, str, str]], pair: Pair) -> dict[str, str]:
     terms: dict[str, str] = {}
-    for line, term, translation in _entries(rows, pair, delimiter):
+    for line, term, translation in entries:
         if "\ufffd" in term + translation:
             raise _RowError(line, "has letters that were lost in decoding. Save the file as UTF-8.")
         if CONTROL.search(term + translation):
@@ -123,7 +129,9 @@ def _terms(rows: Iterable[Row], pair: Pair, delimiter: str) -> dict[str, str]:
     return terms
 
 
-def _entries(rows: Iterable[Row], pair: Pair, delimiter: str) -> Iterator[tuple[int, str, str]]:
+def _entries(
+    rows: Iterable[Row], pair: Pair, delimiter: str, headings: Headings
+) -> Iterator[tuple[int, str, str]]:
     """Yield each entry's line, term and translation."""
     is_language = cache(is_one_language)
     languages = list(map(kin, pair))
@@ -138,7 +146,7 @@ def _entries(rows: Iterable[Row], pair: Pair, delimiter: str) -> Iterator[tuple[
             cells.pop()
         if not cells:
             continue
-        named = _named_columns(cells, pair) if is_first else None
+        named = _named_columns(cells, pair, headings) if is_first else None
         is_first = False
         if named:
             columns, width = named, min(len(cells), _MAX_COLUMNS)
@@ -157,7 +165,7 @@ def _entries(rows: Iterable[Row], pair: Pair, delimiter: str) -> Iterator[tuple[
         yield line, cells[columns[0]], cells[columns[1]]
 
 
-def _named_columns(cells: list[str], pair: Pair) -> tuple[int, int] | None:
+def _named_columns(cells: list[str], pair: Pair, headings: Headings) -> tuple[int, int] | None:
     """If the row is a heading, return the places of the term and of the translation.
 
     Taken as an entry, the heading `source,target` would turn each "source" into "target".
@@ -167,7 +175,9 @@ def _named_columns(cells: list[str], pair: Pair) -> tuple[int, int] | None:
     # Codes in the third and fourth columns are an entry's languages.
     if len(found) == 4 and all(map(is_one_language, found[2:])):
         del found[2:]
-    for source, target in (*_HEADINGS, names, [tag.lower() for tag in pair]):
-        if source != target and source in found and target in found:
+    allowed = [set(map(str.lower, side)) for side in headings]
+    given = [next((cell for cell in found if cell in side), "") for side in allowed]
+    for source, target in (*_HEADINGS, names, [tag.lower() for tag in pair], given):
+        if source and target and source != target and source in found and target in found:
             return found.index(source), found.index(target)
     return None

@@ -14,7 +14,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from translator_server.config.keys import OPERATOR, Caller
-from translator_server.errors import NotFoundError, QuotaExceededError, StoreError, TooLargeError
+from translator_server.errors import (
+    ConflictError,
+    NotFoundError,
+    QuotaExceededError,
+    StoreError,
+    TooLargeError,
+)
 from translator_server.glossary import Glossary, Pair, StoredGlossary
 from translator_server.store import sharing
 from translator_server.store.database import LOCK_WAIT_SECONDS, Database, timestamp
@@ -41,7 +47,8 @@ _MAX_KEPT_BYTES = 256 * 2**20
 _BYTES_AN_ENTRY = 600
 
 _DESCRIBE = f"""
-    SELECT id, name, created, {sharing.IS_SHARED}, source, target, entry_count
+    SELECT id, name, created, owner, coalesce(nullif(revision, ''), '0'), {sharing.IS_SHARED},
+        source, target, entry_count
     FROM glossaries LEFT JOIN dictionaries ON glossary_id = id
     WHERE {{}} ORDER BY number, source, target
 """
@@ -53,6 +60,9 @@ class Description:
     name: str
     # Such as "2026-12-01T09:30:00.000Z".
     created: str
+    owner: str
+    # This changes with each edit.
+    revision: str
     is_shared: bool
     entry_counts: dict[Pair, int] = field(default_factory=dict)
 
@@ -113,10 +123,7 @@ class Glossaries:
     ) -> Description:
         """Rename a glossary, and add entries to it. They replace those for the same terms."""
         with self._editing(caller, glossary_id) as connection:
-            if name:
-                connection.execute(
-                    "UPDATE glossaries SET name = ? WHERE id = ?", [name, glossary_id]
-                )
+            _rename(connection, glossary_id, name)
             merged = {}
             for pair, terms in added.items():
                 earlier = _entries(connection, glossary_id, pair)
@@ -124,8 +131,20 @@ class Glossaries:
             _put(connection, glossary_id, merged)
             return _describe(connection, "id = ?", glossary_id)[0]
 
-    def replace(self, caller: Caller, glossary_id: str, dictionaries: Dictionaries) -> None:
+    def replace(
+        self,
+        caller: Caller,
+        glossary_id: str,
+        dictionaries: Dictionaries,
+        name: str | None = None,
+        revision: str | None = None,
+    ) -> None:
+        """Replace dictionaries and the name, unless `revision` is given and out of date."""
         with self._editing(caller, glossary_id) as connection:
+            current = _describe(connection, "id = ?", glossary_id)[0].revision
+            if revision not in (None, current):
+                raise ConflictError("Someone else has changed the glossary. Read it again.")
+            _rename(connection, glossary_id, name)
             _put(connection, glossary_id, dictionaries)
 
     def delete_dictionary(self, caller: Caller, glossary_id: str, pair: Pair) -> None:
@@ -232,6 +251,11 @@ def _describe(connection: "Connection", condition: str, *values: str) -> list[De
         if source is not None:
             description.entry_counts[source, target] = entry_count
     return list(found.values())
+
+
+def _rename(connection: "Connection", glossary_id: str, name: str | None) -> None:
+    if name:
+        connection.execute("UPDATE glossaries SET name = ? WHERE id = ?", [name, glossary_id])
 
 
 def _entries(connection: "Connection", glossary_id: str, pair: Pair) -> str | None:

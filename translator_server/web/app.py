@@ -14,6 +14,7 @@ from translator_server.web import openapi
 from translator_server.web.access import ACTING, access_of
 from translator_server.web.context import Service, declared_methods, service
 from translator_server.web.guard import install_guard
+from translator_server.web.page import previews
 from translator_server.web.page import routes as page
 from translator_server.web.protocols import load_protocols
 
@@ -44,6 +45,7 @@ def build_app(server: TranslationServer, url_root: str) -> Flask:
         openapi.PROTOCOL,
         openapi.LIBRETRANSLATE_PROTOCOL,
         page.PROTOCOL,
+        previews.PROTOCOL,
     ]
     by_blueprint = {protocol.blueprint.name: protocol for protocol in protocols}
     app.extensions["translator_server"] = Service(server, root, by_blueprint)

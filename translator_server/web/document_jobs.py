@@ -28,7 +28,7 @@ from translator_server.errors import (
 )
 from translator_server.glossary import Glossary, StoredGlossary
 from translator_server.messages import Call, Item
-from translator_server.store.documents import StoredDocument, remove_abandoned_folders
+from translator_server.store.documents import StoredDocument, not_found, remove_abandoned_folders
 from translator_server.web import context, uploads
 from translator_server.web.guard import as_public_error
 
@@ -84,6 +84,7 @@ class DocumentJob:
     # This is set once the file has been read, and shows the progress.
     translation: "FileTranslation | None" = None
     error: ServerModelError | None = None
+    is_cancelled: bool = False
     ended: threading.Event = field(default_factory=threading.Event)
 
 
@@ -111,6 +112,12 @@ class DocumentJobs:
                 threading.Thread(target=self._run, args=[job], daemon=True).start()
                 return job
         return None
+
+    def cancel(self, document: StoredDocument) -> None:
+        """A job on another front runs to its end, finds its document gone, and charges nothing."""
+        self._documents.remove(document)
+        if job := self._running.get(document.id):
+            job.is_cancelled = True
 
     def _may_start(self, document: StoredDocument) -> bool:
         if document.state in ("done", "error") or self._is_stopping():
@@ -184,6 +191,8 @@ class DocumentJobs:
         limits = self._service.server.config.limits
 
         def check() -> None:
+            if job.is_cancelled:
+                raise not_found()
             if self._is_stopping():
                 raise UnavailableError("The server is shutting down.")
             if self._service.caller_named(document.sender) is None:

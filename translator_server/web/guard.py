@@ -25,7 +25,7 @@ from translator_server.errors import (
 from translator_server.store.usage import Reservation
 from translator_server.telemetry.logs import without_message
 from translator_server.web.access import (
-    Access,
+    View,
     access_of,
     add_cors_headers,
     authorize,
@@ -54,6 +54,12 @@ def install_guard(app: Flask) -> None:
     app.before_request(_before_request)
     app.after_request(_after_request)
     app.register_error_handler(Exception, _answer_error)
+
+
+def small_ones_are_free(view: View) -> View:
+    """Declare that a request with a small body does not count toward the caller's rate."""
+    vars(view)["small_ones_are_free"] = True
+    return view
 
 
 def screen(app: Flask, head: dict[str, Any]) -> tuple[BodyLimit, bool]:
@@ -87,7 +93,7 @@ def _before_request() -> None:
     limit = body_limit_of(view, keyring.config.limits)
     g.caller = _authorize_head(view, keyring) or _authorize_body(view, keyring, limit)
     if not limit.folder:
-        _admit(access_of(view), keyring, g.caller, limit)
+        _admit(view, keyring, g.caller, limit)
         receive_body(limit)
 
 
@@ -137,14 +143,16 @@ def _authorize_body(view: AnyView, keyring: Keyring, limit: BodyLimit) -> Caller
     return authorize(access_of(view), keyring, [in_body] if in_body else _keys_in_head())
 
 
-def _admit(level: Access, keyring: Keyring, caller: Caller, limit: BodyLimit) -> None:
+def _admit(view: AnyView, keyring: Keyring, caller: Caller, limit: BodyLimit) -> None:
+    level = access_of(view)
     if caller.is_named:
         record().caller_name = caller.name
     weight = body_weight(limit)
     if level == "translate" or level == "admin":
         key = caller.name if keyring.has_teams else None
         g.slot = service().admission.admit(Slot(level, keyring.config.limits, weight, key))
-    if level == "translate" and caller.requests_per_minute:
+    is_free = not weight and hasattr(view, "small_ones_are_free")
+    if level == "translate" and caller.requests_per_minute and not is_free:
         who = caller.name or ("address", request.remote_addr)
         service().rates.count(who, caller.requests_per_minute)
 

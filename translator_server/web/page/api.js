@@ -1,16 +1,15 @@
-// Calls to the server, and the key that they carry.
+// Calls to the server.
 
-import { $, remember, remembered, showDialog } from "./dom.js";
-import { withLanguageNames } from "./languages.js";
-
-// The address of a route under the server's URL root. Other protocols' routes are beside the page.
-export const url = (path) => new URL(document.documentElement.dataset.root + path, location).href;
+import { sleep } from "./dom.js";
+import { askForKey, isAccepted, keyFor } from "./keys.js";
+import { inPlainWords } from "./wording.js";
 
 // `code` is the server's, or else "unreachable" or "broken_stream".
 export class CallError extends Error {
   constructor(message, code) {
-    super(code === "unsupported_language" ? withLanguageNames(message) : message);
+    super(inPlainWords(message, code));
     this.code = code;
+    this.forOperator = message;
   }
 
   // Whether the server is away or going away, so that the same call may succeed later.
@@ -19,44 +18,28 @@ export class CallError extends Error {
   }
 }
 
-let key = remembered("key") ?? "";
-let pendingDialog = null;
-
-export const hasKey = () => key !== "";
-
-// Resolves to the key that the user typed, or to null. Calls that overlap share one dialog.
-export function askForKey(reason) {
-  if (!pendingDialog) {
-    $("key-reason").textContent = reason;
-    $("key").value = "";
-    pendingDialog = showDialog($("key-dialog")).then((isSaved) => {
-      pendingDialog = null;
-      return isSaved ? $("key").value.trim() : null;
-    });
-  }
-  return pendingDialog;
-}
-
-// Fetches an address, and throws the server's own message for an error. With `ask`, a missing or
-// refused key opens the dialog, so that is only for calls that the user made with a button.
-// A new key replaces the kept one only once the server has accepted it.
-export async function call(address, { ask = false, newKey = null, json, ...options } = {}) {
+// Fetches an address, and throws a `CallError` for an error. Beside `fetch`'s options, it takes:
+//
+//   json    The body.
+//   admin   Send the admin key, if there is one. It is "required" for a route that takes no other.
+//   key     Send this key, and not the current one.
+//   ask     A missing or refused key opens the dialog. This is only for a call made with a button.
+//   onWait  At the rate limit the call waits and goes on. This gets the seconds left, and at last 0.
+export async function call(address, { json, admin = false, key, ask = false, onWait, ...options } = {}) {
   for (;;) {
-    const offered = newKey ?? key;
+    const offered = key ?? keyFor(admin);
     const response = await send(address, offered, json, options);
     const error = await errorOf(response);
-    const needsKey = response.status === 401 || (response.status === 403 && offered !== "");
-    if (!needsKey) {
-      if (newKey !== null) {
-        key = newKey;
-        remember("key", key);
-      }
-      if (error) throw error;
-      return response;
+    if (!error) return response;
+    if (error.code === "rate_limited" || error.code === "overloaded") {
+      await wait(Number(response.headers.get("Retry-After")) || 1, options.signal, onWait);
+      continue;
     }
-    const reason = response.status === 401 ? "The server needs a key for this." : error.message;
-    newKey = ask ? await askForKey(reason) : null;
-    if (newKey === null) throw new CallError(`${reason} Use the Key button.`, error.code);
+    const reason = await whyKeyIsNeeded(error, offered, admin);
+    if (!reason) throw error;
+    if (!ask || !(await askForKey(reason, admin === "required"))) {
+      throw new CallError(`${reason} Use the key button at the top.`, error.code);
+    }
   }
 }
 
@@ -72,6 +55,23 @@ async function send(address, offered, json, options) {
   }
 }
 
+async function wait(seconds, signal, onWait) {
+  for (let left = seconds; left > 0; left -= 1) {
+    onWait?.(left);
+    await sleep(1000, signal);
+  }
+  onWait?.(0);
+}
+
+async function whyKeyIsNeeded({ code }, offered, admin) {
+  const isRefused = code === "forbidden" && offered !== "";
+  if (code !== "unauthorized" && !isRefused) return null;
+  if (admin === "required") return "This needs an admin key.";
+  if (!isRefused) return "The server needs a key for this.";
+  // A valid key is refused too, as when it tries to change what another has shared.
+  return (await isAccepted(offered)) ? null : "The server no longer takes your key.";
+}
+
 async function errorOf(response) {
   // A translated file may be JSON too, and may have any keys.
   const isOurs = response.headers.get("Content-Type") === "application/json" && !response.headers.has("Content-Disposition");
@@ -81,6 +81,7 @@ async function errorOf(response) {
     return new CallError(body.error ?? body.message, body.code);
   }
   if (response.ok) return null;
+  if (response.status === 413) return new CallError("This is too large for the server. Split it.", "too_large");
   // A proxy answers 502 or 503 while the server behind it is away.
   const code = [502, 503].includes(response.status) ? "unreachable" : "unknown";
   return new CallError(`The server answered with status ${response.status}.`, code);

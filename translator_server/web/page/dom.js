@@ -1,6 +1,13 @@
 // What all views share. Text reaches the page only as text nodes, never as markup.
 
+import { inPlainWords } from "./wording.js";
+
+const DOUBLE_CLICK_MS = 500;
+const DOUBLE_CLICK_PIXELS = 24;
+
 export const $ = (id) => document.getElementById(id);
+// The address of a route under the server's URL root. Other protocols' routes are beside the page.
+export const url = (path) => new URL(document.documentElement.dataset.root + path, location).href;
 export const fromTemplate = (id) => $(id).content.firstElementChild.cloneNode(true);
 
 export function create(tag, properties, ...children) {
@@ -21,14 +28,28 @@ export function setFields(element, texts) {
   }
 }
 
-// Replaces a select's options, and keeps `wanted` selected if it is among them.
+// Sets a select's options, and selects `wanted` or else the first. An unchanged list stays open.
 export function fillSelect(select, options, wanted) {
-  select.replaceChildren(...options.map(([value, label]) => new Option(label, value)));
-  if (options.some(([value]) => value === wanted)) select.value = wanted;
+  const shown = [...select.options].map((option) => [option.value, option.textContent]);
+  if (JSON.stringify(shown) !== JSON.stringify(options)) {
+    select.replaceChildren(...options.map(([value, label]) => new Option(label, value)));
+  }
+  select.selectedIndex = Math.max(0, options.findIndex(([value]) => value === wanted));
 }
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+export function sleep(ms, signal) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const abort = () => reject(signal.reason);
+    signal?.addEventListener("abort", abort);
+    setTimeout(() => {
+      signal?.removeEventListener("abort", abort);
+      resolve();
+    }, ms);
+  });
+}
 
 // Opens a dialog, and resolves to whether the user submitted its form.
 export function showDialog(dialog) {
@@ -44,10 +65,20 @@ export function confirmDeletion(name) {
   return showDialog($("confirm-dialog"));
 }
 
-// The second click of a double click may land on the button of the dialog that the first opened.
-$("confirm").onclick = (event) => {
-  if (event.detail > 1) event.preventDefault();
-};
+// The second half of a double click or tap lands on the dialog that the first has opened.
+let lastClick = null;
+function ignoreSecondClick(event) {
+  if (!event.detail) return;
+  const isNear = lastClick && Math.hypot(event.x - lastClick.x, event.y - lastClick.y) < DOUBLE_CLICK_PIXELS;
+  const isDouble = isNear && event.timeStamp - lastClick.timeStamp < DOUBLE_CLICK_MS;
+  if (isDouble && event.target.closest("dialog") && !lastClick.target.closest("dialog")) {
+    event.preventDefault();
+    event.stopPropagation();
+  } else {
+    lastClick = event;
+  }
+}
+addEventListener("click", ignoreSecondClick, { capture: true });
 
 // These two keep values for this tab. A browser throws if it blocks storage, or if that is full.
 export function remembered(name) {
@@ -69,7 +100,7 @@ export function remember(name, value) {
 }
 
 // Gives a list item for a warning, with the words that it is about.
-export function warningLine({ code, message }, quotation) {
+export function warningLine({ code, message }, ...quotations) {
   const title = code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
-  return create("li", { className: "notice warning" }, create("strong", {}, title), message, quotation ?? "");
+  return create("li", { className: "notice warning" }, create("strong", {}, title), inPlainWords(message), ...quotations);
 }

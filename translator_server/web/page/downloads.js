@@ -17,7 +17,7 @@ function line(model) {
   return element;
 }
 
-export function showDownloads(models) {
+function showDownloads(models) {
   $("downloads").replaceChildren(...(models ?? []).filter((model) => model.download).map(line));
 }
 

@@ -1,123 +1,150 @@
-// The files view. It uses DeepL's routes for documents, because those report progress.
+// The files view. A file that the server has taken outlasts a reload, and so does its translation.
 
-import { call, callForJson } from "./api.js";
+import { callForJson } from "./api.js";
 import { choice } from "./choice.js";
-import { $, counted, create, fromTemplate, setFields, sleep, warningLine } from "./dom.js";
+import { cancel, collect, upload } from "./documents.js";
+import { $, counted, create, fromTemplate, remember, remembered, setFields, warningLine } from "./dom.js";
+import { keyFor } from "./keys.js";
 import { languageName } from "./languages.js";
 import { watch } from "./listing.js";
+import { options } from "./options.js";
+import { newPlace, putOnShelf, removeFromShelf, takeFromShelf } from "./shelf.js";
 
-const POLL_MS = 500;
 const MAX_SHOWN_WARNINGS = 50;
-// Matches the name in a Content-Disposition header, as in `filename*=UTF-8''%C3%A4.de.txt`.
-const ENCODED_NAME = /filename\*=UTF-8''([^;]+)$/;
-// Matches a name that is all ASCII, as in `filename="my notes.de.txt"`.
-const PLAIN_NAME = /filename="?(.*?)"?$/;
 
+const jobs = new Set();
 // Files go one at a time, so that a dropped folder does not run into the server's limits.
 let lastInLine = Promise.resolve();
-let unfinished = 0;
 
 export async function showFileKinds() {
+  if ($("file-kinds").textContent) return;
   const settings = await callForJson("frontend/settings").catch(() => null);
   $("file-kinds").textContent = settings?.supportedFilesFormat.join(" ") ?? "";
 }
 
-function add(file) {
-  const row = fromTemplate("file-row");
-  setFields(row, { name: file.name });
-  row.querySelector("button").onclick = () => enqueue(file, row);
-  $("file-list").prepend(row);
-  enqueue(file, row);
+function rememberJobs() {
+  remember("files", JSON.stringify([...jobs].map((job) => job.saved).filter((saved) => saved.handle || saved.result)));
 }
 
-function enqueue(file, row) {
-  const chosen = choice();
-  const about = chosen.target && `into ${languageName(chosen.target)}`;
-  setFields(row, { about, status: "Waiting", error: "" });
-  row.dataset.state = "working";
-  row.querySelector("progress").removeAttribute("value");
-  unfinished += 1;
-  lastInLine = lastInLine.then(async () => {
+class Job {
+  // Whether a reload now would lose the file or its translation.
+  isAtRisk = false;
+  #row = fromTemplate("file-row");
+  #controller = new AbortController();
+
+  // `saved` is what outlasts a reload: `name` and `about`, then the `handle`, and then the `result`.
+  constructor(saved, file) {
+    this.saved = saved;
+    this.file = file;
+    this.key = keyFor(false);
+    jobs.add(this);
+    setFields(this.#row, { name: saved.name, about: saved.about ?? "" });
+    const [retry, remove] = this.#row.querySelectorAll("button");
+    retry.hidden = !file;
+    retry.onclick = () => this.start();
+    remove.onclick = () => this.#remove();
+    $("file-list").prepend(this.#row);
+  }
+
+  start() {
+    const { source, target } = choice();
+    const chosen = { source, target, ...options() };
+    if (this.file) this.saved = { name: this.file.name, about: target && `into ${languageName(target)}` };
+    this.isAtRisk = Boolean(this.file);
+    this.#show("working", { about: this.saved.about, status: "Waiting", error: "" });
+    this.#row.querySelector("progress").removeAttribute("value");
+    lastInLine = lastInLine.then(() => this.#run(chosen));
+  }
+
+  async #run(chosen) {
+    const { signal } = this.#controller;
     const stopWatching = watch();
     try {
-      await translateFile(file, chosen, row);
-      row.dataset.state = "done";
+      signal.throwIfAborted();
+      if (!this.saved.handle) await this.#upload(chosen);
+      const { status, blob, name } = await collect(this.saved.handle, this.key, signal, (each) => this.#showProgress(each));
+      const warnings = (status.warnings ?? []).slice(0, MAX_SHOWN_WARNINGS);
+      const result = { name, place: newPlace(), status: { ...status, warnings } };
+      Object.assign(this.saved, { handle: null, result });
+      this.isAtRisk = !(await putOnShelf(result.place, blob));
+      this.showResult(blob);
     } catch (error) {
-      setFields(row, { status: "", error: error.message });
-      row.dataset.state = "failed";
+      if (signal.aborted && this.saved.handle) await cancel(this.saved.handle, this.key);
+      this.saved.handle = null;
+      this.isAtRisk = false;
+      this.#show("failed", { status: "", error: error.message });
     }
     stopWatching();
-    unfinished -= 1;
-  });
-}
-
-async function translateFile(file, chosen, row) {
-  setFields(row, { status: "Uploading" });
-  const handle = await upload(file, chosen);
-  const address = `v2/document/${handle.document_id}`;
-  const options = { method: "POST", json: { document_key: handle.document_key } };
-  let status = await callForJson(address, options);
-  while (status.status === "queued" || status.status === "translating") {
-    showProgress(row, status);
-    await sleep(POLL_MS);
-    // The server goes on with the file while the network is away.
-    status = await callForJson(address, options).catch((error) => {
-      if (error.isOutage) return status;
-      throw error;
-    });
+    rememberJobs();
   }
-  if (status.status === "error") throw new Error(status.error_message);
-  await offerDownload(row, await call(`${address}/result`, options));
-  setFields(row, { status: counted(status.billed_characters, "character") });
-  showFileWarnings(row, status);
+
+  // A cancel lets an upload end: only its handle can stop the translation, and so the charge.
+  async #upload(chosen) {
+    setFields(this.#row, { status: "Uploading" });
+    this.saved.handle = await upload(this.file, chosen, (seconds) => {
+      this.#controller.signal.throwIfAborted();
+      setFields(this.#row, { status: seconds ? `Waiting ${seconds} s for the rate limit` : "Uploading" });
+    });
+    this.key = keyFor(false);
+    this.isAtRisk = false;
+    rememberJobs();
+  }
+
+  #show(state, texts) {
+    this.#row.dataset.state = state;
+    setFields(this.#row, { ...texts, remove: state === "working" ? "Cancel" : "Remove" });
+  }
+
+  #showProgress({ status, progress, seconds_remaining: seconds }) {
+    this.isAtRisk = status === "done";
+    if (progress === undefined) return setFields(this.#row, { status: "Waiting" });
+    this.#row.querySelector("progress").value = progress;
+    const left = seconds ? `, about ${counted(seconds, "second")} left` : "";
+    setFields(this.#row, { status: `${Math.floor(progress * 100)}%${left}` });
+  }
+
+  showResult(blob) {
+    if (!blob) return this.#show("failed", { error: "This browser no longer has the translation." });
+    const { name, status } = this.saved.result;
+    const link = Object.assign(this.#row.querySelector("a"), { download: name, ariaLabel: `Download ${name}` });
+    link.href = URL.createObjectURL(blob);
+    link.onclick = () => void (this.isAtRisk = false);
+    this.#show("done", { status: counted(status.billed_characters, "character") });
+    showFileWarnings(this.#row, status);
+  }
+
+  #remove() {
+    this.#controller.abort();
+    this.#row.remove();
+    URL.revokeObjectURL(this.#row.querySelector("a").href);
+    if (this.saved.result) removeFromShelf(this.saved.result.place);
+    jobs.delete(this);
+    rememberJobs();
+  }
 }
 
-async function upload(file, { source, target, glossary }) {
-  // A browser reports a folder that it cannot send as a network error.
-  await file.slice(0, 1).arrayBuffer().catch(() => {
-    throw new Error("This cannot be read. If it is a folder, drop the files in it.");
-  });
-  const body = new FormData();
-  body.set("file", file);
-  body.set("source_lang", source || "auto");
-  // The route needs a target, which a model with no known languages then ignores.
-  body.set("target_lang", target || "translated");
-  if (glossary) body.set("glossary_id", glossary);
-  return callForJson("v2/document", { method: "POST", body, ask: true });
-}
-
-function showProgress(row, { progress, seconds_remaining: seconds }) {
-  if (progress === undefined) return setFields(row, { status: "Waiting" });
-  row.querySelector("progress").value = progress;
-  const left = seconds ? `, about ${counted(seconds, "second")} left` : "";
-  setFields(row, { status: `${Math.floor(progress * 100)}%${left}` });
-}
-
-async function offerDownload(row, response) {
-  const disposition = response.headers.get("Content-Disposition");
-  const encoded = ENCODED_NAME.exec(disposition);
-  const link = row.querySelector("a");
-  link.download = encoded ? decodeURIComponent(encoded[1]) : PLAIN_NAME.exec(disposition)[1];
-  // With its own type, a translated web page that is opened in a tab would run as one of ours.
-  link.href = URL.createObjectURL(new Blob([await response.blob()], { type: "application/octet-stream" }));
-  link.ariaLabel = `Download ${link.download}`;
-}
-
-function showFileWarnings(row, { warnings = [], warning_counts: counts = {} }) {
+function showFileWarnings(row, { warnings, warning_counts: counts = {} }) {
   const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
-  const shown = warnings.slice(0, MAX_SHOWN_WARNINGS);
-  const lines = shown.map((warning) => {
-    const place = warning.line ? `Line ${warning.line}: ` : "";
+  const lines = warnings.map((warning) => {
+    // In a PDF, the member is a page. In a zip it is a path, which tells a reader nothing.
+    const page = /^page \d+$/i.test(warning.member) ? `${warning.member.replace("page", "Page")}: ` : "";
+    const place = warning.line ? `Line ${warning.line}: ` : page;
     return warningLine(warning, create("span", { className: "quotation" }, place, create("bdi", {}, warning.text ?? "")));
   });
-  const which = shown.length < total ? `, of which these are the first ${shown.length}` : "";
+  const which = warnings.length < total ? `, of which these are the first ${warnings.length}` : "";
   row.querySelector("summary").textContent = counted(total, "warning") + which;
   row.querySelector("ul").replaceChildren(...lines);
   row.querySelector("details").hidden = total === 0;
 }
 
+const add = (file) => new Job({ name: file.name }, file).start();
 const carriesFiles = (event) => event.dataTransfer.types.includes("Files") && !document.querySelector("dialog[open]");
 
+for (const saved of JSON.parse(remembered("files") ?? "[]")) {
+  const job = new Job(saved);
+  if (saved.result) takeFromShelf(saved.result.place).then((blob) => job.showResult(blob));
+  else job.start();
+}
 $("file-input").onchange = (event) => {
   [...event.target.files].forEach(add);
   event.target.value = "";
@@ -128,9 +155,9 @@ addEventListener("dragover", (event) => {
 addEventListener("drop", (event) => {
   if (!carriesFiles(event)) return;
   event.preventDefault();
-  location.hash = "#files";
   [...event.dataTransfer.files].forEach(add);
+  location.hash = "#files";
 });
 addEventListener("beforeunload", (event) => {
-  if (unfinished) event.preventDefault();
+  if ([...jobs].some((job) => job.isAtRisk)) event.preventDefault();
 });

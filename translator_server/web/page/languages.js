@@ -20,6 +20,14 @@ export function languageName(tag, inLanguage = "en") {
   }
 }
 
+// Gives what a language is called in each language that the browser knows, with and without its region.
+export function namesOf(tag) {
+  const letters = [..."abcdefghijklmnopqrstuvwxyz"];
+  const known = Intl.DisplayNames.supportedLocalesOf(letters.flatMap((first) => letters.map((second) => first + second)));
+  const tags = [tag, tag.split("-")[0]];
+  return new Set([...known, tag, "zh-Hant"].flatMap((inLanguage) => tags.map((each) => languageName(each, inLanguage))));
+}
+
 // "auto" goes by a line's first letter, which is wrong for Arabic that begins with a Latin name.
 export function direction(tag) {
   try {

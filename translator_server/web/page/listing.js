@@ -1,14 +1,15 @@
 // Keeps the server's list of models up to date, for the views that show it.
 
-import { callForJson, url } from "./api.js";
-import { $, setText } from "./dom.js";
+import { callForJson } from "./api.js";
+import { $, setText, url } from "./dom.js";
 
 const POLL_MS = 1000;
 const RETRY_MS = 3000;
 
 const listeners = [];
-// The list is polled for as long as this has a member, and while there is a problem.
+// The list is polled for as long as this has a member, during a download, and while there is a problem.
 const watchers = new Set();
+let isDownloading = false;
 let timer = null;
 // Refreshes may overlap. Each has a number, and only the latest one shows its reply.
 let latest = 0;
@@ -28,7 +29,7 @@ export function watch() {
 
 function poll() {
   timer = null;
-  if (watchers.size) refresh();
+  if (watchers.size || isDownloading) refresh();
 }
 
 export async function refresh(options) {
@@ -37,8 +38,10 @@ export async function refresh(options) {
   clearTimeout(timer);
   let problem = "";
   try {
-    const models = await callForJson(url("/models"), options);
+    // Where the server has several keys, only an admin key gets the counts that the cards show.
+    const models = await callForJson(url("/models"), { admin: !$("models-view").hidden, ...options });
     if (number !== latest) return;
+    isDownloading = models.some((model) => model.download);
     await Promise.all(listeners.map((listener) => listener(models)));
     if (!models.length) problem = "This server has no models. Add one to its config.";
   } catch (error) {

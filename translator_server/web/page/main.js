@@ -1,20 +1,27 @@
-// Switches between the views.
+// Switches between the views, and keeps the one on show up to date.
 
-import { askForKey } from "./api.js";
-import { chooseByLanguageOnly } from "./choice.js";
+import { chooseForFiles } from "./choice.js";
+import { onCorrected } from "./corrections.js";
 import { $ } from "./dom.js";
+import "./downloads.js";
 import { showFileKinds } from "./files.js";
-import { showGlossaries } from "./glossaries.js";
+import { glossariesView } from "./glossaries.js";
+import { onKeyChange, showOwner } from "./keys.js";
+import { refreshLibrary } from "./library.js";
 import { refresh, watch } from "./listing.js";
+import { memoriesView } from "./memories.js";
 import { showCards } from "./models.js";
+import "./swap.js";
 import { translate } from "./translate.js";
 import { showUsage } from "./usage.js";
 
-// What each view does when it is shown, or when the key changes. The first is the default.
+const REFRESH_MS = 5000;
+// What brings each view up to date, as others may change what it shows. The first is the default.
 const VIEWS = {
-  "#translate": translate,
-  "#files": showFileKinds,
-  "#glossaries": showGlossaries,
+  "#translate": refreshLibrary,
+  "#files": () => Promise.all([showFileKinds(), refreshLibrary()]),
+  "#glossaries": () => glossariesView.show(),
+  "#memories": () => memoriesView.show(),
   "#models": showCards,
   "#usage": showUsage,
 };
@@ -30,28 +37,27 @@ function showView() {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === view ? "page" : null;
   }
-  chooseByLanguageOnly(view === "#files");
+  chooseForFiles(view === "#files");
   stopWatching?.();
   stopWatching = view === "#models" ? watch() : null;
 }
 
-$("set-key").onclick = async () => {
-  const newKey = await askForKey("An API key translates. An admin key also manages models.");
-  if (newKey === null) return;
-  await refresh({ ask: true, newKey });
-  // Each key has its own glossaries.
-  await showGlossaries();
-  VIEWS[currentView()]();
-};
+// The options come before the languages, since those start the translation.
+async function refreshAll(listingOptions) {
+  await Promise.all([showOwner(), VIEWS[currentView()]()]);
+  await refresh(listingOptions);
+  translate({ isTyping: true });
+}
+
+onKeyChange(refreshAll);
+onCorrected(translate);
 addEventListener("hashchange", () => {
   showView();
-  VIEWS[currentView()]();
-  refresh();
+  refreshAll();
 });
+setInterval(() => document.hidden || VIEWS[currentView()](), REFRESH_MS);
 
 showView();
 $("input").focus();
-await refresh({ ask: true });
-await showGlossaries();
-// The text is translated as soon as the pickers are filled.
-if (currentView() !== "#translate") VIEWS[currentView()]();
+await refreshLibrary();
+await refreshAll({ ask: true });

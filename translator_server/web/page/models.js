@@ -1,7 +1,7 @@
 // The models view. Each model has a card, which is updated in place so that it keeps the focus.
 
-import { call, url } from "./api.js";
-import { $, confirmDeletion, counted, fromTemplate, setFields, setText, showDialog } from "./dom.js";
+import { call } from "./api.js";
+import { $, confirmDeletion, counted, fromTemplate, setFields, setText, showDialog, url } from "./dom.js";
 import { downloadText } from "./downloads.js";
 import { languageName } from "./languages.js";
 import { modelName, onListing, refresh } from "./listing.js";
@@ -11,7 +11,7 @@ const REFUSAL_MS = 10000;
 // The catalogue may offer a thousand models.
 const MAX_CARDS = 48;
 
-const admin = (method, path, json) => call(url(path), { method, json, ask: true });
+const admin = (method, path, json) => call(url(path), { method, json, admin: "required", ask: true });
 const ACTIONS = {
   load: ({ model_id: id }) => admin("POST", `/load_model/${id}`),
   unload: ({ model_id: id }) => admin("POST", `/unload_model/${id}`),
@@ -89,7 +89,7 @@ function newCard(id) {
         await ACTIONS[button.dataset.action](card.model);
       } catch (error) {
         // An outage has a notice of its own, which goes when the server is back.
-        if (!error.isOutage) card.refusal = { message: error.message, until: performance.now() + REFUSAL_MS };
+        if (!error.isOutage) card.refusal = { message: error.forOperator, code: error.code, until: performance.now() + REFUSAL_MS };
       }
       await refresh();
       card.isBusy = false;
@@ -104,6 +104,7 @@ function fill(card, model) {
   if (model !== card.model) card.samples.push([performance.now(), model.translated]);
   card.model = model;
   const state = isCurrent ? model.state : "unknown";
+  if (card.refusal?.code === "load_failed" && model.state === "loading") card.refusal = null;
   const isRefused = card.refusal && performance.now() < card.refusal.until;
   card.element.dataset.state = state;
   // Where the server has several keys, only an admin key gets the counts.
@@ -118,7 +119,7 @@ function fill(card, model) {
     queued: isCurrent && hasCounts ? model.queued.toLocaleString("en") : "–",
     rate: isCurrent && hasCounts ? rate(card.samples) : "–",
     translated: hasCounts ? model.translated.toLocaleString("en") : "–",
-    error: isRefused ? card.refusal.message : (model.error ?? ""),
+    error: isRefused ? card.refusal.message : (isCurrent && model.error) || "",
   });
   const isOnCpu = model.device === "cpu";
   const hidden = { gpu: !isOnCpu, cpu: isOnCpu, delete: !model.clone };

@@ -107,8 +107,9 @@ function highlight(item) {
 
 function choose(item) {
   dialog.close();
+  const previous = openPicker.value;
   openPicker.select(item.dataset.tag);
-  openPicker.onchange();
+  openPicker.onchange(previous);
 }
 
 search.oninput = showMatches;

@@ -1,193 +1,231 @@
 // The text view, which translates as the user types.
 
-import { CallError, call, events, hasKey, url } from "./api.js";
-import { actualSource, choice, onChoice, setDetected } from "./choice.js";
-import { $, counted, create, remember, remembered } from "./dom.js";
-import { showDownloads } from "./downloads.js";
-import { direction } from "./languages.js";
-import { refresh, watch } from "./listing.js";
+import { affordable, longPause, overrun, spend, startAnew } from "./allowance.js";
+import { actualSource, choice, hasModels, setDetected } from "./choice.js";
+import { showCommand } from "./command.js";
+import { offerCorrections } from "./corrections.js";
+import { $, counted, remember, remembered, setText } from "./dom.js";
+import { isRationed } from "./keys.js";
+import { direction, languageName } from "./languages.js";
+import { onListing, refresh, watch } from "./listing.js";
 import { showWarnings } from "./marks.js";
+import { onOptions } from "./options.js";
+import { clearOutput, dropStale, showReading, showText } from "./output.js";
+import { Reading, rememberTranslations } from "./sentences.js";
 
-// Typing has to pause for this long before the text is sent.
+// Typing has to pause for this long before the text is sent. Drafts cost a rationed key, so it waits longer.
 const PAUSE_MS = 250;
+const RATIONED_PAUSE_MS = 700;
 const RETRY_MS = 2000;
 // A text that breaks its stream each time may be the cause, so it is not sent for ever.
 const MAX_BROKEN_STREAMS = 3;
+const SURE_CONFIDENCE = 0.8;
 const input = $("input");
 const output = $("output");
 const format = $("format");
 
-// The AbortController of the translation that is under way.
-let running = null;
+// This ends the latest call of `translate`. Its request may outlive it, if the next call needs that.
+let current = new AbortController();
+let request = null;
+let timer;
 // Whether the output is the whole translation of the input as it is now.
 let isWhole = false;
-let timer;
+// After a failed load, this has the ids of the models that were ready, and stops the watch on them.
+let failedLoad = null;
+let readyModels = [];
 
-function item(text) {
-  const { model, source, target, glossary } = choice();
-  return {
-    // Half of a surrogate pair, as a cut paste may leave, is not valid in a request.
-    src: text.toWellFormed?.() ?? text,
-    id: model === "" ? undefined : Number(model),
-    source: source || undefined,
-    target: target || undefined,
-    format: format.value === "text" ? undefined : format.value,
-    glossary_id: glossary || undefined,
-  };
-}
-
-function setLanguage(element, tag) {
-  element.lang = tag ?? "";
-  element.dir = format.value === "text" ? direction(tag) : "auto";
-}
+export const wholeTranslation = () => (isWhole ? output.textContent : null);
 
 function showControls() {
-  setLanguage(input, actualSource());
-  setLanguage($("marks"), actualSource());
+  for (const [element, tag] of [[input, actualSource()], [$("marks"), actualSource()], [output, choice().target]]) {
+    element.lang = tag ?? "";
+    element.dir = format.value === "text" ? direction(tag) : "auto";
+  }
   const length = [...input.value].length;
   $("count").textContent = length ? counted(length, "character") : "";
   $("clear").disabled = !length;
   $("copy").disabled = !isWhole;
-  $("curl").textContent = curlCommand();
+  showCommand();
 }
 
-function curlCommand() {
-  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  return [
-    `curl ${quoted(url("/translate"))}`,
-    "-H 'Content-Type: application/json'",
-    ...(hasKey() ? ['-H "Authorization: Bearer $KEY"'] : []),
-    `-d ${quoted(JSON.stringify([item(input.value || "Hello.")]))}`,
-  ].join(" \\\n  ");
-}
-
-function cancel() {
+function interrupt() {
   clearTimeout(timer);
-  running?.abort();
+  current.abort();
+  failedLoad?.stopWatching();
+  failedLoad = null;
   isWhole = false;
-  showWarnings([]);
+  $("translate-now").hidden = true;
+  offerCorrections(null);
+  showWarnings(null);
   showControls();
 }
 
-export async function translate(brokenStreams = 0) {
-  cancel();
+// While the user types, only what the allowance covers is sent.
+export async function translate({ isTyping = false, brokenStreams = 0 } = {}) {
+  interrupt();
   if ($("text-panes").hidden) return;
-  running = new AbortController();
-  const { signal } = running;
+  const { signal } = (current = new AbortController());
   remember("text", input.value);
   remember("format", format.value);
   $("status").textContent = "";
+  output.ariaBusy = true;
   try {
-    if (input.value.trim()) await stream(signal);
+    if (input.value.trim()) await translateText(isTyping, signal);
     else showNothing();
   } catch (error) {
     if (signal.aborted) return;
-    showFailure(error);
-    recover(error, brokenStreams);
+    showFailure(error, brokenStreams);
   }
-  output.setAttribute("aria-busy", false);
+  output.ariaBusy = false;
   showControls();
 }
 
-function showNothing() {
-  output.replaceChildren();
+async function translateText(isTyping, signal) {
+  const started = performance.now();
+  const reading = await Reading.of(input.value, { signal, onWait }).catch((error) => {
+    if (!signal.aborted) showNothing();
+    throw error;
+  });
+  // The languages are not known yet. They start another translation when they come.
+  if (!hasModels()) return;
   $("error").textContent = "";
+  showDoubt(reading);
+  showReading(reading);
+  await settleRequest(reading);
+  for (;;) {
+    signal.throwIfAborted();
+    const sentences = isTyping ? affordable(reading) : reading.missing;
+    if (!sentences.length) break;
+    await send(reading, sentences);
+  }
+  showWarnings(reading);
+  if (reading.missing.length) return holdBack();
+  const ms = Math.round(performance.now() - started);
+  $("status").textContent = ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`;
+  isWhole = true;
+  offerCorrections(reading);
+}
+
+// An earlier request that has been accepted is paid for, so it goes on if this text needs it.
+async function settleRequest(reading) {
+  if (!request) return;
+  const { table, sentences, isWaiting, controller, done } = request;
+  const isNeeded = table === reading.table && reading.missing.some((sentence) => sentences.has(sentence));
+  if (isWaiting || !isNeeded) controller.abort();
+  await done.catch(() => {});
+}
+
+function send(reading, sentences) {
+  const own = (request = { table: reading.table, sentences: new Set(sentences), controller: new AbortController() });
+  $("status").textContent = "Translating…";
+  // The reply begins with the first sentence, so until then its model may be downloading.
+  const stopWatching = watch();
+  const callbacks = {
+    onWait(seconds) {
+      own.isWaiting = seconds > 0;
+      onWait(seconds);
+    },
+    onAccepted(sent) {
+      stopWatching();
+      spend(sent);
+    },
+    onText(sentence, text) {
+      if (!own.controller.signal.aborted) showText(sentence, text, reading.table);
+    },
+  };
+  own.done = reading.translate(sentences, { signal: own.controller.signal, ...callbacks }).finally(() => {
+    stopWatching();
+    if (request === own) request = null;
+  });
+  return own.done;
+}
+
+function onWait(seconds) {
+  $("status").textContent = seconds ? `Waiting ${seconds} s for the rate limit` : "Translating…";
+}
+
+function offerButton(label) {
+  $("translate-now").textContent = label;
+  $("translate-now").hidden = false;
+}
+
+function holdBack() {
+  $("status").textContent = "Waiting for you to finish";
+  offerButton("Translate");
+  timer = setTimeout(() => {
+    overrun();
+    translate();
+  }, longPause());
+}
+
+function showDoubt({ found: { source, confidence, is_unchanged: isUnchanged }, lacksTerms }) {
+  const isDetected = confidence > 0;
+  const isDoubtful = isDetected && (isUnchanged || confidence < SURE_CONFIDENCE);
+  setDetected(isDetected ? source : null, isDoubtful);
+  const name = source && languageName(source);
+  const guess = isUnchanged ? `This reads as ${name} already, so it is unchanged.` : `This may not be ${name}.`;
+  const notes = [isDoubtful && `${guess} If it is another language, choose that as the source.`, lacksTerms && `The glossary has no terms for ${name}.`];
+  setText($("doubt"), notes.filter(Boolean).join(" "));
+}
+
+function showNothing() {
+  request?.controller.abort();
+  clearOutput();
+  $("error").textContent = $("doubt").textContent = "";
   setDetected(null);
 }
 
-function showFailure(error) {
-  output.querySelector(".stale")?.remove();
-  $("status").textContent = output.hasChildNodes() ? "Incomplete" : "";
+function showFailure(error, brokenStreams) {
+  $("status").textContent = dropStale() ? "Incomplete" : "";
   $("error").textContent = error.message;
-  setDetected(null);
-}
-
-function recover(error, brokenStreams) {
   const broken = error.code === "broken_stream" ? brokenStreams + 1 : brokenStreams;
   if (error.isOutage || (error.code === "broken_stream" && broken < MAX_BROKEN_STREAMS)) {
     $("error").append(" Trying again…");
-    timer = setTimeout(translate, RETRY_MS, broken);
+    timer = setTimeout(translate, RETRY_MS, { brokenStreams: broken });
+  } else {
+    offerButton("Try again");
   }
+  if (error.code === "load_failed") failedLoad = { ready: readyModels, stopWatching: watch() };
   // The models may have changed, as a restart removes clones. A changed choice translates again.
   refresh();
 }
 
-async function stream(signal) {
-  const started = performance.now();
-  // The new translation overwrites the old one, greyed, so the output keeps its height and its place.
-  const stale = create("span", { className: "stale" }, output.textContent);
-  output.replaceChildren(stale);
-  output.setAttribute("aria-busy", true);
-  $("status").textContent = "Translating…";
-  const response = await send(signal);
-  $("error").textContent = "";
-  setLanguage(output, choice().target);
-  for await (const event of events(response)) {
-    signal.throwIfAborted();
-    if (event.status === "error") throw new CallError(event.error, event.code);
-    stale.before(event.tgt);
-    stale.firstChild?.deleteData(0, event.tgt.length);
-    if (event.finished) {
-      stale.remove();
-      setDetected(event.confidence ? event.source : null);
-      showWarnings(event.warnings ?? []);
-      const ms = Math.round(performance.now() - started);
-      $("status").textContent = ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`;
-      isWhole = true;
-      return;
-    }
-  }
-  throw new CallError("The connection ended before the translation did.", "broken_stream");
-}
+// A model that failed to load may load for someone else, and the error is then out of date.
+onListing((models) => {
+  readyModels = (models ?? []).filter((model) => model.state === "ready").map((model) => model.model_id);
+  if (failedLoad && readyModels.some((id) => !failedLoad.ready.includes(id))) translate();
+});
 
-// The reply begins with the first sentence, so until then its model may be downloading.
-async function send(signal) {
-  const stopWatching = watch();
-  try {
-    return await call(url("/translate/stream"), { method: "POST", json: [item(input.value)], signal });
-  } finally {
-    stopWatching();
-    showDownloads([]);
-  }
-}
-
-function copyOnClick(button, element) {
-  const label = button.textContent;
-  button.onclick = async () => {
-    try {
-      await navigator.clipboard.writeText(element.textContent);
-      button.textContent = "Copied";
-    } catch {
-      // A page on plain HTTP, other than localhost, has no clipboard object.
-      getSelection().selectAllChildren(element);
-      button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
-    }
-    setTimeout(() => (button.textContent = label), 1500);
-  };
+export function translateAnew() {
+  startAnew();
+  translate();
 }
 
 input.value = remembered("text") ?? input.value;
 format.value = remembered("format") ?? format.value;
 showControls();
 
-input.oninput = () => {
-  cancel();
-  timer = setTimeout(translate, PAUSE_MS);
+input.oninput = (event) => {
+  interrupt();
+  // A paste, a drop or an undo brings a finished text.
+  const isKeystroke = event.isComposing || /^(insertText|insertLineBreak|delete)/.test(event.inputType);
+  if (!isKeystroke || input.value.length <= (event.data?.length ?? 0)) startAnew();
+  const isTyping = isKeystroke && (event.isComposing || (event.data?.length ?? 0) <= 20);
+  timer = setTimeout(translate, isTyping && isRationed() ? RATIONED_PAUSE_MS : PAUSE_MS, { isTyping });
 };
 input.onkeydown = (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) translate();
 };
-format.onchange = () => translate();
-onChoice((isSwap) => {
-  if (isSwap && isWhole) input.value = output.textContent;
-  translate();
-});
+$("translate-now").onclick = () => translate();
+format.onchange = translateAnew;
+onOptions(translateAnew);
 $("clear").onclick = () => {
   // Setting `value` would leave nothing for Ctrl+Z to undo.
   input.select();
   document.execCommand("delete");
   translate();
 };
-addEventListener("pagehide", () => remember("text", input.value));
-copyOnClick($("copy"), output);
-copyOnClick($("copy-curl"), $("curl"));
+addEventListener("pagehide", () => {
+  remember("text", input.value);
+  rememberTranslations();
+});

@@ -1,14 +1,14 @@
 // The usage view: this month's use and limits of the user's key or, for an admin, of every key.
 
-import { callForJson, url } from "./api.js";
-import { $, fromTemplate, setFields, setText } from "./dom.js";
+import { callForJson } from "./api.js";
+import { $, fromTemplate, setFields, setText, url } from "./dom.js";
 
 const MONTH = new Intl.DateTimeFormat("en", { month: "long", year: "numeric", timeZone: "UTC" });
 const number = (count) => count.toLocaleString("en");
 
 export async function showUsage() {
   try {
-    const usage = await callForJson(url("/usage"));
+    const usage = await callForJson(url("/usage"), { admin: true });
     setText($("usage-month"), `${MONTH.format(new Date(usage.month))} (UTC)`);
     $("usage-list").replaceChildren(...(usage.keys?.length ? usage.keys : [usage]).map(card));
     setText($("usage-error"), usage.warning ?? "");

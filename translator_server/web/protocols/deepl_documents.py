@@ -167,6 +167,19 @@ def document_result(document_id: str) -> Response:
     return uploads.document_reply(document, on_sent)
 
 
+@routes.delete("/v2/document/<document_id>")
+@access("read")
+@documented(
+    "Cancel a document. An unfinished one is not charged",
+    fields=DeepLDocumentKey,
+    parameters=_IN_PATH,
+    status=204,
+)
+def cancel_document(document_id: str) -> Response:
+    _jobs().cancel(_find(document_id))
+    return Response(status=204)
+
+
 def _find(document_id: str) -> StoredDocument:
     key = validated(DeepLDocumentKey, fields()).document_key
     document = uploads.documents().find(document_id)

@@ -251,7 +251,9 @@ class DeepLMultilingual(Reply):
     name: str
     dictionaries: list[DeepLDictionary]
     creation_time: str
+    revision: str
     shared: NotRequired[bool]
+    owner: NotRequired[str]
 
 
 class DeepLMultilinguals(Reply):
@@ -282,7 +284,10 @@ def _multilingual(description: Description) -> DeepLMultilingual:
         "name": description.name,
         "dictionaries": [_dictionary(*each) for each in description.entry_counts.items()],
         "creation_time": description.created,
+        "revision": description.revision,
     }
+    if caller().is_admin:
+        glossary["owner"] = description.owner
     if description.is_shared:
         glossary["shared"] = True
     return glossary
@@ -351,19 +356,26 @@ def get_dictionary_entries(glossary_id: str) -> Response:
     return jsonify(dictionaries=[entries])
 
 
+class DeepLReplacementBody(DeepLDictionaryBody):
+    """`name` renames the glossary in the same step. A `revision` that is out of date gets 409."""
+
+    name: Name | None = None
+    revision: Code | None = None
+
+
 @routes.put("/v3/glossaries/<glossary_id>/dictionaries")
 @access("translate")
 @documented(
     "Replace a dictionary, or add one",
     parameters=_IN_PATH,
-    fields=DeepLDictionaryBody,
+    fields=DeepLReplacementBody,
     example=_EXAMPLE,
     reply=DeepLDictionary,
 )
 def replace_dictionary(glossary_id: str) -> Response:
-    body = validated(DeepLDictionaryBody, fields())
+    body = validated(DeepLReplacementBody, fields())
     dictionaries = _read([body])
-    _store().replace(caller(), glossary_id, dictionaries)
+    _store().replace(caller(), glossary_id, dictionaries, body.name, body.revision)
     return jsonify(_dictionary(body.pair, len(dictionaries[body.pair])))
 
 

@@ -46,6 +46,7 @@ class DeepLMemory(Reply):
     segment_count: int
     creation_time: str
     shared: NotRequired[bool]
+    owner: NotRequired[str]
 
 
 def _described(memory: StoredMemory) -> DeepLMemory:
@@ -58,6 +59,8 @@ def _described(memory: StoredMemory) -> DeepLMemory:
         "segment_count": summary.unit_count,
         "creation_time": memory.created,
     }
+    if caller().is_admin:
+        described["owner"] = memory.owner
     if memory.is_shared:
         described["shared"] = True
     return described

@@ -1,0 +1,65 @@
+"""The routes that the page needs beside the protocols'."""
+
+import pytest
+
+from tests.support.protocol_servers import ADMIN_KEY, HOUSE, KEY
+
+pytest_plugins = ["tests.support.protocol_servers"]
+
+PAIR = {"source_lang": "en", "target_lang": "de"}
+WRAPPED = "This sentence is long enough to be wrapped at the end of its\nline, as mail does. Yes."
+
+
+@pytest.mark.parametrize(
+    ("keys", "parts"),
+    [
+        ({}, ["", "😀 Mr. Li has a house.", " ", "See https://a.org/b.", "\n\n- ", "Go", "\n12\n"]),
+        ({}, ["", "Hi.", "\n", "<b>One. Two.</b> Three.", ""]),
+        ({}, ["", WRAPPED, "\n\n", "No.", ""]),
+        ({"format": "markdown"}, ["", "One. Two.", ""]),
+        ({"id": "raw"}, ["", "One. Two.", ""]),
+        ({"source": "auto"}, ["Das Haus ist wunderbar."]),
+    ],
+)
+def test_a_text_is_cut_where_its_parts_can_be_translated_alone(stand_in, keys, parts):
+    item = {"src": "".join(parts), "source": "en", "target": "de"} | keys
+    assert stand_in().post("/page/sentences", json=item).json["parts"] == parts
+
+
+def test_a_preview_is_not_charged_and_only_a_large_one_counts_toward_the_rate(stand_in):
+    client = stand_in(limits={"requests_per_minute": 1})
+    texts = [HOUSE, HOUSE, f"{HOUSE} " * 1000, f"{HOUSE} " * 1000]
+    statuses = [client.post("/page/sentences", json={"src": text}).status_code for text in texts]
+    assert statuses == [200, 200, 200, 429]
+    assert client.get("/translator/usage").json["characters"] == 0
+
+
+@pytest.mark.parametrize(
+    "entries", ["English,Deutsch\ncart,Korb", "Notiz;DEUTSCH;Englisch\n;Korb;cart", "cart,Korb"]
+)
+def test_the_given_headings_say_which_columns_to_read(fake_client, entries):
+    headings = {"source_headings": ["English", "Englisch"], "target_headings": ["Deutsch"]}
+    body = PAIR | headings | {"entries": entries, "entries_format": "csv"}
+    assert fake_client().post("/page/terms", json=body).json == {"terms": [["cart", "Korb"]]}
+
+
+def test_a_glossary_is_saved_whole_or_not_at_all(fake_client, tmp_path):
+    keys = {"api_keys": [{"name": "shop", "key": KEY}], "admin_keys": [ADMIN_KEY]}
+    client = fake_client(data_dir=str(tmp_path / "data"), **keys)
+    client.environ_base["HTTP_X_API_KEY"] = KEY
+    body = {"name": "Old", "dictionaries": [PAIR | {"entries": "a\tb"}]}
+    made = client.post("/v3/glossaries", json=body).json
+    path = f"/v3/glossaries/{made['glossary_id']}"
+
+    def save(name, entries):
+        body = PAIR | {"name": name, "entries": entries, "revision": made["revision"]}
+        return client.put(f"{path}/dictionaries", json=body).status_code
+
+    assert [save("x" * 2000, "c\td"), save("New", "e\tf"), save("Late", "g\th")] == [400, 200, 409]
+    assert (
+        client.get(f"{path}/entries", query_string=PAIR).json["dictionaries"][0]["entries"]
+        == "e\tf"
+    )
+    assert (client.get(path).json["name"], "owner" in made) == ("New", False)
+    client.environ_base["HTTP_X_API_KEY"] = ADMIN_KEY
+    assert client.get(path).json["owner"] == "shop"

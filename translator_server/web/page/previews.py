@@ -1,0 +1,102 @@
+"""The page's own routes. They show how the server reads an input, and change nothing."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from flask import Blueprint, Response, jsonify
+
+from translator_server.languages.codes import base_language
+from translator_server.messages import Decoding, Item
+from translator_server.pipeline.read import fold_notation, passages, with_wraps
+from translator_server.pipeline.segments import Task
+from translator_server.registry.items import read_items, validated
+from translator_server.store.entries import read_entries
+from translator_server.text.bounds import Budget, scan
+from translator_server.text.prose import BREAK, TAG_MARKERS, Prose, Span
+from translator_server.text.read.characters import Alphabet
+from translator_server.text.read.sentences import find_sentences
+from translator_server.web import context
+from translator_server.web.access import access
+from translator_server.web.bodies import Texts, fields, json_body
+from translator_server.web.guard import small_ones_are_free
+from translator_server.web.protocols import opennmt
+from translator_server.web.protocols.deepl_glossaries import DeepLDictionaryBody
+
+routes = Blueprint("webpage_previews", __name__)
+PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, under_url_root=False)
+
+_LINE = re.compile(r"[^\r\n]+")
+_TAG = re.compile(f"[{TAG_MARKERS}{BREAK}]")
+
+
+@routes.post("/page/sentences")
+@access("translate")
+@small_ones_are_free
+def sentences() -> Response:
+    """Find an item's languages, and cut it up so that the page can send only what has changed.
+
+    In `parts`, the even places are gaps, which stay as they are, and the odd ones are to translate.
+    """
+    (item,) = read_items([json_body()], context.finder())
+    server, call = context.server(), context.current_call()
+    route = server.route(item, call)
+    if not route.legs:
+        parts = [item.src]
+    elif item.format != "text" or route.source is None:
+        parts = ["", item.src, ""]
+    else:
+        budget = Budget(call.check)
+        with budget.for_text():
+            parts = list(_parts(item, route.source, budget))
+    return jsonify(
+        parts=parts,
+        source=route.source,
+        target=route.target,
+        confidence=route.confidence,
+        is_unchanged=not route.legs,
+        is_chat=any(server.model(leg.model_id).config.is_chat for leg in route.legs[-1:]),
+    )
+
+
+def _parts(item: Item, source: str, budget: Budget) -> Iterator[str]:
+    budget.check_markers(item.src.count("\n"))
+    task = Task(item, Decoding(), source)
+    (passage,) = passages(item)
+    prose = with_wraps(fold_notation(passage, task), passage, task, Alphabet())
+    done = offset = 0
+    for start, end in _independent_spans(prose, base_language(source)):
+        budget.add_sentence()
+        for width in (prose.width(done, start), prose.width(start, end)):
+            yield item.src[offset : offset + width]
+            offset += width
+        done = end
+    yield item.src[offset:]
+
+
+def _independent_spans(prose: Prose, language: str) -> Iterator[Span]:
+    """Yield each sentence. A line with tags or wraps stays whole, as those may span sentences."""
+    for line in scan(_LINE, prose.text):
+        start, end = line.span()
+        if _TAG.search(line[0]):
+            yield start, end
+            continue
+        for first, last in find_sentences(prose.part(start, end), language, lambda *_: True):
+            yield start + first, start + last
+
+
+class TermsBody(DeepLDictionaryBody):
+    """A browser knows what each language is called in every other, so it sends the headings."""
+
+    source_headings: Texts = []  # noqa: RUF012
+    target_headings: Texts = []  # noqa: RUF012
+
+
+@routes.post("/page/terms")
+@access("translate")
+@small_ones_are_free
+def terms() -> Response:
+    body = validated(TermsBody, fields())
+    headings = body.source_headings, body.target_headings
+    found = read_entries(body.entries, body.entries_format, body.pair, headings)
+    return jsonify(terms=list(found.items()))
