@@ -145,8 +145,8 @@ def test_a_failed_loads_error_goes_when_the_model_has_loaded(page, keyless):
     keyless.call("POST", "/translator/unload_model/4")
     failure = {"status": "error", "code": "load_failed", "error": "The download failed."}
     page.route(STREAM, lambda route: route.fulfill(status=503, json=failure), times=1)
+    pick(page, "target", "zh-Hant")
     with page.expect_response("**/models"):
-        pick(page, "target", "zh-Hant")
         page.fill("#input", APPLES)
     expect(page.locator("#error")).to_have_text("The download failed.")
     keyless.call("POST", "/translator/load_model/4")

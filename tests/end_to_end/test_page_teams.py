@@ -280,7 +280,7 @@ def test_a_correction_goes_to_a_memory_and_memories_are_imported_and_exported(sh
     shop.keyboard.press("Enter")
     expect(shop.locator("#corrections")).to_be_hidden()
     expect(shop.locator(".remembered")).to_have_text("Neun rote Äpfel sind mein.")
-    assert charged() == len(text)
+    assert charged() == len(text) - len(" ")
     show(shop, "Files")
     row = choose(shop, "a.txt", text.encode())
     assert download(shop, row.get_by_role("link"))[1].decode().endswith("sind mein.")

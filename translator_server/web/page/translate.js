@@ -30,9 +30,9 @@ let request = null;
 let timer;
 // Whether the output is the whole translation of the input as it is now.
 let isWhole = false;
-// After a failed load, this has the ids of the models that were ready, and stops the watch on them.
-let failedLoad = null;
-let readyModels = [];
+// After a failed load the models are watched, until this is called.
+let stopAwaitingLoad = null;
+let readyModels = new Set();
 
 export const wholeTranslation = () => (isWhole ? output.textContent : null);
 
@@ -51,8 +51,8 @@ function showControls() {
 function interrupt() {
   clearTimeout(timer);
   current.abort();
-  failedLoad?.stopWatching();
-  failedLoad = null;
+  stopAwaitingLoad?.();
+  stopAwaitingLoad = null;
   isWhole = false;
   $("translate-now").hidden = true;
   offerCorrections(null);
@@ -185,15 +185,18 @@ function showFailure(error, brokenStreams) {
   } else {
     offerButton("Try again");
   }
-  if (error.code === "load_failed") failedLoad = { ready: readyModels, stopWatching: watch() };
+  if (error.code === "load_failed") stopAwaitingLoad = watch();
   // The models may have changed, as a restart removes clones. A changed choice translates again.
   refresh();
 }
 
 // A model that failed to load may load for someone else, and the error is then out of date.
 onListing((models) => {
-  readyModels = (models ?? []).filter((model) => model.state === "ready").map((model) => model.model_id);
-  if (failedLoad && readyModels.some((id) => !failedLoad.ready.includes(id))) translate();
+  const ready = (models ?? []).filter((model) => model.state === "ready").map((model) => model.model_id);
+  const hasNew = ready.some((id) => !readyModels.has(id));
+  readyModels = new Set(ready);
+  // A restart mends many a failed download, too.
+  if (stopAwaitingLoad && (hasNew || !models)) translate();
 });
 
 export function translateAnew() {
