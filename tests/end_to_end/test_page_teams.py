@@ -166,6 +166,12 @@ def test_a_file_outlasts_the_admin_key_and_reloads_and_is_charged_once(shop, cha
 
 
 def test_a_file_can_be_cancelled_and_a_refusal_is_in_plain_words(shop):
+    def stays_queued(route):
+        if route.request.method == "DELETE":
+            route.continue_()
+        else:
+            route.fulfill(json={"status": "queued"})
+
     show(shop, "Files")
     expect(shop.locator("#file-kinds")).to_contain_text(".docx")
     too_large = choose(shop, "b.txt", b"Hello. " * 200_000).get_by_role("alert")
@@ -174,8 +180,9 @@ def test_a_file_can_be_cancelled_and_a_refusal_is_in_plain_words(shop):
     )
     unknown = choose(shop, "my_notes.xyz", b"Hello.").get_by_role("alert")
     expect(unknown).to_have_text(re.compile(r"^my_notes.xyz .* name it .txt.$"))
+    expect(choose(shop, "a.pdf", b"%PDF-1.7").get_by_role("alert")).to_contain_text("damaged")
 
-    shop.route(STATUS, lambda route: route.fulfill(json={"status": "queued"}), times=1)
+    shop.route(STATUS, stays_queued)
     with shop.expect_response(STATUS):
         row = choose(shop, "c.txt", APPLES.encode())
     with shop.expect_response(lambda reply: reply.request.method == "DELETE") as cancelled:
@@ -290,7 +297,7 @@ def test_a_correction_goes_to_a_memory_and_memories_are_imported_and_exported(sh
     name, data = download(shop, card.get_by_role("button", name="Export"))
     assert name == "Corrections.tmx" and b"sind mein." in data
     choose(shop, "cut.tmx", TMX[:90].encode(), "#memory-file")
-    expect(shop.locator("#memories-error")).to_contain_text("cut")
+    expect(shop.locator("#memories-error")).to_contain_text("line 2")
     choose(shop, "Greetings.tmx", TMX.encode(), "#memory-file")
     press(shop.locator(".stored", has_text="Greetings"), "Search")
     expect(shop.locator("#memory-sentences td")).to_have_text(["Good day.", "<b>Moin."])

@@ -82,7 +82,7 @@ async function save() {
 $("correct").onclick = () => {
   const memories = library.memories.map((each) => [each.id, each.name]);
   const usual = library.memories.find((each) => each.name === NEW_NAME);
-  const choices = usual ? memories : [...memories, ["", `A new one, “${NEW_NAME}”`]];
+  const choices = usual ? memories : [...memories, ["", `${NEW_NAME} (new)`]];
   fillSelect($("correction-memory"), choices, options().memory_id ?? usual?.id ?? "");
   setText($("correction-error"), "");
   form.hidden = false;
