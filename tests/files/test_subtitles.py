@@ -90,6 +90,16 @@ def test_ass_keeps_all_but_the_words_and_pairs_its_styles():
     assert text_of("a.ssa", source, Model(backwards)) == expected
 
 
+def test_ass_keeps_its_notes_and_parts_a_sign_from_speech():
+    events = [r"{{\pos(1,2)}}{}", "{{a note}}{}.{{check this later}}", "{}."]
+    template = "[Events]\n" + "".join(
+        f"Dialogue: 0,0:00:0{second}.00,0:00:09.00,Main,,0,0,0,,{text}\n"
+        for second, text in enumerate(events)
+    )
+    result = text_of("a.ass", template.format("exit", "go on", "run"), Model(backwards))
+    assert result == template.format("exito", "ono goo", "runo")
+
+
 def test_lines_gain_and_lose_the_marks_of_their_direction():
     marked = "{{\\an8}}\u202b- {}\u202c\n\u202b- {}\u202c"
     plain = marked.replace("\u202b", "").replace("\u202c", "")

@@ -15,6 +15,8 @@ _EVENT = re.compile(
 )
 # Matches the tag after which a line's letters are the commands of a drawing.
 _DRAWING = re.compile(r"\\p[1-9]")
+# Matches the tag that gives a sign a place of its own, and so parts it from what is said.
+_PLACE = re.compile(r"\\(?:pos|move)\([^()]*\)")
 _TIME = re.compile(r"\d{1,4}:\d\d?:\d\d?(?:\.\d{1,3})?")
 _LINE_BREAK = r"\N"
 
@@ -40,7 +42,7 @@ def _lines(part: Part) -> Iterator[Line]:
         if _DRAWING.search(values["text"]):
             continue
         cue = Cue(*map(seconds, times))
-        voice = f"{values.get('style')},{values.get('name')}"
+        voice = f"{values.get('style')},{values.get('name')},{_PLACE.findall(values['text'])}"
         start = event.end() - len(values["text"])
         for line in values["text"].split(_LINE_BREAK):
             yield from read_line(line, start, cue, voice=voice)

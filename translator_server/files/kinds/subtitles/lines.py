@@ -9,17 +9,18 @@ from translator_server.files.inline import Code, Span
 # These set the direction of a line: LRM, RLM, LRE, RLE and PDF.
 DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c"
 _TRAILING = f" \t♪♫{DIRECTION_MARKS}"
-# Matches a tag, such as `<i>`, `<v Anna>` or `<00:01.500>`, or one of ASS, such as `{\i1}`.
+# Matches a tag, such as `<i>`, `<v Anna>` or `<00:01.500>`, or a block of ASS, such as `{\i1}`
+# or `{a note}`, which is never shown.
 _TAG = re.compile(
     r"<(?P<slash>/?)(?P<name>\w{1,20})[^<>]{0,200}>"
-    r"|\{\\(?:(?P<style>[ibus])(?:1|(?P<off>0))|[^{}]{0,2000})\}"
+    r"|\{(?:\\(?P<style>[ibus])(?:1|(?P<off>0))|[^{}]{0,2000})\}"
 )
 # Matches what stands before a line's words and is no part of its sentence, such as `<i>- `.
 _LEAD_IN = re.compile(
     rf"(?:[\s♪♫{DIRECTION_MARKS}]|[-–—](?!\d)|>>|&(?:gt|nbsp|lrm|rlm);|{_TAG.pattern})*"
 )
 # Matches the tags that start a line, such as `{\an8}`, which some players read only there.
-_FIRST_TAGS = re.compile(r"(?:\{\\[^{}]*\}|<v[ .][^<>]*>)*")
+_FIRST_TAGS = re.compile(r"(?:\{[^{}]*\}|<v[ .][^<>]*>)*")
 # Matches the tag that names a speaker, such as `<v.loud Anna>`. Group 1 is the name.
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>")
 # Matches the end of a sentence or of a sound, such as `?"` or `]`, but not the title `Mr.`
