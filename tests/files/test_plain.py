@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.sample_files import SAMPLES, text_of
-from tests.support.word_model import Model, copy
+from tests.support.sample_files import SAMPLES, text_of, translated
+from tests.support.word_model import Model, append_o, copy, says
 from translator_server.errors import BadRequestError
 from translator_server.files.identify import STANDARD_INPUT, identify
 from translator_server.text.encoding import decode
@@ -143,6 +143,31 @@ def test_written_markup_declares_utf_8():
 def test_a_page_gets_its_attributes_language_and_direction():
     result = text_of("a.html", '<html lang="en"><img alt="a tree"></html>', target="ar")
     assert result == '<html dir="rtl" lang="ar"><img alt="ao treeo"></html>'
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_link_that_is_wrapped_between_its_brackets_stays_one(newline):
+    template = "{} [{}]\n[the id]\n\n[the id]: guide.md\n".replace("\n", newline)
+    result = translated("a.md", template.format("read", "this guide"))
+    assert result.data.decode() == template.format("reado", "thiso guideo")
+    assert not result.warnings
+
+
+def test_a_labels_dots_inside_a_tag_are_not_shown_to_the_model():
+    def invents(tokens):
+        return says("What do you think")(tokens) if "." in tokens else append_o(tokens)
+
+    assert text_of("a.html", "Open <b>file...</b>", Model(invents)) == "Openo <b>fileo...</b>"
+
+
+def test_a_pages_label_in_the_sidebar_is_translated():
+    template = "---\nid: intro\nsidebar_label: {}\n---\n"
+    assert text_of("a.md", template.format("first steps")) == template.format("firsto stepso")
+
+
+def test_a_declaration_holds_for_letters_far_behind_it():
+    page = PAGE.format("ISO-8859-15", "An ASCII line. " * 2000 + "5 €")
+    assert decode(page.encode("iso8859_15")) == page
 
 
 def test_markdown_keeps_its_code_and_references():

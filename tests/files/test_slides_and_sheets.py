@@ -8,6 +8,7 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart, Reference
 from openpyxl.comments import Comment
+from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.table import Table, TableColumn
 from pptx.chart.data import CategoryChartData
@@ -172,12 +173,30 @@ def test_a_tables_columns_are_renamed_with_their_headings():
         '=SUBSTITUTE(A1,"full","soon")',
         '=COUNTIF(A:A,$C$1&"*")',
         "=FIND(C1,A1)",
+        "=FIND(LOWER(TRIM(C1)),A1)",
+        '=COUNTIF(A:A,CONCATENATE(C1,"*"))',
         "=COUNTIF(A:A,D1)",
     ],
 )
 def test_a_text_that_a_formula_finds_by_a_part_stays(formula):
     sheet, _ = translate_sheet(sheet_of(["Paid in full", "Due soon", "Paid", "P*l", formula]))
     assert (sheet["A1"].value, sheet["B1"].value) == ("Paid in full", "Dueo soono")
+
+
+@pytest.mark.parametrize(
+    ("text", "formula"),
+    [
+        ("Sheet", '=INDIRECT(A1&"!B2")'),
+        ("Red wine", '=INDIRECT(SUBSTITUTE(A2," ","_"))'),
+        ("March", '=DATEVALUE("1 "&A1)'),
+        ("Open", "=COUNTIF(C:C,A1)"),
+    ],
+)
+def test_a_text_that_a_formula_reads_as_a_name_or_in_any_case_stays(text, formula):
+    sheet = sheet_of([text, "Due soon", "open", formula])
+    sheet.parent.defined_names.add(DefinedName("Red_wine", attr_text="Sheet!$B$1"))
+    sheet, _ = translate_sheet(sheet)
+    assert (sheet["A1"].value, sheet["B1"].value) == (text, "Dueo soono")
 
 
 def test_codes_stay_and_a_totals_label_follows_its_cell():

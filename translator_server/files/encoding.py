@@ -20,6 +20,10 @@ def decode(file: FilePass, data: bytes, name: str) -> str:
         raise file.refusal(f"{name} {fault}") from None
 
 
+def is_utf8(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
+
+
 def with_surrogates_joined(text: str) -> str:
     """Some formats escape an emoji as the two halves of a UTF-16 surrogate pair."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

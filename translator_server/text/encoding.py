@@ -14,13 +14,15 @@ def decode(data: bytes) -> str:
     """Return the text, or raise a ValueError whose message can follow the file's name."""
     import chardet
 
-    # chardet judges by the start of what it gets, and a long file's start may be all ASCII.
+    # chardet scores only the first 16 KiB, whatever `max_bytes` is, and they may be all ASCII.
+    # So it gets the head, where HTML and XML declare an encoding, and the first other letters.
     first = _NOT_ASCII.search(data)
-    start = first.start() // _BLOCK_BYTES * _BLOCK_BYTES if first else 0
-    # chardet reads the declarations of HTML and XML itself.
+    start = max(1, first.start() // _BLOCK_BYTES if first else 0) * _BLOCK_BYTES
+    sample = data[:_BLOCK_BYTES] + data[start : start + chardet.DEFAULT_MAX_BYTES]
+    # It does not read a PO file's declaration.
     declared = _PO_CHARSET.search(data, 0, _BLOCK_BYTES)
     encoding = chardet.detect(
-        data[start : start + chardet.DEFAULT_MAX_BYTES + 1],
+        sample,
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
         include_encodings=("utf-8", "utf-8-sig", declared[1].decode()) if declared else None,
         prefer_superset=True,

@@ -11,11 +11,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from translator_server.errors import UnsupportedFileError
-from translator_server.files.identifiers import codes_in
+from translator_server.files.encoding import is_utf8
 from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.passes import Part
+from translator_server.text.identifiers import HEADING_OF_CODES, codes_in
 
 # A table's delimiter and its heading show within this many rows.
 _HEAD_ROWS = 50
@@ -28,8 +29,6 @@ _NUMBERS = re.compile(r"([-+\d.,:;|/% \t]*)(?:\r\n?|\n|\Z)")
 _FORMULA = re.compile(r"=|[-+@]\w+\(")
 # Matches a start that a spreadsheet may take for a formula's.
 _LIKE_FORMULA = re.compile(r"\s*[-=+@]")
-# Matches the heading of a column whose single words are codes, such as `id` or `Product SKU`.
-_HEADING_OF_CODES = re.compile(r"(?:.*[ _])?(?:id|key|sku|slug|code|handle)", re.IGNORECASE)
 
 
 class _Cell(NamedTuple):
@@ -44,9 +43,8 @@ def translate(delimiters: str, source: Part) -> Part:
 
 def encoded(original: bytes, result: bytes) -> bytes:
     """Excel reads UTF-8 only after a byte order mark. A file that was plain UTF-8 needs none."""
-    is_utf8 = original.decode(errors="ignore").encode() == original
     has_mark = original.startswith(codecs.BOM_UTF8)
-    return result if is_utf8 and not has_mark else codecs.BOM_UTF8 + result
+    return result if is_utf8(original) and not has_mark else codecs.BOM_UTF8 + result
 
 
 def _read(part: Part, delimiters: str, source: Part) -> Entry:
@@ -141,7 +139,7 @@ def _heading(part: Part, rows: list[list[_Cell]]) -> list[_Cell]:
 
 def _keep_codes(column: list[Entry]) -> None:
     codes = codes_in(entry.text for entry in column)
-    is_named_so = _HEADING_OF_CODES.fullmatch(column[0].key)
+    is_named_so = HEADING_OF_CODES.fullmatch(column[0].key)
     for entry in column:
         if entry.text in codes or (is_named_so and " " not in entry.text.strip()):
             entry.translate = None

@@ -2,10 +2,12 @@
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
 
 from translator_server.messages import Item, TextFormat
+from translator_server.text.identifiers import codes_in_tables
 from translator_server.text.prose import ATOM, BREAK, CLOSE, OPEN, POINT, WRAP, Fold, Prose
 from translator_server.text.read.elements import Tag, find_attributes, find_tags
 
@@ -66,6 +68,7 @@ def _tag_folds(text: str, text_format: TextFormat, item: Item) -> Iterator[Fold]
     exceptions = [tag for tag in tags if _asks_to_be_translated(tag, text)]
     # From the closing tag of such an element, its kept ancestor goes on up to this position.
     kept_until: dict[int, int] = {}
+    codes = _cells_of_codes(tags, text)
     done = 0
     for tag in tags:
         # A fold may cover a whole element, and the tags inside that are skipped.
@@ -73,6 +76,8 @@ def _tag_folds(text: str, text_format: TextFormat, item: Item) -> Iterator[Fold]
             continue
         if tag.start in kept_until:
             fold = Fold(tag.start, kept_until[tag.start], BREAK)
+        elif tag.start in codes:
+            fold = Fold(tag.start, tag.element_end, BREAK)
         else:
             fold = _tag_fold(tag, text, text_format, item)
         index = bisect_right(exceptions, tag.start, key=attrgetter("start"))
@@ -85,6 +90,26 @@ def _tag_folds(text: str, text_format: TextFormat, item: Item) -> Iterator[Fold]
     # Mates refer to each other, which would keep every tag alive until the next full collection.
     for tag in tags:
         tag.mate = None
+
+
+def _cells_of_codes(tags: list[Tag], text: str) -> set[int]:
+    """Return the starts of the tables' cells that hold a code, such as `RED-XL`."""
+    contents: dict[int, str] = {}
+    # The keys are the starts of a table and of its row.
+    rows = defaultdict[tuple[int, int], list[str]](list)
+    for cell in tags:
+        row = cell.parent
+        if cell.kind != "open" or cell.name not in ("td", "th") or not (row and row.parent):
+            continue
+        table = row.parent
+        if table.name in ("thead", "tbody") and table.parent:
+            table = table.parent
+        is_short = cell.element_end - cell.end < _MAX_INSPECTED_CHARACTERS
+        content = _ANY_TAG.sub(" ", text[cell.end : cell.element_end]) if is_short else ""
+        contents[cell.start] = content.strip()
+        rows[table.start, row.start].append(content)
+    codes = codes_in_tables((table, cells) for (table, _), cells in rows.items())
+    return {start for start, content in contents.items() if content in codes}
 
 
 def _tag_fold(tag: Tag, text: str, text_format: TextFormat, item: Item) -> Fold:

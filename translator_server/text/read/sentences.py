@@ -195,7 +195,8 @@ def _trimmed(prose: Prose, start: int, end: int) -> Span:
     while last > first and (text[last - 1].isspace() or text[last - 1] in TAG_MARKERS):
         last -= 1
     if label := _LABEL_WITH_DOTS.fullmatch(text, first, last):
-        last = label.end(1)
+        # Even a tag whose mate is among the words stays behind the dots.
+        last = end = label.end(1)
     if not cells or (first, last) == (start, end):
         return first, last
     inside = {cells[i].pair for i in prose.positions(first, last) if text[i] in (OPEN, CLOSE)}

@@ -21,6 +21,7 @@ from translator_server.files.xml_elements import (
     tags,
     with_attributes,
 )
+from translator_server.text.identifiers import codes_in
 
 _RESOURCES = {"string", "string-array", "plurals", "item"}
 _PLAIN_ATTRIBUTES = {"name", "type", "product", "formatted"}
@@ -41,18 +42,18 @@ _OUTER_SPACE = re.compile(r"\A | \Z")
 _PLACEHOLDER = re.compile(r"%[\d$.,]{0,8}[sdf]")
 
 
-def translate(part: Part) -> Part:
-    return translate_entries(part, _read, is_xml=True)
+def translate(source: Part) -> Part:
+    return translate_entries(source, lambda part: _read(part, part is source), is_xml=True)
 
 
-def _read(part: Part) -> Entry:
+def _read(part: Part, is_source: bool) -> Entry:
     entries: list[Entry] = []
     for element in find(part, _RESOURCES, outline={"resources"}):
         if element.name == "resources" and element.parent is None:
             return _group(part, element, entries)
         kind = element.get("type") if element.name == "item" else element.name
         if kind in _RESOURCES and element.parent and element.parent.name == "resources":
-            entries.append(_resource(part, element, kind))
+            entries.append(_resource(part, element, kind, is_source))
     raise part.file.damaged("its root is not <resources>")
 
 
@@ -65,7 +66,7 @@ def _group(part: Part, element: Element, entries: list[Entry]) -> Entry:
     return group
 
 
-def _resource(part: Part, element: Element, kind: str) -> Entry:
+def _resource(part: Part, element: Element, kind: str, is_source: bool) -> Entry:
     if kind == "string-array":
         entry = _group(part, element, [_string(part, item) for item in element.elements("item")])
     else:
@@ -74,6 +75,10 @@ def _resource(part: Part, element: Element, kind: str) -> Entry:
     entry.variant = " ".join(
         filter(None, [kind if kind != "string" else "", element.get("product")])
     )
+    codes = codes_in((item.text for item in entry.entries), entry.key) if is_source else ()
+    for item in entry.entries:
+        if item.text in codes:
+            item.translate = None
     if element.get("translatable") == "false":
         # It should not be in a translation. One that goes with itself is never added to one.
         entry.goes_with = entry.key

@@ -7,7 +7,6 @@ forms that one string may hold: ICU's, and those between bars.
 import re
 from dataclasses import dataclass
 
-from translator_server.files.identifiers import is_identifier
 from translator_server.files.kinds.localisation.placeholders import (
     can_be_numbered,
     count_in,
@@ -26,6 +25,7 @@ from translator_server.files.kinds.localisation.plurals import (
 )
 from translator_server.files.passes import Part
 from translator_server.messages import TextFormat
+from translator_server.text.identifiers import is_identifier
 from translator_server.text.read.syntax.icu import only_plural
 
 # A longer string is a document, and is left to the pipeline alone.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import javaproperties
 
+from translator_server.files.encoding import is_utf8
 from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
@@ -38,8 +39,7 @@ def translate(part: Part) -> Part:
 
 def encoded(original: bytes, result: bytes) -> bytes:
     """Java may read the file as Latin-1 or as UTF-8. Escapes are right in both."""
-    is_utf8 = original.decode(errors="ignore").encode() == original
-    if is_utf8 and not original.isascii():
+    if is_utf8(original) and not original.isascii():
         return result
     return result.decode().encode("ascii", "javapropertiesreplace")
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from translator_server.files.identifiers import codes_in, is_identifier
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.placeholders import shows_count
@@ -17,6 +16,7 @@ from translator_server.files.kinds.localisation.plurals import (
     plural_rule,
 )
 from translator_server.files.passes import Part
+from translator_server.text.identifiers import codes_in, is_identifier
 
 # Matches a comment as C writes it, such as `// a` or `/* a */`.
 C_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)

@@ -2,20 +2,21 @@
 
 `COUNTIF(B:B, "Open")` would count nothing once each `Open` had been translated. A formula may also
 find a cell by part of its text, as with `"Paid*"` or `SEARCH("paid", A1)`, and may take that part
-from another cell. Such a text is kept wherever it stands in the workbook.
+from another cell. `INDIRECT(A1)` finds a sheet or a range by a cell's text. Such a text is kept
+wherever it stands in the workbook.
 """
 
 import fnmatch
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
-from translator_server.files.identifiers import codes_in, is_identifier
 from translator_server.files.passes import Part
+from translator_server.text.identifiers import codes_in, is_identifier
 
 # A formula that has none of these, as XML writes them, depends on no text.
-SIGNS = r'"|&quot;|\[(?![.$])|IFS?\(|MATCH\(|LOOKUP\(|SEARCH\(|FIND\(|LEFT\(|RIGHT\(|MID\('
+SIGNS = r'"|&quot;|\[(?![.$])|(?:IFS?|MATCH|LOOKUP|SEARCH|FIND|LEFT|RIGHT|MID|INDIRECT)\('
 
 # Matches a text in a formula, such as `"Open"`, or a table's column, such as `[Price]`.
 _NAMED_TEXT = re.compile(r'"((?:[^"]|"")*)"|\[@?([^\[\].$][^\[\]]*)\]')
@@ -26,15 +27,15 @@ _CELL = re.compile(
 )
 # Each of these matches what stands before a part of a text, and has the pattern for that text.
 _BEFORE_PART = {
-    re.compile(r"\bLEFT\([^=<>]*\) ?(?:=|<>) ?\Z"): "{}*",
+    re.compile(r"\bLEFT\([^=<>]*\) ?(?:=|<>) ?\Z|\bDATEVALUE\([^()]*\Z"): "{}*",
     re.compile(r"\bRIGHT\([^=<>]*\) ?(?:=|<>) ?\Z"): "*{}",
     re.compile(
-        r'(?:\bMID\([^=<>]*\) ?(?:=|<>)|(?:SEARCH|FIND)B?\((?:\{[^{}]*)?|\*" ?&'
+        r'(?:\bMID\([^=<>]*\) ?(?:=|<>)|(?:SEARCH|FIND)B?\((?:\{[^{}]*|(?:\w+\()*)|\*" ?&|"\*"[,;]'
         r'|\b(?:SUBSTITUTE|TEXT(?:BEFORE|AFTER|SPLIT)|REGEX\w*)\([^",;]*[,;]) ?\Z'
     ): "*{}*",
 }
 # Matches what follows such a part, as in `D1&"*"` and `"Paid"=LEFT(A1,4)`.
-_AFTER_PART = re.compile(r' ?(?:& ?"\.?\*|(?:=|<>) ?(?:LEFT|RIGHT|MID)\()')
+_AFTER_PART = re.compile(r' ?(?:& ?"\.?\*|[,;] ?"\*"|(?:=|<>) ?(?:LEFT|RIGHT|MID)\()')
 # A criterion may have these before its text, as in `"<>Open"`.
 _OPERATORS = "<>= "
 _CONTEXT_CHARACTERS = 200
@@ -51,6 +52,8 @@ class KeptTexts:
         self._columns = defaultdict[tuple[Hashable, str], dict[str, int]](dict)
         # Formulas put the texts of these cells, by column and row, into patterns. Row 0 is any.
         self._criteria = defaultdict[tuple[str, int], set[str]](set)
+        self._names: set[str] = set()
+        self._has_indirect = False
         self._reported: set[str] = set()
 
     def add_cell(self, sheet: Hashable, column: str, row: int, text: str) -> None:
@@ -62,7 +65,12 @@ class KeptTexts:
         if "*" in (key := pattern.format(_key(text))) or "?" in key:
             self._patterns.add(key)
 
+    def add_name(self, name: str) -> None:
+        """Add a sheet's or a range's name. A formula may make `Red_wine` of `Red wine`."""
+        self._names.add(_without_spaces(name))
+
     def add_formula(self, formula: str, is_filled_down: bool = False) -> None:
+        self._has_indirect |= "INDIRECT(" in formula
         for found in _NAMED_TEXT.finditer(formula):
             if found[2]:
                 # A column's name has an apostrophe before each special character.
@@ -79,11 +87,12 @@ class KeptTexts:
     def __contains__(self, text: str) -> bool:
         """Tell whether a formula, a list or a filter finds this text."""
         is_found = self._pattern.match(_key(text)) or _key(text) in self._texts
-        return bool(is_found) and any(map(str.isalpha, text))
+        is_name = self._has_indirect and _without_spaces(text) in self._names
+        return bool(is_found or is_name) and any(map(str.isalpha, text))
 
     def keeps(self, part: Part, text: str) -> bool:
         """Tell whether a cell's text has to stay. Warn once of each that a reader might miss."""
-        if text in self._codes or is_identifier(text):
+        if text.strip() in self.codes or is_identifier(text):
             return True
         if text not in self:
             return False
@@ -94,10 +103,10 @@ class KeptTexts:
         return True
 
     @cached_property
-    def _codes(self) -> set[str]:
+    def codes(self) -> set[str]:
         # A column's first text is likely its heading.
-        columns = (list(texts)[1:] for texts in self._columns.values())
-        return {code for column in columns for code in codes_in(column)}
+        columns = self._columns.values()
+        return {code.strip() for heading, *texts in columns for code in codes_in(texts, heading)}
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -108,11 +117,14 @@ class KeptTexts:
         return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
 
     def _patterns_in_cells(self) -> Iterator[str]:
+        # A formula takes `open` and `Open` for one text, and a model would not.
+        different = {text for texts in self._columns.values() for text in texts}
+        spellings = Counter(map(str.casefold, different))
         for (_, column), texts in self._columns.items():
             for text, row in texts.items():
                 uses = (self._criteria.get((column, each), ()) for each in (row, 0))
                 patterns = (pattern.format(_key(text)) for use in uses for pattern in use)
-                yield from (pattern for pattern in patterns if "*" in pattern)
+                yield from (p for p in patterns if "*" in p or spellings[text.casefold()] > 1)
 
 
 def _pattern_for(argument: re.Match[str]) -> str:
@@ -121,6 +133,10 @@ def _pattern_for(argument: re.Match[str]) -> str:
         if before.search(formula, max(0, end - _CONTEXT_CHARACTERS), end):
             return pattern
     return "*{}*" if _AFTER_PART.match(formula, argument.end()) else _WHOLE
+
+
+def _without_spaces(name: str) -> str:
+    return re.sub("[ _]", "", name).casefold()
 
 
 def _key(text: str) -> str:

@@ -1,9 +1,9 @@
 """What Word, PowerPoint and Excel share: the package, runs of text, drawings and charts."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from translator_server.files import xml_elements
-from translator_server.files.identifiers import is_identifier
 from translator_server.files.inline import (
     Code,
     Role,
@@ -17,6 +17,7 @@ from translator_server.files.kinds.office.code import Marks, Styles, with_code_k
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, escape, tag_name
+from translator_server.text.identifiers import codes_in_tables
 
 _TRANSITIONAL = "http://schemas.openxmlformats.org"
 _STRICT = "http://purl.oclc.org/ooxml"
@@ -49,6 +50,7 @@ SHARED_TEXTS = frozenset({"a:p", "c:v", *_DESCRIBED})
 _UNSEEN = {"w:lang", "w:noProof", "lang", "altLang", "dirty", "err", "noProof", "smtClean", "hint"}
 # Word sets this font for the text around each equation.
 _UNSEEN |= {"eastAsiaTheme"}
+_CELLS = ("w:tc", "a:tc")
 _OFF = ("0", "false", "off", "none")
 _SCRIPT_ROLES: dict[str | None, Role] = {"superscript": "superscript", "subscript": "subscript"}
 # Members with these words in their names hold no text that a reader sees.
@@ -140,11 +142,19 @@ def translate_runs(
     part: Part, paragraph: Element, spans: Sequence[Span], marks: Marks = frozenset()
 ) -> list[Span] | None:
     """Return the translation of a paragraph's spans, or None if a machine reads them."""
-    in_table = any(each.name in ("w:tc", "a:tc") for each in paragraph.ancestors())
+    in_table = any(each.name in _CELLS for each in paragraph.ancestors())
     text = "".join(span.content if isinstance(span.content, str) else " " for span in spans)
-    if in_table and is_identifier(text):
+    if in_table and text.strip() in _codes_in_tables(part):
         return None
     return translate_spans(part, with_code_kept(spans, escape, marks))
+
+
+@lru_cache(maxsize=1)
+def _codes_in_tables(part: Part) -> set[str]:
+    rows = find(part, {"w:tr", "a:tr"})
+    return codes_in_tables(
+        (row.parent, [cell.text() for cell in row.elements(*_CELLS)]) for row in rows
+    )
 
 
 def set_texts(part: Part, texts: Sequence[Element], words: str) -> None:

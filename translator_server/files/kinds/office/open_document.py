@@ -33,6 +33,7 @@ from translator_server.files.xml_elements import (
     tag_name,
     tags,
 )
+from translator_server.text.identifiers import codes_in_tables
 
 _PREFIXES = {
     f"urn:oasis:names:tc:opendocument:xmlns:{name}:1.0": f"{name}:"
@@ -100,10 +101,23 @@ def translate(package: Package) -> None:
         sheets = Rows(package, "content.xml", SPREADSHEET, CellFinder(kept).survey)
         _add_formulas(sheets.part, kept)
     for part in package.edit(members):
+        kept.codes |= _codes_in_tables(part)
         _translate_member(part, styles, kept, is_slides="presentation" in media_type)
     if sheets:
         _translate_member(sheets.part, styles, kept, is_slides=False)
         sheets.keep_edits()
+
+
+def _codes_in_tables(part: Part) -> set[str]:
+    rows = find(part, {"table:table-row"}, _PREFIXES) if "table-row" in part.text else ()
+    # A table's heading may be in a group of its own.
+    return codes_in_tables(
+        (_table_of(row), [cell.text() for cell in row.elements()]) for row in rows
+    )
+
+
+def _table_of(row: Element) -> Element | None:
+    return next((each for each in row.ancestors() if each.name == "table:table"), None)
 
 
 def _add_formulas(part: Part, kept: KeptTexts) -> None:
@@ -113,6 +127,8 @@ def _add_formulas(part: Part, kept: KeptTexts) -> None:
             kept.add(formula, "{}" if element.get("operator") in ("=", "!=") else "*{}*")
         else:
             kept.add_formula(formula)
+    for name in find(part, {"table:named-range"}, _PREFIXES):
+        kept.add_name(name.get("name") or "")
 
 
 def _translate_member(part: Part, styles: Styles, kept: KeptTexts, is_slides: bool) -> None:

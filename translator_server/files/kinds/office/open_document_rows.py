@@ -26,6 +26,7 @@ _TABLE_OR_ROW = re.compile(r"<\w+:table(-row)?(?=[\s>])([^>]*)>")
 # Matches a cell. Group 1 has its attributes, and group 2 its content.
 _CELL = re.compile(r"(?s)<\w+:(?:covered-)?table-cell\b([^>]*)(?:(?<=/)>|>(.*?)</[\w:-]+-cell>)")
 _REPEATS = re.compile(r"""-repeated=["'](\d{1,7})""")
+_NAME = re.compile(r':name="([^"]*)')
 _IS_STRING = re.compile(r"""value-type=["']string""")
 _TAG = re.compile(r"<[^>]*>")
 
@@ -41,6 +42,8 @@ class CellFinder:
         for is_row, attributes, cells in zip(*(pieces[i::3] for i in range(3)), strict=True):
             if not is_row:
                 self._sheet, self._row = self._sheet + 1, 1
+                for name in _NAME.findall(attributes):
+                    self._kept.add_name(html.unescape(name))
                 continue
             self._add_cells(cells)
             self._row += _repeats(attributes)

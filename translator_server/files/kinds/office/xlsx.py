@@ -29,6 +29,8 @@ from translator_server.files.xml_elements import (
 _FORMULAS = {"f", "formula", "formula1", "formula2", "definedName", "calculatedColumnFormula"}
 # Each of these elements names a cell's text in this attribute: for a filter, or a pivot table.
 _NAMING_ATTRIBUTES = {"filter": "val", "customFilter": "val", "cacheField": "name"}
+# A formula can refer to these by their names.
+_NAMED = {"sheet", "definedName", "table"}
 # These hold a shared string and a cell's own string.
 _CELL_TEXTS = {"si", "is"}
 _MARGINS = {side + edge for side in ("odd", "even", "first") for edge in ("Header", "Footer")}
@@ -105,7 +107,10 @@ class _Workbook:
         self._shared_strings: dict[str, str] = {}
 
     def survey(self, part: Part) -> None:
-        for element in ooxml.find(part, {"si", "tableColumn", *_FORMULAS, *_NAMING_ATTRIBUTES}):
+        wanted = {"si", "tableColumn", *_NAMED, *_FORMULAS, *_NAMING_ATTRIBUTES}
+        for element in ooxml.find(part, wanted):
+            if element.name in _NAMED:
+                self.kept.add_name(element.get("displayName") or element.get("name") or "")
             if element.name == "si":
                 texts = (each.text() for each in element.elements("t", "r"))
                 self._shared_strings[str(len(self._shared_strings))] = _unescaped("".join(texts))
@@ -114,7 +119,7 @@ class _Workbook:
                 self.totals_labels[_unescaped(element.get("totalsRowLabel") or "")] = part
             elif element.name in _FORMULAS:
                 self.kept.add_formula(element.text(), element.get("t") == "shared")
-            else:
+            elif element.name in _NAMING_ATTRIBUTES:
                 self.kept.add(element.get(_NAMING_ATTRIBUTES[element.name]) or "")
 
     def survey_rows(self, sheet: str, rows: str) -> None:

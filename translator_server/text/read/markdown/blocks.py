@@ -17,6 +17,7 @@ from markdown_it.token import Token
 
 from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.text import bounds
+from translator_server.text.identifiers import codes_in_tables
 from translator_server.text.prose import Span
 from translator_server.text.read.markdown.components import match_component
 
@@ -72,6 +73,9 @@ class _State(StateBlock):
     def __init__(self, text: str) -> None:
         super().__init__(text, _parser(), {}, [])
         self.found: deque[tuple[Kind, Token]] = deque()
+        # Each row has its table's number, and its cells.
+        self.rows: list[tuple[int, list[Token]]] = []
+        self._tables = 0
         self._parent = ""
         self._budget = bounds.current()
         self._steps_left = MAX_STEPS_PER_LINE * self.lineMax + _SPARE_STEPS
@@ -83,6 +87,12 @@ class _State(StateBlock):
             self.found.append((_KIND_BY_PARENT[self._parent], token))
         elif ttype in _KIND_BY_TYPE:
             self.found.append((_KIND_BY_TYPE[ttype], token))
+        elif ttype == "table_open":
+            self._tables += 1
+        elif ttype == "tr_open":
+            self.rows.append((self._tables, []))
+        if _KIND_BY_PARENT.get(self._parent) == "cell":
+            self.rows[-1][1].append(token)
         self._parent = ttype
         # A token takes as much memory as two markers do.
         self._budget.check_markers(2 * len(self.found))
@@ -142,6 +152,7 @@ def _check_size(text: str) -> None:
 def _located(state: _State, line_starts: list[int]) -> Iterator[Block]:
     """A token has only the numbers of its lines, so its content is looked for in those."""
     text, line_ends = state.src, state.eMarks
+    codes = codes_in_tables((table, [cell.content for cell in row]) for table, row in state.rows)
     done = 0
     while state.found:
         kind, token = state.found.popleft()
@@ -153,7 +164,8 @@ def _located(state: _State, line_starts: list[int]) -> Iterator[Block]:
             line = token.map[0]
             first = text.index(content, max(done, line_starts[line]), line_ends[line])
             done = first + len(content)
-            yield Block(kind, first, done)
+            if token.content not in codes:
+                yield Block(kind, first, done)
         elif token.map and token.content.strip():
             spans: list[Span] = []
             signs: list[int] = []

@@ -1,4 +1,4 @@
-"""Finds the title and the description in a page's front matter, which is YAML or TOML.
+"""Finds the titles and the description in a page's front matter, which is YAML or TOML.
 
 A parser would not tell where a value stands, and writing its result back would lose the comments.
 """
@@ -23,7 +23,7 @@ _CLOSING = {
 # Matches a setting to translate, such as `title: "The house"`. The one group with a name holds its
 # text, and the name tells how that is quoted.
 _SETTING = re.compile(
-    r"\n(?:title|description) {0,20}[:=] {0,20}(?:"
+    r"\n(?:title|subtitle|linkTitle|sidebar_label|description) {0,20}[:=] {0,20}(?:"
     r'"""(?P<block_in_quotes>(?:(?!""")[\s\S]){1,3000})"""'
     r'|"(?P<double>(?:[^"\\]|\\[\s\S]){1,3000})"'
     r"|'(?P<single>(?:[^']|''){1,3000})'"

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from markdown_it import MarkdownIt, rules_inline
+from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
@@ -42,6 +43,10 @@ _NO_WORDS = re.compile(r"[^\w\[]*[\d.]*|(?:https?://|www\.)\S*")
 _LINE_END = re.compile(r"[ \t]{0,100}(?:\r\n|\n|\r)[ \t>]{0,200}")
 # Matches a link to a definition, such as `[text][label]`, unless a bracket would then run into it.
 _FULL_REFERENCE = re.compile(r"\[([^\[\]]{1,1000})\]\[([^\[\]]{1,1000})\](?![(:]|\[[^^])")
+# Matches such a link with a line end between its brackets, which MkDocs reads as one link.
+_WRAPPED_LINK = re.compile(
+    r"(?<![\]\\])!?\[([^\[\]]{1,1000})\]\r?\n[ \t]{0,200}\[([^\[\]]{1,1000})\](?![(\[])"
+)
 # Matches a line end that is followed by no text, which would end the block.
 _EMPTY_LINE = re.compile(r"(?:\r\n|\n|\r(?!\n))[ \t>]{0,200}(?=[\r\n]|\Z)")
 # Matches up to the sign that would make a line the start of a list or a heading: `3` in `3. Mai`.
@@ -58,7 +63,7 @@ _EMPHASIS_WIDTHS = {"em": 1, "strong": 2, "s": 2}
 def read_inline(block: Block, prose: Prose, references: dict[str, Any]) -> Passage:
     """`prose` is the block's text, and `references` holds the links that its page defines."""
     source = prose.written()
-    prose = MARKDOWN_EXTENSIONS.fold(FORMULAS.fold(prose))
+    prose = _with_extensions_folded(prose, references)
     tokens = _parsed(prose.text, references)
     short_links: dict[str, str] = {}
     folds = sorted(_Folder(prose, short_links).folds(tokens, 0), key=attrgetter("start"))
@@ -67,6 +72,21 @@ def read_inline(block: Block, prose: Prose, references: dict[str, Any]) -> Passa
     untranslated = prose.written() if short_links else source
     finisher = _Finisher(block, references, source, untranslated, _structure(tokens), short_links)
     return Passage(block.start, block.end, prose, "markdown", finisher.finish)
+
+
+def _with_extensions_folded(prose: Prose, references: dict[str, Any]) -> Prose:
+    """Fold what documentation sites add to CommonMark, which the parser would misread."""
+    prose = MARKDOWN_EXTENSIONS.fold(FORMULAS.fold(prose))
+    return prose.folded(_wrapped_links(prose.text, references)) if references else prose
+
+
+def _wrapped_links(text: str, references: dict[str, Any]) -> Iterator[Fold]:
+    for link in scan(_WRAPPED_LINK, text):
+        words, label = map(normalizeReference, link.groups())
+        if label in references and words not in references:
+            pair = new_pair()
+            yield Fold(link.start(), link.start(1), OPEN, pair=pair)
+            yield Fold(link.end(1), link.end(), CLOSE, pair=pair)
 
 
 def _parsed(text: str, references: dict[str, Any]) -> list[Token]:
@@ -185,7 +205,7 @@ class _Finisher:
         if not any(self.structure):
             return text, True
         plain = Prose(_substituted(_LINE_END, lambda _: "\n", text))
-        tokens = _parsed(MARKDOWN_EXTENSIONS.fold(FORMULAS.fold(plain)).text, self.references)
+        tokens = _parsed(_with_extensions_folded(plain, self.references).text, self.references)
         return text, _structure(tokens) == self.structure
 
     def _short_if_unchanged(self, link: re.Match[str]) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from translator_server.files.identifiers import codes_in
+from translator_server.text.identifiers import codes_in
 
 
 @pytest.mark.parametrize(
