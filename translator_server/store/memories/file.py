@@ -13,11 +13,11 @@ import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from difflib import SequenceMatcher
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -84,14 +84,6 @@ class Summary(NamedTuple):
     source: str
     targets: list[str]
     unit_count: int
-
-
-class _Pair(NamedTuple):
-    key: int
-    source_xml: str
-    target_xml: str
-    is_for_region: bool
-    changed: str
 
 
 class MemoryFile:
@@ -177,25 +169,21 @@ class MemoryFile:
     ) -> dict[int, list[MemoryEntry]]:
         with self._reading() as connection:
             is_current = _has_current_keys(connection)
-            pairs = _pairs(connection, "key", keys, source, target)
-        if not is_current:
-            self.prepare()
-            return self.find(keys, source, target)
-        found = defaultdict(list)
-        for key, source_xml, target_xml, is_for_region, changed in pairs:
-            texts = tmx.tagged_text(source_xml), tmx.tagged_text(target_xml)
-            found[key].append(MemoryEntry(*texts, "<" in target_xml, is_for_region, changed))
-        return found
+            found = _entries(connection, "key", keys, source, target, tmx.tagged_text)
+        if is_current:
+            return found
+        self.prepare()
+        return self.find(keys, source, target)
 
     def nearest(self, text: str, source: str | None, target: str | None) -> list[tuple[str, str]]:
         listed = "SELECT unit FROM hashes WHERE hash = ? ORDER BY unit DESC LIMIT ?"
         with self._reading() as connection:
             rows = [connection.execute(listed, [each, _UNITS_A_HASH]) for each in _hashes(text)]
             numbers = {number for some in rows for (number,) in some}
-            pairs = _pairs(connection, "unit", numbers, source, target)
-        latest: dict[str, str] = {}
-        for pair in sorted(pairs, key=attrgetter("is_for_region", "changed"), reverse=True):
-            latest.setdefault(tmx.plain_text(pair.source_xml), tmx.plain_text(pair.target_xml))
+            found = _entries(connection, "unit", numbers, source, target, tmx.plain_text)
+        oldest_first = reversed(list(chain(*found.values())))
+        entries = sorted(oldest_first, key=attrgetter("is_for_region", "changed"))
+        latest = {entry.source: entry.target for entry in entries}
         words = _words(text)
         similarity = {each: SequenceMatcher(None, _words(each), words).ratio() for each in latest}
         ranked = sorted(latest, key=similarity.__getitem__, reverse=True)
@@ -277,27 +265,29 @@ def _units_with(connection: "Connection", source: Variant) -> set[int]:
     }
 
 
-def _pairs(
+def _entries(
     connection: "Connection",
     column: str,
     values: Collection[int],
     source: str | None,
     target: str | None,
-) -> list[_Pair]:
-    """Return the pairs that fit the languages, the last added first.
+    as_text: Callable[[str], str],
+) -> dict[int, list[MemoryEntry]]:
+    """Return, by their keys, the entries that fit the languages, the last added first.
 
     A translation for `pt-PT` does not fit `pt-BR`. It fits `pt`, but ranks below one for that.
     """
     rows = connection.execute(_PAIRS.format(column), [json.dumps(list(values))]).fetchall()
     if not target and len({kin(row[3]) for row in rows}) > 1:
         raise BadRequestError("The memory has several languages. Give a target.")
-    pairs = []
+    found = defaultdict(list)
     for key, source_language, source_xml, language, target_xml, changed in rows:
         serves = not target or closeness(target, language) >= _NO_REGION
         fits = serves or closeness(language, target or "") not in (0, _OTHER_REGION)
         if fits and (not source or closeness(source, source_language)):
-            pairs.append(_Pair(key, source_xml, target_xml, serves, changed))
-    return pairs
+            texts = as_text(source_xml), as_text(target_xml)
+            found[key].append(MemoryEntry(*texts, "<" in target_xml, serves, changed))
+    return found
 
 
 def _words(text: str) -> Sequence[str]:
