@@ -131,6 +131,18 @@ def test_a_file_that_is_wholly_in_the_memory_loads_no_model(start, world, route)
     assert not world.live()
 
 
+def test_plurals_and_reordered_arguments_of_a_file_come_from_the_memory(start):
+    client = start()
+    pairs = {"%d file": "%d Datei", "%d files": "%d Dateien", "Put %s in %s": "In %2$s: %1$s"}
+    po = (
+        '#, c-format\nmsgid "%d file"\nmsgid_plural "%d files"\nmsgstr[0] ""\nmsgstr[1] ""\n\n'
+        '#, c-format\nmsgid "Put %s in %s"\nmsgstr ""\n'
+    )
+    reply = upload(client, DEEPL, po, "a.po", translation_memory_id=imported(client, pairs))
+    translated = fetch(client, DEEPL, reply).text
+    assert [each for each in pairs.values() if f'"{each}"' not in translated] == []
+
+
 def test_a_pivot_a_raw_model_and_a_stream(start):
     client = start()
     arabic = imported(client, source="ar")

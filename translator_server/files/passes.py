@@ -39,6 +39,7 @@ class Unit(NamedTuple):
 class TranslatedUnit(NamedTuple):
     text: str
     warnings: tuple[Notice, ...]
+    from_memory: bool = False
 
 
 @dataclass
@@ -167,6 +168,11 @@ class Part:
         """
         result = self.file.result(Unit(text, text_format, self.hint))
         return None if result is None or result.warnings else result.text
+
+    def approved(self, text: str, text_format: TextFormat) -> str | None:
+        """Return a unit's translation only if it is a memory's."""
+        result = self.file.result(Unit(text, text_format, self.hint))
+        return self.translate(text, text_format) if result and result.from_memory else None
 
     def warn(self, code: FileWarningCode, message: str, about: str = "", offset: int = 0) -> None:
         """Add a warning about a text that stands `offset` characters after `position`."""

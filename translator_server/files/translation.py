@@ -130,7 +130,8 @@ class FileTranslation:
                 on_progress()
                 if result := piece.result:
                     best = result.translations[0].text
-                    results[units[piece.index]] = TranslatedUnit(best, result.warnings)
+                    translated = TranslatedUnit(best, result.warnings, result.from_memory)
+                    results[units[piece.index]] = translated
             self.characters_done = end
             seconds_a_character = (time.monotonic() - started) / max(end, 1)
             self.expected_end = started + seconds_a_character * self.characters

@@ -206,8 +206,10 @@ def _atoms(
     twins = dict(_twins(source, target, ATOM))
     # An atom that the translation changes, such as a link, must be the same as in the entry.
     rewritten = set(range(len(own))) - set(twins.values())
-    if any(own[index] != stored[index] for index in rewritten):
-        return None
+    for index in rewritten:
+        # A file's filter numbers its `%s`, as a translation that reorders them has to.
+        if own[index] not in (stored[index], stored[index].replace("%", f"%{index + 1}$", 1)):
+            return None
     # To swap `%s` and `%d` would swap the program's arguments.
     unnumbered = [index for index in twins.values() if _UNNUMBERED.fullmatch(own[index])]
     if unnumbered != sorted(set(unnumbered)):

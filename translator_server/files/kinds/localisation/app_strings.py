@@ -75,6 +75,10 @@ class StringTranslator:
 
     def _inflected(self, text: str, placeholder: str, number: int) -> str | None:
         """Show the model the number instead of its placeholder, so that it inflects for that."""
+        approved = self.part.approved(text, self.format)
+        # A memory has one translation of a plural, and does not tell which of several forms it is.
+        if approved and (number == 1 or len(plural_rule(self.part).categories.split()) <= 2):
+            return approved
         example = self.part.attempt(text.replace(placeholder, str(number), 1), self.format) or ""
         if len(found := find_number(example, number)) == 1:
             return example[: found[0].start()] + placeholder + example[found[0].end() :]
