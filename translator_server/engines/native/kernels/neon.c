@@ -8,7 +8,13 @@
 #include <sys/auxv.h>
 #endif
 
+#if defined(__ARM_FEATURE_DOTPROD)
 #define TARGET
+#elif defined(__clang__)
+#define TARGET __attribute__((target("dotprod")))
+#else
+#define TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
+#endif
 #define VECTOR_BYTES 16
 #define TILE_ROWS 6
 #define TILE_COLUMNS PANEL
@@ -24,9 +30,9 @@ INLINE void multiply_tile(Size rows, Factors in, int32_t tile[][TILE_COLUMNS]) {
             /* ARM multiplies signed bytes, so the input is lowered again, and needs no offsets. */
             uint32_t lowered = (uint32_t)quad_at(in.bytes + row * in.inputs + i) ^ 0x80808080;
             uint32x4_t quad = vdupq_n_u32(lowered);
-            /* GCC and Clang disagree on how to allow the intrinsic in only one function. */
+            /* Before version 16, Clang has the intrinsic only if the whole build may use it. */
             UNROLLED(part, 4)
-                __asm__(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+                __asm__("sdot %0.4s, %1.16b, %2.16b"
                         : "+w"(totals[row][part]) : "w"(loaded[part]), "w"(quad));
         }
     }
