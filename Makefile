@@ -12,6 +12,8 @@ run: $(VENV)/installed
 	$(BIN)/python server.py -c conf.json $(FLAGS)
 
 test: $(VENV)/installed-for-tests
+	@# An install goes on without the kernels, and their tests would then be skipped.
+	! command -v cc >/dev/null || $(BIN)/python -c "import translator_server.engines.native._kernels"
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -1,5 +1,6 @@
 """The models of Firefox Translations: a folder with Marian's weights and SentencePiece files."""
 
+import logging
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from translator_server.bundle import Bundle, Frame, Inspection
 from translator_server.config.schema import ModelConfig
+from translator_server.engines import native
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
 from translator_server.loading.conversion import conversions
@@ -19,6 +21,8 @@ from translator_server.messages import Decoding, Languages
 
 if TYPE_CHECKING:
     from translator_server.weights.transformer import Transformer
+
+logger = logging.getLogger(__name__)
 
 # Matches model.ende.intgemm.alphas.bin and model.enzh_hant.intgemm8.bin.gz. Its group is the pair.
 _WEIGHTS = re.compile(r"model\.(\w+)\.(?:[\w-]+\.)*bin(?:\.gz)?")
@@ -60,6 +64,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         target_tokenizer = _tokenizer(files.target_pieces)
     label, stamp = _label_and_stamp(config)
     engines = firefox_engines(config)
+    if config.engine is None and not native.chosen_kernels():
+        logger.info("Model %s would be faster in an install with GCC or Clang.", config.label)
     precision_on = partial(choose_precision, config, traits=Traits(), device="cpu")
     read = partial(_read, files)
     engine, precision, path = converted_for_any(label, stamp, read, engines, precision_on)
