@@ -19,7 +19,8 @@ from benchmarks.real_firefox import model_folder
 from benchmarks.servers import Server, peak_memory, translator_server
 
 _ROOT = "/v3/translation_memories"
-_ROUNDS = 15
+# These are the sentences of a request, and how many such requests are timed.
+_SIZES = ((1, 500), (500, 15))
 
 
 def _write_tmx(path: Path, sentences: Sequence[str], pairs: int) -> None:
@@ -72,13 +73,13 @@ def _import(server: Server, path: Path) -> str:
 
 def _time_misses(server: Server, memory_id: str, sentences: Sequence[str]) -> None:
     """The model has the sentences in its cache, so that its own time does not hide the lookup's."""
-    for count in (1, 500):
+    for count, rounds in _SIZES:
         plain = [{"src": sentence} for sentence in sentences[:count]]
         with_memory = [item | {"memory_id": memory_id} for item in plain]
         added = [
             _seconds(server, "/translator/translate", with_memory)
             - _seconds(server, "/translator/translate", plain)
-            for _ in range(_ROUNDS)
+            for _ in range(rounds)
         ]
         milliseconds = statistics.median(added) / len(plain) * 1000
         print(f"In requests of {len(plain)}, a miss adds {milliseconds:.3f} ms a sentence.")

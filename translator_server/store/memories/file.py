@@ -150,10 +150,13 @@ class MemoryFile:
     def page(self, after: int, size: int, text: str = "", any_case: bool = True) -> dict[int, Unit]:
         """Return, by their numbers, the next units that have the text in any language."""
         fold = str.casefold if any_case else str
-        wanted = fold(text)
+
+        def has(xml: str) -> bool:
+            return not text or fold(text) in fold(tmx.plain_text(xml))
+
         numbers = "SELECT DISTINCT unit FROM texts WHERE unit > ? AND has(xml) ORDER BY 1 LIMIT ?"
         with self._reading() as connection:
-            connection.create_function("has", 1, lambda xml: wanted in fold(tmx.plain_text(xml)))
+            connection.create_function("has", 1, has)
             return _units(connection, numbers, after, size)
 
     def as_tmx(self) -> Iterator[str]:
