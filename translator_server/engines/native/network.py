@@ -29,10 +29,7 @@ class Network:
         self.target_vocabulary = Vocabulary(layout.target_vocabulary, *special)
         self._source_vocabulary = self.target_vocabulary
         # The target's last token is its start token.
-        if (
-            not layout.shape.ties_source
-            or layout.source_vocabulary != layout.target_vocabulary[:-1]
-        ):
+        if layout.source_vocabulary != layout.target_vocabulary[:-1]:
             self._source_vocabulary = Vocabulary(layout.source_vocabulary, *special)
         self._candidates = self._read_candidates(bundle)
         weights = np.memmap(bundle.path / WEIGHTS, mode="r")

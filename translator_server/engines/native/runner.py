@@ -90,9 +90,7 @@ def _advance(search: Search, slot: _Slot, tokens: bytes, scores: bytes) -> None:
     if slot.ids is None or slot.scores is None:
         assert isinstance(search, Greedy)
         attention = None if slot.attention is None else slot.attention[0]
-        search.extend(
-            np.frombuffer(tokens, np.int32).tolist(), memoryview(scores).cast("f"), attention
-        )
+        search.extend(memoryview(tokens).cast("i"), memoryview(scores).cast("f"), attention)
         return
     count = min(search.candidates_needed(), len(slot.ids))
     best = [best_tokens(lane, count) for lane in slot.scores]

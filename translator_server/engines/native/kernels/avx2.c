@@ -1,4 +1,4 @@
-/* The kernels for x86 CPUs with AVX2. See plain.c. */
+/* The kernels for x86 CPUs with AVX2. */
 
 #include "network.h"
 

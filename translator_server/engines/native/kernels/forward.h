@@ -67,7 +67,7 @@ INLINE float exponentiate(float *x, Size count, float peak) {
     return sum_of_lanes(sums);
 }
 
-/* Rounds the rows of `x` to -127..127 and raises them by 128, as the input of the products that follow. */
+/* Rounds the rows of `x` to -127..127 and raises them by 128, for the products that follow. */
 FUNCTION void quantize(const float *restrict x, Size rows, Size width, Work *work) {
     for (Size row = 0; row < rows; row++, x += width) {
         uint8_t *restrict bytes = work->bytes + row * width;
@@ -96,13 +96,14 @@ FUNCTION void multiply(const Linear *linear, const Work *work, Size first, Size 
     /* The columns are the outer loop, so that their weights come from memory only once. */
     for (Size column = 0; column < outputs; column += TILE_COLUMNS) {
         const int8_t *weights = linear->weights + column * inputs;
-        const float *restrict bias = linear->bias + column, *restrict steps = linear->steps + column;
+        const float *restrict bias = linear->bias + column;
+        const float *restrict steps = linear->steps + column;
         for (Size top = 0; top < rows; top += TILE_ROWS) {
             Size height = rows - top < TILE_ROWS ? rows - top : TILE_ROWS;
             /* The tiles of these columns take turns to fetch the panels of the next ones. */
-            const int8_t *later = weights + (TILE_COLUMNS + top / TILE_ROWS * PANEL % TILE_COLUMNS) * inputs;
+            Size ahead = TILE_COLUMNS + top / TILE_ROWS * PANEL % TILE_COLUMNS;
             Factors in = {work->bytes + (first + top) * inputs, linear->offsets + column, weights,
-                          later, inputs};
+                          weights + ahead * inputs, inputs};
             _Alignas(BLOCK) int32_t tile[TILE_ROWS][TILE_COLUMNS];
             multiply_any_tile(height, &in, tile);
             for (Size row = 0; row < height; row++) {
@@ -148,16 +149,19 @@ FUNCTION void embed(const Network *network, const Linear *table, Size token, Siz
     for (Size i = 0; i < width; i++) x[i] = bytes[i] * step + wave[i];
 }
 
-/* For each head of a group, sums `count` rows of LANES floats, each times its weight. The three
- * gaps are from one head's data to the next one's. Side by side, the sums hide each other's delay. */
-INLINE void mix(const float *weights, Size weights_gap, const float *rows, Size rows_gap, Size stride,
-                Size count, const float *factors, float *out, Size out_gap) {
-    typedef float Vector __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
-    enum { PARTS = LANES * sizeof(float) / VECTOR_BYTES };
+/* LANES floats are this many of the CPU's vectors. A plain array would not stay in registers. */
+#define PARTS (LANES * 4 / VECTOR_BYTES)
+typedef float Vector __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+
+/* For each head of a group, sums `count` rows of LANES floats, each times its weight. The rows are
+ * `stride` apart, and a gap leads to the next head's data. The heads go side by side for speed. */
+INLINE void mix(const float *weights, Size weights_gap, const float *rows, Size rows_gap,
+                Size stride, Size count, const float *factors, float *out, Size out_gap) {
     Vector sums[HEAD_GROUP][PARTS] = {0};
-    for (Size i = 0; i < count; i++, weights++, rows += stride)
-        UNROLLED(head, HEAD_GROUP) UNROLLED(part, PARTS)
-            sums[head][part] += weights[head * weights_gap] * ((Vector *)(rows + head * rows_gap))[part];
+    for (Size i = 0; i < count; i++, weights++, rows += stride) UNROLLED(head, HEAD_GROUP) {
+        const Vector *row = (const Vector *)(rows + head * rows_gap);
+        UNROLLED(part, PARTS) sums[head][part] += weights[head * weights_gap] * row[part];
+    }
     UNROLLED(head, HEAD_GROUP) UNROLLED(part, PARTS)
         ((Vector *)(out + head * out_gap))[part] = sums[head][part] * factors[head];
 }
@@ -165,7 +169,8 @@ INLINE void mix(const float *weights, Size weights_gap, const float *rows, Size 
 /* Attends from one query to `length` tokens, in the group of heads whose channels begin at `start`.
  * `alignment` may ask for the shares of the group's first head. */
 FUNCTION void attend(const Network *network, Size start, const float *query, const float *keys,
-                     const float *values, Size length, float *shares, float *alignment, float *out) {
+                     const float *values, Size length, float *shares, float *alignment,
+                     float *out) {
     Size width = network->width, size = width / network->heads, room = ROUND_UP(length, LANES);
     float factors[HEAD_GROUP], mixed[HEAD_GROUP][LANES];
     UNROLLED(head, HEAD_GROUP) factors[head] = 1 / sqrtf((float)size);
@@ -190,10 +195,13 @@ FUNCTION void attend(const Network *network, Size start, const float *query, con
     }
 }
 
-INLINE Size group_width(const Network *network) { return network->width / network->heads * HEAD_GROUP; }
+INLINE Size group_width(const Network *network) {
+    return network->width / network->heads * HEAD_GROUP;
+}
 
 /* Makes the keys and values of `length` quantized tokens, laid out as in a `Source`. */
-FUNCTION void remember(const Attention *block, Size length, Work *work, float *keys, float *values) {
+FUNCTION void remember(const Attention *block, Size length, Work *work, float *keys,
+                       float *values) {
     Size width = block->key.outputs, room = ROUND_UP(length, LANES);
     const float *by_token = work->second;
     apply(&block->key, work, length, work->second);

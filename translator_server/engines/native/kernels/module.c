@@ -150,21 +150,23 @@ static bool is_stack(const Stack *stack) {
            is_width(stack->inner);
 }
 
-static bool read_network(Network *network, const Py_buffer *file, bool ties_source, bool ties_output) {
+static bool read_network(Network *network, const Py_buffer *file, bool ties_source,
+                         bool ties_output) {
     Size width = network->width;
     Stack *encoder = &network->encoder, *decoder = &network->decoder;
     if (!is_width(width) || !is_stack(encoder) || !is_stack(decoder) ||
-        !within(network->heads, 1, width) || network->heads % HEAD_GROUP || width % network->heads ||
-        !within(network->max_positions, 1, MAX_ROWS) ||
+        !within(network->heads, 1, width) || network->heads % HEAD_GROUP ||
+        width % network->heads || !within(network->max_positions, 1, MAX_ROWS) ||
         !within(network->alignment_layer, 0, decoder->depth - 1) ||
         (ties_source && encoder->tokens > decoder->tokens))
         return refuse("the kernels do not run a model of this shape");
     if ((uintptr_t)file->buf % sizeof(float)) return refuse("the weights are not aligned");
     Reader reader = {file->buf, file->len, 0};
     network->positions = take(&reader, network->max_positions * width * sizeof(float));
-    Linear output = network->output = take_linear(&reader, width, decoder->tokens);
-    Linear target = decoder->embeddings = ties_output ? output : take_linear(&reader, width, decoder->tokens);
-    encoder->embeddings = ties_source ? target : take_linear(&reader, width, encoder->tokens);
+    decoder->embeddings = network->output = take_linear(&reader, width, decoder->tokens);
+    if (!ties_output) decoder->embeddings = take_linear(&reader, width, decoder->tokens);
+    encoder->embeddings = decoder->embeddings;
+    if (!ties_source) encoder->embeddings = take_linear(&reader, width, encoder->tokens);
     take_layers(&reader, encoder, width, false);
     take_layers(&reader, decoder, width, true);
     return reader.used == reader.size || refuse("the weights do not have the size of their shape");
@@ -202,7 +204,8 @@ static bool fill_model(Model *model, PyObject *args) {
 
 static PyObject *open_model(PyObject *module, PyObject *args) {
     Model *model = calloc(1, sizeof(Model));
-    PyObject *capsule = model ? PyCapsule_New(model, "model", free_model) : PyErr_NoMemory();
+    if (!model) return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(model, "model", free_model);
     if (!capsule) free(model);
     else if (!fill_model(model, args)) Py_CLEAR(capsule);
     return capsule;
@@ -221,8 +224,8 @@ static void free_sentence(PyObject *capsule) {
 static bool fill_sentence(Sentence *sentence, PyObject *args) {
     PyObject *capsule, *ids;
     const char *candidates;
-    Py_ssize_t candidate_bytes;
-    if (!PyArg_ParseTuple(args, "OO!z#", &capsule, &PyList_Type, &ids, &candidates, &candidate_bytes))
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "OO!z#", &capsule, &PyList_Type, &ids, &candidates, &bytes))
         return false;
     Model *model = PyCapsule_GetPointer(capsule, "model");
     if (!model) return false;
@@ -242,13 +245,14 @@ static bool fill_sentence(Sentence *sentence, PyObject *args) {
         source->ids[i] = (int32_t)id;
     }
     source->candidates = candidates ? &sentence->own : &model->everything;
-    if (candidates) return list_candidates(network, candidates, candidate_bytes / 4, &sentence->own);
+    if (candidates) return list_candidates(network, candidates, bytes / 4, &sentence->own);
     return model->everything.count || refuse("a model with a shortlist needs candidates");
 }
 
 static PyObject *new_sentence(PyObject *module, PyObject *args) {
     Sentence *sentence = calloc(1, sizeof(Sentence));
-    PyObject *capsule = sentence ? PyCapsule_New(sentence, "sentence", free_sentence) : PyErr_NoMemory();
+    if (!sentence) return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(sentence, "sentence", free_sentence);
     if (!capsule) free(sentence);
     else if (!fill_sentence(sentence, args)) Py_CLEAR(capsule);
     return capsule;
@@ -259,15 +263,16 @@ static PyObject *new_sentence(PyObject *module, PyObject *args) {
 /* A row, with what holds its memory during the call. */
 typedef struct { Row row; Sentence *sentence; Py_buffer state, attention, all_scores; } Request;
 
-/* Takes a writable array of exactly `count` floats. An array that is optional may be None. */
+/* Takes a writable array of exactly `count` floats. For None, this returns NULL. */
 static float *floats_of(PyObject *array, Size count, Py_buffer *view) {
     if (array == Py_None || PyErr_Occurred() || PyObject_GetBuffer(array, view, PyBUF_WRITABLE))
         return NULL;
-    bool fits = view->len == count * (Size)sizeof(float) && (uintptr_t)view->buf % sizeof(float) == 0;
+    bool fits = view->len == count * 4 && (uintptr_t)view->buf % 4 == 0;
     return fits ? view->buf : refuse("an array has the wrong size");
 }
 
-static bool read_request(PyObject *model, const Network *network, PyObject *fields, Request *request) {
+static bool read_request(PyObject *model, const Network *network, PyObject *fields,
+                         Request *request) {
     Row *row = &request->row;
     PyObject *sentence, *state, *attention, *all_scores;
     if (!PyTuple_Check(fields)) return refuse("a row must be a tuple");
@@ -309,7 +314,8 @@ static bool allocate_work(const Network *network, const Request *requests, Size 
     Size rows = ROUND_UP(larger(longest, count), LANES);
     Size widest = larger(network->width, larger(network->encoder.inner, network->decoder.inner));
     Size narrow = rows * network->width + LANES, wide = larger(rows * widest, count * logits);
-    if (!(work->x = allocate(5 * narrow + wide + (HEAD_GROUP + 1) * rows + rows * widest / 4))) return false;
+    work->x = allocate(5 * narrow + wide + HEAD_GROUP * rows + rows + rows * widest / 4);
+    if (!work->x) return false;
     work->first = work->x + narrow;
     work->second = work->first + narrow;
     work->third = work->second + narrow;

@@ -1,4 +1,4 @@
-/* The kernels for 64-bit ARM CPUs with the dot product, such as Graviton 2 and Apple's. See plain.c. */
+/* The kernels for 64-bit ARM CPUs with the dot product, such as Graviton 2 and Apple's. */
 
 #include "network.h"
 

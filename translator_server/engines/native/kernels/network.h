@@ -106,14 +106,14 @@ typedef struct {
     /* The tile's rows of the input, as [rows][inputs], and its columns' offsets. */
     const uint8_t *bytes;
     const int32_t *offsets;
-    /* Its first panel, and one to fetch meanwhile for a later tile. That may lie past the matrix. */
+    /* Its first panel, and one to prefetch for a later tile. That may lie past the matrix. */
     const int8_t *weights, *later;
     Size inputs;
 } Factors;
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
 /* A short loop over registers, which have no index at run time. */
-#define UNROLLED(index, count) _Pragma("GCC unroll 8") for (Size index = 0; index < (count); index++)
+#define UNROLLED(i, count) _Pragma("GCC unroll 8") for (Size i = 0; i < (count); i++)
 
 static inline int32_t quad_at(const void *bytes) {
     int32_t quad;

@@ -1,4 +1,4 @@
-/* The kernels for x86 CPUs with AVX-512 VNNI, such as Zen 4 and Cascade Lake. See plain.c. */
+/* The kernels for x86 CPUs with AVX-512 VNNI, such as Zen 4 and Cascade Lake. */
 
 #include "network.h"
 
