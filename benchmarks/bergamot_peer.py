@@ -3,7 +3,7 @@
 bergamot_peer.py FOLDER WORKERS
 
 Each line of its input is a JSON list of calls, and a call is a list of texts. It makes the calls
-in turn, and answers with a line of JSON that has the seconds and the translations.
+in turn, and answers with a line of JSON that has the seconds, the translations and their tokens.
 """
 
 import importlib
@@ -44,12 +44,15 @@ def main() -> None:
     for line in sys.stdin:
         calls = json.loads(line)
         started = time.monotonic()
-        texts = [
-            response.target.text
+        targets = [
+            response.target
             for call in calls
             for response in service.translate(model, bergamot.VectorString(call), options)
         ]
-        print(json.dumps({"seconds": time.monotonic() - started, "texts": texts}), flush=True)
+        seconds = time.monotonic() - started
+        # Its "words" are tokens.
+        tokens = sum(each.numWords(n) for each in targets for n in range(each.numSentences()))
+        print(json.dumps([seconds, [each.text for each in targets], tokens]), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ of their base-memory models, with seeded weights. Both sides have a worker for e
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -41,8 +42,8 @@ SINGLES = 200
 # The memory of a further pair is the mean over this many copies of the model.
 FURTHER_PAIRS = 3
 
-# It makes calls of some texts each, and returns the seconds and the translations.
-Bergamot = Callable[[Sequence[Sequence[str]]], tuple[float, list[str]]]
+# It makes calls of some texts each, and returns the seconds, the translations and their tokens.
+Bergamot = Callable[[Sequence[Sequence[str]]], tuple[float, list[str], int]]
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,10 @@ class Model:
             raise RuntimeError(f"{reply.status}: {reply.body[:300]!r}")
         return [each["tgt"] for each in reply.json[0]]
 
-    def quality(self, texts: Sequence[str]) -> Figures:
-        """The count of words shows that both sides wrote as much."""
-        words = {"Words a sentence": len(" ".join(texts).split()) / len(self.english)}
-        return words | ({"BLEU": bleu(texts, self.references)} if self.references else {})
+    def quality(self, texts: Sequence[str], tokens: float) -> Figures:
+        """The count of tokens shows whether both sides wrote as much."""
+        length = {"Tokens written a sentence": tokens / len(texts)}
+        return length | ({"BLEU": bleu(texts, self.references)} if self.references else {})
 
 
 def seeded(folder: Path, english: Sequence[str]) -> Model:
@@ -87,11 +88,11 @@ def bergamot(model: Model, python: str) -> Iterator[Bergamot]:
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as peer:
 
-        def translate(calls: Sequence[Sequence[str]]) -> tuple[float, list[str]]:
+        def translate(calls: Sequence[Sequence[str]]) -> tuple[float, list[str], int]:
             assert peer.stdin and peer.stdout
             print(json.dumps(calls), file=peer.stdin, flush=True)
-            answer = json.loads(peer.stdout.readline())
-            return answer["seconds"], answer["texts"]
+            seconds, texts, tokens = json.loads(peer.stdout.readline())
+            return seconds, texts, tokens
 
         # Each of its workers loads the model at its first batch.
         translate([model.english[:100]])
@@ -100,12 +101,12 @@ def bergamot(model: Model, python: str) -> Iterator[Bergamot]:
 
 def measure_bergamot(translate: Bergamot, model: Model) -> Figures:
     lines = model.english
-    one_by_one, _ = translate([[line] for line in evenly_mixed(lines)[:SINGLES]])
-    as_list, texts = translate([lines])
-    as_one_text, _ = translate([["\n".join(lines)]])
+    one_by_one, _, _ = translate([[line] for line in evenly_mixed(lines)[:SINGLES]])
+    as_list, texts, tokens = translate([lines])
+    as_one_text, _, _ = translate([["\n".join(lines)]])
     whole_file = len(lines) / min(as_list, as_one_text)
     rates = {ONE: min(SINGLES, len(lines)) / one_by_one, MANY: whole_file, LARGE: whole_file}
-    return rates | model.quality(texts)
+    return rates | model.quality(texts, tokens)
 
 
 @contextmanager
@@ -127,9 +128,15 @@ def serving(model: Model, engine: str | None, folder: Path) -> Iterator[Server]:
         yield server
 
 
+def tokens_written(server: Server) -> float:
+    metrics = server.call("GET", "/translator/metrics").body.decode()
+    return sum(map(float, re.findall(r'tokens_total.*side="target"} (\S+)', metrics)))
+
+
 def measure_server(server: Server, model: Model, folder: Path, seconds: float) -> Figures:
     figures = {}
     for case, clients in (ONE, 1), (MANY, 32), (LARGE, 0):
+        tokens = tokens_written(server)
         cpu, kernels = cpu_seconds(server), np.fromfile(folder / "kernel-seconds")[0]
         if clients:
             load = closed_loop(server, model.english, clients, seconds, model.send)
@@ -138,8 +145,9 @@ def measure_server(server: Server, model: Model, folder: Path, seconds: float) -
         else:
             took, texts = one_request(server, model.send, model.english)
             figures[case], sentences = len(texts) / took, len(texts)
-            figures |= model.quality(texts)
         cpu = cpu_seconds(server) - cpu
+        if not clients:
+            figures |= model.quality(texts, tokens_written(server) - tokens)
         # All else is taken to hold the GIL, although system calls do not.
         if kernels := np.fromfile(folder / "kernel-seconds")[0] - kernels:
             figures[f"{case}: kernels, ms a sentence"] = 1000 * kernels / sentences
