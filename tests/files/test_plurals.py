@@ -5,9 +5,11 @@ import re
 
 import polib
 import pytest
+from babel import Locale
 
-from tests.support.sample_files import android, stringsdict, text_of, xliff_1
-from tests.support.word_model import Model, append_o
+from tests.support.sample_files import android, stringsdict, text_of, translated, xliff_1
+from tests.support.word_model import Model, append_o, copy
+from translator_server.files.kinds.localisation.ordinals import EXAMPLES, OTHER_EXAMPLE
 
 
 def inflects(tokens):
@@ -151,3 +153,41 @@ def test_keys_that_only_look_like_a_plural_keep_their_own_texts():
     result = json.loads(text_of("a.json", json.dumps(source), target="ja"))
     assert result == {key: f"{text}o" for key, text in source.items()}
     assert "reason_one" not in text_of("a.json", json.dumps(source))
+
+
+def test_i18nexts_forms_that_stand_apart_are_not_written_twice():
+    source = {"a_one": "{{count}} day", "a_open": "Go", "a_other": "{{count}} days"}
+    pairs = json.loads(text_of("a.json", json.dumps(source), target="ro"), object_pairs_hook=list)
+    assert [key for key, _ in pairs] == ["a_one", "a_open", "a_few", "a_other"]
+
+
+def test_the_examples_of_ordinals_are_cldrs():
+    for languages, examples in EXAMPLES.items():
+        for language in languages.split():
+            category_of = Locale.parse(language).ordinal_form
+            expected = {"other": OTHER_EXAMPLE, **examples}
+            assert {category_of(number): number for number in expected.values()} == expected
+            assert set(map(category_of, range(1, 200))) == set(expected), language
+
+
+def test_ordinals_get_the_targets_forms_and_endings():
+    def in_french(tokens):
+        endings = {"1st": "1er", f"{OTHER_EXAMPLE}th": f"{OTHER_EXAMPLE}e"}
+        return copy([f"▁{endings.get(token[1:], token[1:])}" for token in tokens])
+
+    endings = {"one": "st", "two": "nd", "few": "rd", "other": "th"}
+    source = {f"a_ordinal_{name}": f"{{{{count}}}}{end} row" for name, end in endings.items()}
+    source["b"] = "{n, selectordinal, one{#st row} two{#nd row} few{#rd row} other{#th row}}"
+    assert json.loads(text_of("a.json", json.dumps(source), Model(in_french), target="fr")) == {
+        "a_ordinal_one": "{{count}}er row",
+        "a_ordinal_other": "{{count}}e row",
+        "b": "{n, selectordinal, one{#er row} other{#e row}}",
+    }
+
+
+@pytest.mark.parametrize(("target", "codes"), [("de", []), ("ru", ["plurals_guessed"])])
+def test_i18nexts_old_keys_are_reported_where_two_forms_are_too_few(target, codes):
+    source = json.dumps({"a": "{{count}} day", "a_plural": "{{count}} days"})
+    result = translated("a.json", source, target=target)
+    assert json.loads(result.data) == {"a": "{{count}} dayo", "a_plural": "{{count}} dayso"}
+    assert [warning.code for warning in result.warnings] == codes

@@ -274,6 +274,25 @@ def test_paired_codes_stay_around_their_words(start, end):
     assert target_of(f"read {start}our terms{end} now") == f"nowo {start}termso ouro{end} reado"
 
 
+@pytest.mark.parametrize(
+    ("code", "wrap"),
+    [
+        ('<x id="START_TAG_CODE"/>make all<x id="CLOSE_TAG_CODE"/>', xliff_1),
+        ('<pc id="0" equivStart="START_TAG_MAT_ICON">delete</pc>', xliff_2),
+    ],
+)
+def test_angulars_code_and_icons_stay(code, wrap):
+    assert target_of(f"run {code} now", wrap) == f"nowo {code} runo"
+
+
+def test_angulars_plural_is_inflected_and_may_lose_a_form_with_its_codes():
+    count = '<x id="INTERPOLATION"/>'
+    plural = f"{{N, plural, one {{{count} file}} other {{{count} files}}}}"
+    source = xliff_1(f"<trans-unit><source>{plural}</source></trans-unit>")
+    result = text_of("a.xlf", source, Model(inflects), target="ru")
+    assert f"one {{{count} filesocb}} few {{{count} filesocc}}" in result
+
+
 def test_ranges_that_overlap_lose_no_code():
     target = target_of('<bx id="1"/>one <bx id="2"/>two<ex id="1"/> six<ex id="2"/>')
     for number in "12":

@@ -76,3 +76,8 @@ def test_a_numeral_that_the_model_drops_comes_back_with_a_warning():
     model.bundle.source_tokenizer.knows = lambda character: True
     assert "Ⅻ" in model.text("Chapter Ⅻ is long.")
     assert model.warnings("Chapter Ⅻ is long.") == ["placeholder_moved"]
+
+
+def test_a_drop_cap_does_not_overlap_the_small_capitals_after_it():
+    result = Model().text("<i>“W</i><b>hen we</b> left.”", format="html")
+    assert result == "“<b><i>W</i>heno weo</b> lefto.”"

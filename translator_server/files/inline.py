@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, change_attributes, escape, set_content
+from translator_server.text.read.syntax.icu import only_plural
 
 Role = Literal[
     "pair", "superscript", "subscript", "word", "object", "point", "edge", "line_break", "break"
@@ -91,7 +92,8 @@ def translate_spans(
     translation = translate(source) if translate else part.translate(source, "xml")
     if translation == source:
         return None
-    translated = _from_xml(translation, codes)
+    # The target may have no use for one of a plural's forms, and so for its codes.
+    translated = _from_xml(translation, codes, may_lack=bool(translate and only_plural(source)))
     if translated is None:
         message = "The translation lost its formatting codes, so the text was left as it was."
         part.warn("untranslated", message, source)
@@ -255,10 +257,10 @@ def _to_xml(spans: Sequence[Span], codes: list[Code]) -> str:
     return "".join(pieces)
 
 
-def _from_xml(xml: str, codes: Sequence[Code]) -> list[Span] | None:
+def _from_xml(xml: str, codes: Sequence[Code], may_lack: bool) -> list[Span] | None:
     """Read a translation. Return None if its tags are not the source's, as a hook may cause."""
     by_id = {str(number): code for number, code in enumerate(codes)}
-    missing = set(by_id)
+    missing = set() if may_lack else set(by_id)
     spans: list[Span] = []
     within: tuple[Code, ...] = ()
     done = 0

@@ -169,6 +169,17 @@ def set_content(part: Part, element: Element, content: str) -> None:
     part.replace(element.content_start, element.content_end, content)
 
 
+def with_child(
+    part: Part, element: Element, child: str, before: Collection[str], instead_of: Collection[str]
+) -> str:
+    """Write an element with a new child, which a schema wants ahead of the children `before`."""
+    others = [each for each in element.elements() if each.name not in instead_of]
+    written = [part.copy(each.start, each.end) for each in others]
+    place = next((i for i, each in enumerate(others) if each.name in before), len(others))
+    start_tag, end_tag = tags(part, element)
+    return "".join([start_tag, *written[:place], child, *written[place:], end_tag])
+
+
 def copy_declarations(source: Part, into: Part) -> None:
     """Declare the namespaces and entities that elements copied from `source` may use."""
     old, new = (_START_TAG.match(part.text, root_start(part.text)) for part in (source, into))

@@ -91,7 +91,7 @@ def restore(
     for ordinal in ordinals:
         _raise_ending(words, ordinal)
     if drop_cap:
-        _enclose_first_letter(words, drop_cap, target, found)
+        _enclose_first_letter(words, drop_cap, target, found, placed)
     return _joined(words, placed, text_format), faults
 
 
@@ -111,7 +111,11 @@ def _drop_cap(masked: Masked) -> list[Anchor]:
 
 
 def _enclose_first_letter(
-    words: Sequence[_Word], tags: Sequence[Anchor], target: Words, stand_ins: Collection[Span]
+    words: Sequence[_Word],
+    tags: Sequence[Anchor],
+    target: Words,
+    stand_ins: Collection[Span],
+    placed: Sequence[Placed],
 ) -> None:
     """A quotation mark before the letter goes inside too, unless the source had its own outside."""
     index = next((i for i, word in enumerate(target.casefolded) if word[0].isalnum()), 0)
@@ -120,7 +124,9 @@ def _enclose_first_letter(
     end = letter.end() if letter else len(word.text)
     opening, closing = ("".join(t.written for t in tags if t.marker == m) for m in (OPEN, CLOSE))
     word.text = word.text[:end] + closing + word.text[end:]
-    first = words[0] if tags[0].start == 0 and index == 1 else word
+    # With another tag between the mark and the letter, the two elements would overlap.
+    takes_mark = tags[0].start == 0 and index == 1 and all(gap != 1 for gap, _ in placed)
+    first = words[0] if takes_mark else word
     first.text = opening + first.text
 
 

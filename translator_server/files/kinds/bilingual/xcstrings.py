@@ -10,7 +10,7 @@ from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.apple_strings import strings_like
 from translator_server.files.kinds.localisation.json_strings import check_syntax, written
-from translator_server.files.kinds.localisation.plurals import Form, named_forms, plural_rule
+from translator_server.files.kinds.localisation.plurals import Form, named_forms
 from translator_server.files.passes import Part
 
 # Matches what stands before a member of an object, and its key: `, "key" : `.
@@ -122,7 +122,7 @@ def _translated(part: Part, source: Any, kept: Any, form: Form | None = None) ->
             texts = {name: "\n".join(map(_text, _units(each))) for name, each in inner.items()}
             result[key] = old | {
                 name: _translated(part, inner[each.source], old.get(name, {}), each)
-                for name, each in named_forms(plural_rule(part), texts).items()
+                for name, each in named_forms(part, texts).items()
             }
         else:
             result[key] = _translated(part, inner, old, form)

@@ -16,6 +16,8 @@ _STARTS = ("bx", "bpt", "sc", "sm")
 _ENDS = ("ex", "ept", "ec", "em")
 # Matches Angular's name for either tag of an element, such as `START_LINK_1` or `CLOSE_LINK`.
 _ANGULAR_TAG = re.compile(r"(?:START|(?P<end>CLOSE))_(?P<name>\w+?)(?:_\d+)?")
+# Matches its name for the start of an element that holds code, or the name of an icon.
+_ANGULAR_CODE = re.compile(r"START_TAG_(?:CODE|PRE|KBD|SAMP|MAT_ICON)(?:_\d+)?\Z")
 # Matches a tag that a placeholder holds, such as `<a href="x">` or `</a>`.
 _NATIVE_TAG = re.compile(r"<(?P<end>/)?(?P<name>\w+)(?:\s[^<>]*)?(?<!/)>")
 
@@ -46,14 +48,21 @@ def _spans(
 ) -> Iterator[Span]:
     """With `is_fixed`, the codes that must keep their order are breaks, which never move."""
     ends = _ends(element)
-    for child in element.children:
+    children = iter(element.children)
+    for child in children:
         if isinstance(child, str):
             yield Span(child, within)
             continue
         written = part.text[child.start : child.end]
         is_break = child.get("mtype") == "seg" or (is_fixed and _keeps_order(child))
         is_kept = child.get("translate") == "no" or child.get("mtype") == "protected"
-        if child.name in _PAIRS and child.children and not is_kept:
+        holds_code = _ANGULAR_CODE.match(child.get("equivStart") or child.get("id") or "")
+        if holds_code and (child in ends or child.children):
+            last = ends.get(child, child)
+            while child is not last and next(children) is not last:
+                pass
+            yield Span(Code("word", part.text[child.start : last.end]), within)
+        elif child.name in _PAIRS and child.children and not is_kept:
             opening, closing = tags(part, child)
             if is_break:
                 yield Span(Code("break", opening), within)

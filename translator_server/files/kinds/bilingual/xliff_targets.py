@@ -156,7 +156,7 @@ def fill_apple_plural(part: Part, units: list[Element], wanted: list[Element]) -
     units = [unit for unit in units if unit.child("source")]
     by_category = {APPLE_FORM.findall(unit.get("id") or "")[0]: unit for unit in units}
     sources = {"other": units[-1]} | by_category
-    forms = named_forms(plural_rule(part), _source_texts(part, sources))
+    forms = named_forms(part, _source_texts(part, sources))
     for category, unit in by_category.items():
         if unit in wanted:
             form = forms.get(category)

@@ -9,7 +9,7 @@ from translator_server.files.inline import Code, Span, translate_spans, write_sp
 from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import Form, named_forms, plural_rule
+from translator_server.files.kinds.localisation.plurals import Form, named_forms
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
     COMMENT,
@@ -120,7 +120,7 @@ def _translate_plurals(part: Part, plurals: Element) -> None:
     texts = {quantity: _plain_text(part, item) for quantity, item in sources.items()}
     written = []
     is_changed = False
-    for category, form in named_forms(plural_rule(part), texts).items():
+    for category, form in named_forms(part, texts).items():
         source = sources[form.source]
         content = _translated(part, source, form)
         is_changed = is_changed or content is not None

@@ -7,6 +7,7 @@ forms that one string may hold: ICU's, and those between bars.
 import re
 from dataclasses import dataclass
 
+from translator_server.files.kinds.localisation.ordinals import ordinal_forms
 from translator_server.files.kinds.localisation.placeholders import (
     can_be_numbered,
     count_in,
@@ -20,7 +21,6 @@ from translator_server.files.kinds.localisation.plurals import (
     forms_between_bars,
     in_singular,
     named_forms,
-    plural_rule,
     with_count,
 )
 from translator_server.files.passes import Part
@@ -32,6 +32,8 @@ from translator_server.text.read.syntax.icu import only_plural
 _LONG_STRING_CHARACTERS = 20_000
 # Outside its plural, ICU's `#` is no placeholder. The pipeline gets this one instead.
 _ICU_COUNT = "{icu_count}"
+# Matches a text with just one of XLIFF's single codes, as the group. Angular's count is one.
+_ONLY_CODE = re.compile(r'(?s)(?:(?!<x ).)*(<x id="\d+"/>)(?!.*<x )')
 
 
 @dataclass(frozen=True)
@@ -117,14 +119,15 @@ class StringTranslator:
             for selector, (_, branch) in plural.branches.items()
         }
         argument = re.escape(plural.argument)
-        counts = re.compile(rf"{_ICU_COUNT}|\{{\s*{argument}\s*(?:,\s*number\s*)?\}}")
+        counts = re.compile(rf"({_ICU_COUNT}|\{{\s*{argument}\s*(?:,\s*number\s*)?\}})")
         other_start, _ = plural.branches["other"]
+        choose_forms = ordinal_forms if plural.is_ordinal else named_forms
         written = []
         is_changed = False
-        for selector, form in named_forms(plural_rule(self.part), sentences).items():
+        for selector, form in choose_forms(self.part, sentences).items():
             sentence = sentences[form.source]
-            placeholder = counts.search(sentence)
-            translation = self._counted(sentence, form, placeholder[0] if placeholder else None)
+            placeholder = counts.search(sentence) or _ONLY_CODE.match(sentence)
+            translation = self._counted(sentence, form, placeholder[1] if placeholder else None)
             is_changed = is_changed or translation != sentence
             start = other_start.replace("other", selector)
             start = start if start[0].isspace() else f" {start}"

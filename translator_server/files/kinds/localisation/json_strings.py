@@ -4,23 +4,20 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import CATEGORIES
+from translator_server.files.kinds.localisation.i18next import with_plurals
 from translator_server.files.kinds.localisation.values import (
     C_COMMENT,
     Value,
     as_plural,
     keep_codes,
-    plural_entry,
     take_comments,
 )
 from translator_server.files.passes import Part
-from translator_server.languages.codes import base_language
 
 # Matches a token of JSON without escaped quotes, such as `"a"`, `{` or `12`. Commas and colons are
 # skipped.
@@ -28,10 +25,6 @@ _TOKEN = re.compile(r'"[^"]*"?|[\[\]{}]|[^\s\[\]{},:"]+')
 # Each of these matches a string without escaped quotes, or as the group what JSONC adds to JSON.
 _COMMENTS = re.compile(rf'"[^"]*"?|({C_COMMENT.pattern})', re.DOTALL)
 _LAST_COMMAS = re.compile(r'"[^"]*"?|(,)(?=\s*[\]}])')
-# Matches the key of one of i18next's forms, such as `files_one`. Ordinals have other forms.
-_FORM_KEY = re.compile(rf"(?P<key>.*)(?<!_ordinal)_(?P<category>{'|'.join(CATEGORIES)})")
-# In these languages millions or fractions are `many`, and i18next does not fall back on `other`.
-_WITH_RARE_MANY = ("ca", "cs", "es", "fr", "it", "lt", "pt", "sk")
 # A key that starts with one of these holds metadata, as `@title` and `$schema` do.
 _METADATA = ("@", "$schema")
 # Browser extensions and FormatJS write each string as an object, with its text under one of these.
@@ -123,26 +116,8 @@ def _entry(
     group.end = first.end()
     if group.entries:
         group.separator = "," + part.space_before(group.entries[-1].start)
-        group.entries = list(_with_plurals(part, group))
+        group.entries = list(with_plurals(group))
     return as_plural(group)
-
-
-def _with_plurals(part: Part, group: Entry) -> Iterator[Entry]:
-    """Yield a group's entries, with one in the place of each run of i18next's forms."""
-    needs_many = base_language(part.file.target or "") in _WITH_RARE_MANY
-    for key, run in groupby(group.entries, _plural_key):
-        entries = list(run)
-        forms = {entry.key.rpartition("_")[2]: entry for entry in entries}
-        if key and (plural := plural_entry(forms, group.separator, needs_many)):
-            plural.key, plural.variant = key, "plural"
-            yield plural
-        else:
-            yield from entries
-
-
-def _plural_key(entry: Entry) -> str | None:
-    found = _FORM_KEY.fullmatch(entry.key)
-    return found["key"] if found else None
 
 
 def _keep(entry: Entry) -> None:

@@ -163,12 +163,15 @@ def indexed_forms(rule: PluralRule, sources: Mapping[str, str]) -> list[Form]:
     return forms
 
 
-def named_forms(rule: PluralRule, sources: Mapping[str, str]) -> dict[str, Form]:
-    """Return the target's forms by CLDR's names, with `other` last.
+def named_forms(
+    part: Part, sources: Mapping[str, str], rule: PluralRule | None = None
+) -> dict[str, Form]:
+    """Return the forms of the target, or of another rule, by CLDR's names, with `other` last.
 
     The source's forms for one exact number stay: ICU's `=0`, and `zero`, which Apple, Flutter,
     Rails and i18next take for 0 in every language.
     """
+    rule = rule or plural_rule(part)
     forms = {name: Form(name, int(name[1:])) for name in sources if name.startswith("=")}
     if "zero" in sources:
         forms["zero"] = Form("zero", 0)
@@ -240,7 +243,7 @@ def forms_between_bars(part: Part, text: str) -> list[tuple[str, str, Form | Non
     if count_in(branches[-1]) in (":count", "%count%") and len(branches) == 2:
         forms = indexed_forms(plural_rule(part), sources)
     else:
-        forms = list(named_forms(_AS_IN_ENGLISH, sources).values())
+        forms = list(named_forms(part, sources, _AS_IN_ENGLISH).values())
     return [("", sources[form.source], form) for form in forms]
 
 

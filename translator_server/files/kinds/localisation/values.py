@@ -13,10 +13,12 @@ from translator_server.files.kinds.localisation.plurals import (
     CATEGORIES,
     Form,
     named_forms,
-    plural_rule,
 )
 from translator_server.files.passes import Part
 from translator_server.text.identifiers import codes_in, is_identifier
+
+# This returns the forms that the target needs, given the source's texts by their categories.
+ChooseForms = Callable[[Part, Mapping[str, str]], dict[str, Form]]
 
 # Matches a comment as C writes it, such as `// a` or `/* a */`.
 C_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -72,7 +74,7 @@ def as_plural(group: Entry) -> Entry:
 
 
 def plural_entry(
-    forms: Mapping[str, Entry], separator: str, needs_many: bool = False
+    forms: Mapping[str, Entry], separator: str, choose: ChooseForms = named_forms
 ) -> Entry | None:
     """Return one entry for neighbours that are a plural's forms, by their categories, or None."""
     values = {
@@ -88,21 +90,19 @@ def plural_entry(
     return Entry(
         entries[0].start,
         entries[-1].end,
-        translate=partial(_write_forms, forms, values, separator, needs_many),
+        translate=partial(_write_forms, forms, values, separator, choose),
         text="\n".join(value.text for value in values.values()),
         comment=entries[0].comment,
     )
 
 
 def _write_forms(
-    entries: Mapping[str, Entry], values: Mapping[str, Value], separator: str, needs_many: bool
+    entries: Mapping[str, Entry], values: Mapping[str, Value], separator: str, choose: ChooseForms
 ) -> None:
     """Translate the forms in place. Add those that the target needs, and drop those it lacks."""
     other, other_value = entries["other"], values["other"]
     part = other_value.strings.part
-    forms = named_forms(plural_rule(part), {name: value.text for name, value in values.items()})
-    if needs_many:
-        forms.setdefault("many", forms["other"])
+    forms = choose(part, {name: value.text for name, value in values.items()})
     if not shows_count(other_value.text):
         # With no count to be seen, `step_one` and `step_other` may be no plural at all.
         forms |= {name: Form(name, 1) for name in values}

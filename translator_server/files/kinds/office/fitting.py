@@ -14,7 +14,7 @@ from itertools import chain
 from translator_server.files.kinds.office import ooxml
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import Element, tag_name, tags
+from translator_server.files.xml_elements import Element, tag_name, with_child
 
 _UNITS_A_POINT = 12700
 _DEFAULT_SIZE = "1800"
@@ -23,6 +23,7 @@ _LINE_HEIGHT = 1.2
 # These are the percentages that are tried.
 _SCALES = range(100, 45, -5)
 _FITS = ("a:noAutofit", "a:normAutofit", "a:spAutoFit")
+_AFTER_FIT = ("a:scene3d", "a:sp3d", "a:flatTx", "a:extLst")
 # Matches a link to a slide's layout, or to a layout's master.
 _TEMPLATE_LINK = re.compile(r"slide(?:Layout|Master)s/[\w.-]+\.xml")
 # Matches a tag. Group 1 is there for a line break.
@@ -145,10 +146,5 @@ def _width(character: str) -> float:
 
 def _set_scale(part: Part, settings: Element, percent: float) -> None:
     name = tag_name(part, settings).replace("bodyPr", "normAutofit")
-    children = [child for child in settings.elements() if child.name not in _FITS]
-    written = [part.text[child.start : child.end] for child in children]
-    # Only a warp may stand before the fit.
-    place = len(settings.elements("a:prstTxWarp"))
-    written.insert(place, f'<{name} fontScale="{percent * 1000:.0f}"/>')
-    start_tag, end_tag = tags(part, settings)
-    part.replace(settings.start, settings.end, start_tag + "".join(written) + end_tag)
+    fit = f'<{name} fontScale="{percent * 1000:.0f}"/>'
+    part.replace(*_range(settings), with_child(part, settings, fit, _AFTER_FIT, _FITS))

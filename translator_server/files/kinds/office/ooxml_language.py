@@ -13,7 +13,14 @@ from translator_server.files.kinds.office import ooxml
 from translator_server.files.kinds.office.code import reads_like_code
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import Element, escape, set_attributes, tag_name, tags
+from translator_server.files.xml_elements import (
+    Element,
+    escape,
+    set_attributes,
+    tag_name,
+    tags,
+    with_child,
+)
 from translator_server.languages.codes import Locale, locale_of
 
 _WITH_LANGUAGE = {"w:lang", "w:rPrDefault", "a:rPr", "a:endParaRPr", "a:defRPr"}
@@ -35,6 +42,7 @@ _SWITCHES = {
     ),
     "sectPr": ("bidi", "rtlGutter docGrid printerSettings sectPrChange"),
 }
+_AFTER_LANGUAGE = ("w:eastAsianLayout", "w:specVanish", "w:oMath")
 _TURNED: Mapping[Direction | None, set[str]] = {
     None: set(),
     "ltr": {"a:p", "a:tblPr", *_LEVELS, "w:bidi", "w:rtl", "w:bidiVisual"},
@@ -76,9 +84,7 @@ def _set_proofing(part: Part, element: Element, locale: Locale) -> None:
         set_attributes(part, element, {"lang": locale.tag})
     elif (defaults := element.child("w:rPr")) and not defaults.child("w:lang"):
         attributes = "".join(f' {name}="{escape(tag)}"' for name, tag in values.items())
-        start_tag, end_tag = tags(part, defaults)
-        content = part.copy(defaults.content_start, defaults.content_end)
-        written = f"{start_tag}{content}<{prefix}lang{attributes}/>{end_tag}"
+        written = with_child(part, defaults, f"<{prefix}lang{attributes}/>", _AFTER_LANGUAGE, ())
         part.replace(defaults.start, defaults.end, written)
 
 
@@ -147,15 +153,10 @@ def _turn_run(part: Part, run: Element, turned: str) -> None:
 def _switched_on(part: Part, prefix: str, name: str, properties: Element | None) -> str:
     """Write a `pPr` or the like, with its switch for right to left."""
     switch, later = _SWITCHES[name]
-    start_tag, end_tag = f"<{prefix}{name}>", f"</{prefix}{name}>"
-    children = []
-    if properties:
-        start_tag, end_tag = tags(part, properties)
-        children = [child for child in properties.elements() if child.name != f"w:{switch}"]
-    written = [part.copy(child.start, child.end) for child in children]
-    places = (i for i, child in enumerate(children) if child.name[2:] in later.split())
-    written.insert(next(places, len(written)), f"<{prefix}{switch}/>")
-    return start_tag + "".join(written) + end_tag
+    if properties is None:
+        return f"<{prefix}{name}><{prefix}{switch}/></{prefix}{name}>"
+    before = [f"w:{each}" for each in later.split()]
+    return with_child(part, properties, f"<{prefix}{switch}/>", before, [f"w:{switch}"])
 
 
 def _is_code(paragraph: Element) -> bool:

@@ -38,6 +38,7 @@ class Plural(NamedTuple):
     before: str
     head: str
     argument: str
+    is_ordinal: bool
     # Each selector has its branch's start, such as ` one {`, and its text.
     branches: dict[str, tuple[str, str]]
     end: str
@@ -47,7 +48,7 @@ class Plural(NamedTuple):
 def only_plural(text: str) -> Plural | None:
     """Return a message's plural, unless it has an offset, a select or a second plural."""
     heads = list(_HEAD.finditer(text))
-    if len(heads) != 1 or heads[0]["kind"] != "plural" or heads[0]["offset"]:
+    if len(heads) != 1 or heads[0]["kind"] == "select" or heads[0]["offset"]:
         return None
     (head,) = heads
     # Each branch's text lies between two breaks. All but the first start with a closing brace.
@@ -61,7 +62,8 @@ def only_plural(text: str) -> Plural | None:
             return None
         branches[branch["selector"]] = branch[0], text[opening.end : closing.start]
     before, after = text[: head.start()], text[end.end() :]
-    return Plural(before, head[0], head["argument"], branches, end[0], after)
+    is_ordinal = head["kind"] == "selectordinal"
+    return Plural(before, head[0], head["argument"], is_ordinal, branches, end[0], after)
 
 
 def fold_icu_syntax(prose: Prose) -> Prose:
