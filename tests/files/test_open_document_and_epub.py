@@ -150,3 +150,18 @@ def test_a_column_of_codes_and_a_text_that_a_formula_finds_stay():
     source = sheet("item", "red hat", "big cap")
     expected = sheet("itemo", "redo hato", "bigo capo")
     assert translate(source, kind="spreadsheet") == expected
+
+
+def test_a_conditional_format_keeps_its_text_and_a_chart_its_addresses():
+    svg = "urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0"
+    address = f'<draw:g><desc xmlns="{svg}">Orders.A2:Orders.A5</desc></draw:g>'
+    cells = "".join(
+        f'<table:table-cell office:value-type="string"><text:p>{text}</text:p>{address}'
+        "</table:table-cell>"
+        for text in ("long overdue", "paid up")
+    )
+    condition = '<c:condition xmlns:c="calc" c:value="contains-text(&quot;overdue&quot;)"/>'
+    table = f'<table:table table:name="a"><table:table-row>{cells}</table:table-row>{condition}'
+    result = translated("a.ods", open_document("spreadsheet", table + "</table:table>"))
+    content = members(result.data)["content.xml"].decode()
+    assert "long overdue<" in content and "paido upo" in content and content.count(address) == 2

@@ -31,6 +31,7 @@ _BEFORE_PART = {
     re.compile(r"\bRIGHT\([^=<>]*\) ?(?:=|<>) ?\Z"): "*{}",
     re.compile(
         r'(?:\bMID\([^=<>]*\) ?(?:=|<>)|(?:SEARCH|FIND)B?\((?:\{[^{}]*|(?:\w+\()*)|\*" ?&|"\*"[,;]'
+        r"|(?:contains-text|begins-with|ends-with)\("
         r'|\b(?:SUBSTITUTE|TEXT(?:BEFORE|AFTER|SPLIT)|REGEX\w*)\([^",;]*[,;]) ?\Z'
     ): "*{}*",
 }

@@ -76,6 +76,8 @@ _FORMULA_ATTRIBUTES = {
     "table:table-cell": "formula",
     "table:content-validation": "condition",
     "style:map": "condition",
+    # This is LibreOffice's conditional format.
+    "condition": "value",
     "table:named-expression": "expression",
     "table:filter-condition": "value",
 }
@@ -143,7 +145,9 @@ def _translate_member(part: Part, styles: Styles, kept: KeptTexts, is_slides: bo
         elif element.name in _DESCRIBED:
             translate_attributes(part, element, _DESCRIBED[element.name])
         elif element.name in _ALTERNATIVE_TEXTS:
-            translate_plain(part, element)
+            # In a chart's table of values, a group's description is the address of their cells.
+            if [each.name for each in element.ancestors()][:2] != ["drawing:g", "table:table-cell"]:
+                translate_plain(part, element)
         elif element.name in _REFERENCES:
             spans = [Span(element.text())]
             if (label := translate_label(part, spans)) is not spans:

@@ -18,7 +18,8 @@ SPREADSHEET = Layout(
     whole_rows=re.compile(r"(?s).*</\w+:table(?:-row)?>"),
     fragment=re.compile(
         rf"(?s)<\w+:(?:table-cell\b(?!{_WITHOUT_TEXT})[^>]*(?<!/)>.*?</\w+:table-cell>"
-        r"|shapes>.*?</\w+:shapes>|named-expressions>.*?</\w+:named-expressions>)"
+        r"|shapes>.*?</\w+:shapes>|named-expressions>.*?</\w+:named-expressions>"
+        r"|condition\s[^>]*/>)"
     ),
 )
 # Matches the start of a table or a row. Group 1 is there for a row, and group 2 has its attributes.
