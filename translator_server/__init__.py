@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
+from translator_server.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from translator_server.errors import ServerModelError
     from translator_server.registry.server import TranslationServer
     from translator_server.web.app import create_app
     from translator_server.web.process.serve import start
 
-__version__ = "0.2.0"
 __all__ = ["ServerModelError", "TranslationServer", "create_app", "start"]
 
 _MODULES = {

@@ -22,7 +22,6 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from translator_server import __version__
 from translator_server.errors import BadRequestError, StoreError, UnsupportedFileError
 from translator_server.languages.codes import closeness, kin, normalise
 from translator_server.messages import MemoryEntry
@@ -31,6 +30,7 @@ from translator_server.store.database import Database
 from translator_server.store.memories import tmx
 from translator_server.store.memories.tmx import Unit, Variant
 from translator_server.text.prose import UNSPACED, single_spaced
+from translator_server.version import __version__
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
