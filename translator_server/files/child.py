@@ -133,6 +133,8 @@ def _run_filter(
     # Free the last pass's garbage. What survives is frozen, which makes the next collection quick.
     gc.collect()
     gc.freeze()
+    # A filter builds a large tree, and the default threshold spends half its time rescanning that.
+    gc.set_threshold(50_000)
     too_large = TooLargeError(
         f"{file.name} is too large for the {memory // 2**20} MiB of memory that a file may take. "
         "Split it."
