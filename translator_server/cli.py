@@ -137,9 +137,7 @@ def parser() -> argparse.ArgumentParser:
     translating.add_argument(
         "--check", action="store_true", help="list what is missing or stale, and write nothing"
     )
-    translating.add_argument(
-        "--lock", type=Path, default="translator.lock", metavar="PATH", help="default: %(default)s"
-    )
+    translating.add_argument("--lock", type=Path, metavar="PATH", help="default: translator.lock")
     translating.add_argument(
         "--accept",
         action="append",

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polib
@@ -57,14 +58,70 @@ def test_with_nothing_to_do_no_server_is_opened_and_no_file_is_written(update, t
     assert capsys.readouterr().err.endswith("de: up to date, 1 left as a person wrote\n")
 
 
-def test_a_large_file_is_read_only_once_after_a_correction(update, monkeypatch):
+def test_a_correction_in_a_large_file_is_no_reason_to_write(update):
     strings = {f"key {number}": "A long text. " * 9 for number in range(1000)}
     write("de.json", json.dumps(strings))
     update(strings)
     edit("de.json", "long", "lang")
-    update()
-    monkeypatch.delattr("translator_server.files.translation.run_pass")
-    assert "lang" in update(check=True)["key 0"]
+    before = times()
+    assert "lang" in update()["key 0"] and times() == before
+
+
+@pytest.mark.parametrize(("first", "second"), [(".", "app"), ("app", ".")])
+def test_a_run_from_another_directory_finds_the_lock(translate, monkeypatch, first, second):
+    app = Path("app").absolute()
+    for folder, text in (first, "30 days"), (second, "14 days"):
+        write(app / "en.json", json.dumps({"a": text}))
+        monkeypatch.chdir(app.parent / folder)
+        here = os.path.relpath(app)
+        translate(f"{here}/en.json", target="de", output=f"{here}/{{lang}}.json")
+    assert "14 days german" in (app / "de.json").read_text()
+    assert len(list(app.parent.rglob("translator.lock"))) == 1
+
+
+def test_outputs_that_a_person_moves_keep_their_records(translate):
+    write("old/en/a.json", '{"a": "30 days"}')
+    write("old/en/b.md", "30 days")
+    write("old/en/logo.png", "A picture")
+    translate("old/en", target="de,fr", output="old/")
+    Path("old").rename("new")
+    edit("new/en/a.json", "30", "14")
+    edit("new/en/b.md", "30", "14")
+    translate("new/en", target="de,fr", output="new/")
+    assert written("new/de")["a.json"] == '{"a": "14 days german"}'
+    assert written("new/fr")["b.md"] == "14 days french"
+    assert "old" not in Path("translator.lock").read_text()
+
+
+def test_a_file_of_strings_follows_its_source_and_outlives_it_only_if_edited(translate):
+    def run():
+        translate("en", target="de", output="de/")
+        return written("de")
+
+    write("en/a.json", '{"a": "One", "b": "Two"}')
+    write("en/ours.json", '{"a": "Six"}')
+    run()
+    edit("de/a.json", "One german", "Eins")
+    edit("en/a.json", "Two", "Ten")
+    run()
+    Path("en/a.json").rename("en/b.json")
+    Path("en/ours.json").unlink()
+    assert run() == {"b.json": '{"a": "Eins", "b": "Ten german"}'}
+    Path("en/b.json").unlink()
+    assert list(run()) == ["b.json"]
+
+
+def test_runs_at_once_lose_none_of_each_others_records(tmp_path):
+    def run(language):
+        own = lock.Lock(tmp_path / "translator.lock")
+        with own.writing(tmp_path / language, b"", {language: lock.Locked("en", "a b")}):
+            write(tmp_path / language, "")
+        own.close()
+
+    languages = ["de", "fr", "es", "it", "pt", "nl", "pl", "sv"]
+    with ThreadPoolExecutor(len(languages)) as pool:
+        list(pool.map(run, languages))
+    assert set(json.loads((tmp_path / "translator.lock").read_text())["outputs"]) == set(languages)
 
 
 def test_a_check_lists_what_is_missing_or_stale(update, translate, capsys):
@@ -103,6 +160,20 @@ def test_a_deleted_key_stays_only_if_a_person_wrote_it(update, capsys):
     for _ in range(2):
         assert update({"a": "One"}) == {"a": "One german", "old": {"b": "Zwei"}}
         assert "de.json: old.b is no longer in the source" in capsys.readouterr().err
+
+
+def test_a_disused_key_that_the_source_takes_up_is_translated_anew(update):
+    write("de.json", '{"a": "Eins", "old": {"trial": "30 Tage"}}')
+    update({"a": "One"})
+    assert update({"a": "One", "old": {"trial": "14 days"}})["old"] == {"trial": "14 days german"}
+    assert "30 Tage" in Path("translator.lock").read_text()
+
+
+def test_an_output_with_a_merge_conflict_fails(translate):
+    write("en.properties", "a=One\n")
+    write("de.properties", "<<<<<<< HEAD\na=Eins\n=======\na=Ein\n>>>>>>> main\n")
+    with pytest.raises(BadRequestError, match="merge conflict"):
+        translate("en.properties", target="de", output="de.properties")
 
 
 def test_an_array_is_matched_by_source_text(update):
@@ -247,6 +318,8 @@ def test_a_missing_folder_is_made_and_a_single_page_needs_no_lock(translate):
     write("a.md", "One")
     translate("a.md", target="de", output="new/a.md")
     assert written() == {"a.md": "One", "new/a.md": "One german"}
+    with pytest.raises(BadRequestError, match="cannot tell"):
+        translate("a.md", target="de", output="new/a.md", check=True)
 
 
 def test_a_glossary_has_a_column_for_each_language(translate):

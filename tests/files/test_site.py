@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,9 @@ SITE = {
     "example.yml": "mode: very fast\n",
     "main.ts": "let a = 1\n",
     "empty.css": "",
+    ".nojekyll": "",
+    "guide/.pages": "title: Guide\n",
+    ".well-known/about.json": '{"name": "The shop"}',
 }
 
 
@@ -37,6 +41,7 @@ def update(translate):
 
 
 def test_other_files_are_copied(update):
+    write("docs/.env", "KEY=secret")
     update()
     site = written("de")
     assert site.keys() == SITE.keys()
@@ -86,15 +91,21 @@ def test_no_anchor_is_there_twice(translate):
 
 
 @pytest.mark.parametrize("output", ["docs/{lang}/", "docs/{name}.{lang}"])
-def test_outputs_are_never_inputs(update, output):
+@pytest.mark.parametrize("has_lock", [True, False])
+def test_outputs_are_never_inputs(update, output, has_lock):
+    for page in "index", "laptops":
+        write(f"docs/it/{page}.md", "A chapter")
     update(output=output.replace("{lang}", "de") if output.endswith("/") else output)
     write("docs/de/mine.md" if output.endswith("/") else "other.md", "Meins")
     before = written("docs")
     update(output=output)
     assert written("docs") == before
-    update("fr", output)
+    if not has_lock:
+        Path("translator.lock").unlink()
+    update("fr", output.replace("{lang}", "fr"))
     french = written("docs").keys() - before.keys()
-    assert french and not any(re.search(r"\bde\b", name) for name in french)
+    assert any("it/laptops" in name for name in french)
+    assert not any(re.search(r"\bde\b", name) for name in french)
 
 
 def test_an_edited_page_is_left_alone_and_reported_until_it_is_accepted(update, capsys):
@@ -111,6 +122,43 @@ def test_an_edited_page_is_left_alone_and_reported_until_it_is_accepted(update, 
     update(accept=(Path("de/old.md"),))
     update(check=True)
     assert written("de")["old.md"] == "Alt\n"
+
+
+@pytest.mark.parametrize(("word", "is_ours"), [("Red", True), ("Rot", False)])
+def test_a_formatter_is_not_a_person(update, word, is_ours):
+    write("docs/old.md", "* Red jam\n\n|Old oil|\n|-|\n")
+    update()
+    write("de/old.md", f"- {word} jam\n  german\n\n| Old oil german |\n| ----- |\n")
+    write("docs/old.md", "Older\n")
+    with nullcontext() if is_ours else pytest.raises(BadRequestError, match="1 of"):
+        update()
+    assert (written("de")["old.md"] == "Older german\n") == is_ours
+
+
+@pytest.mark.parametrize("choice", [{"only": ("label",)}, {"skip": ("old.md",)}])
+def test_overwrite_spares_a_page_that_is_not_chosen(update, choice):
+    update()
+    write("de/old.md", "Alt\n")
+    update(overwrite=True, **choice)
+    assert written("de")["old.md"] == "Alt\n"
+
+
+def test_a_file_that_is_skipped_once_is_still_tracked(update):
+    update()
+    before = written("de")
+    edit("docs/guide/_category_.json", "Guide", "Manual")
+    update(skip=("guide/*",))
+    assert written("de") == before
+    update()
+    assert "Manual german" in written("de")["guide/_category_.json"]
+
+
+def test_a_sites_page_may_be_updated_by_its_name(update, translate):
+    update()
+    write("docs/old.md", "Older\n")
+    translate("docs/old.md", target="de", output="de/")
+    assert written("de")["old.md"] == "Older german\n"
+    update(check=True)
 
 
 def test_with_no_lock_a_page_is_a_persons(update):

@@ -51,7 +51,7 @@ class Change(NamedTuple):
         return self.kind not in ("kept", "orphaned")
 
 
-# This stands for the source of a list's element that only the output has.
+# This stands for the source of a string that only the output has.
 NO_SOURCE = "-"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from translator_server.errors import BadRequestError
-from translator_server.files.command.outputs import read_output
+from translator_server.files.command.outputs import read_output, write_output
 from translator_server.files.command.paths import Conversion
 from translator_server.files.command.report import warn
 from translator_server.files.command.site import with_source_anchors
@@ -27,7 +27,7 @@ class Arguments:
     output: str | None = None
     overwrite: bool = False
     check: bool = False
-    lock: Path = Path("translator.lock")
+    lock: Path | None = None
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     accept: tuple[Path, ...] = ()
@@ -72,9 +72,12 @@ class Job:
             translated = file.translate(lambda: bar.update(file.characters_done - bar.n))
         for warning in translated.warnings:
             warn(warning, file.name, file.target)
-        if read_output(self.conversion.destination) != self.existing:
-            raise BadRequestError(f"{self.output} changed during the translation. Run this again.")
         if file.kind.name != "markdown" or not self.conversion.is_found:
             return translated
         page = with_source_anchors(decode(self.data), translated.data.decode())
         return replace(translated, data=page.encode())
+
+    def write(self, data: bytes) -> None:
+        if read_output(self.conversion.destination) != self.existing:
+            raise BadRequestError(f"{self.output} changed during the translation. Run this again.")
+        write_output(self.conversion.destination, data)

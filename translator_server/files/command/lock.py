@@ -5,18 +5,22 @@ an output is written, and holds only if the output turns out to have those bytes
 confirms it. The end of a run folds the notes into the lock, or else the next run does.
 """
 
+import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from translator_server.errors import BadRequestError, ConfigError
-from translator_server.files.command.outputs import is_file, read_output, write_output
-from translator_server.files.records import Record, digest, stamps
+from translator_server.files.command.outputs import absolute, is_file, read_output, write_output
+from translator_server.files.command.site import rendered_digest
+from translator_server.files.records import Record, Stamp, digest, stamps
 
 FORMAT = 1
+_DEFAULT_NAME = "translator.lock"
 
 
 @dataclass(frozen=True)
@@ -28,26 +32,57 @@ class Locked:
     hashes: Record
     # While both files and the options have these hashes, the strings need not be read.
     unchanged: str = field(default="", compare=False)
+    # Whether anyone else has ever changed this file of strings.
+    edited: bool = field(default=False, compare=False)
+    # A Markdown page's hash as HTML, which a formatter does not change.
+    rendered: str = ""
     # These keys are no longer in the source, but stay because a person wrote them.
     orphaned: list[str] = field(default_factory=list, compare=False)
     # Each of these is a key, with a translation by a person that has been replaced.
     replaced: list[list[str]] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        # A record of the wrong shape raises here, and not in the middle of a run.
+        stamps(self.hashes)
+
+    @property
+    def stamp(self) -> Stamp:
+        """The hashes of the whole source and the whole output."""
+        source, written, _ = self.unchanged.split() or ("", "", "")
+        return Stamp.read(self.hashes) or Stamp(
+            source, written, "person" if self.edited else "model"
+        )
+
+    def is_ours(self, output: bytes) -> bool:
+        """Tell whether we wrote all of an output, and no person has changed it since."""
+        return self.stamp.is_ours(output) or bool(
+            self.rendered and self.rendered == rendered_digest(output)
+        )
+
 
 class Lock:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._folder = path.absolute().parent
-        self._changed: set[str] = set()
+        self._folder = absolute(path).parent
+        # The names of the outputs whose records are newer here than in the file.
+        self._unsaved: set[str] = set()
         self._is_saved = False
-        # Whether the file lacks something that is known here.
-        self._is_due = False
+        self._needs_saving = False
 
     @cached_property
     def _outputs(self) -> dict[str, dict[str, Locked]]:
         """This maps each output's path to its languages. A run that needs no lock reads none."""
-        outputs, self._is_due = self._read()
+        outputs, self._needs_saving = self._read()
         return outputs
+
+    @cached_property
+    def _by_content(self) -> dict[tuple[str, str], Path]:
+        """This maps a language and the hash of what was written in it to the output."""
+        return {
+            (language, locked.stamp.written): self._path(name)
+            for name, languages in self._outputs.items()
+            for language, locked in languages.items()
+        }
 
     def name(self, path: Path) -> str:
         return Path(os.path.relpath(path, self._folder)).as_posix()
@@ -61,50 +96,66 @@ class Lock:
     def languages(self, output: Path) -> dict[str, Locked]:
         return self._outputs.get(self.name(output), {})
 
-    def update(self, output: Path, languages: dict[str, Locked], is_large: bool = False) -> None:
-        """Change what is known of an output that stays as it is.
+    def has(self, source: Path, output: Path) -> bool:
+        return any(each.source == self.name(source) for each in self.languages(output).values())
 
-        A person's correction changes only `unchanged`. That is worth a write only for a large
-        file, which every later run would take seconds to read.
-        """
-        name = self.name(output)
-        known = self.languages(output)
-        is_outdated = is_large and _unchanged(languages) != _unchanged(known)
-        if languages != known or is_outdated:
-            self._is_due = True
-        self._outputs[name] = languages
-        self._changed.add(name)
+    def follow_move(self, output: Path, language: str, data: bytes) -> None:
+        """An output that a person has moved keeps its record, or it would count as current."""
+        old = None if self.languages(output) else self._by_content.get((language, digest(data)))
+        if old and not old.exists():
+            self.update(output, self.languages(old))
+            self.update(old, {})
 
-    def write(self, output: Path, data: bytes, languages: dict[str, Locked]) -> None:
-        """Write an output, so that the lock is true of it whenever the process may end."""
-        if not self._is_saved:
-            self._save()
-        self._is_due = True
-        self._note(output, languages, digest(data))
-        write_output(output, data)
-        self.update(output, languages)
-        self._note(output, languages, None)
+    def update(self, output: Path, languages: dict[str, Locked]) -> None:
+        """Change what is known of an output that stays as it is."""
+        self._needs_saving |= languages != self.languages(output)
+        self._outputs[self.name(output)] = languages
+        self._unsaved.add(self.name(output))
+
+    @contextmanager
+    def writing(self, output: Path, data: bytes, languages: dict[str, Locked]) -> Iterator[None]:
+        """Write an output inside this, and the lock is true of it whenever the process may end."""
+        with self._exclusive():
+            if not self._is_saved:
+                self._save()
+            self._needs_saving = True
+            self._note(output, languages, digest(data))
+            yield
+            self._note(output, languages, None)
+        self._outputs[self.name(output)] = languages
+        self._unsaved.discard(self.name(output))
 
     def close(self) -> None:
-        if self._is_due:
-            self._save()
+        if self._needs_saving:
+            with self._exclusive():
+                self._save()
 
-    def _path(self, name: str) -> Path:
-        return Path(os.path.normpath(self._folder / name))
-
-    def _note(self, output: Path, languages: dict[str, Locked], condition: str | None) -> None:
-        line = json.dumps([self.name(output), languages, condition], default=vars)
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        """Runs take turns to write. They lock the folder, because a save replaces the file."""
         try:
-            with self.path.open("a", encoding="ascii") as file:
-                print(line, file=file, flush=True)
-                if is_file(self.path):
-                    os.fsync(file.fileno())
+            with ExitStack() as stack:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                folder = os.open(self._folder, os.O_RDONLY)
+                stack.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                yield
         except OSError as error:
             raise ConfigError(f"Cannot write {self.path}: {error.strerror}.") from None
 
+    def _path(self, name: str) -> Path:
+        return absolute(self._folder / name)
+
+    def _note(self, output: Path, languages: dict[str, Locked], condition: str | None) -> None:
+        line = json.dumps([self.name(output), languages, condition], default=vars)
+        with self.path.open("a", encoding="ascii") as file:
+            print(line, file=file, flush=True)
+            if is_file(self.path):
+                os.fsync(file.fileno())
+
     def _save(self) -> None:
         # Another run, such as one for another language, may have saved its outputs meanwhile.
-        outputs = self._read()[0] | {name: self._outputs[name] for name in self._changed}
+        outputs = self._read()[0] | {name: self._outputs[name] for name in self._unsaved}
         text = json.dumps(
             {"format": FORMAT, "outputs": {name: each for name, each in outputs.items() if each}},
             default=lambda locked: {k: v for k, v in vars(locked).items() if v or k == "hashes"},
@@ -137,22 +188,28 @@ class Lock:
                 if not condition or condition == digest(read_output(self._path(name)) or b""):
                     outputs[name] = languages
             read = {
-                name: {language: _checked(Locked(**fields)) for language, fields in each.items()}
+                name: {language: Locked(**fields) for language, fields in each.items()}
                 for name, each in outputs.items()
             }
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ConfigError(
                 f"{self.path} is damaged, or is no lock file. Restore it. After a merge conflict, "
-                "take either side."
+                "keep either side of each conflict."
             ) from None
         return read, bool(text[end:].strip())
 
 
-def _unchanged(languages: dict[str, Locked]) -> set[str]:
-    return {locked.unchanged for locked in languages.values()}
+def find_lock(inputs: Sequence[str], output: str | None) -> Lock:
+    """Return the working directory's lock, unless only one above the outputs knows the inputs.
 
-
-def _checked(locked: Locked) -> Locked:
-    """A record of the wrong shape raises here, and not in the middle of a run."""
-    stamps(locked.hashes)
-    return locked
+    With a new lock, a run from another directory would take every stale translation as current.
+    """
+    own = Lock(Path(_DEFAULT_NAME))
+    folders = absolute(Path(output, _DEFAULT_NAME)).parents if output else ()
+    paths = (folder / _DEFAULT_NAME for folder in folders if folder != Path.cwd())
+    others = [Lock(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113, never raises
+    roots = [absolute(Path(each)) for each in inputs]
+    for lock in [own, *others] if others else ():
+        if any(source.is_relative_to(root) for source, _ in lock.pairs() for root in roots):
+            return lock
+    return own

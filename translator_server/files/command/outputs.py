@@ -16,6 +16,11 @@ _MAX_LINKS = 40
 _NOT_REPLACEABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 
 
+def absolute(path: Path) -> Path:
+    """Unlike `resolve`, this follows no links, so the lock has paths as the user gave them."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def read_file(path: Path) -> bytes:
     try:
         return path.read_bytes()

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -11,15 +12,18 @@ from typing import NamedTuple
 
 from translator_server.errors import BadRequestError, UnsupportedFileError
 from translator_server.files.command.lock import Lock
-from translator_server.files.command.outputs import read_file
-from translator_server.files.command.site import is_for_translation, is_page
+from translator_server.files.command.outputs import absolute, read_file
+from translator_server.files.command.site import HIDDEN_FILES, is_for_translation, is_page
 from translator_server.files.identify import STANDARD_INPUT, identify
 from translator_server.files.kinds import Kind, translated_suffix
+from translator_server.languages.codes import is_one_language
 
 # Matches a suffix that a path spells out, such as `.docx`.
 _OWN_SUFFIX = re.compile(r"\.\w+\Z")
 # Matches a language with no more than a region, such as `fr-CA`.
 _WITH_REGION = re.compile(r"([a-z]{2,3})(?:[-_]r?([a-z]{2}))?", re.IGNORECASE)
+# Matches what may be a language in a path, as in `de/a.md`, `zh-Hans/a.md` or `a.pt_BR.md`.
+_LANGUAGE_IN_PATH = re.compile(r"(?<![^/.])[a-z]{2}(?:[-_][A-Za-z]{2,4})?(?=[/.])")
 
 
 class Conversion(NamedTuple):
@@ -28,9 +32,11 @@ class Conversion(NamedTuple):
     source: Path | None
     target: str | None
     destination: Path | None
-    # Whether the source was found in a folder. Only such a one is copied, or can be gone.
+    # Whether this run or an earlier one found the source in a folder, so that the lock tracks it.
     is_found: bool = False
     is_copy: bool = False
+    # Whether it is a copy because `--skip` matches its path.
+    is_skipped: bool = False
     # The lock has the source, but the folder no longer does.
     is_gone: bool = False
 
@@ -58,7 +64,10 @@ def plan(
             conversions += _Folder(path, template, targets, skip, lock).conversions()
         else:
             name = Path(path.name if path else "input.txt")
-            conversions += (Conversion(path, t, _destination(template, name, t)) for t in targets)
+            for target in targets:
+                to = _destination(template, name, target)
+                is_tracked = bool(path and to and is_page(name) and lock.has(path, to))
+                conversions.append(Conversion(path, target, to, is_found=is_tracked))
     if not conversions:
         raise BadRequestError(f"There is no file to translate in {', '.join(files)}.")
     if template is None and len(conversions) > 1:
@@ -79,42 +88,66 @@ class _Folder(NamedTuple):
     lock: Lock
 
     def conversions(self) -> Iterator[Conversion]:
-        root = Path(os.path.abspath(self.path))  # noqa: PTH100, as the lock follows no links
+        root = absolute(self.path)
         locked = {
             (source.relative_to(root), output)
             for source, output in self.lock.pairs()
             if source.is_relative_to(root)
         }
-        names = self._without_outputs(root, locked)
+        names = [path.relative_to(self.path) for path in _walk(self.path, ())]
+        names = self._without(names, locked | _outputs(self.template, names, self.targets))
+        sources = {name for name, _ in locked}
+        names = self._without(names, self._other_languages(names, sources))
         in_site = any(map(is_page, names))
         # A site's other files are needed only where its pages keep their names.
         copies = in_site and (self.template or "").endswith("{name}")
         for name in names:
             source = self.path / name
-            is_copy = not self._is_translated(name, in_site)
+            is_skipped = any(fnmatchcase(name.as_posix(), pattern) for pattern in self.skip)
+            is_copy = is_skipped or not self._is_translated(name, in_site)
             if is_copy and not copies:
                 _say_skipped(f"{source} has nothing to translate.")
                 continue
             for target in self.targets:
                 output = _destination(self.template, name, target, is_copy)
-                yield Conversion(source, target, output, is_found=True, is_copy=is_copy)
+                yield Conversion(
+                    source, target, output, is_found=True, is_copy=is_copy, is_skipped=is_skipped
+                )
         for name, old_output in sorted(locked):
             for target in () if (self.path / name).exists() else self.targets:
                 output = _destination(self.template, name, target)
                 if output and _identity(output) == _identity(old_output):
                     yield Conversion(self.path / name, target, output, is_found=True, is_gone=True)
 
-    def _without_outputs(self, root: Path, locked: set[tuple[Path, Path]]) -> list[Path]:
-        """Return the files' names, but none of this run's outputs or of an earlier one's."""
-        names = [path.relative_to(self.path) for path in _walk(self.path, ())]
-        planned = {
-            (name, Path(os.path.abspath(output)))  # noqa: PTH100
-            for name in names
-            for target in self.targets
-            if (output := _destination(self.template, name, target))
-        }
-        outputs = {self.lock.path.absolute()}
-        for name, output in locked | planned:
+    def _other_languages(self, names: list[Path], sources: set[Path]) -> set[tuple[Path, Path]]:
+        """Find the translations that the lock does not know: they are where `-o` would put them.
+
+        Most files of such a language mirror a source, which tells `it/` for Italian from a chapter.
+        """
+        template = self.template or ""
+        if "{lang}" not in template:
+            template = template.replace(f"{self.targets[0]}/{{name}}", "{lang}/{name}")
+            template = template.replace(f"{{name}}.{self.targets[0]}", "{name}.{lang}")
+        by_language = defaultdict(set)
+        for name in set(names) - sources:
+            for language in _LANGUAGE_IN_PATH.findall(name.as_posix()):
+                by_language[language].add(absolute(self.path / name))
+        found = set()
+        for language, files in sorted(by_language.items()):
+            mirrored = {pair for pair in _outputs(template, names, [language]) if pair[1] in files}
+            if (
+                "{lang}" in template
+                and len(mirrored) > len(files) / 2
+                and is_one_language(language)
+            ):
+                _say_skipped(f"the files for '{language}' in {self.path} look like translations.")
+                found |= mirrored
+        return found
+
+    def _without(self, names: list[Path], pairs: set[tuple[Path, Path]]) -> list[Path]:
+        """Leave out the lock and these outputs, each of which comes with its source's name."""
+        root, outputs = absolute(self.path), {absolute(self.lock.path)}
+        for name, output in pairs:
             if output != root / name:
                 outputs.add(output)
             # If the outputs have a folder of their own inside this one, all of that is left out.
@@ -124,13 +157,22 @@ class _Folder(NamedTuple):
         return [each for each in names if outputs.isdisjoint([root / each, *(root / each).parents])]
 
     def _is_translated(self, name: Path, in_site: bool) -> bool:
-        if any(fnmatchcase(name.as_posix(), pattern) for pattern in self.skip):
-            return False
         # Qt shares its suffix with TypeScript, and Android's strings with its colours and styles.
         if name.suffix == ".ts" or (self.path / name).match("values/*.xml"):
             kind = _kind(self.path / name)
             return kind is not None and kind.merges
         return is_for_translation(name, in_site)
+
+
+def _outputs(
+    template: str | None, names: list[Path], targets: Sequence[str | None]
+) -> set[tuple[Path, Path]]:
+    return {
+        (name, absolute(output))
+        for name in names
+        for target in targets
+        if (output := _destination(template, name, target))
+    }
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
@@ -140,8 +182,12 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         _say_skipped(f"{folder} links to a folder that holds it.")
         return
     try:
-        # Hidden files are left out, and so are the lock files that Office names `~$…`.
-        paths = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+        # Office names its lock files `~$…`.
+        paths = sorted(
+            path
+            for path in folder.iterdir()
+            if path.name in HIDDEN_FILES or not path.name.startswith((".", "~$"))
+        )
         folders = set(filter(Path.is_dir, paths))
     except OSError as error:
         raise BadRequestError(f"Cannot read {folder}: {error.strerror}.") from None

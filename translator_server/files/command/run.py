@@ -12,9 +12,9 @@ from translator_server.errors import (
     UnsupportedFileError,
 )
 from translator_server.files.command.job import Arguments, Job
-from translator_server.files.command.lock import Lock
+from translator_server.files.command.lock import Lock, find_lock
 from translator_server.files.command.models import model_access
-from translator_server.files.command.outputs import is_file, read_file, read_output, write_output
+from translator_server.files.command.outputs import is_file, read_file, read_output
 from translator_server.files.command.paths import Conversion, plan
 from translator_server.files.command.report import Report, say
 from translator_server.files.command.updating import Updater
@@ -42,7 +42,9 @@ class _Run:
         targets = [code for code in codes if code]
         self._arguments = arguments
         self._models = model_access(open_server, arguments.glossary, targets)
-        self._lock = Lock(arguments.lock)
+        self._lock = (
+            Lock(arguments.lock) if arguments.lock else find_lock(arguments.files, arguments.output)
+        )
         self._conversions = plan(
             arguments.files, targets or [None], arguments.output, arguments.skip, self._lock
         )
@@ -85,12 +87,15 @@ class _Run:
         if conversion.is_gone:
             return self._updater.remove(job)
         kind = None if conversion.is_copy else self._kind(conversion, data)
-        if kind and kind.merges and is_file(destination):
-            return self._updater.update_strings(job, kind)
-        if conversion.is_found and is_file(destination):
-            return self._updater.update_page(job)
+        if is_file(destination) and (conversion.is_found or (kind and kind.merges)):
+            return self._updater.update(job, kind)
+        if arguments.check and job.existing:
+            raise BadRequestError(
+                f"The lock does not track {conversion.name}, so --check cannot tell whether "
+                f"{destination} is current. Translate a folder that holds it."
+            )
         if arguments.check:
-            return [Change("kept" if job.existing else "new")]
+            return [Change("new")]
 
         if (
             destination is None
@@ -106,7 +111,7 @@ class _Run:
         self._updater.matched_patterns |= file.reading.matched_patterns
         translated = job.translate(file).data
         if translated != job.existing:
-            write_output(destination, translated)
+            job.write(translated)
         return [Change("changed" if job.existing else "new")]
 
     def _refuse_to_replace(self, conversions: list[Conversion]) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 from translator_server.files.kinds import BY_SUFFIX, pdf
+from translator_server.files.records import digest
 from translator_server.text.read.markdown.blocks import find_blocks
 from translator_server.text.read.markdown.front_matter import read_front_matter
 
@@ -20,6 +21,17 @@ _FOR_PROGRAMS = (
     "cmakelists.txt package*.json *config.json *manifest.json *.schema.json openapi.json "
     "swagger.json sidebars*.json versions.json composer.json vercel.json docfx.json docs.json "
     "mint.json sitemap*.xml *config.xml opensearch.xml"
+)
+# A site needs these hidden files and folders. Any other, such as `.env`, may be private.
+HIDDEN_FILES = (
+    ".pages",
+    ".nav.yml",
+    ".meta.yml",
+    ".authors.yml",
+    ".gitbook",
+    ".nojekyll",
+    ".htaccess",
+    ".well-known",
 )
 # Among pages, these are settings and code, unless their path says that they hold strings.
 _SETTINGS = (".yml", ".yaml", ".properties")
@@ -43,12 +55,11 @@ def is_page(name: Path) -> bool:
 def is_for_translation(name: Path, in_site: bool) -> bool:
     """`name` is a file's path from the folder that it was found in."""
     suffix = name.suffix.lower()
+    if any(part in HIDDEN_FILES for part in name.parts):
+        return False
     if suffix == ".pdf":
         # A site's PDFs are downloads, which are copied as its pictures are.
         return pdf.is_installed() and not in_site
-    if in_site and suffix == ".pdf":
-        # It is a download, which the site needs even if it could not be translated.
-        return False
     if in_site and suffix in _SETTINGS and not shown_keys(name):
         return bool(_OF_STRINGS.search(name.as_posix().lower()))
     is_for_programs = any(fnmatch(name.name.lower(), each) for each in _FOR_PROGRAMS.split())
@@ -58,6 +69,11 @@ def is_for_translation(name: Path, in_site: bool) -> bool:
 def shown_keys(name: Path) -> tuple[str, ...]:
     """Return the only keys to translate, if the file is known to have others that must stay."""
     return _CATEGORY_KEYS if name.stem == "_category_" else ()
+
+
+def rendered_digest(page: bytes) -> str:
+    html = MarkdownIt().enable("table").render(page.decode(errors="replace"))
+    return digest(html.replace("\n", " "))
 
 
 class _Heading(NamedTuple):

@@ -8,15 +8,14 @@ from translator_server.files.command.job import Job
 from translator_server.files.command.lock import Lock, Locked
 from translator_server.files.command.outputs import read_output, remove_output
 from translator_server.files.command.paths import Conversion
-from translator_server.files.command.site import shown_keys
+from translator_server.files.command.site import rendered_digest, shown_keys
 from translator_server.files.keyed.existing import MergeError
 from translator_server.files.kinds import Kind
-from translator_server.files.records import Change, ChangeKind, Stamp, Update, digest
+from translator_server.files.records import Change, Stamp, Update, digest
 from translator_server.languages.codes import best_match, normalise
 
 # This is the language of an output for which none has been named or found.
 _UNKNOWN = "und"
-_LARGE_BYTES = 100_000
 
 
 class Updater:
@@ -28,13 +27,32 @@ class Updater:
         # Those of `--only` and `--skip` that match a key, or did when a file was last read.
         self.matched_patterns: set[str] = set()
 
-    def update_strings(self, job: Job, kind: Kind) -> list[Change]:
+    def update(self, job: Job, kind: Kind | None) -> list[Change]:
+        """A file that is only copied has no kind."""
+        moves = []
+        if job.existing:
+            language = normalise(job.conversion.target or _UNKNOWN)
+            self._lock.follow_move(job.output, language, job.existing)
+        elif moved := self._take_over(job):
+            job, moves = moved, [Change("moved")]
+            if job.arguments.check:
+                return moves
+        if kind and kind.merges:
+            return moves + self._update_strings(job, kind)
+        return moves + self._update_page(job, kind)
+
+    def _update_strings(self, job: Job, kind: Kind) -> list[Change]:
         arguments, output = job.arguments, job.output
         language, locked = self._find(job, kind.is_multilingual)
         only = shown_keys(Path(job.conversion.name)) or arguments.only
         choice = digest(repr((only, arguments.skip, arguments.text_format)))
         unchanged = f"{digest(job.data)} {digest(job.existing or b'')} {choice}"
-        if locked and locked.unchanged == unchanged and not arguments.overwrite:
+        source = self._source_name(job)
+        if (
+            locked
+            and (locked.source, locked.unchanged) == (source, unchanged)
+            and not arguments.overwrite
+        ):
             self.matched_patterns.update(only, arguments.skip)
             return [Change("orphaned", key) for key in locked.orphaned]
 
@@ -59,12 +77,14 @@ class Updater:
             changes, record, data = list(translated.changes), translated.record, translated.data
 
         assert record is not None
+        is_ours = not existing or (locked and locked.is_ours(existing))
         kept = locked.replaced if locked else []
         replaced = ([each.key, each.text] for each in changes if each.kind == "replaced")
         locked = Locked(
-            self._lock.name(Path(job.conversion.name)),
+            source,
             record,
             unchanged=f"{digest(self._source_now(job, data))} {digest(data)} {choice}",
+            edited=not is_ours,
             orphaned=[change.key for change in changes if change.kind == "orphaned"],
             replaced=kept + [each for each in replaced if each not in kept],
         )
@@ -73,60 +93,54 @@ class Updater:
         self._store(job, data, languages)
         return changes
 
-    def update_page(self, job: Job) -> list[Change]:
+    def _update_page(self, job: Job, kind: Kind | None) -> list[Change]:
         """A page is any file of a folder that is translated or copied as a whole."""
-        arguments, is_copy = job.arguments, job.conversion.is_copy
+        arguments, data = job.arguments, job.existing or b""
         language, locked = self._find(job)
-        stamp = Stamp.read(locked.hashes) if locked else None
-        source, data = digest(job.data), job.existing or b""
-        is_missing = not data and not (stamp and stamp.is_ours(data) and job.output.exists())
-        is_accepted = any(path.resolve() == job.output.resolve() for path in arguments.accept)
-        kind: ChangeKind
-        renamed = self._renamed(job) if is_missing and not arguments.overwrite else None
-        if renamed:
-            kind, (_, stamp, data) = "moved", renamed
-        elif is_missing or arguments.overwrite:
-            kind = "new" if is_missing else "changed"
-        elif stamp is None or is_accepted:
-            author = "copy" if is_copy and data == job.data else "person"
-            kind, stamp = "kept", Stamp(source, digest(data), author)
-        elif stamp.is_ours(data):
-            is_current = stamp.source == source and (stamp.author == "copy") == is_copy
-            kind = "kept" if is_current else "changed"
-        elif stamp.source == source:
-            kind = "kept"
-        else:
+        is_ours = bool(locked and locked.is_ours(data) and job.output.exists())
+        was_copy = bool(locked and locked.stamp.author == "copy")
+        if job.conversion.is_skipped and data and not (is_ours and was_copy):
+            return []
+        # `--only` chooses keys, and a page has none.
+        if not (data or is_ours) or (arguments.overwrite and not arguments.only):
+            return self._make_page(job, kind, language)
+
+        source = digest(job.data)
+        if locked is None or job.output.resolve() in map(Path.resolve, arguments.accept):
+            is_ours = kind is None and data == job.data
+            locked = Locked("", str(Stamp(source, digest(data), "copy" if is_ours else "person")))
+        elif is_ours and (locked.stamp.source != source or was_copy != (kind is None)):
+            return self._make_page(job, kind, language)
+        elif locked.stamp.source != source:
             raise BadRequestError(
                 f"A person has edited it, and {job.conversion.name} has changed too. Bring it up "
                 f"to date and pass --accept {job.output}, or delete it to have it made anew."
             )
+        locked = replace(locked, source=self._source_name(job))
+        self._store(job, data, {language or _UNKNOWN: locked})
+        return [] if is_ours else [Change("kept")]
 
-        if kind in ("new", "changed") and is_copy:
-            kind, data, stamp = "copied", job.data, Stamp(source, source, "copy")
-        elif kind in ("new", "changed") and not arguments.check:
+    def _make_page(self, job: Job, kind: Kind | None, language: str | None) -> list[Change]:
+        data = job.data
+        if kind and not job.arguments.check:
             file = job.read(job.conversion.target or language)
             language, data = file.target, job.translate(file).data
-            stamp = Stamp(source, digest(data))
-        if not arguments.check:
-            locked = Locked(self._lock.name(Path(job.conversion.name)), str(stamp))
-            self._store(job, data, {language or _UNKNOWN: locked})
-        if renamed:
-            self._gone.remove(renamed[0])
-        return [] if kind == "kept" and stamp and stamp.is_ours(data) else [Change(kind)]
+        stamp = Stamp(digest(job.data), digest(data), "model" if kind else "copy")
+        rendered = rendered_digest(data) if kind and kind.name == "markdown" else ""
+        locked = Locked(self._source_name(job), str(stamp), rendered=rendered)
+        self._store(job, data, {language or _UNKNOWN: locked})
+        return [Change(("changed" if job.existing else "new") if kind else "copied")]
 
     def remove(self, job: Job) -> list[Change]:
         """Remove the output of a source that is gone, if it is all ours or has been moved."""
         _, locked = self._find(job)
-        stamp = Stamp.read(locked.hashes) if locked else None
-        data = job.existing or b""
-        is_moved = job.conversion not in self._gone
-        if job.output.exists() and not is_moved and not (stamp and stamp.is_ours(data)):
+        is_reported = job.output.exists() and job.conversion in self._gone
+        if is_reported and not (locked and locked.is_ours(job.existing or b"")):
             return [Change("orphaned")]
-        changes = [Change("removed")] if job.output.exists() and not is_moved else []
         if not job.arguments.check:
             remove_output(job.output)
             self._lock.update(job.output, {})
-        return changes
+        return [Change("removed")] if is_reported else []
 
     def _find(self, job: Job, is_multilingual: bool = False) -> tuple[str | None, Locked | None]:
         """Return the job's language, and what the lock knows of its output in that."""
@@ -144,17 +158,23 @@ class Updater:
                 )
         return wanted, None
 
-    def _renamed(self, job: Job) -> tuple[Conversion, Stamp, bytes] | None:
-        """Return a source that is gone and had the same content, with its stamp and its output."""
+    def _take_over(self, job: Job) -> Job | None:
+        """Copy the output of a source that is gone and had the same content, and return the job."""
         source = digest(job.data)
         for gone in self._gone:
             assert gone.destination
-            for locked in self._lock.languages(gone.destination).values():
-                stamp = Stamp.read(locked.hashes)
-                is_same = stamp and stamp.source == source and gone.target == job.conversion.target
-                if stamp and is_same and (data := read_output(gone.destination)):
-                    return gone, stamp, data
+            languages = self._lock.languages(gone.destination)
+            is_same = any(locked.stamp.source == source for locked in languages.values())
+            if not is_same or gone.target != job.conversion.target:
+                continue
+            if data := read_output(gone.destination):
+                self._gone.remove(gone)
+                self._store(job, data, languages)
+                return replace(job, existing=data)
         return None
+
+    def _source_name(self, job: Job) -> str:
+        return self._lock.name(Path(job.conversion.name))
 
     def _source_now(self, job: Job, written: bytes) -> bytes:
         source = job.conversion.source
@@ -170,7 +190,10 @@ class Updater:
         }
 
     def _store(self, job: Job, data: bytes, languages: dict[str, Locked]) -> None:
+        if job.arguments.check:
+            return
         if data == (job.existing or b"") and job.output.exists():
-            self._lock.update(job.output, languages, is_large=len(data) > _LARGE_BYTES)
+            self._lock.update(job.output, languages)
         else:
-            self._lock.write(job.output, data, languages)
+            with self._lock.writing(job.output, data, languages):
+                job.write(data)

@@ -109,8 +109,17 @@ def _record(match: Match, entry: Entry) -> Record:
     return {
         name: _record(inner, inner_entry)
         for name, (inner, inner_entry) in zip(names(entry.entries), pairs, strict=True)
-        if inner.record is not None or inner.author or (inner.source and inner_entry.group)
+        if _is_recorded(inner)
     }
+
+
+def _is_recorded(match: Match) -> bool:
+    if match.record is not None or match.author:
+        return True
+    if match.source:
+        return bool(match.source.group)
+    # The source may take up a disused key for another text. A bilingual entry would show that.
+    return any(leaf.entry.translation is None for leaf in match.leaves())
 
 
 def _written(match: Match, entry: Entry) -> Iterator[tuple[Match, str]]:

@@ -1,11 +1,15 @@
 """Reads the output that is to be updated, and refuses one that is not a translation of the file."""
 
+import re
 from collections.abc import Iterable
 
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.encoding import decode
 from translator_server.files.passes import FilePass, Part
 from translator_server.languages.detection import other_language
+
+# Matches git's mark of a conflict, which is valid text in a table or in Java's properties.
+_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 
 
 class MergeError(UnsupportedFileError):
@@ -20,7 +24,10 @@ def read_existing(file: FilePass) -> Part | None:
     name = f"The existing translation of {file.name}"
     other = FilePass(name, file.target, refusal=MergeError, record=file.record)
     text = decode(other, file.existing, name)
-    return Part(other, text) if text.strip() else None
+    part = Part(other, text)
+    if conflict := _CONFLICT.search(text):
+        raise other.damaged(f"line {part.line_at(conflict.start())} starts a merge conflict")
+    return part if text.strip() else None
 
 
 def check_language(file: FilePass, declared: str | None, translations: Iterable[str]) -> None:
