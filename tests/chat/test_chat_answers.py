@@ -29,6 +29,10 @@ ROOMS, ZIMMER = "The house for {name} has 12 rooms.", "Das Haus für {name} hat 
         f"**German:** {HAUS}",
         f"Sure, here you go: {HAUS}",
         "- Das **Haus** ist wunderbar.",
+        f"<Reasoning>German, then.</Reasoning>{HAUS}",
+        f"<seed:think>German, then.</seed:think>{HAUS}",
+        f'["{HAUS}"]',
+        f"*{HAUS}*",
         f"```text\n{HAUS}\n```",
         f"**{HAUS}**\n\n(Note: I chose a neutral word.)",
         f"{HAUS}<|im_end|>",
@@ -56,6 +60,7 @@ def test_what_surrounds_a_translation_is_stripped(serve, endpoint, answer):
         ("I'm sorry, but I can't assist with that.", ROOMS, "untranslated"),
         ("Es tut mir leid, dabei kann ich nicht helfen.", ROOMS, "untranslated"),
         ('{"translation": "Das Haus für X1 hat 12 Zimmer."}', ROOMS, "untranslated"),
+        ("Das Haus für X1 hat 12 房间.", ROOMS, "untranslated"),
         ("Ja.", ROOMS, "untranslated"),
         (Raw(400, {"error": {"type": "exceed_context_size_error"}}), ROOMS, "untranslated"),
         (completion("Das Haus für X1 hat 12 Zimmer.", "length"), ZIMMER, "truncated"),
@@ -64,6 +69,12 @@ def test_what_surrounds_a_translation_is_stripped(serve, endpoint, answer):
         ("Das Haus für X1 hat 12 {Count} Zimmer X2.", ZIMMER, "placeholder_moved"),
         ("Das Haus hat 12 Zimmer.", "{name}", "placeholder_moved"),
         ("Das Haus für X1 hat 12 Zimmer.\nEs ist alt.", ZIMMER, "text_added"),
+        ("Gern! Das Haus für X1 hat 12 Zimmer.", ZIMMER, "text_added"),
+        ("Bitte sehr: Das Haus für X1 hat 12 Zimmer.", ZIMMER, "text_added"),
+        ("Das Haus für X1 hat 12 Zimmer. (Förmlich.)", ZIMMER, "text_added"),
+        ("Das Haus für X1 hat 12 [Art] Zimmer.", "[Art]", "text_added"),
+        ("Das kann ich für X1 nicht 12 Mal übersetzen.", "übersetzen", "text_added"),
+        ("Das Haus für X1 hat 12 $count Zimmer.", ZIMMER, "placeholder_moved"),
         ("Deutsch: Das Haus für X1 hat 12 Zimmer.", ZIMMER, "text_added"),
         ("Das Haus für X1 hat 12 Zimmer" + " und so" * 20, "Das Haus für {name}", "repetition"),
     ],
@@ -77,6 +88,21 @@ def test_a_bad_answer_is_asked_for_again_and_then_warned_of(serve, endpoint, ans
     assert text in translation and code in codes
     assert re.findall(r"\{\w+\}|X\d", translation) == ["{name}"]
     assert len(endpoint.calls) == 4
+
+
+@pytest.mark.parametrize(
+    ("target", "right", "wrong"),
+    [
+        ("es", "Envíe la factura antes del viernes.", "Invia la fattura prima di venerdì."),
+        ("ja", "金曜日までに請求書を送ってください。", "请在星期五之前发送发票。"),
+        ("zh", "请在星期五之前发送发票。", "請在星期五之前發送發票。"),
+        ("zh-Hant", "請在星期五之前發送發票。", "请在星期五之前发送发票。"),
+    ],
+)
+def test_a_related_language_or_script_is_not_the_target(serve, endpoint, target, right, wrong):
+    endpoint.script = [wrong, right]
+    client = serve(languages=["en", target])
+    assert client.translate("Send the invoice by Friday.", target=target) == (right, [])
 
 
 def test_a_question_is_not_answered(serve, endpoint):

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from heapq import nlargest
 from typing import Any
 
-from translator_server.languages.codes import best_match, best_source, kin, normalise
+from translator_server.languages.codes import best_match, best_source, closeness, kin, normalise
 
 # The start of a text is searched for words, and the detector reads a sample of those.
 _SCANNED_CHARACTERS = 200_000
@@ -31,9 +31,11 @@ _SURVEYED_TEXTS = 32
 # It takes this many texts, each of this length, to tell that a file is in another language.
 _MIN_TELLING_TEXTS = 5
 _MIN_TELLING_CHARACTERS = 20
-# An expected language that is less likely than this is ruled out. That flags none of 5,880 of GTK's
-# strings in 49 languages, and nine in ten of those of 25 bytes or more if another is expected.
+# An expected language that is less likely than this is ruled out. The second holds for a text of
+# so many bytes. They were fitted on GTK's strings.
 _RULED_OUT = 0.02
+_RULED_OUT_IF_LONG = 0.3
+_LONG_BYTES = 25
 # The detector gives this label to text that is in no language.
 _NO_LANGUAGE = "zxx"
 
@@ -111,19 +113,26 @@ def other_language(texts: Iterable[str], expected: str) -> str | None:
         return None
     votes = Counter(detect(text, [expected])[0][0] for text in telling)
     ((winner, count),) = votes.most_common(1)
-    is_known = any(tag == expected for tag, _ in _priors((expected,)).values())
-    is_clear = is_known and expected not in votes and count > len(telling) / 2
+    is_clear = _is_known(expected) and expected not in votes and count > len(telling) / 2
     return winner if is_clear and winner != "en" else None
 
 
 def is_in_other_language(text: str, expected: str) -> bool:
     """Tell whether one text is clearly not in a language. In doubt, it is taken to be."""
-    if not _sample(text):
+    sample = _sample(text)
+    if not sample or not _is_known(expected):
         return False
-    guesses = detect(text, [expected])
-    is_known = any(tag == expected for tag, _ in _priors((expected,)).values())
-    is_possible = any(kin(tag) == kin(expected) and odds > _RULED_OUT for tag, odds in guesses)
-    return is_known and not is_possible
+    if kin(expected) == "zh":
+        surplus = _traditional_surplus(sample)
+        in_other_script = -surplus if closeness(expected, "zh-Hant") else surplus
+        if in_other_script > 1:
+            return True
+    odds = sum(odds for tag, odds in detect(sample, [expected]) if kin(tag) == kin(expected))
+    return odds < (_RULED_OUT if len(sample.encode()) < _LONG_BYTES else _RULED_OUT_IF_LONG)
+
+
+def _is_known(language: str) -> bool:
+    return any(tag == language for tag, _ in _priors((language,)).values())
 
 
 @lru_cache(maxsize=256)
@@ -160,13 +169,13 @@ def _detector() -> Any:
 
 def _with_script(label: str, sample: str) -> str:
     """Add a script that is not the usual one, as the detector has one label for a language."""
-    if label == "zh" and _is_traditional(sample):
+    if label == "zh" and _traditional_surplus(sample) > 0:
         return "zh-Hant"
     if label == "sr" and not _CYRILLIC.search(sample):
         return "sr-Latn"
     return label
 
 
-def _is_traditional(chinese: str) -> bool:
-    """Big5 encodes traditional characters and GB 2312 simplified ones, so see which keeps more."""
-    return len(chinese.encode("big5", "ignore")) > len(chinese.encode("gb2312", "ignore"))
+def _traditional_surplus(chinese: str) -> int:
+    """Big5 encodes traditional characters and GB 2312 simplified ones, in two bytes each."""
+    return (len(chinese.encode("big5", "ignore")) - len(chinese.encode("gb2312", "ignore"))) // 2

@@ -31,16 +31,16 @@ from translator_server.text.prose import ATOM
 
 # An item's context and instructions must leave this many tokens for a sentence and its answer.
 _MIN_SENTENCE_ROOM = 200
-# A longer sentence is cut into clauses, as is one with more atoms.
+# A sentence with more tokens or atoms than this is cut into clauses.
 _MAX_SENTENCE_TOKENS = 2000
 _MAX_SENTENCE_ATOMS = 30
-# An answer is sure of room for the first many times its source's tokens. It may take the second.
+# An answer's tokens, as multiples of its source's: the least that is reserved, and the limit.
 _MIN_ANSWER_FACTOR = 1.5
 _MAX_ANSWER_FACTOR = 3
 _ANSWER_MARGIN = 32
 # A model that has used up its first answer on thinking may take this many tokens for the second.
 _THINKING_TOKENS = 4096
-# The first answer is the likeliest. To ask for that again would often repeat its fault.
+# A retry samples, as greedy decoding would often repeat the fault.
 _RETRY_TEMPERATURE = 0.5
 _FALLBACK_USED: tuple[WarningCode, str] = (
     "fallback_used",
@@ -127,7 +127,7 @@ class ChatTranslator(Translator):
         is_long = estimated_tokens(prose) > _MAX_SENTENCE_TOKENS
         if is_long or prose.count(ATOM) > _MAX_SENTENCE_ATOMS:
             return False
-        prompt = _Work(segment, self._profile).prompt
+        prompt = first_prompt(self._profile, segment.task, Sentence(segment.prose))
         return prompt.tokens <= self._max_prompt_tokens(prompt)
 
     def translate(self, segments: Sequence[Segment], deadline: Deadline) -> list[Sequence[Draft]]:
@@ -143,7 +143,7 @@ class ChatTranslator(Translator):
         return [[work.finished()] for work in works]
 
     def _ask_for_all(self, segments: Sequence[Segment], call: Call) -> list[_Work]:
-        """Queue just enough calls to keep the endpoint busy, so that others soon get a turn."""
+        """Queue only a few calls ahead, so that other requests need not wait for all of these."""
         deadline = Deadline(call, "The chat endpoint is slow or overloaded")
         works: list[_Work] = []
         unasked = deque(segments)
@@ -209,6 +209,6 @@ def _as_item(work: _Work) -> Item:
 
 
 def _badness(draft: Draft) -> tuple[int, int, int]:
-    """Count a draft's rejections, its faults and its doubts, which earn a retry and no more."""
+    """Count a draft's rejections, faults and doubts. A doubt earns a retry, but no fallback."""
     doubts = sum(fault in get_args(Doubt) for fault in draft.faults)
     return len(draft.warnings), len(draft.faults) - doubts, doubts

@@ -124,7 +124,7 @@ class Prompt:
 
 
 def task_prompt(profile: Profile, task: Task) -> Prompt:
-    """This has what the item asks for, which none of its sentences may go without."""
+    """Return the part that all of an item's sentences share: formality, context, instructions."""
     item = task.item
     rules = [_FORMALITY_RULES[item.formality.removeprefix("prefer_")]] if item.formality else []
     rules += map(inert, item.instructions)
@@ -139,7 +139,7 @@ def first_prompt(profile: Profile, task: Task, sentence: Sentence) -> Prompt:
 
 
 def second_prompt(profile: Profile, task: Task, sentence: Sentence, first: Draft) -> Prompt:
-    """This has no help, and the terms stand translated in the sentence.
+    """Leave out the hint, examples and neighbours, and put the terms into the sentence translated.
 
     A small model that is told to keep a marker often keeps the whole sentence. So only one that did
     translate is told again.
