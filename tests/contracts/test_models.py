@@ -1,4 +1,4 @@
-"""What `models.base.Model` promises, of a local model and of one on Ray; then what Ray adds.
+"""What `models.base.Model` promises, of a local, a Ray and a chat model; then what Ray adds.
 
 The tests share a cluster, and most share model 0's deployment, as a replica takes seconds to start.
 """
@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from tests.support.chat_endpoint import ChatEndpoint
 from tests.support.ray_environment import needs_ray
 from tests.support.stand_in import OPENNMT, TINY, wait_until
 from translator_server import TranslationServer
@@ -37,6 +38,12 @@ RECORDED = json.loads((OPENNMT / "expected" / "transformer_ct2_beam1_nbest1.json
 SOURCES = [item["src"] for item in RECORDED["request"]]
 TARGETS = [entry["tgt"] for entry in RECORDED["response"][0]]
 SHOUTED = TARGETS[0].replace("habe", "HABE")
+MORE_ANSWERS = {
+    "five": "fünf",
+    "I have bought five apples.": "Ich habe fünf Äpfel gekauft.",
+    "He has seen nine houses.": "Er hat neun Häuser gesehen.",
+    "She has sold ten apples.": "Sie hat zehn Äpfel verkauft.",
+}
 MODEL = {**TINY, "postprocess": ["tests.support.ray_hooks.act"]}
 PATIENCE = 90
 # Ray's own code uses what is deprecated, and leaves files open.
@@ -68,9 +75,29 @@ def on_ray(test):
     return pytest.mark.parametrize("kind", [pytest.param("ray", marks=ON_RAY)])(test)
 
 
+# The other tests are of weights, devices, beams or the batcher, which a chat model lacks.
+on_chat_too = pytest.mark.parametrize("kind", ["local", pytest.param("ray", marks=ON_RAY), "chat"])
+
+
 @pytest.fixture
-def config(tmp_path):
+def endpoint():
+    """Answers as the tiny model does."""
+    answers = dict(zip(SOURCES, TARGETS, strict=True)) | MORE_ANSWERS
+    with closing(ChatEndpoint()) as endpoint:
+        endpoint.default = lambda prompt: answers[prompt.splitlines()[-1]]
+        yield endpoint
+
+
+def as_chat(model, endpoint):
+    shared = {key: model[key] for key in model.keys() & {"id", "name", "load", "postprocess"}}
+    return endpoint.entry(source="en", target="de", **shared)
+
+
+@pytest.fixture
+def config(kind, tmp_path, request):
     def write(*models, **top):
+        if kind == "chat":
+            models = [as_chat(model, request.getfixturevalue("endpoint")) for model in models]
         (tmp_path / "conf.json").write_text(json.dumps({"models": models, **top}))
         return tmp_path / "conf.json"
 
@@ -141,20 +168,24 @@ def applications():
     return serve.status().applications
 
 
-def test_translations_are_opennmts_and_are_counted(start):
+@on_chat_too
+def test_translations_are_opennmts_and_are_counted(start, kind):
     server = start({**MODEL, "name": "counted", "cache_size": 0})
     before = sample("sentences_total")
     assert texts(server) == TARGETS
     status = server.model(0).status()
-    assert (status.state, status.device, status.engine) == ("ready", "cpu", "ctranslate2")
+    place = ("remote", "chat") if kind == "chat" else ("cpu", "ctranslate2")
+    assert (status.state, status.device, status.engine) == ("ready", *place)
     assert status.translated == sample("sentences_total") - before == len(SOURCES)
-    assert sample("batch_sentences_sum") >= len(SOURCES)
+    assert kind == "chat" or sample("batch_sentences_sum") >= len(SOURCES)
 
 
+@on_chat_too
 def test_a_large_request_keeps_its_order(start):
     assert texts(start(), SOURCES * 20) == TARGETS * 20
 
 
+@on_chat_too
 def test_a_document_streams_in_pieces_that_join(start):
     server = start({**TINY, "text": "document"})
     item = Item("I have bought five apples.\n\nHe has seen nine houses.  She has sold ten apples.")
@@ -179,6 +210,17 @@ def test_errors_keep_their_kind_and_harm_nothing(start):
     assert texts(server) == TARGETS
 
 
+@on_chat_too
+def test_a_clone_and_a_new_config_serve_with_no_failed_request(start, config, pool):
+    server = start()
+    clone, _ = server.clone_model(0)
+    with traffic(server, pool) as answers:
+        config({**MODEL, "name": "renamed"})
+        assert 0 in server.reload()["changed"]
+        assert texts(server, model="renamed") == texts(server, model=clone) == TARGETS
+    assert set(answers) == {TARGETS[0]}
+
+
 def test_the_call_reaches_the_batcher(start):
     trace = {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}
     call = Call("request-7", deadline=time.monotonic() + 1000, trace=trace)
@@ -187,6 +229,7 @@ def test_the_call_reaches_the_batcher(start):
     assert 0 < seconds_left < 1000
 
 
+@on_chat_too
 def test_a_deadline_or_a_client_that_has_gone_ends_a_request(start):
     def gone():
         raise ClientGoneError
@@ -261,6 +304,7 @@ def test_without_a_gpu_the_model_stays_where_it_is(start):
     assert texts(server) == TARGETS
 
 
+@on_chat_too
 def test_an_unload_lets_a_request_finish_and_the_next_one_loads(start):
     model = (server := start()).model(0)
     items = [Item(source, fields={"pause": 0.002}) for source in SOURCES]
@@ -305,6 +349,18 @@ def test_a_front_leaves_its_replicas_to_the_next(start):
     )
     assert second.model(0).status().replicas == 1
     assert told(second, "pid") == told(third, "pid") == pid
+
+
+@on_ray
+def test_a_chat_model_stays_on_the_front_and_falls_back_on_a_replica(start, endpoint):
+    server = start({**MODEL, "source": "en", "target": "de"}, endpoint.entry(load=True))
+    endpoint.script = [SHOUTED, "", ""]
+    item = Item(SOURCES[0], source="en", target="de", formality="less")
+    steered, fallen_back = server.translate([item]) + server.translate([item])
+    assert (steered.translations[0].text, steered.warnings) == (SHOUTED, ())
+    assert fallen_back.translations[0].text == TARGETS[0]
+    assert [notice.code for notice in fallen_back.warnings] == ["fallback_used"]
+    assert "translator-1" not in applications()
 
 
 @on_ray

@@ -68,7 +68,7 @@ class Model(ABC):
 
     def clone(self, config: ModelConfig) -> "Model":
         """Return an unloaded model that shares what it can with this one."""
-        clone = type(self)(config)
+        clone = self.successor(config)
         clone.meter.label = self.label
         return clone
 

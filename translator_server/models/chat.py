@@ -37,7 +37,7 @@ class ChatBackend(Backend):
         return config.is_chat
 
     def model(self, config: ModelConfig) -> "ChatModel":
-        # A model shares its bound on calls with its clones, and with its successor in a reload.
+        # Clones and reloaded models share the endpoint, so `concurrency` bounds them together.
         key = config.model_dump_json(include={"model", *ChatSettings.model_fields})
         return ChatModel(config, self, self._endpoints.setdefault(key, Endpoint(config)))
 
@@ -75,7 +75,7 @@ class ChatModel(Model):
         try:
             yield from self._pipeline.translate(items, translator, call)
         except UnavailableError as error:
-            # An endpoint that is not just busy may be down, or may come back with another context.
+            # The endpoint may be down, or may restart with another context size. A probe tells.
             if error.retry_after is None:
                 self._probe_again()
             raise
@@ -109,11 +109,6 @@ class ChatModel(Model):
 
     def successor(self, config: ModelConfig) -> Model:
         return self._backend.model(config)
-
-    def clone(self, config: ModelConfig) -> Model:
-        clone = self._backend.model(config)
-        clone.meter.label = self.label
-        return clone
 
     def unload(self) -> None:
         self._probe = None

@@ -45,7 +45,7 @@ _NO_THINKING = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thi
 _OPTIONAL = {"max_tokens": "max_completion_tokens"} | dict.fromkeys(["temperature", *_NO_THINKING])
 # Matches a refusal of a long prompt, such as `exceed_context_size_error` or `context length`.
 _TOO_LONG = re.compile(r"(?i)context[ _](?:size|length|window)|max_model_len")
-# No context is smaller than this, so a smaller count of tokens does not show a cut.
+# No context is this small, so a lower count of prompt tokens is not a sign of a cut prompt.
 _MIN_CONTEXT_TOKENS = 128
 _REMEDIES = {
     **dict.fromkeys((301, 302, 303, 307, 308), "Redirects are not followed: correct its 'url'"),
@@ -159,7 +159,7 @@ class Endpoint:
     def _send_with_options(
         self, call: Future[Any], path: str, body: dict[str, Any], options: dict[str, Any]
     ) -> _Response:
-        """Send again for as long as the endpoint refuses an option, as OpenAI's reasoners do."""
+        """Resend without each option that the endpoint refuses, as OpenAI's reasoning models do."""
         refused = self._refused
         while True:
             sent = {name: options[name] for name in options.keys() - refused}
