@@ -75,12 +75,33 @@ def test_a_named_local_model_cannot_be_steered(serve):
     assert "option_ignored" in client.translate(HOUSE, id=GERMAN_ID, context="A hotel.")[1]
 
 
-@pytest.mark.parametrize("field", [{"formality": "rude"}, {"context": 3}, {"instructions": [1]}])
-def test_a_wrong_value_is_refused_unless_a_hook_may_want_it(serve, field):
-    reply = serve().post(HOUSE, **field)
-    assert (reply.status_code, next(iter(field)) in reply.text) == (400, True)
-    hooked = serve(LOCAL | {"preprocess": [f"{__name__}.unchanged"]})
-    assert hooked.post(HOUSE, **field).status_code == 200
+@pytest.mark.parametrize(
+    "field",
+    [{"formality": "rude"}, {"formality": True}, {"context": {"page": 3}}, {"instructions": [1]}],
+)
+def test_a_client_s_own_key_is_warned_of_and_does_not_steer(serve, endpoint, field):
+    client = serve(LOCAL, LOCAL | {"name": "hooked", "preprocess": [f"{__name__}.unchanged"]})
+    assert "option_ignored" in client.translate(HOUSE, **field)[1]
+    assert "option_ignored" not in client.translate(HOUSE, id="hooked", **field)[1]
+    assert not endpoint.calls
+    assert client.translate(HOUSE, id="llm", **field) == (HAUS, ["option_ignored"])
+
+
+@pytest.mark.parametrize("src", ["Hotel", "Error", "Diagnosis: lupus", "Maria Gonzalez"])
+def test_an_uncertain_detection_keeps_the_text_on_the_machine(serve, endpoint, src):
+    client = serve(LOCAL, languages=["en", "de", "es", "it", "nl", "pt", "sv"])
+    assert "language_uncertain" in client.translate(src, source="auto")[1]
+    assert not endpoint.calls
+    client.translate("La casa de mi abuela es maravillosa.", source="auto")
+    assert "from Spanish" in endpoint.prompts[0]
+
+
+def test_a_file_is_warned_of_an_assumed_language(serve, endpoint):
+    form = {"file": (io.BytesIO(b"Maria Gonzalez"), "a.txt"), "source": "auto", "target": "de"}
+    http = serve(LOCAL, languages=["en", "de", "es"]).http
+    reply = http.post("/translator/translate_file", data=form)
+    assert "language_uncertain" in reply.headers["X-Translation-Warnings"]
+    assert not endpoint.calls
 
 
 def unchanged(item, model):

@@ -79,7 +79,7 @@ class FileTranslation:
         # This is the reading pass, which has what an update would change.
         self.reading = self._read()
         self._options = options
-        self._ignored: list[FileWarning] = []
+        self._route_warnings: list[FileWarning] = []
         self._reads_hints = False
         # An update with nothing to translate needs no model.
         if models and (self.reading.units or existing is None):
@@ -102,13 +102,12 @@ class FileTranslation:
             # A target's plural forms decide which units a file has.
             self.target = normalise(target)
             self.reading = self._read()
-        # The file warns once of what its model cannot follow, and not each of its units.
-        ignored = [notice for notice in route.warnings if notice.code == "option_ignored"]
-        self._ignored = [FileWarning(notice.code, notice.message) for notice in ignored]
-        if ignored:
+        # The file has its route's warnings once, and not for each of its units.
+        self._route_warnings = [FileWarning(each.code, each.message) for each in route.warnings]
+        if any(each.code == "option_ignored" for each in route.warnings):
             options = options.unsteered()
         self._options = replace(options, translate_attributes=True)
-        self._reads_hints = any(leg.is_chat for leg in route.legs)
+        self._reads_hints = route.uses_chat
 
     def _as_sent(self, unit: Unit) -> Unit:
         """For a model that reads no hints, equal texts are one unit, and are charged once."""
@@ -138,7 +137,7 @@ class FileTranslation:
         results = {unit: results[self._as_sent(unit)] for unit in self.reading.units}
         writing = self._new_pass(target=self.target, results=results)
         writing, data = run_pass(self.kind, writing, self._data, self._limits)
-        warnings = tuple(dict.fromkeys(self._ignored + writing.warnings))
+        warnings = tuple(dict.fromkeys(self._route_warnings + writing.warnings))
         return TranslatedFile(data, warnings, writing.changes, writing.record)
 
     def _read(self) -> FilePass:

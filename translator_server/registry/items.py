@@ -202,29 +202,29 @@ def _once_each(find: Callable[[str], T], plural: str) -> Callable[[str], T]:
     return find_once
 
 
-def read_items(data: Any, finder: Finder | None = None, has_hooks: bool = False) -> list[Item]:
+def read_items(data: Any, finder: Finder | None = None) -> list[Item]:
     """Read a list of items, as `/translate` takes it. A bare object counts as a list of one."""
     entries = [data] if isinstance(data, dict) else data
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
-    return [_read_item(each, index, finder, has_hooks) for index, each in enumerate(entries)]
+    return [_read_item(each, index, finder) for index, each in enumerate(entries)]
 
 
-def _without_hooks_own(entry: dict[str, Any]) -> dict[str, Any]:
-    """A hook may have a `context` or a `formality` of its own, with any value."""
+def _invalid_steering(entry: dict[str, Any]) -> tuple[str, ...]:
+    """An OpenNMT client may have a `context` or a `formality` of its own, with any value."""
     try:
         Steering.model_validate(entry)
     except ValidationError as error:
-        own = {problem["loc"][0] for problem in error.errors()}
-        return {key: value for key, value in entry.items() if key not in own}
-    return entry
+        return tuple(dict.fromkeys(str(problem["loc"][0]) for problem in error.errors()))
+    return ()
 
 
-def _read_item(sent: dict[str, Any], index: int, finder: Finder | None, has_hooks: bool) -> Item:
+def _read_item(sent: dict[str, Any], index: int, finder: Finder | None) -> Item:
     entry = _with_lower_case_keys(sent)
+    ignored = _invalid_steering(entry)
     try:
-        body = ItemBody.model_validate(_without_hooks_own(entry) if has_hooks else entry)
+        body = ItemBody.model_validate(entry | dict.fromkeys(ignored))
     except ValidationError as error:
         raise BadRequestError(explain(error, f"items[{index}]")) from None
     if finder is None and (body.glossary_id or body.memory_id):
@@ -244,5 +244,6 @@ def _read_item(sent: dict[str, Any], index: int, finder: Finder | None, has_hook
         opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
         translate_attributes=bool(body.translate_attributes),
         fields=entry,
+        ignored_keys=ignored,
         **body.steering(),
     )

@@ -35,38 +35,43 @@ class _KnownLanguages(Mapping[int, Languages]):
     def route(self, items: Sequence[Item], call: Call) -> list[Route]:
         routes = route(items, self, self._table, Deadline(call, stall=None).check)
         for index, item in enumerate(items):
-            if item.is_steered:
+            if item.is_steered or item.ignored_keys:
                 routes[index] = self._with_unfollowed(item, routes[index])
-            elif self.unknown and item.model is None:
+            if self.unknown and item.model is None and not item.is_steered:
                 self._refuse_chat_as_stopgap(routes[index])
         return routes
 
     def _with_unfollowed(self, item: Item, item_route: Route) -> Route:
         """Refuse, or warn of, what the item asks for and its last model cannot do."""
-        if item_route.legs:
-            model_id = item_route.legs[-1].model_id
-            if self[model_id].is_chat:
-                return item_route
+        config = self._models[item_route.legs[-1].model_id].config if item_route.legs else None
+        messages = [
+            f"'{key}' had no effect, as its value is not valid." for key in item.ignored_keys
+        ]
+        if not (config and config.is_chat):
             # A warning would not do: no SDK shows it, and the wrong form of address is wrong.
-            if item.formality in ("more", "less"):
+            if config and item.formality in ("more", "less"):
                 raise BadRequestError(
                     f"The formality '{item.formality}' takes a chat model, and none serves this "
                     f"text. Leave it out, or send 'prefer_{item.formality}'."
                 )
-            # A hook gets all of an item's keys, and may well follow one.
-            if item.fields and self._models[model_id].config.preprocess:
-                return item_route
-        notices = (
-            Notice("option_ignored", f"{option} had no effect, as no chat model served this text.")
-            for field, option in _STEERING_OPTIONS.items()
-            if getattr(item, field)
-        )
+            messages += [
+                f"{option} had no effect, as no chat model served this text."
+                for field, option in _STEERING_OPTIONS.items()
+                if getattr(item, field)
+            ]
+        # A hook gets all of an item's keys, and may well follow one.
+        if config and config.preprocess and item.fields:
+            return item_route
+        notices = (Notice("option_ignored", message) for message in messages)
         return replace(item_route, warnings=(*item_route.warnings, *notices))
 
     def _refuse_chat_as_stopgap(self, item_route: Route) -> None:
-        """A model whose languages are unknown may serve the pair. A reference names its own."""
+        """A local model whose languages are still unknown may serve the pair, so the text stays.
+
+        A catalogue reference is no such model, as it names its pair.
+        """
         in_doubt = any(not self._models[key].config.is_reference for key in self.unknown)
-        if in_doubt and any(self[leg.model_id].is_chat for leg in item_route.legs):
+        if in_doubt and item_route.uses_chat:
             raise UnsupportedLanguageError(
                 "Only a chat model is known to serve this pair. To use it, give its 'id'."
             )

@@ -20,7 +20,6 @@ class ModelSet(dict[int, Model]):
         self.to_inspect = {key: each for key, each in models.items() if not each.config.offer}
         # Each model gives this many translations for an item that does not say.
         self.n_best = {key: _n_best(each.config) for key, each in models.items()}
-        self.has_hooks = any(m.config.preprocess or m.config.postprocess for m in models.values())
         self._last_table: tuple[Mapping[int, Languages], PairTable] | None = None
 
     @cached_property

@@ -62,11 +62,11 @@ class PairTable:
         self, source: str, target: str, preferred: int | None = None, steered: bool = False
     ) -> Sequence[Leg] | None:
         """Return one leg, two for a pivot, none if the languages are the same, or else None."""
-        if self.has_chat and self._others.models:
+        if self.has_chat and self.without_chat.models:
             if steered and (ending_in_chat := self._ending_in_chat(source, target, preferred)):
                 return ending_in_chat
-            if (without_chat := self._others.legs(source, target, preferred)) is not None:
-                return without_chat
+            if (local := self.without_chat.legs(source, target, preferred)) is not None:
+                return local
         if direct := self.best_leg(source, target, preferred):
             return (direct,)
         if closeness(source, target):
@@ -152,7 +152,7 @@ class PairTable:
         return PairTable({key: known for key, known in self.models.items() if known.is_chat})
 
     @cached_property
-    def _others(self) -> "PairTable":
+    def without_chat(self) -> "PairTable":
         return PairTable({key: known for key, known in self.models.items() if not known.is_chat})
 
     def _ending_in_chat(self, source: str, target: str, preferred: int | None) -> Sequence[Leg]:

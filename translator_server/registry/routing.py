@@ -12,6 +12,8 @@ from translator_server.registry.pairs import Leg, PairTable, only
 
 # An error message quotes at most this many characters of the code that a client sent.
 _MAX_QUOTED = 40
+# A text stays on the machine if a language of the local models has this probability.
+_POSSIBLE = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Route:
     # If the source was detected, this is its probability, from 0 to 1.
     confidence: float | None = None
     warnings: tuple[Notice, ...] = ()
+
+    @property
+    def uses_chat(self) -> bool:
+        return any(leg.is_chat for leg in self.legs)
 
 
 @dataclass(frozen=True)
@@ -185,7 +191,10 @@ def _with_detection(
         check()
         source, confidence = next(guesses)
         if found := route_from(plan, source):
-            routes.append(replace(found, confidence=confidence))
+            found = replace(found, confidence=confidence)
+            if plan.table.has_chat and not plan.steered:
+                found = _local_route(item.src, plan, shares, source) or found
+            routes.append(found)
             # A text with no words, and so no confidence, is in no language.
             has_served_language = has_served_language or confidence > 0
         elif not plan.table.has_target(plan.target):
@@ -199,6 +208,24 @@ def _with_detection(
     if refusal and not has_served_language:
         raise refusal
     return routes
+
+
+def _local_route(
+    text: str, choice: _Choice, shares: Mapping[str, float], likeliest: str
+) -> Route | None:
+    """Short texts are easily misread, so detect again, favouring only the local languages."""
+    sources = choice.table.without_chat.sources_into(normalise(choice.target))
+    if not sources or likeliest in sources:
+        return None
+    for source, confidence in detect(text, sources, shares):
+        if source in sources and confidence > _POSSIBLE and (found := choice.route(source)):
+            message = (
+                f"The text may be '{likeliest}', but was read as '{source}', which a local model "
+                "serves. If that is wrong, give its source."
+            )
+            notice = Notice("language_uncertain", message, end=len(text))
+            return replace(found, confidence=confidence, warnings=(notice,))
+    return None
 
 
 def _quote(code: str) -> str:

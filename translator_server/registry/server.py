@@ -173,8 +173,7 @@ class TranslationServer:
     def run(self, inputs: Any) -> tuple[list[str], list[float], int, dict[str, float]]:
         """Return translations, scores, `n_best` and times. Each input has `n_best` in a row."""
         started = time.monotonic()
-        finder = Finder(self.store, OPERATOR)
-        results = self.translate(read_items(inputs, finder, self.models.has_hooks))
+        results = self.translate(read_items(inputs, Finder(self.store, OPERATOR)))
         n_best = max((len(result.translations) for result in results), default=1)
         ranked = [result.ranked(rank) for result in results for rank in range(n_best)]
         for index, result in enumerate(results):

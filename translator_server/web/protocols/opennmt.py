@@ -99,7 +99,7 @@ def translate() -> Response:
 
 
 def _items() -> list[messages.Item]:
-    return read_items(json_body(), context.finder(), server().models.has_hooks)
+    return read_items(json_body(), context.finder())
 
 
 def _translation(item: messages.Item, result: messages.Result, rank: int) -> Translation:
