@@ -191,3 +191,10 @@ def test_i18nexts_old_keys_are_reported_where_two_forms_are_too_few(target, code
     result = translated("a.json", source, target=target)
     assert json.loads(result.data) == {"a": "{{count}} dayo", "a_plural": "{{count}} dayso"}
     assert [warning.code for warning in result.warnings] == codes
+
+
+def test_a_plural_inside_a_select_is_reported_where_two_forms_are_too_few():
+    source = '{"a": "{g, select, other{{n, plural, one{# cat} other{# cats}}}}"}'
+    assert [each.code for each in translated("a.arb", source, target="ru").warnings] == [
+        "plurals_guessed"
+    ]

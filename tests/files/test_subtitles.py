@@ -108,3 +108,9 @@ def test_lines_gain_and_lose_the_marks_of_their_direction():
     source = srt(marked.format("שלום לכולם ok.", "תודה רבה ok."))
     expected = srt(plain.format("שלום לכולם oko.", "תודה רבה oko."))
     assert text_of("a.srt", source, target="en") == expected
+
+
+def test_a_rubys_reading_is_no_part_of_its_word():
+    cue = "WEBVTT\n\n00:01.000 --> 00:02.000\n{} <ruby>{}<rt>red</rt></ruby> {}\n"
+    result = text_of("a.vtt", cue.format("we", "read", "it"))
+    assert "reado" in result and "<rt>red</rt>" in result

@@ -1,10 +1,13 @@
 import codecs
+import tracemalloc
 
 import pytest
 
 from tests.support.sample_files import text_of, translated
 from tests.support.word_model import Model, says
 from translator_server.errors import UnsupportedFileError
+from translator_server.files.kinds import BY_NAME
+from translator_server.files.passes import FilePass
 from translator_server.files.translation import Update
 
 TABLE = """\
@@ -75,3 +78,14 @@ def test_a_dash_that_the_cell_had_needs_no_apostrophe():
 def test_a_quote_that_never_ends_is_refused_with_its_line():
     with pytest.raises(UnsupportedFileError, match="line 2"):
         translated("a.csv", 'a,b\n1,"cat\n2,dog\n')
+
+
+def test_a_label_in_every_row_costs_no_memory_of_its_own():
+    data = ("day,side\n" + "2024-01-01T10:00:00Z,north side\n" * 5000).encode()
+    file = FilePass("a.csv", "de")
+    BY_NAME["CSV"].filter(file, b"warm,up")
+    tracemalloc.start()
+    BY_NAME["CSV"].filter(file, data)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * len(data)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -38,7 +38,11 @@ class _Cell(NamedTuple):
 
 
 def translate(delimiters: str, source: Part) -> Part:
-    return translate_entries(source, lambda part: _read(part, delimiters, source))
+    file = source.file
+    if file.existing is not None or file.is_recorded or file.only or file.skip:
+        return translate_entries(source, lambda part: _Table(part, delimiters).tree(part is source))
+    _Table(source, delimiters).translate()
+    return source
 
 
 def encoded(original: bytes, result: bytes) -> bytes:
@@ -47,38 +51,65 @@ def encoded(original: bytes, result: bytes) -> bytes:
     return result if is_utf8(original) and not has_mark else codecs.BOM_UTF8 + result
 
 
-def _read(part: Part, delimiters: str, source: Part) -> Entry:
-    declared = _DELIMITER_LINE.match(part.text)
-    start = declared.end() if declared else 0
-    delimiter = declared[1] if declared else max(delimiters, key=partial(_fit, part))
-    heading = _heading(part, list(islice(_rows(part, delimiter, start), _HEAD_ROWS)))
-    keys = {place: cell.text.strip() for place, cell in enumerate(heading)}
-    heading_start = heading[0].start if heading else 0
-    # Only merging needs the cells that stay.
-    needs_all = source.file.existing is not None or source.file.is_recorded
-    is_source = part is source
+class _Table:
+    def __init__(self, part: Part, delimiters: str) -> None:
+        self._part = part
+        declared = _DELIMITER_LINE.match(part.text)
+        self._start = declared.end() if declared else 0
+        self._delimiter = declared[1] if declared else max(delimiters, key=partial(_fit, part))
+        heading = _heading(part, list(islice(self._rows(), _HEAD_ROWS)))
+        self._keys = {place: cell.text.strip() for place, cell in enumerate(heading)}
+        self._heading_start = heading[0].start if heading else 0
+        self._body_start = heading[-1].end + 1 if heading else 0
 
-    root = Entry(start, len(part.text), group=delimiter, is_list=True, separator=part.newline)
-    columns: dict[int, list[Entry]] = defaultdict(list)
-    for cells in _rows(part, delimiter, start, joins_numbers=True):
-        row = Entry(cells[0].start, cells[-1].end, group="row", is_list=True, separator=delimiter)
-        is_kept = is_source and part.file.only and row.start <= heading_start
-        for place, cell in enumerate(cells):
-            has_words = _LETTER.search(cell.text) and not (is_kept or _FORMULA.match(cell.text))
-            if not (has_words or needs_all):
-                continue
-            key = keys.get(place, "") if row.start >= heading_start else ""
-            entry = Entry(cell.start, cell.end, key, text=cell.text, value=(cell.start, cell.end))
-            row.entries.append(entry)
-            if has_words:
-                entry.translate = partial(_translate, part, delimiter, cell)
-                if is_source and row.start > heading_start:
-                    columns[place].append(entry)
-        if row.entries:
+    def translate(self) -> None:
+        """Translate the cells as they come, since a tree would take a kilobyte for each."""
+        for cells in self._rows(joins_numbers=True):
+            for place, cell in enumerate(cells):
+                if _has_words(cell) and not self._is_code(place, cell):
+                    key = self._key(place, cell)
+                    self._part.position, self._part.hint = cell.start, key and f"Key: {key}"
+                    _translate(self._part, self._delimiter, cell)
+
+    def tree(self, is_source: bool) -> Entry:
+        """Only the source says which cells stay."""
+        part, delimiter = self._part, self._delimiter
+        root = Entry(self._start, len(part.text), group=delimiter, is_list=True)
+        root.separator = part.newline
+        for cells in self._rows(joins_numbers=True):
+            row = Entry(cells[0].start, cells[-1].end, group="row", is_list=True)
+            row.separator = delimiter
+            is_kept = part.file.only and row.start <= self._heading_start
+            for place, cell in enumerate(cells):
+                entry = Entry(cell.start, cell.end, self._key(place, cell), text=cell.text)
+                entry.value = cell.start, cell.end
+                if _has_words(cell) and not (is_source and (is_kept or self._is_code(place, cell))):
+                    entry.translate = partial(_translate, part, delimiter, cell)
+                row.entries.append(entry)
             root.entries.append(row)
-    for column in columns.values():
-        _keep_codes(column)
-    return root
+        return root
+
+    def _rows(self, joins_numbers: bool = False) -> Iterator[list[_Cell]]:
+        return _rows(self._part, self._delimiter, self._start, joins_numbers)
+
+    def _key(self, place: int, cell: _Cell) -> str:
+        return self._keys.get(place, "") if cell.start >= self._heading_start else ""
+
+    def _is_code(self, place: int, cell: _Cell) -> bool:
+        return cell.start >= self._body_start and cell.text in self._codes[place]
+
+    @cached_property
+    def _codes(self) -> dict[int, set[str]]:
+        columns = defaultdict[int, set[str]](set)
+        for cells in self._rows(joins_numbers=True):
+            for place, cell in enumerate(cells):
+                if cell.start >= self._body_start and _has_words(cell):
+                    columns[place].add(cell.text)
+        return {place: _codes(texts, self._keys.get(place, "")) for place, texts in columns.items()}
+
+
+def _has_words(cell: _Cell) -> bool:
+    return bool(_LETTER.search(cell.text)) and not _FORMULA.match(cell.text)
 
 
 def _rows(
@@ -137,12 +168,10 @@ def _heading(part: Part, rows: list[list[_Cell]]) -> list[_Cell]:
     return rows[next(named, full[0])] if full else []
 
 
-def _keep_codes(column: list[Entry]) -> None:
-    codes = codes_in(entry.text for entry in column)
-    is_named_so = HEADING_OF_CODES.fullmatch(column[0].key)
-    for entry in column:
-        if entry.text in codes or (is_named_so and " " not in entry.text.strip()):
-            entry.translate = None
+def _codes(column: set[str], heading: str) -> set[str]:
+    if HEADING_OF_CODES.fullmatch(heading):
+        return {text for text in column if " " not in text.strip()}
+    return codes_in(column)
 
 
 def _translate(part: Part, delimiter: str, cell: _Cell) -> None:

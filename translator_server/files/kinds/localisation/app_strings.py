@@ -21,6 +21,8 @@ from translator_server.files.kinds.localisation.plurals import (
     forms_between_bars,
     in_singular,
     named_forms,
+    plural_rule,
+    warn_if_forms_are_lacking,
     with_count,
 )
 from translator_server.files.passes import Part
@@ -30,6 +32,7 @@ from translator_server.text.read.syntax.icu import only_plural
 
 # A longer string is a document, and is left to the pipeline alone.
 _LONG_STRING_CHARACTERS = 20_000
+_ICU_PLURAL = re.compile(r"\{\s*\w+\s*,\s*plural\s*,")
 # Outside its plural, ICU's `#` is no placeholder. The pipeline gets this one instead.
 _ICU_COUNT = "{icu_count}"
 # Matches a text with just one of XLIFF's single codes, as the group. Angular's count is one.
@@ -107,6 +110,8 @@ class StringTranslator:
         For any other string return None: the pipeline translates such branches one by one.
         """
         plural = only_plural(text)
+        if plural is None and _ICU_PLURAL.search(text):
+            warn_if_forms_are_lacking(self.part, text, "Add the others.")
         if plural is None or "other" not in plural.branches:
             return None
         # Inside a branch, these would be syntax.

@@ -10,7 +10,7 @@ from translator_server.files.kinds.localisation.plurals import (
     CATEGORIES,
     Form,
     named_forms,
-    plural_rule,
+    warn_if_forms_are_lacking,
 )
 from translator_server.files.kinds.localisation.values import Value, plural_entry
 from translator_server.files.passes import Part
@@ -41,10 +41,7 @@ def with_plurals(group: Entry) -> Iterator[Entry]:
 def _translate_old_plural(value: Value) -> None:
     """Before version 21, i18next had `file_plural`, and numbered any further forms its own way."""
     value()
-    part = value.strings.part
-    if len(plural_rule(part).categories.split()) > 2:
-        message = "The target needs more forms than a _plural key has. Use _one and _other."
-        part.warn("plurals_guessed", message, value.text)
+    warn_if_forms_are_lacking(value.strings.part, value.text, "Name its keys _one and _other.")
 
 
 def _plural_key(entry: Entry) -> str:

@@ -134,6 +134,13 @@ def plural_rule(part: Part, own_rules: Iterable[PluralRule] = ()) -> PluralRule:
     return rule or _AS_IN_ENGLISH
 
 
+def warn_if_forms_are_lacking(part: Part, text: str, remedy: str) -> None:
+    """Call this for a plural that keeps the source's forms."""
+    if len(plural_rule(part).categories.split()) > 2:
+        message = f"The target has more plural forms than this string could be given. {remedy}"
+        part.warn("plurals_guessed", message, text)
+
+
 _compiled = lru_cache(maxsize=64)(gettext.c2py)
 
 

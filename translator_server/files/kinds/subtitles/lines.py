@@ -10,9 +10,9 @@ from translator_server.files.inline import Code, Span
 DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c"
 _TRAILING = f" \t♪♫{DIRECTION_MARKS}"
 # Matches a tag, such as `<i>`, `<v Anna>` or `<00:01.500>`, or a block of ASS, such as `{\i1}`
-# or `{a note}`, which is never shown.
+# or `{a note}`, which is never shown. A ruby's reading counts as one too.
 _TAG = re.compile(
-    r"<(?P<slash>/?)(?P<name>\w{1,20})[^<>]{0,200}>"
+    r"<rt>[^<>]{0,200}</rt>|<(?P<slash>/?)(?P<name>\w{1,20})[^<>]{0,200}>"
     r"|\{(?:\\(?P<style>[ibus])(?:1|(?P<off>0))|[^{}]{0,2000})\}"
 )
 # Matches what stands before a line's words and is no part of its sentence, such as `<i>- `.
