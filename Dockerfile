@@ -6,8 +6,12 @@ RUN pip wheel --no-deps --wheel-dir /wheel /src
 
 FROM python:3.12-slim
 COPY --from=build /wheel /wheel
-# For example --build-arg EXTRAS='[argos,otel]'
+# For example --build-arg EXTRAS='[argos,pdf]'
 ARG EXTRAS=""
+# A translated PDF embeds glyphs from these fonts.
+RUN case "${EXTRAS}" in *pdf*) apt-get update \
+    && apt-get install -y --no-install-recommends fonts-liberation2 fonts-noto-core fonts-noto-cjk \
+    && rm -r /var/lib/apt/lists ;; esac
 RUN pip install --no-cache-dir "$(ls /wheel/*.whl)${EXTRAS}" \
     && rm -r /wheel \
     && useradd --create-home --uid 1000 translator \
