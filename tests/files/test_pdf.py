@@ -108,6 +108,25 @@ PAGES = {
         ),
         ["red apples", "sold out", "ripe pears", "in stock"],
     ),
+    "a table whose gaps are alike": (
+        "BT /Sans 10 Tf 50 700 Td [(Name)-2400(Status)-2200(Due)] TJ "
+        "0 -18 Td [(old fence)-1200(repaired)-1200(today)] TJ ET",
+        ["Name", "Status", "Due", "old fence", "repaired", "today"],
+    ),
+    "a superscript moves its line down": (
+        text_lines(50, 700, *PROSE[:2])
+        + "BT /Sans 10 Tf 50 672 Td (their roots have grown.) Tj /Sans 7 Tf 4 Ts (1) Tj ET",
+        [" ".join(PROSE[:2]) + ' their roots have grown.<sup id="0">1</sup>'],
+    ),
+    "a section's number starts a line": (
+        text_lines(50, 700, *PROSE[:2], PROSE[0])
+        + "BT /Sans 10 Tf 50 664 Td [(4.1.)-500(Then rest.)] TJ ET",
+        [" ".join([*PROSE[:2], PROSE[0], "4.1. Then rest."])],
+    ),
+    "narrow spaces before a long leader": (
+        "BT /Sans 10 Tf 50 700 Td [(First)-250(steps)" + "-300(.)" * 30 + "] TJ ET",
+        ["First steps"],
+    ),
     "rules divide cells": (
         "79 690 m 79 715 l S 50 696 m 120 696 l S "
         + text_lines(50, 700, "Name")
@@ -169,6 +188,35 @@ def test_a_sentence_that_goes_on_overleaf_is_translated_whole_and_shared_out():
     first, second = page_texts(written(data, str.upper)[0])
     assert f"{first} {second}" == " ".join(PROSE).upper() + " THEN REST."
     assert "WIND" in first and "ROOTS" in second
+
+
+@pytest.mark.parametrize("leader", ["", " . . . . . . . ."])
+def test_an_entry_in_the_contents_does_not_go_on_overleaf(leader):
+    entry = "How to keep young plants out of the wind"
+    data = pdf_file(text_lines(50, 90, entry + leader), text_lines(50, 700, "water is needed."))
+    assert units(data) == [entry, "water is needed."]
+
+
+@pytest.mark.parametrize("mode", [1, 2])
+def test_outlined_text_keeps_its_outline(mode):
+    data = pdf_file(f"1 g 1 0 0 RG {mode} Tr " + text_lines(50, 700, "Paid in full", size=30))
+    blue, _, red = picture(written(data)[0]).min(axis=(0, 1))
+    assert blue < 100 and red == 255
+
+
+def test_a_blurred_shadow_does_not_become_a_highlight():
+    source = document(["q /Blur gs 1 0 0 rg 49 697 63 12 re f Q " + HELLO])
+    group = {"/Subtype": "/Form", "/BBox": [0, 0, 600, 800], "/Group": {"/S": "/Transparency"}}
+    mask = {"/S": "/Alpha", "/G": add_stream(source, b"50 700 60 5 re f", group)}
+    source.pages[0]["/Resources"].update(to_pdf({"/ExtGState": {"/Blur": {"/SMask": mask}}}))
+    pixels = picture(written(saved(source))[0])
+    assert (pixels[..., 0] == pixels[..., 2]).all()
+
+
+def test_a_cell_stays_within_a_table_that_has_only_level_rules():
+    data = pdf_file("45 712 m 150 712 l S 45 680 m 150 680 l S " + HELLO)
+    result, _ = written(data, lambda xml: f"{xml} and {xml}")
+    assert max(letter.box[2] for letter in letters(result)) <= 150
 
 
 def test_only_the_words_change():
@@ -261,6 +309,13 @@ def test_turned_text_stays_in_its_place(turn):
     result, _ = written(data, lambda xml: "Good evening")
     assert word(result, "Good").box == pytest.approx(word(data, "Good").box, abs=1.5)
     assert page_texts(result) == ["Good evening"]
+
+
+def test_a_slanted_label_does_not_grow_into_its_chart():
+    labels = text_lines(100, 300, "Onions") + text_lines(140, 270, "Pears")
+    data = pdf_file(".8 .6 -.6 .8 300 0 cm " + labels)
+    result, _ = written(data, lambda xml: xml.replace("Onions", "Red onions"))
+    assert word(result, "onions").box[3] < word(data, "Onions").box[3] + 1
 
 
 def test_a_form_that_pages_share_is_translated_on_each():

@@ -22,7 +22,8 @@ from translator_server.files.kinds.pdf.source_fonts import SourceFont
 Operation = tuple[Any, bytes]
 
 _DEVICE_SPACES = {"g": "/DeviceGray", "rg": "/DeviceRGB", "k": "/DeviceCMYK"}
-_INVISIBLE_MODES, _FILLED_AND_STROKED_MODE = (3, 7), 2
+# The rendering modes of text. Those from 4 on also clip.
+_STROKED, _FILLED_AND_STROKED, _INVISIBLE, _CLIPPING = 1, 2, 3, 4
 _UNIT_SQUARE = Box(0, 0, 1, 1)
 _MAX_RULE_POINTS = 4
 
@@ -40,10 +41,20 @@ class _State:
     numbers: dict[str, float] = field(
         default_factory=lambda: {"Tc": 0, "Tw": 0, "Tz": 100, "TL": 0, "Ts": 0, "Tr": 0, "w": 1}
     )
-    # Whether a filled box hides all that lies below it.
+    # This is false under a blend mode, a mask, or a clip that is not a box.
     is_opaque: bool = True
+    has_soft_mask: bool = False
     # The opacity of the enclosing transparency group, which applies on top of each mark's own.
     group_alpha: float = 1
+
+    @property
+    def stroke_width(self) -> float:
+        return self.numbers["w"] * math.hypot(*self.matrix[:2])
+
+    @property
+    def hides(self) -> bool:
+        """Tell whether a filled box or a picture hides all that lies below it."""
+        return self.is_opaque and self.fill.alpha == 1
 
 
 class Content:
@@ -159,7 +170,9 @@ class _Stream:
         if (alpha := entry(settings, "/ca")) is not None:
             state.fill = replace(state.fill, alpha=alpha * state.group_alpha)
         state.is_opaque &= entry(settings, "/BM") in (None, "/Normal", "/Compatible")
-        state.is_opaque &= entry(settings, "/SMask") in (None, "/None")
+        if mask := entry(settings, "/SMask"):
+            state.has_soft_mask = mask != "/None"
+            state.is_opaque &= not state.has_soft_mask
 
     def _painted(self, paint: Paint, operator: str, operands: Any) -> Paint:
         if operator == "cs":
@@ -187,12 +200,15 @@ class _Stream:
         size = abs(a * d - b * c) / unit * font.em
         angle = round(math.degrees(math.atan2(b, a))) % 360
         left, baseline = apply_matrix_pt(rotation(-angle), (e, f))
-        # Programs fake a bold face with a stroke, and italics with a slant.
+        mode, paint = int(numbers["Tr"]) % _CLIPPING, state.fill
+        if mode == _STROKED or (mode == _FILLED_AND_STROKED and state.stroke != state.fill):
+            paint = replace(paint, outline=(mode, state.stroke, state.stroke_width))
+        # Programs fake a bold face with a stroke of the same colour, and italics with a slant.
         look = font.look._replace(
-            is_bold=font.look.is_bold or numbers["Tr"] == _FILLED_AND_STROKED_MODE,
+            is_bold=font.look.is_bold or (mode == _FILLED_AND_STROKED and not paint.outline),
             is_italic=font.look.is_italic or abs(a * c + b * d) > 0.1 * unit * size,
         )
-        is_invisible = numbers["Tr"] in _INVISIBLE_MODES or size < 1 or not state.fill.alpha
+        is_invisible = mode == _INVISIBLE or size < 1 or not paint.alpha
         lift = 0.3 * size / unit
 
         def point(along: float) -> Point:
@@ -214,7 +230,7 @@ class _Stream:
                     code,
                     font,
                     look,
-                    state.fill,
+                    paint,
                     matrix=(a, b, c, d, x, y),
                     advance=-1000 * advance,
                     middle=point(moved + width / 2),
@@ -238,17 +254,18 @@ class _Stream:
         for points, box in zip(path, boxes, strict=True) if operator != "n" else ():
             is_stroke = operator in "Ss"
             if is_stroke:
-                half = state.numbers["w"] * math.hypot(*state.matrix[:2]) / 2
-                box = box.grown(0, max(half, 0.1))
+                box = box.grown(0, max(state.stroke_width / 2, 0.1))
             shape = Shape(box.clipped(state.clip))
             if shape.box.width < 0 or shape.box.height < 0:
                 continue
             self._content.shapes.append(shape)
             if len(path) == 1 and (len(points) == 2 or not is_stroke):
-                shape.paint = state.stroke if is_stroke else state.fill
+                paint = state.stroke if is_stroke else state.fill
+                # A masked box on a line is the blurred shadow of the old words, and goes with them.
+                shape.paint = Paint(alpha=0) if state.has_soft_mask else paint
                 self._substitutes[index] = shape, ([], b"n")
             is_solid = not is_stroke and (len(path) == 1 or operator == "f") and _is_box(points)
-            if is_solid and state.is_opaque and state.fill.alpha == 1:
+            if is_solid and state.hides:
                 self._content.cover(shape.box)
         if self._clips and boxes:
             state.clip = union(boxes).clipped(state.clip)
@@ -259,7 +276,7 @@ class _Stream:
         state = self._state
         box = _UNIT_SQUARE.transformed(state.matrix).clipped(state.clip)
         self._content.shapes.append(Shape(box, is_picture=True))
-        if is_opaque and state.is_opaque and state.fill.alpha == 1:
+        if is_opaque and state.hides:
             self._content.cover(box)
 
     def _draw_object(self, xobject: Any, index: int) -> None:

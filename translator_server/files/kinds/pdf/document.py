@@ -97,10 +97,10 @@ def _pages(file: FilePass, pdf: PdfWriter, obstacles: Counter[Obstacle]) -> Iter
 def _translate_paragraphs(page: Page, following: Page | None) -> bool:
     """Return whether the page has any to translate."""
     own = [each for each in page.paragraphs if each.spans or each.carried]
-    both = own + (following.paragraphs if following else [])
-    for number, paragraph in enumerate(own, 1):
-        sequel = spans.sequel_of(paragraph, both[number:], len(own) - number)
-        spans.translate(page.part, paragraph, sequel if paragraph.spans else None, page.words)
+    overleaf = following.paragraphs if following else []
+    for paragraph in own:
+        sequel = spans.sequel_of(paragraph, page.paragraphs, overleaf)
+        spans.translate(page.part, paragraph, sequel, page.words)
     return bool(own)
 
 

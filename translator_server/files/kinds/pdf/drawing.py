@@ -93,13 +93,19 @@ class Canvas:
         return resource_name(self._resources, "/Font", reference)
 
     def _paint(self, paint: Paint) -> str:
+        alpha = resource_name(self._resources, "/ExtGState", {"/ca": paint.alpha})
+        fill = f"{alpha} gs {self._colour(paint, 'cs', 'scn')}"
+        if not paint.outline:
+            return f"{fill} 0 Tr"
+        mode, stroke, width = paint.outline
+        return f"{fill} {self._colour(stroke, 'CS', 'SCN')} {_numbers(width)} w {mode} Tr"
+
+    def _colour(self, paint: Paint, set_space: str, set_colour: str) -> str:
         space = paint.space
         if not isinstance(space, str):
             space = resource_name(self._resources, "/ColorSpace", space)
-        alpha = resource_name(self._resources, "/ExtGState", {"/ca": paint.alpha})
-        return f"{alpha} gs {space} cs " + (
-            f"{_numbers(*paint.colour)} scn" if paint.colour else ""
-        )
+        colour = f"{_numbers(*paint.colour)} {set_colour}" if paint.colour else ""
+        return f"{space} {set_space} {colour}"
 
 
 def _formatting(placed: Placed) -> object:

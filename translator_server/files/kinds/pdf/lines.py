@@ -54,15 +54,18 @@ class Line:
 
 
 def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
+    rows = [Line(spaced) for row in _rows(glyphs) if (spaced := _spaced(row))]
     lines: list[Line] = []
-    for row in _rows(glyphs):
-        lines += list(_split(_spaced(row), shapes, lines[-1] if lines else None))
+    for row in rows:
+        widest = _widest_space(row, lines[-1] if lines else None, rows)
+        lines += _split(row, shapes, widest)
     order = {line: number for number, line in enumerate(lines)}
     merged: list[Line] = []
     # Some programs draw a line's bold words after all the others.
     for line in sorted(lines, key=lambda line: (round(line.baseline), line.box.left)):
         if merged and _touches(last := merged[-1], line):
-            parts = list(_split(_spaced(last.glyphs + line.glyphs), shapes, None))
+            row = Line(_spaced(last.glyphs + line.glyphs))
+            parts = list(_split(row, shapes, _widest_space(row, None, rows)))
             order |= dict.fromkeys(parts, min(order[last], order[line]))
             merged[-1:] = parts
         else:
@@ -99,8 +102,9 @@ def _spaced(row: list[Glyph]) -> list[Glyph]:
     """Put one space into each gap, whether the page draws none there or several."""
     drawn = [(number, glyph) for number, glyph in enumerate(row) if glyph.text != " "]
     gaps = [after.left - before.right for (_, before), (_, after) in pairwise(drawn)]
-    # A heading may have space between all its letters.
-    tracking = max(0, median(gaps)) if len(gaps) > 3 else 0
+    # A heading may have space between all its letters. The dots of a leader do not count.
+    inner = [gap for gap, (_, before) in zip(gaps, drawn, strict=False) if before.text.isalnum()]
+    tracking = max(0, median(inner)) if len(inner) > 3 else 0
     spaced = [glyph for _, glyph in drawn[:1]]
     for gap, ((start, before), (end, after)) in zip(gaps, pairwise(drawn), strict=True):
         least = _MIN_SPACE * after.size + (tracking if tracking < 0.5 * after.size else 0)
@@ -115,19 +119,16 @@ def _spaced(row: list[Glyph]) -> list[Glyph]:
     return spaced
 
 
-def _split(row: list[Glyph], shapes: Sequence[Box], above: Line | None) -> Iterator[Line]:
-    if not row:
-        return
-    whole = Line(row)
+def _split(whole: Line, shapes: Sequence[Box], widest_space: float) -> Iterator[Line]:
+    row = whole.glyphs
     middle = whole.baseline + 0.3 * whole.size
     level = [box for box in shapes if box.bottom < middle < box.top]
     # A rule or an icon divides a line, and so does the side of a box that is no mere highlight.
     level += [side for box in level if box.height > 1.7 * whole.size for side in box.edges()[:2]]
-    widest = _widest_space(whole, above) * whole.size
     cuts = {0, len(row)}
     for number, gap in enumerate(row):
         if gap.text == " " and (
-            gap.right - gap.left > widest
+            gap.right - gap.left > widest_space * whole.size
             or any(gap.left < box.left <= box.right < gap.right for box in level)
         ):
             cuts.add(number)
@@ -140,7 +141,7 @@ def _split(row: list[Glyph], shapes: Sequence[Box], above: Line | None) -> Itera
             yield Line(row[first : start + len(text.rstrip(" "))])
 
 
-def _widest_space(row: Line, above: Line | None) -> float:
+def _widest_space(row: Line, above: Line | None, rows: Sequence[Line]) -> float:
     """A justified line has wide spaces too, but unlike the gaps in a table they are all alike."""
     spaces = [(each.right - each.left) / row.size for each in row.glyphs if each.text == " "]
     if not spaces or sum(map(str.islower, row.text)) < len(row.text) / 2:
@@ -148,10 +149,16 @@ def _widest_space(row: Line, above: Line | None) -> float:
     if above and abs(above.box.left - row.box.left) + abs(above.box.right - row.box.right) < 0.5:
         return 2 * _MAX_JUSTIFIED_SPACE
     usual = median(spaces)
-    if sum(abs(space - usual) < 0.15 * usual for space in spaces) < max(2, len(spaces) / 2):
+    alike = sum(abs(space - usual) < 0.15 * usual for space in spaces)
+    if alike < max(2, len(spaces) / 2) or min(spaces) < usual / 3:
+        return _MAX_SPACE
+    # Gaps in a table may be alike by chance. A justified line also ends where others do.
+    is_flush = sum(abs(each.box.right - row.box.right) < 0.2 * row.size for each in rows) > 2
+    if usual > _MAX_SPACE and not is_flush:
         return _MAX_SPACE
     # TeX stretches the space after a full stop the most.
-    return max(_MAX_SPACE, min(3 * usual, _MAX_JUSTIFIED_SPACE))
+    stretch = 5 if is_flush and ". " in row.text else 3
+    return max(_MAX_SPACE, min(stretch * usual, _MAX_JUSTIFIED_SPACE))
 
 
 def _without_shadows(lines: list[Line]) -> list[Line]:

@@ -18,6 +18,8 @@ class Paint:
     space: Any = field(default="/DeviceGray", hash=False)
     colour: tuple[float, ...] = (0,)
     alpha: float = 1
+    # Outlined text has its rendering mode here, and its stroke's colour and width in points.
+    outline: "tuple[int, Paint, float] | None" = None
 
 
 class Bar(NamedTuple):

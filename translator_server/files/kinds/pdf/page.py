@@ -71,7 +71,8 @@ class Page:
 
     def _frame(self, angle: int) -> _Frame:
         turn = rotation(-angle)
-        # Slanted text is mostly a watermark, which crosses all else. It keeps to its own box.
+        # Slanted text is a watermark, which crosses all else, or a label on a chart's axis.
+        # It keeps to its own box.
         is_slanted = angle % 90 != 0
         in_the_way = [] if is_slanted else self._content.shapes
         shapes = {shape: shape.box.transformed(turn) for shape in in_the_way}
@@ -87,9 +88,11 @@ class Page:
                 edges.append(glyph.box.transformed(rotation(glyph.angle - angle)))
         edges = list(dict.fromkeys(edges))
         margins = find_margins(self._content.box.transformed(turn), lines)
+        paragraphs = find_paragraphs(lines, edges, margins)
         if is_slanted:
             margins = union(line.box for line in lines)
-        return _Frame(find_paragraphs(lines, edges, margins), edges, margins)
+            edges += (side for each in paragraphs for side in each.box.edges()[:2])
+        return _Frame(paragraphs, edges, margins)
 
     def _read_paragraphs(self, text: str) -> list[Obstacle]:
         """Give spans to those that can be translated, and return what keeps the others from it."""

@@ -126,6 +126,10 @@ def _is_next(stack: list[Line], line: Line, rules: Sequence[Box]) -> bool:
     pitch = (above.baseline - line.baseline) / line.size
     is_double_spaced = pitch < 2.5 and _runs_on(above, line, PROSE_WIDTH)
     usual = (stack[-2].baseline - above.baseline) / line.size if len(stack) > 1 else 1.45
+    # A browser moves lines apart to make room for a superscript or a subscript.
+    usual += (
+        max(abs(each.rise(glyph)) for each in (above, line) for glyph in each.glyphs) / line.size
+    )
     if pitch < 0.8 or (pitch > usual + 0.25 and not (is_double_spaced and len(stack) == 1)):
         return False
     if abs(above.size - line.size) > 0.06 * line.size or not above.box.shares_x(line.box):
@@ -179,7 +183,11 @@ def _marker(line: Line) -> tuple[str, bool]:
     if not (match := _MARKER.match(line.text)):
         return "", False
     first, *others = [each.box.width for each in line.glyphs if each.text == " "] or [0]
-    is_sure = bool(match["bullet"]) or first > 1.4 * min(others, default=0.3 * line.size)
+    # TeX widens the space after a full stop, as in a line that starts with `4.1. Then`.
+    least = 1.4 * min(others, default=0.3 * line.size)
+    if match[0].endswith(". ") and not match["doubtful"]:
+        least *= 2
+    is_sure = bool(match["bullet"]) or first > least
     return ("" if match["doubtful"] and not is_sure else match[0]), is_sure
 
 

@@ -7,6 +7,7 @@ it has taken stands in the way of the next, so no two rooms overlap.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from translator_server.files.kinds.pdf.geometry import Box, union
@@ -85,7 +86,7 @@ class FreeSpace:
         alignment = _alignment(paragraph, self._lines, between if is_cell else margins)
         # A paragraph that lies within a taller one's box does not grow, and the other avoids it.
         if not any(each.shares_x(core) and each.height > box.height for each in texts):
-            walls = between.grown(-_PADDING * em, 0).clipped(margins)
+            walls = between.grown(-_PADDING * em, 0).clipped(margins).clipped(self._row(core))
             self._taken[paragraph] = _widened(box, union([box, walls]), alignment)
 
         labels = (each.box for each in self._paragraphs if not each.is_wide and each.box != box)
@@ -96,6 +97,15 @@ class FreeSpace:
         inside = filter(core.shares_x, edges + texts)
         intruders = [each for each in inside if not any(map(each.overlaps, own))]
         return Room(self._taken[paragraph], alignment, is_cell, is_in_row, intruders)
+
+    def _row(self, core: Box) -> Box:
+        """A table may have no upright rules. Its rows then end where the level ones do."""
+        rules = [each for each in self._edges if each.left <= core.left < core.right <= each.right]
+        rules.sort(key=lambda rule: rule.top)
+        for below, above in pairwise(rules):
+            if below.top < core.bottom < above.top and abs(below.right - above.right) < _TOLERANCE:
+                return union([below, above])
+        return self._margins
 
     def _deepened(self, paragraph: Paragraph, box: Box) -> Box:
         core = _core(box, paragraph.size)

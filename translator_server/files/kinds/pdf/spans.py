@@ -150,20 +150,33 @@ def joined(first: list[Span], second: list[Span], words: set[str]) -> list[Span]
     return [*first, Span(" ", within), *second]
 
 
-def sequel_of(paragraph: Paragraph, later: Sequence[Paragraph], on_page: int) -> Paragraph | None:
-    """Find where its last sentence goes on. The first `on_page` of `later` are on its own page."""
+def sequel_of(
+    paragraph: Paragraph, page: list[Paragraph], overleaf: list[Paragraph]
+) -> Paragraph | None:
+    """Find where its last sentence goes on, in the next column or on the next page."""
     last, em = paragraph.lines[-1], paragraph.size
-    is_full = last.box.width > PROSE_WIDTH * em and last.box.right > paragraph.box.right - 5 * em
-    if not is_full or STOP.search(last.text):
+    if not paragraph.spans or STOP.search(last.text) or not _fills_column(paragraph, page):
         return None
-    for number, other in enumerate(later):
+    under = last.box.grown(0, 2 * em)
+    for other in page[page.index(paragraph) + 1 :] + overleaf:
         if other.spans and (other.size, other.look.family) == (em, paragraph.look.family):
             is_higher = other.box.top > paragraph.box.top + em and other.box.left > last.box.right
-            if other.text[0].islower() and (is_higher or number >= on_page):
+            is_elsewhere = is_higher or other in overleaf
+            if is_elsewhere and other.text[0].islower() and not other.carried:
                 return other
-            if len(other.lines) > 1:
+            if len(other.lines) > 1 or (not is_elsewhere and other.box.overlaps(under)):
                 break
     return None
+
+
+def _fills_column(paragraph: Paragraph, page: list[Paragraph]) -> bool:
+    """Tell its last line from one that just ends, as an entry in a table of contents does."""
+    last, em = paragraph.lines[-1].box, paragraph.size
+    columns = [each.box for each in page if each.lines[1:]]
+    is_flush = any(abs(column.right - last.right) < 5 * em for column in columns)
+    is_full = last.width > PROSE_WIDTH * em and last.right > paragraph.box.right - 5 * em
+    has_leader = any(each.lines[0].is_leader and each.box.shares_y(last) for each in page)
+    return is_full and is_flush and not has_leader
 
 
 def translate(part: Part, paragraph: Paragraph, sequel: Paragraph | None, words: set[str]) -> None:
