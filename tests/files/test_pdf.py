@@ -213,7 +213,7 @@ def test_a_blurred_shadow_does_not_become_a_highlight():
     assert (pixels[..., 0] == pixels[..., 2]).all()
 
 
-def test_a_cell_stays_within_a_table_that_has_only_level_rules():
+def test_a_cell_stays_within_a_table_that_has_only_horizontal_rules():
     data = pdf_file("45 712 m 150 712 l S 45 680 m 150 680 l S " + HELLO)
     result, _ = written(data, lambda xml: f"{xml} and {xml}")
     assert max(letter.box[2] for letter in letters(result)) <= 150

@@ -33,7 +33,7 @@ def box_of(annotation: Any) -> Box:
 
 
 def find_anchors(page: PageObject, glyphs: Sequence[Glyph]) -> None:
-    """Tell each glyph what lies over it."""
+    """Set each glyph's `anchors` to the links and highlights over it."""
     anchor, last_target = Anchor(), None
     for annotation in annotations_of(page):
         if entry(annotation, "/Subtype") not in _OVER_TEXT:

@@ -96,7 +96,7 @@ class _Stream:
         self._clips = False
         # Each open piece of marked content has its operator's index, properties and first glyph.
         self._marked: list[tuple[int, Any, int]] = []
-        # These have operators' indexes as keys. A substitute applies once its mark is erased.
+        # Keyed by an operator's index. A substitute replaces the operator if its mark is erased.
         self._shown: dict[int, list[Glyph | float]] = {}
         self._forms: dict[int, _Stream] = {}
         self._substitutes: dict[int, tuple[Glyph | Shape, Operation]] = {}

@@ -70,7 +70,7 @@ class Face:
         return self._reference
 
     def embed(self, pdf: PdfWriter) -> None:
-        """Fill in the font that `reference` has promised."""
+        """Fill in the empty font object that `reference` made."""
         if not self._codes:
             return
         glyphs = [glyph for glyph, _ in self._codes]
@@ -131,7 +131,7 @@ class Fonts:
         self.face_for(_LETTERS.get(self._script, "a"), Look("sans", False, False))
 
     def face_for(self, text: str, look: Look) -> Face:
-        """Return the likest face that has all of a text, or else its first character."""
+        """Return the closest face that has all of a text, or else its first character."""
         if look not in self._ranked:
             self._ranked[look] = sorted(self.faces, key=lambda face: self._distance(face, look))
         for needed in (text, text[0]):

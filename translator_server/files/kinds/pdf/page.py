@@ -95,7 +95,7 @@ class Page:
         return _Frame(paragraphs, edges, margins)
 
     def _read_paragraphs(self, text: str) -> list[Obstacle]:
-        """Give spans to those that can be translated, and return what keeps the others from it."""
+        """Set the spans of each translatable paragraph, and return the others' obstacles."""
         # A page in a typewriter's face is code only if it has the signs of code.
         typed = sum(len(each.text) for each in self.paragraphs if each.look.family == "mono")
         signs = len(regex.findall(r"[=_{}<>;()\[\]#$|\\/]", text))
@@ -115,7 +115,7 @@ class Page:
         return self._unseen_text(len(text))
 
     def _unseen_text(self, characters: int) -> list[Obstacle]:
-        """Tell of text that is drawn, but not as visible glyphs."""
+        """Report text that is a picture, outlines or hidden glyphs."""
         page, shapes = self._content.box, self._content.shapes
         pictures = sum(shape.box.width * shape.box.height for shape in shapes if shape.is_picture)
         hidden = sum(glyph.is_hidden and glyph.text.isalpha() for glyph in self._content.glyphs)

@@ -144,7 +144,7 @@ def _cut(
     box, em = union(line.box for line in stack), stack[0].size
     sides = list(filter(box.grown(0, em).shares_y, sides))
     full_lines = sum(line.box.right > box.right - 0.12 * box.width for line in stack)
-    # This is where a line had to end, if no rule or picture came first.
+    # `limit` is the right edge at which lines wrap, unless a rule or a picture comes first.
     if box.width < min(PROSE_WIDTH * em, margins.width / 2):
         limit = math.inf
     elif full_lines >= max(3, len(stack) / 3):

@@ -52,7 +52,7 @@ class FreeSpace:
         self._paragraphs, self._edges, self._margins = paragraphs, edges, margins
         self._lines = [line.box for each in paragraphs for line in each.lines]
         self._taken = {each: each.box for each in paragraphs}
-        # The dots that lead to a page's number give way, but the last few.
+        # New text may replace the dots that lead to a page's number, except the last few.
         for leader in (each for each in paragraphs if each.lines[0].is_leader):
             self._taken[leader] = leader.box._replace(left=leader.box.right - leader.size)
         # A heading must not reach into a gap in the next column.
@@ -99,7 +99,7 @@ class FreeSpace:
         return Room(self._taken[paragraph], alignment, is_cell, is_in_row, intruders)
 
     def _row(self, core: Box) -> Box:
-        """A table may have no upright rules. Its rows then end where the level ones do."""
+        """In a table without vertical rules, a row ends where its horizontal rules do."""
         rules = [each for each in self._edges if each.left <= core.left < core.right <= each.right]
         rules.sort(key=lambda rule: rule.top)
         for below, above in pairwise(rules):
@@ -116,7 +116,7 @@ class FreeSpace:
 
 
 def _core(box: Box, em: float) -> Box:
-    """Leave out the rim of a text's box, which its neighbours may touch."""
+    """Trim a text's box, as its neighbours may overlap its rim."""
     return box.grown(-0.1 * em, -0.25 * em)
 
 

@@ -170,7 +170,7 @@ def sequel_of(
 
 
 def _fills_column(paragraph: Paragraph, page: list[Paragraph]) -> bool:
-    """Tell its last line from one that just ends, as an entry in a table of contents does."""
+    """Tell whether its last line reaches the column's edge. A contents entry never counts."""
     last, em = paragraph.lines[-1].box, paragraph.size
     columns = [each.box for each in page if each.lines[1:]]
     is_flush = any(abs(column.right - last.right) < 5 * em for column in columns)
