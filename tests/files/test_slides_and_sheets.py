@@ -176,6 +176,8 @@ def test_a_tables_columns_are_renamed_with_their_headings():
         "=FIND(LOWER(TRIM(C1)),A1)",
         '=COUNTIF(A:A,CONCATENATE(C1,"*"))',
         "=COUNTIF(A:A,D1)",
+        "=SUMPRODUCT(COUNTIF(A:A,D1:D2))",
+        "=SUMPRODUCT(--ISNUMBER(SEARCH($C$1:$C$99,A1)))",
     ],
 )
 def test_a_text_that_a_formula_finds_by_a_part_stays(formula):

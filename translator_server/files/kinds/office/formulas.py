@@ -20,10 +20,10 @@ SIGNS = r'"|&quot;|\[(?![.$])|(?:IFS?|MATCH|LOOKUP|SEARCH|FIND|LEFT|RIGHT|MID|IN
 
 # Matches a text in a formula, such as `"Open"`, or a table's column, such as `[Price]`.
 _NAMED_TEXT = re.compile(r'"((?:[^"]|"")*)"|\[@?([^\[\].$][^\[\]]*)\]')
-# Matches one cell that is an argument or is joined to a text, such as `$D$1` or `[.D1]`.
+# Matches cells that are an argument or are joined to a text, such as `$D$1`, `[.D1]` or `D1:D9`.
 _CELL = re.compile(
     r"(?<=[(,;&=]) ?\[?(?:[\w$']{0,40}[!.])?\$?(?P<column>[A-Z]{1,3})(?P<fixed>\$?)(?P<row>\d{1,7})"
-    r"\]?(?= ?[),;&])"
+    r"(?::\.?\$?[A-Z]{1,3}\$?(?P<last_row>\d{1,7}))?\]?(?= ?[),;&])"
 )
 # Each of these matches what stands before a part of a text, and has the pattern for that text.
 _BEFORE_PART = {
@@ -40,6 +40,8 @@ _AFTER_PART = re.compile(r' ?(?:& ?"\.?\*|[,;] ?"\*"|(?:=|<>) ?(?:LEFT|RIGHT|MID
 # A criterion may have these before its text, as in `"<>Open"`.
 _OPERATORS = "<>= "
 _CONTEXT_CHARACTERS = 200
+# A longer range of criteria counts as its whole column.
+_MAX_CRITERIA_ROWS = 50
 _WHOLE = "{}"
 
 
@@ -82,8 +84,14 @@ class KeptTexts:
             # A drop-down list has all its choices in one text.
             self._texts.update(map(_key, text.split(",")))
         for cell in _CELL.finditer(formula):
-            place = cell["column"], 0 if is_filled_down and not cell["fixed"] else int(cell["row"])
-            self._criteria[place].add(_pattern_for(cell))
+            pattern = _pattern_for(cell)
+            rows = range(int(cell["row"]), int(cell["last_row"] or cell["row"]) + 1)
+            if cell["last_row"] and pattern == _WHOLE and formula[cell.start() - 1] == "(":
+                # This range is searched, as in `COUNTIF(A1:A9, …)`, and holds no criteria.
+                continue
+            is_any_row = (is_filled_down and not cell["fixed"]) or len(rows) > _MAX_CRITERIA_ROWS
+            for row in [0] if is_any_row else rows:
+                self._criteria[cell["column"], row].add(pattern)
 
     def __contains__(self, text: str) -> bool:
         """Tell whether a formula, a list or a filter finds this text."""
