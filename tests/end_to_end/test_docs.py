@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.servers import translator_server
+from tests.support.pdf_files import sentence_as_pdf
 from tests.support.stand_in import ROOT
 from translator_server.cli import parser
 from translator_server.config.load import load_config
@@ -62,6 +63,7 @@ def run(server, tmp_path):
     (tmp_path / "available_models").mkdir()
     (tmp_path / "available_models/conf.json").symlink_to(ROOT / "conf.json")
     (tmp_path / "page.html").write_text("<p>Good <b>morning</b>.</p>")
+    (tmp_path / "leaflet.pdf").write_bytes(sentence_as_pdf("Good morning."))
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
     def run(program, text):

@@ -91,7 +91,7 @@ def merged(name, source, existing, model=None, target="de", replaced=()):
     data = existing.encode() if isinstance(existing, str) else existing
     result = translated(name, source, model, target, existing=data, update=Update(is_recorded=True))
     assert [each.text for each in result.changes if each.kind == "replaced"] == list(replaced)
-    idle, update = Model(), Update(result.record, is_recorded=True)
+    idle, update = Model(), Update(record=result.record, is_recorded=True)
     again = translated(name, source, idle, target, existing=result.data, update=update)
     assert (again.data, again.record) == (result.data, result.record)
     assert not idle.calls

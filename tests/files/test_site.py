@@ -153,6 +153,12 @@ def test_a_file_that_is_skipped_once_is_still_tracked(update):
     assert "Manual german" in written("de")["guide/_category_.json"]
 
 
+def test_a_file_that_was_copied_is_translated_once_it_is_not_skipped(update):
+    update(skip=("guide/*",))
+    update()
+    assert all("german" in written("de/guide")[name] for name in ("_category_.json", "setup.md"))
+
+
 def test_a_sites_page_may_be_updated_by_its_name(update, translate):
     update()
     write("docs/old.md", "Older\n")

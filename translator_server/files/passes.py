@@ -14,7 +14,7 @@ from html import unescape
 from typing import NamedTuple
 
 from translator_server.errors import TooLargeError, UnsupportedFileError
-from translator_server.files.records import Change, Record
+from translator_server.files.records import Change, Update
 from translator_server.languages.codes import closeness, is_one_language
 from translator_server.messages import FileWarning, FileWarningCode, Notice, TextFormat
 
@@ -43,7 +43,7 @@ class TranslatedUnit(NamedTuple):
 
 
 @dataclass
-class FilePass:
+class FilePass(Update):
     """One run of a filter over a file. It is pickled, to reach the child process and come back."""
 
     name: str
@@ -55,14 +55,6 @@ class FilePass:
     results: Mapping[Unit, TranslatedUnit] | None = None
     # A file that cannot be read is refused with this class of error.
     refusal: type[UnsupportedFileError] = UnsupportedFileError
-    # These shell patterns choose the keys, or a table's columns, that are translated.
-    only: tuple[str, ...] = ()
-    skip: tuple[str, ...] = ()
-    # Whether each keyed string of `existing` is translated anew.
-    overwrite: bool = False
-    # Whether a lock keeps the file's record. The pass gets the old one, and leaves the new one.
-    is_recorded: bool = False
-    record: Record | None = None
     # A PDF's fonts come from this folder, ahead of the system's.
     fonts_dir: str | None = None
 

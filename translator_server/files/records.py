@@ -1,5 +1,6 @@
 """What the lock remembers of a translation, and what a run has to say about it."""
 
+from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
@@ -30,14 +31,18 @@ class Stamp(NamedTuple):
         return self.author != "person" and self.written == digest(written)
 
 
-class Update(NamedTuple):
-    """What the command asks of a file of keyed strings. `FilePass` describes these fields."""
+@dataclass(kw_only=True)
+class Update:
+    """What the command asks of a file of keyed strings."""
 
-    record: Record | None = None
-    is_recorded: bool = False
+    # These shell patterns choose the keys, or a table's columns, that are translated.
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
+    # Whether each string of the existing output is translated anew.
     overwrite: bool = False
+    # Whether a lock keeps the file's record. A pass gets the old one, and leaves the new one.
+    is_recorded: bool = False
+    record: Record | None = None
 
 
 class Change(NamedTuple):

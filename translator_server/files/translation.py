@@ -73,7 +73,7 @@ class FileTranslation:
         self._limits = limits or PassLimits()
         fonts_dir = models.fonts_dir() if models and self.kind.name == "PDF" else None
         self._new_pass = partial(
-            FilePass, name, existing=existing, fonts_dir=fonts_dir, **(update or Update())._asdict()
+            FilePass, name, existing=existing, fonts_dir=fonts_dir, **vars(update or Update())
         )
         self.target = normalise(options.target) if options.target else None
         # This is the reading pass, which has what an update would change.

@@ -194,7 +194,7 @@ class Lock:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ConfigError(
                 f"{self.path} is damaged, or is no lock file. Restore it. After a merge conflict, "
-                "keep either side of each conflict."
+                "keep one side of each conflict: the same as in the outputs."
             ) from None
         return read, bool(text[end:].strip())
 

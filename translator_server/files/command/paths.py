@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from translator_server.errors import BadRequestError, UnsupportedFileError
 from translator_server.files.command.lock import Lock
 from translator_server.files.command.outputs import absolute, read_file
+from translator_server.files.command.report import say
 from translator_server.files.command.site import HIDDEN_FILES, is_for_translation, is_page
 from translator_server.files.identify import STANDARD_INPUT, identify
 from translator_server.files.kinds import Kind, translated_suffix
@@ -106,7 +106,7 @@ class _Folder(NamedTuple):
             is_skipped = any(fnmatchcase(name.as_posix(), pattern) for pattern in self.skip)
             is_copy = is_skipped or not self._is_translated(name, in_site)
             if is_copy and not copies:
-                _say_skipped(f"{source} has nothing to translate.")
+                say(f"skipped: {source} has nothing to translate.")
                 continue
             for target in self.targets:
                 output = _destination(self.template, name, target, is_copy)
@@ -140,7 +140,7 @@ class _Folder(NamedTuple):
                 and len(mirrored) > len(files) / 2
                 and is_one_language(language)
             ):
-                _say_skipped(f"the files for '{language}' in {self.path} look like translations.")
+                say(f"skipped: {self.path} seems to hold translations into '{language}'.")
                 found |= mirrored
         return found
 
@@ -179,7 +179,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """Yield the files, and follow links. `above` has the folders that led here."""
     real = folder.resolve()
     if any(each.is_relative_to(real) for each in above):
-        _say_skipped(f"{folder} links to a folder that holds it.")
+        say(f"skipped: {folder} links to a folder that holds it.")
         return
     try:
         # Office names its lock files `~$…`.
@@ -197,11 +197,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         elif path.is_file():
             yield path
         else:
-            _say_skipped(f"{path} is not a file.")
-
-
-def _say_skipped(reason: str) -> None:
-    print(f"skipped: {reason}", file=sys.stderr)
+            say(f"skipped: {path} is not a file.")
 
 
 def _kind(path: Path | None) -> Kind | None:

@@ -3,8 +3,8 @@
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
-from translator_server.files.command.paths import Conversion
 from translator_server.files.records import Change
 from translator_server.messages import FileWarning
 
@@ -20,8 +20,6 @@ _WORDS = {
     "orphaned": ("without a source",) * 2,
     "failed": ("failed",) * 2,
 }
-# This stands for the language if `--target` names none.
-_ANY_TARGET = "translation"
 
 
 class Report:
@@ -31,9 +29,8 @@ class Report:
         self.failures = 0
         self.is_up_to_date = True
 
-    def add(self, conversion: Conversion, changes: Iterable[Change]) -> None:
-        language, output = conversion.target, conversion.destination
-        counts = self._counts[language or _ANY_TARGET]
+    def add(self, language: str, output: Path | None, changes: Iterable[Change]) -> None:
+        counts = self._counts[language]
         for change in changes:
             counts[change.kind] += 1
             place = f"{output}: {change.key}" if change.key else str(output)
@@ -43,10 +40,10 @@ class Report:
                 say(f"left: {place} is no longer in the source, but may be a person's work.")
             elif self._is_check and change.alters_output:
                 self.is_up_to_date = False
-                print(_printable(f"{_WORDS[change.kind][1]}: {place} ({language or _ANY_TARGET})"))
+                print(_printable(f"{_WORDS[change.kind][1]}: {place} ({language})"))
 
-    def fail(self, conversion: Conversion) -> None:
-        self._counts[conversion.target or _ANY_TARGET]["failed"] += 1
+    def fail(self, language: str) -> None:
+        self._counts[language]["failed"] += 1
         self.failures += 1
 
     def summarise(self) -> None:

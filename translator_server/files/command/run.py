@@ -60,10 +60,11 @@ class _Run:
         try:
             for number, conversion in enumerate(conversions, 1):
                 label = f"{number}/{len(conversions)} {conversion.destination or ''}"
+                language = conversion.target or "translation"
                 try:
-                    report.add(conversion, self._convert(conversion, label))
+                    report.add(language, conversion.destination, self._convert(conversion, label))
                 except ServerModelError as error:
-                    report.fail(conversion)
+                    report.fail(language)
                     # A fault of the config, the lock or the glossary would fail every file.
                     is_alone = len(conversions) == 1 and not conversion.is_found
                     if is_alone or isinstance(error, ConfigError):
@@ -115,7 +116,7 @@ class _Run:
         return [Change("changed" if job.existing else "new")]
 
     def _refuse_to_replace(self, conversions: list[Conversion]) -> None:
-        """Only the lock can show that an output is ours, and it knows no page given by its name."""
+        """An output that the lock does not track may be a person's."""
         if self._arguments.overwrite or self._arguments.check:
             return
         taken = [

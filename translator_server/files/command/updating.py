@@ -19,7 +19,7 @@ _UNKNOWN = "und"
 
 
 class Updater:
-    """Each of its public methods returns the changes that it has made, or in a check would make."""
+    """Its methods return the changes that they have made, or that a check has found."""
 
     def __init__(self, lock: Lock, conversions: list[Conversion]) -> None:
         self._lock = lock
@@ -48,20 +48,25 @@ class Updater:
         choice = digest(repr((only, arguments.skip, arguments.text_format)))
         unchanged = f"{digest(job.data)} {digest(job.existing or b'')} {choice}"
         source = self._source_name(job)
-        if (
-            locked
-            and (locked.source, locked.unchanged) == (source, unchanged)
-            and not arguments.overwrite
-        ):
+        is_unchanged = locked and locked.source == source and locked.unchanged == unchanged
+        if locked and is_unchanged and not arguments.overwrite:
             self.matched_patterns.update(only, arguments.skip)
             return [Change("orphaned", key) for key in locked.orphaned]
 
-        # `--overwrite` drops an output whole, unless it holds more than what is to be replaced.
+        # `--overwrite` starts afresh, unless the output also has sources or strings that stay.
         is_in_place = job.data == job.existing and kind.is_bilingual
         holds_more = is_in_place or kind.is_multilingual or arguments.only or arguments.skip
-        existing = None if arguments.overwrite and not holds_more else job.existing
+        # An earlier run may have copied the whole file, which then has no translation to keep.
+        is_copy = locked and locked.stamp.author == "copy" and locked.is_ours(job.existing or b"")
+        existing = None if is_copy or (arguments.overwrite and not holds_more) else job.existing
         record = locked.hashes if locked and existing else None
-        update = Update(record, True, only, arguments.skip, arguments.overwrite)
+        update = Update(
+            only=only,
+            skip=arguments.skip,
+            overwrite=arguments.overwrite,
+            is_recorded=True,
+            record=record,
+        )
         try:
             file = job.read(job.conversion.target or language, existing, update)
         except MergeError as error:

@@ -73,7 +73,7 @@ def _decide(file: FilePass, match: Match) -> ChangeKind | None:
             match.author = "copy" if not is_wanted and output.written == source.text else "person"
         return "kept" if is_wanted and not is_ours(match) else None
     if source.translate and source.text and not is_wanted:
-        # What is not chosen follows its source only if it never was translated.
+        # A string that `--only` or `--skip` leaves out is updated only if it is a mere copy.
         if not (stamp and stamp.author == "copy" and is_ours(match)):
             return None
         if stamp.source == digest(source.text):
@@ -142,7 +142,7 @@ def _placeholders(text: str) -> set[str]:
 
 
 def _move_translations(leaves: list[Match]) -> set[Match]:
-    """Let a string take the translation that another key had for its text. Return the givers."""
+    """Move translations to renamed keys, by their source text. Return the old keys' matches."""
     offers: dict[tuple[str, str], list[Match]] = defaultdict(list)
     for match in reversed(leaves):
         if (match.source is None or match.copies) and (origin := _origin(match)):
