@@ -174,7 +174,7 @@ class _Worker(ASGIWorker):
         # An engine needs the GIL at each decoding step, and by default would wait 5 ms for it. But
         # each waiting thread wakes once an interval, so the interval grows with their number.
         requests = service(self.asgi).admission.active_translations
-        sys.setswitchinterval(min(max(requests * 0.0002, 0.001), 0.005))
+        sys.setswitchinterval(min(max(requests * 0.000025, 0.001), 0.005))
 
 
 def _hide_error_message(record: logging.LogRecord) -> bool:
