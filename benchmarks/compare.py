@@ -1,6 +1,6 @@
 """OpenNMT-py's server, LitServe and this one, in alternating rounds on the same weights.
 
-python -m benchmarks.compare ENGLISH GERMAN [--device cuda] [--chart docs/speed.svg]
+python -m benchmarks.compare ENGLISH GERMAN [--device cuda]
 """
 
 import argparse
@@ -21,7 +21,6 @@ import sacrebleu
 import sentencepiece
 
 from benchmarks import peers
-from benchmarks.chart import bar_chart
 from benchmarks.load import Send, closed_loop, evenly_mixed
 from benchmarks.peers import CONTENDERS, OURS, Contender, Setting
 from benchmarks.servers import Server, peak_memory
@@ -210,7 +209,6 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=8, help="of each closed loop")
     parser.add_argument("--sentences", type=int, help="use only the first so many")
-    parser.add_argument("--chart", type=Path, help="where to draw the rates of the first case")
     options = parser.parse_args()
     files = options.english, options.german
     news = News(*(path.read_text("utf-8").splitlines()[: options.sentences] for path in files))
@@ -226,17 +224,7 @@ def main() -> None:
             f"\n{setting.title}, medians of {options.rounds} rounds\n\n{table(results)}", flush=True
         )
         summary[setting.title] = ratios(results)
-        if options.chart and case == options.cases[0]:
-            options.chart.write_text(chart(setting, results), encoding="utf-8")
     print(f"\n{table(summary)}")
-
-
-def chart(setting: Setting, results: dict[str, Figures]) -> str:
-    groups = {
-        case.partition(",")[0]: {name: f[case] for name, f in results.items() if case in f}
-        for case in (*map(rate_of, CLIENTS), LARGE)
-    }
-    return bar_chart(f"Sentences a second: {setting.title}, int8, {setting.workers} cores", groups)
 
 
 if __name__ == "__main__":
