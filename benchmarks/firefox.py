@@ -83,7 +83,8 @@ def seeded(folder: Path, english: Sequence[str]) -> Model:
 @contextmanager
 def bergamot(model: Model, python: str) -> Iterator[Bergamot]:
     program = peers.environment("bergamot", python) / "python"
-    command = [program, ROOT / "benchmarks" / "bergamot_peer.py", model.folder, str(usable_cores())]
+    script = ROOT / "benchmarks" / "bergamot_peer.py"
+    command = [str(each) for each in (program, script, model.folder, usable_cores())]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as peer:
@@ -121,8 +122,8 @@ def serving(model: Model, engine: str | None, folder: Path) -> Iterator[Server]:
     (folder / "conf.json").write_text(json.dumps({"models": entries}))
     np.zeros(1).tofile(folder / "kernel-seconds")
     port = free_port()
-    program = [sys.executable, "-m", "benchmarks.timed_server", folder / "kernel-seconds"]
-    command = [*program, "-c", folder / "conf.json", "--port", str(port)]
+    program = [sys.executable, "-m", "benchmarks.timed_server", str(folder / "kernel-seconds")]
+    command = [*program, "-c", str(folder / "conf.json"), "--port", str(port)]
     with running(command, port, "/health", {"XDG_CACHE_HOME": str(folder)}, ROOT) as server:
         one_request(server, model.send, model.english[:100])
         yield server

@@ -29,7 +29,7 @@ class Load:
     rate: float
     latencies: Sequence[float]
     # All that were answered, also before and after the time that counts.
-    requests: int
+    requests: int = 0
 
     @property
     def p50(self) -> float:

@@ -18,7 +18,7 @@ from translator_server.engines.native import _kernels
 
 def time_kernels(total_file: Path) -> None:
     """The file holds one float64, which the benchmark reads while the server runs."""
-    total = np.memmap(total_file, np.float64).data
+    total: Any = np.memmap(total_file, np.float64).data
     decode, lock = _kernels.decode, threading.Lock()
 
     def timed(*arguments: Any) -> Any:
