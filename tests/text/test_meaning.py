@@ -187,3 +187,8 @@ def test_a_label_that_stays_without_words_comes_back_as_it_was():
 )
 def test_only_the_ending_of_an_ordinal_is_raised(answer, expected):
     assert Model(says(answer)).text("On 1<sup>st</sup> May", format="html") == expected
+
+
+def test_a_bracket_that_the_model_leaves_open_is_doubted():
+    assert find_faults("Draw freely", "Desenhe (em") == ["padded"]
+    assert find_faults("Draw (freely", "Desenhe (livre") == []

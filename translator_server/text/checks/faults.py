@@ -164,7 +164,9 @@ def lost_all_words(source: str, output: str, stand_ins: Iterable[str]) -> bool:
 
 def _has_padding(source: str, output: str) -> bool:
     """Tell whether a label has gained what a web page puts around one, or a stray bracket."""
-    if output.count(")") - output.count("(") > source.count(")") - source.count("("):
+    unclosed = output.count("(") - output.count(")")
+    unclosed_in_source = source.count("(") - source.count(")")
+    if not unclosed_in_source <= unclosed <= max(unclosed_in_source, 0):
         return True
     if len(source) > _PHRASE_CHARACTERS:
         return False

@@ -21,8 +21,8 @@ _QUOTED = re.compile(r'(?P<opening>["“„«] ?)?[^"“”„«»]+?(?P<closing
 _ANY_QUOTE = re.compile(r"""["“”„«»「」『』‘‹]|\A['—–-]""")
 # Matches what a model puts before a name that it has copied, such as `O `.
 _ARTICLE = re.compile(r"(?:[^\W\d_]{1,3} )?")
-# Matches what it puts after one, such as ` (em inglês).`.
-_REMARK = re.compile(r"(?: \([^()]*\))?\.?")
+# Matches what it puts after one, such as ` (em inglês).`. A shortlist may leave that unfinished.
+_REMARK = re.compile(r"(?: \([^()]*\)?)?\.?")
 # Matches an ordinal whose indicator a tokenizer has flattened, such as `1o` for `1º`.
 _FLAT_ORDINAL = re.compile(r"(?<![\w.,])\d{1,4}[oa]\b")
 _INDICATORS = str.maketrans("oa", "ºª")
@@ -92,12 +92,21 @@ def _dotted(words: str, language: str) -> str:
 
 
 def with_indicators(source: str, output: str, language: str) -> str:
-    """Write `1º` for the model's `1o`, unless that is a copy, as of the seat `2a`."""
+    """Write `1º` for the model's `1o`, unless that is a copy, as of the seat `2a`.
+
+    In a language with no indicators, only the source's own `25°` comes back.
+    """
 
     def raised(ordinal: re.Match[str]) -> str:
-        return ordinal[0] if ordinal[0] in source else ordinal[0].translate(_INDICATORS)
+        if ordinal[0] in source:
+            return ordinal[0]
+        if language in _LANGUAGES_WITH_INDICATORS:
+            return ordinal[0].translate(_INDICATORS)
+        degrees = ordinal[0].replace("o", "°")
+        return degrees if degrees in source else ordinal[0]
 
-    return _FLAT_ORDINAL.sub(raised, output) if language in _LANGUAGES_WITH_INDICATORS else output
+    may_apply = language in _LANGUAGES_WITH_INDICATORS or "°" in source
+    return _FLAT_ORDINAL.sub(raised, output) if may_apply else output
 
 
 def hide_optional_endings(sentence: Prose) -> Prose:
