@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.word_model import Model, Tokenizer, says
+from translator_server.text.checks.faults import find_faults
 
 
 def answers(**by_source):
