@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# A file's tests share servers, so they stay in one process. Each process may hold torch and Ray.
-PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+# A file's tests share servers, so they stay in one process. Each process may hold torch and Ray,
+# and waits for a third of its time, so three fill even two cores.
+PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadfile
 # An install also compiles the kernels.
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard translator_server/engines/native/kernels/*)
 

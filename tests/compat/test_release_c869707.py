@@ -44,6 +44,15 @@ def test_the_cache_serves_as_it_is(home, config):
     assert snapshot(home / "cache") == before
 
 
+def with_keys_of(recorded, reply):
+    """Leave out the keys that a reply has gained since it was recorded."""
+    if isinstance(recorded, dict):
+        return {key: with_keys_of(value, reply[key]) for key, value in recorded.items()}
+    if isinstance(recorded, list):
+        return [with_keys_of(*pair) for pair in zip(recorded, reply, strict=True)]
+    return reply
+
+
 @pytest.mark.parametrize("key", EXPECTED["replies"])
 def test_the_store_has_each_keys_glossaries_and_usage(home, key):
     replies = EXPECTED["replies"][key]
@@ -52,4 +61,4 @@ def test_the_store_has_each_keys_glossaries_and_usage(home, key):
         ledger = service(client.application).server.store.usage
         ledger.clock = written.replace(tzinfo=timezone.utc).timestamp
         for path, reply in replies.items():
-            assert client.get(path).json.items() >= reply.items()
+            assert with_keys_of(reply, client.get(path).json) == reply

@@ -37,7 +37,7 @@ def started(monkeypatch):
     for each in list(child._idle):
         child._end_if_idle(each)
     monkeypatch.setattr(child, "Child", start)
-    monkeypatch.setattr(child, "_MAX_SECONDS_FOR_REUSE", 60)
+    monkeypatch.setattr(child, "_MAX_HEAP_FOR_REUSE", 2**40)
     return processes
 
 
@@ -53,7 +53,7 @@ def test_one_child_serves_file_after_file_and_ends_when_idle(started, monkeypatc
 
 
 def test_a_child_is_not_used_again_after_a_long_pass(started, monkeypatch):
-    monkeypatch.setattr(child, "_MAX_SECONDS_FOR_REUSE", 0)
+    monkeypatch.setattr(child, "_MAX_HEAP_FOR_REUSE", 0)
     assert text_of("a.txt", "one") == "oneo"
     assert [process.poll() is not None for process in started] == [True, True]
 

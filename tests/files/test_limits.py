@@ -54,10 +54,10 @@ TOO_LARGE = {
         word_file(f"<w:p>{'<w:ins>' * 2000}<w:r/>{'</w:ins>' * 2000}</w:p>"),
     ),
     "json nests too deeply": ("a.json", b"[" * 100_000),
-    "a.docx is too large for the 100 MiB": ("a.docx", word_file(REPEATED_FORMATTING)),
-    "a.json is too large for the 100 MiB": ("a.json", b"[" + b"[]," * 10**6 + b"0]"),
-    "a.txt is too large for the 100 MiB": ("a.txt", b"one " * 2**21),
-    "a.xlf is too large for the 100 MiB": ("a.xlf", b'<a b="' + b"c" * 10**7 + b'"/>'),
+    "a.docx is too large for the 130 MiB": ("a.docx", word_file(REPEATED_FORMATTING)),
+    "a.json is too large for the 130 MiB": ("a.json", b"[" + b"[]," * 10**6 + b"0]"),
+    "a.txt is too large for the 130 MiB": ("a.txt", b"one " * 2**21),
+    "a.xlf is too large for the 130 MiB": ("a.xlf", b'<a b="' + b"c" * 10**7 + b'"/>'),
 }
 
 
@@ -68,7 +68,7 @@ def test_a_refusal_names_its_cause(message):
     with pytest.raises(
         TooLargeError if message in TOO_LARGE else UnsupportedFileError, match=message
     ):
-        translated(name, data, model, limits=PassLimits(100 * 2**20))
+        translated(name, data, model, limits=PassLimits(130 * 2**20))
     assert not model.calls
 
 

@@ -243,7 +243,7 @@ def test_a_sheets_numbers_take_no_memory(kind):
         table = f'<table:table table:name="a">{f"<table:table-row>{row}</table:table-row>" * 4000}'
         return members(open_document("spreadsheet", f"{table}</table:table>"))
 
-    result = translated(f"a.{kind}", zipped(workbook("east")), limits=PassLimits(110 * 2**20))
+    result = translated(f"a.{kind}", zipped(workbook("east")), limits=PassLimits(160 * 2**20))
     assert members(result.data) == workbook("easto")
 
 

@@ -225,7 +225,7 @@ def test_the_id_comes_before_the_file_is_read(start, monkeypatch):
     client = start(SHOP | {"characters_per_month": 10})
     too_long = upload(client, DEEPL, "Thank you so much.", "a.txt")
     reply = upload(client, DEEPL)
-    assert "is damaged" in upload(client, DEEPL, "%PDF-1.7", "a.pdf").text
+    assert "is RTF" in upload(client, DEEPL, "{\\rtf1}", "a.rtf").text
     assert "No model translates" in upload(client, DEEPL, target_lang="ja").text
     assert upload(client, DEEPL, glossary_id="unknown").status_code == 404
     may_read.set()

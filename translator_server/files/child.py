@@ -5,6 +5,7 @@ fifth of a second to start, so it stays for a while in case another pass follows
 """
 
 import gc
+import mmap
 import sys
 import threading
 import time
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from translator_server.child import Child, ChildDiedError
 from translator_server.deadline import POLL_SECONDS
@@ -22,8 +24,8 @@ from translator_server.machine import usable_memory
 
 MAX_CHILDREN = 4
 IDLE_SECONDS = 30
-# After more CPU time in one pass, a child's heap may stay large, and count against the next file.
-_MAX_SECONDS_FOR_REUSE = 1
+# A child starts with some 55 MiB. A much larger heap would count against the next file.
+_MAX_HEAP_FOR_REUSE = 72 * 2**20
 # Writing holds the translations too. Reading leaves room for them, so that a file is refused
 # before it is translated, and not after.
 _READING_SHARE = 0.7
@@ -61,8 +63,8 @@ def run_pass(kind: Kind, file: FilePass, data: bytes, limits: PassLimits) -> tup
 
         try:
             call = partial(_run_filter, kind.name, file, data, limits.memory_bytes)
-            file, data, seconds = child.call(call, check)
-            if seconds > _MAX_SECONDS_FOR_REUSE:
+            file, data, heap = child.call(call, check)
+            if heap > _MAX_HEAP_FOR_REUSE:
                 child.close()
             return file, data
         except ChildDiedError as status:
@@ -125,11 +127,8 @@ def _end_if_idle(child: Child) -> None:
         child.close()
 
 
-def _run_filter(
-    kind: str, file: FilePass, data: bytes, memory: int
-) -> tuple[FilePass, bytes, float]:
-    """This runs in the child. It also returns the CPU time that it took."""
-    started = time.process_time()
+def _run_filter(kind: str, file: FilePass, data: bytes, memory: int) -> tuple[FilePass, bytes, int]:
+    """This runs in the child. It also returns the size of the child's heap."""
     # Free the last pass's garbage. What survives is frozen, which makes the next collection quick.
     gc.collect()
     gc.freeze()
@@ -148,14 +147,18 @@ def _run_filter(
         raise TooLargeError(f"{file.name} nests too deeply. Flatten it.") from None
     if file.is_writing:
         # The parent has the translations already.
-        return (
-            replace(file, results=None, existing=None, warned=set()),
-            written,
-            time.process_time() - started,
-        )
+        return replace(file, results=None, existing=None, warned=set()), written, _heap_bytes()
     if sum(len(unit.text) for unit in file.units) * _BYTES_A_CHARACTER > memory:
         raise too_large
-    return file, b"", time.process_time() - started
+    return file, b"", _heap_bytes()
+
+
+def _heap_bytes() -> int:
+    """Return what counts against the memory limit."""
+    if sys.platform != "linux":
+        return 0
+    pages = Path("/proc/self/statm").read_text().split()[5]
+    return int(pages) * mmap.PAGESIZE
 
 
 @contextmanager

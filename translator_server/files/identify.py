@@ -20,8 +20,9 @@ class _Refused(NamedTuple):
     remedy: str
 
 
-# This input has no suffix, and is taken for text.
 STANDARD_INPUT = "standard input"
+# A stream has no name that could be mended, and is taken for text. DeepL's client calls one "file".
+_STREAMS = (STANDARD_INPUT, "file")
 # A file's kind shows within this many bytes of its start.
 _HEAD_BYTES = 2**16
 _ZIP = "PK\x03\x04"
@@ -90,7 +91,7 @@ def identify(name: str, data: bytes, text_format: TextFormat | None = None) -> K
         return by_content
     if suffix in ("", ".txt") and _HTML_START.match(head):
         return BY_NAME["html"]
-    if kind is None and name != STANDARD_INPUT:
+    if kind is None and name not in _STREAMS:
         raise _unknown(name)
     return BY_NAME["xml" if suffix == ".xml" or head.lstrip().startswith("<?xml") else "text"]
 

@@ -10,20 +10,22 @@ from collections.abc import Hashable, Iterable, Sequence
 
 # Matches what is never a word, such as `TRUE`, `RED-XL`, `red-shirt-2`, `user.name` or `inStock`.
 _IDENTIFIER = re.compile(
-    r"TRUE|FALSE|NULL|true|false|null|NaN|-?inf|#[A-Z/0]+[!?]?|[-+]?[\d.,]+[eE][-+]?\d+"
+    r"\A(?:TRUE|FALSE|NULL|true|false|null|NaN|-?inf|#[A-Z/0]+[!?]?|[-+]?[\d.,]+[eE][-+]?\d+"
     r"|(?!(?:E-MAIL|[A-Z]+-(?:IN|OUT|UP|ON|OFF))\Z)[A-Z\d]+(?:[-_.:][A-Z\d]+)+"
     r"|[A-Za-z]+(?:\d[A-Za-z\d]*|(?:[-.:][a-z]+)*[-.:]\d[\w.-]*)"
     r"|[A-Za-z]{2,}(?:\.[A-Za-z]{2,})+|[a-z]{2,}(?:(?::[a-z]{2,})+|(?:[A-Z][a-z]+)+)"
-    r"|[a-z]{2}-[A-Z]{2}|#[\da-fA-F]{3,8}",
+    r"|[a-z]{2}-[A-Z]{2}|#[\da-fA-F]{3,8})",
     re.ASCII,
 )
 # Matches what is more often a code than a word, such as `NO` or `red-shirt`.
-_LIKELY_CODE = re.compile(r"(?!YES)[A-Z]{1,3}|[a-z]{2,}(?:-[a-z]+)+")
+_LIKELY_CODE = re.compile(r"\A(?:(?!YES)[A-Z]{1,3}|[a-z]{2,}(?:-[a-z]+)+)")
 # Matches what passes for a code only among codes, such as `no`, `socks` or `ACTIVE`.
 _POSSIBLE_CODE = re.compile(r"[a-z\d_.-]+|[A-Z\d_.-]+")
 # Matches the heading of a column of codes, such as `id` or `Product SKU`, or Android's name for a
 # list of settings, such as `theme_values`.
-HEADING_OF_CODES = re.compile(r"(?i:(?:.*[ _])?(?:id|key|sku|slug|code|handle))|.+(?:_v|V)alues")
+HEADING_OF_CODES = re.compile(
+    r"\A(?:(?i:(?:.*[ _])?(?:id|key|sku|slug|code|handle))|.+(?:_v|V)alues)"
+)
 _MAX_CHARACTERS = 100
 
 

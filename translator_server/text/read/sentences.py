@@ -70,7 +70,7 @@ _TIME_GOES_ON = re.compile(
 _CAPITAL_LABEL = re.compile(rf"[A-Z]{{4}}[A-Z ]{{0,40}}:{CLOSE}?(?= )")
 
 # Matches a label such as `Save as...`. Shown its dots, a model makes up the rest of a sentence.
-_LABEL_WITH_DOTS = re.compile(r"((?:[^\s.…]+ ){0,3}[^\s.…]+) ?(?:\.\.\.|…)")
+_LABEL_WITH_DOTS = re.compile(r"((?:[^\s.…]{1,30} ){0,3}[^\s.…]{1,30}) ?(?:\.\.\.|…)")
 
 # Matches the end of a main clause, as in `one; two`, `one: two` and `one – two`.
 _CLAUSE_END = re.compile(r"[;:](?=\s)|\s[–—-](?=\s)|[；：]")
