@@ -52,7 +52,7 @@ def test_one_child_serves_file_after_file_and_ends_when_idle(started, monkeypatc
     wait_until(lambda: process.poll() is not None)
 
 
-def test_a_child_is_not_used_again_after_a_long_pass(started, monkeypatch):
+def test_a_child_is_not_used_again_once_its_heap_has_grown(started, monkeypatch):
     monkeypatch.setattr(child, "_MAX_HEAP_FOR_REUSE", 0)
     assert text_of("a.txt", "one") == "oneo"
     assert [process.poll() is not None for process in started] == [True, True]

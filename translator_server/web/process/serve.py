@@ -86,10 +86,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family, backlog=4096)
     except (OSError, OverflowError) as error:
+        message = f"Cannot listen on {host}:{port}: {error}. Check --ip and --port."
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise ConfigError(
-                f"Port {port} on {host} is in use. Stop what listens there, or give another --port."
-            ) from None
-        raise ConfigError(
-            f"Cannot listen on {host}:{port}: {error}. Check --ip and --port."
-        ) from None
+            message = f"Port {port} on {host} is in use. Stop what listens there, or change --port."
+        raise ConfigError(message) from None
