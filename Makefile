@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # A file's tests share servers, so they stay in one process. Each process may hold torch and Ray,
-# and waits for a third of its time, so three fill even two cores.
-PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadfile
+# and waits for a third of its time, so three fill even two cores. Sorted by their number of
+# tests, the slow files would come last, and leave cores idle.
+PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 # An install also compiles the kernels.
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard translator_server/engines/native/kernels/*)
 
@@ -19,6 +20,8 @@ test: $(VENV)/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@# The tests start hundreds of processes, which may not be allowed to write bytecode themselves.
+	$(BIN)/python -m compileall -q translator_server benchmarks tests/support
 	$(PYTEST)
 
 quick: $(VENV)/installed-for-tests
