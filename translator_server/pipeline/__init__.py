@@ -82,7 +82,8 @@ class Pipeline:
         self, items: Sequence[Item], translator: Translator, call: Call
     ) -> Iterator[Piece]:
         # Items that share one mapping of terms also share its index. The keys are their ids.
-        indexed = {id(item.glossary): Glossary(item.glossary) for item in items if item.glossary}
+        mappings = {id(item.glossary): item.glossary for item in items if item.glossary}
+        indexed = {key: Glossary(terms) for key, terms in mappings.items()}
         tasks = [self._task(item, indexed.get(id(item.glossary))) for item in items]
         for task in tasks:
             translator.check(task)

@@ -34,6 +34,7 @@ Pieces = Generator[Piece, None, None]
 _ENTRY_BYTES = 100
 # With `n_best`, a reply may be as large as this many of the largest bodies.
 _RANKED_BODIES = 4
+_DEFAULT_BODY_BYTES = Limits().max_body_bytes
 
 
 def dispatch(items: Sequence[Item], models: ModelSet, call: Call, limits: Limits) -> Pieces:
@@ -124,7 +125,7 @@ def _size_in_reply(text: str) -> int:
 
 def _limit_reply(ranks: int, size: int, limits: Limits) -> None:
     """A reply pads every item to the request's largest `n_best`."""
-    max_bytes = _RANKED_BODIES * max(limits.max_body_bytes, Limits().max_body_bytes)
+    max_bytes = _RANKED_BODIES * max(limits.max_body_bytes, _DEFAULT_BODY_BYTES)
     if ranks * size > max_bytes:
         raise TooLargeError(
             f"With {ranks} translations of every text, the reply would pass {max_bytes} bytes. "
