@@ -12,7 +12,8 @@ from typing import get_args
 
 from translator_server import __version__, catalogue
 from translator_server.config.load import config_name, find_config, load_config
-from translator_server.config.schema import Config, read_languages
+from translator_server.config.schema import Config
+from translator_server.config.values import read_languages
 from translator_server.errors import ConfigError, ServerModelError
 from translator_server.messages import Formality, Item, TextFormat
 from translator_server.models.loader import Loader

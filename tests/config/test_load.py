@@ -73,6 +73,12 @@ def test_unknown_keys_get_the_nearest_known_one(load, caplog):
     assert all(f"'{key}'" in caplog.text for key in ("timeout", "beam_size", "limits"))
 
 
+def test_the_keys_of_replicas_are_read_like_all_others(load, caplog):
+    config = load({"models": [{"model": "x", "replicas": {"Max": 3, "cpu": 2, "min": None}}]})
+    assert config.models[0].replicas.max == 3
+    assert "'models[0].replicas.cpu' is ignored. Did you mean 'cpus'?" in caplog.text
+
+
 def test_a_model_without_an_id_gets_the_next_free_one(load):
     config = load({"models": [{"model": "x"}, {"model": "y", "id": 0}, {"model": "z"}]})
     assert [model.id for model in config.models] == [1, 0, 2]

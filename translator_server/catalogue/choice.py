@@ -12,7 +12,8 @@ from itertools import permutations
 from translator_server.catalogue import downloads, lists
 from translator_server.catalogue.lists import Pair, UnreadableListError
 from translator_server.catalogue.sources.opus_mt import is_bible_model
-from translator_server.config.schema import ALL_LANGUAGES, Catalogue, Offer, SourceName
+from translator_server.config.schema import Catalogue, Offer, SourceName
+from translator_server.config.values import ALL_LANGUAGES
 from translator_server.languages.codes import PIVOT, closeness, kin, last_resort_source
 
 # The best `Fit`, where both languages match exactly, and the worst, where there is no offer.

@@ -6,14 +6,8 @@ from collections.abc import Collection, Sequence
 from translator_server.catalogue import downloads, lists, references
 from translator_server.catalogue.choice import Choice, choose
 from translator_server.catalogue.lists import Pair
-from translator_server.config.schema import (
-    ALL_LANGUAGES,
-    Config,
-    Limits,
-    ModelConfig,
-    Offer,
-    Replicas,
-)
+from translator_server.config.schema import Config, Limits, ModelConfig, Offer, Replicas
+from translator_server.config.values import ALL_LANGUAGES
 from translator_server.errors import ConfigError
 from translator_server.languages.codes import normalise
 from translator_server.machine import usable_memory

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from translator_server.catalogue import downloads
 from translator_server.catalogue.choice import choose
-from translator_server.config.schema import ALL_LANGUAGES, Catalogue, Offer
+from translator_server.config.schema import Catalogue, Offer
+from translator_server.config.values import ALL_LANGUAGES
 from translator_server.errors import ConfigError
 from translator_server.languages.codes import closeness, language_name, normalise
 

@@ -9,20 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from translator_server.config import guard_keys
+from translator_server.config import guard_keys, schema
 from translator_server.config.keys import Keyring
-from translator_server.config.schema import (
-    CHAT_PREFIX,
-    Catalogue,
-    ChatSettings,
-    Config,
-    Limits,
-    ModelConfig,
-    NamedKey,
-    TokenizerConfig,
-)
+from translator_server.config.schema import CHAT_PREFIX, Config, ModelConfig
 from translator_server.errors import ConfigError, explain
 
 logger = logging.getLogger(__name__)
@@ -45,6 +36,16 @@ DEFAULT = {
             "opt": {"beam_size": 1},
         }
     ],
+}
+
+# The objects under these keys have fixed keys of their own.
+_SECTIONS: dict[str, type[schema.Section]] = {
+    "limits": schema.Limits,
+    "catalogue": schema.Catalogue,
+    "models": ModelConfig,
+    "replicas": schema.Replicas,
+    **dict.fromkeys(("tokenizer", "src", "tgt"), schema.TokenizerConfig),
+    **dict.fromkeys(("api_keys", "admin_keys"), schema.NamedKey),
 }
 
 
@@ -135,84 +136,45 @@ def _prepare_config(
     if not isinstance(data, dict):
         raise ValueError('it should be an object, such as {"models": [...]}.')
     config = _known_keys(data, Config, "", warnings)
-    for key, section in (("limits", Limits), ("catalogue", Catalogue)):
-        if isinstance(config.get(key), dict):
-            config[key] = _known_keys(config[key], section, f"{key}.", warnings)
     if languages:
         config["languages"] = languages
     if "languages" in config or "catalogue" in config:
         config.setdefault("models", [])
-    _prepare_guards(config, warnings)
+    _add_guard_variables(config)
     for key in ("data_dir", "fonts_dir"):
         if path and config.get(key) and isinstance(config[key], str):
             # The same config has to find the same folder from any working directory.
             folder = os.path.expanduser(config[key])  # noqa: PTH111
             config[key] = str(path.absolute().parent / folder)
 
-    entries = config.get("models")
-    if not isinstance(entries, list):
+    models = config.get("models")
+    if not isinstance(models, list):
         raise ValueError("'models' should be a list, with an object for each model.")
-    models = [
-        _prepare_model(entry, f"models[{index}]", warnings) for index, entry in enumerate(entries)
-    ]
     models_root = config.get("models_root", Config.model_fields["models_root"].default)
-    for model in models:
+    for index, model in enumerate(models):
+        if not isinstance(model, dict):
+            raise ValueError(f'models[{index}] should be an object, such as {{"model": "…"}}.')
         model["model_root"] = _find_folder(model.get("model_root", models_root), path)
         own, shared = model.get("protect", []), config.get("protect", [])
         if shared and isinstance(own, list) and isinstance(shared, list):
             model["protect"] = shared + own
     _assign_missing_ids(models)
-    config["models"] = models
     return config
 
 
-def _prepare_guards(config: dict[str, Any], warnings: list[str]) -> None:
+def _add_guard_variables(config: dict[str, Any]) -> None:
     for name, variable in guard_keys.VARIABLES.items():
         entries = config.get(name, [])
         if not isinstance(entries, list):
             continue
-        config[name] = [
-            _prepare_key(entry, f"{name}[{index}].", warnings)
-            for index, entry in enumerate(entries)
-        ]
-        config[name] += os.environ.get(variable, "").replace(",", " ").split()
+        config[name] = entries + os.environ.get(variable, "").replace(",", " ").split()
         # An empty `allowed_hosts` is safe, but an empty list of keys leaves the server open.
         if not config[name] and name != "allowed_hosts":
             guard_keys.refuse_variables_without_effect(name)
 
 
-def _prepare_key(entry: object, where: str, warnings: list[str]) -> object:
-    """In an entry such as {"a-secret": "shop"}, the unknown key must not be shown."""
-    if isinstance(entry, dict) and any(key.strip().lower() == "key" for key in entry):
-        return _known_keys(entry, NamedKey, where, warnings)
-    return entry
-
-
-def _prepare_model(entry: object, where: str, warnings: list[str]) -> dict[str, Any]:
-    if not isinstance(entry, dict):
-        raise ValueError(f'{where} should be an object, such as {{"model": "…"}}.')
-    model = _known_keys(entry, ModelConfig, f"{where}.", warnings)
-    if isinstance(model.get("opt"), dict):
-        for key, value in model["opt"].items():
-            guard_keys.refuse_if_meant_to_guard(key, value, f"{where}.opt.")
-    if isinstance(model.get("tokenizer"), dict):
-        model["tokenizer"] = _prepare_tokenizer(model["tokenizer"], f"{where}.tokenizer.", warnings)
-    return model
-
-
-def _prepare_tokenizer(data: dict[str, Any], where: str, warnings: list[str]) -> dict[str, Any]:
-    """`data` is either one tokenizer, or a tokenizer under each of `src` and `tgt`."""
-    sides = {key.lower(): value for key, value in data.items()}
-    if "src" not in sides and "tgt" not in sides:
-        return _known_keys(data, TokenizerConfig, where, warnings)
-    for side, tokenizer in sides.items():
-        if isinstance(tokenizer, dict):
-            sides[side] = _known_keys(tokenizer, TokenizerConfig, f"{where}{side}.", warnings)
-    return sides
-
-
 def _known_keys(
-    data: dict[str, Any], section: type[BaseModel], where: str, warnings: list[str]
+    data: dict[str, Any], section: type[schema.Section], where: str, warnings: list[str]
 ) -> dict[str, Any]:
     """Keep the keys that `section` has. They match in any case, and null counts as absent."""
     keys = set(section.model_fields)
@@ -220,7 +182,7 @@ def _known_keys(
         keys -= {"catalogue", "offer"}
         # An old config may have a `url` or a `prompt` of its own on another kind of model.
         if not any(str(value).startswith(CHAT_PREFIX) for value in data.values()):
-            keys -= ChatSettings.model_fields.keys()
+            keys -= schema.ChatSettings.model_fields.keys()
     known = {}
     for key, value in data.items():
         name = key.strip().lower()
@@ -230,8 +192,27 @@ def _known_keys(
             hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
             warnings.append(f"unknown key {where + key!r} is ignored.{hint}")
         elif value is not None:
-            known[name] = value
+            known[name] = _cleaned(value, name, where + name, warnings)
     return known
+
+
+def _cleaned(value: object, key: str, where: str, warnings: list[str]) -> object:
+    """Apply `_known_keys` to the sections in a key's value."""
+    if key == "opt" and isinstance(value, dict):
+        for option, setting in value.items():
+            guard_keys.refuse_if_meant_to_guard(option, setting, f"{where}.")
+    section = _SECTIONS.get(key)
+    if section and isinstance(value, list):
+        return [_cleaned(each, key, f"{where}[{i}]", warnings) for i, each in enumerate(value)]
+    if not (section and isinstance(value, dict)):
+        return value
+    names = {name.strip().lower() for name in value}
+    # In an entry such as {"a-secret": "shop"}, the unknown key must not be shown.
+    if section is schema.NamedKey and "key" not in names:
+        return value
+    if key == "tokenizer" and names & {"src", "tgt"}:
+        section = schema.Tokenizers
+    return _known_keys(value, section, f"{where}.", warnings)
 
 
 def _find_folder(folder: object, config_path: Path | None) -> object:

@@ -1,100 +1,22 @@
 """The keys of conf.json, with their types and defaults. docs/configuration.md explains each."""
 
-import re
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
-from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StringConstraints,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from translator_server.config import values
 from translator_server.config.options import ModelOptions, read_options
-from translator_server.engines import ENGINES
-from translator_server.languages.codes import best_match, closeness, is_one_language, normalise
+from translator_server.config.values import ALL_LANGUAGES, Address, AnyCase
+from translator_server.languages.codes import best_match
 
-ALL_LANGUAGES = "all"
 CHAT_PREFIX = "chat:"
 # The catalogue's ids start here, so that none of its models becomes the default, model 0.
 FIRST_CATALOGUE_ID = 1000
 
-# Matches "cpu", "auto", "cuda" and "cuda:1".
-_DEVICE = re.compile(r"cpu|auto|cuda(:\d+)?")
-# Matches "3" and "-1".
-_INTEGER = re.compile(r"-?\d+")
-# Matches "translate.example.org" and "::1", but no wildcard.
-_HOST_NAME = re.compile(r"[\w:-][\w.:-]*")
-# Matches "$API_KEY", "${API_KEY}" and "$(API_KEY)".
-_VARIABLE = re.compile(r"\$(?:[A-Z_]+|\{.*\}|\(\w+\))")
-
-
-def _lower_case(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _engine(name: str) -> str:
-    names = dict.fromkeys(kind.public_name for kind in ENGINES.values())
-    if name not in names:
-        raise ValueError(f"should be one of {', '.join(map(repr, names))}")
-    return name
-
-
-def read_languages(value: object) -> tuple[str, ...]:
-    """Take a list of codes, or a text with commas between them, and return their distinct tags."""
-    codes = value.replace(",", " ").split() if isinstance(value, str) else value
-    if not isinstance(codes, list | tuple) or not all(isinstance(code, str) for code in codes):
-        raise ValueError('should be a list of codes, such as ["en", "es"], or "all"')
-    if any(code.strip().lower() == ALL_LANGUAGES for code in codes):
-        return (ALL_LANGUAGES,)
-    for code in codes:
-        if not is_one_language(code):
-            raise ValueError(f"{code[:40]!r} is no language's code, such as en, es or zh-Hant")
-    if codes and all(closeness(codes[0], code) for code in codes):
-        raise ValueError("should name two languages or more, such as en,es")
-    return tuple(dict.fromkeys(map(normalise, codes)))
-
-
-def _normalise_device(name: str) -> str:
-    if not _DEVICE.fullmatch(name):
-        raise ValueError("should be 'cpu', 'cuda', 'cuda:N' or 'auto'")
-    return "cuda:0" if name == "cuda" else name
-
-
-def _pattern(pattern: str) -> str:
-    import regex
-
-    try:
-        regex.compile(pattern)
-    except regex.error as error:
-        raise ValueError(f"should be a regular expression, but is not: {error}") from None
-    return pattern
-
-
-Pattern = Annotated[str, AfterValidator(_pattern)]
-# A value with this annotation matches in any letter case.
-AnyCase = BeforeValidator(_lower_case)
-Seconds = Annotated[float, Field(gt=0, le=1e6)]
-ComputeType = Literal[
-    "default",
-    "auto",
-    "int8",
-    "int8_float32",
-    "int8_float16",
-    "int8_bfloat16",
-    "int16",
-    "float16",
-    "bfloat16",
-    "float32",
-]
+SourceName = Literal["firefox", "opus-mt", "argos"]
 
 
 class Section(BaseModel):
@@ -136,18 +58,6 @@ class Replicas(Section):
         return self
 
 
-def _address(url: str) -> str:
-    parts = urlsplit(url)
-    has_host = parts.hostname and parts.port != 0 and url.isprintable()
-    if parts.scheme not in ("http", "https") or not has_host or "@" in parts.netloc:
-        raise ValueError("should be an http or https address, with no user name or password")
-    return url
-
-
-SourceName = Literal["firefox", "opus-mt", "argos"]
-Address = Annotated[str, AfterValidator(_address)]
-
-
 class Catalogue(Section):
     sources: tuple[Annotated[SourceName, AnyCase], ...] = Field(get_args(SourceName), min_length=1)
     firefox_url: Address | None = None
@@ -181,7 +91,7 @@ class ChatSettings(Section):
     """The keys that only a `chat:` model has."""
 
     url: Address | None = None
-    languages: Annotated[tuple[str, ...], BeforeValidator(read_languages)] = ()
+    languages: values.LanguageList = ()
     # The name of the environment variable that holds the endpoint's key.
     api_key_env: str | None = Field(None, min_length=1)
     prompt: Annotated[Literal["general", "hy-mt", "translategemma"] | None, AnyCase] = None
@@ -191,7 +101,7 @@ class ChatSettings(Section):
 
 class ModelConfig(ChatSettings):
     id: int = Field(ge=0)
-    name: str | None = Field(None, min_length=1)
+    name: values.ModelName | None = None
     model: str | None = Field(None, min_length=1)
     # OpenNMT-py takes several paths as an ensemble. Such a model is refused when it loads.
     models: tuple[str, ...] = ()
@@ -200,9 +110,9 @@ class ModelConfig(ChatSettings):
     model_root: str = "."
     source: str | None = None
     target: str | None = None
-    engine: Annotated[str, AnyCase, AfterValidator(_engine)] | None = None
-    device: Annotated[str, AnyCase, AfterValidator(_normalise_device)] | None = None
-    compute_type: Annotated[ComputeType | None, AnyCase] = None
+    engine: values.EngineName | None = None
+    device: values.Device | None = None
+    compute_type: Annotated[values.ComputeType | None, AnyCase] = None
     text: Annotated[Literal["document", "raw"] | None, AnyCase] = None
     load: bool = False
     timeout: int | float = -1
@@ -217,7 +127,7 @@ class ModelConfig(ChatSettings):
     features: dict[str, Any] = {}
     glossary: dict[str, str] = {}
     # `load_config` adds the top level's patterns to each model's own.
-    protect: tuple[Pattern, ...] = ()
+    protect: tuple[values.Pattern, ...] = ()
     cache_size: int = Field(10_000, ge=0)
     replicas: Replicas = Replicas()
     # These two are no keys of a model in conf.json. `load_config` gives a reference such as
@@ -242,13 +152,6 @@ class ModelConfig(ChatSettings):
     def _check_options(cls, opt: dict[str, Any]) -> dict[str, Any]:
         read_options(opt)
         return opt
-
-    @field_validator("name")
-    @classmethod
-    def _refuse_numeric_name(cls, name: str | None) -> str | None:
-        if name and _INTEGER.fullmatch(name):
-            raise ValueError("should not be a number, which would be read as an id")
-        return name
 
     @model_validator(mode="after")
     def _require_weights(self) -> "ModelConfig":
@@ -304,43 +207,22 @@ class ModelConfig(ChatSettings):
         return Path(self.model_root) / Path(name).expanduser()
 
 
-RequestsPerMinute = Annotated[int, Field(ge=1)]
-
-
 class Limits(Section):
     max_body_bytes: int = Field(5 * 2**20, ge=1)
     max_file_bytes: int = Field(50 * 2**20, ge=1)
     max_tmx_bytes: int = Field(2 * 2**30, ge=1)
     max_concurrent_requests: int = Field(256, ge=1, le=10_000)
-    request_timeout: Seconds = 300
-    lock_timeout: Seconds = 30
+    request_timeout: values.Seconds = 300
+    lock_timeout: values.Seconds = 30
     memory_mb: int | None = Field(None, ge=1)
     disk_mb: int = Field(10240, ge=1)
-    requests_per_minute: RequestsPerMinute | None = None
-
-
-def _refuse_variable(key: str) -> str:
-    if _VARIABLE.fullmatch(key):
-        raise ValueError("is a variable's name, which anyone could guess. Put its value here")
-    return key
-
-
-# HTTP drops the spaces around a header's value, so a key that kept them could never match.
-Key = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_refuse_variable)
-]
-
-
-def _printable(name: str) -> str:
-    if not name.isprintable():
-        raise ValueError("should be one line of text")
-    return name
+    requests_per_minute: int | None = Field(None, ge=1)
 
 
 class NamedKey(Section):
-    name: Annotated[Key, Field(max_length=64), AfterValidator(_printable)]
-    key: Key = Field(repr=False)
-    requests_per_minute: RequestsPerMinute | None = None
+    name: values.KeyName
+    key: values.Key = Field(repr=False)
+    requests_per_minute: int | None = Field(None, ge=1)
     characters_per_month: int | None = Field(None, ge=0)
 
     @model_validator(mode="after")
@@ -352,34 +234,23 @@ class NamedKey(Section):
 
 def _plain_or_named(entry: object) -> object:
     """Left to itself, pydantic would report a fault once for each of the two forms."""
-    if isinstance(entry, dict):
+    if isinstance(entry, dict | NamedKey):
         return NamedKey.model_validate(entry)
-    if isinstance(entry, NamedKey):
-        return entry
     if isinstance(entry, str) and entry.strip():
-        return _refuse_variable(entry.strip())
+        return values.refuse_variable(entry.strip())
     raise ValueError('should be a key, or an object such as {"name": "shop", "key": "…"}')
 
 
-KeyEntry = Annotated[Key | NamedKey, BeforeValidator(_plain_or_named)]
-
-
-def _host_name(entry: str) -> str:
-    """Take a name as people write it, also with a scheme or a port, and spell it as `Host` does."""
-    name = urlsplit(f"//{entry.strip().rpartition('://')[2]}").hostname or ""
-    if not _HOST_NAME.fullmatch(name):
-        raise ValueError("should be one whole name, such as translate.example.org")
-    return name.removesuffix(".").encode("idna").decode()
+KeyEntry = Annotated[str | NamedKey, BeforeValidator(_plain_or_named)]
 
 
 class Config(Section):
     models_root: str = "./available_models"
     models: tuple[ModelConfig, ...]
-    # Tags, or only `ALL_LANGUAGES`.
-    languages: Annotated[tuple[str, ...], BeforeValidator(read_languages)] = ()
+    languages: values.LanguageList = ()
     catalogue: Catalogue = Catalogue()
     limits: Limits = Limits()
-    protect: tuple[Pattern, ...] = ()
+    protect: tuple[values.Pattern, ...] = ()
     api_keys: tuple[KeyEntry, ...] = Field((), repr=False)
     admin_keys: tuple[KeyEntry, ...] = Field((), repr=False)
     # `load_config` makes a relative path start from the config's folder.
@@ -387,7 +258,7 @@ class Config(Section):
     fonts_dir: str | None = Field(None, min_length=1)
     # Weblate, Mastodon and Discourse cannot send a key for LibreTranslate's language list.
     public_languages: bool = False
-    allowed_hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
+    allowed_hosts: tuple[values.HostName, ...] = ()
     cors_origins: tuple[str, ...] = ()
     legacy_status_codes: bool = False
 

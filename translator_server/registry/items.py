@@ -17,7 +17,7 @@ from pydantic_core import from_json
 
 from translator_server.config.keys import Caller
 from translator_server.config.options import ItemOptions
-from translator_server.config.schema import AnyCase
+from translator_server.config.values import AnyCase
 from translator_server.errors import BadRequestError, NotFoundError, TooLargeError, explain
 from translator_server.messages import Formality, Item, TextFormat
 from translator_server.store import Store

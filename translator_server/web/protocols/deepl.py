@@ -7,7 +7,7 @@ from flask import Blueprint, Response, jsonify
 from pydantic import BeforeValidator, Field
 from typing_extensions import NotRequired
 
-from translator_server.config.schema import AnyCase
+from translator_server.config.values import AnyCase
 from translator_server.errors import (
     QuotaExceededError,
     ServerModelError,

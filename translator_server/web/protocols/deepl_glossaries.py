@@ -13,7 +13,7 @@ from flask import Blueprint, Response, jsonify
 from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import NotRequired
 
-from translator_server.config.schema import AnyCase
+from translator_server.config.values import AnyCase
 from translator_server.errors import BadRequestError
 from translator_server.glossary import Pair
 from translator_server.languages.codes import base_language, is_one_language, normalise

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from flask import Blueprint, Response, jsonify
 from typing_extensions import NotRequired
 
-from translator_server.config.schema import AnyCase
+from translator_server.config.values import AnyCase
 from translator_server.errors import ServerModelError
 from translator_server.languages.codes import language_name
 from translator_server.languages.detection import detect as detect_language

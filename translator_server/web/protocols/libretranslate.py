@@ -7,7 +7,7 @@ from flask import Blueprint, Response, jsonify
 from pydantic import Field
 from typing_extensions import NotRequired
 
-from translator_server.config.schema import AnyCase
+from translator_server.config.values import AnyCase
 from translator_server.errors import ServerModelError, UnauthorizedError
 from translator_server.languages.codes import language_name
 from translator_server.languages.detection import detect as detect_language

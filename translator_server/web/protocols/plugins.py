@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from flask import Blueprint, Response, jsonify
 from pydantic import Field
 
-from translator_server.config.schema import AnyCase
+from translator_server.config.values import AnyCase
 from translator_server.errors import BadRequestError, ServerModelError
 from translator_server.languages.codes import base_language
 from translator_server.registry.items import Text, validated
