@@ -25,7 +25,7 @@ from translator_server.config.schema import (
 )
 from translator_server.messages import WarningCode
 from translator_server.registry.items import ItemBody
-from translator_server.web.access import access_of
+from translator_server.web.wire_protocol import endpoint_of
 
 DOCS = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
 # Matches "-c" and "--url_root", but not the end of "t5-small".
@@ -158,7 +158,7 @@ def test_routes_and_who_may_call_them(fake_client):
     offered = {
         " ".join(
             [
-                access_of(app.view_functions[rule.endpoint]),
+                endpoint_of(rule, app).access,
                 ",".join(sorted(rule.methods - {"HEAD", "OPTIONS"})),
                 rule.rule.replace("<path:model>", "<id>"),
             ]

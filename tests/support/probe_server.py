@@ -11,14 +11,15 @@ from pathlib import Path
 
 from flask import Response, request
 
-from translator_server.web.access import access
 from translator_server.web.process import bridge, serve
+from translator_server.web.protocols.opennmt import protocol as opennmt
 
 CHUNK = b"x" * 100_000
 downloads = {}
+protocol = opennmt.extension(under_url_root=False)
 
 
-@access("open")
+@protocol.route("GET /download/<name>", "open")
 def download(name):
     """Send `size` bytes, once the file `gate` exists, and note how the sending ended."""
     size = request.args.get("size", type=int)
@@ -39,12 +40,12 @@ def download(name):
     return response
 
 
-@access("open")
+@protocol.route("GET /download/<name>/state", "open")
 def download_state(name):
     return downloads.get(name, {})
 
 
-@access("open")
+@protocol.route("GET /broken", "open")
 def broken():
     def chunks():
         yield b"first"
@@ -56,9 +57,8 @@ def broken():
 
 def build_app(*arguments, build=serve.build_app):
     app = build(*arguments)
-    app.add_url_rule("/download/<name>", "opennmt.download", download)
-    app.add_url_rule("/download/<name>/state", "opennmt.download_state", download_state)
-    app.add_url_rule("/broken", "opennmt.broken", broken)
+    for endpoint in protocol.endpoints:
+        endpoint.add_to(app, "")
     return app
 
 

@@ -13,9 +13,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support.stand_in import wait_until
-from translator_server.web.access import access
-from translator_server.web.bodies import body_limit
 from translator_server.web.context import service
+from translator_server.web.protocols import libretranslate, opennmt
+from translator_server.web.wire_protocol import Endpoint
 
 TRANSLATE = "/translator/translate"
 HELLO = [{"src": "hello"}]
@@ -134,8 +134,8 @@ def test_callers_with_no_key_use_up_nothing_of_those_who_have_one(fake_client, p
 
 def test_a_link_needs_no_key_but_refuses_a_wrong_one(fake_client):
     client = fake_client(api_keys=["user"])
-    view = access("link")(lambda: "")
-    client.application.add_url_rule("/link", "libretranslate.link", view)
+    link = Endpoint(libretranslate.protocol, lambda: "", ["GET"], "/link", "link")
+    link.add_to(client.application, "")
     for key, status in [("", 200), ("user", 200), ("wrong", 403)]:
         assert client.get("/link", headers={"X-API-Key": key}).status_code == status
         assert client.get(f"/link?api_key={key}").status_code == status
@@ -144,8 +144,12 @@ def test_a_link_needs_no_key_but_refuses_a_wrong_one(fake_client):
 def test_a_route_may_declare_its_own_body_limit(fake_client):
     client = fake_client(limits={"max_body_bytes": 20_000, "memory_mb": 200_000})
     # Any whole number of `limits` can stand for a route's own.
-    view = access("translate")(body_limit("memory_mb")(lambda: {"size": len(request.get_data())}))
-    client.application.add_url_rule("/upload", "opennmt.upload", view, methods=["POST"])
+
+    def size():
+        return {"size": len(request.get_data())}
+
+    upload = Endpoint(opennmt.protocol, size, ["POST"], "/upload", "translate", "memory_mb")
+    upload.add_to(client.application, "")
     assert client.post("/upload", data=b"x" * 200_000).json == {"size": 200_000}
     refused = client.post("/upload", data=b"x" * 200_001)
     assert refused.status_code == 413 and "limits.memory_mb" in refused.json["error"]

@@ -6,14 +6,12 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from flask import Blueprint, jsonify
 from jsonschema import Draft202012Validator
 
 from tests.support.protocol_servers import ADMIN_KEY, KEYED_ROOT
 from translator_server.web import protocols
-from translator_server.web.access import access
 from translator_server.web.bodies import Body
-from translator_server.web.wire_protocol import Reply, WireProtocol, documented, operation_of
+from translator_server.web.wire_protocol import Reply, WireProtocol
 
 pytest_plugins = ["tests.support.protocol_servers"]
 
@@ -41,9 +39,13 @@ def test_schemathesis_finds_nothing(keyed, tmp_path):
 
 
 def test_every_route_is_described(fake_client):
-    views = fake_client().application.view_functions
-    undescribed = [name for name, view in views.items() if not operation_of(view)]
-    assert undescribed == ["webpage.page", "webpage_previews.sentences", "webpage_previews.terms"]
+    client = fake_client()
+    paths = client.get("/translator/openapi.json").json["paths"]
+    operations = [each for methods in paths.values() for each in methods.values()]
+    assert all(each["summary"] for each in operations)
+    described = {each["operationId"].rpartition("_")[0] for each in operations}
+    of_the_page = {f"opennmt_{name}" for name in ("index", "page", "sentences", "terms")}
+    assert client.application.view_functions.keys() - described == of_the_page
 
 
 def test_security_follows_the_config(fake_client, world):
@@ -66,30 +68,23 @@ def test_a_new_protocol_needs_only_its_module_and_its_name_in_the_table(fake_cli
         text: str
 
     def render_error(error):
-        response = jsonify(text=error.code)
-        response.status_code = error.status
-        return response
-
-    routes = Blueprint("echo", __name__)
-
-    @routes.post("/echo")
-    @access("read")
-    @documented("Say hello", fields=EchoBody, reply=Echo)
-    def say():
-        return jsonify(text="hello")
+        return {"text": error.code}, error.status
 
     scheme = {"type": "apiKey", "in": "query", "name": "token"}
-    protocol = WireProtocol(
-        "Echo", routes, render_error, Echo, key_field="token", key_schemes={"echo": scheme}
-    )
+    protocol = WireProtocol("Echo", render_error, Echo, "token", key_schemes={"echo": scheme})
+
+    @protocol.route("POST /echo", "read")
+    def say(body: EchoBody) -> Echo:
+        return {"text": body.text}
+
     monkeypatch.setitem(
-        sys.modules, f"{protocols.__name__}.echo", SimpleNamespace(PROTOCOL=protocol)
+        sys.modules, f"{protocols.__name__}.echo", SimpleNamespace(protocol=protocol)
     )
     monkeypatch.setattr(protocols, "PROTOCOLS", (*protocols.PROTOCOLS, "echo"))
 
     client = fake_client(api_keys=["user"])
     assert client.post("/echo").json == {"text": "unauthorized"}
-    assert client.post("/echo?token=user").json == {"text": "hello"}
+    assert client.post("/echo?token=user&text=hello").json == {"text": "hello"}
     document = client.get("/translator/openapi.json").json
     operation = document["paths"]["/echo"]["post"]
     assert (operation["operationId"], operation["tags"]) == ("echo_say_post", ["Echo"])

@@ -13,8 +13,8 @@ Admin routes need an admin key where any key is set, and otherwise a direct call
 import ipaddress
 import logging
 import re
-from collections.abc import Callable, Sequence
-from typing import Literal, TypeVar
+from collections.abc import Sequence
+from typing import Literal
 
 from flask import Response, request
 
@@ -35,7 +35,6 @@ Access = Literal["probe", "open", "link", "read", "languages", "translate", "adm
 # Routes of these levels do work or change something. The others only read.
 ACTING: tuple[Access, ...] = ("translate", "admin")
 _PUBLIC: tuple[Access, ...] = ("probe", "open", "link")
-View = TypeVar("View", bound=Callable[..., object])
 
 # Nobody can register a public name under these domains.
 _PRIVATE_DOMAINS = (".localhost", ".internal", ".local", ".svc")
@@ -47,21 +46,6 @@ _PROXY_HEADER = re.compile(
     r"forwarded|(?:client|connecting|originating|real|remote|user)-?(?:ip|addr)"
     r"|^(?:via$|cdn-loop$|cf-|cloudfront-|tailscale-|x-azure-|x-envoy-|x-original-)"
 )
-
-
-def access(level: Access) -> Callable[[View], View]:
-    """Declare who may call a view."""
-
-    def decorate(view: View) -> View:
-        vars(view)["access"] = level
-        return view
-
-    return decorate
-
-
-def access_of(view: Callable[..., object]) -> Access:
-    """A view that declares nothing is an admin route, so that an oversight opens nothing."""
-    return getattr(view, "access", "admin")
 
 
 def needs_key(level: Access, config: Config) -> bool:

@@ -11,12 +11,14 @@ from translator_server.errors import ConfigError
 from translator_server.registry.server import TranslationServer
 from translator_server.telemetry.traces import start_tracing
 from translator_server.web import openapi
-from translator_server.web.access import ACTING, access_of
-from translator_server.web.context import Service, declared_methods, service
+from translator_server.web.access import ACTING
+from translator_server.web.context import Service
+from translator_server.web.document_jobs import DocumentJobs
 from translator_server.web.guard import install_guard
 from translator_server.web.page import previews
 from translator_server.web.page import routes as page
 from translator_server.web.protocols import load_protocols
+from translator_server.web.wire_protocol import endpoint_of
 
 logger = logging.getLogger(__name__)
 
@@ -40,19 +42,13 @@ def build_app(server: TranslationServer, url_root: str) -> Flask:
     # Werkzeug would answer a doubled slash with an HTML redirect.
     app.url_map.merge_slashes = False
 
-    protocols = [
-        *load_protocols(),
-        openapi.PROTOCOL,
-        openapi.LIBRETRANSLATE_PROTOCOL,
-        page.PROTOCOL,
-        previews.PROTOCOL,
-    ]
-    by_blueprint = {protocol.blueprint.name: protocol for protocol in protocols}
-    app.extensions["translator_server"] = Service(server, root, by_blueprint)
+    app.extensions["translator_server"] = Service(server, root)
+    app.extensions["translator_server.jobs"] = DocumentJobs(app)
     install_guard(app)
-    for protocol in protocols:
-        prefix = root if protocol.under_url_root else None
-        app.register_blueprint(protocol.blueprint, url_prefix=prefix)
+    own = openapi.protocol, openapi.libretranslate_protocol, page.protocol, previews.protocol
+    for protocol in (*load_protocols(), *own):
+        for endpoint in protocol.endpoints:
+            endpoint.add_to(app, root)
     _refuse_head_where_get_acts(app)
     _warn_of_collisions(app)
     return app
@@ -61,7 +57,7 @@ def build_app(server: TranslationServer, url_root: str) -> Flask:
 def _refuse_head_where_get_acts(app: Flask) -> None:
     """Flask runs a GET's view for HEAD too, so a link checker would unload a model."""
     for rule in app.url_map.iter_rules():
-        if rule.methods and access_of(app.view_functions[rule.endpoint]) in ACTING:
+        if rule.methods and endpoint_of(rule, app).access in ACTING:
             rule.methods.discard("HEAD")
 
 
@@ -69,10 +65,10 @@ def _warn_of_collisions(app: Flask) -> None:
     """A URL root such as `/` or `/v2` puts OpenNMT's routes on another protocol's paths."""
     taken = set()
     for rule in app.url_map.iter_rules():
-        for method in declared_methods(rule.methods):
-            route = f"{method} {rule.rule}"
+        endpoint = endpoint_of(rule, app)
+        for route in (f"{method} {rule.rule}" for method in endpoint.methods):
             if route in taken:
-                loser = service(app).protocol_of(rule).blueprint.name
+                loser = endpoint.protocol.name
                 logger.warning("Under this --url_root, %s is OpenNMT's, not %s's.", route, loser)
             taken.add(route)
 

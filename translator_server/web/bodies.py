@@ -8,7 +8,6 @@ import io
 import json
 import re
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -17,10 +16,8 @@ from flask import g, request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field
 from pydantic_core import from_json
 
-from translator_server.config.schema import Limits
 from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.registry.items import Text, limit_items
-from translator_server.web.access import View, access_of
 from translator_server.web.context import server
 from translator_server.web.forms import read_multipart, read_urlencoded
 
@@ -84,27 +81,8 @@ class BodyLimit:
 SMALL_BODY = BodyLimit(SMALL_BODY_BYTES, None)
 
 
-def body_limit(setting: str | Callable[[], BodyLimit]) -> Callable[[View], View]:
-    """Declare which key of `limits` bounds a view's body, in place of `max_body_bytes`.
-
-    A function is called before the body is read, may refuse the request, and must not wait.
-    """
-
-    def decorate(view: View) -> View:
-        vars(view)["body_limit"] = setting
-        return view
-
-    return decorate
-
-
-def body_limit_of(view: Callable[..., object], limits: Limits) -> BodyLimit:
-    """Admission does not limit the routes that only read, so they take only a small body."""
-    setting: str | Callable[[], BodyLimit] = getattr(view, "body_limit", "max_body_bytes")
-    if callable(setting):
-        return setting()
-    if access_of(view) not in ("translate", "admin"):
-        return SMALL_BODY
-    return BodyLimit(getattr(limits, setting), setting)
+def configured_limit(setting: str, folder: Path | None = None) -> BodyLimit:
+    return BodyLimit(getattr(server().config.limits, setting), setting, folder)
 
 
 def body_weight(limit: BodyLimit) -> float:

@@ -2,11 +2,10 @@
 
 import math
 import socket
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from flask import Flask, current_app, g, request
-from werkzeug.routing import Rule
 
 from translator_server.config.keys import Caller, Keyring
 from translator_server.errors import BadRequestError, ClientGoneError, ServerModelError
@@ -20,7 +19,6 @@ from translator_server.store.usage import Reservation
 from translator_server.web.admission import Admission
 from translator_server.web.rates import Rates
 from translator_server.web.record import RequestRecord
-from translator_server.web.wire_protocol import WireProtocol
 
 # The key of a `Delivery` in the WSGI environ.
 DELIVERY = "translator_server.delivery"
@@ -41,8 +39,6 @@ class Service:
 
     server: TranslationServer
     url_root: str
-    # The keys are the names of the protocols' blueprints.
-    protocols: dict[str, WireProtocol]
     admission: Admission = field(default_factory=Admission)
     rates: Rates = field(default_factory=Rates)
     _keyring: Keyring | None = None
@@ -61,10 +57,6 @@ class Service:
         if name or keyring.config.api_keys:
             return keyring.by_name.get(name)
         return keyring.anonymous
-
-    def protocol_of(self, rule: Rule) -> WireProtocol:
-        blueprint_name = rule.endpoint.partition(".")[0]
-        return self.protocols[blueprint_name]
 
 
 def service(app: Flask = current_app) -> Service:
@@ -104,11 +96,6 @@ def reserve(characters: int) -> Reservation:
     """Take characters from the caller's quota. The guard gives them back if the request fails."""
     reservation = g.reservation = server().store.usage.reserve(caller(), characters)
     return reservation
-
-
-def declared_methods(methods: Iterable[str] | None) -> list[str]:
-    """Leave HEAD and OPTIONS out of a route's methods, because Flask adds them by itself."""
-    return sorted(set(methods or ()) - {"HEAD", "OPTIONS"})
 
 
 def translate(items: Sequence[Item]) -> list[Result]:

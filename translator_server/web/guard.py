@@ -6,13 +6,12 @@ ends the record. It turns every exception into an error in the shape of the rout
 """
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 from flask import Flask, Response, current_app, g, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
-from translator_server.config.keys import Caller, Keyring
+from translator_server.config.keys import Caller
 from translator_server.errors import (
     BadRequestError,
     ForbiddenError,
@@ -25,8 +24,6 @@ from translator_server.errors import (
 from translator_server.store.usage import Reservation
 from translator_server.telemetry.logs import without_message
 from translator_server.web.access import (
-    View,
-    access_of,
     add_cors_headers,
     authorize,
     check_site,
@@ -36,30 +33,21 @@ from translator_server.web.admission import Slot
 from translator_server.web.bodies import (
     SMALL_BODY,
     BodyLimit,
-    body_limit_of,
     body_weight,
     key_field,
     receive_body,
 )
-from translator_server.web.context import DELIVERY, Delivery, declared_methods, record, service
+from translator_server.web.context import DELIVERY, Delivery, record, service
 from translator_server.web.record import RequestRecord
-from translator_server.web.wire_protocol import WireProtocol
+from translator_server.web.wire_protocol import Endpoint, WireProtocol, endpoint_of
 
 logger = logging.getLogger(__name__)
-
-AnyView = Callable[..., object]
 
 
 def install_guard(app: Flask) -> None:
     app.before_request(_before_request)
     app.after_request(_after_request)
     app.register_error_handler(Exception, _answer_error)
-
-
-def small_ones_are_free(view: View) -> View:
-    """Declare that a request with a small body does not count toward the caller's rate."""
-    vars(view)["small_ones_are_free"] = True
-    return view
 
 
 def screen(app: Flask, head: dict[str, Any]) -> tuple[BodyLimit, bool]:
@@ -71,53 +59,47 @@ def screen(app: Flask, head: dict[str, Any]) -> tuple[BodyLimit, bool]:
         _check_site()
         if request.routing_exception:
             raise as_public_error(request.routing_exception, request_id="")
-        view, keyring = _view(), service().keyring
-        if view is None:
+        endpoint = _endpoint()
+        if endpoint is None:
             return SMALL_BODY, False
-        is_authorized = _authorize_head(view, keyring) is not None
-        return body_limit_of(view, keyring.config.limits), is_authorized
+        is_authorized = _authorize_head(endpoint) is not None
+        return endpoint.limit(), is_authorized
 
 
 def _before_request() -> None:
     g.record = RequestRecord(request)
     _check_site()
-    if request.routing_exception:
-        return
     delivery: Delivery | None = request.environ.get(DELIVERY)
-    if delivery and delivery.refusal:
+    if delivery and delivery.refusal and not request.routing_exception:
         raise delivery.refusal
-    view = _view()
-    if view is None:
-        return
-    keyring = service().keyring
-    limit = body_limit_of(view, keyring.config.limits)
-    g.caller = _authorize_head(view, keyring) or _authorize_body(view, keyring, limit)
-    if not limit.folder:
-        _admit(view, keyring, g.caller, limit)
-        receive_body(limit)
+    if endpoint := _endpoint():
+        limit = endpoint.limit()
+        g.caller = _authorize_head(endpoint) or _authorize_body(endpoint, limit)
+        if not limit.folder:
+            _admit(endpoint, g.caller, limit)
+            receive_body(limit)
 
 
 def _check_site() -> None:
     """A wrong path or method has no view, and is checked as an open route."""
-    rule = request.url_rule
-    level = access_of(current_app.view_functions[rule.endpoint]) if rule else "open"
+    level = endpoint_of(request.url_rule).access if request.url_rule else "open"
     has_key_header = bool(keys_in_headers(_protocol().authorization_scheme))
     check_site(level, service().server.config, has_key_header)
 
 
-def _view() -> AnyView | None:
+def _endpoint() -> Endpoint | None:
     """Return None where Flask answers by itself: for OPTIONS, and for a wrong path or method."""
-    if request.url_rule is None or request.method == "OPTIONS":
-        return None
-    return current_app.view_functions[request.url_rule.endpoint]
+    rule = request.url_rule
+    return endpoint_of(rule) if rule and request.method != "OPTIONS" else None
 
 
-def _authorize_head(view: AnyView, keyring: Keyring) -> Caller | None:
+def _authorize_head(endpoint: Endpoint) -> Caller | None:
     """Return None if the head has no valid key, but the protocol allows one in the body."""
+    keyring = service().keyring
     try:
-        return authorize(access_of(view), keyring, _keys_in_head() if keyring.by_name else ())
+        return authorize(endpoint.access, keyring, _keys_in_head() if keyring.by_name else ())
     except (UnauthorizedError, ForbiddenError):
-        if _protocol().key_field is None:
+        if endpoint.protocol.key_field is None:
             raise
         return None
 
@@ -132,26 +114,26 @@ def _keys_in_head() -> list[str]:
     return keys
 
 
-def _authorize_body(view: AnyView, keyring: Keyring, limit: BodyLimit) -> Caller:
-    admission = service().admission
+def _authorize_body(endpoint: Endpoint, limit: BodyLimit) -> Caller:
+    admission, keyring = service().admission, service().keyring
     slot = admission.admit(Slot("unauthorized", keyring.config.limits, body_weight(limit)))
     try:
         receive_body(limit)
-        in_body = key_field(_protocol().key_field or "")
+        in_body = key_field(endpoint.protocol.key_field or "")
     finally:
         admission.release(slot)
-    return authorize(access_of(view), keyring, [in_body] if in_body else _keys_in_head())
+    return authorize(endpoint.access, keyring, [in_body] if in_body else _keys_in_head())
 
 
-def _admit(view: AnyView, keyring: Keyring, caller: Caller, limit: BodyLimit) -> None:
-    level = access_of(view)
+def _admit(endpoint: Endpoint, caller: Caller, limit: BodyLimit) -> None:
+    level, keyring = endpoint.access, service().keyring
     if caller.is_named:
         record().caller_name = caller.name
     weight = body_weight(limit)
     if level == "translate" or level == "admin":
         key = caller.name if keyring.has_teams else None
         g.slot = service().admission.admit(Slot(level, keyring.config.limits, weight, key))
-    is_free = not weight and hasattr(view, "small_ones_are_free")
+    is_free = endpoint.small_ones_are_free and not weight
     if level == "translate" and caller.requests_per_minute and not is_free:
         who = caller.name or ("address", request.remote_addr)
         service().rates.count(who, caller.requests_per_minute)
@@ -188,14 +170,13 @@ def _protocol() -> WireProtocol:
     """Return the route's protocol.
 
     A wrong path or method matches no route. Its first segment then chooses the protocol, so that
-    `/v2/nowhere` gets an error that a DeepL client can read.
+    `/v2/nowhere` gets an error that a DeepL client can read. Failing that, it is the first one.
     """
     if request.url_rule:
-        return service().protocol_of(request.url_rule)
-    for rule in current_app.url_map.iter_rules():
-        if _first_segment(rule.rule) == _first_segment(request.path):
-            return service().protocol_of(rule)
-    return service().protocols["opennmt"]
+        return endpoint_of(request.url_rule).protocol
+    rules = list(current_app.url_map.iter_rules())
+    similar = (rule for rule in rules if _first_segment(rule.rule) == _first_segment(request.path))
+    return endpoint_of(next(similar, rules[0])).protocol
 
 
 def _first_segment(path: str) -> str:
@@ -210,7 +191,8 @@ def as_public_error(caught: Exception, request_id: str) -> ServerModelError:
         root = service().url_root
         return NotFoundError(f"There is no such route. GET {root}/openapi.json lists them.")
     if isinstance(caught, MethodNotAllowed):
-        methods = declared_methods(caught.valid_methods)
+        # Flask adds these two to a route by itself.
+        methods = sorted(set(caught.valid_methods or ()) - {"HEAD", "OPTIONS"})
         return MethodNotAllowedError(f"This route takes {' or '.join(methods)}.")
     if isinstance(caught, HTTPException):
         kind = TooLargeError if caught.code == 413 else BadRequestError
@@ -222,7 +204,7 @@ def as_public_error(caught: Exception, request_id: str) -> ServerModelError:
 def _answer_error(caught: Exception) -> Response:
     error = as_public_error(caught, record().request_id)
     record().error_code = error.code
-    response = _protocol().render_error(error)
+    response = current_app.make_response(_protocol().render_error(error))
     if isinstance(caught, MethodNotAllowed):
         response.headers["Allow"] = ", ".join(sorted(caught.valid_methods or ()))
     if response.status_code == 401:

@@ -1,31 +1,24 @@
-"""`/openapi.json`, built from what the app's views declare with `documented` and `access`."""
+"""`/openapi.json`, built from what the app's views declare."""
 
 import re
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import Any
+from inspect import getdoc
+from types import NoneType
+from typing import Any, get_args
 
-from flask import Blueprint, Response, current_app, jsonify, request
+from flask import Response, current_app, jsonify, request
 from pydantic import TypeAdapter
 
 from translator_server.config.keys import Keyring
-from translator_server.web.access import Access, access, access_of, needs_key
-from translator_server.web.context import declared_methods, server, service
+from translator_server.web.access import needs_key
+from translator_server.web.context import server, service
 from translator_server.web.protocols import libretranslate, opennmt
-from translator_server.web.wire_protocol import (
-    Operation,
-    Spec,
-    WireProtocol,
-    documented,
-    operation_of,
-)
+from translator_server.web.wire_protocol import Endpoint, Spec, endpoint_of
 
-routes = Blueprint("openapi", __name__)
-PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
-libretranslate_routes = Blueprint("libretranslate_spec", __name__)
-LIBRETRANSLATE_PROTOCOL = replace(libretranslate.PROTOCOL, blueprint=libretranslate_routes)
+protocol = opennmt.protocol.extension(has_legacy_status=False)
+libretranslate_protocol = libretranslate.protocol.extension()
 
 _TITLE = "translator-server"
 _WRITING = threading.Lock()
@@ -44,45 +37,23 @@ _TIMEOUT_HEADER = {
     "in": "header",
     "schema": {"type": "number", "exclusiveMinimum": 0, "description": "A deadline in seconds"},
 }
+_MODEL_SCHEMA = {"type": "string", "description": "An id or a served name", "examples": ["0"]}
+
+# This has the JSON Schema of each shape.
+Schemas = dict[Any, Spec]
 
 
-@dataclass(frozen=True)
-class _Endpoint:
-    """One method on one path, with all that its view and its protocol declare."""
-
-    path: str
-    method: str
-    view_name: str
-    level: Access
-    operation: Operation
-    protocol: WireProtocol
-
-    def shapes(self) -> list[Any]:
-        operation = self.operation
-        declared = (operation.reply, operation.events, operation.body, operation.fields)
-        return [shape for shape in (*declared, self.protocol.error_shape) if shape is not None]
-
-
-@dataclass(frozen=True)
-class _Schemas:
-    by_shape: dict[Any, Spec]
-    # The schemas that those refer to by name.
-    components: dict[str, Spec]
-
-
-@routes.get("/openapi.json")
-@access("open")
-@documented("This document", reply=dict[str, Any])
+@protocol.route("GET /openapi.json", "open", reply=dict[str, Any])
 def document() -> Response:
+    """This document."""
     return _reply(_TITLE)
 
 
-@libretranslate_routes.get("/spec")
-@access("open")
-@documented("LibreTranslate's part of this document", reply=dict[str, Any])
+@libretranslate_protocol.route("GET /spec", "open", reply=dict[str, Any])
 def spec() -> Response:
-    """Dialect accepts a server only if this document has the protocol's name as its title."""
-    return _reply(LIBRETRANSLATE_PROTOCOL.name)
+    """LibreTranslate's part of this document."""
+    # Dialect accepts a server only if the title is the protocol's name.
+    return _reply(libretranslate_protocol.name)
 
 
 def _reply(title: str) -> Response:
@@ -93,106 +64,107 @@ def _reply(title: str) -> Response:
 @lru_cache(maxsize=4)
 def _document(title: str, keyring: Keyring, script_root: str) -> bytes:
     """A document is slow to write, so it is kept until a reload replaces the `keyring`."""
-    endpoints = [each for each in _endpoints() if title in (_TITLE, each.protocol.name)]
-    schemas = _schemas(frozenset(shape for each in endpoints for shape in each.shapes()))
+    everything = [(rule.rule, endpoint_of(rule)) for rule in current_app.url_map.iter_rules()]
+    listed = [
+        (path, endpoint)
+        for path, endpoint in everything
+        if endpoint.protocol.is_in_openapi and title in (_TITLE, endpoint.protocol.name)
+    ]
+    schemas, named = _schemas(frozenset(shape for _, each in listed for shape in _shapes(each)))
     paths: dict[str, Spec] = {}
     key_schemes = dict(_STANDARD_KEY_SCHEMES)
-    for endpoint in endpoints:
-        methods = paths.setdefault(endpoint.path, {})
-        # Where two routes collide, the first one serves the path.
-        methods.setdefault(endpoint.method.lower(), _describe(endpoint, schemas))
+    for path, endpoint in listed:
+        operations = paths.setdefault(_PATH_VARIABLE.sub(r"{\1}", path), {})
+        for method in endpoint.methods:
+            # Where two routes collide, the first one serves the path.
+            operations.setdefault(method.lower(), _describe(endpoint, method, schemas, named))
         key_schemes.update(endpoint.protocol.key_schemes)
     return jsonify(
         openapi="3.1.0",
         info={"title": title, "version": "1", "description": f"The routes of {_TITLE}."},
         servers=[{"url": script_root or "/"}],
         paths=paths,
-        components={"schemas": schemas.components, "securitySchemes": key_schemes},
+        components={"schemas": named, "securitySchemes": key_schemes},
     ).get_data()
 
 
-def _endpoints() -> Iterator[_Endpoint]:
-    for rule in current_app.url_map.iter_rules():
-        view = current_app.view_functions[rule.endpoint]
-        operation = operation_of(view)
-        if operation is None:
-            continue
-        path = _PATH_VARIABLE.sub(r"{\1}", rule.rule)
-        protocol = service().protocol_of(rule)
-        for method in declared_methods(rule.methods):
-            yield _Endpoint(path, method, view.__name__, access_of(view), operation, protocol)
+def _reply_shape(endpoint: Endpoint) -> Any:
+    returned = endpoint.view.__annotations__["return"]
+    return endpoint.reply if returned is Response else returned
+
+
+def _shapes(endpoint: Endpoint) -> Iterator[Any]:
+    declared = _reply_shape(endpoint), endpoint.events, endpoint.json_body, endpoint.fields
+    return filter(None, (*declared, endpoint.protocol.error_shape))
 
 
 @cache
-def _schemas(shapes: frozenset[Any]) -> _Schemas:
+def _schemas(shapes: frozenset[Any]) -> tuple[Schemas, dict[str, Spec]]:
+    """Return the shapes' schemas, and those that they refer to by name."""
     schemas, definitions = TypeAdapter.json_schemas(
         [(shape, "validation", TypeAdapter(shape)) for shape in shapes],
         ref_template="#/components/schemas/{model}",
     )
-    return _Schemas({shape: schema for (shape, _), schema in schemas.items()}, definitions["$defs"])
+    return {shape: schema for (shape, _), schema in schemas.items()}, definitions["$defs"]
 
 
-def _describe(endpoint: _Endpoint, schemas: _Schemas) -> Spec:
-    operation, protocol = endpoint.operation, endpoint.protocol
-    error_schema = schemas.by_shape[protocol.error_shape]
+def _describe(endpoint: Endpoint, method: str, schemas: Schemas, named: dict[str, Spec]) -> Spec:
     success = {"description": "Success", "content": _success_content(endpoint, schemas)}
+    error_schema = schemas[endpoint.protocol.error_shape]
     failure = {"description": "An error", "content": {_JSON: {"schema": error_schema}}}
+    status = endpoint.status if success["content"] else 204
+    key_schemes = (*endpoint.protocol.key_schemes, *_STANDARD_KEY_SCHEMES)
+    is_guarded = needs_key(endpoint.access, server().config)
     described: Spec = {
-        "operationId": f"{protocol.name}_{endpoint.view_name}_{endpoint.method}".lower(),
-        "summary": operation.summary,
-        "tags": ["Admin" if endpoint.level == "admin" else protocol.name],
-        "security": _security(endpoint),
-        "parameters": _parameters(endpoint, schemas),
-        "responses": {str(operation.status): success, "4XX": failure, "5XX": failure},
+        "operationId": f"{endpoint.name}_{method.lower()}",
+        "summary": (getdoc(endpoint.view) or "").partition("\n")[0].removesuffix("."),
+        "tags": ["Admin" if endpoint.access == "admin" else endpoint.protocol.name],
+        "security": [{name: []} for name in key_schemes] if is_guarded else [],
+        "parameters": list(_parameters(endpoint, method, named)),
+        "responses": {str(status): success, "4XX": failure, "5XX": failure},
     }
-    if endpoint.method in _METHODS_WITH_BODY and (operation.body or operation.fields):
-        described["requestBody"] = _request_body(operation, schemas)
+    if method in _METHODS_WITH_BODY and (endpoint.json_body or endpoint.fields):
+        described["requestBody"] = _request_body(endpoint, schemas)
     return described
 
 
-def _security(endpoint: _Endpoint) -> list[Spec]:
-    if not needs_key(endpoint.level, server().config):
-        return []
-    return [{name: []} for name in (*endpoint.protocol.key_schemes, *_STANDARD_KEY_SCHEMES)]
+def _parameters(endpoint: Endpoint, method: str, named: dict[str, Spec]) -> Iterator[Spec]:
+    query, required = endpoint.query, ()
+    if endpoint.fields and method not in _METHODS_WITH_BODY:
+        fields = named[endpoint.fields.__name__]
+        query, required = fields["properties"], fields.get("required", ())
+    for name in _PATH_VARIABLE.findall(endpoint.path):
+        schema = _MODEL_SCHEMA if name == "model" else {"type": "string"}
+        yield {"name": name, "in": "path", "schema": schema, "required": True}
+    for name in query:
+        yield {"name": name, "in": "query", "schema": query[name], "required": name in required}
+    if endpoint.access == "translate":
+        yield _TIMEOUT_HEADER
 
 
-def _parameters(endpoint: _Endpoint, schemas: _Schemas) -> list[Spec]:
-    operation = endpoint.operation
-    parameters = list(operation.parameters)
-    if operation.fields and endpoint.method not in _METHODS_WITH_BODY:
-        fields = schemas.components[operation.fields.__name__]
-        for name, schema in fields["properties"].items():
-            required = name in fields.get("required", ())
-            parameters.append({"name": name, "in": "query", "schema": schema, "required": required})
-    if endpoint.level == "translate":
-        parameters.append(_TIMEOUT_HEADER)
-    return parameters
+def _request_body(endpoint: Endpoint, schemas: Schemas) -> Spec:
+    media = {"schema": schemas[endpoint.json_body or endpoint.fields]}
+    if endpoint.example:
+        media["example"] = endpoint.example
+    if not endpoint.fields:
+        return {"required": NoneType not in get_args(endpoint.json_body), "content": {_JSON: media}}
+    fields = endpoint.fields.model_fields
+    media_types = ["multipart/form-data"] if "file" in fields else [_JSON, _FORM]
+    is_required = any(field.is_required() for field in fields.values())
+    return {"required": is_required, "content": dict.fromkeys(media_types, media)}
 
 
-def _request_body(operation: Operation, schemas: _Schemas) -> Spec:
-    media = {"schema": schemas.by_shape[operation.body or operation.fields]}
-    if operation.example:
-        media["example"] = operation.example
-    content = {_JSON: media, _FORM: media} if operation.fields else {_JSON: media}
-    if operation.fields and "file" in operation.fields.model_fields:
-        content = {"multipart/form-data": media}
-    return {"required": not operation.optional_body, "content": content}
-
-
-def _success_content(endpoint: _Endpoint, schemas: _Schemas) -> Spec:
-    operation, protocol = endpoint.operation, endpoint.protocol
+def _success_content(endpoint: Endpoint, schemas: Schemas) -> Spec:
     content = {}
-    if operation.reply is str:
-        content[operation.text_type] = {"schema": schemas.by_shape[str]}
-    elif operation.reply is bytes:
-        content["*/*"] = {"schema": schemas.by_shape[bytes]}
-    elif operation.reply:
-        schema = schemas.by_shape[operation.reply]
-        if protocol.has_legacy_status and server().config.legacy_status_codes:
-            schema = {"anyOf": [schema, schemas.by_shape[protocol.error_shape]]}
-        content[_JSON] = {"schema": schema}
-    if operation.events:
-        content["text/event-stream"] = {"schema": _event_schema(schemas.by_shape[operation.events])}
+    if reply := _reply_shape(endpoint):
+        media_type = {str: endpoint.text_type, bytes: "*/*"}.get(reply, _JSON)
+        schema = schemas[reply]
+        is_legacy = endpoint.protocol.has_legacy_status and server().config.legacy_status_codes
+        if is_legacy and media_type == _JSON:
+            schema = {"anyOf": [schema, schemas[endpoint.protocol.error_shape]]}
+        content[media_type] = {"schema": schema}
+    if endpoint.events:
+        content["text/event-stream"] = {"schema": _event_schema(schemas[endpoint.events])}
     return content
 
 

@@ -1,41 +1,34 @@
 """What a module of `protocols/` declares about itself and about each of its routes.
 
-A protocol's module has a blueprint, a `WireProtocol` named `PROTOCOL`, and views like this one:
+A protocol's module has a `WireProtocol` named `protocol`, and views like this one:
 
-    @routes.post("/detect")
-    @access("translate")
-    @documented("Detect a text's language", fields=DetectBody, reply=list[Detection])
-    def detect() -> Response: ...
+    @protocol.route("POST /detect", "translate")
+    def detect(body: DetectBody) -> list[Detection]:
+        "Detect a text's language."
 
-The guard and the OpenAPI document are built from these declarations alone.
+A parameter named `body` gets the request's fields, validated. The guard and the OpenAPI document
+are built from the decorator, the annotations and the docstring's first line alone.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, cast
 
-from flask import Blueprint, Response
+from flask import Flask, current_app
+from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, ConfigDict, with_config
 from typing_extensions import NotRequired, TypedDict
+from werkzeug.routing import Rule
 
 from translator_server.errors import ServerModelError
 from translator_server.messages import Notice
-from translator_server.web.access import View
+from translator_server.registry.items import validated
+from translator_server.web import bodies
+from translator_server.web.access import ACTING, Access
 
 # An object of the OpenAPI document, such as a parameter or a JSON Schema.
 Spec = dict[str, Any]
-
-GET_OR_POST = ["GET", "POST"]
-MODEL_IN_PATH: Spec = {
-    "name": "model",
-    "in": "path",
-    "required": True,
-    "schema": {"type": "string", "description": "An id or a served name", "examples": ["0"]},
-}
-
-
-def path_parameter(name: str) -> Spec:
-    return {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+View = TypeVar("View", bound=Callable[..., object])
 
 
 # The base of every reply's shape. Tests validate real replies against the OpenAPI document, and
@@ -55,8 +48,7 @@ class WireProtocol:
 
     # The routes' tag in the OpenAPI document. In lower case, it starts their operation ids.
     name: str
-    blueprint: Blueprint
-    render_error: Callable[[ServerModelError], Response]
+    render_error: Callable[[ServerModelError], ResponseReturnValue]
     error_shape: type[Reply]
     # Beside the standard headers, a key may come in this field of the query or the body, in this
     # header, or under this scheme of the Authorization header.
@@ -68,42 +60,79 @@ class WireProtocol:
     under_url_root: bool = False
     # Whether `legacy_status_codes` may turn an error's status into 200.
     has_legacy_status: bool = False
+    is_in_openapi: bool = True
+    endpoints: list["Endpoint"] = field(default_factory=list, init=False)
+
+    def extension(self, **changes: Any) -> "WireProtocol":
+        """Return a copy with no routes, for another module to add its own."""
+        return replace(self, **changes)
+
+    def route(self, line: str, access: Access, **options: Any) -> Callable[[View], View]:
+        """`line` has the methods and the path, as in "GET POST /v2/usage"."""
+        *methods, path = line.split()
+
+        def add(view: View) -> View:
+            self.endpoints.append(Endpoint(self, view, methods, path, access, **options))
+            return view
+
+        return add
 
 
 @dataclass(frozen=True)
-class Operation:
-    """Puts the view that it decorates into the OpenAPI document.
+class Endpoint:
+    """A view with all that it declares. A shape is any type that pydantic can describe."""
 
-    A shape is any type that pydantic can describe.
-    """
-
-    summary: str
-    # The shape of the JSON reply, `str` for plain text, or `bytes` for a file.
+    protocol: WireProtocol
+    view: Callable[..., Any]
+    methods: list[str]
+    path: str
+    access: Access
+    # This key of `limits` bounds the body. A function is called before the body is read, may refuse
+    # the request, and must not wait.
+    body_limit: str | Callable[[], bodies.BodyLimit] = "max_body_bytes"
+    # Whether a request with a small body is left out of the caller's rate.
+    small_ones_are_free: bool = False
+    # The HTTP status of a success. A view that returns None has 204.
+    status: int = 200
+    # The rest is only for the OpenAPI document. A view that returns a `Response` gives the shape of
+    # its JSON here, or `str` for a text of `text_type`, or `bytes` for a file.
     reply: Any = None
+    text_type: str = "text/plain"
     # The shape of each server-sent event's data.
     events: Any = None
-    # The shape of a body that has to be JSON.
-    body: Any = None
-    # The shape of what `bodies.fields` reads: the query of a GET or a DELETE, else JSON or a form.
-    fields: type[BaseModel] | None = None
-    # Whether a POST may come without a body.
-    optional_body: bool = False
+    # The shape of a body that has to be JSON, and the schemas of the query's parameters, where the
+    # view reads these itself.
+    json_body: Any = None
+    query: Mapping[str, Spec] = field(default_factory=dict)
     # A body that works with the default config.
     example: Any = None
-    # The parameters in the path and the query that `fields` does not cover.
-    parameters: tuple[Spec, ...] = ()
-    # The HTTP status of a success.
-    status: int = 200
-    # The media type of a reply that is plain text.
-    text_type: str = "text/plain"
 
-    def __call__(self, view: View) -> View:
-        vars(view)["operation"] = self
-        return view
+    @property
+    def name(self) -> str:
+        return f"{self.protocol.name}_{self.view.__name__}".lower()
+
+    @property
+    def fields(self) -> type[BaseModel] | None:
+        return self.view.__annotations__.get("body")
+
+    def add_to(self, app: Flask, url_root: str) -> None:
+        path = url_root + self.path if self.protocol.under_url_root else self.path
+        app.add_url_rule(path, self.name, self, methods=self.methods)
+
+    def limit(self) -> bodies.BodyLimit:
+        if callable(self.body_limit):
+            return self.body_limit()
+        # Admission does not limit the routes that only read, so they take only a small body.
+        return (
+            bodies.configured_limit(self.body_limit) if self.access in ACTING else bodies.SMALL_BODY
+        )
+
+    def __call__(self, **arguments: object) -> ResponseReturnValue:
+        if self.fields:
+            arguments["body"] = validated(self.fields, bodies.fields())
+        reply = self.view(**arguments)
+        return ("", 204) if reply is None else (reply, self.status)
 
 
-documented = Operation
-
-
-def operation_of(view: Callable[..., object]) -> Operation | None:
-    return getattr(view, "operation", None)
+def endpoint_of(rule: Rule, app: Flask = current_app) -> Endpoint:
+    return cast(Endpoint, app.view_functions[rule.endpoint])

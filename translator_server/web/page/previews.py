@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
-from flask import Blueprint, Response, jsonify
+from flask import Response, jsonify
 
 from translator_server.languages.codes import base_language
 from translator_server.messages import Decoding, Item
@@ -17,22 +16,17 @@ from translator_server.text.prose import BREAK, TAG_MARKERS, Prose, Span
 from translator_server.text.read.characters import Alphabet
 from translator_server.text.read.sentences import find_sentences
 from translator_server.web import context
-from translator_server.web.access import access
 from translator_server.web.bodies import Texts, fields, json_body
-from translator_server.web.guard import small_ones_are_free
 from translator_server.web.protocols import opennmt
 from translator_server.web.protocols.deepl_glossaries import DeepLDictionaryBody
 
-routes = Blueprint("webpage_previews", __name__)
-PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, under_url_root=False)
+protocol = opennmt.protocol.extension(under_url_root=False, is_in_openapi=False)
 
 _LINE = re.compile(r"[^\r\n]+")
 _TAG = re.compile(f"[{TAG_MARKERS}{BREAK}]")
 
 
-@routes.post("/page/sentences")
-@access("translate")
-@small_ones_are_free
+@protocol.route("POST /page/sentences", "translate", small_ones_are_free=True)
 def sentences() -> Response:
     """Find an item's languages, and cut it up so that the page can send only what has changed.
 
@@ -92,9 +86,7 @@ class TermsBody(DeepLDictionaryBody):
     target_headings: Texts = []  # noqa: RUF012
 
 
-@routes.post("/page/terms")
-@access("translate")
-@small_ones_are_free
+@protocol.route("POST /page/terms", "translate", small_ones_are_free=True)
 def terms() -> Response:
     body = validated(TermsBody, fields())
     headings = body.source_headings, body.target_headings

@@ -1,18 +1,15 @@
 """Serves the web page's files, which are in this folder."""
 
-from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from urllib.parse import quote
 
-from flask import Blueprint, Response
+from flask import Response
 
-from translator_server.web.access import access
 from translator_server.web.context import service
 from translator_server.web.protocols import opennmt
 
-routes = Blueprint("webpage", __name__)
-PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, under_url_root=False)
+protocol = opennmt.protocol.extension(under_url_root=False, is_in_openapi=False)
 
 # `mimetypes` reads Windows' registry, which may give a script a type that browsers refuse to run.
 _MEDIA_TYPES = {
@@ -37,9 +34,12 @@ _HEADERS = {
 }
 
 
-@routes.get("/", defaults={"name": "index.html"})
-@routes.get(f"/page/<any({','.join(map(repr, _ASSETS))}):name>")
-@access("open")
+@protocol.route("GET /", "open")
+def index() -> Response:
+    return page("index.html")
+
+
+@protocol.route(f"GET /page/<any({','.join(map(repr, _ASSETS))}):name>", "open")
 def page(name: str) -> Response:
     text = (files(__package__) / name).read_text(encoding="utf-8")
     # The URL root is given relative to the page, so that it also works under a proxy's prefix.

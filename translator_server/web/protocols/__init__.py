@@ -27,4 +27,4 @@ PROTOCOLS = (
 
 
 def load_protocols() -> list[WireProtocol]:
-    return [import_module(f"{__name__}.{name}").PROTOCOL for name in PROTOCOLS]
+    return [import_module(f"{__name__}.{name}").protocol for name in PROTOCOLS]

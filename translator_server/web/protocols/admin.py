@@ -2,28 +2,25 @@
 
 import logging
 import re
-from dataclasses import replace
 from typing import Any
 
-from flask import Blueprint, Response, jsonify, request
+from flask import Response, jsonify, request
 from typing_extensions import NotRequired
 
 from translator_server.errors import BadRequestError, ServerModelError
 from translator_server.models.base import Model
 from translator_server.registry.items import CloneBody, validated
-from translator_server.web.access import access
 from translator_server.web.bodies import json_body
 from translator_server.web.context import Service, current_call, record, server, service
 from translator_server.web.protocols import opennmt
-from translator_server.web.wire_protocol import GET_OR_POST, MODEL_IN_PATH, documented
 
 logger = logging.getLogger(__name__)
 
-routes = Blueprint("admin", __name__)
-PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes)
+protocol = opennmt.protocol.extension()
 
 # Matches a GPU's number from 0 to 999, such as "1".
 _GPU_NUMBER = re.compile(r"[0-9]{1,3}")
+_GPU_SCHEMA = {"type": "integer", "minimum": 0, "maximum": 999}
 
 
 class ModelDone(opennmt.Ok):
@@ -37,14 +34,13 @@ def _find_model(reference: str) -> Model:
     return model
 
 
-def _done(model: Model) -> Response:
-    return jsonify(model_id=model.config.id, status="ok")
+def _done(model: Model) -> ModelDone:
+    return {"model_id": model.config.id, "status": "ok"}
 
 
-@routes.route("/load_model/<path:model>", methods=GET_OR_POST)
-@access("admin")
-@documented("Load a model", parameters=(MODEL_IN_PATH,), reply=ModelDone)
-def load_model(model: str) -> Response:
+@protocol.route("GET POST /load_model/<path:model>", "admin")
+def load_model(model: str) -> ModelDone:
+    """Load a model."""
     found = _find_model(model)
     call = current_call()
     call.on_model(found.label)
@@ -52,23 +48,17 @@ def load_model(model: str) -> Response:
     return _done(found)
 
 
-@routes.route("/unload_model/<path:model>", methods=GET_OR_POST)
-@access("admin")
-@documented("Unload a model until its next request", parameters=(MODEL_IN_PATH,), reply=ModelDone)
-def unload_model(model: str) -> Response:
+@protocol.route("GET POST /unload_model/<path:model>", "admin")
+def unload_model(model: str) -> ModelDone:
+    """Unload a model until its next request."""
     found = _find_model(model)
     found.unload()
     return _done(found)
 
 
-@routes.route("/to_cpu/<path:model>", methods=GET_OR_POST)
-@access("admin")
-@documented(
-    "Free a model's GPU until its next request or, with stay, serve from the CPU",
-    parameters=({"name": "stay", "in": "query", "schema": {"type": "boolean"}}, MODEL_IN_PATH),
-    reply=ModelDone,
-)
-def to_cpu(model: str) -> Response:
+@protocol.route("GET POST /to_cpu/<path:model>", "admin", query={"stay": {"type": "boolean"}})
+def to_cpu(model: str) -> ModelDone:
+    """Free a model's GPU until its next request or, with stay, serve from the CPU."""
     stay = request.args.get("stay", "false").lower()
     if stay not in ("true", "1", "false", "0"):
         raise BadRequestError("'stay' should be true or false.")
@@ -77,19 +67,9 @@ def to_cpu(model: str) -> Response:
     return _done(found)
 
 
-_DEVICE_IN_QUERY = {
-    "name": "device",
-    "in": "query",
-    "schema": {"type": "integer", "minimum": 0, "maximum": 999},
-}
-
-
-@routes.route("/to_gpu/<path:model>", methods=GET_OR_POST)
-@access("admin")
-@documented(
-    "Serve a model from a GPU", parameters=(_DEVICE_IN_QUERY, MODEL_IN_PATH), reply=ModelDone
-)
-def to_gpu(model: str) -> Response:
+@protocol.route("GET POST /to_gpu/<path:model>", "admin", query={"device": _GPU_SCHEMA})
+def to_gpu(model: str) -> ModelDone:
+    """Serve a model from a GPU."""
     device = request.args.get("device")
     if device is not None and not _GPU_NUMBER.fullmatch(device):
         raise BadRequestError("'device' should be a GPU's number, such as 0.")
@@ -102,36 +82,27 @@ class Cloned(ModelDone):
     load_time: float
 
 
-@routes.post("/clone_model/<path:model>")
-@access("admin")
-@documented(
-    "Clone a model",
-    parameters=(MODEL_IN_PATH,),
-    body=CloneBody | None,
-    optional_body=True,
-    reply=Cloned,
-)
-def clone_model(model: str) -> Response:
+@protocol.route("POST /clone_model/<path:model>", "admin", json_body=CloneBody | None)
+def clone_model(model: str) -> Cloned:
+    """Clone a model."""
     body = validated(CloneBody, json_body(optional=True))
     opt = body.opt.model_dump(exclude_none=True) if body.opt else None
     parent = _find_model(model)
     clone_id, seconds = server().clone_model(parent.config.id, opt, body.timeout)
-    return jsonify(status="ok", model_id=clone_id, load_time=seconds)
+    return {"status": "ok", "model_id": clone_id, "load_time": seconds}
 
 
-@routes.delete("/models/<path:model>")
-@access("admin")
-@documented("Remove a clone", parameters=(MODEL_IN_PATH,), reply=ModelDone)
-def delete_model(model: str) -> Response:
+@protocol.route("DELETE /models/<path:model>", "admin")
+def delete_model(model: str) -> ModelDone:
+    """Remove a clone."""
     found = _find_model(model)
     server().delete_model(found.config.id)
     return _done(found)
 
 
-@routes.post("/reload_model/<path:model>")
-@access("admin")
-@documented("Read a model's weights again", parameters=(MODEL_IN_PATH,), reply=ModelDone)
-def reload_model(model: str) -> Response:
+@protocol.route("POST /reload_model/<path:model>", "admin")
+def reload_model(model: str) -> ModelDone:
+    """Read a model's weights again."""
     found = _find_model(model)
     server().reload_model(found.config.id)
     return _done(found)
@@ -144,10 +115,9 @@ class Reloaded(opennmt.Ok):
     note: NotRequired[str]
 
 
-@routes.post("/reload")
-@access("admin")
-@documented("Read the config again", reply=Reloaded)
+@protocol.route("POST /reload", "admin", reply=Reloaded)
 def reload() -> Response:
+    """Read the config again."""
     return jsonify(status="ok", **reload_config(service()))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from flask import Blueprint, Response, jsonify
+from flask import Response, jsonify
 from pydantic import BeforeValidator, Field
 from typing_extensions import NotRequired
 
@@ -22,21 +22,15 @@ from translator_server.registry.items import (
     Steering,
     StoredId,
     unfollowed,
-    validated,
 )
 from translator_server.store.usage import Tally
 from translator_server.web import context
-from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
 from translator_server.web.wire_protocol import (
-    GET_OR_POST,
     Reply,
     ReplyWithWarnings,
     WireProtocol,
-    documented,
 )
-
-routes = Blueprint("deepl", __name__)
 
 # These are listed beside their language, since DeepL's own library refuses a bare EN or PT target.
 _TARGET_VARIANTS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT"), "zh": ("zh-Hans",)}
@@ -70,9 +64,8 @@ def _render_error(error: ServerModelError) -> Response:
     return response
 
 
-PROTOCOL = WireProtocol(
+protocol = WireProtocol(
     "DeepL",
-    routes,
     _render_error,
     DeepLError,
     key_field="auth_key",
@@ -142,16 +135,13 @@ class DeepLTranslations(Reply):
     translations: list[DeepLTranslation]
 
 
-@routes.route("/v2/translate", methods=GET_OR_POST)
-@access("translate")
-@documented(
-    "Translate texts",
-    fields=DeepLTranslateBody,
+@protocol.route(
+    "GET POST /v2/translate",
+    "translate",
     example={"text": ["Hello."], "source_lang": "EN", "target_lang": "DE"},
-    reply=DeepLTranslations,
 )
-def translate() -> Response:
-    body = validated(DeepLTranslateBody, fields())
+def translate(body: DeepLTranslateBody) -> DeepLTranslations:
+    """Translate texts."""
     ignored = [Notice("option_ignored", message) for message in ignored_options()]
     default_split = "nonewlines" if body.tag_handling == "html" else "1"
     ignore_tags = _tag_names(body.ignore_tags)
@@ -181,7 +171,7 @@ def translate() -> Response:
         _translation(body, item, result, ignored)
         for item, result in zip(items, results, strict=True)
     ]
-    return jsonify(translations=translations)
+    return {"translations": translations}
 
 
 def _tag_names(values: list[str]) -> frozenset[str]:
@@ -228,16 +218,10 @@ class DeepLLanguage(Reply):
     supports_formality: NotRequired[bool]
 
 
-@routes.route("/v2/languages", methods=GET_OR_POST)
-@access("languages")
-@documented(
-    "List the sources or the targets",
-    fields=DeepLLanguagesQuery,
-    optional_body=True,
-    reply=list[DeepLLanguage],
-)
-def languages() -> Response:
-    wants_targets = validated(DeepLLanguagesQuery, fields()).type == "target"
+@protocol.route("GET POST /v2/languages", "languages")
+def languages(body: DeepLLanguagesQuery) -> list[DeepLLanguage]:
+    """List the sources or the targets."""
+    wants_targets = body.type == "target"
     sources, targets = _sources_and_targets()
     with_formality = _steerable_targets()
     listed = []
@@ -246,7 +230,7 @@ def languages() -> Response:
         if wants_targets:
             language["supports_formality"] = tag in with_formality
         listed.append(language)
-    return jsonify(listed)
+    return listed
 
 
 class DeepLResourceQuery(Body):
@@ -262,14 +246,13 @@ class DeepLResourceLanguage(Reply):
     features: dict[str, dict[str, str]]
 
 
-@routes.get("/v3/languages")
-@access("languages")
-@documented("List the languages", fields=DeepLResourceQuery, reply=list[DeepLResourceLanguage])
-def languages_by_resource() -> Response:
-    resource = validated(DeepLResourceQuery, fields()).resource
+@protocol.route("GET /v3/languages", "languages")
+def languages_by_resource(body: DeepLResourceQuery) -> list[DeepLResourceLanguage]:
+    """List the languages."""
+    resource = body.resource
     if resource not in (*_TRANSLATING_RESOURCES, "glossary"):
         # DeepL's other resources, such as Write, are not served.
-        return jsonify([])
+        return []
     sources, targets = _sources_and_targets()
     features = {name: {"status": "stable"} for name in ("tag_handling", "glossary")}
     if resource == "glossary":
@@ -289,7 +272,7 @@ def languages_by_resource() -> Response:
         }
         for tag in sorted(sources | targets)
     ]
-    return jsonify(listed)
+    return listed
 
 
 class DeepLFeature(Reply):
@@ -303,16 +286,17 @@ class DeepLResource(Reply):
     features: list[DeepLFeature]
 
 
-@routes.get("/v3/languages/resources")
-@access("languages")
-@documented("Say which language of a pair must have each feature", reply=list[DeepLResource])
-def language_resources() -> Response:
-    features = [
+@protocol.route("GET /v3/languages/resources", "languages")
+def language_resources() -> list[DeepLResource]:
+    """Say which language of a pair must have each feature."""
+    features: list[DeepLFeature] = [
         {"name": name, "needs_source_support": name != "formality", "needs_target_support": True}
         for name in ("tag_handling", "glossary", "formality")
     ]
-    translating = [{"name": name, "features": features} for name in _TRANSLATING_RESOURCES]
-    return jsonify([*translating, {"name": "glossary", "features": []}])
+    translating: list[DeepLResource] = [
+        {"name": name, "features": features} for name in _TRANSLATING_RESOURCES
+    ]
+    return [*translating, {"name": "glossary", "features": []}]
 
 
 def _sources_and_targets() -> tuple[set[str], set[str]]:
@@ -342,13 +326,13 @@ class DeepLUsage(Reply):
     character_limit: int
 
 
-@routes.route("/v2/usage", methods=GET_OR_POST)
-@access("read")
-@documented("The caller's characters this month, in all protocols", reply=DeepLUsage)
-def usage() -> Response:
+@protocol.route("GET POST /v2/usage", "read")
+def usage() -> DeepLUsage:
+    """The caller's characters this month, in all protocols."""
     ledger, caller = context.server().store.usage, context.caller()
     used = ledger.totals(ledger.month()).get(caller.name, Tally()).characters
     quota = caller.characters_per_month
-    return jsonify(
-        character_count=used, character_limit=_CHARACTER_LIMIT if quota is None else quota
-    )
+    return {
+        "character_count": used,
+        "character_limit": _CHARACTER_LIMIT if quota is None else quota,
+    }

@@ -3,39 +3,29 @@
 import hmac
 import secrets
 import time
-from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import cast
 
-from flask import Blueprint, Flask, Response, current_app, jsonify
-from flask.blueprints import BlueprintSetupState
+from flask import Response, current_app
 from pydantic import Field
 from typing_extensions import NotRequired
 
 from translator_server.config.keys import digest
 from translator_server.errors import BadRequestError, UnavailableError
-from translator_server.registry.items import Text, validated
+from translator_server.registry.items import Text
 from translator_server.store.documents import DocumentPart, State, StoredDocument, not_found
 from translator_server.web import context, uploads
-from translator_server.web.access import access, is_proxied
-from translator_server.web.bodies import Body, Code, body_limit, fields
+from translator_server.web.access import is_proxied
+from translator_server.web.bodies import Body, Code
 from translator_server.web.document_jobs import DocumentJobs, JobOptions, dictionaries_of
 from translator_server.web.protocols import deepl
-from translator_server.web.wire_protocol import GET_OR_POST, Reply, documented, path_parameter
+from translator_server.web.wire_protocol import Reply
 
-routes = Blueprint("deepl_documents", __name__)
-PROTOCOL = replace(deepl.PROTOCOL, blueprint=routes)
+protocol = deepl.protocol.extension()
 
 # DeepL's clients poll every five seconds, so an upload gives a short document this long to end.
 _UPLOAD_WAIT_SECONDS = 1.0
 # A proxy's sockets can take this much before its client has read any of it.
 _PROXY_BUFFER_BYTES = 8 * 2**20
-_IN_PATH = (path_parameter("document_id"),)
-
-
-@routes.record_once
-def _start_jobs(state: BlueprintSetupState) -> None:
-    state.app.extensions["translator_server.jobs"] = DocumentJobs(cast(Flask, state.app))
 
 
 def _jobs() -> DocumentJobs:
@@ -57,12 +47,9 @@ class DeepLDocumentHandle(Reply):
     document_key: str
 
 
-@routes.post("/v2/document")
-@access("translate")
-@body_limit("max_file_bytes")
-@documented("Start to translate a file", fields=DeepLDocumentBody, reply=DeepLDocumentHandle)
-def upload_document() -> Response:
-    body = validated(DeepLDocumentBody, fields())
+@protocol.route("POST /v2/document", "translate", body_limit="max_file_bytes")
+def upload_document(body: DeepLDocumentBody) -> DeepLDocumentHandle:
+    """Start to translate a file."""
     options = JobOptions(
         name=uploads.safe_name(body.filename or body.file.filename),
         source=body.source_lang,
@@ -87,7 +74,7 @@ def upload_document() -> Response:
     if job and job.ended.wait(_UPLOAD_WAIT_SECONDS) and job.error and job.error.status < 500:
         documents.remove(document)
         raise job.error
-    return jsonify(document_id=document.id, document_key=key)
+    return {"document_id": document.id, "document_key": key}
 
 
 def _check_without_reading(body: DeepLDocumentBody, options: JobOptions) -> None:
@@ -118,13 +105,10 @@ class DeepLDocumentStatus(uploads.ReplyWithFileWarnings):
     error_message: NotRequired[str]
 
 
-@routes.route("/v2/document/<document_id>", methods=GET_OR_POST)
-@access("read")
-@documented(
-    "A document's status", fields=DeepLDocumentKey, parameters=_IN_PATH, reply=DeepLDocumentStatus
-)
-def document_status(document_id: str) -> Response:
-    document = _find(document_id)
+@protocol.route("GET POST /v2/document/<document_id>", "read")
+def document_status(document_id: str, body: DeepLDocumentKey) -> DeepLDocumentStatus:
+    """A document's status."""
+    document = _find(document_id, body.document_key)
     status: DeepLDocumentStatus = {"document_id": document.id, "status": document.state}
     job = _jobs().start(document)
     if document.state == "error":
@@ -132,8 +116,7 @@ def document_status(document_id: str) -> Response:
     elif document.state == "done":
         status["progress"] = 1
         status["billed_characters"] = document.characters
-        report = uploads.warning_report(uploads.stored_warnings(document))
-        return jsonify(dict(status) | dict(report))
+        return {**status, **uploads.warning_report(uploads.stored_warnings(document))}
     elif job:
         status["status"] = "translating"
         status["progress"] = 0
@@ -142,19 +125,13 @@ def document_status(document_id: str) -> Response:
             status["progress"] = round(progress, 3)
             if (end := translation.expected_end) is not None:
                 status["seconds_remaining"] = max(0, round(end - time.monotonic()))
-    return jsonify(status)
+    return status
 
 
-@routes.route("/v2/document/<document_id>/result", methods=GET_OR_POST)
-@access("read")
-@documented(
-    "Fetch a document's translation, once",
-    fields=DeepLDocumentKey,
-    parameters=_IN_PATH,
-    reply=bytes,
-)
-def document_result(document_id: str) -> Response:
-    document = _find(document_id)
+@protocol.route("GET POST /v2/document/<document_id>/result", "read", reply=bytes)
+def document_result(document_id: str, body: DeepLDocumentKey) -> Response:
+    """Fetch a document's translation, once."""
+    document = _find(document_id, body.document_key)
     if document.state == "error":
         raise BadRequestError(f"The document has no translation. {document.error}")
     if document.state != "done":
@@ -167,21 +144,13 @@ def document_result(document_id: str) -> Response:
     return uploads.document_reply(document, on_sent)
 
 
-@routes.delete("/v2/document/<document_id>")
-@access("read")
-@documented(
-    "Cancel a document. An unfinished one is not charged",
-    fields=DeepLDocumentKey,
-    parameters=_IN_PATH,
-    status=204,
-)
-def cancel_document(document_id: str) -> Response:
-    _jobs().cancel(_find(document_id))
-    return Response(status=204)
+@protocol.route("DELETE /v2/document/<document_id>", "read")
+def cancel_document(document_id: str, body: DeepLDocumentKey) -> None:
+    """Cancel a document. An unfinished one is not charged."""
+    _jobs().cancel(_find(document_id, body.document_key))
 
 
-def _find(document_id: str) -> StoredDocument:
-    key = validated(DeepLDocumentKey, fields()).document_key
+def _find(document_id: str, key: str) -> StoredDocument:
     document = uploads.documents().find(document_id)
     has_key = hmac.compare_digest(digest(key), document.key_digest)
     if not has_key or document.sender != context.caller().name:

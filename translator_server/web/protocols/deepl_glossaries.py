@@ -6,18 +6,17 @@ dictionary for each of its pairs.
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from flask import Blueprint, Response, jsonify
-from pydantic import AfterValidator, BeforeValidator, Field
+from flask import Response
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from typing_extensions import NotRequired
 
 from translator_server.config.values import AnyCase
 from translator_server.errors import BadRequestError
 from translator_server.glossary import Pair
 from translator_server.languages.codes import base_language, is_one_language, normalise
-from translator_server.registry.items import Text, validated
+from translator_server.registry.items import Text
 from translator_server.store.entries import (
     CONTROL,
     MAX_ENTRIES,
@@ -34,17 +33,14 @@ from translator_server.store.glossaries import (
 )
 from translator_server.text.encoding import decode
 from translator_server.web import context
-from translator_server.web.access import access
-from translator_server.web.bodies import Body, Code, fields
+from translator_server.web.bodies import Body, Code
 from translator_server.web.context import caller
 from translator_server.web.forms import Upload
 from translator_server.web.protocols import deepl
-from translator_server.web.wire_protocol import Reply, documented, path_parameter
+from translator_server.web.wire_protocol import Reply
 
-routes = Blueprint("deepl_glossaries", __name__)
-PROTOCOL = replace(deepl.PROTOCOL, blueprint=routes)
+protocol = deepl.protocol.extension()
 
-_IN_PATH = (path_parameter("glossary_id"),)
 _TSV = "text/tab-separated-values"
 # Matches how a form names a dictionary's field, such as `dictionaries[0].source_lang`.
 _DICTIONARY_FIELD = re.compile(r"dictionaries\[([0-9]{1,6})\]\.(\w+)")
@@ -121,27 +117,20 @@ def _dictionary(pair: Pair, entry_count: int) -> DeepLDictionary:
     return {**_codes(pair), "entry_count": entry_count}
 
 
-def _created(glossary: object) -> Response:
-    response = jsonify(glossary)
-    response.status_code = 201
-    return response
-
-
 class DeepLGlossaryPairs(Reply):
     supported_languages: list[DeepLLanguagePair]
 
 
-@routes.get("/v2/glossary-language-pairs")
-@access("read")
-@documented("List the served pairs, without their regions", reply=DeepLGlossaryPairs)
-def glossary_pairs() -> Response:
+@protocol.route("GET /v2/glossary-language-pairs", "read")
+def glossary_pairs() -> DeepLGlossaryPairs:
+    """List the served pairs, without their regions."""
     pairs = {
         (base_language(source), base_language(target))
         for source, targets in context.server().served_pairs().items()
         for target in targets
     }
     listed = [_codes(pair) for pair in sorted(pairs) if pair[0] != pair[1]]
-    return jsonify(supported_languages=listed)
+    return {"supported_languages": listed}
 
 
 # Version 2.
@@ -182,49 +171,38 @@ def _glossary(description: Description) -> DeepLGlossary:
     }
 
 
-@routes.post("/v2/glossaries")
-@access("translate")
-@documented(
-    "Store a glossary for one pair",
-    fields=DeepLGlossaryBody,
-    example={"name": "Shop", **_EXAMPLE},
-    reply=DeepLGlossary,
-    status=201,
+@protocol.route(
+    "POST /v2/glossaries", "translate", example={"name": "Shop", **_EXAMPLE}, status=201
 )
-def create_glossary() -> Response:
-    body = validated(DeepLGlossaryBody, fields())
-    return _created(_glossary(_store().create(caller(), body.name, _read([body]))))
+def create_glossary(body: DeepLGlossaryBody) -> DeepLGlossary:
+    """Store a glossary for one pair."""
+    return _glossary(_store().create(caller(), body.name, _read([body])))
 
 
-@routes.get("/v2/glossaries")
-@access("read")
-@documented("List the glossaries that have one pair", reply=DeepLGlossaries)
-def list_glossaries() -> Response:
+@protocol.route("GET /v2/glossaries", "read")
+def list_glossaries() -> DeepLGlossaries:
+    """List the glossaries that have one pair."""
     found = _store().describe_all(caller())
-    return jsonify(glossaries=[_glossary(each) for each in found if len(each.entry_counts) == 1])
+    return {"glossaries": [_glossary(each) for each in found if len(each.entry_counts) == 1]}
 
 
-@routes.get("/v2/glossaries/<glossary_id>")
-@access("read")
-@documented("Describe a glossary that has one pair", parameters=_IN_PATH, reply=DeepLGlossary)
-def get_glossary(glossary_id: str) -> Response:
-    return jsonify(_glossary(_store().describe(caller(), glossary_id)))
+@protocol.route("GET /v2/glossaries/<glossary_id>", "read")
+def get_glossary(glossary_id: str) -> DeepLGlossary:
+    """Describe a glossary that has one pair."""
+    return _glossary(_store().describe(caller(), glossary_id))
 
 
-@routes.get("/v2/glossaries/<glossary_id>/entries")
-@access("read")
-@documented("A glossary's entries, as TSV", parameters=_IN_PATH, reply=str, text_type=_TSV)
+@protocol.route("GET /v2/glossaries/<glossary_id>/entries", "read", reply=str, text_type=_TSV)
 def get_glossary_entries(glossary_id: str) -> Response:
+    """A glossary's entries, as TSV."""
     pair = _only_pair(_store().describe(caller(), glossary_id))
     return Response(_store().entries(caller(), glossary_id, pair), mimetype=_TSV)
 
 
-@routes.delete("/v2/glossaries/<glossary_id>")
-@access("translate")
-@documented("Delete a glossary", parameters=_IN_PATH, status=204)
-def delete_glossary(glossary_id: str) -> Response:
+@protocol.route("DELETE /v2/glossaries/<glossary_id>", "translate")
+def delete_glossary(glossary_id: str) -> None:
+    """Delete a glossary."""
     _store().delete(caller(), glossary_id)
-    return Response(status=204)
 
 
 # Version 3.
@@ -234,16 +212,26 @@ DictionaryBodies = Annotated[
 ]
 
 
-class DeepLMultilingualBody(Body):
-    name: Name
-    dictionaries: Annotated[DictionaryBodies, Field(min_length=1)]
-
-
 class DeepLMultilingualChanges(Body):
     """The entries are added to those that the glossary has."""
 
     name: Name | None = None
     dictionaries: DictionaryBodies = []  # noqa: RUF012
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unflatten(cls, sent: dict[str, Any]) -> dict[str, Any]:
+        """Some of DeepL's libraries send a form, in which the list of dictionaries is flattened."""
+        dictionaries: dict[str, dict[str, object]] = {}
+        for name, value in sent.items():
+            if flattened := _DICTIONARY_FIELD.fullmatch(name):
+                dictionaries.setdefault(flattened[1], {})[flattened[2]] = value
+        return sent | {"dictionaries": list(dictionaries.values())} if dictionaries else sent
+
+
+class DeepLMultilingualBody(DeepLMultilingualChanges):
+    name: Name
+    dictionaries: Annotated[DictionaryBodies, Field(min_length=1)]
 
 
 class DeepLMultilingual(Reply):
@@ -269,15 +257,6 @@ class DeepLDictionaryEntries(Reply):
     dictionaries: list[DeepLEntries]
 
 
-def _fields_with_dictionaries() -> dict[str, Any]:
-    """Some of DeepL's libraries send a form, in which the list of dictionaries is flattened."""
-    dictionaries: dict[str, dict[str, object]] = {}
-    for name, value in fields().items():
-        if flattened := _DICTIONARY_FIELD.fullmatch(name):
-            dictionaries.setdefault(flattened[1], {})[flattened[2]] = value
-    return fields() | {"dictionaries": list(dictionaries.values())} if dictionaries else fields()
-
-
 def _multilingual(description: Description) -> DeepLMultilingual:
     glossary: DeepLMultilingual = {
         "glossary_id": description.id,
@@ -293,67 +272,53 @@ def _multilingual(description: Description) -> DeepLMultilingual:
     return glossary
 
 
-@routes.post("/v3/glossaries")
-@access("translate")
-@documented(
-    "Store a glossary, with a dictionary for each pair",
-    fields=DeepLMultilingualBody,
+@protocol.route(
+    "POST /v3/glossaries",
+    "translate",
     example={"name": "Shop", "dictionaries": [_EXAMPLE]},
-    reply=DeepLMultilingual,
     status=201,
 )
-def create_multilingual_glossary() -> Response:
-    body = validated(DeepLMultilingualBody, _fields_with_dictionaries())
-    return _created(_multilingual(_store().create(caller(), body.name, _read(body.dictionaries))))
+def create_multilingual_glossary(body: DeepLMultilingualBody) -> DeepLMultilingual:
+    """Store a glossary, with a dictionary for each pair."""
+    return _multilingual(_store().create(caller(), body.name, _read(body.dictionaries)))
 
 
-@routes.get("/v3/glossaries")
-@access("read")
-@documented("List the glossaries", reply=DeepLMultilinguals)
-def list_multilingual_glossaries() -> Response:
-    return jsonify(glossaries=list(map(_multilingual, _store().describe_all(caller()))))
+@protocol.route("GET /v3/glossaries", "read")
+def list_multilingual_glossaries() -> DeepLMultilinguals:
+    """List the glossaries."""
+    return {"glossaries": list(map(_multilingual, _store().describe_all(caller())))}
 
 
-@routes.get("/v3/glossaries/<glossary_id>")
-@access("read")
-@documented("Describe a glossary", parameters=_IN_PATH, reply=DeepLMultilingual)
-def get_multilingual_glossary(glossary_id: str) -> Response:
-    return jsonify(_multilingual(_store().describe(caller(), glossary_id)))
+@protocol.route("GET /v3/glossaries/<glossary_id>", "read")
+def get_multilingual_glossary(glossary_id: str) -> DeepLMultilingual:
+    """Describe a glossary."""
+    return _multilingual(_store().describe(caller(), glossary_id))
 
 
-@routes.patch("/v3/glossaries/<glossary_id>")
-@access("translate")
-@documented(
-    "Rename a glossary, or add entries to it",
-    parameters=_IN_PATH,
-    fields=DeepLMultilingualChanges,
-    reply=DeepLMultilingual,
-)
-def update_multilingual_glossary(glossary_id: str) -> Response:
-    body = validated(DeepLMultilingualChanges, _fields_with_dictionaries())
+@protocol.route("PATCH /v3/glossaries/<glossary_id>", "translate")
+def update_multilingual_glossary(
+    glossary_id: str, body: DeepLMultilingualChanges
+) -> DeepLMultilingual:
+    """Rename a glossary, or add entries to it."""
     if not body.name and not body.dictionaries:
         raise BadRequestError("Send a new name, or dictionaries with the entries to add.")
     updated = _store().update(caller(), glossary_id, body.name, _read(body.dictionaries))
-    return jsonify(_multilingual(updated))
+    return _multilingual(updated)
 
 
-@routes.delete("/v3/glossaries/<glossary_id>")
-@access("translate")
-@documented("Delete a glossary", parameters=_IN_PATH, status=204)
-def delete_multilingual_glossary(glossary_id: str) -> Response:
-    return delete_glossary(glossary_id)
+@protocol.route("DELETE /v3/glossaries/<glossary_id>", "translate")
+def delete_multilingual_glossary(glossary_id: str) -> None:
+    """Delete a glossary."""
+    delete_glossary(glossary_id)
 
 
-@routes.get("/v3/glossaries/<glossary_id>/entries")
-@access("read")
-@documented(
-    "A dictionary's entries", parameters=_IN_PATH, fields=DeepLPair, reply=DeepLDictionaryEntries
-)
-def get_dictionary_entries(glossary_id: str) -> Response:
-    pair = validated(DeepLPair, fields()).pair
+@protocol.route("GET /v3/glossaries/<glossary_id>/entries", "read")
+def get_dictionary_entries(glossary_id: str, body: DeepLPair) -> DeepLDictionaryEntries:
+    """A dictionary's entries."""
+    pair = body.pair
     tsv = _store().entries(caller(), glossary_id, pair)
     entries: DeepLEntries = {**_codes(pair), "entries": tsv, "entries_format": "tsv"}
-    return jsonify(dictionaries=[entries])
+    return {"dictionaries": [entries]}
 
 
 class DeepLReplacementBody(DeepLDictionaryBody):
@@ -363,25 +328,15 @@ class DeepLReplacementBody(DeepLDictionaryBody):
     revision: Code | None = None
 
 
-@routes.put("/v3/glossaries/<glossary_id>/dictionaries")
-@access("translate")
-@documented(
-    "Replace a dictionary, or add one",
-    parameters=_IN_PATH,
-    fields=DeepLReplacementBody,
-    example=_EXAMPLE,
-    reply=DeepLDictionary,
-)
-def replace_dictionary(glossary_id: str) -> Response:
-    body = validated(DeepLReplacementBody, fields())
+@protocol.route("PUT /v3/glossaries/<glossary_id>/dictionaries", "translate", example=_EXAMPLE)
+def replace_dictionary(glossary_id: str, body: DeepLReplacementBody) -> DeepLDictionary:
+    """Replace a dictionary, or add one."""
     dictionaries = _read([body])
     _store().replace(caller(), glossary_id, dictionaries, body.name, body.revision)
-    return jsonify(_dictionary(body.pair, len(dictionaries[body.pair])))
+    return _dictionary(body.pair, len(dictionaries[body.pair]))
 
 
-@routes.delete("/v3/glossaries/<glossary_id>/dictionaries")
-@access("translate")
-@documented("Delete a dictionary", parameters=_IN_PATH, fields=DeepLPair, status=204)
-def delete_dictionary(glossary_id: str) -> Response:
-    _store().delete_dictionary(caller(), glossary_id, validated(DeepLPair, fields()).pair)
-    return Response(status=204)
+@protocol.route("DELETE /v3/glossaries/<glossary_id>/dictionaries", "translate")
+def delete_dictionary(glossary_id: str, body: DeepLPair) -> None:
+    """Delete a dictionary."""
+    _store().delete_dictionary(caller(), glossary_id, body.pair)

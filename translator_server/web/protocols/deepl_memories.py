@@ -3,33 +3,28 @@
 DeepL's clients upload and download without their key, so those two addresses carry a token.
 """
 
-from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
-from flask import Blueprint, Response, jsonify, request
+from flask import Response, request
 from pydantic import Field
 from typing_extensions import NotRequired
 
 from translator_server.errors import BadRequestError
-from translator_server.registry.items import Text, validated
+from translator_server.registry.items import Text
 from translator_server.store.database import timestamp
 from translator_server.store.memories import KEEP_SECONDS, Memories, State, StoredMemory, no_job
 from translator_server.store.memories.tmx import Unit, plain_text
 from translator_server.web import context, uploads
-from translator_server.web.access import access
-from translator_server.web.bodies import Body, BodyLimit, body_limit, fields
+from translator_server.web.bodies import Body, BodyLimit, configured_limit
 from translator_server.web.context import caller
 from translator_server.web.protocols import deepl
 from translator_server.web.protocols.deepl_glossaries import Name
-from translator_server.web.wire_protocol import Reply, documented, path_parameter
+from translator_server.web.wire_protocol import Reply
 
-routes = Blueprint("deepl_memories", __name__)
-PROTOCOL = replace(deepl.PROTOCOL, blueprint=routes)
+protocol = deepl.protocol.extension()
 
 _ROOT = "/v3/translation_memories"
-_ID_IN_PATH = (path_parameter("memory_id"),)
-_TOKEN_IN_PATH = (path_parameter("token"),)
 # DeepL's clients poll every five seconds, so an upload gives a short import this long to end.
 _UPLOAD_WAIT_SECONDS = 3.0
 
@@ -76,29 +71,24 @@ class DeepLMemories(Reply):
     total_count: int
 
 
-@routes.get(_ROOT)
-@access("read")
-@documented("List the memories", fields=DeepLMemoriesQuery, reply=DeepLMemories)
-def list_memories() -> Response:
-    query = validated(DeepLMemoriesQuery, fields())
+@protocol.route(f"GET {_ROOT}", "read")
+def list_memories(body: DeepLMemoriesQuery) -> DeepLMemories:
+    """List the memories."""
     memories = _store().describe_all(caller())
-    page = memories[query.page * query.page_size :][: query.page_size]
-    return jsonify(translation_memories=list(map(_described, page)), total_count=len(memories))
+    page = memories[body.page * body.page_size :][: body.page_size]
+    return {"translation_memories": list(map(_described, page)), "total_count": len(memories)}
 
 
-@routes.get(f"{_ROOT}/<memory_id>")
-@access("read")
-@documented("Describe a memory", parameters=_ID_IN_PATH, reply=DeepLMemory)
-def get_memory(memory_id: str) -> Response:
-    return jsonify(_described(_store().describe(caller(), memory_id)))
+@protocol.route(f"GET {_ROOT}/<memory_id>", "read")
+def get_memory(memory_id: str) -> DeepLMemory:
+    """Describe a memory."""
+    return _described(_store().describe(caller(), memory_id))
 
 
-@routes.delete(f"{_ROOT}/<memory_id>")
-@access("translate")
-@documented("Delete a memory", parameters=_ID_IN_PATH, status=204)
-def delete_memory(memory_id: str) -> Response:
+@protocol.route(f"DELETE {_ROOT}/<memory_id>", "translate")
+def delete_memory(memory_id: str) -> None:
+    """Delete a memory."""
     _store().delete(caller(), memory_id)
-    return Response(status=204)
 
 
 class DeepLSegmentsQuery(Body):
@@ -127,21 +117,17 @@ class DeepLSegments(Reply):
     next_page_cursor: NotRequired[str]
 
 
-@routes.get(f"{_ROOT}/<memory_id>/segments")
-@access("read")
-@documented(
-    "Page through a memory", parameters=_ID_IN_PATH, fields=DeepLSegmentsQuery, reply=DeepLSegments
-)
-def list_memory_segments(memory_id: str) -> Response:
-    query = validated(DeepLSegmentsQuery, fields())
-    file, any_case = _store().find(caller(), memory_id), not query.filter_case_sensitive
+@protocol.route(f"GET {_ROOT}/<memory_id>/segments", "read")
+def list_memory_segments(memory_id: str, body: DeepLSegmentsQuery) -> DeepLSegments:
+    """Page through a memory."""
+    file, any_case = _store().find(caller(), memory_id), not body.filter_case_sensitive
     # One unit more shows whether there is a next page.
-    units = file.page(query.page_cursor, query.page_size + 1, query.filter_text, any_case)
-    segments = [_segment(*each) for each in islice(units.items(), query.page_size)]
+    units = file.page(body.page_cursor, body.page_size + 1, body.filter_text, any_case)
+    segments = [_segment(*each) for each in islice(units.items(), body.page_size)]
     page: DeepLSegments = {"segments": segments, "segment_count": file.summary().unit_count}
     if len(units) > len(segments):
         page["next_page_cursor"] = segments[-1]["source_segment_id"]
-    return jsonify(page)
+    return page
 
 
 def _segment(number: int, unit: Unit) -> DeepLSegment:
@@ -182,26 +168,23 @@ class DeepLMemoryJobHandle(Reply):
     parameters: NotRequired[dict[str, str]]
 
 
-@routes.post(f"{_ROOT}/import")
-@access("translate")
-@documented(
-    "Get an address to upload a TMX file to",
-    fields=DeepLImportBody,
+@protocol.route(
+    f"POST {_ROOT}/import",
+    "translate",
     example={"source_file": {"file_name": "shop.tmx", "content_length": 1000}},
-    reply=DeepLMemoryJobHandle,
     status=202,
 )
-def import_memory() -> tuple[Response, int]:
-    body = validated(DeepLImportBody, fields())
+def import_memory(body: DeepLImportBody) -> DeepLMemoryJobHandle:
+    """Get an address to upload a TMX file to."""
     _tmx_limit().check(body.source_file.content_length)
     name = (body.parameters and body.parameters.display_name) or body.source_file.file_name
     job_id, token = _store().begin_import(caller(), name, body.source_file.content_length)
-    link = uploads.link_to(".upload_memory", token=token)
-    return jsonify(job_id=job_id, upload_url=link, expires_at=timestamp(KEEP_SECONDS)), 202
+    link = uploads.link_to("deepl_upload_memory", token=token)
+    return {"job_id": job_id, "upload_url": link, "expires_at": timestamp(KEEP_SECONDS)}
 
 
 def _tmx_limit() -> BodyLimit:
-    return BodyLimit(context.server().config.limits.max_tmx_bytes, "max_tmx_bytes", _store().folder)
+    return configured_limit("max_tmx_bytes", _store().folder)
 
 
 def _limit_for_token() -> BodyLimit:
@@ -209,32 +192,27 @@ def _limit_for_token() -> BodyLimit:
     return _tmx_limit()
 
 
-@routes.put(f"{_ROOT}/upload/<token>")
-@access("link")
-@body_limit(_limit_for_token)
-@documented("Upload a TMX file as the body, once", parameters=_TOKEN_IN_PATH, status=204)
-def upload_memory(token: str) -> Response:
+@protocol.route(f"PUT {_ROOT}/upload/<token>", "link", body_limit=_limit_for_token)
+def upload_memory(token: str) -> None:
+    """Upload a TMX file as the body, once."""
     memory = _store().awaited(token)
     if context.service().caller_named(memory.owner) is None:
         raise no_job()
     if request.content_length != memory.bytes:
         raise BadRequestError(f"The body should have the import's content_length, {memory.bytes}.")
     _store().receive(memory, request.stream).join(_UPLOAD_WAIT_SECONDS)
-    return Response(status=204)
 
 
-@routes.post(f"{_ROOT}/<memory_id>/export")
-@access("translate")
-@documented("Export a memory", parameters=_ID_IN_PATH, reply=DeepLMemoryJobHandle, status=202)
-def export_memory(memory_id: str) -> tuple[Response, int]:
+@protocol.route(f"POST {_ROOT}/<memory_id>/export", "translate", status=202)
+def export_memory(memory_id: str) -> DeepLMemoryJobHandle:
+    """Export a memory."""
     job_id = _store().begin_export(caller(), memory_id)
-    return jsonify(job_id=job_id, parameters={"translation_memory_id": memory_id}), 202
+    return {"job_id": job_id, "parameters": {"translation_memory_id": memory_id}}
 
 
-@routes.get(f"{_ROOT}/download/<token>")
-@access("link")
-@documented("Fetch an exported memory, as TMX", parameters=_TOKEN_IN_PATH, reply=bytes)
+@protocol.route(f"GET {_ROOT}/download/<token>", "link", reply=bytes)
 def download_memory(token: str) -> Response:
+    """Fetch an exported memory, as TMX."""
     memory_id, exporter_name = _store().export_job(token)
     # The link ends with its key, and with that key's right to the memory.
     if (exporter := context.service().caller_named(exporter_name)) is None:
@@ -247,6 +225,9 @@ def download_memory(token: str) -> Response:
     return response
 
 
+JobOperation = Literal["import", "export"]
+
+
 class DeepLMemoryJobResult(Reply):
     status: State
     translation_memory_id: NotRequired[str]
@@ -257,20 +238,16 @@ class DeepLMemoryJobResult(Reply):
 
 class DeepLMemoryJob(Reply):
     job_id: str
-    operation: Literal["import", "export"]
+    operation: JobOperation
     parameters: dict[str, str]
     results: list[DeepLMemoryJobResult]
 
 
-@routes.get(f"{_ROOT}/jobs/<job_id>")
-@access("read")
-@documented(
-    "An import's or an export's status",
-    parameters=(path_parameter("job_id"),),
-    reply=DeepLMemoryJob,
-)
-def get_memory_job(job_id: str) -> Response:
+@protocol.route(f"GET {_ROOT}/jobs/<job_id>", "read")
+def get_memory_job(job_id: str) -> DeepLMemoryJob:
+    """An import's or an export's status."""
     result: DeepLMemoryJobResult = {"status": "completed"}
+    operation: JobOperation
     if memory := _store().import_job(caller(), job_id):
         operation, parameters = "import", {"display_name": memory.name}
         result["status"] = memory.state
@@ -285,5 +262,5 @@ def get_memory_job(job_id: str) -> Response:
             raise no_job()
         # The file is written as it is fetched, so an export is complete from its start.
         operation, parameters = "export", {"translation_memory_id": memory_id}
-        result["download_url"] = uploads.link_to(".download_memory", token=job_id)
-    return jsonify(job_id=job_id, operation=operation, parameters=parameters, results=[result])
+        result["download_url"] = uploads.link_to("deepl_download_memory", token=job_id)
+    return {"job_id": job_id, "operation": operation, "parameters": parameters, "results": [result]}

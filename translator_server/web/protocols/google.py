@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
-from flask import Blueprint, Response, jsonify
+from flask import Response, jsonify
 from typing_extensions import NotRequired
 
 from translator_server.config.values import AnyCase
@@ -11,19 +11,13 @@ from translator_server.errors import ServerModelError
 from translator_server.languages.codes import language_name
 from translator_server.languages.detection import detect as detect_language
 from translator_server.messages import Item, Notice, TextFormat
-from translator_server.registry.items import validated
 from translator_server.web import context
-from translator_server.web.access import access
-from translator_server.web.bodies import Body, Code, Texts, fields
+from translator_server.web.bodies import Body, Code, Texts
 from translator_server.web.wire_protocol import (
-    GET_OR_POST,
     Reply,
     ReplyWithWarnings,
     WireProtocol,
-    documented,
 )
-
-routes = Blueprint("google", __name__)
 
 _ROOT = "/language/translate/v2"
 _GOOGLE_CODES = {"zh": "zh-CN", "zh-Hant": "zh-TW"}
@@ -46,9 +40,8 @@ def _render_error(error: ServerModelError) -> Response:
     return response
 
 
-PROTOCOL = WireProtocol(
+protocol = WireProtocol(
     "Google",
-    routes,
     _render_error,
     GoogleError,
     key_field="key",
@@ -104,11 +97,9 @@ class GoogleTranslations(Reply):
     data: dict[Literal["translations"], list[GoogleTranslation]]
 
 
-@routes.route(_ROOT, methods=GET_OR_POST)
-@access("translate")
-@documented("Translate texts", fields=GoogleTranslateBody, reply=GoogleTranslations)
-def translate() -> Response:
-    body = validated(GoogleTranslateBody, fields())
+@protocol.route(f"GET POST {_ROOT}", "translate", reply=GoogleTranslations)
+def translate(body: GoogleTranslateBody) -> Response:
+    """Translate texts."""
     entries = []
     for each in translated(body.q, body.source, body.target, body.format):
         detected = {"detectedSourceLanguage": each.source} if body.source == "auto" else {}
@@ -126,31 +117,28 @@ class GoogleDetections(Reply):
     data: dict[Literal["detections"], list[list[GoogleDetection]]]
 
 
-@routes.route(f"{_ROOT}/detect", methods=GET_OR_POST)
-@access("translate")
-@documented("Detect each text's language", fields=GoogleTexts, reply=GoogleDetections)
-def detect() -> Response:
+@protocol.route(f"GET POST {_ROOT}/detect", "translate")
+def detect(body: GoogleTexts) -> GoogleDetections:
+    """Detect each text's language."""
     sources = [tag for tag, targets in context.server().served_pairs().items() if targets]
     call = context.current_call()
-    detections = []
-    for text in validated(GoogleTexts, fields()).q:
+    detections: list[list[GoogleDetection]] = []
+    for text in body.q:
         call.check()
         tag, probability = detect_language(text, sources)[0]
         # Google has retired `isReliable`, and always sends false.
         detections.append(
             [{"language": _code(tag), "confidence": probability, "isReliable": False}]
         )
-    return jsonify(data={"detections": detections})
+    return {"data": {"detections": detections}}
 
 
 class GoogleLanguages(Reply):
     data: dict[Literal["languages"], list[dict[Literal["language", "name"], str]]]
 
 
-@routes.route(f"{_ROOT}/languages", methods=GET_OR_POST)
-@access("languages")
-@documented("List the languages, with their English names", reply=GoogleLanguages)
-def languages() -> Response:
+@protocol.route(f"GET POST {_ROOT}/languages", "languages")
+def languages() -> GoogleLanguages:
+    """List the languages, with their English names."""
     tags = sorted(context.server().served_pairs())
-    listed = [{"language": _code(tag), "name": language_name(tag)} for tag in tags]
-    return jsonify(data={"languages": listed})
+    return {"data": {"languages": [{"language": _code(t), "name": language_name(t)} for t in tags]}}

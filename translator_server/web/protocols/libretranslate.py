@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-from flask import Blueprint, Response, jsonify
+from flask import Response, jsonify
 from pydantic import Field
 from typing_extensions import NotRequired
 
@@ -12,19 +12,14 @@ from translator_server.errors import ServerModelError, UnauthorizedError
 from translator_server.languages.codes import language_name
 from translator_server.languages.detection import detect as detect_language
 from translator_server.messages import Item, Notice, Result, TextFormat
-from translator_server.registry.items import StoredId, Text, validated
+from translator_server.registry.items import StoredId, Text
 from translator_server.web import context
-from translator_server.web.access import access
 from translator_server.web.bodies import Body, Code, Texts, fields
 from translator_server.web.wire_protocol import (
-    GET_OR_POST,
     Reply,
     ReplyWithWarnings,
     WireProtocol,
-    documented,
 )
-
-routes = Blueprint("libretranslate", __name__)
 
 # LibreTranslate has renamed these languages. A client knows the old code or the new one.
 _OLD_AND_NEW_CODES = {
@@ -50,9 +45,8 @@ def _render_error(error: ServerModelError) -> Response:
     return response
 
 
-PROTOCOL = WireProtocol(
+protocol = WireProtocol(
     "LibreTranslate",
-    routes,
     _render_error,
     LibreError,
     key_field="api_key",
@@ -88,16 +82,14 @@ class LibreTranslations(Reply):
     warnings: NotRequired[list[list[Notice]]]
 
 
-@routes.post("/translate")
-@access("translate")
-@documented(
-    "Translate a text or a list of texts",
-    fields=LibreTranslateBody,
+@protocol.route(
+    "POST /translate",
+    "translate",
     example={"q": "Hello.", "source": "en", "target": "de"},
     reply=LibreTranslation | LibreTranslations,
 )
-def translate() -> Response:
-    body = validated(LibreTranslateBody, fields())
+def translate(body: LibreTranslateBody) -> Response:
+    """Translate a text or a list of texts."""
     opt = {"n_best": body.alternatives + 1} if body.alternatives else {}
     stored = context.stored_glossaries(body.glossary_id)
     memory = context.stored_memory(body.memory_id)
@@ -153,25 +145,23 @@ class LibreDetectBody(Body):
     q: Text
 
 
-@routes.post("/detect")
-@access("translate")
-@documented("Detect a text's language", fields=LibreDetectBody, reply=list[LibreDetection])
-def detect() -> Response:
-    text = validated(LibreDetectBody, fields()).q
+@protocol.route("POST /detect", "translate")
+def detect(body: LibreDetectBody) -> list[LibreDetection]:
+    """Detect a text's language."""
+    text = body.q
     sources = [tag for tag, targets in context.server().served_pairs().items() if targets]
     best, *others = detect_language(text, sources)
     detections = [_detection(*best)]
     for tag, probability in others:
         if probability >= _MIN_LISTED_PROBABILITY:
             detections.append(_detection(tag, probability))
-    return jsonify(detections)
+    return detections
 
 
-@routes.get("/health")
-@access("probe")
-@documented("Whether the process is alive", reply=dict[str, str])
-def health() -> Response:
-    return jsonify(status="ok")
+@protocol.route("GET /health", "probe")
+def health() -> dict[str, str]:
+    """Whether the process is alive."""
+    return {"status": "ok"}
 
 
 class LibreLanguage(Reply):
@@ -180,11 +170,12 @@ class LibreLanguage(Reply):
     targets: list[str]
 
 
-@routes.route("/languages", methods=GET_OR_POST)
-@access("languages")
-@documented("List the languages", reply=list[LibreLanguage])
-def languages() -> Response:
-    """A language that is only a target is listed too, as Weblate seeks both sides in `code`."""
+@protocol.route("GET POST /languages", "languages")
+def languages() -> list[LibreLanguage]:
+    """List the languages.
+
+    A language that is only a target is listed too, as Weblate seeks both sides in `code`.
+    """
     listed: list[LibreLanguage] = []
     pairs = context.server().served_pairs()
     codes = sorted((code, tag) for tag in pairs for code in _codes(tag))
@@ -192,4 +183,4 @@ def languages() -> Response:
         target_codes = [code for code, target in codes if target in targets]
         for code in _codes(tag):
             listed.append({"code": code, "name": language_name(tag), "targets": target_codes})
-    return jsonify(listed)
+    return listed

@@ -1,20 +1,15 @@
 """LibreTranslate's routes for files, and the settings in which its clients learn of them."""
 
-from dataclasses import replace
-
-from flask import Blueprint, Response, jsonify
+from flask import Response
 
 from translator_server.messages import Item
-from translator_server.registry.items import validated
 from translator_server.store.documents import StoredDocument, not_found
 from translator_server.web import context, uploads
-from translator_server.web.access import access
-from translator_server.web.bodies import Code, body_limit, fields
+from translator_server.web.bodies import Code
 from translator_server.web.protocols import libretranslate
-from translator_server.web.wire_protocol import Reply, documented, path_parameter
+from translator_server.web.wire_protocol import Reply
 
-routes = Blueprint("libretranslate_files", __name__)
-PROTOCOL = replace(libretranslate.PROTOCOL, blueprint=routes)
+protocol = libretranslate.protocol.extension()
 
 
 class LibreFileBody(uploads.UploadBody):
@@ -26,12 +21,9 @@ class LibreFile(uploads.ReplyWithFileWarnings):
     translatedFileUrl: str
 
 
-@routes.post("/translate_file")
-@access("translate")
-@body_limit("max_file_bytes")
-@documented("Translate a file, and get a link to it", fields=LibreFileBody, reply=LibreFile)
-def translate_file() -> Response:
-    body = validated(LibreFileBody, fields())
+@protocol.route("POST /translate_file", "translate", body_limit="max_file_bytes")
+def translate_file(body: LibreFileBody) -> LibreFile:
+    """Translate a file, and get a link to it."""
     upload = uploads.receive(body, Item("", source=body.source, target=body.target))
     # It is added before it is translated, so that a sender with no room is refused at once.
     document = uploads.documents().add(uploads.sender(), {})
@@ -41,14 +33,15 @@ def translate_file() -> Response:
     except BaseException:
         uploads.documents().remove(document)
         raise
-    link = uploads.link_to(".download_file", name=f"{document.id}.{upload.translated_name}")
-    return jsonify(translatedFileUrl=link, **uploads.warning_report(translated.warnings))
+    link = uploads.link_to(
+        "libretranslate_download_file", name=f"{document.id}.{upload.translated_name}"
+    )
+    return {"translatedFileUrl": link, **uploads.warning_report(translated.warnings)}
 
 
-@routes.get("/download_file/<name>")
-@access("link")
-@documented("Fetch a translated file", parameters=(path_parameter("name"),), reply=bytes)
+@protocol.route("GET /download_file/<name>", "link", reply=bytes)
 def download_file(name: str) -> Response:
+    """Fetch a translated file."""
     document = uploads.documents().find(name.partition(".")[0])
     if document.key_digest or not _is_from_caller(document):
         raise not_found()
@@ -81,11 +74,12 @@ class LibreSettings(Reply):
     language: dict[str, LibreNamedLanguage]
 
 
-@routes.get("/frontend/settings")
-@access("open")
-@documented("What a client's form should offer", reply=LibreSettings)
-def frontend_settings() -> Response:
-    """Dialect reads this to learn whether it needs a key, so it names none of the models' pairs."""
+@protocol.route("GET /frontend/settings", "open")
+def frontend_settings() -> LibreSettings:
+    """What a client's form should offer.
+
+    Dialect reads this to learn whether it needs a key, so it names none of the models' pairs.
+    """
     from translator_server.files.kinds import BY_SUFFIX
 
     has_keys = bool(context.server().config.api_keys)
@@ -103,4 +97,4 @@ def frontend_settings() -> Response:
             "target": {"code": "en", "name": "English"},
         },
     }
-    return jsonify(settings)
+    return settings

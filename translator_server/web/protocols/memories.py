@@ -1,10 +1,9 @@
 """Our own routes for memories, beside DeepL's, and the admin's route for sharing."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated
 
-from flask import Blueprint, Response, jsonify, request
+from flask import request
 from pydantic import AfterValidator, Field, RootModel
 
 from translator_server.errors import BadRequestError, NotFoundError
@@ -12,15 +11,13 @@ from translator_server.pipeline.memory.matching import MAX_CHARACTERS
 from translator_server.registry.items import MAX_ITEMS, Text, validated
 from translator_server.store.memories.tmx import Variant, as_xml
 from translator_server.text.escaping import NOT_IN_XML
-from translator_server.web.access import access
-from translator_server.web.bodies import Body, fields, json_body
+from translator_server.web.bodies import Body, json_body
 from translator_server.web.context import caller, server
 from translator_server.web.protocols import opennmt
 from translator_server.web.protocols.deepl_glossaries import Language, Name
-from translator_server.web.wire_protocol import Reply, documented, path_parameter
+from translator_server.web.wire_protocol import Reply
 
-routes = Blueprint("memories", __name__)
-PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
+protocol = opennmt.protocol.extension(has_legacy_status=False)
 
 
 class MemoryBody(Body):
@@ -31,14 +28,10 @@ class NewMemory(Reply):
     memory_id: str
 
 
-@routes.post("/memories")
-@access("translate")
-@documented(
-    "Make an empty memory", fields=MemoryBody, example={"name": "Shop"}, reply=NewMemory, status=201
-)
-def create_memory() -> tuple[Response, int]:
-    name = validated(MemoryBody, fields()).name
-    return jsonify(memory_id=server().store.memories.create(caller(), name)), 201
+@protocol.route("POST /memories", "translate", example={"name": "Shop"}, status=201)
+def create_memory(body: MemoryBody) -> NewMemory:
+    """Make an empty memory."""
+    return {"memory_id": server().store.memories.create(caller(), body.name)}
 
 
 def _storable(text: str) -> str:
@@ -64,34 +57,27 @@ class MemoryPairs(RootModel[list[MemoryPair]]):
     root: Annotated[list[MemoryPair], Field(max_length=MAX_ITEMS, fail_fast=True)]
 
 
-@routes.post("/memories/<memory_id>/segments")
-@access("translate")
-@documented(
-    "Add pairs to a memory, or correct them",
-    parameters=(path_parameter("memory_id"),),
-    body=list[MemoryPair] | MemoryPair,
+@protocol.route(
+    "POST /memories/<memory_id>/segments",
+    "translate",
     example=[{"source": "en", "target": "de", "src": "Hello.", "tgt": "Guten Tag."}],
-    reply=opennmt.Ok,
+    json_body=list[MemoryPair] | MemoryPair,
 )
-def correct_memory(memory_id: str) -> Response:
+def correct_memory(memory_id: str) -> opennmt.Ok:
+    """Add pairs to a memory, or correct them."""
     sent = json_body()
     pairs = validated(MemoryPairs, [sent] if isinstance(sent, dict) else sent).root
     server().store.memories.correct(caller(), memory_id, [pair.variants() for pair in pairs])
-    return jsonify(status="ok")
+    return {"status": "ok"}
 
 
-@routes.route("/share/<shared_id>", methods=["POST", "DELETE"])
-@access("admin")
-@documented(
-    "Let every key use a glossary or a memory or, with DELETE, only its owner",
-    parameters=(path_parameter("shared_id"),),
-    reply=opennmt.Ok,
-)
-def share(shared_id: str) -> Response:
+@protocol.route("POST DELETE /share/<shared_id>", "admin")
+def share(shared_id: str) -> opennmt.Ok:
+    """Let every key use a glossary or a memory or, with DELETE, only its owner."""
     for kind in (server().store.glossaries, server().store.memories):
         with suppress(NotFoundError):
             kind.share(shared_id, is_shared=request.method == "POST")
-            return jsonify(status="ok")
+            return {"status": "ok"}
     raise NotFoundError(
         "There is no such glossary or memory. See /v3/glossaries and /v3/translation_memories."
     )

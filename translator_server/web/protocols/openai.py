@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from flask import Blueprint, Response, jsonify, request
+from flask import Response, jsonify, request
 from pydantic import Field
 from typing_extensions import NotRequired
 
@@ -23,19 +23,14 @@ from translator_server.languages.instructions import named_languages
 from translator_server.messages import Item, Piece, Result
 from translator_server.registry.items import MAX_ITEMS, Text, validated
 from translator_server.web import context
-from translator_server.web.access import access
 from translator_server.web.bodies import Body, json_body
 from translator_server.web.context import server
 from translator_server.web.events import Event, event_stream
 from translator_server.web.wire_protocol import (
-    MODEL_IN_PATH,
     Reply,
     ReplyWithWarnings,
     WireProtocol,
-    documented,
 )
-
-routes = Blueprint("openai", __name__)
 
 # Clients expect a model to have a time of creation, so each gets that of the process.
 _STARTED = int(time.time())
@@ -81,7 +76,7 @@ def _render_error(error: ServerModelError) -> Response:
     return response
 
 
-PROTOCOL = WireProtocol("OpenAI", routes, _render_error, ChatError)
+protocol = WireProtocol("OpenAI", _render_error, ChatError)
 
 
 class ChatModel(Reply):
@@ -96,22 +91,20 @@ class ChatModels(Reply):
     data: list[ChatModel]
 
 
-@routes.get("/v1/models")
-@access("read")
-@documented("List the served names", reply=ChatModels)
-def models() -> Response:
+@protocol.route("GET /v1/models", "read")
+def models() -> ChatModels:
+    """List the served names."""
     listed = [_chat_model(model.config.label) for model in server().models.values()]
-    return jsonify(object="list", data=listed)
+    return {"object": "list", "data": listed}
 
 
-@routes.get("/v1/models/<path:model>")
-@access("read")
-@documented("Look up a served name", parameters=(MODEL_IN_PATH,), reply=ChatModel)
-def one_model(model: str) -> Response:
+@protocol.route("GET /v1/models/<path:model>", "read")
+def one_model(model: str) -> ChatModel:
+    """Look up a served name."""
     name, _, _ = _parse_model(model)
     # This raises for a name that is not served.
     server().model(name)
-    return jsonify(_chat_model(model))
+    return _chat_model(model)
 
 
 def _chat_model(name: str) -> ChatModel:
@@ -176,16 +169,16 @@ class ChatCompletion(Reply):
     usage: NotRequired[ChatUsage | None]
 
 
-@routes.post("/v1/chat/completions")
-@access("translate")
-@documented(
-    "Translate the last user message; a stream ends with [DONE]",
-    body=ChatBody,
+@protocol.route(
+    "POST /v1/chat/completions",
+    "translate",
     example={"model": "0", "messages": [{"role": "user", "content": "Hello."}]},
     reply=ChatCompletion,
     events=ChatCompletion | ChatError,
+    json_body=ChatBody,
 )
 def complete() -> Response:
+    """Translate the last user message; a stream ends with [DONE]."""
     body = validated(ChatBody, json_body())
     name, source, target = _parse_model(body.model)
     item = Item(_last_user_text(body.messages), model=name, source=source, target=target)

@@ -7,9 +7,9 @@ The routes that change a model are in `admin.py`. The request's items are read b
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
-from flask import Blueprint, Response, g, jsonify, request
+from flask import Response, g, jsonify, request
 from typing_extensions import NotRequired
 
 from translator_server import messages
@@ -18,13 +18,10 @@ from translator_server.models.base import State
 from translator_server.registry.items import ItemBody, read_items
 from translator_server.telemetry import metrics
 from translator_server.web import context
-from translator_server.web.access import access
 from translator_server.web.bodies import json_body
 from translator_server.web.context import server, service
 from translator_server.web.events import Event, event_stream
-from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol, documented
-
-routes = Blueprint("opennmt", __name__)
+from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol
 
 # A forced or forbidden token can give a score of minus infinity, which JSON cannot hold.
 _LOWEST_SCORE = -1e30
@@ -63,8 +60,8 @@ def allow_legacy_status() -> None:
     g.allows_legacy_status = True
 
 
-PROTOCOL = WireProtocol(
-    "OpenNMT", routes, _render_error, Error, under_url_root=True, has_legacy_status=True
+protocol = WireProtocol(
+    "OpenNMT", _render_error, Error, under_url_root=True, has_legacy_status=True
 )
 
 
@@ -78,24 +75,17 @@ class Translation(ReplyWithWarnings):
     from_memory: NotRequired[bool]
 
 
-@routes.post("/translate")
-@access("translate")
-@documented(
-    "Translate; the reply is indexed by rank, then by item",
-    body=list[ItemBody] | ItemBody,
-    example=[{"src": "Hello."}],
-    reply=list[list[Translation]],
+@protocol.route(
+    "POST /translate", "translate", example=[{"src": "Hello."}], json_body=list[ItemBody] | ItemBody
 )
-def translate() -> Response:
+def translate() -> list[list[Translation]]:
+    """Translate; the reply is indexed by rank, then by item."""
     items = _items()
     allow_legacy_status()
     results = context.translate(items)
     ranks = max((len(result.translations) for result in results), default=1)
     pairs = list(zip(items, results, strict=True))
-    by_rank = [
-        [_translation(item, result, rank) for item, result in pairs] for rank in range(ranks)
-    ]
-    return jsonify(by_rank)
+    return [[_translation(item, result, rank) for item, result in pairs] for rank in range(ranks)]
 
 
 def _items() -> list[messages.Item]:
@@ -133,15 +123,15 @@ class Piece(ReplyWithWarnings):
     from_memory: NotRequired[bool]
 
 
-@routes.post("/translate/stream")
-@access("translate")
-@documented(
-    "Translate, with an event for each sentence",
-    body=list[ItemBody] | ItemBody,
+@protocol.route(
+    "POST /translate/stream",
+    "translate",
     example=[{"src": "Hello. How are you?"}],
     events=Piece | Error,
+    json_body=list[ItemBody] | ItemBody,
 )
 def translate_stream() -> Response:
+    """Translate, with an event for each sentence."""
     return event_stream(_items(), _piece_events, _error_body)
 
 
@@ -202,41 +192,39 @@ class Model(Reply):
     replicas: NotRequired[int]
 
 
-@routes.get("/models")
-@access("read")
-@documented("List the models", reply=list[Model])
-def models() -> Response:
+@protocol.route("GET /models", "read")
+def models() -> list[Model]:
+    """List the models."""
     hidden = {} if context.caller().sees_activity else {"queued": None, "translated": None}
-    return jsonify([model | hidden for model in server().list_models()])
+    return [cast(Model, model | hidden) for model in server().list_models()]
 
 
 class Ok(Reply):
     status: Literal["ok"]
 
 
-@routes.get("/health")
-@access("probe")
-@documented("Whether the process is alive", reply=Ok)
-def health() -> Response:
-    return jsonify(status="ok")
+@protocol.route("GET /health", "probe")
+def health() -> Ok:
+    """Whether the process is alive."""
+    return {"status": "ok"}
 
 
-@routes.get("/ready")
-@access("probe")
-@documented("Whether the server should get traffic", reply=Ok)
-def ready() -> Response:
+@protocol.route("GET /ready", "probe")
+def ready() -> Ok:
+    """Whether the server should get traffic."""
     if service().admission.draining:
         raise UnavailableError("The server is shutting down.")
     if reason := server().why_not_ready():
         raise UnavailableError(reason)
-    return jsonify(status="ok")
+    return {"status": "ok"}
 
 
-@routes.get("/metrics")
-@access("read")
-@documented("Metrics, in Prometheus' text format", reply=str)
+@protocol.route("GET /metrics", "read", reply=str)
 def prometheus() -> Response:
-    """Counters are updated as things happen. The gauges are read here, at each scrape."""
+    """Metrics, in Prometheus' text format.
+
+    Counters are updated as things happen. The gauges are read here, at each scrape.
+    """
     # The keys of these three are the values of a gauge's labels.
     states: dict[tuple[str, ...], int] = {}
     queued: dict[tuple[str, ...], int] = {}

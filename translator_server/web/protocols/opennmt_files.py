@@ -1,9 +1,8 @@
 """Our own route for files, which answers with the translated file."""
 
-from dataclasses import replace
 from typing import Annotated
 
-from flask import Blueprint, Response
+from flask import Response
 from pydantic import BeforeValidator, Field, Json
 
 from translator_server.glossary import Glossary
@@ -13,16 +12,12 @@ from translator_server.registry.items import (
     Steering,
     Text,
     model_reference,
-    validated,
 )
 from translator_server.web import uploads
-from translator_server.web.access import access
-from translator_server.web.bodies import Code, body_limit, fields
+from translator_server.web.bodies import Code
 from translator_server.web.protocols import opennmt
-from translator_server.web.wire_protocol import documented
 
-routes = Blueprint("opennmt_files", __name__)
-PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
+protocol = opennmt.protocol.extension(has_legacy_status=False)
 
 
 class FileBody(uploads.UploadBody, Steering):
@@ -32,12 +27,9 @@ class FileBody(uploads.UploadBody, Steering):
     glossary: Json[Annotated[dict[Text, Text], Field(max_length=MAX_GLOSSARY_TERMS)]] | None = None
 
 
-@routes.post("/translate_file")
-@access("translate")
-@body_limit("max_file_bytes")
-@documented("Translate a file", fields=FileBody, reply=bytes)
-def translate_file() -> Response:
-    body = validated(FileBody, fields())
+@protocol.route("POST /translate_file", "translate", body_limit="max_file_bytes", reply=bytes)
+def translate_file(body: FileBody) -> Response:
+    """Translate a file."""
     glossaries = (Glossary(body.glossary),) if body.glossary else ()
     options = Item("", body.id, body.source, body.target, glossaries=glossaries, **body.steering())
     upload = uploads.receive(body, options)

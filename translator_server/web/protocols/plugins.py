@@ -3,19 +3,16 @@
 import secrets
 from typing import Annotated, Literal
 
-from flask import Blueprint, Response, jsonify
+from flask import Response, jsonify
 from pydantic import Field
 
 from translator_server.config.values import AnyCase
 from translator_server.errors import BadRequestError, ServerModelError
 from translator_server.languages.codes import base_language
-from translator_server.registry.items import Text, validated
-from translator_server.web.access import access
-from translator_server.web.bodies import Body, Code, Texts, fields
+from translator_server.registry.items import Text
+from translator_server.web.bodies import Body, Code, Texts
 from translator_server.web.protocols.google import translated
-from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol, documented
-
-routes = Blueprint("plugins", __name__)
+from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol
 
 
 class PluginError(Reply):
@@ -29,9 +26,8 @@ def _render_error(error: ServerModelError) -> Response:
     return response
 
 
-PROTOCOL = WireProtocol(
+protocol = WireProtocol(
     "Plugins",
-    routes,
     _render_error,
     PluginError,
     key_field="token",
@@ -60,11 +56,9 @@ class DeepLXTranslation(ReplyWithWarnings):
     method: str
 
 
-@routes.post("/deeplx")
-@access("translate")
-@documented("Translate a text, as DeepLX does", fields=DeepLXBody, reply=DeepLXTranslation)
-def deeplx() -> Response:
-    body = validated(DeepLXBody, fields())
+@protocol.route("POST /deeplx", "translate", reply=DeepLXTranslation)
+def deeplx(body: DeepLXBody) -> Response:
+    """Translate a text, as DeepLX does."""
     text_format = body.tag_handling or "text"
     (found,) = translated([body.text], body.source_lang, body.target_lang, text_format)
     return jsonify(
@@ -93,11 +87,9 @@ class ImmersiveTranslations(Reply):
     translations: list[ImmersiveTranslation]
 
 
-@routes.post("/imme")
-@access("translate")
-@documented("Translate for Immersive Translate", fields=ImmersiveBody, reply=ImmersiveTranslations)
-def immersive() -> Response:
-    body = validated(ImmersiveBody, fields())
+@protocol.route("POST /imme", "translate", reply=ImmersiveTranslations)
+def immersive(body: ImmersiveBody) -> Response:
+    """Translate for Immersive Translate."""
     found = translated(body.text_list, body.source_lang, body.target_lang)
     entries = [each.reply(text=each.text, detected_source_lang=each.source) for each in found]
     return jsonify(translations=entries)
@@ -121,13 +113,9 @@ class KissTranslations(Reply):
     translations: list[KissTranslation]
 
 
-@routes.post("/kiss")
-@access("translate")
-@documented(
-    "Translate for Kiss Translator", fields=KissBody, reply=KissTranslation | KissTranslations
-)
-def kiss() -> Response:
-    body = validated(KissBody, fields())
+@protocol.route("POST /kiss", "translate", reply=KissTranslation | KissTranslations)
+def kiss(body: KissBody) -> Response:
+    """Translate for Kiss Translator."""
     if body.text is None and "texts" not in body.model_fields_set:
         raise BadRequestError("Send 'text', or a list as 'texts'.")
     found = translated(body.texts if body.text is None else [body.text], body.source, body.to)

@@ -1,19 +1,15 @@
 """Our own route that says what a caller has used this month, and what it may use."""
 
-from dataclasses import replace
-
-from flask import Blueprint, Response, jsonify
+from flask import Response, jsonify
 from typing_extensions import NotRequired
 
 from translator_server.config.keys import Caller
 from translator_server.store.usage import Tally
 from translator_server.web import context
-from translator_server.web.access import access
 from translator_server.web.protocols import opennmt
-from translator_server.web.wire_protocol import Reply, documented
+from translator_server.web.wire_protocol import Reply
 
-routes = Blueprint("usage", __name__)
-PROTOCOL = replace(opennmt.PROTOCOL, blueprint=routes, has_legacy_status=False)
+protocol = opennmt.protocol.extension(has_legacy_status=False)
 
 
 class KeyUsage(Reply):
@@ -35,10 +31,9 @@ class MonthUsage(KeyUsage):
     warning: NotRequired[str]
 
 
-@routes.get("/usage")
-@access("read")
-@documented("The caller's usage and limits; with an admin key, every key's", reply=MonthUsage)
+@protocol.route("GET /usage", "read", reply=MonthUsage)
 def usage() -> Response:
+    """The caller's usage and limits; with an admin key, every key's."""
     ledger = context.server().store.usage
     keyring = context.service().keyring
     caller = context.caller()
