@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol
 
 from translator_server.messages import Decoding, Languages
 
@@ -21,14 +21,11 @@ class Tokenizer(Protocol):
 
     def knows(self, character: str) -> bool:
         """Whether the model's vocabulary can spell the character."""
-
-
-@runtime_checkable
-class Normalizer(Protocol):
-    """A tokenizer that rewrites a text before it splits it, as by `2` for `２`, and tells how."""
+        return True
 
     def normalize(self, text: str) -> tuple[str, Sequence[int]]:
         """Return the text that the tokens spell, and where each of its characters is in `text`."""
+        return text, range(len(text))
 
 
 class TokenIds(Protocol):

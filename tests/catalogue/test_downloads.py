@@ -204,8 +204,8 @@ def test_a_damaged_argos_package_is_not_kept(mirror, start):
 
 
 def test_a_full_disk_is_named_and_the_next_try_works(mirror, start, monkeypatch):
-    def save(url, path, *_):
-        path.write_bytes(b"half")
+    def write_half(path, data):
+        path.write_text("half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     mirror.add_firefox("en-de")
@@ -214,7 +214,7 @@ def test_a_full_disk_is_named_and_the_next_try_works(mirror, start, monkeypatch)
         monkeypatch.context() as patch,
         pytest.raises(LoadError, match=r"No space left.*Make room"),
     ):
-        patch.setattr(transfer, "save", save)
+        patch.setattr("pathlib.Path.write_bytes", write_half)
         say(server)
     assert say(server) == AEPFEL
 

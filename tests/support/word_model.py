@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from translator_server import bundle
 from translator_server.bundle import Bundle, Frame
 from translator_server.config.schema import ModelConfig
 from translator_server.engines.base import Hypothesis
@@ -18,7 +19,7 @@ FRAME = Frame(before=("<to-de>",), after=("</s>",), target_prefix=("<de>",))
 TOKEN = re.compile(r" ?(?:\w+|\S)")
 
 
-class Tokenizer:
+class Tokenizer(bundle.Tokenizer):
     """Like t5-small's, it lacks braces, emoji and most of Unicode, and it loses spacing."""
 
     def encode(self, text):

@@ -1,7 +1,6 @@
 """From a language pair to a model: the lists of Firefox, OPUS-MT and Argos, and their downloads.
 
-`inspect` and `prepare` stand in front of those of `loading`. They pass any other model straight on,
-so a config that does not use the catalogue imports no more of it than this.
+`inspect` and `prepare` stand in front of those of `loading`. They pass any other model straight on.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,9 +10,10 @@ from typing import get_args
 
 from translator_server import loading
 from translator_server.bundle import Bundle, Inspection
-from translator_server.catalogue import references
+from translator_server.catalogue import downloads, lists, references
+from translator_server.catalogue.entries import with_chosen_models
 from translator_server.config.load import load_config
-from translator_server.config.schema import Config, ModelConfig, Offer, SourceName
+from translator_server.config.schema import Config, ModelConfig, SourceName
 from translator_server.errors import LoadError
 from translator_server.loading import disk_budget, hub
 
@@ -21,17 +21,11 @@ from translator_server.loading import disk_budget, hub
 def read_config(path: Path | None, languages: Sequence[str] = ()) -> Config:
     """Read a config, and add a model for each pair of its languages, or of those that are given."""
     config = load_config(path, languages)
-    if not config.languages:
-        return config
-    from translator_server.catalogue.entries import with_chosen_models
-
-    return with_chosen_models(config)
+    return with_chosen_models(config) if config.languages else config
 
 
 def update_lists(config: Config) -> None:
     """Read again the lists that a config uses. Its next reading then chooses from the new ones."""
-    from translator_server.catalogue import lists
-
     named = {model.weights.partition(":")[0] for model in config.models if model.is_reference}
     sources = [name for name in get_args(SourceName) if name in {*named, *config.catalogue.sources}]
     lists.update(sources, config.catalogue)
@@ -48,9 +42,7 @@ def from_config_alone(config: ModelConfig) -> Inspection:
 
 def inspect(config: ModelConfig, may_download: bool = True) -> Inspection:
     """This downloads at most a list, and raises nothing."""
-    if config.offer:
-        return from_config_alone(config)
-    if not config.is_reference:
+    if not (config.offer or config.is_reference):
         return loading.inspect(config, may_download)
     try:
         offer = references.resolve(config, may_download)
@@ -60,11 +52,9 @@ def inspect(config: ModelConfig, may_download: bool = True) -> Inspection:
 
 
 def prepare(config: ModelConfig, device: str = "cpu") -> Bundle:
-    offer = config.offer or (references.resolve(config) if config.is_reference else None)
+    offer = references.resolve(config)
     if offer is None:
         return loading.prepare(config, device)
-    from translator_server.catalogue import downloads
-
     found = references.inspection(config, offer)
     bundle = downloads.prepare(config, offer, device)
     # A model with tags for several targets serves only the one that it was chosen for.
@@ -83,8 +73,6 @@ def hold(config: ModelConfig, budget_mb: Callable[[], int]) -> disk_budget.Hold 
     if offer is None:
         keep(config)
         return None
-    from translator_server.catalogue import downloads
-
     download = downloads.first_entry(offer)
     return disk_budget.Hold(download, lambda: downloads.cache_entries(offer), budget_mb)
 
@@ -93,24 +81,13 @@ def keep(config: ModelConfig) -> None:
     """Exempt a model from the disk's budget, also if a request had it downloaded first."""
     if config.weights.startswith(hub.PREFIX):
         disk_budget.keep(hub.Repository.parse(config.weights).entry)
-    elif offer := _known_offer(config):
-        from translator_server.catalogue import downloads
-
+    elif offer := references.resolve(config, may_download=False):
         disk_budget.keep(downloads.first_entry(offer))
 
 
 def fetch_again(config: ModelConfig, only_if_incomplete: bool = False) -> bool:
     """Download a model of the catalogue once more. Return whether its files differ."""
-    offer = _known_offer(config)
-    if offer is None:
+    offer = references.resolve(config, may_download=False)
+    if offer is None or (only_if_incomplete and not downloads.lacks_files(offer)):
         return False
-    from translator_server.catalogue import downloads
-
-    is_needed = downloads.lacks_files(offer) or not only_if_incomplete
-    return is_needed and downloads.fetch_again(config, offer)
-
-
-def _known_offer(config: ModelConfig) -> Offer | None:
-    if config.offer or not config.is_reference:
-        return config.offer
-    return references.resolve(config, may_download=False)
+    return downloads.fetch_again(config, offer)

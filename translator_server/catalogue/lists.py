@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -46,19 +46,13 @@ def kept(source: SourceName, settings: Catalogue) -> KeptList | None:
     return _read(_path(source, settings))
 
 
-def offers(
-    source: SourceName, settings: Catalogue, pairs: Collection[Pair] = (), may_download: bool = True
-) -> list[Offer]:
+def offers(source: SourceName, settings: Catalogue, pairs: Collection[Pair] = ()) -> list[Offer]:
     """Return a source's offers, best first. A hub with no list has only those for `pairs`."""
-    found = kept(source, settings)
-    if found is None:
-        found = _first_reading(source, settings)
+    found = kept(source, settings) or _first_reading(source, settings)
     if found.asked is None:
         return found.offers
-    if may_download:
-        found = _with_look_ups(found, pairs, settings)
     # `all` names no pairs. It gets no offers, or it would depend on other configs' look-ups.
-    return found.offers if pairs else []
+    return _with_look_ups(found, pairs, settings).offers if pairs else []
 
 
 def update(sources: Collection[SourceName], settings: Catalogue) -> None:
@@ -66,7 +60,7 @@ def update(sources: Collection[SourceName], settings: Catalogue) -> None:
     fresh = {source: _fetch(source, settings) for source in sources if kept(source, settings)}
     for source in sources:
         if source in fresh:
-            _keep(_path(source, settings), fresh[source].model_dump_json())
+            _keep(_path(source, settings), fresh[source])
         stop_passing_over(source, settings)
 
 
@@ -112,17 +106,17 @@ def _first_reading(source: SourceName, settings: Catalogue) -> KeptList:
             raise
         logger.warning("%s The list that another address gave is used instead.", error)
         return other
-    _keep(path, found.model_dump_json())
+    _keep(path, found)
     return found
 
 
 def _fetch(source: SourceName, settings: Catalogue) -> KeptList:
     logger.info("Reading the list of %s.", source)
     if source == "opus-mt":
-        listed = _in_child(source, opus_mt.read_list)
+        listed = isolated(_naming_failures, source, opus_mt.read_list)
     else:
         read_list = firefox.read_list if source == "firefox" else argos.read_list
-        listed = _in_child(source, read_list, _address(source, settings))
+        listed = isolated(_naming_failures, source, read_list, _address(source, settings))
     if listed is None:
         logger.warning("The hub gives out no list, so it is asked only for pairs that are named.")
         return KeptList(offers=[], asked=set())
@@ -141,34 +135,27 @@ def _with_look_ups(found: KeptList, pairs: Collection[Pair], settings: Catalogue
     to_ask = new if len(new) <= _MAX_LOOK_UPS else {pair for pair in new if PIVOT in pair}
     added: list[Offer] = []
     try:
-        added = _in_child("opus-mt", opus_mt.look_up, sorted(to_ask))
+        added = isolated(_naming_failures, "opus-mt", opus_mt.look_up, sorted(to_ask))
     except UnreadableListError as error:
         if not found.asked:
             raise
         # Still record the pairs as asked, so that they keep the models that they get instead.
         logger.warning("%s To choose again, run 'translator-server pull --update'.", error)
     found = KeptList(offers=found.offers + added, asked=found.asked | new)
-    _keep(_path("opus-mt", settings), found.model_dump_json())
+    _keep(_path("opus-mt", settings), found)
     return found
-
-
-def _in_child(source: SourceName, read: Callable[..., T], *args: Any) -> T:
-    try:
-        return cast(T, isolated(_naming_failures, source, read, *args))
-    except LoadError as error:
-        raise UnreadableListError(*error.args) from None
 
 
 def _naming_failures(source: SourceName, read: Callable[..., T], *args: Any) -> T:
     try:
         return read(*args)
     except (TransientError, RefusedError) as error:
-        raise LoadError(
+        raise UnreadableListError(
             f"The list of {source} cannot be read: {error}. "
             f"Check the network, or set HTTPS_PROXY, or {_setting(source)} to a mirror."
         ) from None
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise LoadError(
+        raise UnreadableListError(
             f"The list of {source} is not in that source's format ({type(error).__name__}). "
             f"Check {_setting(source)}."
         ) from None
@@ -205,6 +192,6 @@ def _read(path: Path) -> KeptList | None:
     return found if found.offers or found.asked is not None else None
 
 
-def _keep(path: Path, text: str) -> None:
+def _keep(path: Path, found: KeptList) -> None:
     with disk_cache.write_errors():
-        disk_cache.replace_file(path, text)
+        disk_cache.replace_file(path, found.model_dump_json())

@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from translator_server.bundle import Inspection, Origin
+from translator_server.catalogue import lists
+from translator_server.catalogue.choice import OfferIndex
 from translator_server.config.schema import Catalogue, ModelConfig, Offer, SourceName
 from translator_server.errors import LoadError
 from translator_server.languages.codes import best_source, normalise
 from translator_server.loading.engine_choice import firefox_engines
-from translator_server.loading.families.member import offered_languages
+from translator_server.loading.languages import offered_languages
 from translator_server.messages import Languages
 
 # Matches a code such as en, zh-Hant, zh_hant or pt-BR. After a hyphen, a region is in capitals, as
@@ -26,15 +28,14 @@ class Reference(NamedTuple):
 
 
 def resolve(config: ModelConfig, may_download: bool = True) -> Offer | None:
-    """Find a reference in its source's list. Return None if that takes a forbidden download."""
-    from translator_server.catalogue import lists
-    from translator_server.catalogue.choice import OfferIndex
-
+    """Return the offer of a model of the catalogue, unless that takes a forbidden download."""
+    if config.offer or not config.is_reference:
+        return config.offer
     reference = _parse(config.weights)
     settings = config.catalogue or Catalogue()
     if not may_download and lists.kept(reference.source, settings) is None:
         return None
-    index = OfferIndex(lists.offers(reference.source, settings, may_download=may_download))
+    index = OfferIndex(lists.offers(reference.source, settings))
     if offer := index.closest(reference.reads, reference.writes):
         return offer
     raise LoadError(

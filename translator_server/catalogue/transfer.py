@@ -7,7 +7,6 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
@@ -28,36 +27,36 @@ class RefusedError(Exception):
         self.status = status
 
 
-class Document(NamedTuple):
+class Reply(NamedTuple):
     content: Any
     # The Link header, which names a list's next page.
     links: str
 
 
-def read_json(url: str, token: str | None = None) -> Document:
+def read_json(url: str, token: str | None = None) -> Reply:
     """This retries, and then raises `TransientError` or `RefusedError`."""
 
-    def once() -> Document:
+    def once() -> Reply:
         with _opened(url, token) as response:
-            body = b"".join(_blocks(response, url, _MAX_LIST_BYTES))
+            body = b"".join(_bounded(response, url, _MAX_LIST_BYTES))
         try:
-            return Document(json.loads(body), response.headers.get("Link", ""))
+            return Reply(json.loads(body), response.headers.get("Link", ""))
         except (ValueError, RecursionError):
             raise TransientError(f"{url} is not JSON") from None
 
     return with_retries(once, url)
 
 
-def save(url: str, path: Path, max_bytes: int, bar_class: Any = None) -> None:
-    """Download a file, once. An `OSError` is always the disk's, and never the network's."""
-    with _opened(url) as response, path.open("wb") as file:
+def blocks(url: str, max_bytes: int, bar_class: Any = None) -> Iterator[bytes]:
+    """Download a file, once. This raises no `OSError`, so a caller's is always the disk's."""
+    with _opened(url) as response:
         if bar_class is None:
-            file.writelines(_blocks(response, url, max_bytes))
+            yield from _bounded(response, url, max_bytes)
             return
         with bar_class(total=response.length) as bar:
-            for block in _blocks(response, url, max_bytes):
-                file.write(block)
+            for block in _bounded(response, url, max_bytes):
                 bar.update(len(block))
+                yield block
 
 
 def _opened(url: str, token: str | None = None) -> http.client.HTTPResponse:
@@ -72,7 +71,7 @@ def _opened(url: str, token: str | None = None) -> http.client.HTTPResponse:
     return cast(http.client.HTTPResponse, response)
 
 
-def _blocks(response: http.client.HTTPResponse, url: str, max_bytes: int) -> Iterator[bytes]:
+def _bounded(response: http.client.HTTPResponse, url: str, max_bytes: int) -> Iterator[bytes]:
     announced = response.length or 0
     received = 0
     # `due_bytes` must have arrived by the time `due`, so a trickle counts as a stall too.

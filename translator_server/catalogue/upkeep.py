@@ -38,11 +38,8 @@ def list_cache(config: Config) -> str:
 def prune_cache(config: Config) -> str:
     owners, problems = _owners(config)
     if problems:
-        raise ConfigError(
-            "\n  ".join(
-                ["Nothing was removed, as it is unclear which entries these need:", *problems]
-            )
-        )
+        head = "Nothing was removed, as it is unclear which entries these need:"
+        raise ConfigError("\n  ".join([head, *problems]))
     disk_cache.remove_leftovers()
     lines = []
     freed = 0
@@ -70,7 +67,7 @@ def _owners(config: Config) -> tuple[dict[Path, str], list[str]]:
 def _entries_of(model: ModelConfig) -> list[Path]:
     if model.is_chat:
         return []
-    offer = model.offer or (references.resolve(model) if model.is_reference else None)
+    offer = references.resolve(model)
     return downloads.cache_entries(offer) if offer else loading.cache_entries(model)
 
 

@@ -11,9 +11,9 @@ from translator_server.bundle import Bundle, Inspection, Origin
 from translator_server.config.ct2_args import with_ct2_batch_args
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
-from translator_server.languages.codes import normalise
 from translator_server.loading import hub
-from translator_server.messages import Decoding, Languages
+from translator_server.loading.languages import configured_languages
+from translator_server.messages import Decoding
 
 # The modules of `sources/`. The first one that claims a config has its model.
 SOURCES = ("firefox", "argos", "huggingface", "opennmt")
@@ -65,11 +65,8 @@ def cache_entries(config: ModelConfig) -> list[Path]:
 
 def from_config_alone(config: ModelConfig) -> Inspection:
     """What is known of a model whose files have not been read."""
-    source = normalise(config.source) if config.source else None
-    target = normalise(config.target) if config.target else None
-    languages = Languages((source,) if source else (), (target,) if target else (), source, target)
     origin = Origin("hub") if config.weights.startswith(hub.PREFIX) else Origin()
-    return Inspection(languages, config.engine, complete=False, origin=origin)
+    return Inspection(configured_languages(config), config.engine, complete=False, origin=origin)
 
 
 def _source(config: ModelConfig) -> Source:

@@ -12,16 +12,12 @@ import json
 import logging
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 logger = logging.getLogger(__name__)
 
@@ -36,14 +32,14 @@ class Hold:
         self._record = _record_of(download)
         self._entries = entries
         self._budget_mb = budget_mb
-        self._lock: BaseFileLock | None = None
+        self._lock: ExitStack | None = None
         if download.is_dir() and not self._record.exists():
             return
         # A read-only cache serves what it has. A download itself reports that it cannot write.
-        with suppress(OSError), _cache_lock():
+        with suppress(OSError), disk_cache.locked(_folder() / "all"):
             if not download.is_dir():
                 disk_cache.replace_file(self._record, json.dumps([download.name]))
-            locks = (_try_lock(self._record.with_name(f"{number}.lock")) for number in count())
+            locks = (_try_lock(self._record.with_name(str(number))) for number in count())
             self._lock = next(filter(None, locks))
 
     def account(self) -> None:
@@ -52,7 +48,7 @@ class Hold:
             return
         shutil.rmtree(_originals(self._record), ignore_errors=True)
         try:
-            with _cache_lock():
+            with disk_cache.locked(_folder() / "all"):
                 if self._record.exists():
                     names = [entry.name for entry in self._entries()]
                     disk_cache.replace_file(self._record, json.dumps(names))
@@ -62,7 +58,7 @@ class Hold:
 
     def close(self) -> None:
         if self._lock:
-            self._lock.release()
+            self._lock.close()
         self.account()
 
 
@@ -70,7 +66,7 @@ def keep(download: Path) -> None:
     """Take a model out of the budget for good."""
     record = _record_of(download)
     if record.exists():
-        with suppress(OSError), _cache_lock():
+        with suppress(OSError), disk_cache.locked(_folder() / "all"):
             record.unlink()
 
 
@@ -106,29 +102,18 @@ def _listed_in(record: Path) -> list[Path]:
 
 def _is_in_use(record: Path) -> bool:
     for path in record.parent.glob("*.lock"):
-        lock = _try_lock(path)
+        lock = _try_lock(path.with_suffix(""))
         if lock is None:
             return True
-        lock.release()
+        lock.close()
     return False
 
 
-def _try_lock(path: Path) -> "BaseFileLock | None":
-    from filelock import FileLock, Timeout
-
-    # One thread loads a model, and another frees it.
-    lock = FileLock(path, thread_local=False)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        return None
-    return lock
-
-
-def _cache_lock() -> "BaseFileLock":
-    from filelock import FileLock
-
-    return FileLock(_folder() / "all.lock", timeout=disk_cache.LOCK_SECONDS)
+def _try_lock(path: Path) -> ExitStack | None:
+    with suppress(TimeoutError), ExitStack() as lock:
+        lock.enter_context(disk_cache.locked(path, seconds=0))
+        return lock.pop_all()
+    return None
 
 
 def _folder() -> Path:

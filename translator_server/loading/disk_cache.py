@@ -15,7 +15,7 @@ import shutil
 import uuid
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
@@ -29,7 +29,6 @@ T = TypeVar("T")
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 CHECKSUMS = "checksums.json"
-LOCK_SECONDS = 3600
 DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 # Matches an entry's name, such as t5-small-onnx-int8-0a6bd9d65999c556.
 _ENTRY = re.compile(r"[\w-]*-[0-9a-f]{16}")
@@ -125,19 +124,26 @@ def rebuilding_on_failure(load: Callable[[], T]) -> T:
             _suspects.reset(token)
 
 
+def locked(path: Path, seconds: float = 3600) -> AbstractContextManager[object]:
+    """Take the lock PATH.lock against all other threads and processes, or raise `TimeoutError`."""
+    from filelock import FileLock
+
+    # One thread loads a model, and another frees it.
+    return FileLock(f"{path}.lock", timeout=seconds, thread_local=False)
+
+
 def _build_locked(
     entry: Path, build: Callable[[Path], None], is_needed: Callable[[], bool]
 ) -> None:
     """Of several processes that want an entry, one builds it while the others wait."""
-    from filelock import FileLock, Timeout
-
+    remove_leftovers()
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{entry}.lock", timeout=LOCK_SECONDS):
+        with locked(entry):
             if is_needed():
                 logger.info("Preparing %s in %s", label_of(entry), entry.parent)
                 _build(entry, build)
-    except Timeout as error:
+    except TimeoutError as error:
         raise LoadError(
             f"Another process has held {entry}.lock for an hour. Stop it and try again."
         ) from error
@@ -151,7 +157,6 @@ def _build_locked(
 
 
 def _build(entry: Path, build: Callable[[Path], None]) -> None:
-    remove_leftovers(entry)
     # The name is new each time, as a killed process's child may still write to an earlier one.
     scratch = entry.with_name(f"{entry.name}.{uuid.uuid4().hex}.partial")
     scratch.mkdir()
@@ -166,21 +171,12 @@ def _build(entry: Path, build: Callable[[Path], None]) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def remove_leftovers(locked_entry: Path | None = None) -> None:
-    """A scratch folder has been abandoned if no other process holds its entry's lock."""
-    from filelock import FileLock
-
+def remove_leftovers() -> None:
+    """A scratch folder has been abandoned if nobody holds its entry's lock."""
     for scratch in root().glob("*.partial"):
         # A scratch folder is named ENTRY.RANDOM.partial.
-        entry = scratch.with_suffix("").with_suffix("")
-        if entry == locked_entry:
+        with suppress(OSError), locked(scratch.with_suffix("").with_suffix(""), seconds=0):
             shutil.rmtree(scratch, ignore_errors=True)
-            continue
-        try:
-            with FileLock(f"{entry}.lock", timeout=0):
-                shutil.rmtree(scratch, ignore_errors=True)
-        except OSError:
-            continue
 
 
 def entry_for(label: str, key: Sequence[str]) -> Path:
@@ -205,15 +201,13 @@ def label_of(entry: Path) -> str:
 
 def remove(entry: Path) -> bool:
     """Delete an entry, unless another process is building it."""
-    from filelock import FileLock, Timeout
-
     with write_errors():
         try:
-            with FileLock(f"{entry}.lock", timeout=0):
+            with locked(entry, seconds=0):
                 # Without its manifest, an entry that is half deleted counts as absent.
                 (entry / MANIFEST).unlink(missing_ok=True)
                 shutil.rmtree(entry)
-        except Timeout:
+        except TimeoutError:
             return False
         Path(f"{entry}.lock").unlink(missing_ok=True)
     return True

@@ -1,27 +1,8 @@
 """Chooses the engine of a Hugging Face or Firefox model whose config names none."""
 
-import logging
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import ENGINES, cuda, native
 from translator_server.errors import LoadError
-from translator_server.loading.conversion import converted, find_converted
-from translator_server.loading.hub import is_offline
-from translator_server.loading.precision import Precision
-
-if TYPE_CHECKING:
-    from translator_server.weights.transformer import Transformer
-
-logger = logging.getLogger(__name__)
-
-
-class Conversion(NamedTuple):
-    engine: str
-    precision: Precision
-    path: Path
 
 
 def default_engines(config: ModelConfig, device: str) -> tuple[str, ...]:
@@ -54,36 +35,3 @@ def firefox_engines(config: ModelConfig) -> tuple[str, ...]:
     takes_int8 = asked.startswith(("int8", "auto", "default"))
     has_args = config.ct2_translator_args.keys() - {"inter_threads"}
     return ("native", "onnx") if takes_int8 and not has_args and native.is_fastest() else ("onnx",)
-
-
-def converted_for_any(
-    label: str,
-    stamp: str,
-    read: "Callable[[], Transformer]",
-    engines: Sequence[str],
-    precision_on: Callable[[str], Precision],
-) -> Conversion:
-    """Convert for the first engine. Offline, or if that fails, any that is cached serves.
-
-    The graphs lack some architectures, so where their conversion fails, the next engine's is tried.
-    """
-    first, *others = engines
-    if is_offline():
-        for engine in engines:
-            precision = precision_on(engine)
-            if path := find_converted(label, stamp, engine, precision.stored):
-                return Conversion(engine, precision, path)
-    precision = precision_on(first)
-    try:
-        return Conversion(first, precision, converted(label, stamp, read, first, precision))
-    except LoadError as error:
-        for engine in others:
-            precision = precision_on(engine)
-            for stored in (precision.stored, *precision.fallbacks):
-                if path := find_converted(label, stamp, engine, stored):
-                    logger.warning("%s The cached weights for %s are used instead.", error, engine)
-                    return Conversion(engine, precision, path)
-        if first != "cuda-graphs" or not others:
-            raise
-        logger.warning("%s The model is converted for %s instead.", error, others[0])
-        return converted_for_any(label, stamp, read, others, precision_on)

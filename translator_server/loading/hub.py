@@ -5,18 +5,16 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from translator_server.errors import LoadError
 from translator_server.loading import disk_budget, disk_cache, progress
 from translator_server.loading.child import isolated
 from translator_server.loading.retries import TransientError, is_transient, with_retries
 from translator_server.weights.folder import WEIGHT_FILES, shards
-
-T = TypeVar("T")
 
 PREFIX = "hf:"
 TIMEOUT_SECONDS = 10
@@ -89,15 +87,13 @@ class Repository:
             f"{self.name}-whole", [self.commit()], lambda to: isolated(self._copy, to)
         )
 
-    def download_weights(self) -> Path:
-        """Download the weights into the hub client's cache, and return their folder."""
+    def download_weights(self) -> list[Path]:
+        """Download the files of weights into one folder of the hub client's cache."""
         commit, names, _ = self._listing(self.commit())
         with progress.reporting(PREFIX + self.name) as bar_class:
             name = next(name for name in WEIGHT_FILES if name in names)
             first = self._download(name, commit, bar_class)
-            for shard in shards(first):
-                self._download(shard, commit, bar_class)
-        return first.parent
+            return [first, *(self._download(shard, commit, bar_class) for shard in shards(first))]
 
     def _describe(self, folder: Path, client_cache: str | None = None) -> None:
         from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
@@ -113,22 +109,18 @@ class Repository:
     def _copy(self, folder: Path) -> None:
         ignored = shutil.ignore_patterns(disk_cache.MANIFEST, disk_cache.CHECKSUMS)
         shutil.copytree(self.description(), folder, dirs_exist_ok=True, ignore=ignored)
-        source = self.download_weights()
-        first = next(name for name in WEIGHT_FILES if (source / name).is_file())
-        for name in (first, *shards(source / first)):
+        for file in self.download_weights():
             try:
-                os.link((source / name).resolve(), folder / name)
+                os.link(file.resolve(), folder / file.name)
             except OSError:
-                shutil.copyfile(source / name, folder / name)
+                shutil.copyfile(file, folder / file.name)
 
     def _listing(self, revision: str) -> _Listing:
         """Return the commit and its files' names, from the hub or else from an earlier download."""
         import huggingface_hub as hub
 
         try:
-            info = _ask(
-                lambda: hub.model_info(self.name, revision=revision, timeout=TIMEOUT_SECONDS)
-            )
+            info = with_retries(lambda: self._ask(revision), "the hub's description")
         except Exception as error:  # Its HTTP library's errors share no other base.
             for name in WEIGHT_FILES:
                 found = hub.try_to_load_from_cache(self.name, name, revision=revision)
@@ -148,6 +140,18 @@ class Repository:
         return _Listing(
             info.sha or revision, names, licence_in(info.tags or (), info.card_data or {})
         )
+
+    def _ask(self, revision: str) -> Any:
+        """The hub's client repeats only downloads by itself, and not calls of the API."""
+        from huggingface_hub import model_info
+
+        try:
+            return model_info(self.name, revision=revision, timeout=TIMEOUT_SECONDS)
+        except Exception as error:
+            if not is_transient(status := _http_status(error)):
+                raise
+            retry_after = _response(error).headers.get("Retry-After")
+            raise TransientError(f"the hub answers HTTP {status}", retry_after) from error
 
     def _download(
         self, name: str, revision: str, bar_class: Any = None, client_cache: str | None = None
@@ -203,21 +207,6 @@ def licence_in(tags: Iterable[str], card: Any) -> str | None:
         tag.removeprefix(_LICENCE_TAG) for tag in tags if tag.startswith(_LICENCE_TAG)
     ]
     return (stated if isinstance(stated, str) else ", ".join(stated)).lower() or None
-
-
-def _ask(question: Callable[[], T]) -> T:
-    """Call the hub's API, and again if it is busy. Its client repeats only downloads by itself."""
-
-    def once() -> T:
-        try:
-            return question()
-        except Exception as error:  # Its HTTP library's errors share no other base.
-            if not is_transient(status := _http_status(error)):
-                raise
-            retry_after = _response(error).headers.get("Retry-After")
-            raise TransientError(f"the hub answers HTTP {status}", retry_after) from error
-
-    return with_retries(once, "the hub's description")
 
 
 def _http_status(error: BaseException) -> int | None:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from translator_server.bundle import Tokenizer
 from translator_server.errors import LoadError, missing_extra
 
 
-class MosesBpe:
+class MosesBpe(Tokenizer):
     """Splits words as Moses does, then applies subword-nmt's merges: "lower" gives lo@@ w@@ er."""
 
     def __init__(self, path: Path, source: str, target: str) -> None:
@@ -35,9 +36,6 @@ class MosesBpe:
     def decode(self, tokens: Sequence[str]) -> str:
         words = " ".join(tokens).replace("@@ ", "").removesuffix("@@").split(" ")
         return str(self._joiner.detokenize(words))
-
-    def knows(self, character: str) -> bool:
-        return True
 
     def _pieces(self, word: str) -> list[str]:
         parts = [*word[:-1], f"{word[-1]}</w>"] if self._marks_letter else [*word, "</w>"]

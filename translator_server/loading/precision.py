@@ -2,8 +2,10 @@
 
 import logging
 from dataclasses import dataclass
+from typing import get_args
 
 from translator_server.config.schema import ModelConfig
+from translator_server.config.values import ComputeType
 from translator_server.engines import ENGINES
 from translator_server.errors import LoadError
 
@@ -11,17 +13,12 @@ logger = logging.getLogger(__name__)
 
 # For each compute type, those that stand in where a device or an engine lacks it, nearest first.
 # float32 is the last resort of all.
-NEAREST: dict[str, tuple[str, ...]] = {
-    "default": (),
+_NEAREST = {
     "auto": ("int8",),
     "int8": ("int8_float32",),
     "int8_float32": ("int8",),
     "int8_float16": ("int8_float32", "int8", "float16"),
     "int8_bfloat16": ("int8_float32", "int8", "bfloat16"),
-    "int16": (),
-    "float16": (),
-    "bfloat16": (),
-    "float32": (),
 }
 # For each precision of a converted file, the higher ones that can replace it.
 _AS_EXACT = {"int8": ("float32", "float16"), "float16": ("float32",), "float32": ()}
@@ -62,7 +59,7 @@ def choose_precision(config: ModelConfig, engine: str, traits: Traits, device: s
 
     wanted = traits.saved_as if asked in (None, "default") and traits.saved_as else asked
     assert wanted is not None
-    candidates = (wanted, *NEAREST.get(wanted, ()))
+    candidates = (wanted, *_NEAREST.get(wanted, ()))
     compute_type = next((name for name in candidates if name in available), "float32")
     if asked not in (None, "default", "auto") and _parts(compute_type)[0] != _parts(wanted)[0]:
         logger.warning(
@@ -82,9 +79,9 @@ def _asked(config: ModelConfig, engine: str, device: str) -> str | None:
         argument = config.ct2_translator_args.get("compute_type")
         if isinstance(argument, dict):
             argument = argument.get(device.partition(":")[0])
-        if argument and str(argument) not in NEAREST:
+        if argument and argument not in (names := get_args(ComputeType)):
             raise LoadError(
-                f"'compute_type' in ct2_translator_args should be one of: {', '.join(NEAREST)}."
+                f"'compute_type' in ct2_translator_args should be one of: {', '.join(names)}."
             )
         return argument or asked
     if asked and asked.startswith("int") and ENGINES[engine].extra == "torch":

@@ -52,7 +52,10 @@ def reporting(model: str) -> Iterator[Any]:
             now = time.monotonic()
             if now >= self._next_write:
                 self._next_write = now + _WRITE_SECONDS
-                _write(path, {"received": self._received, "total": self.total})
+                figures = {"received": self._received, "total": self.total}
+                # The download itself reports a disk that is full.
+                with suppress(OSError):
+                    disk_cache.replace_file(path, json.dumps(figures))
             if now >= self._next_log and self.disable:
                 self._next_log = now + _LOG_SECONDS
                 whole = f" of {self.total / 1e6:.0f}" if self.total else ""
@@ -63,12 +66,6 @@ def reporting(model: str) -> Iterator[Any]:
     finally:
         with suppress(OSError):
             path.unlink()
-
-
-def _write(path: Path, figures: dict[str, int | None]) -> None:
-    # The download itself reports a disk that is full.
-    with suppress(OSError):
-        disk_cache.replace_file(path, json.dumps(figures))
 
 
 def _path(model: str) -> Path:

@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from translator_server.bundle import Normalizer, Tokenizer
+from translator_server.bundle import Tokenizer
 from translator_server.config.schema import ModelConfig, TokenizerConfig
 from translator_server.errors import LoadError, missing_extra
 from translator_server.text.punctuation import PLAIN_SPELLINGS
 from translator_server.weights.folder import read_unpacked
 
 
-class Whitespace:
+class Whitespace(Tokenizer):
     """Splits at spaces, for text that the client has tokenized itself."""
 
     def encode(self, text: str) -> list[str]:
@@ -22,11 +22,8 @@ class Whitespace:
     def decode(self, tokens: Sequence[str]) -> str:
         return " ".join(tokens)
 
-    def knows(self, character: str) -> bool:
-        return True
 
-
-class SentencePiece:
+class SentencePiece(Tokenizer):
     """`control` has the model's own tokens, such as tags. Text never becomes or shows them."""
 
     def __init__(self, path: Path, control: Collection[str] = ()) -> None:
@@ -88,6 +85,7 @@ class SentencePiece:
         return self._unknown_id not in ids
 
     def normalize(self, text: str) -> tuple[str, Sequence[int]]:
+        """SentencePiece rewrites a text before it splits it, as by `2` for `２`."""
         normalized, offsets = self._processor.normalize(text, with_offsets=True)
         return normalized, offsets
 
@@ -99,7 +97,7 @@ class SentencePiece:
         return list(self._processor.id_to_piece(list(range(self._processor.get_piece_size()))))
 
 
-class TokenizerJson:
+class TokenizerJson(Tokenizer):
     """A Hugging Face `tokenizer.json`."""
 
     def __init__(self, path: Path, control: Collection[str] = ()) -> None:
@@ -131,7 +129,7 @@ class TokenizerJson:
         return self._unknown.isdisjoint(map(self._tokenizer.id_to_token, ids))
 
 
-class Onmt:
+class Onmt(Tokenizer):
     """OpenNMT's tokenizer, `pyonmttok`."""
 
     def __init__(self, mode: str, params: dict[str, Any]) -> None:
@@ -154,11 +152,8 @@ class Onmt:
     def decode(self, tokens: Sequence[str]) -> str:
         return str(self._tokenizer.detokenize(list(tokens)))
 
-    def knows(self, character: str) -> bool:
-        return True
 
-
-class WithinVocabulary:
+class WithinVocabulary(Tokenizer):
     """Wraps a source tokenizer, and knows only the characters that the model's vocabulary has too.
 
     Punctuation that the model lacks becomes its plain spelling: `don’t` is read as `don't`.
@@ -186,9 +181,7 @@ class WithinVocabulary:
         return self._has(character.translate(self._plain).strip())
 
     def normalize(self, text: str) -> tuple[str, Sequence[int]]:
-        if isinstance(self._tokenizer, Normalizer):
-            return self._tokenizer.normalize(text)
-        return text, range(len(text))
+        return self._tokenizer.normalize(text)
 
     def _has(self, character: str) -> bool:
         # The tokenizer may change the character, so it is the pieces' characters that count.

@@ -9,12 +9,12 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Literal
 
 from translator_server.bundle import Bundle
 from translator_server.config.schema import Limits
-from translator_server.engines.base import Engine, Placement, Sentence
+from translator_server.engines.base import Engine, Hypothesis, Placement, Sentence
 from translator_server.errors import EngineError, UnavailableError
 from translator_server.loading.disk_budget import Hold
 from translator_server.machine import return_freed_memory
@@ -86,8 +86,8 @@ class Copy:
         if earlier:
             earlier.close()
 
-    def trial_sentence(self, text: str, max_tokens: int, options: Decoding) -> Sentence:
-        """Frame a text for the model's default pair, or else for its first."""
+    def try_out(self, text: str, max_tokens: int, options: Decoding, call: Call) -> Hypothesis:
+        """Translate a text in the model's default pair, or else in its first."""
         languages = self.bundle.languages
         frame = self.bundle.frame(
             languages.default_source or next(iter(languages.sources), None),
@@ -95,7 +95,9 @@ class Copy:
         )
         tokens = (*frame.before, *self.bundle.source_tokenizer.encode(text), *frame.after)
         max_tokens = min(len(frame.target_prefix) + max_tokens, self.bundle.max_tokens)
-        return Sentence(tokens, frame.target_prefix, max_tokens, options)
+        sentence = Sentence(tokens, frame.target_prefix, max_tokens, options)
+        with closing(Ticket(self.batcher, call, meter=None)) as ticket:
+            return next(ticket.decode([sentence]))[0]
 
 
 class Lease:
@@ -216,7 +218,9 @@ class Pool:
                 copy.engine.resume()
                 _start_batcher(copy)
             if not copy.warm:
-                _warm_up(copy, max(self._limits().request_timeout, _WARM_UP_SECONDS))
+                # A missing GPU library shows only at the first translation.
+                timeout = max(self._limits().request_timeout, _WARM_UP_SECONDS)
+                copy.try_out("a", 2, Decoding(), Call(stall_timeout=timeout))
                 copy.warm = True
 
     def settle(self, copy: Copy) -> None:
@@ -337,13 +341,3 @@ def _is_needed(copy: Copy) -> bool:
 def _start_batcher(copy: Copy) -> None:
     copy.batcher = Batcher(copy.engine)
     copy.state = "running"
-
-
-def _warm_up(copy: Copy, timeout: float) -> None:
-    """Translate one word, because a missing GPU library shows only at the first translation."""
-    sentence = copy.trial_sentence("a", 2, Decoding())
-    ticket = Ticket(copy.batcher, Call(stall_timeout=timeout), meter=None)
-    try:
-        next(ticket.decode([sentence]))
-    finally:
-        ticket.close()

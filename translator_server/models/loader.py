@@ -35,6 +35,9 @@ class Loaded:
     def device(self) -> str:
         return self.lease.device
 
+    def for_request(self) -> "Loaded":
+        return Loaded(self.lease.for_request(), self.pipeline, self.inspection)
+
 
 class Loader:
     """Its arguments are all that a model touches outside the process, so tests replace them."""

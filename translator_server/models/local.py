@@ -11,21 +11,16 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from translator_server.config.schema import ModelConfig
-from translator_server.deadline import Deadline
-from translator_server.errors import (
-    ConflictError,
-    EngineError,
-    LoadError,
-    UnavailableError,
-)
+from translator_server.errors import ConflictError, EngineError, LoadError, UnavailableError
 from translator_server.messages import Call, Item, Piece
 from translator_server.models.base import Model, State, Status
 from translator_server.models.copies import Copy, ParkedError
 from translator_server.models.inspector import Inspector
 from translator_server.models.loader import Loaded, Loader
+from translator_server.models.pending import PendingLoad
 from translator_server.scheduling.ticket import Ticket
 from translator_server.telemetry.meter import Meter
 
@@ -33,19 +28,6 @@ logger = logging.getLogger(__name__)
 
 # An engine that fails this many requests in a row is replaced.
 MAX_FAILURES = 3
-
-
-@dataclass
-class _PendingLoad:
-    """A load or a wake on a thread of its own. Requests that arrive meanwhile wait for it."""
-
-    waiters: int = 0
-    # An unload clears this. The waiters are then still served, and the weights go afterwards.
-    keep: bool = True
-    # The load ends with an error, or with one `Loaded` for each waiter.
-    error: LoadError | None = None
-    for_waiters: list[Loaded] = field(default_factory=list)
-    done: threading.Event = field(default_factory=threading.Event)
 
 
 class LocalModel(Model):
@@ -62,7 +44,7 @@ class LocalModel(Model):
         # The fields below change under this lock. It is never held while weights load or run.
         self._state_lock = threading.Lock()
         self._loaded: Loaded | None = None
-        self._pending: _PendingLoad | None = None
+        self._pending: PendingLoad | None = None
         self._error: str | None = None
         self._closed = False
         # `_swap` and `sweep` compare this count before and after, so as not to undo an unload.
@@ -222,43 +204,23 @@ class LocalModel(Model):
         with self._state_lock:
             if self._loaded:
                 with suppress(ParkedError):
-                    return _for_request(self._loaded)
+                    return self._loaded.for_request()
             pending = self._begin_load()
             pending.waiters += 1
-        return self._wait_for(pending, call)
-
-    def _wait_for(self, pending: _PendingLoad, call: Call) -> Loaded:
-        deadline = Deadline(call)
-        try:
-            while not pending.done.wait(deadline.check()):
-                pass
-        except BaseException:
-            self._stop_waiting(pending)
-            raise
-        if pending.error:
-            # Each waiter raises an error of its own, because raising one writes its traceback.
-            raise LoadError(*pending.error.args) from pending.error.__cause__
-        return pending.for_waiters.pop()
-
-    def _stop_waiting(self, pending: _PendingLoad) -> None:
-        with self._state_lock:
-            pending.waiters -= 1
-            # A load that ended a moment ago has made a lease for this request already.
-            unused = pending.for_waiters.pop() if pending.for_waiters else None
-        _release(unused)
+        return pending.wait(call)
 
     # Loads and swaps.
 
-    def _begin_load(self) -> _PendingLoad:
-        """Call this under the state lock."""
+    def _begin_load(self) -> PendingLoad:
+        """Load or wake on a thread of its own. Call this under the state lock."""
         if self._pending is None:
-            pending = _PendingLoad()
+            pending = PendingLoad(self._state_lock)
             threading.Thread(target=self._run_load, args=[pending], daemon=True).start()
             self._pending = pending
         self._pending.keep = True
         return self._pending
 
-    def _run_load(self, pending: _PendingLoad) -> None:
+    def _run_load(self, pending: PendingLoad) -> None:
         to_release = None
         with self._build_lock:
             try:
@@ -272,7 +234,7 @@ class LocalModel(Model):
             else:
                 with self._state_lock:
                     self._pending = None
-                    pending.for_waiters = [_for_request(loaded) for _ in range(pending.waiters)]
+                    pending.for_waiters = [loaded.for_request() for _ in range(pending.waiters)]
                     to_release = self._install(loaded) if pending.keep else loaded
         _release(to_release)
         pending.done.set()
@@ -362,10 +324,6 @@ class LocalModel(Model):
                 return
             self._loaded = None
         loaded.lease.release()
-
-
-def _for_request(loaded: Loaded) -> Loaded:
-    return Loaded(loaded.lease.for_request(), loaded.pipeline, loaded.inspection)
 
 
 def _release(loaded: Loaded | None) -> None:

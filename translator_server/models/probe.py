@@ -6,13 +6,11 @@ but that one of them looks like a sentence.
 
 import logging
 import math
-from contextlib import closing
 
 from translator_server.engines.base import Hypothesis
 from translator_server.errors import LoadError
 from translator_server.messages import Call, Decoding
 from translator_server.models.copies import Copy
-from translator_server.scheduling.ticket import Ticket
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +38,7 @@ def refuse_if_broken(copy: Copy, name: str) -> None:
     """A sound model costs one short sentence. See `bundle.Probe` for the two degrees."""
     outputs = []
     for text in _TEXTS:
-        outputs.append(_translate(copy, text))
+        outputs.append(copy.try_out(text, _MAX_TOKENS, _OPTIONS, Call()))
         if _fault(outputs[-1]) is None:
             return
     fault = _fault(outputs[0])
@@ -52,12 +50,6 @@ def refuse_if_broken(copy: Copy, name: str) -> None:
         f"{name} is broken: it {fault} on every sentence of the probe, as converted in "
         f"{copy.bundle.path}. Give its pair another model in the config."
     )
-
-
-def _translate(copy: Copy, text: str) -> Hypothesis:
-    sentence = copy.trial_sentence(text, _MAX_TOKENS, _OPTIONS)
-    with closing(Ticket(copy.batcher, Call(), meter=None)) as ticket:
-        return next(ticket.decode([sentence]))[0]
 
 
 def _fault(output: Hypothesis) -> str | None:

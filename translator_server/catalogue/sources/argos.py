@@ -10,6 +10,7 @@ from translator_server.config.schema import Offer
 from translator_server.errors import LoadError
 from translator_server.languages.codes import normalise
 from translator_server.loading.retries import TransientError
+from translator_server.loading.sources.argos import unpack
 
 LIST_URL = "https://raw.githubusercontent.com/argosopentech/argospm-index/main/index.json"
 _PACKAGE_HOST = "argos-net.com"
@@ -52,11 +53,10 @@ def _version(offer: Offer) -> list[int]:
 
 def download(offer: Offer, folder: Path, bar_class: Any) -> None:
     """With no hash to compare, the CRC of each file in the archive has to show any damage."""
-    from translator_server.loading.sources.argos import unpack
-
     url = offer.files[_PACKAGE]
     package = folder / _PACKAGE
-    transfer.save(url, package, _MAX_PACKAGE_BYTES, bar_class)
+    with package.open("wb") as file:
+        file.writelines(transfer.blocks(url, _MAX_PACKAGE_BYTES, bar_class))
     try:
         unpack(package, folder)
     except LoadError as error:

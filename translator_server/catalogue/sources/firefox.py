@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import logging
 import zlib
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
@@ -77,45 +78,40 @@ def _offer(pair: str, entry: dict[str, Any], base: str) -> Offer:
 def download(offer: Offer, folder: Path, bar_class: Any) -> None:
     for name, url in offer.files.items():
         try:
-            if name != _WEIGHTS:
-                _save_twice(url, folder / name)
+            data = _weights(offer, bar_class) if name == _WEIGHTS else _fetched_twice(url)
         except transfer.RefusedError as error:
             # A mirror may have only the files that a model cannot do without.
             if name != _SHORTLIST:
                 raise
-            (folder / name).unlink(missing_ok=True)
             logger.warning("%s, so the model runs more slowly, without its shortlist.", error)
+        else:
+            (folder / name).write_bytes(data)
+
+
+def _weights(offer: Offer, bar_class: Any) -> bytes:
     url = offer.files[_WEIGHTS]
-    max_bytes = min(offer.size or 0, _MAX_WEIGHT_BYTES)
-    if _save_unpacked(url, folder / _WEIGHTS, max_bytes, bar_class) != offer.revision:
+    data = _unpacked(url, min(offer.size or 0, _MAX_WEIGHT_BYTES), bar_class)
+    if hashlib.sha256(data).hexdigest() != offer.revision:
         raise TransientError(f"{url} does not have the SHA-256 hash that the registry publishes")
+    return data
 
 
-def _save_twice(url: str, path: Path) -> None:
+def _fetched_twice(url: str) -> bytes:
     """The file has no published hash, and another model's would load and write nonsense."""
-    first = _save_unpacked(url, path, _MAX_OTHER_BYTES)
-    if _save_unpacked(url, path, _MAX_OTHER_BYTES) != first:
+    data = _unpacked(url, _MAX_OTHER_BYTES)
+    if _unpacked(url, _MAX_OTHER_BYTES) != data:
         raise TransientError(f"{url} gave two different files")
+    return data
 
 
-def _save_unpacked(url: str, path: Path, max_bytes: int, bar_class: Any = None) -> str:
-    """Return the SHA-256 of the unpacked file."""
-    packed = path.with_suffix(".download")
-    transfer.save(url, packed, max_bytes + _GZIP_OVERHEAD_BYTES, bar_class)
+def _unpacked(url: str, max_bytes: int, bar_class: Any = None) -> bytes:
+    data = b"".join(transfer.blocks(url, max_bytes + _GZIP_OVERHEAD_BYTES, bar_class))
     # A server may take the gzip off by itself, as Google's does for a file that is marked so.
-    with packed.open("rb") as file:
-        is_gzip = file.read(2) == b"\x1f\x8b"
-    digest = hashlib.sha256()
-    try:
-        with gzip.open(packed) if is_gzip else packed.open("rb") as file, path.open("wb") as saved:
-            while block := file.read(2**20):
-                if saved.tell() + len(block) > max_bytes:
-                    raise transfer.RefusedError(
-                        f"{url} is larger than the {max_bytes} bytes that it may have"
-                    )
-                digest.update(block)
-                saved.write(block)
-    except (gzip.BadGzipFile, zlib.error, EOFError):
-        raise TransientError(f"{url} is damaged or cut short") from None
-    packed.unlink()
-    return digest.hexdigest()
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.GzipFile(fileobj=BytesIO(data)).read(max_bytes + 1)
+        except (gzip.BadGzipFile, zlib.error, EOFError):
+            raise TransientError(f"{url} is damaged or cut short") from None
+    if len(data) > max_bytes:
+        raise transfer.RefusedError(f"{url} is larger than the {max_bytes} bytes that it may have")
+    return data

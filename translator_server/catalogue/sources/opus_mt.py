@@ -69,7 +69,7 @@ def _own_code(tag: str) -> str:
     return _OWN_CODES.get(tag) or tag.partition("-")[0]
 
 
-def _ask(path: str) -> transfer.Document | None:
+def _ask(path: str) -> transfer.Reply | None:
     """Return None for what the hub does not have, or a mirror does not give out."""
     if hub.is_offline():
         raise transfer.RefusedError("HF_HUB_OFFLINE is set")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from translator_server.bundle import Bundle, Frame
+from translator_server.bundle import Bundle, Frame, Tokenizer
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
 from translator_server.loading.tokenizers import spelled_out
@@ -16,7 +16,7 @@ from translator_server.weights.folder import Folder
 DEFAULT_MAX_TOKENS = 1024
 
 
-class AutoTokenizer:
+class AutoTokenizer(Tokenizer):
     """Whichever tokenizer transformers finds for the folder. It is also the `bundle.TokenIds`."""
 
     def __init__(self, path: Path) -> None:

@@ -1,27 +1,23 @@
 """A folder as a member of its family: its vocabularies, tokenizers, languages and frames."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from translator_server.bundle import Frame, Tokenizer
 from translator_server.config.schema import ModelConfig
-from translator_server.errors import LoadError, UnsupportedLanguageError
-from translator_server.languages.codes import best_match, best_source, normalise
+from translator_server.errors import UnsupportedLanguageError
+from translator_server.languages.codes import best_match
 from translator_server.loading import tokenizers
 from translator_server.loading.families.table import FAMILIES, Family
 from translator_server.loading.families.vocabularies import no_tokenizer, read_vocabularies
+from translator_server.loading.languages import by_tag, offered_languages, sample
 from translator_server.messages import Languages
 from translator_server.weights.folder import Folder
 
 # Tokens that are never text, such as </s>, <2de>, <extra_id_7> and madeupword0001.
 _CONTROL = re.compile(r"</?s>|<pad>|<mask>|<2\w+>|<(extra_id|unused)_\d+>|madeupword\d+")
-# The script in a code such as zho_Hant.
-_SCRIPT = re.compile(r"_[A-Z][a-z]{3}")
-
-# Finds the tag that stands for a code, among those on offer.
-Match = Callable[[str, Iterable[str]], str | None]
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class Member:
         family = self.family
         folder = Folder(self.folder.path, self.folder.name)
         source_tags, target_tags = family.sides(folder, self.tags, config)
-        sources, targets = _by_tag(source_tags), _by_tag(target_tags)
+        sources, targets = by_tag(source_tags), by_tag(target_tags)
         defaults = self.languages(config)
         end = () if folder.config.get("add_source_eos") else ("</s>",)
         tag_comes_last = folder.setting("legacy_behaviour")
@@ -86,7 +82,7 @@ class Member:
             if tag not in codes:
                 raise UnsupportedLanguageError(
                     f"{folder.name} needs a {side} language. Give '{side}' in the request or in "
-                    f"the model's config: one of {_sample(codes)}."
+                    f"the model's config: one of {sample(codes)}."
                 )
             return codes[tag or ""]
 
@@ -136,37 +132,3 @@ def identify(folder: Folder) -> Member | None:
         if len(tags) >= family.min_tags:
             return Member(folder, family, source, target, tags)
     return None
-
-
-def offered_languages(
-    sources: Iterable[str], targets: Iterable[str], config: ModelConfig
-) -> Languages:
-    """Normalise a model's own codes. The default is the config's pair, or else the only choice."""
-
-    def side(
-        codes: Iterable[str], wanted: str | None, key: str, find: Match
-    ) -> tuple[tuple[str, ...], str | None]:
-        tags = tuple(sorted(_by_tag(codes)))
-        if wanted is None:
-            return tags, tags[0] if len(tags) == 1 else None
-        if (match := find(wanted, tags)) is None:
-            raise LoadError(
-                f"{config.weights} does not have the {key} language '{wanted}'. "
-                f"Set '{key}' to one of {_sample(tags)}."
-            )
-        return tags, match
-
-    source_tags, source = side(sources, config.source, "source", best_source)
-    target_tags, target = side(targets, config.target, "target", best_match)
-    return Languages(source_tags, target_tags, source, target)
-
-
-def _by_tag(codes: Iterable[str]) -> dict[str, str]:
-    """Map tags to codes. Of two for one tag, one with a script wins, then the shorter."""
-    ranked = sorted(codes, key=lambda code: (bool(_SCRIPT.search(code)), -len(code)))
-    return {normalise(code): code for code in ranked}
-
-
-def _sample(tags: Iterable[str]) -> str:
-    ordered = sorted(tags)
-    return ", ".join(ordered[:12]) + (f" and {len(ordered) - 12} more" if ordered[12:] else "")

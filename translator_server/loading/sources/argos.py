@@ -14,7 +14,7 @@ from translator_server.bundle import Bundle, Frame, Inspection, Tokenizer
 from translator_server.config.schema import ModelConfig
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
-from translator_server.loading.families.member import offered_languages
+from translator_server.loading.languages import offered_languages
 from translator_server.loading.moses_bpe import MosesBpe
 from translator_server.loading.precision import Traits, choose_precision
 from translator_server.loading.tokenizers import SentencePiece, WithinVocabulary, check_vocabulary

@@ -12,9 +12,9 @@ from translator_server.config.schema import ModelConfig
 from translator_server.engines import native
 from translator_server.errors import LoadError
 from translator_server.loading import disk_cache
-from translator_server.loading.conversion import conversions
-from translator_server.loading.engine_choice import converted_for_any, firefox_engines
-from translator_server.loading.families.member import offered_languages
+from translator_server.loading.conversion import Original, conversions
+from translator_server.loading.engine_choice import firefox_engines
+from translator_server.loading.languages import offered_languages
 from translator_server.loading.precision import Traits, choose_precision
 from translator_server.loading.tokenizers import SentencePiece, WithinVocabulary
 from translator_server.messages import Decoding, Languages
@@ -57,7 +57,6 @@ def inspect(config: ModelConfig, may_download: bool) -> Inspection:
 def prepare(config: ModelConfig, device: str) -> Bundle:
     from translator_server.weights.marian import MAX_TOKENS
 
-    languages = inspect(config, may_download=True).languages
     files = _files(config.path(config.weights).absolute())
     source_tokenizer = target_tokenizer = _tokenizer(files.source_pieces)
     if files.target_pieces != files.source_pieces:
@@ -67,8 +66,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     if config.engine is None and not native.chosen_kernels():
         logger.info("Model %s would be faster in an install with GCC or Clang.", config.label)
     precision_on = partial(choose_precision, config, traits=Traits(), device="cpu")
-    read = partial(_read, files)
-    engine, precision, path = converted_for_any(label, stamp, read, engines, precision_on)
+    original = Original(label, stamp, partial(_read, files))
+    engine, precision, path = original.converted(engines, precision_on)
     return Bundle(
         engine=engine,
         path=path,
@@ -76,7 +75,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         weight_bytes=disk_cache.folder_bytes(path),
         source_tokenizer=WithinVocabulary(source_tokenizer),
         target_tokenizer=target_tokenizer,
-        languages=languages,
+        languages=_languages(files, config),
         frame=lambda source, target: Frame(after=("</s>",)),
         max_tokens=MAX_TOKENS,
         decoding=Decoding(),

@@ -11,16 +11,13 @@ from translator_server.config.schema import ModelConfig
 from translator_server.engines import cuda, public_name
 from translator_server.errors import LoadError, missing_extra
 from translator_server.loading import disk_cache, hub
-from translator_server.loading.conversion import (
-    conversions,
-    convert_again_if_old,
-    converting_engines,
-)
-from translator_server.loading.engine_choice import converted_for_any, default_engines
-from translator_server.loading.families.member import Member, identify, offered_languages
+from translator_server.loading.conversion import Original, conversions, converting_engines
+from translator_server.loading.engine_choice import default_engines
+from translator_server.loading.families.member import Member, identify
 from translator_server.loading.families.vocabularies import VocabularyIds
-from translator_server.loading.precision import Precision, Traits, choose_precision
-from translator_server.messages import Decoding, Languages
+from translator_server.loading.languages import configured_languages
+from translator_server.loading.precision import Traits, choose_precision
+from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder, weight_files
 
 if TYPE_CHECKING:
@@ -52,7 +49,7 @@ def inspect(config: ModelConfig, may_download: bool) -> Inspection | None:
     folder = _small_files(config)
     member = identify(folder)
     engine = _engines(config, folder, member, cuda.resolve(config.wanted_device))[0]
-    languages = member.languages(config) if member else _configured_languages(config)
+    languages = member.languages(config) if member else configured_languages(config)
     if member:
         member.tokenizers(config)
     if not repository:
@@ -71,17 +68,15 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         from translator_server.loading.families import any_seq2seq
 
         precision = choose_precision(config, engine, Traits(saved_as="float32"), device)
-        languages = _configured_languages(config)
+        languages = configured_languages(config)
         bundle = any_seq2seq.bundle(_with_weights(config), stamp, languages, precision.compute_type)
         return replace(bundle, origin=_origin(repository))
 
     family = member.family
     languages = member.languages(config)
     source_tokenizer, target_tokenizer = member.tokenizers(config)
-
-    def precision_on(engine: str) -> Precision:
-        return choose_precision(config, engine, Traits(fits_float16=family.fits_float16), device)
-
+    traits = Traits(fits_float16=family.fits_float16)
+    precision_on = partial(choose_precision, config, traits=traits, device=device)
     max_tokens = folder.config.get("max_position_embeddings") or family.max_tokens
     token_ids = None
     probe: Probe | None = None
@@ -96,13 +91,12 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         else:
             token_ids = VocabularyIds(member.source_vocabulary, member.target_vocabulary)
     else:
-        label = Path(config.weights).name
-        read = partial(_read, config)
+        original = Original(Path(config.weights).name, stamp, partial(_read, config))
         # Version 0.1.0 took Marian's output layer from the file, where it may be unfilled.
         is_tied_marian = folder.config.get("model_type") == "marian" and folder.ties_output_layer
         if is_tied_marian and not hub.is_offline():
-            convert_again_if_old(label, stamp, read, engine, precision_on(engine).stored)
-        engine, precision, path = converted_for_any(label, stamp, read, engines, precision_on)
+            original.convert_again_if_old(engine, precision_on(engine).stored)
+        engine, precision, path = original.converted(engines, precision_on)
         if is_tied_marian and disk_cache.is_from_first_release(path):
             probe = "strict"
         weight_bytes = disk_cache.folder_bytes(path)
@@ -155,13 +149,6 @@ def _small_files(config: ModelConfig) -> Folder:
 def _with_weights(config: ModelConfig) -> Path:
     repository = _repository(config)
     return repository.whole() if repository else config.path(config.weights)
-
-
-def _configured_languages(config: ModelConfig) -> Languages:
-    """A model of no known family has only the pair that its config names."""
-    sources = [config.source] if config.source else []
-    targets = [config.target] if config.target else []
-    return offered_languages(sources, targets, config)
 
 
 def _engines(
@@ -227,7 +214,7 @@ def _read(config: ModelConfig) -> "Transformer":
     repository = _repository(config)
     member = identify(folder)
     assert member is not None
-    weights = read_weights(repository.download_weights() if repository else folder.path)
+    weights = read_weights(repository.download_weights()[0].parent if repository else folder.path)
     vocabularies = {"encoder": member.source_vocabulary, "decoder": member.target_vocabulary}
     read = getattr(huggingface, member.family.layout)
     model: Transformer = read(huggingface.Pretrained(folder, weights, vocabularies))

@@ -9,11 +9,11 @@ from translator_server.bundle import Bundle, Frame, Inspection, Tokenizer
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import public_name
 from translator_server.errors import LoadError, missing_extra
-from translator_server.languages.codes import normalise
 from translator_server.loading import tokenizers
-from translator_server.loading.conversion import conversions, converted, converting_engines
+from translator_server.loading.conversion import Original, conversions, converting_engines
 from translator_server.loading.disk_cache import folder_bytes, stamp
 from translator_server.loading.families.table import is_quickmt
+from translator_server.loading.languages import configured_languages
 from translator_server.loading.precision import Traits, choose_precision
 from translator_server.messages import Decoding, Languages
 from translator_server.weights.folder import Folder
@@ -66,7 +66,8 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
         traits = Traits(saved_as=checkpoint.embeddings("encoder").dtype.name)
         precision = choose_precision(config, opened.engine, traits, device)
         read = partial(read_transformer, path.absolute())
-        path = converted(f"opennmt-{path.stem}", weights_stamp, read, opened.engine, precision)
+        original = Original(f"opennmt-{path.stem}", weights_stamp, read)
+        path = original.converted([opened.engine], lambda _: precision).path
         longest = max_tokens(checkpoint)
         size = folder_bytes(path)
     else:
@@ -101,11 +102,7 @@ def cache_entries(config: ModelConfig) -> list[Path]:
 
 def _languages(config: ModelConfig) -> Languages:
     """A checkpoint does not say which languages it has, so only the config can."""
-    if not config.target:
-        return Languages()
-    source = normalise(config.source) if config.source else None
-    target = normalise(config.target)
-    return Languages((source,) if source else (), (target,), source, target)
+    return configured_languages(config) if config.target else Languages()
 
 
 def _decoding(config: ModelConfig, checkpoint: Checkpoint | None) -> Decoding:

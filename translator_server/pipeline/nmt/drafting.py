@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from translator_server.bundle import Bundle, Normalizer
+from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
 from translator_server.languages.codes import base_language
@@ -141,10 +141,7 @@ class Drafter:
         # `replace_unk` brings attention with it, even from a model whose attention is unfit.
         if hypothesis.attention is None or not self.bundle.aligns:
             return align_without_attention(source_words, target_words, phrases)
-        tokenizer, text = self.bundle.source_tokenizer, source_words.text
-        text, offsets = (
-            tokenizer.normalize(text) if isinstance(tokenizer, Normalizer) else (text, ())
-        )
+        text, offsets = self.bundle.source_tokenizer.normalize(source_words.text)
         return align_by_attention(
             source_words,
             target_words,
