@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import polib
 import pytest
+import yaml
 
 from tests.support.sample_files import android, run_program, text_of, translated, xliff_1, xliff_2
 from tests.support.word_model import Model, backwards
@@ -327,6 +328,43 @@ def test_a_blank_json_file_is_filled(existing):
     assert json.loads(result) == {"@@locale": "de", "a": "oneo"}
 
 
+def test_a_value_that_may_be_a_code_stays_when_an_output_gains_it():
+    result = translated("a.json", '{"a": "one", "b": "red-hat"}', existing=b'{"a": "eins"}')
+    assert json.loads(result.data) == {"a": "eins", "b": "red-hat"}
+    assert [warning.text for warning in result.warnings] == ["red-hat"]
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.json", lambda forms: json.dumps({f"a_{name}": text for name, text in forms.items()})),
+        ("a.yml", lambda forms: yaml.safe_dump({"a": forms})),
+    ],
+    ids=["suffixes", "group"],
+)
+@pytest.mark.parametrize(
+    ("target", "forms", "replaced"),
+    [
+        ("ru", {"one": "файл", "few": "файла", "many": "файлов"}, None),
+        ("ja", {"other": "項目"}, None),
+        ("de", {"one": "", "other": ""}, []),
+        ("de", {"one": "Datei", "other": ""}, ["Datei\n"]),
+        ("de", {"one": "Datei"}, ["Datei"]),
+    ],
+)
+def test_a_persons_plural_stays_if_it_has_the_forms_for_whole_numbers(
+    name, write, target, forms, replaced
+):
+    source = write({"one": "file", "other": "files"})
+    result = merged(name, source, write(forms), target=target, replaced=replaced or ())
+    assert result == write(forms if replaced is None else {"one": "fileo", "other": "fileso"})
+
+
+@pytest.mark.parametrize("existing", ["", " {}", "\n  a:", "\n  a: ~", "\n  a: ''"])
+def test_what_is_empty_in_yaml_is_filled(existing):
+    assert merged("a.yml", "en:\n  a: one\n", f"de:{existing}\n") == "de:\n  a: oneo\n"
+
+
 JSON = '{"a": "one", "b": "two"}'
 XLIFF = xliff_1(unit("a", "one"))
 
@@ -339,7 +377,7 @@ XLIFF = xliff_1(unit("a", "one"))
         ("a.xlf", XLIFF, xliff_1("", ' target-language="fr"'), "is in 'fr'"),
         ("a.xlf", XLIFF, XLIFF[:-20], "not well-formed"),
         ("a.xlf", XLIFF, xliff_2(""), "another shape"),
-        ("a.xlf", XLIFF, "<html>mine</html>", "another shape"),
+        ("a.xlf", XLIFF, "<html>mine</html>", "not <xliff>"),
         ("a.arb", JSON, '{"@@locale": "fr", "a": "un"}', "is in 'fr'"),
         ("a.json", JSON, '"mine"', "another shape"),
         ("a.json", JSON, '["mine"]', "another shape"),

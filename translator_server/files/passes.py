@@ -174,13 +174,6 @@ class Part:
         excerpt = " ".join(words)[:_EXCERPT_CHARACTERS]
         self.file.warnings.append(FileWarning(code, message, self.member, line, excerpt or None))
 
-    def warn_of_mixed_languages(self, declared: str | None) -> None:
-        self.warn(
-            "mixed_languages",
-            f"The file's own translations are in '{str(declared)[:40]}', so the result leaves "
-            f"them out. If they are in '{self.file.target}', correct the file's language.",
-        )
-
     def line_at(self, position: int) -> int:
         low, high = sorted((position, self._counted_position))
         between = self.text.count(self.newline[-1], low, high)

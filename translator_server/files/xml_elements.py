@@ -99,6 +99,13 @@ def find(
         yield element
 
 
+def read_root(part: Part, name: str) -> Element:
+    roots = [element for element in find(part, {name}) if element.parent is None]
+    if not roots:
+        raise part.file.damaged(f"its root is not <{name}>")
+    return roots[0]
+
+
 def root_start(text: str) -> int:
     """Return the position after an XML document's declaration, comments and DTD."""
     position = 0

@@ -8,10 +8,10 @@ translates those strings where they stand, just as it does in a file that has no
 
 from collections.abc import Callable, Iterator
 
-from translator_server.files.keyed.entries import Entry
-from translator_server.files.keyed.existing import check_language, other_shape, read_existing
+from translator_server.files.keyed.entries import Entry, Reader
+from translator_server.files.keyed.existing import MergeError, read_existing, refuse_if_foreign
 from translator_server.files.keyed.matching import Match, can_merge, match_entries, names
-from translator_server.files.keyed.planning import is_ours, plan
+from translator_server.files.keyed.planning import plan
 from translator_server.files.keyed.splicing import Splicer
 from translator_server.files.passes import FilePass, Part
 from translator_server.files.records import NO_SOURCE, Change, Record, Stamp, digest, stamps
@@ -20,7 +20,7 @@ from translator_server.files.xml_elements import copy_declarations
 
 def translate_entries(
     source: Part,
-    read: Callable[[Part], Entry],
+    read: Reader,
     is_xml: bool = False,
     prepare: Callable[[Part], Part] = lambda existing: existing,
 ) -> Part:
@@ -29,21 +29,28 @@ def translate_entries(
     `prepare` may edit the existing output before it is read.
     """
     file = source.file
-    tree = read(source)
+    tree = read(source, None)
+    if any(leaf.translation is not None for leaf in tree.leaves()):
+        file.declared_target = tree.language
+    if file.is_foreign(tree.language) and _clear_translations(source, tree):
+        source = source.reopened(file)
+        tree = read(source, None)
     output = old_tree = None
     if existing := read_existing(file):
         output = prepare(existing)
-        old_tree = tree if output.text == source.text else read(output)
+        old_tree = tree if output.text == source.text else read(output, tree)
         if tree.group != old_tree.group:
-            raise other_shape(output)
+            raise MergeError(
+                f"{output.file.name} has another shape, version or delimiter. Check -o."
+            )
         if not can_merge(tree, old_tree):
             output = old_tree = None
-    root = match_entries(tree, old_tree, file.record)
+    root = match_entries(Match(None, tree, old_tree, file.record))
     changes = plan(file, root)
     if file.is_recorded:
         file.changes = changes
 
-    part = source
+    part, new_tree = source, tree
     if output and old_tree:
         if output.is_changed:
             changes.append(Change("moved"))
@@ -56,35 +63,54 @@ def translate_entries(
         if is_xml:
             copy_declarations(source, part)
             part = part.reopened(file)
-        tree = read(part)
-    _translate(source, part, root, tree)
+        new_tree = read(part, tree)
+    _translate(source, part, root, new_tree)
     if file.is_writing and file.is_recorded:
         # A pass of its own, so that reading again repeats no warning.
-        tree = read(part.reopened(FilePass(file.name, file.target)))
-        file.changes += _replaced(root, tree)
-        file.record = _record(root, tree)
+        new_tree = read(part.reopened(FilePass(file.name, file.target)), tree)
+        file.changes += _replaced(root, new_tree)
+        file.record = _record(root, new_tree)
     return part
 
 
+def _clear_translations(source: Part, tree: Entry) -> bool:
+    """A bilingual file in another language is only a template. Tell whether it had any."""
+    translated = [leaf for leaf in tree.leaves() if leaf.translation and leaf.translate]
+    for leaf in translated:
+        leaf.clear()
+    if translated:
+        source.position = 0
+        source.warn(
+            "mixed_languages",
+            f"The file's own translations are in '{str(tree.language)[:40]}', so the result leaves "
+            f"them out. If they are in '{source.file.target}', correct the file's language.",
+        )
+    return bool(translated)
+
+
 def _check_language(file: FilePass, root: Match, output: Entry) -> None:
-    """The detector is slow to load, so it is only for an unknown file that is to gain text."""
-    translations: set[str] = set()
-    if file.record is None and any(m.author in ("model", "copy") for m in root.leaves()):
+    """Refuse an existing output in another language. With no target given, take its language."""
+    refuse_if_foreign(file, output.language)
+    file.declared_target = output.language or file.declared_target
+    # The detector is slow to load, so it is only for an unknown file that is to gain text.
+    is_unknown = file.record is None and not output.language and not file.is_writing
+    if is_unknown and any(match.author in ("model", "copy") for match in root.leaves()):
         translations = {entry.written for entry in output.leaves() if entry.translate}
-        translations -= {entry.text for entry in root.entry.leaves()}
-    check_language(file, output.language, translations)
+        file.existing_texts = list(translations - {entry.text for entry in root.entry.leaves()})
 
 
 def _translate(source: Part, part: Part, match: Match, entry: Entry) -> None:
-    for inner, inner_entry in zip(match.present(), entry.entries, strict=True):
-        _translate(source, part, inner, inner_entry)
-    if entry.translate and (match.is_translated or entry.group):
-        part.position = entry.start
-        if original := match.source:
-            part.source_line = source.line_at(
-                original.value[0] if original.value else original.start
-            )
-        part.hint = _hint(match)
+    if not (match.is_translated or entry.group):
+        return
+    warning = match.entry.warning or (match.output and match.output.warning)
+    for pair in () if warning else zip(match.present(), entry.entries, strict=True):
+        _translate(source, part, *pair)
+    part.position, part.hint = entry.start, _hint(match)
+    if original := match.source:
+        part.source_line = source.line_at(original.value[0] if original.value else original.start)
+    if warning:
+        part.warn(*warning, entry.text)
+    elif entry.translate:
         entry.translate()
 
 
@@ -136,7 +162,7 @@ def _replaced(root: Match, tree: Entry) -> Iterator[Change]:
     ours = {stamp.written for stamp in stamps(root.record) if stamp.author != "person"}
     for match in matches:
         old = match.output
-        if old is None or old.written in ("", now.get(match)) or match in moved or is_ours(match):
+        if old is None or old.written in ("", now.get(match)) or match in moved or match.is_ours():
             continue
         is_completed = match.is_translated and match.author == "person"
         # gettext copies our own translations to other keys, as its guesses.

@@ -3,6 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from translator_server.files.passes import Part
+from translator_server.files.xml_elements import Element
+from translator_server.messages import FileWarningCode
+
 
 @dataclass(slots=True, eq=False)
 class Entry:
@@ -21,6 +25,8 @@ class Entry:
     # A string translates itself in its part. A value that is only copied has None. A group may
     # have one too, which runs after its strings', to set the file's language, say.
     translate: Callable[[], None] | None = None
+    # With this code and message, the entry is left as it is, and reported.
+    warning: tuple[FileWarningCode, str] | None = None
 
     # What the string says, with all its forms and markup. It is compared and shown, never sent.
     text: str = ""
@@ -40,10 +46,12 @@ class Entry:
     needs_review: bool = False
     # Whether the file says that the translation was made for another text.
     is_guess: bool = False
-    # Whether some plural forms are empty. `translate` then fills only those.
+    # Whether some plural forms are empty. In a bilingual file, `translate` fills only those.
     is_partial: bool = False
-    # If other languages share the entry, this removes the target's translation alone.
-    remove: Callable[[], None] | None = None
+    # This removes the translation, and leaves the source.
+    clear: Callable[[], None] = lambda: None
+    # Whether the entry holds other languages too, so that it must not be replaced or removed.
+    is_shared: bool = False
 
     # A group has its syntax here, such as "{". Only groups of one syntax are merged.
     group: str = ""
@@ -57,7 +65,7 @@ class Entry:
     is_indented: bool = False
     # A group without entries can take its first one here. With None, the group is replaced.
     content_start: int | None = None
-    # A file's root has the language that the file says it is in, or is translated into.
+    # The language that a file says it is in, or is translated into.
     language: str | None = None
 
     @property
@@ -70,3 +78,23 @@ class Entry:
             yield self
         for entry in self.entries:
             yield from entry.leaves()
+
+    def keep(self) -> None:
+        """Have all the strings in this entry copied, and not translated."""
+        for leaf in self.leaves():
+            leaf.translate = None
+
+
+# A reader describes a file. With an output it also gets the source's tree, which alone says what is
+# a code or a plural.
+Reader = Callable[[Part, Entry | None], Entry]
+
+
+def xml_group(part: Part, element: Element, entries: list[Entry]) -> Entry:
+    group = Entry(element.start, element.end, group=element.name, entries=entries)
+    if entries:
+        group.separator = part.space_before(entries[-1].start)
+    elif element.content_start < element.end:
+        content = part.text[element.content_start : element.content_end]
+        group.content_start = element.content_start + len(content.rstrip())
+    return group

@@ -1,7 +1,6 @@
 """Reads the output that is to be updated, and refuses one that is not a translation of the file."""
 
 import re
-from collections.abc import Iterable
 
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.encoding import decode
@@ -30,27 +29,15 @@ def read_existing(file: FilePass) -> Part | None:
     return part if text.strip() else None
 
 
-def check_language(file: FilePass, declared: str | None, translations: Iterable[str]) -> None:
-    """Refuse an existing output in another language. With no target given, take its language."""
-    _refuse_if_foreign(file, declared)
-    if not declared and not file.is_writing:
-        file.existing_texts = list(translations)
-    file.declared_target = declared or file.declared_target
-
-
 def check_detected_language(reading: FilePass) -> None:
     """This follows the reading pass, because the detector is too large for the child process."""
     if reading.target:
-        _refuse_if_foreign(reading, other_language(reading.existing_texts, reading.target))
+        refuse_if_foreign(reading, other_language(reading.existing_texts, reading.target))
 
 
-def _refuse_if_foreign(file: FilePass, language: str | None) -> None:
+def refuse_if_foreign(file: FilePass, language: str | None) -> None:
     if file.is_foreign(language):
         raise MergeError(
             f"The existing translation of {file.name} is in '{str(language)[:40]}', not in "
             f"'{file.target}'. Check --target and -o."
         )
-
-
-def other_shape(existing: Part) -> MergeError:
-    return MergeError(f"{existing.file.name} has another shape, version or delimiter. Check -o.")

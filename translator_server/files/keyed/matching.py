@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from translator_server.files.keyed.entries import Entry
-from translator_server.files.records import NO_SOURCE, Record, digest, stamps
+from translator_server.files.records import NO_SOURCE, Record, Stamp, digest, stamps
 
 # These are the hashes of the strings in a list's element.
 _Hashes = list[str]
@@ -22,9 +22,9 @@ class Match:
     """One entry, as far as the source, the existing output and the lock each have it."""
 
     parent: "Match | None"
-    source: Entry | None
-    output: Entry | None
-    record: Record | None
+    source: Entry | None = None
+    output: Entry | None = None
+    record: Record | None = None
     # Whether the output's entry has to go even if a person wrote it, because it is in the way.
     is_displaced: bool = False
     # These are in the order that the output is to have.
@@ -47,6 +47,20 @@ class Match:
         return entry
 
     @property
+    def stamp(self) -> Stamp | None:
+        return Stamp.read(self.record)
+
+    def is_ours(self) -> bool:
+        """Tell whether we wrote the output's string, and no person has changed it since."""
+        stamp = self.stamp
+        return bool(stamp and self.output and stamp.is_ours(self.output.written))
+
+    def is_copy(self) -> bool:
+        """Tell whether the output's string is still what we took from the source."""
+        stamp = self.stamp
+        return bool(stamp and stamp.author == "copy" and self.is_ours())
+
+    @property
     def keys(self) -> list[str]:
         above = self.parent.keys if self.parent else []
         return [*above, self.entry.key] if self.entry.key else above
@@ -65,16 +79,10 @@ class Match:
             yield from each.leaves()
 
 
-def match_entries(source: Entry, output: Entry | None, record: Record | None) -> Match:
-    return _completed(Match(None, source, output, record))
-
-
 def names(entries: Sequence[Entry]) -> list[str]:
     """Return the names of a group's entries in the lock. Equal keys are numbered."""
     plain = [f"{each.key}|{each.variant}" if each.variant else each.key for each in entries]
-    if len(set(plain)) == len(plain):
-        return plain
-    seen = Counter[str]()
+    seen = defaultdict[str, int](int)
     numbered = []
     for name in plain:
         seen[name] += 1
@@ -82,7 +90,8 @@ def names(entries: Sequence[Entry]) -> list[str]:
     return numbered
 
 
-def _completed(match: Match) -> Match:
+def match_entries(match: Match) -> Match:
+    """Give the match of a group its inner ones, at any depth."""
     if not match.entry.group:
         return match
     sources = match.source.entries if match.source else []
@@ -93,9 +102,9 @@ def _completed(match: Match) -> Match:
         new, old = inner.source, inner.output
         if new and old and not can_merge(new, old):
             displaced = Match(match, None, old, inner.record, is_displaced=True)
-            match.inner.append(_completed(displaced))
+            match.inner.append(match_entries(displaced))
             inner.output = inner.record = None
-        match.inner.append(_completed(inner))
+        match.inner.append(match_entries(inner))
     return match
 
 
@@ -112,7 +121,7 @@ def _by_key(parent: Match, sources: list[Entry], outputs: list[Entry]) -> list[M
     }
     by_source = []
     for name, source in zip(names(sources), sources, strict=True):
-        match = by_name.get(name) or Match(parent, None, None, None)
+        match = by_name.get(name) or Match(parent)
         match.source = source
         by_source.append(match)
     return _woven(list(by_name.values()), by_source)
@@ -120,23 +129,23 @@ def _by_key(parent: Match, sources: list[Entry], outputs: list[Entry]) -> list[M
 
 def _by_content(parent: Match, sources: list[Entry], outputs: list[Entry]) -> list[Match]:
     if not outputs:
-        return [Match(parent, source, None, None) for source in sources]
+        return [Match(parent, source) for source in sources]
     written = [[digest(leaf.written) for leaf in each.leaves()] for each in outputs]
     texts = [[digest(leaf.text) for leaf in each.leaves()] for each in sources]
     if isinstance(parent.record, list):
         known = [stamps(record) for record in parent.record]
-        old = [Match(parent, None, None, record) for record in parent.record]
+        old = [Match(parent, record=record) for record in parent.record]
         # An element that has lost its source must go, or all later ones would be out of place.
         for match, each in zip(old, known, strict=True) if parent.source else ():
             match.is_displaced = any(stamp.source != NO_SOURCE for stamp in each)
         places = _places(written, [[stamp.written for stamp in each] for each in known])
-        by_output = [Match(parent, None, None, None) if at is None else old[at] for at in places]
+        by_output = [Match(parent) if at is None else old[at] for at in places]
         places = _places(texts, [[stamp.source for stamp in each] for each in known])
     else:
         # With no lock, the position is a guide only if both lists are of one length.
-        old = by_output = [Match(parent, None, None, None, bool(parent.source)) for _ in outputs]
+        old = by_output = [Match(parent, is_displaced=bool(parent.source)) for _ in outputs]
         places = _places(texts, written, by_position=len(sources) == len(outputs))
-    by_source = [Match(parent, None, None, None) if at is None else old[at] for at in places]
+    by_source = [Match(parent) if at is None else old[at] for at in places]
     for match, output in zip(by_output, outputs, strict=True):
         match.output = output
     for match, source in zip(by_source, sources, strict=True):

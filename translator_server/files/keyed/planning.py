@@ -4,10 +4,9 @@ import re
 from collections import defaultdict
 from fnmatch import fnmatchcase
 
-from translator_server.files.keyed.entries import Entry
 from translator_server.files.keyed.matching import Match
 from translator_server.files.passes import FilePass
-from translator_server.files.records import Change, ChangeKind, Stamp, digest
+from translator_server.files.records import Change, ChangeKind, digest
 
 # Matches a placeholder with a name or a number: `{{name}}`, `%{n}`, `{0,date}`, `%(n)s` or `%1`.
 _NAMED = re.compile(r"\{\s*([\w.$]+)\s*[,:}]|%\((\w+)\)|%L?(\d\d?)(?![\w$.])")
@@ -26,17 +25,12 @@ def plan(file: FilePass, root: Match) -> list[Change]:
     kinds |= {match: "moved" for match in leaves if match.moved_from}
     for match in leaves:
         if match.source is None:
-            match.is_present = not (match.is_displaced or match in donors or is_ours(match))
+            match.is_present = not (match.is_displaced or match in donors or match.is_ours())
             if match not in donors:
                 kinds[match] = "orphaned" if match.is_present else "removed"
     changes = [Change(kind, match.path) for match, kind in kinds.items() if kind]
     _settle_groups(root, changes)
     return changes
-
-
-def is_ours(match: Match) -> bool:
-    stamp = Stamp.read(match.record)
-    return bool(stamp and match.output and stamp.is_ours(match.output.written))
 
 
 def _leave_out_companions(match: Match) -> None:
@@ -51,8 +45,9 @@ def _leave_out_companions(match: Match) -> None:
 
 
 def _decide(file: FilePass, match: Match) -> ChangeKind | None:
-    source, output, stamp = match.entry, match.output, Stamp.read(match.record)
-    is_wanted = bool(source.translate and source.text) and _is_chosen(file, match)
+    source, output = match.entry, match.output
+    has_text = bool(source.translate and source.text)
+    is_wanted = has_text and _is_chosen(file, match)
     # A bilingual source may bring a translation of its own.
     is_offered = bool(source.translation) and not (source.is_guess and file.is_recorded)
     if output is None:
@@ -61,39 +56,41 @@ def _decide(file: FilePass, match: Match) -> ChangeKind | None:
         match.author = "model" if match.is_translated else "copy"
         return "new" if match.is_translated else "copied"
 
-    is_current = _is_current(source, output, stamp)
-    if is_offered and source.translation != output.written and not output.remove:
+    is_current = _is_current(match)
+    if is_offered and source.translation != output.written and not output.is_shared:
         is_better = output.needs_review and not source.needs_review
-        if is_better or is_ours(match) or not is_current:
+        if is_better or match.is_ours() or not is_current:
             match.copies = "value" if source.is_movable and output.is_movable else "entry"
             match.author = "copy"
             return "copied"
     if is_current and not (is_wanted and file.overwrite):
-        if stamp is None:
+        if match.stamp is None:
             match.author = "copy" if not is_wanted and output.written == source.text else "person"
-        return "kept" if is_wanted and not is_ours(match) else None
-    if source.translate and source.text and not is_wanted:
-        # A string that `--only` or `--skip` leaves out is updated only if it is a mere copy.
-        if not (stamp and stamp.author == "copy" and is_ours(match)):
-            return None
-        if stamp.source == digest(source.text):
-            return None
-    if output.translation is None or output.text != source.text:
-        match.copies = "value"
-    elif not is_wanted:
-        return None
-    match.is_translated = is_wanted
-    is_shared_with_person = output.is_partial and not match.copies and not is_ours(match)
-    match.author = "person" if is_shared_with_person else "model" if is_wanted else "copy"
+        return "kept" if is_wanted and not match.is_ours() else None
+
+    lacks_source = output.translation is None or output.text != source.text
     if not is_wanted:
+        # A string that `--only` or `--skip` leaves out is updated only if it is a mere copy.
+        if not lacks_source or (has_text and not (match.is_copy() and _is_reworded(match))):
+            return None
+        match.copies, match.author = "value", "copy"
         return "copied"
+    match.copies = "value" if lacks_source else None
+    match.is_translated = True
+    is_shared_with_person = output.is_partial and not lacks_source and not match.is_ours()
+    match.author = "person" if is_shared_with_person else "model"
     return "changed" if output.written else "new"
 
 
-def _is_current(source: Entry, output: Entry, stamp: Stamp | None) -> bool:
-    if output.translation is not None and output.text != source.text:
-        return False
-    if stamp and stamp.source != digest(source.text):
+def _is_reworded(match: Match) -> bool:
+    stamp = match.stamp
+    return bool(stamp and stamp.source != digest(match.entry.text))
+
+
+def _is_current(match: Match) -> bool:
+    source, output = match.source, match.output
+    assert source and output
+    if _is_reworded(match) or (output.translation is not None and output.text != source.text):
         return False
     if output.is_final or not source.text:
         return True
@@ -101,10 +98,9 @@ def _is_current(source: Entry, output: Entry, stamp: Stamp | None) -> bool:
         return False
     if not source.translate:
         return True
-    if stamp:
+    if match.stamp:
         # A string that an earlier run was told to skip is still in the source's language.
-        is_untranslated = stamp.author == "copy" and output.translation is None
-        return not (is_untranslated and stamp.is_ours(output.written))
+        return not (output.translation is None and match.is_copy())
     return not output.is_guess and _placeholders(source.text) == _placeholders(output.written)
 
 
@@ -153,16 +149,14 @@ def _move_translations(leaves: list[Match]) -> set[Match]:
             if candidates and candidates[-1] is not match:
                 donor = match.moved_from = candidates.pop()
                 match.is_translated, match.copies = False, "value"
-                match.author = "model" if is_ours(donor) else "person"
+                match.author = "model" if donor.is_ours() else "person"
     return {match.moved_from for match in leaves if match.moved_from}
 
 
 def _origin(match: Match) -> str | None:
     """Return the hash of the source that an output's translation was made for, if it can move."""
-    output, stamp = match.output, Stamp.read(match.record)
-    if not (output and output.written and output.value and output.is_movable):
-        return None
-    if stamp and stamp.author == "copy" and is_ours(match):
+    output, stamp = match.output, match.stamp
+    if not (output and output.written and output.value and output.is_movable) or match.is_copy():
         return None
     if output.translation is None:
         return stamp.source if stamp else None

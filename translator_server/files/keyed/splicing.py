@@ -16,8 +16,8 @@ class Splicer(NamedTuple):
         for match in root.leaves():
             if match.moved_from:
                 self._move(match.moved_from, match)
-            elif match.output and match.output.remove and not match.is_present:
-                match.output.remove()
+            elif match.output and match.output.is_shared and not match.is_present:
+                match.output.clear()
                 self._keep(match)
         assert root.output
         self.output.replace(root.output.start, root.output.end, self._text(root))

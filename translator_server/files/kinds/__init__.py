@@ -1,7 +1,7 @@
 """The table of the kinds of file.
 
-To add a kind, write a filter as `passes.py` describes, list it in `KINDS`, and give it a sample in
-`tests/support/sample_files.py`.
+To add a kind, write a filter as `passes.py` describes, or for keyed strings a reader of
+`keyed.entries`. List it in `KINDS`, and give it a sample in `tests/support/sample_files.py`.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from translator_server.files.encoding import declaring_utf8, decode
+from translator_server.files.keyed import translate_entries
+from translator_server.files.keyed.entries import Reader
 from translator_server.files.kinds import epub, pdf, plain, tables
 from translator_server.files.kinds.bilingual import po, qt, xcstrings, xliff
 from translator_server.files.kinds.localisation import (
@@ -27,6 +29,8 @@ from translator_server.messages import TextFormat
 
 # A filter returns the file with its translations. What it returns from reading is not used.
 Filter = Callable[[FilePass, bytes], bytes]
+# This gets the original's bytes, and the result in UTF-8.
+_Encoding = Callable[[bytes, bytes], bytes]
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,7 @@ def _zipped(translate: Callable[[Package], None]) -> Filter:
     return run
 
 
-def _text(
-    translate: Callable[[Part], Part],
-    is_xml: bool = False,
-    encoded: Callable[[bytes, bytes], bytes] = lambda original, result: result,
-) -> Filter:
+def _text(translate: Callable[[Part], Part], encoded: _Encoding | None = None) -> Filter:
     """A file with nothing to change keeps its bytes. Any other becomes UTF-8.
 
     `encoded` then fits that to the programs that have been reading the original.
@@ -74,11 +74,19 @@ def _text(
         source = Part(file, decode(file, data, file.name))
         part = translate(source)
         if part.is_changed:
-            result = declaring_utf8(part.encoded()) if is_xml else part.encoded()
-            return encoded(file.existing or data, result)
+            return encoded(file.existing or data, part.encoded()) if encoded else part.encoded()
         return data if part is source or file.existing is None else file.existing
 
     return run
+
+
+def _entries(read: Reader, encoded: _Encoding | None = None) -> Filter:
+    return _text(partial(translate_entries, read=read), encoded)
+
+
+def _xml_entries(read: Reader) -> Filter:
+    translate = partial(translate_entries, read=read, is_xml=True)
+    return _text(translate, lambda _, result: declaring_utf8(result))
 
 
 def _plain(text_format: TextFormat, suffixes: tuple[str, ...], media_type: str) -> Kind:
@@ -91,10 +99,17 @@ def _table(delimiters: str) -> Filter:
 
 
 _keyed = partial(Kind, may_be_plain=True, merges=True)
+_bilingual = partial(Kind, merges=True, is_bilingual=True)
+_multilingual = partial(_bilingual, is_multilingual=True)
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 _OPEN_DOCUMENT = "application/vnd.oasis.opendocument."
 _translate_open_document = _zipped(open_document.translate)
-_translate_json = _text(json_strings.translate)
+# Matches `1`, then `00:00:01,000 -->`.
+_SUBRIP = r"\d+\s+\d+:\d\d:\d\d[,.]\d+ -->"
+# Matches comments, then `msgid "Hello"`, and then `msgstr "Hallo"`.
+_PO = r'(?:(?:#.*|msgctxt ".*|\r?)\n)*msgid ".*\n(?:".*\n)*msg(?:str|id_plural)'
+_XLIFF = r"<(?:\w+:)?xliff\b"
+_ANDROID = r"<resources\b(?s:.*?)<(?:string|plurals)\b"
 # Where two signatures match a file, the earlier kind wins.
 KINDS = (
     Kind("docx", (".docx",), f"{_OFFICE}wordprocessingml.document", _zipped(docx.translate)),
@@ -106,77 +121,30 @@ KINDS = (
     Kind("epub", (".epub",), "application/epub+zip", _zipped(epub.translate)),
     Kind("PDF", (".pdf",), "application/pdf", pdf.translate, "%PDF-"),
     Kind("WebVTT", (".vtt",), "text/vtt", _text(srt_vtt.translate_vtt), "WEBVTT"),
-    Kind(
-        "SubRip",
-        (".srt",),
-        "application/x-subrip",
-        _text(srt_vtt.translate_srt),
-        # `1`, then `00:00:01,000 -->`.
-        r"\d+\s+\d+:\d\d:\d\d[,.]\d+ -->",
-    ),
+    Kind("SubRip", (".srt",), "application/x-subrip", _text(srt_vtt.translate_srt), _SUBRIP),
     Kind("ASS", (".ass", ".ssa"), "text/x-ssa", _text(ass.translate), r"\[Script Info\]"),
-    Kind(
-        "PO",
-        (".po", ".pot"),
-        "text/x-gettext-translation",
-        _text(po.translate),
-        # Comments, then `msgid "Hello"`, and then `msgstr "Hallo"`.
-        r'(?:(?:#.*|msgctxt ".*|\r?)\n)*msgid ".*\n(?:".*\n)*msg(?:str|id_plural)',
-        merges=True,
-        is_bilingual=True,
+    _bilingual("PO", (".po", ".pot"), "text/x-gettext-translation", _text(po.translate), _PO),
+    _bilingual(
+        "XLIFF", (".xlf", ".xliff"), "application/xliff+xml", _xml_entries(xliff.read), _XLIFF
     ),
-    Kind(
-        "XLIFF",
-        (".xlf", ".xliff"),
-        "application/xliff+xml",
-        _text(xliff.translate, is_xml=True),
-        r"<(?:\w+:)?xliff\b",
-        merges=True,
-        is_bilingual=True,
-    ),
-    Kind(
-        "Qt",
-        # TypeScript has the same suffix.
-        (),
-        "application/x-linguist",
-        _text(qt.translate, is_xml=True),
-        r"<TS[\s>]",
-        merges=True,
-        is_bilingual=True,
-    ),
-    Kind(
-        "xcstrings",
-        (".xcstrings",),
-        "application/json",
-        _text(xcstrings.translate),
-        merges=True,
-        is_bilingual=True,
-        is_multilingual=True,
-    ),
-    _keyed("JSON", (".json", ".jsonc"), "application/json", _translate_json),
-    _keyed("ARB", (".arb",), "application/json", _translate_json),
-    _keyed(
-        "Android",
-        (),
-        "application/xml",
-        _text(android.translate, is_xml=True),
-        r"<resources\b(?s:.*?)<(?:string|plurals)\b",
-    ),
-    _keyed("strings", (".strings",), "text/plain", _text(apple_strings.translate_strings)),
+    # Qt shares its suffix with TypeScript.
+    _bilingual("Qt", (), "application/x-linguist", _xml_entries(qt.read), r"<TS[\s>]"),
+    _multilingual("xcstrings", (".xcstrings",), "application/json", _entries(xcstrings.read)),
+    _keyed("JSON", (".json", ".jsonc"), "application/json", _entries(json_strings.read)),
+    _keyed("ARB", (".arb",), "application/json", _entries(json_strings.read)),
+    _keyed("Android", (), "application/xml", _xml_entries(android.read), _ANDROID),
+    _keyed("strings", (".strings",), "text/plain", _entries(apple_strings.read_strings)),
     _keyed(
         "stringsdict",
         (".stringsdict",),
         "application/xml",
-        _text(apple_strings.translate_stringsdict, is_xml=True),
+        _xml_entries(apple_strings.read_stringsdict),
     ),
-    _keyed("YAML", (".yml", ".yaml"), "application/yaml", _text(yaml_strings.translate)),
+    _keyed("YAML", (".yml", ".yaml"), "application/yaml", _entries(yaml_strings.read)),
     _keyed(
-        "properties",
-        (".properties",),
-        "text/plain",
-        _text(properties.translate, encoded=properties.encoded),
+        "properties", (".properties",), "text/plain", _entries(properties.read, properties.encoded)
     ),
-    _keyed("resx", (".resx", ".resw"), "application/xml", _text(resx.translate, is_xml=True)),
+    _keyed("resx", (".resx", ".resw"), "application/xml", _xml_entries(resx.read)),
     _keyed("CSV", (".csv",), "text/csv", _table(",;\t|")),
     _keyed("TSV", (".tsv",), "text/tab-separated-values", _table("\t")),
     _plain("html", (".html", ".htm", ".xhtml"), "text/html"),

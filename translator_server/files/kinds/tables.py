@@ -40,7 +40,9 @@ class _Cell(NamedTuple):
 def translate(delimiters: str, source: Part) -> Part:
     file = source.file
     if file.existing is not None or file.is_recorded or file.only or file.skip:
-        return translate_entries(source, lambda part: _Table(part, delimiters).tree(part is source))
+        return translate_entries(
+            source, lambda part, _: _Table(part, delimiters).tree(part is source)
+        )
     _Table(source, delimiters).translate()
     return source
 

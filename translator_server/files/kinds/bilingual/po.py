@@ -1,20 +1,12 @@
 """gettext's PO and POT files. Each empty `msgstr` is filled, and its entry is marked as fuzzy."""
 
 import re
+from collections.abc import Iterable
 from functools import cache, partial
 
 from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
-from translator_server.files.kinds.bilingual.po_entries import (
-    PoEntry,
-    PoKey,
-    declared_language,
-    find_header,
-    header_fields,
-    mark_fuzzy,
-    quoted,
-    read_entries,
-)
+from translator_server.files.kinds.bilingual.po_entries import PoEntry, PoKey, quoted, read_entries
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.plurals import (
     PluralRule,
@@ -24,6 +16,8 @@ from translator_server.files.kinds.localisation.plurals import (
 )
 from translator_server.files.passes import Part
 
+# gettext names a script by a region or a modifier.
+_LOCALES = {"zh": "zh_CN", "zh-Hant": "zh_TW", "sr-Latn": "sr@latin"}
 # No language has more plural forms than this.
 _MAX_FORMS = 10
 # In these formats, `%` is syntax.
@@ -44,30 +38,21 @@ _PREVIOUS = re.compile(r"(?:^#\|.*\n)+", re.MULTILINE)
 
 
 def translate(source: Part) -> Part:
-    file = source.file
     # Reading 200,000 entries would take seconds.
-    file.check_units(len(_EMPTY_TARGET.findall(source.text)))
-    originals = list(read_entries(source))
-    file.declared_target = declared_language(originals)
-    translated = [entry for entry in originals if entry.has_translation and not entry.is_header]
-    if file.is_foreign(file.declared_target) and translated:
-        source.warn_of_mixed_languages(file.declared_target)
-        for entry in translated:
-            _clear(source, entry)
-        source = source.reopened(file)
-        originals = list(read_entries(source))
-    flags = {entry.key: entry.flags for entry in originals}
-
-    def read(part: Part) -> Entry:
-        return _tree(part, originals if part is source else list(read_entries(part)), flags)
-
-    return translate_entries(source, read, prepare=partial(_with_obsolete_revived, set(flags)))
+    source.file.check_units(len(_EMPTY_TARGET.findall(source.text)))
+    flags: dict[PoKey, set[str]] = {}
+    return translate_entries(source, partial(_read, flags), prepare=partial(_with_revived, flags))
 
 
-def _tree(part: Part, entries: list[PoEntry], flags: dict[PoKey, set[str]]) -> Entry:
-    """`flags` are the source's, which say what syntax each entry has."""
+def _read(flags: dict[PoKey, set[str]], part: Part, source: Entry | None) -> Entry:
+    """The source fills in `flags`, which say what syntax each entry has."""
+    entries = list(read_entries(part))
+    if source is None:
+        flags.update((entry.key, entry.flags) for entry in entries)
+    header = next((entry for entry in entries if entry.key == (None, "")), None)
+    entries = [entry for entry in entries if entry.text("msgid")]
     # The header is updated once, when the first entry needs its plural rule.
-    updated_rule = cache(partial(_update_header, part, entries))
+    updated_rule = cache(partial(_update_header, part, header, entries))
 
     def fill(entry: PoEntry, keeps_forms: bool) -> None:
         _fill(part, entry, entry.flags | flags[entry.key], updated_rule(), keeps_forms)
@@ -76,21 +61,19 @@ def _tree(part: Part, entries: list[PoEntry], flags: dict[PoKey, set[str]]) -> E
         if part.is_changed:
             updated_rule()
 
-    header = find_header(entries)
     root = Entry(0, len(part.text), translate=finish, group="PO", separator=part.newline * 2)
-    root.language, root.content_start = declared_language(entries), header.end if header else 0
+    root.language, root.content_start = _language(header), header.end if header else 0
     for entry in entries:
-        if msgid := entry.text("msgid"):
-            string = _string(part, entry, msgid)
-            string.translate = partial(fill, entry, string.is_partial)
-            root.entries.append(string)
+        string = _string(part, entry)
+        string.translate = partial(fill, entry, string.is_partial)
+        root.entries.append(string)
     return root
 
 
-def _string(part: Part, entry: PoEntry, msgid: str) -> Entry:
-    value_start = entry.values["msgid"].keyword_start
+def _string(part: Part, entry: PoEntry) -> Entry:
+    msgid, value_start, _, _ = entry.values["msgid"]
     comments, context = part.text[entry.start : value_start], entry.text("msgctxt")
-    forms = [target.text for target in entry.targets()]
+    forms = [target.text for target in entry.targets]
     is_fuzzy = "fuzzy" in entry.flags
     # `msgmerge` names a guess's source only if asked to. But the lock knows every other entry.
     is_guess = is_fuzzy and bool(part.file.record or _PREVIOUS.search(comments))
@@ -107,14 +90,15 @@ def _string(part: Part, entry: PoEntry, msgid: str) -> Entry:
         needs_review=is_fuzzy,
         is_guess=is_guess,
         is_partial=any(forms) and not all(forms) and not is_guess,
+        clear=partial(_clear, part, entry),
     )
 
 
-def _with_obsolete_revived(wanted: set[PoKey], part: Part) -> Part:
+def _with_revived(wanted: Iterable[PoKey], part: Part) -> Part:
     """Revive obsolete entries that the source has again, as gettext refuses duplicates."""
     if "#~" not in part.text:
         return part
-    missing = wanted - {entry.key for entry in read_entries(part)}
+    missing = set(wanted) - {entry.key for entry in read_entries(part)}
     # With its marks blanked out, an obsolete entry reads like a live one, at the same positions.
     blanked = _OBSOLETE.sub(lambda mark: _unmarked(mark).ljust(len(mark[0])), part.text)
     for entry in read_entries(Part(part.file, blanked)) if missing else ():
@@ -131,25 +115,42 @@ def _unmarked(mark: re.Match[str]) -> str:
 
 def _clear(part: Part, entry: PoEntry) -> None:
     empty = 'msgstr[0] ""' if "msgid_plural" in entry.values else 'msgstr ""'
-    part.replace(entry.targets()[0].keyword_start, entry.end, empty)
+    part.replace(entry.targets[0].keyword_start, entry.end, empty)
 
 
-def _update_header(part: Part, entries: list[PoEntry]) -> PluralRule | None:
+def _header_lines(header: PoEntry | None) -> list[str]:
+    return [line for line in header.targets[0].text.split("\n") if line] if header else []
+
+
+def _field(header: PoEntry | None, name: str) -> str | None:
+    fields = (line.partition(":") for line in _header_lines(header))
+    return next((value.strip() for key, _, value in fields if key.strip() == name), None)
+
+
+def _language(header: PoEntry | None) -> str | None:
+    """Return the header's language as a code: `de_DE.UTF-8` gives `de_DE`."""
+    locale = _field(header, "Language") or ""
+    if locale.endswith("@latin"):
+        return re.split("[_.@]", locale)[0] + "-Latn"
+    return re.split("[.@]", locale)[0] or None
+
+
+def _update_header(part: Part, header: PoEntry | None, entries: list[PoEntry]) -> PluralRule | None:
     """Add what the header needs for the new translations. Return the rule, if there are plurals."""
-    fields, language = header_fields(entries), declared_language(entries)
+    target, plural_forms = part.file.target, _field(header, "Plural-Forms")
     changes = {"Content-Type": "text/plain; charset=UTF-8"}
     rule = None
-    has_translations = any(entry.has_translation and not entry.is_header for entry in entries)
-    if has_translations or part.file.is_for_target(language):
-        rule = _declared_rule(fields.get("Plural-Forms", ""))
-    elif part.file.target:
-        changes["Language"] = _locale_name(part.file.target)
-    has_plurals = "Plural-Forms" in fields or any("msgid_plural" in e.values for e in entries)
+    has_translations = any(each.text for entry in entries for each in entry.targets)
+    if has_translations or part.file.is_for_target(_language(header)):
+        rule = _declared_rule(plural_forms or "")
+    elif target:
+        changes["Language"] = _LOCALES.get(target, target.replace("-", "_"))
+    has_plurals = plural_forms is not None or any("msgid_plural" in e.values for e in entries)
     if rule is None and has_plurals:
         rule = plural_rule(part)
         forms = len(rule.categories.split())
         changes["Plural-Forms"] = f"nplurals={forms}; plural=({rule.expression});"
-    _write_header(part, find_header(entries), changes)
+    _write_header(part, header, changes)
     return rule
 
 
@@ -165,28 +166,19 @@ def _declared_rule(plural_forms: str) -> PluralRule | None:
     return PluralRule("unnamed " * int(declared["forms"]), declared["rule"])
 
 
-def _locale_name(tag: str) -> str:
-    """gettext writes `pt_BR`, and names Chinese scripts by a region."""
-    return {"zh": "zh_CN", "zh-Hant": "zh_TW", "sr-Latn": "sr@latin"}.get(
-        tag, tag.replace("-", "_")
-    )
-
-
 def _write_header(part: Part, header: PoEntry | None, changes: dict[str, str]) -> None:
-    old = header.targets()[0] if header else None
-    lines = [line for line in old.text.split("\n") if line] if old else []
+    lines = _header_lines(header)
     names = [line.partition(":")[0].strip() for line in lines]
-    unchanged = list(lines)
     for name, value in changes.items():
         if name not in names:
             lines.append(f"{name}: {value}")
         elif lines[names.index(name)].lower() != f"{name}: {value}".lower():
             lines[names.index(name)] = f"{name}: {value}"
     strings = quoted("".join(f"{line}\n" for line in lines), part.newline)
-    if old is None:
+    if header is None:
         part.replace(0, 0, part.newline.join(['msgid ""', f"msgstr {strings}", "", ""]))
-    elif lines != unchanged:
-        part.replace(old.start, old.end, strings)
+    elif lines != _header_lines(header):
+        part.replace(header.targets[0].start, header.targets[0].end, strings)
 
 
 def _fill(
@@ -198,7 +190,7 @@ def _fill(
         has_positions=bool(formats & _FORMATS_WITH_POSITIONS),
         is_printf=bool(formats & _PRINTF_FORMATS),
     )
-    singular, targets = entry.values["msgid"].text, entry.targets()
+    singular, targets = entry.values["msgid"].text, entry.targets
     if rule is None or "msgid_plural" not in entry.values:
         translation = strings.translate(singular)
         part.replace(targets[0].start, targets[0].end, quoted(translation, part.newline))
@@ -214,7 +206,9 @@ def _fill(
             translation = strings.translate(sources[form.source], form)
             lines.append(f"msgstr[{index}] {quoted(translation, part.newline)}")
         part.replace(targets[0].keyword_start, targets[-1].end, part.newline.join(lines))
-    mark_fuzzy(part, entry)
+    if "fuzzy" not in entry.flags:
+        mark = " fuzzy," if entry.flags else f"#, fuzzy{part.newline}"
+        part.replace(entry.flags_start, entry.flags_start, mark)
     previous = _PREVIOUS.search(part.text, entry.start, targets[0].start)
-    if previous and entry.has_translation:
+    if previous and any(target.text for target in targets):
         part.replace(*previous.span(), "")

@@ -1,11 +1,9 @@
 """Qt Linguist's `.ts`. Each empty translation is filled, and stays `unfinished` for review."""
 
 import re
-from collections import defaultdict
 from functools import partial
 
-from translator_server.files.keyed import translate_entries
-from translator_server.files.keyed.entries import Entry
+from translator_server.files.keyed.entries import Entry, xml_group
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.plurals import (
     PluralRule,
@@ -13,12 +11,7 @@ from translator_server.files.kinds.localisation.plurals import (
     plural_rule,
 )
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import (
-    Element,
-    escape,
-    find,
-    set_attributes,
-)
+from translator_server.files.xml_elements import Element, escape, read_root, set_attributes
 
 # Qt's forms for these languages are not CLDR's.
 _RULES = (
@@ -38,6 +31,7 @@ _RULES = (
 _QT_LOCALES = {"zh": "zh_CN", "zh-Hant": "zh_TW"}
 # The program no longer has a message whose translation has one of these types.
 _UNUSED = ("vanished", "obsolete")
+_EMPTY = '<translation type="unfinished"/>'
 # Matches the ending by which one source serves all counts, as in `%n file(s)`.
 _PLURAL_ENDING = re.compile(r"(?<=\w)\((e?s)\)")
 # Matches a character that XML cannot hold, and that Qt writes as a `<byte>`.
@@ -46,40 +40,21 @@ _CONTROL = re.compile("([\x00-\x08\x0b\x0c\x0e-\x1f])")
 _VARIANTS = "\x9c"
 
 
-def translate(source: Part) -> Part:
-    root = _read(source)
-    source.file.declared_target = root.language
-    if source.file.is_foreign(root.language) and any(each.translation for each in root.leaves()):
-        source.warn_of_mixed_languages(root.language)
-        for target in find(source, {"translation"}):
-            if target.get("type") not in _UNUSED:
-                source.replace(target.start, target.end, '<translation type="unfinished"/>')
-        source = source.reopened(source.file)
-        root = _read(source)
-    return translate_entries(
-        source, lambda part: root if part is source else _read(part), is_xml=True
-    )
+def read(part: Part, _: Entry | None) -> Entry:
+    element = read_root(part, "TS")
+    root = _entry(part, element)
+    root.language = element.get("language") or None
+    root.translate = partial(_set_language, part, element)
+    return root
 
 
-def _read(part: Part) -> Entry:
-    inner: dict[Element | None, list[Entry]] = defaultdict(list)
-    names: dict[Element | None, Element] = {}
-    for element in find(part, {"message", "name"}, outline={"TS", "context"}):
-        if element.name == "name":
-            names[element.parent] = element
-        elif element.name == "message":
-            inner[element.parent].append(_message(part, element))
-        else:
-            group = Entry(element.start, element.end, group=element.name, entries=inner[element])
-            group.separator = "".join(part.space_before(each.start) for each in group.entries[:1])
-            if name := names.get(element):
-                group.key, group.content_start = name.text(), name.end
-            if element.name == "TS" and element.parent is None:
-                group.language = element.get("language") or None
-                group.translate = partial(_set_language, part, element)
-                return group
-            inner[element.parent].append(group)
-    raise part.file.damaged("its root is not <TS>")
+def _entry(part: Part, element: Element) -> Entry:
+    if element.name == "message":
+        return _message(part, element)
+    entries = [_entry(part, each) for each in element.elements("context", "message")]
+    group = xml_group(part, element, entries)
+    group.key = _text(element.child("name"))
+    return group
 
 
 def _set_language(part: Part, root: Element) -> None:
@@ -108,6 +83,8 @@ def _message(part: Part, message: Element) -> Entry:
     entry.is_movable = False
     kept = forms if entry.is_partial else []
     entry.translate = partial(_translate, part, message, source, kept)
+    if target:
+        entry.clear = partial(part.replace, target.start, target.end, _EMPTY)
     return entry
 
 

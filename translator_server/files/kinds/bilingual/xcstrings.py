@@ -1,22 +1,19 @@
 """Xcode's string catalogues. All languages share the file, so each key gains the target's."""
 
-import json
 import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.apple_strings import strings_like
-from translator_server.files.kinds.localisation.json_strings import check_syntax, written
+from translator_server.files.kinds.localisation.json_strings import check_syntax, decode_at, written
 from translator_server.files.kinds.localisation.plurals import Form, named_forms
 from translator_server.files.passes import Part
 
 # Matches what stands before a member of an object, and its key: `, "key" : `.
 _KEY = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
 _APPLE_LOCALES = {"zh": "zh-Hans", "zh-Hant-HK": "zh-HK", "no": "nb"}
-_decode = json.JSONDecoder().raw_decode
 
 
 class _Member(NamedTuple):
@@ -27,11 +24,7 @@ class _Member(NamedTuple):
     end: int
 
 
-def translate(part: Part) -> Part:
-    return translate_entries(part, _read)
-
-
-def _read(part: Part) -> Entry:
+def read(part: Part, _: Entry | None) -> Entry:
     check_syntax(part, part.text)
     top = _members(part, 0)
     if "sourceLanguage" not in top or "strings" not in top:
@@ -55,8 +48,8 @@ def _members(part: Part, position: int) -> dict[str, _Member]:
     """Return the members of the object that starts here."""
     members = {}
     while found := _KEY.match(part.text, position):
-        key, _ = _decode(found[1])
-        value, position = _decode(part.text, found.end())
+        key, _ = decode_at(found[1])
+        value, position = decode_at(part.text, found.end())
         members[key] = _Member(key, value, found.start(1), found.end(), position)
     return members
 
@@ -81,13 +74,13 @@ def _entry(part: Part, string: _Member, source_language: str) -> Entry:
         translation="\n".join(finished),
         needs_review=any(unit.get("state") == "needs_review" for unit in units),
         is_partial=0 < len(finished) < len(units),
+        clear=partial(_clear, part, list(languages.values()), present),
+        is_shared=bool(languages.keys() - {source_language, target}),
     )
     is_unused = string.value.get("extractionState") == "stale"
     if entry.text and string.value.get("shouldTranslate", True) and not is_unused:
         kept = present.value if present and entry.is_partial else {}
         entry.translate = partial(_translate, part, string, target, source, kept)
-    if languages.keys() - {source_language, target}:
-        entry.remove = partial(_remove, part, list(languages.values()), present)
     return entry
 
 
@@ -166,7 +159,7 @@ def _set(part: Part, owner: _Member, key: str, value: Any) -> None:
         part.replace(owner.value_start, owner.end, f"{{{space}{text}{outer}}}")
 
 
-def _remove(part: Part, languages: list[_Member], target: _Member | None) -> None:
+def _clear(part: Part, languages: list[_Member], target: _Member | None) -> None:
     if target and (index := languages.index(target)):
         part.replace(languages[index - 1].end, target.end, "")
     elif target:

@@ -2,11 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from translator_server.files.keyed import translate_entries
-from translator_server.files.keyed.entries import Entry
+from translator_server.files.keyed.entries import Entry, xml_group
 from translator_server.files.kinds.bilingual.xliff_targets import (
     APPLE_FORM,
     FORM_INDEX,
@@ -18,12 +17,17 @@ from translator_server.files.kinds.bilingual.xliff_targets import (
     needs_target,
 )
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import COMMENT, Element, find, set_attributes, tag_name
+from translator_server.files.xml_elements import (
+    COMMENT,
+    Element,
+    read_root,
+    set_attributes,
+    tag_name,
+)
 
-# These elements hold a source and its target.
-_UNITS = {"trans-unit", "segment"}
+_UNITS = ("trans-unit", "unit", "segment")
 _SIDES = ("source", "target")
-_CONTAINERS = ("xliff", "file", "body", "group")
+_GROUPS = ("file", "body", "group")
 _PLURAL_GROUP = "x-gettext-plurals"
 # These children of a unit hold its source and its translation.
 _CONTENT = ("source", "seg-source", "target", "originalData", "segment", "ignorable")
@@ -32,86 +36,52 @@ _ANNOTATIONS = ("mrk", "sm", "em", COMMENT)
 _UNFINISHED = ("new", "needs-", "mt:")
 
 
-def translate(source: Part) -> Part:
-    file = source.file
-    languages = _declared_targets(source)
-    file.declared_target = next(iter(languages), None)
-    is_foreign = bool(languages) and all(map(file.is_foreign, languages))
-    for unit in find(source, _UNITS) if is_foreign else ():
-        _clear(source, unit)
-    if source.is_changed:
-        source.position = 0
-        source.warn_of_mixed_languages(languages[0])
-        source = source.reopened(file)
-    return translate_entries(source, partial(_read, is_template=is_foreign), is_xml=True)
-
-
-def _declared_targets(part: Part) -> list[str]:
-    """The element that declares a target language is the root, or in XLIFF 1.2 each file."""
-    holders = find(part, (), outline={"xliff", "file"})
-    return [language for holder in holders if (language := _declared_target(holder))]
-
-
-def _clear(part: Part, unit: Element) -> None:
-    target = unit.child("target")
-    if target and has_translation(unit) and is_translatable(unit):
-        part.replace(target.start, target.end, f"<{tag_name(part, target)}/>")
-        set_attributes(part, unit, {"state": None})
-
-
-def _read(part: Part, is_template: bool) -> Entry:
-    """A template is for another language. Else such a part of the file is left as it is."""
-    entries: dict[Element | None, list[Entry]] = defaultdict(list)
-    plural_forms: dict[Element, list[Element]] = defaultdict(list)
-    # Xcode exports each form of a plural as a unit of its own.
-    apple_forms: dict[tuple[Element | None, str], list[Element]] = defaultdict(list)
-    languages = []
-    for element in find(part, ("unit", *_UNITS), outline=_CONTAINERS):
-        parent = element.parent
-        if parent and parent.name == "unit":
-            continue
-        if element in plural_forms:
-            forms = plural_forms.pop(element)
-            entry = _string(part, element, forms, partial(fill_plural, part, forms))
-        elif element.name in _CONTAINERS:
-            entry = _group(part, element, entries.pop(element, []))
-        elif parent and parent.get("restype") == _PLURAL_GROUP:
-            plural_forms[parent].append(element)
-            continue
-        elif APPLE_FORM.search(unit_id := element.get("id") or ""):
-            forms = apple_forms[parent, APPLE_FORM.sub("", unit_id)]
-            forms.append(element)
-            entry = _string(part, element, [element], partial(fill_apple_plural, part, forms))
-        else:
-            units = element.elements("segment") or [element]
-            entry = _string(part, element, units, partial(fill_each, part))
-        declared = _declared_target(element) if entry.group else None
-        languages += [declared] if declared else []
-        if not is_template and part.file.is_foreign(declared):
-            entry.translate = partial(_warn_of_other_language, part, str(declared))
-            for leaf in entry.leaves():
-                leaf.translate = None
-        entries[parent].append(entry)
-    root = next(iter(entries[None]), Entry(0, len(part.text)))
-    root.language = min(languages, key=part.file.is_foreign, default=None)
+def read(part: Part, source: Entry | None) -> Entry:
+    element = read_root(part, "xliff")
+    is_version_2 = (element.get("version") or "").startswith("2")
+    root = _group(part, element, "xliff" if is_version_2 else "file")
+    root.group += "2" * is_version_2
     if len(root.entries) == 1:
         # It does not matter if the only file is renamed.
         root.entries[0].variant = ""
+    files = [each for each in root.entries if each.language]
+    languages = [root.language, *(each.language for each in files)]
+    root.language = min(filter(None, languages), key=part.file.is_foreign, default=None)
+    # If all of it is for another language, it is a template instead.
+    for file in () if part.file.is_foreign(root.language) else files:
+        if part.file.is_foreign(file.language):
+            message = f"This part of the file is for '{file.language:.40}', so it is left as it is."
+            file.warning = "mixed_languages", message
+            if source is None:
+                file.keep()
     return root
 
 
-def _group(part: Part, element: Element, entries: list[Entry]) -> Entry:
-    *_, root = element, *element.ancestors()
-    is_version_2 = (root.get("version") or "").startswith("2")
-    group = Entry(element.start, element.end, group=element.name + "2" * is_version_2)
+def _group(part: Part, element: Element, holder: str) -> Entry:
+    """The elements named `holder` declare the target language."""
+    group = xml_group(part, element, list(_entries(part, element, holder)))
     group.variant = element.get("original") or element.get("id") or element.get("resname") or ""
-    group.entries = entries
-    group.separator = part.space_before(entries[-1].start) if entries else ""
-    if element.content_start < element.end:
-        group.content_start = element.content_end
-    if element.name == ("xliff" if is_version_2 else "file"):
-        group.translate = partial(_declare_target, part, element)
+    group.language = element.get("trgLang") or element.get("target-language")
+    if element.name == holder:
+        group.translate = partial(_declare_target, part, element, group.language)
     return group
+
+
+def _entries(part: Part, group: Element, holder: str) -> Iterator[Entry]:
+    # Xcode exports each form of a plural as a unit of its own.
+    apple_forms: dict[str, list[Element]] = defaultdict(list)
+    for element in group.elements(*_GROUPS, *_UNITS):
+        if element.get("restype") == _PLURAL_GROUP and (forms := element.elements("trans-unit")):
+            yield _string(part, element, forms, partial(fill_plural, part, forms))
+        elif element.name in _GROUPS:
+            yield _group(part, element, holder)
+        elif APPLE_FORM.search(unit_id := element.get("id") or ""):
+            forms = apple_forms[APPLE_FORM.sub("", unit_id)]
+            forms.append(element)
+            yield _string(part, element, [element], partial(fill_apple_plural, part, forms))
+        else:
+            units = element.elements("segment") or [element]
+            yield _string(part, element, units, partial(fill_each, part))
 
 
 def _string(
@@ -119,10 +89,6 @@ def _string(
 ) -> Entry:
     """Describe a unit, or a group of plural forms. Each of `units` has a source and a target."""
     is_plural = element.name == "group"
-    holder = "file" if units[0].name == "trans-unit" else "xliff"
-    if all(ancestor.name != holder for ancestor in element.ancestors()):
-        line = part.line_at(element.start)
-        raise part.file.damaged(f"line {line} has a {element.name} outside any {holder}")
     sides = units if is_plural else element.elements("segment", "ignorable") or units
     sources, targets = ([_wording(each.child(name)) for each in sides] for name in _SIDES)
     # The target's further forms repeat the source's last one.
@@ -143,6 +109,7 @@ def _string(
         needs_review=any(_state(unit).startswith(_UNFINISHED) for unit in units),
         is_final=not is_filled and not unfilled,
         is_partial=is_filled and bool(unfilled),
+        clear=partial(_clear, part, units),
     )
     if wanted := unfilled or [u for u in units if u.child("source") and is_translatable(u)]:
         entry.translate = partial(fill, wanted)
@@ -163,17 +130,16 @@ def _state(unit: Element) -> str:
     return marked.get("subState") or marked.get("state") or ""
 
 
-def _declare_target(part: Part, holder: Element) -> None:
+def _clear(part: Part, units: list[Element]) -> None:
+    for unit in units:
+        target = unit.child("target")
+        if target and has_translation(unit) and is_translatable(unit):
+            part.replace(target.start, target.end, f"<{tag_name(part, target)}/>")
+            set_attributes(part, unit, {"state": None})
+
+
+def _declare_target(part: Part, holder: Element, declared: str | None) -> None:
     target = part.file.target
-    if target and part.is_changed and not part.file.is_for_target(_declared_target(holder)):
+    if target and part.is_changed and not part.file.is_for_target(declared):
         name = "trgLang" if holder.name == "xliff" else "target-language"
         set_attributes(part, holder, {name: target})
-
-
-def _warn_of_other_language(part: Part, declared: str) -> None:
-    message = f"This part of the file is for '{declared[:40]}', so it is left as it is."
-    part.warn("mixed_languages", message)
-
-
-def _declared_target(holder: Element) -> str | None:
-    return holder.get("trgLang") or holder.get("target-language")

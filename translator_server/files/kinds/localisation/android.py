@@ -6,8 +6,7 @@ from functools import partial
 
 from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
-from translator_server.files.keyed import translate_entries
-from translator_server.files.keyed.entries import Entry
+from translator_server.files.keyed.entries import Entry, xml_group
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.plurals import Form, named_forms
 from translator_server.files.passes import Part
@@ -15,7 +14,7 @@ from translator_server.files.xml_elements import (
     COMMENT,
     Element,
     escape,
-    find,
+    read_root,
     set_attributes,
     set_content,
     tags,
@@ -23,7 +22,7 @@ from translator_server.files.xml_elements import (
 )
 from translator_server.text.identifiers import codes_in
 
-_RESOURCES = {"string", "string-array", "plurals", "item"}
+_RESOURCES = ("string", "string-array", "plurals")
 _PLAIN_ATTRIBUTES = {"name", "type", "product", "formatted"}
 # These tags of a styled string end a sentence. Any other pair, such as `<b>`, is inside one.
 _BLOCKS = ("p", "div", "ul", "li")
@@ -42,48 +41,35 @@ _OUTER_SPACE = re.compile(r"\A | \Z")
 _PLACEHOLDER = re.compile(r"%[\d$.,]{0,8}[sdf]")
 
 
-def translate(source: Part) -> Part:
-    return translate_entries(source, lambda part: _read(part, part is source), is_xml=True)
+def read(part: Part, source: Entry | None) -> Entry:
+    root = read_root(part, "resources")
+    resources = [each for each in root.elements() if _kind(each) in _RESOURCES]
+    return xml_group(part, root, [_resource(part, each, source is None) for each in resources])
 
 
-def _read(part: Part, is_source: bool) -> Entry:
-    entries: list[Entry] = []
-    for element in find(part, _RESOURCES, outline={"resources"}):
-        if element.name == "resources" and element.parent is None:
-            return _group(part, element, entries)
-        kind = element.get("type") if element.name == "item" else element.name
-        if kind in _RESOURCES and element.parent and element.parent.name == "resources":
-            entries.append(_resource(part, element, kind, is_source))
-    raise part.file.damaged("its root is not <resources>")
+def _kind(resource: Element) -> str | None:
+    return resource.get("type") if resource.name == "item" else resource.name
 
 
-def _group(part: Part, element: Element, entries: list[Entry]) -> Entry:
-    group = Entry(element.start, element.end, group=element.name, entries=entries)
-    group.is_list = element.name == "string-array"
-    group.separator = part.space_before(entries[-1].start) if entries else ""
-    if element.content_start < element.end:
-        group.content_start = element.content_start
-    return group
-
-
-def _resource(part: Part, element: Element, kind: str, is_source: bool) -> Entry:
+def _resource(part: Part, element: Element, is_source: bool) -> Entry:
+    kind = _kind(element)
     if kind == "string-array":
-        entry = _group(part, element, [_string(part, item) for item in element.elements("item")])
+        items = [_string(part, item) for item in element.elements("item")]
+        entry = xml_group(part, element, items)
+        entry.is_list = True
     else:
         entry = _string(part, element)
     entry.key = element.get("name") or ""
-    entry.variant = " ".join(
-        filter(None, [kind if kind != "string" else "", element.get("product")])
-    )
+    variants = kind if kind != "string" else "", element.get("product")
+    entry.variant = " ".join(filter(None, variants))
     codes = codes_in((item.text for item in entry.entries), entry.key) if is_source else ()
     for item in entry.entries:
         if item.text in codes:
-            item.translate = None
+            item.keep()
     if element.get("translatable") == "false":
         # It should not be in a translation. One that goes with itself is never added to one.
         entry.goes_with = entry.key
-        for leaf in entry.leaves():
-            leaf.translate = None
+        entry.keep()
     return entry
 
 
@@ -92,7 +78,7 @@ def _string(part: Part, element: Element) -> Entry:
     entry = Entry(element.start, element.end, translate=partial(translate, part, element))
     forms = element.elements("item") if element.name == "plurals" else [element]
     contents = (part.text[form.content_start : form.content_end] for form in forms)
-    entry.text = "\n".join(" ".join(content.split()) for content in contents)
+    entry.text = "\n".join(" ".join(content.split()) for content in contents).strip()
     # An attribute such as `tools:ignore` shows that a string was left empty by choice.
     entry.is_final = not entry.text and not set(element.attributes) <= _PLAIN_ATTRIBUTES
     if entry.text:

@@ -4,19 +4,14 @@ import re
 from functools import partial
 
 from translator_server.files.encoding import with_surrogates_joined
-from translator_server.files.keyed import translate_entries
-from translator_server.files.keyed.entries import Entry
+from translator_server.files.keyed.entries import Entry, xml_group
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.placeholders import PLACEHOLDER
+from translator_server.files.kinds.localisation.plural_keys import plural_entry
 from translator_server.files.kinds.localisation.plurals import CATEGORIES
-from translator_server.files.kinds.localisation.values import (
-    C_COMMENT,
-    Value,
-    plural_entry,
-    take_comments,
-)
+from translator_server.files.kinds.localisation.values import C_COMMENT, Value, take_comments
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import Element, escape, find
+from translator_server.files.xml_elements import Element, escape, read_root
 
 _GAP = r"(?:\s|//[^\r\n]*(?![^\r\n])|/\*(?:[^*]|\*(?!/))*\*/)*"
 _STRING = r'"(?:[^"\\]|\\.)*"|[\w$:./-]+'
@@ -41,11 +36,7 @@ def strings_like(part: Part, text: str) -> StringTranslator:
     return StringTranslator(part, has_positions=True, is_printf=is_printf)
 
 
-def translate_strings(part: Part) -> Part:
-    return translate_entries(part, _read_strings)
-
-
-def _read_strings(part: Part) -> Entry:
+def read_strings(part: Part, _: Entry | None) -> Entry:
     root = Entry(0, len(part.text), group="strings", separator=part.newline)
     root.content_start = len(part.text.rstrip())
     position = 0
@@ -79,19 +70,11 @@ def _quoted(text: str, before: str) -> str:
     return f'{before}"{text.translate(_TO_ESCAPE)}"'
 
 
-def translate_stringsdict(part: Part) -> Part:
-    return translate_entries(part, _read_stringsdict, is_xml=True)
-
-
-def _read_stringsdict(part: Part) -> Entry:
-    dictionaries = [each for plist in find(part, {"plist"}) for each in plist.elements("dict")]
+def read_stringsdict(part: Part, _: Entry | None) -> Entry:
+    dictionaries = read_root(part, "plist").elements("dict")
     if len(dictionaries) != 1:
-        raise part.file.damaged("its root is not a <plist> with one <dict>")
-    (top,) = dictionaries
-    root = Entry(top.start, top.end, group="plist", entries=_members(part, top))
-    root.content_start = top.content_start if top.content_end < top.end else None
-    root.separator = "".join(part.space_before(entry.start) for entry in root.entries[:1])
-    return root
+        raise part.file.damaged("its <plist> does not hold one <dict>")
+    return xml_group(part, dictionaries[0], _members(part, dictionaries[0]))
 
 
 def _members(part: Part, dictionary: Element) -> list[Entry]:

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.i18next import with_plurals
+from translator_server.files.kinds.localisation.plural_keys import join_plurals
 from translator_server.files.kinds.localisation.values import (
     C_COMMENT,
     Value,
-    as_plural,
     keep_codes,
     take_comments,
 )
@@ -31,10 +29,8 @@ _METADATA = ("@", "$schema")
 _MESSAGE_KEYS = ("message", "defaultMessage")
 # These formats and ARB have the developer's comment under this key.
 _COMMENT = "description"
-
-
-def translate(source: Part) -> Part:
-    return translate_entries(source, lambda part: _read(part, is_source=part is source))
+# This returns the value that starts at a position, and its end.
+decode_at = json.JSONDecoder().raw_decode
 
 
 def check_syntax(part: Part, text: str) -> None:
@@ -52,7 +48,7 @@ def written(value: Any, **layout: Any) -> str:
     )
 
 
-def _read(part: Part, is_source: bool) -> Entry:
+def read(part: Part, source: Entry | None) -> Entry:
     # Tokens are found in a copy that has the same positions, and no quote inside a string.
     masked = plain = part.text.replace("\\\\", "__").replace('\\"', "__")
     if "//" in masked or "/*" in masked:
@@ -62,10 +58,11 @@ def _read(part: Part, is_source: bool) -> Entry:
     check_syntax(part, plain)
     tokens = _TOKEN.finditer(plain)
     root = _entry(StringTranslator(part), next(tokens), tokens)
+    join_plurals(root, source, has_suffixes=True)
     members = {entry.key: entry for entry in root.entries}
     if (locale := members.get("@@locale")) and locale.value:
         root.language = locale.text
-        root.translate = partial(_set_locale, part, *locale.value)
+        root.translate = partial(_set_locale, part, locale.text, *locale.value)
     strings = [entry for entry in root.entries if not entry.key.startswith(_METADATA)]
     is_of_messages = root.group == "{" and all(map(_message, strings))
     for string in strings:
@@ -76,10 +73,10 @@ def _read(part: Part, is_source: bool) -> Entry:
             message.comment = next(comments, message.comment)
         for entry in string.entries if is_of_messages else ():
             if entry.key not in _MESSAGE_KEYS:
-                _keep(entry)
+                entry.keep()
     # These formats hold nothing but an app's texts.
-    if is_source and not (is_of_messages or part.file.name.endswith(".arb")):
-        keep_codes(part, root)
+    if source is None and not (is_of_messages or part.file.name.endswith(".arb")):
+        keep_codes(root)
     return root
 
 
@@ -97,7 +94,7 @@ def _entry(
     """Read the value that starts with this token."""
     part = strings.part
     if token[0].startswith('"'):
-        text = json.loads(part.text[token.start() : token.end()])
+        text, _ = decode_at(part.text, token.start())
         return Value(strings, *token.span(), text, written).entry(*token.span())
     if token[0] not in ("[", "{"):
         return Entry(*token.span(), text="" if token[0] == "null" else token[0], value=token.span())
@@ -105,9 +102,9 @@ def _entry(
     while (first := next(tokens))[0] not in ("]", "}"):
         inner = _entry(strings, first if group.is_list else next(tokens), tokens)
         inner.start = first.start()
-        inner.key = "" if group.is_list else json.loads(part.text[first.start() : first.end()])
+        inner.key = "" if group.is_list else decode_at(part.text, first.start())[0]
         if inner.key.startswith(_METADATA):
-            _keep(inner)
+            inner.keep()
         if inner.key.startswith("@"):
             inner.goes_with = inner.key[1:]
         take_comments(part, inner, group.end, C_COMMENT)
@@ -116,19 +113,12 @@ def _entry(
     group.end = first.end()
     if group.entries:
         group.separator = "," + part.space_before(group.entries[-1].start)
-        group.entries = list(with_plurals(group))
-    return as_plural(group)
+    return group
 
 
-def _keep(entry: Entry) -> None:
-    for leaf in entry.leaves():
-        leaf.translate = None
-
-
-def _set_locale(part: Part, start: int, end: int) -> None:
+def _set_locale(part: Part, declared: str, start: int, end: int) -> None:
     """Flutter refuses a file whose locale is not the one in its name."""
-    file, declared = part.file, json.loads(part.text[start:end])
-    if file.target and (
-        not file.is_for_target(str(declared)) if file.existing else file.changes_text
-    ):
+    file = part.file
+    is_outdated = not file.is_for_target(declared) if file.existing else file.changes_text
+    if file.target and is_outdated:
         part.replace(start, end, json.dumps(file.target.replace("-", "_")))

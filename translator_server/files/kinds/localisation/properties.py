@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import javaproperties
 
 from translator_server.files.encoding import is_utf8
-from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
 from translator_server.files.kinds.localisation.plurals import Form
@@ -33,10 +32,6 @@ _BRANCH = re.compile(r"([^#<≤|]*[#<≤])([^|]*)")
 _CHOICE_SYNTAX = re.compile("[#<≤|]")
 
 
-def translate(part: Part) -> Part:
-    return translate_entries(part, _read)
-
-
 def encoded(original: bytes, result: bytes) -> bytes:
     """Java may read the file as Latin-1 or as UTF-8. Escapes are right in both."""
     if is_utf8(original) and not original.isascii():
@@ -44,7 +39,7 @@ def encoded(original: bytes, result: bytes) -> bytes:
     return result.decode().encode("ascii", "javapropertiesreplace")
 
 
-def _read(part: Part) -> Entry:
+def read(part: Part, _: Entry | None) -> Entry:
     root = Entry(0, len(part.text), group="properties", separator=part.newline)
     root.content_start = len(part.text.rstrip())
     messages = _Messages(part, has_positions=True)

@@ -1,24 +1,15 @@
-"""What the formats of keys and values share: strings, their comments, and plurals made of keys."""
+"""What the formats of keys and values share: strings, their comments, and codes."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
 
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.placeholders import shows_count
-from translator_server.files.kinds.localisation.plurals import (
-    CATEGORIES,
-    Form,
-    named_forms,
-)
+from translator_server.files.kinds.localisation.plurals import Form
 from translator_server.files.passes import Part
 from translator_server.text.identifiers import codes_in, is_identifier
-
-# This returns the forms that the target needs, given the source's texts by their categories.
-ChooseForms = Callable[[Part, Mapping[str, str]], dict[str, Form]]
 
 # Matches a comment as C writes it, such as `// a` or `/* a */`.
 C_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -26,6 +17,7 @@ C_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _KEY_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
 # Matches what may stand between a comment and its entry: no more than one line end.
 _NO_BLANK_LINE = re.compile(r"[ \t]*(?:(?:\r\n?|\n)[ \t]*)?")
+_MAYBE_CODE = "This looks like a code, so it was left as it is. If it is a word, correct it."
 
 
 @dataclass(slots=True)
@@ -63,67 +55,7 @@ def take_comments(part: Part, entry: Entry, gap_start: int, comment: re.Pattern[
     entry.comment = part.text[entry.start : key_start].strip("#!/* \t\r\n")
 
 
-def as_plural(group: Entry) -> Entry:
-    """Turn a group such as `{one: …, other: …}` into one string. Return any other as it is."""
-    forms = {entry.key: entry for entry in group.entries}
-    plural = plural_entry(forms, group.separator) if len(forms) == len(group.entries) else None
-    if plural is None:
-        return group
-    plural.start, plural.end = group.start, group.end
-    return plural
-
-
-def plural_entry(
-    forms: Mapping[str, Entry], separator: str, choose: ChooseForms = named_forms
-) -> Entry | None:
-    """Return one entry for neighbours that are a plural's forms, by their categories, or None."""
-    values = {
-        category: entry.translate
-        for category, entry in forms.items()
-        if category in CATEGORIES and isinstance(entry.translate, Value)
-    }
-    if len(values) < len(forms) or "other" not in values:
-        return None
-    if len(values) == 1 and not shows_count(values["other"].text):
-        return None
-    entries = list(forms.values())
-    return Entry(
-        entries[0].start,
-        entries[-1].end,
-        translate=partial(_write_forms, forms, values, separator, choose),
-        text="\n".join(value.text for value in values.values()),
-        comment=entries[0].comment,
-    )
-
-
-def _write_forms(
-    entries: Mapping[str, Entry], values: Mapping[str, Value], separator: str, choose: ChooseForms
-) -> None:
-    """Translate the forms in place. Add those that the target needs, and drop those it lacks."""
-    other, other_value = entries["other"], values["other"]
-    part = other_value.strings.part
-    forms = choose(part, {name: value.text for name, value in values.items()})
-    if not shows_count(other_value.text):
-        # With no count to be seen, `step_one` and `step_other` may be no plural at all.
-        forms |= {name: Form(name, 1) for name in values}
-
-    neighbours = list(entries.values())
-    for index, (name, entry) in enumerate(entries.items()):
-        if form := forms.get(name):
-            part.replace(values[name].start, values[name].end, values[form.source].translated(form))
-        elif entry.start < other.start:
-            part.replace(entry.start, neighbours[index + 1].start, "")
-        else:
-            part.replace(neighbours[index - 1].end, entry.end, "")
-    before, _, after = part.text[other.start : other_value.start].rpartition("other")
-    ending = part.text[other_value.end : other.end] + separator
-    for name in CATEGORIES:
-        if name in forms and name not in entries:
-            written = values[forms[name].source].translated(forms[name])
-            part.replace(other.start, other.start, before + name + after + written + ending)
-
-
-def keep_codes(part: Part, root: Entry) -> None:
+def keep_codes(root: Entry) -> None:
     """Leave the values that are codes. A list is a column, and so is one key of sibling records."""
     columns: dict[Hashable, list[Entry]] = defaultdict(list)
 
@@ -137,12 +69,10 @@ def keep_codes(part: Part, root: Entry) -> None:
     for column in columns.values():
         codes = codes_in(entry.text for entry in column)
         for entry in (each for each in column if each.text in codes):
-            is_certain = len(codes) > 1 or is_identifier(entry.text)
-            message = (
-                "This looks like a code, so it was left as it is. If it is a word, correct it."
-            )
-            warn = partial(part.warn, "untranslated", message, entry.text)
-            entry.translate = None if is_certain else warn
+            if len(codes) > 1 or is_identifier(entry.text):
+                entry.translate = None
+            else:
+                entry.warning = "untranslated", _MAYBE_CODE
 
 
 def _is_in_key(entry: Entry) -> bool:

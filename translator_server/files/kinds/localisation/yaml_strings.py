@@ -8,15 +8,10 @@ from typing import Any
 
 import yaml
 
-from translator_server.files.keyed import translate_entries
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.values import (
-    Value,
-    as_plural,
-    keep_codes,
-    take_comments,
-)
+from translator_server.files.kinds.localisation.plural_keys import join_plurals
+from translator_server.files.kinds.localisation.values import Value, keep_codes, take_comments
 from translator_server.files.passes import Part
 from translator_server.languages.codes import is_one_language
 
@@ -35,17 +30,14 @@ _SYMBOL = re.compile(r":\S")
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff]")
 # YAML 1.1 takes these for booleans, but people mean the words.
 _WORDS = ("Yes", "No", "On", "Off", "YES", "NO", "ON", "OFF")
+_NULLS = ("~", "null")
 # The values of these keys of Rails' are no words.
 _RAILS_SETTINGS = (("date", "order"), ("format", "round_mode"), ("time", "am"), ("time", "pm"))
 _RAILS_LOCALES = {"zh": "zh-CN", "zh-Hant": "zh-TW"}
 _resolve: Callable[..., str] = yaml.resolver.Resolver().resolve
 
 
-def translate(source: Part) -> Part:
-    return translate_entries(source, lambda part: _read(part, is_source=part is source))
-
-
-def _read(part: Part, is_source: bool) -> Entry:
+def read(part: Part, source: Entry | None) -> Entry:
     reader = _Reader(part)
     try:
         documents = list(reader.documents())
@@ -55,12 +47,13 @@ def _read(part: Part, is_source: bool) -> Entry:
     except yaml.reader.ReaderError:
         raise part.file.damaged("it has a control character, which YAML forbids") from None
     if len(documents) == 1:
-        root = _under_locale(part, documents[0], reader.root_key, is_source)
+        root = _under_locale(part, documents[0], reader.root_key, source is None)
     else:
         root = Entry(0, len(part.text), group="---", entries=documents, is_list=True)
         root.separator = f"{part.newline}---{part.newline}"
-    if is_source:
-        keep_codes(part, root)
+    join_plurals(root, source, has_suffixes=False)
+    if source is None:
+        keep_codes(root)
     return root
 
 
@@ -69,7 +62,7 @@ def _under_locale(part: Part, document: Entry, key: tuple[int, int], is_source: 
     locales = [
         found[1]
         for entry in document.entries
-        if "mapping" in entry.group
+        if not (entry.is_list or entry.text)
         and (found := _LOCALE.fullmatch(entry.key))
         and is_one_language(found[1])
     ]
@@ -86,6 +79,9 @@ def _under_locale(part: Part, document: Entry, key: tuple[int, int], is_source: 
         written = name if name.startswith(":") else _scalar("", is_in_flow=False, text=name)
         root.translate = partial(part.replace, *key, written) if name != root.key else None
     root.key, root.language = "", locales[0]
+    if not root.entries:
+        # A new language's file may be just `de:` or `de: {}`.
+        root.group = "mapping"
     return root
 
 
@@ -110,6 +106,8 @@ class _Reader:
         start = event.start_mark.index
         # A block of lines ends after its blank lines.
         end = start + len(text[start : event.end_mark.index].rstrip())
+        if isinstance(event, yaml.ScalarEvent) and (not event.value or text[start:end] in _NULLS):
+            return Entry(start, end)
         if not _is_string(event):
             return Entry(start, end, text=text[start:end], value=(start, end))
         value_start = _matched_end(_PROPERTIES, text, start)
@@ -129,11 +127,10 @@ class _Reader:
         group.group = ("flow " if is_flow else "") + ("list" if group.is_list else "mapping")
         group.separator = ", "
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            entry = (
-                self._item(event, gap_start, is_flow)
-                if group.is_list
-                else self._pair(event, is_flow)
-            )
+            if group.is_list:
+                entry = self._item(event, gap_start, is_flow)
+            else:
+                entry = self._pair(event, is_flow)
             if not is_flow:
                 indent = " " * _column(part, entry.start)
                 group.separator = part.newline + indent
@@ -143,7 +140,7 @@ class _Reader:
             gap_start = entry.end
         group.end = event.end_mark.index if is_flow and event.end_mark else gap_start
         group.start = min([group.start, *(entry.start for entry in group.entries[:1])])
-        return group if group.is_list else as_plural(group)
+        return group
 
     def _item(self, event: Any, gap_start: int, is_in_flow: bool) -> Entry:
         if is_in_flow:
@@ -160,8 +157,8 @@ class _Reader:
         entry = self._node(next(self._events), key.end, is_in_flow)
         entry.start, entry.key = key.start, getattr(event, "value", key.text)
         for inner in entry.entries:
-            for setting in inner.leaves() if (entry.key, inner.key) in _RAILS_SETTINGS else ():
-                setting.translate = None
+            if (entry.key, inner.key) in _RAILS_SETTINGS:
+                inner.keep()
         return entry
 
 
@@ -176,7 +173,7 @@ def _column(part: Part, position: int) -> int:
 
 
 def _is_string(event: Any) -> bool:
-    if not isinstance(event, yaml.ScalarEvent) or not event.value:
+    if not isinstance(event, yaml.ScalarEvent):
         return False
     if event.tag:
         return event.tag in ("!", "tag:yaml.org,2002:str")
