@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.seeded_firefox import Shape, write_seeded_firefox
+from benchmarks import seeded_firefox
 from tests.contracts.test_engines import BEAM, SUMMED, Subject
 from tests.support.mirror import TOYS
 from tests.support.tiny_models import serving
@@ -18,7 +18,7 @@ from translator_server.config.schema import ModelConfig
 from translator_server.engines import native, open_engine
 from translator_server.engines.base import Placement, Sentence
 from translator_server.engines.native.candidates import Candidates
-from translator_server.engines.native.layout import WEIGHTS, Layout
+from translator_server.engines.native.layout import WEIGHTS, Layout, Shape
 from translator_server.engines.stepwise.vocabulary import Vocabulary
 from translator_server.errors import LoadError, UnfitEngineError
 from translator_server.loading import conversion
@@ -155,7 +155,7 @@ def test_another_pairs_shortlist_is_not_taken(folder):
 @pytest.fixture
 def raw():
     bundle = prepared()
-    return np.fromfile(bundle.path / WEIGHTS, np.uint8), Layout.load(bundle.path).shape
+    return np.fromfile(bundle.path / WEIGHTS, np.uint8), Shape(*Layout.load(bundle.path).shape)
 
 
 def test_a_shape_that_is_not_the_files_is_refused(raw):
@@ -216,7 +216,8 @@ def test_the_self_check_finds_wrong_weights(tmp_path):
 
 def test_a_shape_that_the_kernels_lack_runs_on_onnx(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(native, "is_fastest", lambda: True)
-    write_seeded_firefox(tmp_path / "odd", Shape(40, 72, 1, 1, pieces=400, heads=2))
+    odd = seeded_firefox.Shape(40, 72, 1, 1, pieces=400, heads=2)
+    seeded_firefox.write_seeded_firefox(tmp_path / "odd", odd)
     assert served(tmp_path / "odd", tmp_path, text="raw")[0] == "onnx"
     assert "do not run a model of this shape" in caplog.text
 

@@ -17,10 +17,11 @@ import pytest
 from translator_server.engines.base import Hypothesis, Placement, Sentence
 from translator_server.engines.onnx import builder, runner, writer
 from translator_server.engines.onnx.engine import OnnxEngine
-from translator_server.engines.onnx.layout import PROBE, STEP, WEIGHTS, Layout
+from translator_server.engines.onnx.layout import STEP, WEIGHTS, Layout
 from translator_server.engines.onnx.slots import Slots
 from translator_server.engines.onnx.targets import KeyValueCache
 from translator_server.engines.reference import reference_logits
+from translator_server.engines.stepwise.layout import PROBE
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
 from translator_server.registry.server import TranslationServer
@@ -328,8 +329,18 @@ def test_what_cannot_run_is_refused_at_load(folders: dict[str, Path], tmp_path: 
         opened(folders["int8"], replace(CPU, args={"flash_attention": True}))
     with pytest.raises(LoadError, match="Delete that folder"):
         opened(tmp_path)
-    with pytest.raises(LoadError, match=r"no float16.*int8 or float32"):
-        writer.write_onnx(model(), tmp_path, "float16")
+
+
+@pytest.mark.parametrize("key", ["inter_threads", "intra_threads"])
+@pytest.mark.parametrize("count", [-1, 1.5, "2"])
+def test_a_negative_or_odd_thread_count_is_refused(folders: dict[str, Path], key, count) -> None:
+    with pytest.raises(LoadError, match=f"'{key}' .* must be 1 or more"):
+        opened(folders["int8"], replace(CPU, args={key: count}))
+
+
+def test_a_shared_vocabulary_is_held_once(folders: dict[str, Path]) -> None:
+    layout = opened(folders["int8"]).layout
+    assert layout.source_vocabulary is layout.target_vocabulary
 
 
 @pytest.fixture(scope="module")

@@ -4,10 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from translator_server.engines.stepwise.layout import PROBE, BaseLayout
 from translator_server.weights.transformer import (
+    BANNED,
     Array,
     Attention,
     FeedForward,
@@ -18,10 +22,9 @@ from translator_server.weights.transformer import (
     Transformer,
 )
 
-# The probe is a short input that a writer runs through this reference. It has this many tokens.
 _PROBE_TOKENS = 6
 # How far the probe's logits may be from float32's, as a share of their spread.
-TOLERANCE = {"float32": 0.01, "int8": 0.3}
+TOLERANCE = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.3, "int8": 0.3}
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
@@ -32,12 +35,13 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def probe_ids(model: Transformer) -> tuple[list[int], list[int]]:
-    """Return the probe's input to the encoder, and its input to the decoder."""
+def write_probe(model: Transformer, folder: Path) -> dict[str, Any]:
+    """Save the probe's logits, and return the fields of a `BaseLayout`."""
     source = _word_ids(model.encoder.vocabulary)
     target = _word_ids(model.decoder.vocabulary)
     target[0] = model.decoder.vocabulary.index(model.start_token)
-    return source, target
+    np.save(folder / PROBE, reference_logits(model, source, target))
+    return vars(BaseLayout(model.start_token, model.end_token, model.unknown_token, source, target))
 
 
 def _word_ids(vocabulary: Sequence[str]) -> list[int]:
@@ -49,7 +53,7 @@ def _word_ids(vocabulary: Sequence[str]) -> list[int]:
 def probe_error(scores: Array, logits: Array) -> float:
     """How far the worst row of `scores` is from the logits, as a share of their spread."""
     # A token that is banned by a huge bias would hide any error in the spread.
-    kept = logits > np.median(logits) - 1000
+    kept = logits > BANNED / 2
     # In float32, a sum over 256,000 tokens would be off by more than the error that is sought.
     error = (scores - logits)[:, kept].std(axis=1, dtype=np.float64).max()
     return float(error / logits[kept].std(dtype=np.float64))

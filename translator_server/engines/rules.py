@@ -35,6 +35,13 @@ def check_cost(options: Decoding, max_length: int) -> None:
             )
 
 
+def refuse_engine_args(options: Decoding, engine: str) -> None:
+    for name, _ in options.engine_args:
+        raise BadRequestError(
+            f"The {engine} engine has no '{name}'. Remove it from ct2_translate_batch_args."
+        )
+
+
 def check_score(log_probability: float) -> None:
     if math.isnan(log_probability):
         raise ArithmeticError("the model overflowed its precision. Try another compute_type")

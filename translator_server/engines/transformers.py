@@ -11,9 +11,9 @@ import transformers
 from translator_server.bundle import Bundle
 from translator_server.engines import cuda
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence
-from translator_server.engines.rules import needs_attention, penalised
+from translator_server.engines.rules import needs_attention, penalised, refuse_engine_args
 from translator_server.engines.torch_support import dtype, inference, return_gpu_memory
-from translator_server.errors import BadRequestError, LoadError
+from translator_server.errors import LoadError
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
 from translator_server.weights.tensors import verify_weights
@@ -49,11 +49,7 @@ class TransformersEngine:
         self._unknown = [number for number in unknown if number is not None]
 
     def check(self, options: Decoding) -> None:
-        if options.engine_args:
-            raise BadRequestError(
-                f"The torch engine has no '{options.engine_args[0][0]}'. "
-                "Remove it from ct2_translate_batch_args."
-            )
+        refuse_engine_args(options, "torch")
 
     def translate(self, batch: Batch) -> None:
         with inference(self._cores):
@@ -75,7 +71,7 @@ class TransformersEngine:
         if not rows:
             return
         options = batch.sentences[0].options
-        searches = not options.samples and max(options.beam_size, options.n_best) > 1
+        searches = not options.samples and options.lanes > 1
         longest = max(batch.sentences[row].max_length for row in rows)
         overlong: dict[int, list[int]] = defaultdict(list)
         for row, outputs in zip(rows, self._generate(batch, rows, longest), strict=True):
@@ -175,7 +171,7 @@ def _search(options: Decoding) -> dict[str, Any]:
             "top_p": options.random_sampling_topp or 1.0,
             "temperature": float(options.random_sampling_temp),
         }
-    beams = max(options.beam_size, options.n_best)
+    beams = options.lanes
     if beams == 1:
         return {"num_return_sequences": 1}
     # All the beams come back, to be ranked under our own penalty.

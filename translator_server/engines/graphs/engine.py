@@ -9,13 +9,14 @@ import torch
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Batch, Placement, Sentence
 from translator_server.engines.graphs.device import Device
-from translator_server.engines.graphs.layout import PROBE, Layout
+from translator_server.engines.graphs.layout import Layout
 from translator_server.engines.graphs.network import Network
 from translator_server.engines.graphs.runner import ENCODER_ROWS, ROWS, GraphRunner, capture_graphs
-from translator_server.engines.reference import probe_error
+from translator_server.engines.reference import TOLERANCE, probe_error
+from translator_server.engines.rules import refuse_engine_args
+from translator_server.engines.stepwise.layout import PROBE
 from translator_server.engines.stepwise.loop import run_batch
 from translator_server.engines.stepwise.search import Greedy
-from translator_server.engines.stepwise.vocabulary import Vocabulary
 from translator_server.engines.torch_support import dtype, return_gpu_memory
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
@@ -25,8 +26,6 @@ from translator_server.messages import Decoding
 GPU_CELLS = 32_768
 SHARE_OF_FREE_MEMORY = 0.25
 CPU_CELLS = 4096
-# How far the probe's scores may be from float32's, as a share of their spread.
-TOLERANCE = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.3}
 # The cache and the graphs take far more than a small model's weights. So a model that would leave
 # less than this free goes to its fallback, and many models still fit on one card.
 MIN_FREE_BYTES = 4 * 2**30
@@ -55,9 +54,8 @@ class GraphEngine:
             self._network = Network(bundle.path, layout, dtype(placement.compute_type))
         except (OSError, ValueError, TypeError) as error:
             raise LoadError(f"Cannot read {bundle.path}: {error}. Delete that folder.") from error
-        special = layout.start_token, layout.end_token, layout.unknown_token
-        self._source = Vocabulary(layout.vocabulary["encoder"], *special)
-        self._target = Vocabulary(layout.vocabulary["decoder"], *special)
+        sides = layout.vocabulary
+        self._source, self._target = layout.vocabularies(sides["encoder"], sides["decoder"])
         try:
             self.resume()
             self._check_itself(bundle.path, placement.compute_type)
@@ -66,11 +64,7 @@ class GraphEngine:
             raise
 
     def check(self, options: Decoding) -> None:
-        for name, _ in options.engine_args:
-            raise BadRequestError(
-                f"The cuda-graphs engine has no '{name}'. Remove it from "
-                "ct2_translate_batch_args, or set the model's 'engine' to ctranslate2."
-            )
+        refuse_engine_args(options, "cuda-graphs")
         if options.lanes > MAX_LANES:
             raise BadRequestError(
                 f"The cuda-graphs engine takes a beam_size of {MAX_LANES} at most. "
@@ -134,7 +128,7 @@ class GraphEngine:
         runner.add(Greedy(Sentence(source, forced, len(forced) + 1, options), self._target))
         errors = []
         with self._device.selected():
-            for expected in np.load(folder / f"{PROBE}.npy"):
+            for expected in np.load(folder / PROBE):
                 runner.step()
                 with self._device.exclusively():
                     ((ids, scores),) = self._network.candidates(slice(0, 1), len(expected))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from translator_server.engines.graphs.layout import PROBE, Layout
-from translator_server.engines.reference import probe_ids, reference_logits, relative_bias
+from translator_server.engines.graphs.layout import Layout
+from translator_server.engines.reference import relative_bias, write_probe
 from translator_server.errors import LoadError
 from translator_server.weights.transformer import (
     Array,
@@ -37,10 +37,9 @@ def write_graphs(model: Transformer, folder: Path, precision: str) -> None:
         if name.endswith(".embeddings"):
             embeddings[name] = value
 
-    source, target = probe_ids(model)
-    np.save(folder / f"{PROBE}.npy", reference_logits(model, source, target))
     stacks = {"encoder": model.encoder, "decoder": model.decoder}
     Layout(
+        **write_probe(model, folder),
         tensors=files,
         layers={side: len(stack.layers) for side, stack in stacks.items()},
         heads={side: stack.heads for side, stack in stacks.items()},
@@ -52,13 +51,8 @@ def write_graphs(model: Transformer, folder: Path, precision: str) -> None:
         rms_norm=model.rms_norm,
         scale_queries=model.scale_queries,
         output_scale=model.output_scale,
-        start_token=model.start_token,
-        end_token=model.end_token,
-        unknown_token=model.unknown_token,
         alignment_layer=model.alignment_layer % len(model.decoder.layers),
         alignment_heads=model.alignment_heads,
-        probe_source=source,
-        probe_target=target,
     ).save(folder)
 
 

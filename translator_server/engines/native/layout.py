@@ -1,18 +1,15 @@
 """Describes the folder that `writer.py` writes and the native engine opens."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from translator_server.engines.stepwise.layout import BaseLayout
 
 # This is part of the cache's key. Raise it whenever the files change.
 FORMAT_VERSION = 1
 
 WEIGHTS = "weights.bin"
-# This file holds the probe's float32 logits, as [target tokens, vocabulary].
-PROBE = "probe.npy"
-LAYOUT = "layout.json"
 
 
 class Shape(NamedTuple):
@@ -32,24 +29,9 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The fields that have a name of `weights.transformer.Transformer` mean the same there."""
-
-    shape: Shape
+class Layout(BaseLayout):
+    # The fields of a `Shape`.
+    shape: Sequence[Any]
     activation: str
     source_vocabulary: Sequence[str]
     target_vocabulary: Sequence[str]
-    start_token: str
-    end_token: str
-    unknown_token: str
-    # The probe gives these token ids to the encoder and to the decoder.
-    probe_source: list[int]
-    probe_target: list[int]
-
-    def save(self, folder: Path) -> None:
-        (folder / LAYOUT).write_text(json.dumps(vars(self)), encoding="utf-8")
-
-    @classmethod
-    def load(cls, folder: Path) -> "Layout":
-        fields = json.loads((folder / LAYOUT).read_bytes())
-        return cls(**fields | {"shape": Shape(*fields["shape"])})

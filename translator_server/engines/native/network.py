@@ -9,9 +9,9 @@ from translator_server.bundle import Bundle
 from translator_server.engines.base import Sentence
 from translator_server.engines.native import _kernels
 from translator_server.engines.native.candidates import Candidates
-from translator_server.engines.native.layout import PROBE, WEIGHTS, Layout
-from translator_server.engines.reference import probe_error
-from translator_server.engines.stepwise.vocabulary import Vocabulary
+from translator_server.engines.native.layout import WEIGHTS, Layout, Shape
+from translator_server.engines.reference import TOLERANCE, probe_error
+from translator_server.engines.stepwise.layout import PROBE
 from translator_server.errors import LoadError
 from translator_server.weights.shortlist import read_shortlist
 
@@ -24,18 +24,15 @@ class Network:
         layout = Layout.load(bundle.path)
         if layout.activation != "relu":
             raise ValueError(f"the kernels lack {layout.activation}")
-        self._shape = layout.shape
-        special = layout.start_token, layout.end_token, layout.unknown_token
-        self.target_vocabulary = Vocabulary(layout.target_vocabulary, *special)
-        self._source_vocabulary = self.target_vocabulary
-        # The target's last token is its start token.
-        if layout.source_vocabulary != layout.target_vocabulary[:-1]:
-            self._source_vocabulary = Vocabulary(layout.source_vocabulary, *special)
+        self._shape = Shape(*layout.shape)
+        sides = layout.vocabularies(layout.source_vocabulary, layout.target_vocabulary)
+        self._source_vocabulary, self.target_vocabulary = sides
         self._candidates = self._read_candidates(bundle)
         weights = np.memmap(bundle.path / WEIGHTS, mode="r")
         self.model = _kernels.open_model(kernels, weights, layout.shape, bool(self._candidates))
-        # How far its logits are from float32's, as a share of their spread.
-        self.error = self._probe_error(layout, np.load(bundle.path / PROBE))
+        error = self._probe_error(layout, np.load(bundle.path / PROBE))
+        if not error <= TOLERANCE["int8"]:
+            raise ValueError(f"its self-check is {error:.0%} off float32's result")
 
     def new_sentence(self, sentence: Sentence) -> "tuple[_kernels.Sentence, bytes | None]":
         """Also return its candidates, for `distinct`."""

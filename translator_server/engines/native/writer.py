@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from translator_server.engines.native.layout import PROBE, WEIGHTS, Layout, Shape
-from translator_server.engines.reference import probe_ids, reference_logits
+from translator_server.engines.native.layout import WEIGHTS, Layout, Shape
+from translator_server.engines.reference import write_probe
 from translator_server.weights.transformer import Array, Linear, Norm, Ssru, Stack, Transformer
 
 # These are explained in kernels/network.h.
@@ -19,18 +19,12 @@ def write_native(model: Transformer, folder: Path, compute_type: str) -> None:
         for array in _arrays(model, shape):
             file.write((array.astype(np.float32) if array.dtype.kind == "f" else array).tobytes())
             file.write(bytes(-file.tell() % BLOCK))
-    source, target = probe_ids(model)
-    np.save(folder / PROBE, reference_logits(model, source, target))
     Layout(
+        **write_probe(model, folder),
         shape=shape,
         activation=model.activation,
         source_vocabulary=list(model.encoder.vocabulary),
         target_vocabulary=list(model.decoder.vocabulary),
-        start_token=model.start_token,
-        end_token=model.end_token,
-        unknown_token=model.unknown_token,
-        probe_source=source,
-        probe_target=target,
     ).save(folder)
 
 

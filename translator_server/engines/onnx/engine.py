@@ -1,6 +1,7 @@
 """The ONNX Runtime engine: it runs the stepwise loop on the CPU."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,15 @@ from numpy.typing import NDArray
 
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Batch, Placement
-from translator_server.engines.onnx.layout import ENCODER, PROBE, STEP, Layout
+from translator_server.engines.onnx.layout import ENCODER, STEP, Layout
 from translator_server.engines.onnx.runner import OnnxRunner
 from translator_server.engines.onnx.slots import Slots
 from translator_server.engines.onnx.sources import Encoded
 from translator_server.engines.reference import TOLERANCE, probe_error
+from translator_server.engines.stepwise.cpu import CpuEngine
+from translator_server.engines.stepwise.layout import PROBE
 from translator_server.engines.stepwise.loop import run_batch
-from translator_server.engines.stepwise.vocabulary import Vocabulary
-from translator_server.errors import BadRequestError, EngineError, LoadError, UnfitEngineError
-from translator_server.messages import Decoding
+from translator_server.errors import UnfitEngineError
 
 # A lone worker with few rows steps on several cores, which takes a second copy of the weights.
 WIDE_THREADS = 4
@@ -26,19 +27,9 @@ WIDE_ROWS = 4
 WIDE_MAX_BYTES = 128 * 2**20
 
 
-class OnnxEngine:
+class OnnxEngine(CpuEngine):
     def __init__(self, bundle: Bundle, placement: Placement) -> None:
-        if placement.device != "cpu":
-            raise LoadError(
-                f"The onnx engine runs on the CPU only, not on {placement.device}. "
-                "Set 'device' to 'cpu', or remove 'engine'."
-            )
-        if others := sorted(placement.args.keys() - {"inter_threads", "intra_threads"}):
-            raise LoadError(
-                f"The onnx engine has no '{others[0]}'. Remove it from 'ct2_translator_args'."
-            )
-        # A batch starts with one sentence, and takes the others in as it runs.
-        self.batch_tokens = self.batch_rows = 1
+        super().__init__("onnx", placement, ("inter_threads", "intra_threads"))
         self._running: set[OnnxRunner] = set()
         try:
             self._open(bundle.path, placement)
@@ -54,12 +45,6 @@ class OnnxEngine:
                 f"{error:.0%} off the float32 result in {bundle.path}. {_remedies(bundle)}"
             )
 
-    def check(self, options: Decoding) -> None:
-        for name, _ in options.engine_args:
-            raise BadRequestError(
-                f"The onnx engine has no '{name}'. Remove it from ct2_translate_batch_args."
-            )
-
     def translate(self, batch: Batch) -> None:
         runner = OnnxRunner(self)
         self._running.add(runner)
@@ -67,11 +52,6 @@ class OnnxEngine:
             run_batch(runner, batch)
         finally:
             self._running.remove(runner)
-
-    def park(self) -> None:
-        raise EngineError("The onnx engine holds nothing on a GPU.")
-
-    resume = park
 
     def close(self) -> None:
         self._sessions.clear()
@@ -89,21 +69,14 @@ class OnnxEngine:
         return slots.step(self._sessions["wide" if is_alone else "narrow"], tokens)
 
     def _open(self, folder: Path, placement: Placement) -> None:
-        self.layout = layout = Layout.load(folder)
-        special = layout.start_token, layout.end_token, layout.unknown_token
-        self.target_vocabulary = Vocabulary(layout.target_vocabulary, *special)
-        self._source_vocabulary = self.target_vocabulary
-        if layout.source_vocabulary != layout.target_vocabulary:
-            self._source_vocabulary = Vocabulary(layout.source_vocabulary, *special)
-        threads: int = placement.args.get("intra_threads") or 1
-        self.workers: int = placement.args.get("inter_threads") or max(
-            1, placement.cores // threads
-        )
-        # A large batch pauses between two steps while a small one has its core.
-        self.spare_workers = self.workers
-        step = _session(folder / STEP, threads)
+        layout = Layout.load(folder)
+        sides = layout.vocabularies(layout.source_vocabulary, layout.target_vocabulary)
+        self._source_vocabulary, self.target_vocabulary = sides
+        # This frees the second list of a shared vocabulary, which takes megabytes.
+        self.layout = layout = replace(layout, source_vocabulary=self._source_vocabulary.tokens)
+        step = _session(folder / STEP, self._threads)
         self._sessions = {
-            "encoder": _session(folder / ENCODER, threads),
+            "encoder": _session(folder / ENCODER, self._threads),
             "narrow": step,
             "wide": step,
         }

@@ -1,13 +1,9 @@
-"""Describes the folder that `writer.py` writes and the ONNX Runtime engine opens.
+"""Describes the folder that `writer.py` writes and the ONNX Runtime engine opens."""
 
-The probe is one short input whose right result is saved with the graphs. The engine runs it at
-every load, to find out whether this machine computes the graphs correctly.
-"""
-
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+
+from translator_server.engines.stepwise.layout import BaseLayout
 
 # This is part of the cache's key. Raise it whenever the files or the graphs change.
 FORMAT_VERSION = 3
@@ -18,9 +14,6 @@ ENCODER = "encoder.onnx"
 STEP = "step.onnx"
 # Both graphs keep their large constants in this file.
 WEIGHTS = "weights.bin"
-# This file holds the probe's float32 logits, as [target tokens, vocabulary].
-PROBE = "probe.npy"
-LAYOUT = "layout.json"
 
 # The encoder gives sources in parts of [sentences, layers, heads, ., .], and the step reads each
 # layer of a part as NAME_LAYER. These parts have an axis for the source's tokens.
@@ -30,9 +23,7 @@ HIDDEN = -1e30
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What the engine must know about the graphs. The fields' names are the keys of the file."""
-
+class Layout(BaseLayout):
     precision: str
     # These three describe the decoder. The head size includes its padding.
     layers: int
@@ -42,19 +33,6 @@ class Layout:
     step_bytes: int
     source_vocabulary: Sequence[str]
     target_vocabulary: Sequence[str]
-    start_token: str
-    end_token: str
-    unknown_token: str
-    # The probe gives these token ids to the encoder and to the decoder.
-    probe_source: Sequence[int]
-    probe_target: Sequence[int]
     # A recurrent decoder has a state of this size in each layer, and no cache of its own tokens.
     state_size: int = 0
     format_version: int = 1
-
-    def save(self, folder: Path) -> None:
-        (folder / LAYOUT).write_text(json.dumps(vars(self)), encoding="utf-8")
-
-    @classmethod
-    def load(cls, folder: Path) -> "Layout":
-        return cls(**json.loads((folder / LAYOUT).read_bytes()))

@@ -2,31 +2,19 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from translator_server.engines.onnx.blocks import attention_of, cached_head_size, state_size
 from translator_server.engines.onnx.builder import Graph, WeightsFile
 from translator_server.engines.onnx.encoder_graph import EncoderGraph
-from translator_server.engines.onnx.layout import (
-    ENCODER,
-    FORMAT_VERSION,
-    PROBE,
-    STEP,
-    WEIGHTS,
-    Layout,
-)
+from translator_server.engines.onnx.layout import ENCODER, FORMAT_VERSION, STEP, WEIGHTS, Layout
 from translator_server.engines.onnx.step_graph import StepGraph
-from translator_server.engines.reference import probe_ids, reference_logits
+from translator_server.engines.reference import write_probe
 from translator_server.errors import LoadError
 from translator_server.weights.transformer import Transformer
 
 
 def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> None:
+    """`compute_type` is "int8" or "float32"."""
     encoder, decoder = transformer.encoder, transformer.decoder
-    if compute_type not in ("int8", "float32"):
-        raise LoadError(
-            f"The onnx engine has no {compute_type}. Set 'compute_type' to int8 or float32."
-        )
     if attention_of(encoder).relative_keys is not None:
         raise LoadError("The onnx engine lacks Shaw's relative positions. Remove 'engine'.")
     with (folder / WEIGHTS).open("wb") as file:
@@ -35,9 +23,8 @@ def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> Non
         encoder_bytes = file.tell()
         StepGraph(Graph(weights, compute_type), transformer, decoder).save(folder / STEP)
         step_bytes = file.tell() - encoder_bytes
-    source, target = probe_ids(transformer)
-    np.save(folder / PROBE, reference_logits(transformer, source, target))
     Layout(
+        **write_probe(transformer, folder),
         precision=compute_type,
         layers=len(decoder.layers),
         heads=decoder.heads,
@@ -45,11 +32,6 @@ def write_onnx(transformer: Transformer, folder: Path, compute_type: str) -> Non
         step_bytes=step_bytes,
         source_vocabulary=list(encoder.vocabulary),
         target_vocabulary=list(decoder.vocabulary),
-        start_token=transformer.start_token,
-        end_token=transformer.end_token,
-        unknown_token=transformer.unknown_token,
-        probe_source=source,
-        probe_target=target,
         state_size=state_size(decoder),
         format_version=FORMAT_VERSION,
     ).save(folder)
