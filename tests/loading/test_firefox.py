@@ -99,6 +99,15 @@ DAMAGE = {
     "lacks 'decoder_l1_rnn_Wf'": lambda at: edit(
         at / WEIGHTS, lambda data: data.replace(b"l1_rnn_Wf\0", b"l1_rnn_Wx\0")
     ),
+    "lacks 'encoder_l1_ffn_b1'": lambda at: edit(
+        at / WEIGHTS, lambda data: data.replace(b"encoder_l1_ffn_b1", b"encoder_l1_ffn_bx")
+    ),
+    "lacks 'decoder_l3": lambda at: edit(
+        at / WEIGHTS, lambda data: data.replace(b"dec-depth: 2", b"dec-depth: 3")
+    ),
+    "has 'decoder_l2": lambda at: edit(
+        at / WEIGHTS, lambda data: data.replace(b"dec-depth: 2", b"dec-depth: 1")
+    ),
     "one vocab": lambda at: (at / "vocab.ende.spm").unlink(),
     "one model": lambda at: shutil.copy(at / WEIGHTS, at / "model.enfr.intgemm.alphas.bin"),
     "came with the model": lambda at: shutil.copy(

@@ -5,6 +5,7 @@ each tensor: the length of its name, its type, its rank and the length of its da
 the names, all the shapes, some padding, and all the data.
 """
 
+import io
 import math
 import re
 import struct
@@ -39,6 +40,7 @@ _VERSION = 1
 _TEXT = 0x0101
 _FLOAT32 = 0x0404
 _INT8 = 0x4101
+_REMEDY = "Use one of Firefox's released models."
 _SETTINGS = "special:model.yml"
 # A line of the settings that has one plain value, such as: transformer-heads: 8
 _SETTING = re.compile(r'^([\w-]+): "?([^"\n]*)"?$', re.MULTILINE)
@@ -72,31 +74,28 @@ def read_marian(path: Path, source: Sequence[str], target: Sequence[str]) -> Tra
     for key, values in _SUPPORTED.items():
         if settings.get(key, values[0]) not in values:
             raise LoadError(
-                f"{path} has '{key}: {settings[key]}', which this server does not run. "
-                "Use one of Firefox's released models."
+                f"{path} has '{key}: {settings[key]}', which this server does not run. {_REMEDY}"
             )
     try:
-        return _Reader(path, tensors, settings).transformer(source, target)
+        model = _Reader(path, tensors, settings).transformer(source, target)
     except KeyError as error:
-        raise LoadError(f"{path} lacks {error}. Use one of Firefox's released models.") from error
+        raise LoadError(f"{path} lacks {error}. {_REMEDY}") from error
+    if tensors:
+        raise LoadError(f"{path} has '{min(tensors)}', which this server does not run. {_REMEDY}")
+    return model
 
 
 def _parse(data: bytes) -> tuple[dict[str, Array], dict[str, str]]:
     """Return the tensors as float32, with each matrix as [outputs, inputs], and the settings."""
-    position = 0
-
-    def read(layout: str) -> tuple[int, ...]:
-        nonlocal position
-        values = struct.unpack_from(f"<{layout}", data, position)
-        position += struct.calcsize(f"<{layout}")
-        return values
+    file = io.BytesIO(data)
 
     def take(length: int) -> bytes:
-        nonlocal position
-        position += length
-        if position > len(data):
+        if length > len(data) - file.tell():
             raise ValueError("it ends too early")
-        return data[position - length : position]
+        return file.read(length)
+
+    def read(layout: str) -> tuple[int, ...]:
+        return struct.unpack(f"<{layout}", take(struct.calcsize(f"<{layout}")))
 
     version, count = read("QQ")
     if version != _VERSION:
@@ -134,22 +133,25 @@ def _tensor(name: str, kind: int, shape: Sequence[int], stored: bytes) -> Array:
 
 
 class _Reader:
-    def __init__(
-        self, path: Path, tensors: Mapping[str, Array], settings: Mapping[str, str]
-    ) -> None:
+    """It takes each tensor that it uses out of `tensors`. One that is left would be ignored."""
+
+    def __init__(self, path: Path, tensors: dict[str, Array], settings: Mapping[str, str]) -> None:
         self._path = path
         self._tensors = tensors
         self._settings = settings
 
     def transformer(self, source: Sequence[str], target: Sequence[str]) -> Transformer:
-        source_table, source = self._embeddings("encoder", source)
-        target_table, target = self._embeddings("decoder", target)
-        target = [*target, START_TOKEN]
+        if "Wemb" in self._tensors:
+            source_table = target_table = self._tensors.pop("Wemb")
+        else:
+            source_table, target_table = map(self._tensors.pop, ("encoder_Wemb", "decoder_Wemb"))
+        source = self._padded(source, source_table)
+        target = [*self._padded(target, target_table), START_TOKEN]
         target_table = np.vstack([target_table, np.zeros_like(target_table[:1])])
         # Without a matrix of its own, the output layer uses the target's embeddings.
-        output = self._tensors.get("decoder_ff_logit_out_W")
+        output = self._tensors.pop("decoder_ff_logit_out_W", None)
         output = target_table if output is None else np.vstack([output, target_table[-1:]])
-        bias = np.append(self._tensors["decoder_ff_logit_out_b"], np.float32(BANNED))
+        bias = np.append(self._tensors.pop("decoder_ff_logit_out_b"), np.float32(BANNED))
         # Firefox never writes the unknown token.
         bias[target.index("<unk>")] = BANNED
         is_swish = self._settings.get("transformer-ffn-activation") == "swish"
@@ -168,25 +170,22 @@ class _Reader:
             alignment_heads=1,
         )
 
-    def _embeddings(self, side: str, vocabulary: Sequence[str]) -> tuple[Array, Sequence[str]]:
-        table = self._tensors["Wemb" if "Wemb" in self._tensors else f"{side}_Wemb"]
-        # Marian may pad the table to a multiple of 8.
+    def _padded(self, vocabulary: Sequence[str], table: Array) -> list[str]:
+        """Marian may pad a table of embeddings to a multiple of 8."""
         if not len(vocabulary) <= len(table) < len(vocabulary) + 8:
             raise LoadError(
                 f"{self._path} has weights for {len(table)} tokens, but its vocabulary has "
                 f"{len(vocabulary)}. Use the .spm files that came with the model."
             )
-        return table, [*vocabulary, *(f"<unused_{n}>" for n in range(len(vocabulary), len(table)))]
+        return [*vocabulary, *(f"<unused_{n}>" for n in range(len(vocabulary), len(table)))]
 
     def _stack(self, side: str, vocabulary: Sequence[str], embeddings: Array) -> Stack:
-        layers: list[Layer] = []
-        while not layers or f"{side}_l{len(layers) + 1}_ffn_W1" in self._tensors:
-            layers.append(self._layer(side, f"{side}_l{len(layers) + 1}"))
+        depth = int(self._settings["enc-depth" if side == "encoder" else "dec-depth"])
         width = embeddings.shape[1]
         return Stack(
             vocabulary=vocabulary,
             embeddings=embeddings,
-            layers=layers,
+            layers=[self._layer(side, f"{side}_l{number + 1}") for number in range(depth)],
             heads=int(self._settings["transformer-heads"]),
             embedding_scale=width**0.5,
             positions=sinusoids(MAX_TOKENS, width, interleaved=False, span=width // 2 - 1),
@@ -200,7 +199,8 @@ class _Reader:
         if side == "encoder":
             return Layer(self._attention(f"{name}_self"), feed_forward)
         rnn = f"{name}_rnn"
-        ssru = Ssru(self._norm(f"{rnn}_ffn"), self._linear(rnn, ""), self._linear(rnn, "f"))
+        candidate = Linear(self._tensors.pop(f"{rnn}_W"))
+        ssru = Ssru(self._norm(f"{rnn}_ffn"), candidate, self._linear(rnn, "f"))
         return Layer(ssru, feed_forward, self._attention(f"{name}_context"))
 
     def _attention(self, name: str) -> Attention:
@@ -208,9 +208,9 @@ class _Reader:
         return Attention(self._norm(f"{name}_Wo"), query, key, value, output)
 
     def _linear(self, scope: str, suffix: str) -> Linear:
-        bias = self._tensors.get(f"{scope}_b{suffix}")
-        return Linear(self._tensors[f"{scope}_W{suffix}"], None if bias is None else bias.ravel())
+        weight, bias = (self._tensors.pop(f"{scope}_{part}{suffix}") for part in "Wb")
+        return Linear(weight, bias.ravel())
 
     def _norm(self, name: str) -> Norm:
-        scale, bias = (self._tensors[f"{name}_ln_{part}"].ravel() for part in ("scale", "bias"))
-        return Norm(scale, bias)
+        scale, bias = (self._tensors.pop(f"{name}_ln_{part}") for part in ("scale", "bias"))
+        return Norm(scale.ravel(), bias.ravel())
