@@ -4,6 +4,7 @@ import json
 import shutil
 import struct
 import sys
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -113,11 +114,28 @@ def test_what_must_be_copied_or_is_forced_is_a_candidate(pair, copied):
     tokens = bundle.source_tokenizer.encode(text)
     sentence = Sentence(tuple(tokens), (target.tokens[-2],), 9, SUMMED)
     source = target if pair == "en-de" else source
-    ids = Candidates(empty, bundle, source, target).of(sentence, list(map(source.id_of, tokens)))
+    ids = Candidates(empty, bundle, source, target).of(sentence, source.ids_of(tokens))
     candidates = {target.tokens[each] for each in np.frombuffer(ids, np.int32)}
     needed = {*bundle.target_tokenizer.encode(text), target.tokens[-2], "▁", "</s>"}
+    # The target may need a letter that the source lacks.
+    needed.update(bundle.target_tokenizer.encode("Ł語"))
     assert needed <= candidates
-    assert len(candidates) < 40
+    assert len([token for token in candidates if not token.startswith("<0x")]) < 40
+
+
+def test_closing_frees_the_candidates_with_no_collection():
+    subject = opened(prepared())
+    subject.best(APPLES)
+    candidates = weakref.ref(subject.engine._network._candidates)
+    subject.engine.close()
+    assert candidates() is None
+
+
+def test_the_longest_source_and_output_fit():
+    subject = opened(prepared())
+    options = replace(SUMMED, min_length=512, attention=True)
+    ((found,),) = subject.run(Sentence(("▁I",) * 512, (), 512, options))
+    assert (found.attention.shape, found.complete) == ((512, 512), False)
 
 
 def with_field(data, offset, layout, value):

@@ -1,8 +1,9 @@
 """The rules of a search that all engines share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from translator_server.engines.base import Hypothesis
 from translator_server.errors import BadRequestError
 from translator_server.messages import Decoding
 
@@ -55,6 +56,12 @@ def penalised(log_probability: float, tokens: int, options: Decoding) -> float:
     if options.length_penalty == "wu":
         return float(log_probability / ((5 + length) / 6) ** options.alpha)
     return log_probability
+
+
+def n_best(found: Iterable[Hypothesis], options: Decoding) -> list[Hypothesis]:
+    """Rank the hypotheses. If the bans left no token, the list has one empty hypothesis."""
+    ranked = sorted(found, key=lambda each: -each.score)
+    return ranked[: options.n_best] or [Hypothesis((), 0.0, complete=False)]
 
 
 def needs_attention(options: Decoding) -> bool:

@@ -11,7 +11,7 @@ import transformers
 from translator_server.bundle import Bundle
 from translator_server.engines import cuda
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence
-from translator_server.engines.rules import needs_attention, penalised, refuse_engine_args
+from translator_server.engines.rules import n_best, needs_attention, penalised, refuse_engine_args
 from translator_server.engines.torch_support import dtype, inference, return_gpu_memory
 from translator_server.errors import LoadError
 from translator_server.messages import Decoding
@@ -82,7 +82,7 @@ class TransformersEngine:
                 overlong[cap].append(row)
             elif batch.wanted(row):
                 scored = [self._scored(sentence, outputs[0][0], ids[:cap]) for ids in found]
-                batch.finish(row, sorted(scored, key=lambda one: -one.score)[: options.n_best])
+                batch.finish(row, n_best(scored, options))
         # A beam cannot be stopped row by row, so one that overran goes again under its own cap.
         for again in overlong.values():
             self._translate(batch, again)

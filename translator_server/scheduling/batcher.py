@@ -9,7 +9,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from translator_server.engines.base import Engine, Hypothesis, Sentence
 from translator_server.engines.rules import is_out_of_memory
@@ -24,11 +24,10 @@ logger = logging.getLogger(__name__)
 
 
 class Batcher:
-    def __init__(self, engine: Engine, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, engine: Engine) -> None:
         # How many requests have failed in the engine since a batch last succeeded.
         self.failures = 0
         self._engine = engine
-        self._clock = clock
 
         # This lock guards the fields below, and those of the tickets.
         self._lock = threading.RLock()
@@ -65,7 +64,7 @@ class Batcher:
 
     def submit(self, ticket: Ticket, sentences: Sequence[Sentence]) -> deque[Job]:
         """Queue the sentences, and return their jobs in the order given."""
-        now = self._clock()
+        now = time.monotonic()
         jobs = [Job(sentence, ticket, now) for sentence in sentences]
         order = policy.queue_order(sentences)
         cost = sum(map(policy.cost_of, sentences))
@@ -111,7 +110,7 @@ class Batcher:
         """Measure and trace jobs that enter a batch, in which others are `running`."""
         if jobs[0].ticket.meter is None:
             return
-        now = self._clock()
+        now = time.monotonic()
         jobs[0].ticket.meter.record("batch_size", len(jobs) + len(running))
         # A request's later sentences join its span, or a document would have one for each.
         traced = {job.ticket: job.trace for job in running if job.trace}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from translator_server.engines.base import Batch, Hypothesis
-from translator_server.engines.rules import needs_attention, penalised
+from translator_server.engines.rules import n_best, needs_attention, penalised
 from translator_server.messages import Decoding
 from translator_server.weights.folder import Folder
 
@@ -98,8 +98,7 @@ class Search:
         overlong: dict[int, list[int]] = defaultdict(list)
         longest = max(self._sentences[row].max_length for row in rows)
         for row, outputs in self._decode(rows, longest).items():
-            ranked = sorted(map(self._hypothesis, outputs), key=lambda found: -found.score)
-            best = ranked[: self._options.n_best]
+            best = n_best(map(self._hypothesis, outputs), self._options)
             cap = self._sentences[row].max_length
             if cap < longest and any(_length(found) > cap for found in best):
                 overlong[cap].append(row)

@@ -125,7 +125,7 @@ class GraphRunner:
         length = _padded(max(len(each.sentence.tokens) for each in searches), ENCODER_LENGTHS)
         inputs = _encoder_padding(rows, length)
         for row, search in zip(inputs, searches, strict=False):
-            ids = [self._source_vocabulary.id_of(token) for token in search.sentence.tokens]
+            ids = self._source_vocabulary.ids_of(search.sentence.tokens)
             row[0] = len(ids)
             row[1 : 1 + len(ids)] = ids
             row[1 + length : 1 + length + len(ids)] = self._cells[search].source

@@ -3,13 +3,13 @@
 Scoring the whole vocabulary would be most of a step's work. So a sentence gets only
 
 - the most frequent tokens, and those that the model's shortlist has for its source tokens,
-- its forced tokens, and
+- its forced tokens,
+- the byte tokens, which spell a letter that the vocabulary lacks, and
 - each token that spells a part of its source, with or without a space before it, so that a name,
   a number, a stand-in or a glossary's term can be copied.
 """
 
 from array import array
-from functools import cache
 
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Sentence
@@ -18,6 +18,7 @@ from translator_server.weights.shortlist import Shortlist
 
 # SentencePiece makes no piece of more characters than this.
 _LONGEST_PIECE = 16
+_ALWAYS = ("▁", *(f"<0x{byte:02X}>" for byte in range(0x80, 0x100)))
 
 
 class Candidates:
@@ -28,8 +29,10 @@ class Candidates:
         self._bundle = bundle
         self._source = source
         self._target = target
-        self._always = array("i", [*range(shortlist.frequent), target.end, target.id_of("▁")])
-        self._of_token = cache(self._find_for_token)
+        always = {*range(shortlist.frequent), target.end, *target.ids_of(_ALWAYS)}
+        self._always = array("i", always)
+        # `functools.cache` of a method would make a cycle, and keep all this after an unload.
+        self._by_source_id: dict[int, bytes] = {}
 
     def of(self, sentence: Sentence, source_ids: list[int]) -> bytes:
         """Return int32 ids, which may repeat."""
@@ -38,8 +41,11 @@ class Candidates:
             # Another vocabulary cuts the same words elsewhere.
             text = self._bundle.source_tokenizer.decode(sentence.tokens)
             tokens = (*tokens, *self._bundle.target_tokenizer.encode(text))
-        named = array("i", map(self._target.id_of, tokens))
-        return b"".join([self._always, named, *map(self._of_token, source_ids)])
+        named = array("i", self._target.ids_of(tokens))
+        for source_id in source_ids:
+            if source_id not in self._by_source_id:
+                self._by_source_id[source_id] = self._find_for_token(source_id)
+        return b"".join([self._always, named, *(self._by_source_id[each] for each in source_ids)])
 
     def _find_for_token(self, source_id: int) -> bytes:
         start, end = self._shortlist.offsets[source_id : source_id + 2]

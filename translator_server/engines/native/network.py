@@ -36,7 +36,7 @@ class Network:
 
     def new_sentence(self, sentence: Sentence) -> "tuple[_kernels.Sentence, bytes | None]":
         """Also return its candidates, for `distinct`."""
-        ids = list(map(self._source_vocabulary.id_of, sentence.tokens))
+        ids = self._source_vocabulary.ids_of(sentence.tokens)
         candidates = self._candidates.of(sentence, ids) if self._candidates else None
         return _kernels.new_sentence(self.model, ids, candidates), candidates
 

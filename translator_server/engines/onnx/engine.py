@@ -58,8 +58,7 @@ class OnnxEngine(CpuEngine):
 
     def encode(self, sentences: Sequence[Sequence[str]]) -> list[Encoded]:
         """The sentences must be equally long."""
-        id_of = self._source_vocabulary.id_of
-        ids = [[id_of(token) for token in tokens] for tokens in sentences]
+        ids = [self._source_vocabulary.ids_of(tokens) for tokens in sentences]
         if self.layout.format_version == 1:
             return [self._encode([one])[0] for one in ids]
         return self._encode(ids)

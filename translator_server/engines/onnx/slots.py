@@ -20,7 +20,6 @@ class Slots:
     """
 
     def __init__(self, layout: Layout, size: int, lanes: int) -> None:
-        self.size = size
         self.lanes = lanes
         rows = size * lanes
         self._shares_sources = layout.format_version > 1
@@ -49,9 +48,10 @@ class Slots:
 
     def move(self, origin: int, slot: int) -> None:
         """Move a sentence to an empty slot."""
-        self._sources.move(origin, slot)
+        self._sources.copy(origin, slot)
         for rows in zip(self.rows_of(origin), self.rows_of(slot), strict=True):
-            self._targets.move(*rows)
+            self._targets.copy(*rows, start=0)
+        self.drop(origin)
 
     def copy_output(self, origin: int, row: int, start: int) -> None:
         """Give a row the output so far of another one. They are equal before `start`."""

@@ -48,11 +48,10 @@ class Sources:
     def drop(self, slot: int) -> None:
         self._lengths[slot] = 0
 
-    def move(self, origin: int, slot: int) -> None:
+    def copy(self, origin: int, slot: int) -> None:
         for part in self._parts.values():
             part[:, slot] = part[:, origin]
         self._lengths[slot] = self._lengths[origin]
-        self.drop(origin)
 
     def arrays(self, slots: int) -> Arrays:
         """Return what the step graph is bound to, by name."""
@@ -103,9 +102,9 @@ class CopiedSources:
         for row in self._rows(slot):
             self._cache.drop(row)
 
-    def move(self, origin: int, slot: int) -> None:
+    def copy(self, origin: int, slot: int) -> None:
         for rows in zip(self._rows(origin), self._rows(slot), strict=True):
-            self._cache.move(*rows)
+            self._cache.copy(*rows, start=0)
 
     def arrays(self, slots: int) -> Arrays:
         rows = slots * self._lanes

@@ -49,10 +49,6 @@ class KeyValueCache:
             self._pages.release(row)
         self.lengths[row] = 0
 
-    def move(self, origin: int, row: int) -> None:
-        self.copy(origin, row, start=0)
-        self.drop(origin)
-
     def copy(self, origin: int, row: int, start: int) -> None:
         """Make a row equal another one. They are equal already before the position `start`."""
         self.lengths[row] = end = self.lengths[origin]
@@ -78,10 +74,6 @@ class RecurrentStates:
     def drop(self, row: int) -> None:
         self._states[:, row] = 0
         self.lengths[row] = 0
-
-    def move(self, origin: int, row: int) -> None:
-        self.copy(origin, row, start=0)
-        self.drop(origin)
 
     def copy(self, origin: int, row: int, start: int) -> None:
         self._states[:, row] = self._states[:, origin]

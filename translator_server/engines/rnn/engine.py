@@ -9,9 +9,8 @@ the batch once its best path has ended and it has enough hypotheses.
 leaves a forced prefix out of the score, and applies top-k before top-p.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -19,19 +18,20 @@ from torch.nn.utils.rnn import pad_sequence
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Batch, Hypothesis, Placement, Sentence
 from translator_server.engines.rnn.network import Network
-from translator_server.engines.rules import banned_tokens, check_score, needs_attention, penalised
+from translator_server.engines.rules import (
+    banned_tokens,
+    check_score,
+    n_best,
+    needs_attention,
+    refuse_engine_args,
+)
+from translator_server.engines.stepwise.search import Path
+from translator_server.engines.stepwise.vocabulary import Vocabulary
 from translator_server.engines.torch_support import dtype, inference, return_gpu_memory
 from translator_server.errors import BadRequestError, LoadError
 from translator_server.messages import Decoding
 from translator_server.weights.opennmt_checkpoint import END, UNKNOWN, read_checkpoint
 from translator_server.weights.transformer import Array
-
-
-@dataclass(frozen=True)
-class _Path:
-    tokens: tuple[int, ...] = ()
-    # A row for each token, where the options need them.
-    attention: tuple[Array, ...] = ()
 
 
 @dataclass
@@ -41,14 +41,9 @@ class _Beam:
     row: int
     sentence: Sentence
     prefix: list[int]
-    paths: list[_Path]
+    paths: list[Path]
     found: list[Hypothesis] = field(default_factory=list)
     best_has_ended: bool = False
-
-    def best(self) -> list[Hypothesis]:
-        """Return the n-best list. If the constraints left no token, it has one empty hypothesis."""
-        ranked = sorted(self.found, key=lambda found: -found.score)
-        return ranked[: self.sentence.options.n_best] or [Hypothesis((), 0.0, complete=False)]
 
 
 class RnnEngine:
@@ -56,18 +51,17 @@ class RnnEngine:
         checkpoint = read_checkpoint(bundle.path)
         self._device = placement.device
         self._version = checkpoint.version
-        self._vocabulary = checkpoint.target_vocabulary
-        self._source_ids = {token: i for i, token in enumerate(checkpoint.source_vocabulary)}
-        self._target_ids = {token: i for i, token in enumerate(self._vocabulary)}
+        special = checkpoint.start_token, END, UNKNOWN
+        self._source = Vocabulary(checkpoint.source_vocabulary, *special)
+        self._target = Vocabulary(checkpoint.target_vocabulary, *special)
         on_cpu = placement.device == "cpu"
         self.workers = placement.cores if on_cpu else 1
         self.batch_tokens = 2048 if on_cpu else 16384
         self.batch_rows = 64 if on_cpu else 256
         self.spare_workers = 1 if on_cpu else 0
         try:
-            self._start = self._target_ids[checkpoint.start_token]
-            self._end = self._target_ids[END]
-            self._unknown = self._target_ids.get(UNKNOWN, 0)
+            self._start = self._target.ids[checkpoint.start_token]
+            self._end = self._target.ids[END]
             self._network = Network(checkpoint, dtype(placement.compute_type))
         except (KeyError, RuntimeError) as error:
             raise LoadError(
@@ -83,8 +77,7 @@ class RnnEngine:
             ) from error
 
     def check(self, options: Decoding) -> None:
-        for name, _ in options.engine_args:
-            raise BadRequestError(f"An RNN model has no CTranslate2 argument '{name}'. Remove it.")
+        refuse_engine_args(options, "torch")
         for name in ("replace_unk", "report_align"):
             if getattr(options, name) and self._network.attention == "none":
                 raise BadRequestError(f"'{name}' needs a model with attention. Turn it off.")
@@ -96,7 +89,7 @@ class RnnEngine:
         # Deliver the last results only after leaving torch. A script may exit as soon as it has
         # them, and Python aborts if a thread is still in torch then.
         for beam in last:
-            batch.finish(beam.row, beam.best())
+            batch.finish(beam.row, n_best(beam.found, beam.sentence.options))
 
     def park(self) -> None:
         self._network.move("cpu")
@@ -114,10 +107,10 @@ class RnnEngine:
         options = batch.sentences[0].options
         width = options.n_best if options.samples else options.beam_size
         beams = [
-            _Beam(row, sentence, _ids(sentence.prefix, self._target_ids), [_Path()] * width)
+            _Beam(row, sentence, self._target.ids_of(sentence.prefix), [Path()] * width)
             for row, sentence in enumerate(batch.sentences)
         ]
-        sources = [_ids(beam.sentence.tokens or (UNKNOWN,), self._source_ids) for beam in beams]
+        sources = [self._source.ids_of(beam.sentence.tokens or [UNKNOWN]) for beam in beams]
         padded = pad_sequence([torch.tensor(source) for source in sources], batch_first=True)
         lengths = torch.tensor([len(source) for source in sources])
         memory, state = self._network.encode(padded.to(self._device), lengths)
@@ -143,7 +136,7 @@ class RnnEngine:
             if not going_on:
                 return ended
             for beam in ended:
-                batch.finish(beam.row, beam.best())
+                batch.finish(beam.row, n_best(beam.found, beam.sentence.options))
             kept = torch.tensor(going_on, dtype=torch.long, device=self._device)
             if len(going_on) < len(beams):
                 beams, memory = [beams[index] for index in going_on], memory.select(kept)
@@ -152,7 +145,7 @@ class RnnEngine:
 
     def _forbid(self, scores: Tensor, beams: list[_Beam], options: Decoding) -> None:
         """Rule out tokens in `scores`, which is [sentences, paths, vocabulary]."""
-        step = len(beams[0].paths[0].tokens)
+        step = len(beams[0].paths[0].ids)
         for index, beam in enumerate(beams):
             if step < len(beam.prefix):
                 forced = scores[index, :, beam.prefix[step]].clone()
@@ -160,7 +153,7 @@ class RnnEngine:
                 scores[index, :, beam.prefix[step]] = forced
                 continue
             for number, path in enumerate(beam.paths):
-                if banned := banned_tokens(path.tokens, options, self._end, self._unknown):
+                if banned := banned_tokens(path.ids, options, self._end, self._target.unknown):
                     scores[index, number, banned] = -torch.inf
 
     def _advance(
@@ -174,18 +167,16 @@ class RnnEngine:
         """Extend a sentence's paths, keep those that end, and say whether its search is over."""
         options = beam.sentence.options
         beam.paths = [
-            _Path(
-                (*beam.paths[parent].tokens, token),
-                () if attention is None else (*beam.paths[parent].attention, attention[parent]),
-            )
+            beam.paths[parent].extended(token, 0, None if attention is None else attention[parent])
             for parent, token in zip(parents, tokens, strict=True)
         ]
-        at_cap = len(beam.paths[0].tokens) >= beam.sentence.max_length
+        at_cap = len(beam.paths[0].ids) >= beam.sentence.max_length
         alive = 0
         for path, total in zip(beam.paths, sums, strict=True):
             check_score(total)
-            if total > -torch.inf and (at_cap or path.tokens[-1] == self._end):
-                beam.found.append(self._hypothesis(path, total, beam.sentence))
+            path.log_probability = total
+            if total > -torch.inf and (at_cap or path.ids[-1] == self._end):
+                beam.found.append(self._hypothesis(path, beam.sentence))
             elif total > -torch.inf:
                 alive += 1
         # Before OpenNMT-py 3.0, it was enough that the best path of any earlier step had ended.
@@ -195,21 +186,12 @@ class RnnEngine:
         enough = len(beam.paths) if self._version == 2 else options.n_best
         return not alive or (beam.best_has_ended and len(beam.found) >= enough)
 
-    def _hypothesis(self, path: _Path, total: float, sentence: Sentence) -> Hypothesis:
-        complete = path.tokens[-1] == self._end
-        length = len(path.tokens) - 1 if complete else len(path.tokens)
-        tokens = [self._vocabulary[token] for token in path.tokens[:length]]
-        tokens[: len(sentence.prefix)] = sentence.prefix[:length]
-        attention = None
-        if path.attention:
-            attention = np.stack(path.attention)[:length, : len(sentence.tokens)]
-        score = penalised(total, len(path.tokens) - 1, sentence.options)
-        return Hypothesis(tuple(tokens), score, complete, attention)
-
-
-def _ids(tokens: tuple[str, ...] | list[str], vocabulary: dict[str, int]) -> list[int]:
-    unknown = vocabulary.get(UNKNOWN, 0)
-    return [vocabulary.get(token, unknown) for token in tokens]
+    def _hypothesis(self, path: Path, sentence: Sentence) -> Hypothesis:
+        """A forced token keeps its text even if it is unknown, and attention loses its padding."""
+        found = path.hypothesis(self._target, sentence.options)
+        tokens = sentence.prefix[: len(found.tokens)] + found.tokens[len(sentence.prefix) :]
+        attention = None if found.attention is None else found.attention[:, : len(sentence.tokens)]
+        return replace(found, tokens=tokens, attention=attention)
 
 
 def _best(scores: Tensor, sums: Tensor, options: Decoding) -> tuple[Tensor, Tensor, Tensor]:

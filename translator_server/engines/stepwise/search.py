@@ -23,8 +23,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from translator_server.engines.base import Hypothesis, Sentence
-from translator_server.engines.rules import banned_tokens, check_score, needs_attention, penalised
+from translator_server.engines.rules import (
+    banned_tokens,
+    check_score,
+    n_best,
+    needs_attention,
+    penalised,
+)
 from translator_server.engines.stepwise.vocabulary import Vocabulary
+from translator_server.messages import Decoding
 
 # For each lane: token ids and their log-probabilities, best first.
 Candidates = Sequence[tuple[Sequence[int], Sequence[float]] | tuple[NDArray[Any], NDArray[Any]]]
@@ -45,6 +52,17 @@ class Path:
         rows = self.attention if attention is None else [*self.attention, attention]
         return Path([*self.ids, token], self.log_probability + score, rows)
 
+    def hypothesis(self, vocabulary: Vocabulary, options: Decoding) -> Hypothesis:
+        check_score(self.log_probability)
+        complete = self.ids[-1] == vocabulary.end
+        ids = self.ids[:-1] if complete else self.ids
+        return Hypothesis(
+            tuple(vocabulary.tokens[token] for token in ids),
+            penalised(self.log_probability, len(self.ids) - 1, options),
+            complete,
+            np.array(self.attention)[: len(ids)] if self.attention else None,
+        )
+
 
 class Search(ABC):
     def __init__(self, sentence: Sentence, vocabulary: Vocabulary) -> None:
@@ -52,7 +70,7 @@ class Search(ABC):
         self.options = sentence.options
         self.lanes = lanes = sentence.options.lanes
         self.keeps_attention = needs_attention(sentence.options)
-        self.prefix = [vocabulary.id_of(token) for token in sentence.prefix]
+        self.prefix = vocabulary.ids_of(sentence.prefix)
         # How many steps have been taken, which is the position of the decoder's next input.
         self.steps = 0
         # The decoder's next input in each lane.
@@ -88,9 +106,7 @@ class Search(ABC):
         self.tokens = [path.ids[-1] if path.ids else 0 for path in self._paths]
 
     def hypotheses(self) -> list[Hypothesis]:
-        """Return the n-best list. If the bans left no token, it has one empty hypothesis."""
-        ranked = sorted(self._finished, key=lambda found: -found.score)
-        return ranked[: self.options.n_best] or [Hypothesis((), 0.0, complete=False)]
+        return n_best(self._finished, self.options)
 
     @abstractmethod
     def _choices(self) -> int:
@@ -114,17 +130,7 @@ class Search(ABC):
         return path.ids[-1] == self._vocabulary.end or len(path.ids) >= self.sentence.max_length
 
     def _finish(self, path: Path) -> None:
-        check_score(path.log_probability)
-        complete = path.ids[-1] == self._vocabulary.end
-        ids = path.ids[:-1] if complete else path.ids
-        self._finished.append(
-            Hypothesis(
-                tuple(self._vocabulary.tokens[token] for token in ids),
-                penalised(path.log_probability, len(path.ids) - 1, self.options),
-                complete,
-                np.array(path.attention)[: len(ids)] if path.attention else None,
-            )
-        )
+        self._finished.append(path.hypothesis(self._vocabulary, self.options))
 
 
 class Greedy(Search):

@@ -1,6 +1,6 @@
 """One side's tokens, and their ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 class Vocabulary:
@@ -8,8 +8,7 @@ class Vocabulary:
         self.tokens = tokens
         self.ids = {token: number for number, token in enumerate(tokens)}
         self.unknown = self.ids.get(unknown, 0)
-        self.start = self.id_of(start)
-        self.end = self.id_of(end)
+        self.start, self.end = self.ids_of([start, end])
 
-    def id_of(self, token: str) -> int:
-        return self.ids.get(token, self.unknown)
+    def ids_of(self, tokens: Iterable[str]) -> list[int]:
+        return [self.ids.get(token, self.unknown) for token in tokens]
