@@ -124,6 +124,47 @@ def test_runs_at_once_lose_none_of_each_others_records(tmp_path):
     assert set(json.loads((tmp_path / "translator.lock").read_text())["outputs"]) == set(languages)
 
 
+@pytest.mark.parametrize("kind", ["json", "xcstrings"])
+def test_branches_that_change_different_strings_merge_without_a_conflict(translate, kind):
+    def run(changes, **flags):
+        if changes is not None:
+            strings = {key: f"Text {key}" for key in "abcdefg"} | changes
+            units = {key: {"stringUnit": {"value": text}} for key, text in strings.items()}
+            source = xcstrings(
+                {key: {"localizations": {"en": unit}} for key, unit in units.items()}
+            )
+            write(f"en.{kind}", source if kind == "xcstrings" else json.dumps(strings, indent=2))
+        output = "{lang}.json" if kind == "json" else "all.xcstrings"
+        translate(f"en.{kind}", target="de,fr", output=output, **flags)
+
+    def git(*arguments):
+        user = "-c", "user.name=Test", "-c", "user.email=test@example.org"
+        run_program("git", *user, *arguments, package="git")
+
+    git("init", "-b", "main")
+    run({})
+    git("add", ".")
+    git("commit", "-m", "Start")
+    for branch, changes in ("one", {"b": "Red jam"}), ("two", {"e": "Old oil", "h": "New"}):
+        git("switch", "-c", branch, "main")
+        run(changes)
+        git("commit", "-am", "Translate")
+    git("merge", "one", "-m", "Merge")
+    run(None, check=True)
+    edit(f"en.{kind}", "Red jam", "Red tea")
+    with pytest.raises(BadRequestError, match="not up to date"):
+        run(None, check=True)
+
+
+def test_files_that_are_reverted_without_the_lock_are_read_again(update):
+    update({"a": "One", "b": "30 days"})
+    before = written()
+    update({"a": "One", "b": "14 days"})
+    write("de.json", before["de.json"])
+    update({"a": "One", "b": "30 days"})
+    assert update({"a": "One", "b": "14 days"})["b"] == "14 days german"
+
+
 def test_a_check_lists_what_is_missing_or_stale(update, translate, capsys):
     update({"a": "One", "b": "Two", "c": "Six"})
     write("en.json", '{"a": "Ten", "c": "Six", "d": {"e": "Red"}}')

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
-# A string's record is a `Stamp` as text. A group's has the records of its entries.
+# A string's record is a `Stamp` as text, which may have a version of the whole file after an `@`.
+# A group's has the records of its entries.
 Record = str | dict[str, "Record"] | list["Record"]
 
 # What happens to a string or a page. Only the last two leave the output as it is.
@@ -21,7 +22,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def read(cls, record: Record | None) -> "Stamp | None":
-        return cls(*record.split(" ")) if isinstance(record, str) else None
+        return cls(*record.partition(" @")[0].split(" ")) if isinstance(record, str) else None
 
     def __str__(self) -> str:
         return " ".join(self).removesuffix(" model")
@@ -68,7 +69,7 @@ def digest(content: str | bytes) -> str:
 
 def stamps(record: Record | None) -> list[Stamp]:
     """Return all the stamps in a record, at any depth."""
-    if isinstance(record, str):
-        return [Stamp(*record.split(" "))]
+    if stamp := Stamp.read(record):
+        return [stamp]
     inner = record.values() if isinstance(record, dict) else record or ()
     return [stamp for each in inner for stamp in stamps(each)]

@@ -50,6 +50,11 @@ class Job:
         assert self.conversion.destination
         return self.conversion.destination
 
+    @property
+    def is_in_place(self) -> bool:
+        source = self.conversion.source
+        return bool(source and self.existing and source.samefile(self.output))
+
     def read(
         self, target: str | None, existing: bytes | None = None, update: Update | None = None
     ) -> FileTranslation:

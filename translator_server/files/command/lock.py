@@ -10,13 +10,14 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
 from translator_server.errors import BadRequestError, ConfigError
 from translator_server.files.command.outputs import absolute, is_file, read_output, write_output
 from translator_server.files.command.site import rendered_digest
+from translator_server.files.command.versions import Version, versions_in
 from translator_server.files.records import Record, Stamp, digest, stamps
 
 FORMAT = 1
@@ -30,10 +31,6 @@ class Locked:
     # The source's path, from the lock's folder.
     source: str
     hashes: Record
-    # While both files and the options have these hashes, the strings need not be read.
-    unchanged: str = field(default="", compare=False)
-    # Whether anyone else has ever changed this file of strings.
-    edited: bool = field(default=False, compare=False)
     # A Markdown page's hash as HTML, which a formatter does not change.
     rendered: str = ""
     # These keys are no longer in the source, but stay because a person wrote them.
@@ -45,19 +42,25 @@ class Locked:
         # A record of the wrong shape raises here, and not in the middle of a run.
         stamps(self.hashes)
 
-    @property
-    def stamp(self) -> Stamp:
-        """The hashes of the whole source and the whole output."""
-        source, written, _ = self.unchanged.split() or ("", "", "")
-        return Stamp.read(self.hashes) or Stamp(
-            source, written, "person" if self.edited else "model"
-        )
+    @cached_property
+    def versions(self) -> list[Version]:
+        """A page has just one, which is its record."""
+        page = Stamp.read(self.hashes)
+        return versions_in(self.hashes) or ([Version(page)] if page else [])
 
     def is_ours(self, output: bytes) -> bool:
         """Tell whether we wrote all of an output, and no person has changed it since."""
-        return self.stamp.is_ours(output) or bool(
-            self.rendered and self.rendered == rendered_digest(output)
-        )
+        written = digest(output)
+        if any(s.written == written and s.author != "person" for s, _ in self.versions):
+            return True
+        return bool(self.rendered) and self.rendered == rendered_digest(output)
+
+    def is_copy(self) -> bool:
+        return any(stamp.author == "copy" for stamp, _ in self.versions)
+
+    def as_json(self) -> dict[str, object]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in values.items() if value or name == "hashes"}
 
 
 class Lock:
@@ -79,9 +82,10 @@ class Lock:
     def _by_content(self) -> dict[tuple[str, str], Path]:
         """This maps a language and the hash of what was written in it to the output."""
         return {
-            (language, locked.stamp.written): self._path(name)
+            (language, stamp.written): self._path(name)
             for name, languages in self._outputs.items()
             for language, locked in languages.items()
+            for stamp, _ in locked.versions
         }
 
     def name(self, path: Path) -> str:
@@ -147,7 +151,7 @@ class Lock:
         return absolute(self._folder / name)
 
     def _note(self, output: Path, languages: dict[str, Locked], condition: str | None) -> None:
-        line = json.dumps([self.name(output), languages, condition], default=vars)
+        line = json.dumps([self.name(output), languages, condition], default=Locked.as_json)
         with self.path.open("a", encoding="ascii") as file:
             print(line, file=file, flush=True)
             if is_file(self.path):
@@ -158,7 +162,7 @@ class Lock:
         outputs = self._read()[0] | {name: self._outputs[name] for name in self._unsaved}
         text = json.dumps(
             {"format": FORMAT, "outputs": {name: each for name, each in outputs.items() if each}},
-            default=lambda locked: {k: v for k, v in vars(locked).items() if v or k == "hashes"},
+            default=Locked.as_json,
             ensure_ascii=False,
             indent=1,
             sort_keys=True,
@@ -188,13 +192,13 @@ class Lock:
                 if not condition or condition == digest(read_output(self._path(name)) or b""):
                     outputs[name] = languages
             read = {
-                name: {language: Locked(**fields) for language, fields in each.items()}
+                name: {language: Locked(**values) for language, values in each.items()}
                 for name, each in outputs.items()
             }
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ConfigError(
                 f"{self.path} is damaged, or is no lock file. Restore it. After a merge conflict, "
-                "keep one side of each conflict: the same as in the outputs."
+                "keep the same lines as in the outputs."
             ) from None
         return read, bool(text[end:].strip())
 

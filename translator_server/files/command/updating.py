@@ -1,5 +1,6 @@
 """Brings an output up to date by the lock: string by string, or else as a whole page."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from translator_server.files.command.lock import Lock, Locked
 from translator_server.files.command.outputs import read_output, remove_output
 from translator_server.files.command.paths import Conversion
 from translator_server.files.command.site import rendered_digest, shown_keys
+from translator_server.files.command.versions import Version, fingerprint, with_version
 from translator_server.files.keyed.existing import MergeError
 from translator_server.files.kinds import Kind
-from translator_server.files.records import Change, Stamp, Update, digest
+from translator_server.files.records import Change, Record, Stamp, Update, digest
 from translator_server.languages.codes import best_match, normalise
 
 # This is the language of an output for which none has been named or found.
@@ -23,7 +25,14 @@ class Updater:
 
     def __init__(self, lock: Lock, conversions: list[Conversion]) -> None:
         self._lock = lock
-        self._gone = [each for each in conversions if each.is_gone]
+        # The outputs of sources that are gone, by their targets and the sources' hashes.
+        self._left: dict[tuple[str | None, str], list[Path]] = defaultdict(list)
+        for each in conversions:
+            if each.is_gone and each.destination:
+                for locked in lock.languages(each.destination).values():
+                    for stamp, _ in locked.versions:
+                        self._left[each.target, stamp.source].append(each.destination)
+        self._taken_over: set[Path] = set()
         # Those of `--only` and `--skip` that match a key, or did when a file was last read.
         self.matched_patterns: set[str] = set()
 
@@ -45,28 +54,21 @@ class Updater:
         arguments, output = job.arguments, job.output
         language, locked = self._find(job, kind.is_multilingual)
         only = shown_keys(Path(job.conversion.name)) or arguments.only
-        choice = digest(repr((only, arguments.skip, arguments.text_format)))
-        unchanged = f"{digest(job.data)} {digest(job.existing or b'')} {choice}"
         source = self._source_name(job)
-        is_unchanged = locked and locked.source == source and locked.unchanged == unchanged
-        if locked and is_unchanged and not arguments.overwrite:
+        settings = source, only, arguments.skip, arguments.text_format
+        settled = self._settled(job)
+        if locked and not arguments.overwrite and fingerprint(locked.hashes, settings) in settled:
             self.matched_patterns.update(only, arguments.skip)
             return [Change("orphaned", key) for key in locked.orphaned]
 
         # `--overwrite` starts afresh, unless the output also has sources or strings that stay.
-        is_in_place = job.data == job.existing and kind.is_bilingual
-        holds_more = is_in_place or kind.is_multilingual or arguments.only or arguments.skip
+        holds_more = job.is_in_place or kind.is_multilingual or arguments.only or arguments.skip
         # An earlier run may have copied the whole file, which then has no translation to keep.
-        is_copy = locked and locked.stamp.author == "copy" and locked.is_ours(job.existing or b"")
+        is_ours = locked and locked.is_ours(job.existing or b"")
+        is_copy = is_ours and locked and locked.is_copy()
         existing = None if is_copy or (arguments.overwrite and not holds_more) else job.existing
-        record = locked.hashes if locked and existing else None
-        update = Update(
-            only=only,
-            skip=arguments.skip,
-            overwrite=arguments.overwrite,
-            is_recorded=True,
-            record=record,
-        )
+        update = Update(only=only, skip=arguments.skip, overwrite=arguments.overwrite)
+        update.is_recorded, update.record = True, locked.hashes if locked and existing else None
         try:
             file = job.read(job.conversion.target or language, existing, update)
         except MergeError as error:
@@ -82,28 +84,33 @@ class Updater:
             changes, record, data = list(translated.changes), translated.record, translated.data
 
         assert record is not None
-        is_ours = not existing or (locked and locked.is_ours(existing))
-        kept = locked.replaced if locked else []
-        replaced = ([each.key, each.text] for each in changes if each.kind == "replaced")
-        locked = Locked(
-            source,
-            record,
-            unchanged=f"{digest(self._source_now(job, data))} {digest(data)} {choice}",
-            edited=not is_ours,
-            orphaned=[change.key for change in changes if change.kind == "orphaned"],
-            replaced=kept + [each for each in replaced if each not in kept],
-        )
-        languages = self._others(job, data) if kind.is_multilingual else {}
-        languages[file.target or normalise(file.reading.declared_target or _UNKNOWN)] = locked
-        self._store(job, data, languages)
+        language = file.target or normalise(file.reading.declared_target or _UNKNOWN)
+        known = self._lock.languages(output)
+        new = _locked(source, record, changes, locked)
+        if data != job.existing or new != known.get(language):
+            author = "model" if is_ours or not existing else "person"
+            stamp = Stamp(digest(data if job.is_in_place else job.data), digest(data), author)
+            # In a file that holds all languages, writing one leaves the others settled.
+            others = settled if kind.is_multilingual else []
+            version = Version(stamp, (*others, fingerprint(record, settings)))
+            new = replace(new, hashes=with_version(record, update.record, version))
+            self._store(job, data, (known if kind.is_multilingual else {}) | {language: new})
         return changes
+
+    def _settled(self, job: Job) -> list[str]:
+        """Return the fingerprints for which the files, just as they are, need no work."""
+        files = digest(job.data), digest(job.existing or b"")
+        versions = (v for each in self._lock.languages(job.output).values() for v in each.versions)
+        return sorted(
+            {each for stamp, settled in versions if stamp[:2] == files for each in settled}
+        )
 
     def _update_page(self, job: Job, kind: Kind | None) -> list[Change]:
         """A page is any file of a folder that is translated or copied as a whole."""
         arguments, data = job.arguments, job.existing or b""
         language, locked = self._find(job)
         is_ours = bool(locked and locked.is_ours(data) and job.output.exists())
-        was_copy = bool(locked and locked.stamp.author == "copy")
+        was_copy = bool(locked and locked.is_copy())
         if job.conversion.is_skipped and data and not (is_ours and was_copy):
             return []
         # `--only` chooses keys, and a page has none.
@@ -111,12 +118,13 @@ class Updater:
             return self._make_page(job, kind, language)
 
         source = digest(job.data)
+        is_current = locked and any(stamp.source == source for stamp, _ in locked.versions)
         if locked is None or job.output.resolve() in map(Path.resolve, arguments.accept):
             is_ours = kind is None and data == job.data
             locked = Locked("", str(Stamp(source, digest(data), "copy" if is_ours else "person")))
-        elif is_ours and (locked.stamp.source != source or was_copy != (kind is None)):
+        elif is_ours and (not is_current or was_copy != (kind is None)):
             return self._make_page(job, kind, language)
-        elif locked.stamp.source != source:
+        elif not is_current:
             raise BadRequestError(
                 f"A person has edited it, and {job.conversion.name} has changed too. Bring it up "
                 f"to date and pass --accept {job.output}, or delete it to have it made anew."
@@ -139,7 +147,7 @@ class Updater:
     def remove(self, job: Job) -> list[Change]:
         """Remove the output of a source that is gone, if it is all ours or has been moved."""
         _, locked = self._find(job)
-        is_reported = job.output.exists() and job.conversion in self._gone
+        is_reported = job.output.exists() and job.output not in self._taken_over
         if is_reported and not (locked and locked.is_ours(job.existing or b"")):
             return [Change("orphaned")]
         if not job.arguments.check:
@@ -165,34 +173,15 @@ class Updater:
 
     def _take_over(self, job: Job) -> Job | None:
         """Copy the output of a source that is gone and had the same content, and return the job."""
-        source = digest(job.data)
-        for gone in self._gone:
-            assert gone.destination
-            languages = self._lock.languages(gone.destination)
-            is_same = any(locked.stamp.source == source for locked in languages.values())
-            if not is_same or gone.target != job.conversion.target:
-                continue
-            if data := read_output(gone.destination):
-                self._gone.remove(gone)
-                self._store(job, data, languages)
+        for old in self._left[job.conversion.target, digest(job.data)]:
+            if old not in self._taken_over and (data := read_output(old)):
+                self._taken_over.add(old)
+                self._store(job, data, self._lock.languages(old))
                 return replace(job, existing=data)
         return None
 
     def _source_name(self, job: Job) -> str:
         return self._lock.name(Path(job.conversion.name))
-
-    def _source_now(self, job: Job, written: bytes) -> bytes:
-        source = job.conversion.source
-        is_output = source and job.existing and source.samefile(job.output)
-        return written if is_output else job.data
-
-    def _others(self, job: Job, written: bytes) -> dict[str, Locked]:
-        """In a file that holds all languages, writing one leaves the others as they were."""
-        hashes = digest(job.existing or b""), digest(written)
-        return {
-            language: replace(locked, unchanged=locked.unchanged.replace(*hashes))
-            for language, locked in self._lock.languages(job.output).items()
-        }
 
     def _store(self, job: Job, data: bytes, languages: dict[str, Locked]) -> None:
         if job.arguments.check:
@@ -202,3 +191,14 @@ class Updater:
         else:
             with self._lock.writing(job.output, data, languages):
                 job.write(data)
+
+
+def _locked(source: str, record: Record, changes: list[Change], old: Locked | None) -> Locked:
+    kept = old.replaced if old else []
+    replaced = ([each.key, each.text] for each in changes if each.kind == "replaced")
+    return Locked(
+        source,
+        record,
+        orphaned=[each.key for each in changes if each.kind == "orphaned"],
+        replaced=sorted(kept + [each for each in replaced if each not in kept]),
+    )
