@@ -4,6 +4,9 @@ import { sleep } from "./dom.js";
 import { askForKey, isAccepted, keyFor } from "./keys.js";
 import { inPlainWords } from "./wording.js";
 
+// The errors that a call waits out, and what it then waits for.
+const WAITS = { rate_limited: "the rate limit", overloaded: "the busy server" };
+
 // `code` is the server's, or else "unreachable" or "broken_stream".
 export class CallError extends Error {
   constructor(message, code) {
@@ -24,15 +27,15 @@ export class CallError extends Error {
 //   admin   Send the admin key, if there is one. It is "required" for a route that takes no other.
 //   key     Send this key, and not the current one.
 //   ask     A missing or refused key opens the dialog. This is only for a call made with a button.
-//   onWait  At the rate limit the call waits and goes on. This gets the seconds left, and at last 0.
+//   onWait  A call that is told to wait does so, and goes on. This gets a notice of that, and at last "".
 export async function call(address, { json, admin = false, key, ask = false, onWait, ...options } = {}) {
   for (;;) {
     const offered = key ?? keyFor(admin);
     const response = await send(address, offered, json, options);
     const error = await errorOf(response);
     if (!error) return response;
-    if (error.code === "rate_limited" || error.code === "overloaded") {
-      await wait(Number(response.headers.get("Retry-After")) || 1, options.signal, onWait);
+    if (error.code in WAITS) {
+      await wait(Number(response.headers.get("Retry-After")) || 1, WAITS[error.code], options.signal, onWait);
       continue;
     }
     const reason = await whyKeyIsNeeded(error, offered, admin);
@@ -55,12 +58,12 @@ async function send(address, offered, json, options) {
   }
 }
 
-async function wait(seconds, signal, onWait) {
+async function wait(seconds, cause, signal, onWait) {
   for (let left = seconds; left > 0; left -= 1) {
-    onWait?.(left);
+    onWait?.(`Waiting ${left} s for ${cause}`);
     await sleep(1000, signal);
   }
-  onWait?.(0);
+  onWait?.("");
 }
 
 async function whyKeyIsNeeded({ code }, offered, admin) {

@@ -22,7 +22,7 @@ let latestSignature = "";
 let detected = null;
 // The route that translates a file with progress takes languages, and no model.
 let isForFiles = false;
-// Files follow the text's languages, until they get their own. Those never relabel the typed text.
+// Files share the text's languages. They get their own where a change would relabel a typed text.
 const wanted = { model: null, text: null, files: null, ...JSON.parse(remembered("wanted") ?? "{}") };
 const listeners = [];
 
@@ -56,13 +56,13 @@ export function chooseForFiles(isShown) {
 
 export function chooseLanguages(from, into) {
   const pair = { source: from, target: into };
-  Object.assign(wanted, isForFiles ? { files: pair } : { text: pair, files: null });
+  Object.assign(wanted, isForFiles && $("input").value ? { files: pair } : { text: pair, files: null });
   offer();
 }
 
 // Ids may change at a restart, so a model is known by its name, or else by its files and its pair.
 const identity = (each) => each.name ?? JSON.stringify([each.models, each.clone, each.languages.source, each.languages.target]);
-const wantedPair = () => (isForFiles ? (wanted.files ?? wanted.text) : (wanted.text ?? wanted.files)) ?? {};
+const wantedPair = () => (isForFiles && wanted.files) || wanted.text || {};
 
 onListing(async (list) => {
   if (!list) return;

@@ -62,7 +62,7 @@ function close() {
 }
 
 async function save() {
-  const onWait = (seconds) => setText($("correction-error"), seconds ? `Waiting ${seconds} s for the rate limit.` : "");
+  const onWait = (notice) => setText($("correction-error"), notice);
   const post = { method: "POST", ask: true, onWait };
   const [pairs, corrected] = [[...corrections.values()], reading];
   const isNew = $("correction-memory").value === "";

@@ -6,7 +6,7 @@ import { sleep } from "./dom.js";
 const POLL_MS = 500;
 // Matches the name in a Content-Disposition header, as in `filename*=UTF-8''%C3%A4.de.txt`.
 const ENCODED_NAME = /filename\*=UTF-8''([^;]+)$/;
-// Matches a name that is all ASCII, as in `filename="my notes.de.txt"`.
+// Matches a name that is all ASCII, as in `filename="my \"best\" notes.de.txt"`.
 const PLAIN_NAME = /filename="?(.*?)"?$/;
 
 // Resolves to the document's handle.
@@ -57,7 +57,7 @@ async function result(address, options) {
   });
   // With its own type, a translated web page that is opened in a tab would run as one of ours.
   const blob = new Blob([data], { type: "application/octet-stream" });
-  return { blob, name: encoded ? decodeURIComponent(encoded[1]) : PLAIN_NAME.exec(disposition)[1] };
+  return { blob, name: encoded ? decodeURIComponent(encoded[1]) : PLAIN_NAME.exec(disposition)[1].replace(/\\(.)/g, "$1") };
 }
 
 export function cancel({ document_id: id, document_key }, key) {

@@ -81,9 +81,9 @@ class Job {
   // A cancel lets an upload end: only its handle can stop the translation, and so the charge.
   async #upload(chosen) {
     setFields(this.#row, { status: "Uploading" });
-    this.saved.handle = await upload(this.file, chosen, (seconds) => {
+    this.saved.handle = await upload(this.file, chosen, (notice) => {
       this.#controller.signal.throwIfAborted();
-      setFields(this.#row, { status: seconds ? `Waiting ${seconds} s for the rate limit` : "Uploading" });
+      setFields(this.#row, { status: notice || "Uploading" });
     });
     this.key = keyFor(false);
     this.isAtRisk = false;

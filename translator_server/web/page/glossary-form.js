@@ -11,14 +11,18 @@ const SOURCE_HEADINGS = "source,term,quelle,begriff,ausgangssprache,terme,origen
 const TARGET_HEADINGS = "target,translation,ziel,übersetzung,zielsprache,cible,traduction,destino,traducción,tradução,traduzione,doel,vertaling,перевод,訳文,訳語,译文";
 const form = $("glossary-form");
 const fields = form.elements;
+const showNotice = (text) => setText($("glossary-error"), text);
 
 // The terms that the preview shows, or null if the form has changed since.
 let previewed = null;
+// A file's terms are added to those that were typed, which it would otherwise replace.
+let typed = "";
+let hasChanges = false;
 
 export function newGlossary() {
   const { source, target } = choice();
   open("New glossary", servedLanguages(), { source_lang: source, target_lang: target });
-  return saveOnSubmit(() => call("v2/glossaries", { method: "POST", json: body(), ask: true, onWait }));
+  return saveOnSubmit(() => call("v2/glossaries", { method: "POST", json: body(), ask: true, onWait: showNotice }));
 }
 
 export async function editGlossary(address, { source_lang, target_lang }) {
@@ -31,7 +35,7 @@ export async function editGlossary(address, { source_lang, target_lang }) {
   return saveOnSubmit(async () => {
     const json = { ...body(), revision: stored.revision };
     try {
-      await call(`${address}/dictionaries`, { method: "PUT", json, admin: true, ask: true, onWait });
+      await call(`${address}/dictionaries`, { method: "PUT", json, admin: true, ask: true, onWait: showNotice });
     } catch (error) {
       if (error.code !== "conflict") throw error;
       const theirs = await readStored(address, pair);
@@ -62,7 +66,9 @@ function open(title, tags, pair) {
   const options = tags.map((tag) => [tag, languageName(tag)]).sort((one, other) => one[1].localeCompare(other[1]));
   form.reset();
   $("glossary-title").textContent = title;
-  $("glossary-error").textContent = "";
+  showNotice("");
+  typed = "";
+  hasChanges = false;
   fillSelect(fields.source_lang, options, pair.source_lang === "auto" ? "en" : pair.source_lang);
   fillSelect(fields.target_lang, options, pair.target_lang);
   fields.source_lang.disabled = fields.target_lang.disabled = $("glossary-file").parentElement.hidden = false;
@@ -86,18 +92,14 @@ function saveOnSubmit(save) {
 async function attempt(action) {
   // A second press would make a second glossary, and an edit would not be in what is sent.
   $("glossary-fields").inert = $("save-glossary").disabled = true;
-  setText($("glossary-error"), "");
+  showNotice("");
   try {
     await action();
   } catch (error) {
-    setText($("glossary-error"), error.message);
+    showNotice(error.message);
   }
   $("glossary-fields").inert = $("save-glossary").disabled = false;
   $("save-glossary").focus();
-}
-
-function onWait(seconds) {
-  setText($("glossary-error"), seconds ? `Waiting ${seconds} s for the rate limit.` : "");
 }
 
 function body() {
@@ -116,7 +118,7 @@ async function read(entries, format) {
     sent.set(`${side}_lang`, tag);
     for (const name of [...namesOf(tag), ...headings.split(",")]) sent.append(`${side}_headings`, name);
   }
-  return (await callForJson("page/terms", { method: "POST", body: sent, ask: true, onWait })).terms;
+  return (await callForJson("page/terms", { method: "POST", body: sent, ask: true, onWait: showNotice })).terms;
 }
 
 function setTerms(terms) {
@@ -146,7 +148,10 @@ function readFile() {
   const [file] = $("glossary-file").files;
   if (!file) return;
   fields.name.value ||= file.name.replace(/\.\w+$/, "");
-  attempt(async () => setTerms(await read(file, /\.csv$/i.test(file.name) ? "csv" : "tsv")));
+  attempt(async () => {
+    const own = typed.trim() ? await read(typed, "csv") : [];
+    setTerms([...own, ...(await read(file, /\.csv$/i.test(file.name) ? "csv" : "tsv"))]);
+  });
 }
 
 // A spreadsheet's columns are pasted with tabs between them.
@@ -157,6 +162,7 @@ fields.entries.onpaste = (event) => {
   document.execCommand("insertText", false, asCsv(rowsOf(text)));
 };
 fields.entries.oninput = () => {
+  typed = fields.entries.value;
   $("glossary-file").value = "";
   showPreview(null);
 };
@@ -165,3 +171,14 @@ fields.source_lang.onchange = fields.target_lang.onchange = $("glossary-file").o
   showPreview(null);
   readFile();
 };
+form.oninput = () => (hasChanges = true);
+$("glossary-dialog").oncancel = (event) => {
+  // A file chooser that is closed sends this event too.
+  if (!hasChanges || event.target !== event.currentTarget) return;
+  event.preventDefault();
+  hasChanges = false;
+  showNotice("Your changes are not saved. Press Escape again to drop them.");
+};
+addEventListener("beforeunload", (event) => {
+  if (hasChanges && $("glossary-dialog").open) event.preventDefault();
+});

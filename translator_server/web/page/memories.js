@@ -20,7 +20,6 @@ export const memoriesView = new LibraryView("memories", (card, memory) => {
 });
 
 const setStatus = (text) => setText($("memories-status"), text);
-const onWait = (seconds) => setStatus(seconds ? `Waiting ${seconds} s for the rate limit.` : "");
 // Behind a proxy, the server may not know its own host and prefix.
 const besidePage = (link) => link.slice(link.indexOf(ROOT));
 
@@ -40,7 +39,7 @@ async function importMemory(file) {
     parameters: { display_name: file.name.replace(/(?<=.)\.tmx$/i, "") },
   };
   try {
-    const job = await callForJson(`${ROOT}/import`, { method: "POST", json, ask: true, onWait });
+    const job = await callForJson(`${ROOT}/import`, { method: "POST", json, ask: true, onWait: setStatus });
     setStatus(`Importing ${file.name}…`);
     await call(besidePage(job.upload_url), { method: "PUT", body: file });
     const { skipped_segment_count: skipped } = await resultOf(job, false);
@@ -52,7 +51,7 @@ async function importMemory(file) {
 }
 
 async function exportMemory(memory) {
-  const job = await callForJson(`${memory.address}/export`, { method: "POST", admin: true, ask: true, onWait });
+  const job = await callForJson(`${memory.address}/export`, { method: "POST", admin: true, ask: true, onWait: setStatus });
   const { download_url: link } = await resultOf(job, true);
   create("a", { href: besidePage(link), download: "" }).click();
 }

@@ -37,7 +37,7 @@ function offerList(name, all, fitting) {
   fillSelect(select, [["", "None"], ...fitting.map((each) => [each.id, each.name])], remembered(name) ?? previous);
   select.parentElement.hidden = fitting.length === 0;
   if (!previous || select.value) return;
-  const cause = all.some((each) => each.id === previous) ? "is not for these languages" : "is gone";
+  const cause = all.some((each) => each.id === previous) ? "is not for these languages" : "is no longer available";
   setText($("option-note"), `The ${name} “${label}” ${cause}, so none is used.`);
 }
 
@@ -60,6 +60,8 @@ for (const name of ["glossary", "memory", "tone", "context"]) {
     offer();
   };
 }
+// A context counts once it is finished, but a reload must not lose half of one.
+$("context").oninput = () => remember("context", $("context").value);
 onChoice(() => {
   setText($("option-note"), "");
   offer();

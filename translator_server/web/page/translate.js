@@ -121,9 +121,9 @@ function send(reading, sentences) {
   // The reply begins with the first sentence, so until then its model may be downloading.
   const stopWatching = watch();
   const callbacks = {
-    onWait(seconds) {
-      own.isWaiting = seconds > 0;
-      onWait(seconds);
+    onWait(notice) {
+      own.isWaiting = notice !== "";
+      onWait(notice);
     },
     onAccepted(sent) {
       stopWatching();
@@ -140,9 +140,7 @@ function send(reading, sentences) {
   return own.done;
 }
 
-function onWait(seconds) {
-  $("status").textContent = seconds ? `Waiting ${seconds} s for the rate limit` : "Translating…";
-}
+const onWait = (notice) => setText($("status"), notice || "Translating…");
 
 function offerButton(label) {
   $("translate-now").textContent = label;
