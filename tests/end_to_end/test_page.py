@@ -2,27 +2,36 @@ import json
 import re
 import shutil
 import subprocess
-import sys
+from functools import partial
 
 import pytest
 
-from benchmarks.servers import free_port, running, translator_server
-from tests.support.browser import STREAM, enter_key, expect, pick, show, translates
+from tests.support.browser import STREAM, enter_key, expect, paste, pick, show, translates
 from tests.support.mirror import Mirror
 from tests.support.protocol_servers import ADMIN_KEY, AEPFEL, APPLES, HAUS, HOUSE, KEY, tiny
 from tests.support.stand_in import ROOT
+from tests.support.threaded_server import threaded_server
 
 pytest_plugins = ["tests.support.protocol_servers", "tests.support.browser"]
 
 
-def test_every_file_is_served_without_a_key_under_a_strict_policy(keyed):
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    config = {"models": [tiny("en", "de")], "api_keys": [KEY], "admin_keys": [ADMIN_KEY]}
+    with threaded_server(config, tmp_path_factory.mktemp("guarded"), "/api/mt") as server:
+        yield server
+
+
+def test_every_file_is_served_without_a_key_under_a_strict_policy(guarded):
     files = (ROOT / "translator_server/web/page").iterdir()
     names = [path.name for path in files if path.suffix in (".css", ".js", ".svg")]
     for path in ["/", *(f"/page/{name}" for name in names)]:
-        reply = keyed.call("GET", path)
+        reply = guarded.call("GET", path)
         policy = reply.headers["Content-Security-Policy"]
-        assert reply.status == 200 and "default-src 'none'" in policy and "unsafe" not in policy
-    assert keyed.call("GET", "/page/..%2Fapp.py").json["code"] == "not_found"
+        assert reply.status == 200 and "default-src 'none'" in policy
+        sources = {source for rule in policy.split(";") for source in rule.split()[1:]}
+        assert sources == {"'none'", "'self'", "'script'"}
+    assert guarded.call("GET", "/page/..%2Fapp.py").json["code"] == "not_found"
 
 
 def test_translate_by_keyboard_switch_language_and_copy(page):
@@ -74,6 +83,14 @@ def test_detect_and_swap_lose_nothing_that_was_typed(page):
     shows("Typed again.", "Arabic", "English")
 
 
+def test_languages_that_are_chosen_for_files_do_not_relabel_a_typed_text(page):
+    translates(page, HOUSE, HAUS)
+    show(page, "Files")
+    pick(page, "target", "ar")
+    show(page, "Translate")
+    expect(page.locator(".picker")).to_have_text(["English", "German"])
+
+
 def test_the_targets_are_those_that_the_server_serves(page):
     def targets():
         page.click("#target")
@@ -98,7 +115,7 @@ def test_the_targets_are_those_that_the_server_serves(page):
 
 
 def test_errors_and_warnings_are_shown(page):
-    page.fill("#input", "这是一个非常漂亮的房子。")
+    paste(page, "这是一个非常漂亮的房子。")
     expect(page.locator("#warnings")).to_contain_text("Untranslated")
     pick(page, "source", "detect")
     expect(page.locator("#error")).to_contain_text("The text reads as Chinese")
@@ -114,7 +131,7 @@ def test_errors_and_warnings_are_shown(page):
 
 def test_a_warning_marks_each_of_its_sentences(page):
     sentence = "这是一个非常漂亮的房子。"
-    page.fill("#input", f"😀 {HOUSE}\n\n" + f"{sentence}\n" * 30 + f"\n{HOUSE}")
+    paste(page, f"😀 {HOUSE}\n\n" + f"{sentence}\n" * 30 + f"\n{HOUSE}")
     expect(page.locator("#marks mark")).to_have_text([sentence] * 30)
     expect(page.locator("#warnings li")).to_have_text([re.compile("27 more")])
     page.locator("#warnings button").first.click()
@@ -137,7 +154,10 @@ def test_a_broken_stream_is_marked_incomplete(page, rest, message):
 
 def test_a_stream_that_was_cut_is_asked_for_again(page):
     page.route(STREAM, lambda route: route.fulfill(content_type="text/event-stream"), times=1)
-    translates(page, HOUSE, HAUS)
+    paste(page, HOUSE)
+    page.wait_for_selector("#output[aria-busy=false]")
+    page.clock.fast_forward(2000)
+    expect(page.locator("#output")).to_have_text(HAUS)
     expect(page.locator("#error")).to_be_hidden()
 
 
@@ -147,9 +167,11 @@ def test_a_failed_loads_error_goes_when_the_model_has_loaded(page, keyless):
     page.route(STREAM, lambda route: route.fulfill(status=503, json=failure), times=1)
     pick(page, "target", "zh-Hant")
     with page.expect_response("**/models"):
-        page.fill("#input", APPLES)
+        paste(page, APPLES)
+        page.clock.fast_forward(1000)
     expect(page.locator("#error")).to_have_text("The download failed.")
     keyless.call("POST", "/translator/load_model/4")
+    page.clock.fast_forward(1000)
     expect(page.locator("#output")).to_have_text(AEPFEL)
     expect(page.locator("#error")).to_be_hidden()
 
@@ -158,7 +180,7 @@ def test_a_stale_request_is_cancelled(page):
     held = []
     page.route(STREAM, lambda route: route.continue_() if held else held.append(route))
     with page.expect_request(STREAM):
-        page.fill("#input", "Good morning.")
+        paste(page, "Good morning.")
     with page.expect_event("requestfailed") as failed:
         translates(page, HOUSE, HAUS)
     assert "Good morning." in failed.value.post_data
@@ -177,7 +199,7 @@ def test_typed_markup_stays_text(page, text_format):
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_curl_command_runs(page):
     text = 'It\'s "the" house of $USER.\nGood morning.'
-    page.fill("#input", text)
+    paste(page, text)
     expect(page.locator("#status")).to_have_text(re.compile(r"\d"))
     run = subprocess.run(page.text_content("#curl"), shell=True, capture_output=True, check=True)
     entry = json.loads(run.stdout)[0][0]
@@ -190,8 +212,8 @@ def test_a_model_without_languages(page):
     translates(page, APPLES, AEPFEL)
 
 
-def test_it_asks_for_keys_under_another_url_root_and_keeps_one_that_works(tab, keyed):
-    tab.goto(keyed.url)
+def test_it_asks_for_keys_under_another_url_root_and_keeps_one_that_works(tab, guarded):
+    tab.goto(guarded.url)
     enter_key(tab, "wrong", "needs a key")
     enter_key(tab, KEY, "does not know that key")
     expect(tab.locator("#target")).to_have_text("German")
@@ -215,8 +237,8 @@ def test_it_asks_for_keys_under_another_url_root_and_keeps_one_that_works(tab, k
     expect(card.locator(".state")).to_have_text("unloaded")
 
 
-def test_typing_goes_on_after_the_key_dialog_is_cancelled(tab, keyed):
-    tab.goto(keyed.url)
+def test_typing_goes_on_after_the_key_dialog_is_cancelled(tab, guarded):
+    tab.goto(guarded.url)
     expect(tab.locator("#key")).to_be_focused()
     tab.keyboard.press("Escape")
     tab.keyboard.type("I have")
@@ -227,25 +249,23 @@ def test_typing_goes_on_after_the_key_dialog_is_cancelled(tab, keyed):
 
 
 def test_it_recovers_from_a_restart_that_removed_its_model_and_its_language(tab, tmp_path):
-    def configure(*targets):
+    def serving(*targets, port=0):
         models = [tiny("en", target) for target in targets]
-        (tmp_path / "conf.json").write_text(json.dumps({"models": models}))
+        return threaded_server({"models": models}, tmp_path, port=port)
 
-    configure("de", "fr")
-    port = free_port()
-    command = [sys.executable, ROOT / "server.py", "-c", tmp_path / "conf.json", f"--port={port}"]
-    with running(command, port, "/translator/ready") as server:
+    with serving("de", "fr") as server:
         tab.goto(server.url)
         pick(tab, "target", "fr")
         tab.select_option("#model", "1")
         show(tab, "Models")
         expect(tab.locator(".model")).to_have_count(2)
+    tab.clock.fast_forward(1000)
     expect(tab.locator(".state")).to_have_text(["unknown", "unknown"])
     show(tab, "Translate")
-    tab.fill("#input", APPLES)
+    paste(tab, APPLES)
     expect(tab.locator("#error")).to_contain_text("cannot be reached. Trying again")
-    configure("de", "es")
-    with running(command, port, "/translator/ready"):
+    with serving("de", "es", port=server.port):
+        tab.clock.fast_forward(3000)
         expect(tab.locator("#output")).to_have_text(AEPFEL)
         expect(tab.locator("#choice-note")).to_contain_text(
             re.compile("Model 1 is gone.*French is not on offer.*German")
@@ -254,7 +274,7 @@ def test_it_recovers_from_a_restart_that_removed_its_model_and_its_language(tab,
         expect(tab.locator("#server-error")).to_be_hidden()
 
 
-def test_fifty_languages_are_searched_and_a_download_shows_its_progress(tab, tmp_path):
+def test_fifty_languages_are_searched_and_a_download_shows_its_progress(tab, tmp_path, monkeypatch):
     tags = (
         "af am ar az be bg bn bs ca cs cy da de el es et eu fa fi fr ga gl gu he hi hr hu hy id is "
         "it ja ka kk km kn ko lt lv mk ml mn mr ms mt nl pl pt ro ru"
@@ -265,7 +285,9 @@ def test_fifty_languages_are_searched_and_a_download_shows_its_progress(tab, tmp
             mirror.registry["models"][f"en-{tag}"] = mirror.registry["models"]["en-de"]
         mirror.faults["/model."] = ["pause"]
         config = {"languages": "all", "catalogue": mirror.settings("firefox")}
-        with translator_server(config, env=mirror.environment(tmp_path)) as server:
+        for name, value in mirror.environment(tmp_path).items():
+            monkeypatch.setenv(name, value)
+        with threaded_server(config, tmp_path) as server:
             tab.goto(server.url)
             tab.click("#target")
             options = tab.locator("#language-list li")
@@ -277,7 +299,7 @@ def test_fifty_languages_are_searched_and_a_download_shows_its_progress(tab, tmp
             tab.keyboard.press("Enter")
             expect(tab.locator("#target")).to_be_focused()
 
-            tab.fill("#input", "I have bought nine red apples.")
+            paste(tab, "I have bought nine red apples.")
             expect(tab.locator("#downloads")).to_have_text(re.compile(r"en-es: [\d.]+ .*MB"))
             mirror.goes_on.set()
             expect(tab.locator("#output")).to_have_text("Ich habe neun rote Äpfel gekauft.")
@@ -326,15 +348,17 @@ def test_the_output_keeps_its_place_when_the_end_is_edited(page):
 
 # The larger size stands for any font that is wider than this machine's.
 @pytest.mark.parametrize("font_size", ["100%", "130%"])
-def test_right_to_left_on_a_dark_phone(page, font_size):
+def test_right_to_left_on_a_dark_phone(page, font_size, request):
     def style(selector, name):
         return page.locator(selector).evaluate(f"element => getComputedStyle(element).{name}")
 
     light = style("body", "backgroundColor")
+    request.addfinalizer(partial(page.emulate_media, color_scheme="light"))
+    request.addfinalizer(partial(page.set_viewport_size, page.viewport_size))
     page.emulate_media(color_scheme="dark")
     page.set_viewport_size({"width": 320, "height": 640})
     page.evaluate("size => document.documentElement.style.fontSize = size", font_size)
-    page.fill("#input", "مرحبا بالعالم " + "ا" * 100)
+    paste(page, "مرحبا بالعالم " + "ا" * 100)
     expect(page.locator("#output")).to_contain_text("مرحبا")
     assert style("#input", "direction") == style("#output", "direction") == "rtl"
     assert style("body", "backgroundColor") != light
@@ -354,6 +378,7 @@ def test_a_card_loads_and_unloads_its_model_and_shows_its_rate(page, keyless):
     card.get_by_role("button", name="Load", exact=True).click(force=True)
     expect(card.locator(".state")).to_have_text("ready")
     keyless.call("POST", "/translator/translate", {"src": APPLES, "id": 2})
+    page.clock.fast_forward(1000)
     expect(card.locator("[data-field=rate]")).to_have_text(re.compile("[1-9]"))
     card.get_by_role("button", name="Unload").click()
     expect(card.locator(".state")).to_have_text("unloaded")

@@ -7,10 +7,10 @@ from contextlib import closing
 import docx
 import pytest
 
-from benchmarks.servers import translator_server
-from tests.support.browser import STREAM, enter_key, expect, pick, show, translates
+from tests.support.browser import STREAM, enter_key, expect, paste, pick, show, translates
 from tests.support.chat_endpoint import ChatEndpoint
 from tests.support.protocol_servers import ADMIN_KEY, AEPFEL, APPLES, KEY, tiny
+from tests.support.threaded_server import threaded_server
 
 pytest_plugins = ["tests.support.browser"]
 
@@ -45,9 +45,8 @@ def server(tmp_path_factory, endpoint):
         "api_keys": [shop, {"name": "desk", "key": "another", "requests_per_minute": 60}],
         "admin_keys": [ADMIN_KEY],
         "limits": {"max_file_bytes": 2**20},
-        "data_dir": str(tmp_path_factory.mktemp("data")),
     }
-    with translator_server(config) as started:
+    with threaded_server(config, tmp_path_factory.mktemp("teams")) as started:
         yield started
 
 
@@ -57,6 +56,14 @@ def shop(tab, server):
     enter_key(tab, KEY, "needs a key")
     expect(tab.locator("#target")).to_have_text("German")
     return tab
+
+
+@pytest.fixture
+def stopped_clock(shop):
+    """On a busy machine, a running clock would add pauses to the typing."""
+    shop.clock.pause_at(shop.evaluate("Date.now()") / 1000 + 60)
+    yield shop.clock
+    shop.clock.resume()
 
 
 @pytest.fixture
@@ -91,13 +98,14 @@ def become_admin(page):
     expect(page.locator("#key-owner")).to_have_text("shop + admin")
 
 
-def test_typing_costs_at_most_twice_the_text_and_nothing_is_paid_for_again(shop, charged):
+def test_typing_costs_at_most_twice_the_text_and_nothing_is_paid_for_again(
+    shop, charged, stopped_clock
+):
     text = f"{APPLES} I have bought nine apples. I have bought two apples."
-    shop.clock.install()
     for word in re.findall(r"\S+ ?", text):
         shop.keyboard.type(word)
         with shop.expect_response("**/page/sentences"):
-            shop.clock.fast_forward(800)
+            stopped_clock.fast_forward(800)
         shop.wait_for_selector("#output[aria-busy=false]")
     expect(shop.locator("#copy")).to_be_enabled()
     translation, cost = shop.text_content("#output"), charged()
@@ -111,15 +119,14 @@ def test_typing_costs_at_most_twice_the_text_and_nothing_is_paid_for_again(shop,
     assert charged() - cost == len("I have bought five apples.")
 
 
-def test_what_is_held_back_comes_at_a_press_or_after_a_long_pause(shop):
-    shop.clock.install()
+def test_what_is_held_back_comes_at_a_press_or_after_a_long_pause(shop, stopped_clock):
     for words, finish in [
         ("I have bought nine", None),
         (" red", lambda: shop.click("#translate-now")),
-        (" apples", lambda: shop.clock.fast_forward(3000)),
+        (" apples", lambda: stopped_clock.fast_forward(3000)),
     ]:
         shop.locator("#input").press_sequentially(words)
-        shop.clock.fast_forward(800)
+        stopped_clock.fast_forward(800)
         if finish:
             expect(shop.locator("#status")).to_have_text("Waiting for you to finish")
             finish()
@@ -129,12 +136,15 @@ def test_what_is_held_back_comes_at_a_press_or_after_a_long_pause(shop):
 def test_text_and_files_wait_for_the_rate_limit_and_go_on(shop):
     for address in (STREAM, "**/v2/document"):
         shop.route(address, lambda route: route.fulfill(**LIMITED), times=1)
-    shop.fill("#input", APPLES)
+    paste(shop, APPLES)
     expect(shop.locator("#status")).to_contain_text("Waiting 1 s")
+    shop.clock.fast_forward(1000)
     expect(shop.locator("#output")).to_have_text(AEPFEL)
 
     shop.evaluate(DROP, ["<i>Grüße.txt", f"{APPLES}\n\n这是一个非常漂亮的房子。\n"])
     row = shop.locator(".file")
+    expect(row).to_contain_text("Waiting 1 s")
+    shop.clock.fast_forward(1000)
     name, data = download(shop, row.get_by_role("link"))
     assert name.endswith("Grüße.de.txt") and data.decode().startswith(f"{AEPFEL}\n\n")
     assert row.locator("i").count() == 0
@@ -149,7 +159,7 @@ def test_a_file_outlasts_the_admin_key_and_reloads_and_is_charged_once(shop, cha
     halfway = {"status": "translating", "progress": 0.5, "seconds_remaining": 3}
     shop.route(STATUS, lambda route: route.fulfill(json=halfway))
     show(shop, "Files")
-    row = choose(shop, "my report.docx", saved.getvalue())
+    row = choose(shop, 'my "best" report.docx', saved.getvalue())
     expect(row).to_contain_text("50%, about 3 seconds left")
     become_admin(shop)
     shop.reload()
@@ -159,7 +169,7 @@ def test_a_file_outlasts_the_admin_key_and_reloads_and_is_charged_once(shop, cha
     cost = charged()
     shop.reload()
     name, data = download(shop, row.get_by_role("link"))
-    assert (name, charged()) == ("my report.de.docx", cost)
+    assert (name, charged()) == ("my _best_ report.de.docx", cost)
     assert docx.Document(io.BytesIO(data)).paragraphs[0].text == AEPFEL
     press(row, "Remove")
     expect(row).to_have_count(0)
@@ -201,8 +211,7 @@ def test_the_admin_key_serves_admin_calls_only_and_both_can_be_given_up(shop, se
     translates(shop, APPLES, AEPFEL)
     assert charged() == len(APPLES)
 
-    shop.clock.install()
-    shop.goto(f"{server.url}/?again#usage")
+    show(shop, "Usage")
     desk = shop.locator(".usage", has_text="desk")
     expect(desk).to_contain_text("60 a minute")
     server.call("POST", "/translator/translate", {"src": APPLES}, {"X-API-Key": "another"})
@@ -231,7 +240,7 @@ def test_a_glossary_is_made_used_edited_by_two_and_deleted(shop, server):
 
     show(shop, "Translate")
     shop.select_option("#glossary", label="<b>Fruit</b>")
-    shop.fill("#input", APPLES)
+    paste(shop, APPLES)
     expect(shop.locator("#output")).to_contain_text("Birnen, gelb")
     path = f"/v3/glossaries/{shop.input_value('#glossary')}"
     show(shop, "Files")
@@ -263,7 +272,7 @@ def test_a_glossary_is_made_used_edited_by_two_and_deleted(shop, server):
     expect(card).to_have_count(0)
     show(shop, "Translate")
     expect(shop.locator("#output")).to_have_text(AEPFEL)
-    expect(shop.locator("#option-note")).to_contain_text("is gone")
+    expect(shop.locator("#option-note")).to_contain_text("no longer available")
 
 
 def test_a_spreadsheets_headings_are_known_in_any_language(shop):
@@ -277,6 +286,18 @@ def test_a_spreadsheets_headings_are_known_in_any_language(shop):
         choose(shop, name, data, "#glossary-file")
         terms = ["pears", "Birnen"] if name == "b.txt" else ["apples", "Äpfel"]
         expect(shop.locator("#glossary-preview td")).to_have_text(terms)
+
+
+def test_typed_terms_outlast_a_file_and_one_escape(shop):
+    show(shop, "Glossaries")
+    press(shop, "New glossary")
+    shop.fill("[name=entries]", "plums,Pflaumen")
+    choose(shop, "a.csv", b"pears,Birnen", "#glossary-file")
+    expect(shop.locator("[name=entries]")).to_have_value("plums,Pflaumen\npears,Birnen")
+    shop.keyboard.press("Escape")
+    expect(shop.locator("#glossary-dialog[open]")).to_contain_text("not saved")
+    shop.keyboard.press("Escape")
+    expect(shop.locator("#glossary-dialog")).to_be_hidden()
 
 
 def test_a_correction_goes_to_a_memory_and_memories_are_imported_and_exported(shop, charged):
