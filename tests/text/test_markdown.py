@@ -55,6 +55,14 @@ def translated(src, rule=append_o, **fields):
         "description: >-\n  ‹one›\n  ‹two›.\nx:\n  title: the\n---\n‹Go›",
         '\ufeff+++\r\ntitle = "‹Go›"\r\ndraft = false\r\n+++\r\n# ‹Go›\r\n',
         "---\n‹Go› ‹home›\n\n---\n",
+        "(the-id)=\n# ‹Go›\n```{note}\n‹one›\n```\n‹Two›\n```{r the}\nthe\n```\n```{r}\nthe\n```",
+        "::::{warning} ‹Go› ‹home›\r\n:class: the\r\n‹one›\r\n:::{code-block} sh\r\n"
+        ":caption: ‹Go›\r\nthe code\r\n:::\r\n:::{unknown} the\r\n‹two›\r\n:::\r\n::::\r\n‹Go›",
+        '````{figure} the.png\n---\nname: the\nalt: "‹Go›"\n---\n‹one›\n```\nthe\n```\n````',
+        "- ```{versionadded} the ‹Go›\n  ‹one›\n- ‹two›\n\n> ~~~{tip}\n> ‹one›\n> ~~~\n\n    the",
+        "```{toctree}\n:caption: ‹Go›\n\nthe/page\n‹Go› ‹home› <the>\n```\n```{tip}\n```",
+        "```{glossary}\nthe term\n  ‹one›\n  \n  ‹two›\n\nthe next\n    ‹Go›\n```\n‹Go›",
+        "```{list-table} ‹Go›\n* - ‹one›\n```\n```{csv-table} ‹Go›\nthe,1\n```",
     ],
 )
 def test_the_marked_words_are_translated_and_nothing_else(page):
@@ -72,6 +80,9 @@ def test_the_marked_words_are_translated_and_nothing_else(page):
         ("see [The Guide][]", "[Guideo Theo][The Guide] seeo"),
         ("[![the guide]][the guide]", "[![guideo theo][the guide]][the guide]"),
         ("see [`a.b`]", "[`a.b`] seeo"),
+        ("see {ref}`the guide <a>`", "{ref}`guideo theo <a>` seeo"),
+        ("see {py:func}`the`", "{py:func}`the` seeo"),
+        ("`a {b}`see `c`", "`c` seeo `a {b}`"),
         ("see [no link]", "]linko noo[ seeo"),
         ("[one](a) [two](b)", "[oneo](a) [twoo](b)"),
     ],
@@ -102,6 +113,7 @@ def test_a_label_that_was_wrapped_is_written_on_one_line():
         ("| one |\n|-|", "a | b", "| a \\| b |\n|-|"),
         ("one\ntwo\nthree", "eins", "eins"),
         ("---\ntitle: Go\n---", "Los: ja", '---\ntitle: "Los: ja"\n---'),
+        (":::{image} a\n:alt: Go\n:::", "Los: ja", ':::{image} a\n:alt: "Los: ja"\n:::'),
         ("---\ntitle: 'Go'\n---", "L'an", "---\ntitle: 'L''an'\n---"),
         ('---\ntitle: "Go"\n---', '"Ja"', '---\ntitle: "\\"Ja\\""\n---'),
     ],
@@ -146,6 +158,7 @@ def test_a_page_parses_as_it_did_or_the_result_says_so():
 def test_a_model_that_copies_changes_nothing():
     rng = random.Random(6)
     signs = ["\n", "\n\n", "> ", "- ", "    ", "\t", "|", "\n|-|-|\n", "!!! a\n", "[a]", "[a]: b\n"]
+    signs += ["```{note}", ":::{glossary}\n", "\n```\n", "\n:alt: a", "\n---\n"]
     for _ in range(600):
         src = "".join(rng.choice([scraps(rng)[:20], *signs]) for _ in range(rng.randrange(20)))
         assert translated(src, copy) == src

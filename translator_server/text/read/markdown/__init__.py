@@ -10,7 +10,7 @@ from functools import partial
 from translator_server.text.prose import Fold, Passage, Prose, fold_literal_markers
 from translator_server.text.read.markdown.anchors import Anchors
 from translator_server.text.read.markdown.blocks import Block, find_blocks
-from translator_server.text.read.markdown.front_matter import read_front_matter
+from translator_server.text.read.markdown.front_matter import finish_setting, read_front_matter
 from translator_server.text.read.markdown.inline import read_inline
 from translator_server.text.read.syntax.markup import CODE
 
@@ -28,6 +28,9 @@ def read_markdown(source: str) -> Iterator[Passage]:
         elif block.kind == "label":
             finish = partial(_between_quotes, source[block.start - 1])
             yield Passage(block.start, block.end, prose, "text", finish)
+        elif block.kind == "value":
+            finish = partial(finish_setting, "plain", prose.written())
+            yield Passage(block.start, block.end, prose, "text", finish)
         else:
             passage = read_inline(block, prose, references)
             if block.kind == "heading" and passage.finish:
@@ -37,8 +40,8 @@ def read_markdown(source: str) -> Iterator[Passage]:
 
 
 def _between_quotes(quote: str, label: str) -> tuple[str, bool]:
-    """JSX and shortcodes share no way to escape a quote."""
-    return label.replace(quote, "”" if quote == '"' else "’"), True
+    """JSX and shortcodes share no way to escape a quote, so it becomes a curly one."""
+    return label.replace(quote, {'"': "”", "'": "’"}.get(quote, quote)), True
 
 
 def _prose(source: str, block: Block) -> Prose:

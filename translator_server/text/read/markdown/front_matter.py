@@ -5,7 +5,6 @@ A parser would not tell where a value stands, and writing its result back would 
 
 import json
 import re
-from collections.abc import Callable
 from functools import partial
 
 from translator_server.text.bounds import scan, search
@@ -34,10 +33,6 @@ _SETTING = re.compile(
 )
 # Matches what a plain YAML value cannot hold, such as `: `, or a word that would not be a string.
 _NEEDS_QUOTES = re.compile(r":(?:\s|\Z)|\s#|\A\W|\A(?i:yes|no|true|false|on|off|null)\Z")
-# Matches a double quote that has no backslash before it.
-_BARE_QUOTE = re.compile(r'(?<!\\)"')
-# Matches an apostrophe that is not doubled.
-_BARE_APOSTROPHE = re.compile(r"''?")
 
 
 def read_front_matter(source: str) -> tuple[list[Passage], int]:
@@ -51,26 +46,20 @@ def read_front_matter(source: str) -> tuple[list[Passage], int]:
         style = setting.lastgroup or ""
         value = setting[style].rstrip()
         start = setting.start(style)
-        finish = partial(_finish, _quoting(style, is_toml=opening[1] == "+++"), value)
+        finish = partial(finish_setting, style, value, is_toml=opening[1] == "+++")
         passages.append(Passage(start, start + len(value), as_prose(value), "text", finish))
     return passages, closing.end()
 
 
-def _finish(quote: Callable[[str], str], value: str, translation: str) -> tuple[str, bool]:
-    return value if translation == value else quote(translation), True
-
-
-def _quoting(style: str, is_toml: bool) -> Callable[[str], str]:
-    """Return the function that makes a translation fit where a value of this style stood."""
+def finish_setting(style: str, old: str, text: str, is_toml: bool = False) -> tuple[str, bool]:
+    """Make a translation fit where the value `old` stood, in one of `_SETTING`'s styles."""
+    if text == old:
+        return old, True
     if style in ("double", "block_in_quotes"):
-        return partial(_BARE_QUOTE.sub, r'\\"')
-    if style == "single":
+        text = re.sub(r'(?<!\\)"', r'\\"', text)
+    elif style == "single":
         # TOML has no way to write an apostrophe between apostrophes.
-        return partial(_BARE_APOSTROPHE.sub, "’" if is_toml else "''")
-    return _as_plain_value if style == "plain" else str
-
-
-def _as_plain_value(text: str) -> str:
-    if _NEEDS_QUOTES.search(text):
-        return json.dumps(" ".join(text.split()), ensure_ascii=False)
-    return text
+        text = re.sub("''?", "’" if is_toml else "''", text)
+    elif style == "plain" and _NEEDS_QUOTES.search(text):
+        text = json.dumps(" ".join(text.split()), ensure_ascii=False)
+    return text, True

@@ -47,6 +47,11 @@ _FULL_REFERENCE = re.compile(r"\[([^\[\]]{1,1000})\]\[([^\[\]]{1,1000})\](?![(:]
 _WRAPPED_LINK = re.compile(
     r"(?<![\]\\])!?\[([^\[\]]{1,1000})\]\r?\n[ \t]{0,200}\[([^\[\]]{1,1000})\](?![(\[])"
 )
+# Matches the name of a MyST role, such as `{ref}`, which stands right before its code.
+_ROLE = re.compile(r"(?<!\\)\{[\w:+-]{1,40}\}\Z")
+_MAX_ROLE_CHARACTERS = 42
+# Matches a role that is a link, such as {ref}`the plans <house>`. Group 1 is its label.
+_ROLE_LINK = re.compile(r"\{(?:ref|doc|term|numref|download|any)\}`([^`<>]{1,300}?)\s?<[^`<>]+>`")
 # Matches a line end that is followed by no text, which would end the block.
 _EMPTY_LINE = re.compile(r"(?:\r\n|\n|\r(?!\n))[ \t>]{0,200}(?=[\r\n]|\Z)")
 # Matches up to the sign that would make a line the start of a list or a heading: `3` in `3. Mai`.
@@ -84,9 +89,21 @@ def _wrapped_links(text: str, references: dict[str, Any]) -> Iterator[Fold]:
     for link in scan(_WRAPPED_LINK, text):
         words, label = map(normalizeReference, link.groups())
         if label in references and words not in references:
-            pair = new_pair()
-            yield Fold(link.start(), link.start(1), OPEN, pair=pair)
-            yield Fold(link.end(1), link.end(), CLOSE, pair=pair)
+            yield from _around_label(link)
+
+
+def _code_folds(text: str, start: int, end: int) -> list[Fold]:
+    role = _ROLE.search(text, max(0, start - _MAX_ROLE_CHARACTERS), start)
+    if role and (link := _ROLE_LINK.fullmatch(text, role.start(), end)):
+        return _around_label(link)
+    return [Fold(role.start() if role else start, end, ATOM)]
+
+
+def _around_label(link: re.Match[str]) -> list[Fold]:
+    """Make a pair of what stands before and after group 1."""
+    pair = new_pair()
+    opening = Fold(link.start(), link.start(1), OPEN, pair=pair)
+    return [opening, Fold(link.end(1), link.end(), CLOSE, pair=pair)]
 
 
 def _parsed(text: str, references: dict[str, Any]) -> list[Token]:
@@ -129,7 +146,9 @@ class _Folder:
                     done = folds[0].end
                 elif token.children:
                     yield from self.folds(token.children, folds[0].end)
-            elif token.type in ("code_inline", "link_open"):
+            elif token.type == "code_inline":
+                yield from _code_folds(self.prose.text, start, end)
+            elif token.type == "link_open":
                 yield Fold(start, end, ATOM)
             elif token.type == "text_special" and token.content != token.markup:
                 yield Fold(start, end, token.content)
@@ -198,13 +217,13 @@ class _Finisher:
         if text == self.untranslated:
             return self.source, True
         if self.short_links:
-            text = _substituted(_FULL_REFERENCE, self._short_if_unchanged, text)
-        text = _substituted(_EMPTY_LINE, lambda _: "", text.lstrip())
+            text = _FULL_REFERENCE.sub(self._short_if_unchanged, text)
+        text = _EMPTY_LINE.sub("", text.lstrip())
         if self.block.kind == "paragraph":
-            text = _substituted(_BLOCK_START, lambda start: start[0] + "\\", text)
+            text = _BLOCK_START.sub(r"\g<0>\\", text)
         if not any(self.structure):
             return text, True
-        plain = Prose(_substituted(_LINE_END, lambda _: "\n", text))
+        plain = Prose(_LINE_END.sub("\n", text))
         tokens = _parsed(_with_extensions_folded(plain, self.references).text, self.references)
         return text, _structure(tokens) == self.structure
 
@@ -213,17 +232,6 @@ class _Finisher:
         if label in self.short_links and _LINE_END.sub(" ", text) == label:
             return f"[{text}]{self.short_links[label]}"
         return link[0]
-
-
-def _substituted(
-    pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str], text: str
-) -> str:
-    parts: list[str] = []
-    done = 0
-    for found in scan(pattern, text):
-        parts += text[done : found.start()], replace(found)
-        done = found.end()
-    return "".join(parts) + text[done:]
 
 
 def _noting_positions(rule: Rule) -> Rule:
