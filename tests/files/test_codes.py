@@ -1,4 +1,4 @@
-"""The same column of codes, in each kind of file that has tables or lists."""
+"""The same codes and program code, in each kind of file that can have them."""
 
 import re
 
@@ -78,3 +78,41 @@ def test_an_android_list_of_settings_keeps_its_values(name, ending):
     array = '<string-array name="{0}"><item>light{1}</item><item>dark{1}</item></string-array>'
     result = translated("strings.xml", android(array.format(name, ""))).data.decode()
     assert result == android(array.format(name, ending))
+
+
+def word_with_fonts(lines):
+    document = docx.Document()
+    document.add_heading().add_run("Setup").font.name = "Courier New"
+    for text, font in lines:
+        document.add_paragraph().add_run(text).font.name = font
+    return saved(document)
+
+
+def slide_with_fonts(lines):
+    deck = pptx.Presentation()
+    title, body = deck.slides.add_slide(deck.slide_layouts[1]).shapes
+    for shape, text, font in [(title, "Setup", "Courier New"), *((body, *each) for each in lines)]:
+        run = shape.text_frame.add_paragraph().add_run()
+        run.text, run.font.name = text, font
+    return saved(deck)
+
+
+def writer_with_fonts(lines):
+    style = '<style:style style:name="{}"><style:text-properties style:font-name="Courier"/>'
+    styles = "".join(f"{style.format(name)}</style:style>" for name in ("Heading", "P1"))
+    lines = [("Setup", "Heading"), *((text, "P1" if font else "P2") for text, font in lines)]
+    body = "".join(f'<text:p text:style-name="{name}">{text}</text:p>' for text, name in lines)
+    return open_document("text", body, styles)
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [("a.docx", word_with_fonts), ("a.pptx", slide_with_fonts), ("a.odt", writer_with_fonts)],
+)
+def test_fixed_width_lines_amid_other_text_are_code(name, make):
+    code = ["git commit all", "SELECT name FROM users", "End If"]
+    lines = [("Now type this", None), *((text, "Courier New") for text in [*code, "It is done."])]
+    result = translated(name, make(lines))
+    texts = set(re.findall(">([^<]+)<", b"".join(members(result.data).values()).decode("latin-1")))
+    assert {*code, "Setupo", "Nowo typeo thiso", "Ito iso doneo."} <= texts
+    assert [warning.text for warning in result.warnings] == ["SELECT name FROM users"]

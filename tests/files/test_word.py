@@ -262,6 +262,28 @@ def test_code_stays(paragraph, expected):
     assert shown(ElementTree.fromstring(xml)) == f"{expected}¶"
 
 
+def lines(*texts, font=COURIER):
+    return "".join(f"<w:p>{run(text, font)}</w:p>" for text in texts)
+
+
+SCREENPLAY = ("FADE IN", "ANNA", "She opens the door, and looks at him.", "cut to black", "we see;")
+
+
+@pytest.mark.parametrize("default", [False, True])
+def test_a_screenplay_in_courier_is_translated_whole(default):
+    styles = f"<w:styles {WORD}><w:rPrDefault>{COURIER * default}</w:rPrDefault></w:styles>"
+    body = lines("Draft", font="") + lines(*SCREENPLAY[:2])
+    body += lines(*SCREENPLAY[2:], font="" if default else COURIER)
+    result = translated("a.docx", word_file(body, styles=styles))
+    xml = members(result.data)["word/document.xml"].decode()
+    assert not [text for text in SCREENPLAY if f">{text}<" in xml] and not result.warnings
+
+
+def test_code_is_not_turned_to_the_right():
+    body = lines("Type this", font="") + lines("End If")
+    assert lines("End If") in document_xml(body, Model(says("לכו")), "he")
+
+
 def test_a_document_turns_to_the_right_and_back():
     body = (
         "<w:tbl><w:tblPr>{table}<w:tblW/></w:tblPr><w:tr><w:tc><w:p><w:pPr><w:keepNext/>{paragraph}"

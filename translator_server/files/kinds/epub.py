@@ -10,21 +10,12 @@ from translator_server.files.direction import new_direction
 from translator_server.files.inline import Code, Span, translate_spans, write_spans
 from translator_server.files.package import Package, encrypted
 from translator_server.files.passes import Part
-from translator_server.files.xml_elements import (
-    Element,
-    escape,
-    find,
-    set_attributes,
-    set_content,
-)
+from translator_server.files.xml_elements import Element, escape, find, set_attributes, set_content
 from translator_server.languages.codes import base_language, is_right_to_left
 
 _PREFIXES = {"http://purl.org/dc/elements/1.1/": "dc:"}
 _CONTAINER = "META-INF/container.xml"
 _ENCRYPTION = "META-INF/encryption.xml"
-_CHAPTER_TYPES = ("application/xhtml+xml", "text/html")
-# EPUB 2 has its contents in a file of this type. In EPUB 3 they are a chapter.
-_CONTENTS_TYPE = "application/x-dtbncx+xml"
 # Only these languages are set in columns, whose pages turn from right to left.
 _VERTICAL_LANGUAGES = ("ja", "zh")
 # These match a value in a style sheet, as in `writing-mode: vertical-rl` and `direction: rtl`.
@@ -43,23 +34,24 @@ def translate(package: Package) -> None:
     for part in package.edit(package_documents):
         media_types |= _translate_metadata(part)
 
-    present = set(package.names)
-    chapters = [name for name in media_types if media_types[name] in _CHAPTER_TYPES]
-    contents = [name for name in media_types if media_types[name] == _CONTENTS_TYPE]
-    if _ENCRYPTION in present:
+    def members(*types: str) -> list[str]:
+        return [name for name in package.names if media_types.get(name) in types]
+
+    chapters = members("application/xhtml+xml", "text/html")
+    if _ENCRYPTION in package.names:
         # A book without DRM may still list its fonts here.
         locked = find(package.read(_ENCRYPTION), {"CipherReference"})
         if {unquote(each.get("URI") or "") for each in locked}.intersection(chapters):
             raise encrypted(package.file.name)
-    for part in package.edit([name for name in chapters if name in present]):
+    for part in package.edit(chapters):
         part.replace(0, len(part.text), part.translate(part.text, "html"))
-    for part in package.edit([name for name in contents if name in present]):
-        for element in find(part, {"navLabel", "docTitle"}):
-            _translate_texts(part, element.elements("text"))
-            _set_root_language(part, element)
+    # EPUB 2 has its contents in a file of this type. In EPUB 3 they are a chapter.
+    for part in package.edit(members("application/x-dtbncx+xml")):
+        for element in find(part, {"text"}):
+            if element.parent and element.parent.name in ("navLabel", "docTitle"):
+                _translate_text(part, element)
     if package.file.target and package.file.changes_text:
-        sheets = [name for name in media_types if media_types[name] == "text/css"]
-        _set_direction(package, package_documents, [name for name in sheets if name in present])
+        _set_direction(package, package_documents, members("text/css"))
 
 
 def _set_direction(package: Package, package_documents: list[str], sheets: list[str]) -> None:
@@ -89,31 +81,27 @@ def _translate_metadata(part: Part) -> dict[str, str | None]:
             path = posixpath.join(folder, unquote(element.get("href") or ""))
             media_types[posixpath.normpath(path)] = element.get("media-type")
         elif element.name != "dc:language":
-            _translate_texts(part, [element])
+            _translate_text(part, element)
         # The first language is the book's own.
         elif part.file.target and element.children and not has_language:
             has_language = True
             set_content(part, element, escape(part.file.target))
-            _set_root_language(part, element)
+            _set_language(part, element)
     return media_types
 
 
-def _translate_texts(part: Part, elements: list[Element]) -> None:
-    for element in elements:
-        # A child that is not text is an entity or a comment.
-        spans = [
-            Span(
-                each if isinstance(each, str) else Code("object", part.text[each.start : each.end])
-            )
-            for each in element.children
-        ]
-        if translated := translate_spans(part, spans):
-            set_content(part, element, write_spans(translated))
-            if element.get("lang") and part.file.target:
-                set_attributes(part, element, {"xml:lang": part.file.target})
+def _translate_text(part: Part, element: Element) -> None:
+    # A child that is not text is an entity or a comment.
+    spans = [
+        Span(each if isinstance(each, str) else Code("object", part.text[each.start : each.end]))
+        for each in element.children
+    ]
+    if translated := translate_spans(part, spans):
+        set_content(part, element, write_spans(translated))
+        _set_language(part, element)
 
 
-def _set_root_language(part: Part, inside: Element) -> None:
-    *_, root = inside, *inside.ancestors()
-    if root.get("lang") and part.file.target:
-        set_attributes(part, root, {"xml:lang": part.file.target})
+def _set_language(part: Part, element: Element) -> None:
+    for each in (element, *element.ancestors()):
+        if each.get("lang") and part.file.target:
+            set_attributes(part, each, {"xml:lang": part.file.target})

@@ -1,21 +1,28 @@
-"""Tells a document's program code from its prose, by its style or its font.
+"""Tells a document's prose from its program code, and from the codes in its tables.
 
-A style that is named for code settles it. A fixed-width font does so only amid other text, or if
-the text reads like code, since a screenplay has such a font too.
+A style that is named for code settles it. A fixed-width font marks code too, except in a sentence
+or a heading. But the prose itself may have such a font, as a screenplay's does. So the paragraphs
+of a member vote, by their letters. If the font loses, only a sign such as `=` marks code.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from translator_server.files.inline import Code, Span, write_spans
+from translator_server.files.inline import Code, Span, translate_spans, write_spans
+from translator_server.files.passes import Part
+from translator_server.files.xml_elements import escape
+from translator_server.text.identifiers import codes_in_tables
 
-# A style's `properties` gain these marks.
+# A paragraph has these marks, and so have the `properties` of a span's style.
 _NAMED_FOR_CODE = "named for code"
 _FIXED_WIDTH = "fixed width"
-Marks = frozenset[str]
+_PROPORTIONAL = "proportional"
+HEADING = "heading"
 
+_HEADING_STYLE = re.compile(r"(?i)caption|heading|title")
 # Matches the name of a style for code, such as `Source Code` or `Verbatim Char`.
 _CODE_STYLE = re.compile(
     r"(?i)(?!.*(?:caption|heading|title|conduct|(?:uni|bar|post|zip) ?code))"
@@ -23,15 +30,21 @@ _CODE_STYLE = re.compile(
 )
 # Matches the name of a fixed-width font, or of a style that has one.
 _FIXED_FONT = re.compile(
-    r"(?i).*(?:courier|consol|menlo|monaco|mono(?![a-z])|monospace|\bcode\b|cascadia|preformatted)"
+    r"(?i)courier|consol|menlo|monaco|mono(?![a-z])|monospace|\bcode\b|cascadia|preformatted"
 )
-# Matches a sign of code, as in `x = 1`, `run()`, `ls -l` and `git pull`.
-_CODE_SIGN = re.compile(
-    r"[={}<>\\|]|\w\(|[a-z]_[a-z]|;\s*\Z|\A\s*[$#/]|\s--?[a-z]"
-    r"|\A\s*[a-z]\S*(?: \S+){0,4}(?<![.,!?])\Z"
+# A text reads as the first of these that it has.
+_READINGS = (
+    # It starts and ends as a sentence does.
+    ("prose", re.compile(r"(?s)\A[\"“‘«(]?[^\W\da-z_].*[.!?。！？][\"”’»)]?\Z")),
+    # These are signs, as in `x = 1`, `run()` and `ls -l`.
+    ("code", re.compile(r"[={}<>\\|]|\w\(|[a-z]_[a-z]|\A[$#/]|\s--?[a-z]")),
+    # A sentence ends in it.
+    ("prose", re.compile(r"\w\w[.!?](?:\s+[^\W\da-z_]|\Z)")),
+    # These are hints, as in `break;` and `git pull`.
+    ("likely code", re.compile(r";\Z|\A[a-z]\S*(?: \S+){0,4}(?<![.,!?])\Z")),
 )
-# Matches a text that starts and ends as a sentence does.
-_SENTENCE = re.compile(r"(?s)\s*[^\W\da-z_].*[.!?。！？]\s*")
+# A letter in a fixed-width paragraph has this vote for the font as a mark of code. Any other has 1.
+_VOTES = {"prose": -1, "unknown": -0.2, "likely code": 1, "code": 1}
 _MAX_ANCESTORS = 20
 
 
@@ -44,41 +57,116 @@ class Style(NamedTuple):
 class Styles(dict[str | None, Style]):
     """A document's styles, by their ids."""
 
-    def marks(self, style_id: str | None, font: str | None = None) -> Marks:
+    default_font: str | None = None
+
+    def marks(self, style_id: str | None, font: str | None = None) -> set[str]:
         """Return the marks of a text in this style. It may have a font of its own."""
+        marks = set()
         for _ in range(_MAX_ANCESTORS):
             if not style_id:
                 break
             name, style_id, own_font = self.get(style_id, Style(style_id))
             if _CODE_STYLE.match(name):
-                return frozenset({_NAMED_FOR_CODE})
-            font = font or own_font or (name if _FIXED_FONT.match(name) else None)
-        return frozenset({_FIXED_WIDTH} if font and _FIXED_FONT.match(font) else ())
+                return {_NAMED_FOR_CODE}
+            if _HEADING_STYLE.search(name):
+                marks.add(HEADING)
+            font = font or own_font or (name if _FIXED_FONT.search(name) else None)
+        if font:
+            marks.add(_FIXED_WIDTH if _FIXED_FONT.search(font) else _PROPORTIONAL)
+        return marks
+
+    def paragraph_marks(self, style_id: str | None) -> set[str]:
+        marks = self.marks(style_id)
+        return marks if marks - {HEADING} else marks | self.marks(None, self.default_font)
 
 
-def reads_like_code(text: str) -> bool:
-    return bool(_CODE_SIGN.search(text)) and not _SENTENCE.fullmatch(text)
+class Paragraph(NamedTuple):
+    spans: Sequence[Span]
+    marks: set[str]
+
+    @property
+    def text(self) -> str:
+        return "".join(s.content if isinstance(s.content, str) else " " for s in self.spans).strip()
+
+    @property
+    def is_fixed_width(self) -> bool:
+        words = (s for s in self.spans if isinstance(s.content, str) and s.content.strip())
+        return all(
+            span.style.properties & {_NAMED_FOR_CODE, _FIXED_WIDTH}
+            or (_FIXED_WIDTH in self.marks and _PROPORTIONAL not in span.style.properties)
+            for span in words
+        )
 
 
-def with_code_kept(
-    spans: Sequence[Span], write_text: Callable[[str], str], paragraph: Marks = frozenset()
-) -> Sequence[Span]:
-    """Make each stretch of code one word that must not change. A paragraph of code gives none."""
-    if _NAMED_FOR_CODE in paragraph:
-        return []
-    texts = [span for span in spans if isinstance(span.content, str)]
-    marks = {_NAMED_FOR_CODE, _FIXED_WIDTH}
-    if paragraph or all(marks & s.style.properties for s in texts if str(s.content).strip()):
-        if reads_like_code("".join(str(span.content) for span in texts)):
-            return []
-        marks = {_NAMED_FOR_CODE}
-    kept: list[Span] = []
-    for (is_code, within), group in groupby(
-        spans, lambda span: (bool(marks & span.style.properties), span.within)
-    ):
-        stretch = list(group)
-        if is_code and any(str(span.content).strip() for span in stretch):
-            written = write_spans((span._replace(within=()) for span in stretch), write_text)
-            stretch = [Span(Code("word", written), within)]
-        kept += stretch
-    return kept
+class ParagraphTranslator:
+    """Translates a member's paragraphs, and keeps their code."""
+
+    def __init__(
+        self,
+        part: Part,
+        paragraphs: Iterable[Paragraph],
+        rows: Iterable[tuple[Hashable, Sequence[str]]],
+    ) -> None:
+        """The member's paragraphs and its tables' rows are read only if they are needed."""
+        self.part = part
+        self._paragraphs = paragraphs
+        self._rows = rows
+        self._has_warned = False
+
+    def translate(
+        self, paragraph: Paragraph, in_table: bool, write_text: Callable[[str], str] = escape
+    ) -> list[Span] | None:
+        if _NAMED_FOR_CODE in paragraph.marks or (in_table and paragraph.text in self._codes):
+            return None
+        spans, code_marks = paragraph.spans, {_NAMED_FOR_CODE}
+        if paragraph.is_fixed_width:
+            if self._is_code(paragraph):
+                return None
+        elif any(_FIXED_WIDTH in span.style.properties for span in spans) and self._font_marks_code:
+            code_marks.add(_FIXED_WIDTH)
+        # Each stretch of code becomes one word that must not change.
+        kept: list[Span] = []
+        for (is_code, within), group in groupby(
+            spans, lambda span: (bool(code_marks & span.style.properties), span.within)
+        ):
+            stretch = list(group)
+            if is_code and any(str(span.content).strip() for span in stretch):
+                written = write_spans((span._replace(within=()) for span in stretch), write_text)
+                stretch = [Span(Code("word", written), within)]
+            kept += stretch
+        return translate_spans(self.part, kept)
+
+    def _is_code(self, paragraph: Paragraph) -> bool:
+        """Judge a paragraph that has a fixed width."""
+        reading = _reading(paragraph.text)
+        if reading == "code" or not any(map(str.isalpha, paragraph.text)):
+            return True
+        if reading == "prose" or HEADING in paragraph.marks or not self._font_marks_code:
+            return False
+        if reading == "unknown" and not self._has_warned:
+            self._has_warned = True
+            message = "Lines in a fixed-width font stay, as code. Give any prose another font."
+            self.part.warn("untranslated", message, paragraph.text)
+        return True
+
+    @cached_property
+    def _font_marks_code(self) -> bool:
+        total = 0.0
+        for paragraph in self._paragraphs:
+            vote = _VOTES[_reading(paragraph.text)] if paragraph.is_fixed_width else 1
+            total += vote * sum(map(str.isalpha, paragraph.text))
+        return total > 0
+
+    @cached_property
+    def _codes(self) -> set[str]:
+        return codes_in_tables(self._rows)
+
+
+def may_be_code(text: str, style_id: str | None, font: str | None) -> bool:
+    """Judge a paragraph by itself, without the document's styles."""
+    marks = Styles().marks(style_id, font)
+    return "code" in _reading(text.strip()) or bool(marks & {_NAMED_FOR_CODE, _FIXED_WIDTH})
+
+
+def _reading(text: str) -> str:
+    return next((reading for reading, pattern in _READINGS if pattern.search(text)), "unknown")

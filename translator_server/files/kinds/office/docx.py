@@ -1,7 +1,7 @@
 """Word documents: the body, headers, footers, notes, comments, text boxes and charts."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from translator_server.files.inline import Code, Role, Span, translate_label, write_spans
 from translator_server.files.kinds.office import ooxml, xlsx
@@ -42,6 +42,7 @@ _ROLES: dict[str, Role] = {
     "w:drawing": "point",
     "w:pict": "point",
     "AlternateContent": "point",
+    "w:noBreakHyphen": "point",
     "w:del": "point",
     "w:moveFrom": "point",
 }
@@ -61,14 +62,7 @@ _FIRST_LETTER = re.compile(r"\W*\w?")
 def translate(package: Package) -> None:
     members = ooxml.text_members(package, "word/")
     style_members = [_STYLES] if _STYLES in package.names else []
-    styles = Styles()
-    for part in map(package.read, style_members):
-        for style in ooxml.find(part, {"w:style"}):
-            styles[style.get("styleId")] = Style(
-                value_of(style, "w:name") or "",
-                value_of(style, "w:basedOn"),
-                value_of(style, "w:rPr", "w:rFonts", attribute="ascii"),
-            )
+    styles = _read_styles(package.read(_STYLES)) if style_members else Styles()
     for part in package.edit(members):
         _translate_member(part, styles)
     for part in package.edit(members if package.file.is_writing else []):
@@ -77,13 +71,26 @@ def translate(package: Package) -> None:
     xlsx.translate_embedded(package)
 
 
+def _read_styles(part: Part) -> Styles:
+    styles = Styles()
+    for style in ooxml.find(part, {"w:rPrDefault", "w:style"}):
+        font = ooxml.font_of(style.child("w:rPr"))
+        if style.name == "w:style":
+            name = value_of(style, "w:name") or ""
+            styles[style.get("styleId")] = Style(name, value_of(style, "w:basedOn"), font)
+        is_normal = style.get("type") == "paragraph" and style.get("default") == "1"
+        if is_normal or style.name == "w:rPrDefault":
+            styles.default_font = font or styles.default_font
+    return styles
+
+
 def _translate_member(part: Part, styles: Styles) -> None:
-    reader = _ParagraphReader(part, styles)
+    member, reader = ooxml.Member(part, styles), _ParagraphReader(part, styles)
     # Word keeps a drop cap in a paragraph of its own. These are that paragraph's texts.
     drop_cap: list[Element] = []
     for element in ooxml.find(part, {"w:p", *ooxml.SHARED_TEXTS}):
         if element.name != "w:p":
-            ooxml.translate_shared(part, element)
+            member.translate_shared(element)
         elif value_of(element, "w:pPr", "w:framePr", attribute="dropCap") in ("drop", "margin"):
             drop_cap = [each for each in element.descendants() if each.name == "w:t"]
         elif not any(each.name in ("w:del", "w:moveFrom") for each in element.ancestors()):
@@ -92,8 +99,7 @@ def _translate_member(part: Part, styles: Styles) -> None:
             if drop_cap and (first := _first_text(spans)) is not None:
                 whole = "".join(each.text() for each in drop_cap) + str(spans[first].content)
                 spans[first] = spans[first]._replace(content=whole)
-            marks = styles.marks(value_of(element, "w:pPr", "w:pStyle"))
-            if translated := ooxml.translate_runs(part, element, spans, marks):
+            if translated := member.translate_runs(element, spans):
                 _fill_drop_cap(part, drop_cap, translated)
                 part.replace(content[0].start, content[-1].end, write_spans(translated))
             drop_cap = []
@@ -119,9 +125,9 @@ def _fill_drop_cap(part: Part, texts: list[Element], spans: list[Span]) -> None:
 class _Field:
     """A field that has begun: `begin`, its instruction, `separate`, its result, and `end`."""
 
-    # These are the indices in the paragraph's spans of its beginning and of its result.
-    # `first` is None once the field has run on into another paragraph.
-    first: int | None
+    # It began in these spans, of a paragraph or a link. `first` and `result` are indices in them.
+    spans: list[Span]
+    first: int
     result: int | None = None
     instruction: str = ""
 
@@ -140,113 +146,81 @@ class _ParagraphReader:
     def __init__(self, part: Part, styles: Styles) -> None:
         self._part = part
         self._styles = styles
-        self._spans: list[Span] = []
         self.fields: list[_Field] = []
 
     def spans(self, content: list[Element]) -> list[Span]:
-        self._spans = []
-        for field in self.fields:
-            field.first = None
-        self._read(content, ())
-        return self._spans
-
-    def _read(self, elements: list[Element], within: tuple[Code, ...]) -> None:
         copy = self._part.copy
-        for element in elements:
+        spans: list[Span] = []
+        for element in content:
             if element.name == "w:r":
-                self._read_run(element, within)
+                self._read_run(element, spans)
             elif inner := _prose_inside(element):
-                pair = Code(
-                    "pair", copy(element.start, inner[0].start), copy(inner[-1].end, element.end)
-                )
-                first = len(self._spans)
-                self._read(inner, (*within, pair))
-                if _is_one_of(_REFERENCES, element.get("instr")):
-                    self._fold_reference(first, within)
+                edges = copy(element.start, inner[0].start), copy(inner[-1].end, element.end)
+                spans += self._enclosed(self.spans(inner), *edges, element.get("instr"))
+            elif edge := _RANGE_EDGE.fullmatch(element.name):
+                key = edge[1], element.get("id")
+                opens, closes = (key, None) if edge[2] == "Start" else (None, key)
+                written = copy(element.start, element.end)
+                spans.append(Span(Code("edge", written, opens=opens, closes=closes)))
             elif element.name not in _DROPPED:
-                code = Code(_role(element), copy(element.start, element.end))
-                if edge := _RANGE_EDGE.fullmatch(element.name):
-                    key = edge[1], element.get("id")
-                    code = (
-                        replace(code, opens=key)
-                        if edge[2] == "Start"
-                        else replace(code, closes=key)
-                    )
-                self._spans.append(Span(code, within))
+                spans.append(Span(Code(_role(element), copy(element.start, element.end))))
+        return spans
 
-    def _read_run(self, run: Element, within: tuple[Code, ...]) -> None:
+    def _read_run(self, run: Element, spans: list[Span]) -> None:
         part = self._part
         properties = run.child("w:rPr")
-        is_hidden = properties is not None and _is_on(properties.child("w:vanish"))
+        hiding = properties and properties.child("w:vanish")
+        is_hidden = hiding and hiding.get("val") not in ooxml.OFF
         start_tag, end_tag = tags(part, run)
         look = part.text[properties.start : properties.end] if properties else ""
-        style = None
         for child in run.elements():
-            if child.name in _DROPPED:
-                continue
             is_prose = not is_hidden and all(field.shows_prose for field in self.fields)
+            follows_text = spans and isinstance(spans[-1].content, str)
             if is_prose and child.name == "w:t":
-                style = style or ooxml.run_style(part, run, child, self._styles)
-                self._spans.append(Span(child.text(), within, style))
-                continue
-            # Anything else becomes a run of its own, so that it can move by itself.
-            written = start_tag + look + part.copy(child.start, child.end) + end_tag
-            if is_prose and child.name == "w:noBreakHyphen":
-                self._add_hyphen(Code("point", written), within)
-                continue
-            self._spans.append(Span(Code(_role(child), written), within))
-            if child.name == "w:instrText" and self.fields:
-                self.fields[-1].instruction += child.text()
-            elif child.name == "w:fldChar":
-                self._follow_field(child.get("fldCharType"))
+                style = ooxml.run_style(part, run, child, self._styles)
+                spans.append(Span(child.text(), style=style))
+            elif is_prose and child.name == "w:noBreakHyphen" and follows_text:
+                # The model has to see the hyphen of `e-mail`, and may well drop it.
+                spans.append(spans[-1]._replace(content="-"))
+            elif child.name not in _DROPPED:
+                # Anything else becomes a run of its own, so that it can move by itself.
+                written = start_tag + look + part.copy(child.start, child.end) + end_tag
+                spans.append(Span(Code(_role(child), written)))
+                self._follow_field(child, spans)
 
-    def _add_hyphen(self, as_code: Code, within: tuple[Code, ...]) -> None:
-        """The model has to see the hyphen of `e-mail`, and may well drop it."""
-        if self._spans and isinstance(self._spans[-1].content, str):
-            self._spans.append(self._spans[-1]._replace(content="-"))
-        else:
-            self._spans.append(Span(as_code, within))
-
-    def _follow_field(self, step: str | None) -> None:
+    def _follow_field(self, element: Element, spans: list[Span]) -> None:
+        step = element.get("fldCharType") or element.name
         if step == "begin":
-            self.fields.append(_Field(first=len(self._spans) - 1))
+            self.fields.append(_Field(spans, first=len(spans) - 1))
+        elif step == "w:instrText" and self.fields:
+            self.fields[-1].instruction += element.text()
         elif step == "separate" and self.fields:
-            self.fields[-1].result = len(self._spans)
+            self.fields[-1].result = len(spans)
         elif step == "end" and self.fields:
-            self._fold(self.fields.pop())
+            field = self.fields.pop()
+            # One that crosses a paragraph's or a link's edge stays in pieces, which cannot move.
+            if field.spans is spans:
+                spans[field.first :] = self._folded(field)
 
-    def _fold(self, field: _Field) -> None:
-        """Make a field that has just ended one code, or a pair around its prose.
+    def _folded(self, field: _Field) -> list[Span]:
+        """Make a field that has just ended one code, or a pair around its prose."""
+        spans = field.spans
+        if field.shows_prose and (result := spans[field.result : -1]):
+            edges = write_spans(spans[field.first : field.result]), write_spans(spans[-1:])
+            return self._enclosed(result, *edges, field.instruction)
+        # A field with no result, such as an entry for the index, does not show.
+        role: Role = "point" if field.result is None else "word"
+        return [Span(Code(role, write_spans(spans[field.first :])))]
 
-        A field that crosses a paragraph's or a link's edge stays in pieces, which cannot move.
-        """
-        spans = self._spans
-        within = spans[-1].within
-        if field.first is None or spans[field.first].within != within:
-            return
-        inside = [span._replace(within=span.within[len(within) :]) for span in spans[field.first :]]
-        if field.shows_prose and field.result is not None and field.result < len(spans) - 1:
-            result = field.result - field.first
-            pair = Code("pair", write_spans(inside[:result]), write_spans(inside[-1:]))
-            folded = [s._replace(within=(*within, pair, *s.within)) for s in inside[result:-1]]
-        else:
-            # A field with no result, such as an entry for the index, does not show.
-            role: Role = "point" if field.result is None else "word"
-            folded = [Span(Code(role, write_spans(inside)), within)]
-        spans[field.first :] = folded
-        if _is_one_of(_REFERENCES, field.instruction) and field.result is not None:
-            self._fold_reference(field.first, within)
-
-    def _fold_reference(self, first: int, within: tuple[Code, ...]) -> None:
-        """Translate the spans from `first` on by themselves, and make them one word."""
-        inside = [span._replace(within=span.within[len(within) :]) for span in self._spans[first:]]
-        # The field's own pair goes around all that the model makes of its text.
-        pair = inside[0].within[:1] if inside else ()
-        label = translate_label(
-            self._part, [s._replace(within=s.within[len(pair) :]) for s in inside]
-        )
-        written = write_spans(span._replace(within=pair + span.within) for span in label)
-        self._spans[first:] = [Span(Code("word", written), within)]
+    def _enclosed(
+        self, spans: list[Span], opening: str, closing: str, instruction: str | None
+    ) -> list[Span]:
+        """Put a pair around the spans. A reference is translated by itself, and is one word."""
+        if _is_one_of(_REFERENCES, instruction):
+            label = write_spans(translate_label(self._part, spans))
+            return [Span(Code("word", opening + label + closing))]
+        pair = Code("pair", opening, closing)
+        return [span._replace(within=(pair, *span.within)) for span in spans]
 
 
 def _prose_inside(element: Element) -> list[Element]:
@@ -265,7 +239,3 @@ def _role(element: Element) -> Role:
     if element.name == "w:drawing" and element.child("inline"):
         return "object"
     return _ROLES.get(element.name, "edge")
-
-
-def _is_on(switch: Element | None) -> bool:
-    return switch is not None and switch.get("val") not in ("0", "false", "off")

@@ -44,7 +44,7 @@ class Fitter:
         """Call this once the shape's paragraphs have been replaced."""
         body = shape.child("txBody")
         settings = body and body.child("a:bodyPr")
-        if not (body and settings) or part.copy(*_range(body)) == part.text[slice(*_range(body))]:
+        if not (body and settings and part.is_changed):
             return
         # What the shape does not say, its templates do.
         facts = [each for owner in self._lineage(part, shape) for each in owner.descendants()]
@@ -57,11 +57,11 @@ class Fitter:
         )
         width = (_number(fact("a:ext", "cx")) - left - right) / _UNITS_A_POINT
         height = (_number(fact("a:ext", "cy")) - top - bottom) / _UNITS_A_POINT
-        if width <= 0 or fact("a:bodyPr", "wrap") == "none":
-            return
         sizes = {each: _size(each, facts) for each in body.elements("a:p")}
-        old = [(_lines(part.text[slice(*_range(each))]), size) for each, size in sizes.items()]
-        new = [(_lines(part.copy(*_range(each))), size) for each, size in sizes.items()]
+        old = [(_lines(part.text[each.start : each.end]), size) for each, size in sizes.items()]
+        new = [(_lines(part.copy(each.start, each.end)), size) for each, size in sizes.items()]
+        if new == old or width <= 0 or fact("a:bodyPr", "wrap") == "none":
+            return
         old_scale = _number(fact("a:normAutofit", "fontScale")) / 1000 or 100
         room = max(height, _height(old, width, old_scale))
         if _height(new, width, old_scale) > room:
@@ -97,10 +97,6 @@ class Fitter:
 
 def _placeholder(shape: Element) -> Element | None:
     return next((each for each in shape.descendants() if each.name == "ph"), None)
-
-
-def _range(element: Element) -> tuple[int, int]:
-    return element.start, element.end
 
 
 def _number(value: str | int | None) -> int:
@@ -147,4 +143,4 @@ def _width(character: str) -> float:
 def _set_scale(part: Part, settings: Element, percent: float) -> None:
     name = tag_name(part, settings).replace("bodyPr", "normAutofit")
     fit = f'<{name} fontScale="{percent * 1000:.0f}"/>'
-    part.replace(*_range(settings), with_child(part, settings, fit, _AFTER_FIT, _FITS))
+    part.replace(settings.start, settings.end, with_child(part, settings, fit, _AFTER_FIT, _FITS))

@@ -3,16 +3,18 @@
 `COUNTIF(B:B, "Open")` would count nothing once each `Open` had been translated. A formula may also
 find a cell by part of its text, as with `"Paid*"` or `SEARCH("paid", A1)`, and may take that part
 from another cell. `INDIRECT(A1)` finds a sheet or a range by a cell's text. Such a text is kept
-wherever it stands in the workbook.
+wherever it stands in the workbook. So is one whose translation would be found in error, as when
+`Big` is counted, and `Big` and `Large` both become `Grande`.
 """
 
 import fnmatch
+import html
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
-from translator_server.files.passes import Part
+from translator_server.files.passes import Part, Unit
 from translator_server.text.identifiers import codes_in, is_identifier
 
 # A formula that has none of these, as XML writes them, depends on no text.
@@ -58,6 +60,7 @@ class KeptTexts:
         self._names: set[str] = set()
         self._has_indirect = False
         self._reported: set[str] = set()
+        self._confused: set[str] | None = None
 
     def add_cell(self, sheet: Hashable, column: str, row: int, text: str) -> None:
         self._columns[sheet, column].setdefault(text, row)
@@ -101,18 +104,20 @@ class KeptTexts:
 
     def keeps(self, part: Part, text: str) -> bool:
         """Tell whether a cell's text has to stay. Warn once of each that a reader might miss."""
-        if text.strip() in self.codes or is_identifier(text):
+        if text.strip() in self._codes or is_identifier(text):
             return True
-        if text not in self:
+        if self._confused is None:
+            self._confused = set(self._confused_by_translation(part))
+        if text not in self and text not in self._confused:
             return False
         if text not in self._reported:
             self._reported.add(text)
-            message = "A formula, list or filter names this text, so it was left as it is."
+            message = "A formula, list or filter depends on this text, so it was left as it is."
             part.warn("untranslated", message, text)
         return True
 
     @cached_property
-    def codes(self) -> set[str]:
+    def _codes(self) -> set[str]:
         # A column's first text is likely its heading.
         columns = self._columns.values()
         return {code.strip() for heading, *texts in columns for code in codes_in(texts, heading)}
@@ -125,15 +130,33 @@ class KeptTexts:
         globs = (each.replace("[", "[[]").replace(".*", "*") for each in worded)
         return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
 
-    def _patterns_in_cells(self) -> Iterator[str]:
-        # A formula takes `open` and `Open` for one text, and a model would not.
-        different = {text for texts in self._columns.values() for text in texts}
-        spellings = Counter(map(str.casefold, different))
+    @cached_property
+    def _cell_texts(self) -> set[str]:
+        return {text for texts in self._columns.values() for text in texts}
+
+    def _criteria_texts(self) -> Iterator[tuple[str, str]]:
+        """Yield each text that a formula takes from a cell, with the pattern that it goes into."""
         for (_, column), texts in self._columns.items():
             for text, row in texts.items():
-                uses = (self._criteria.get((column, each), ()) for each in (row, 0))
-                patterns = (pattern.format(_key(text)) for use in uses for pattern in use)
-                yield from (p for p in patterns if "*" in p or spellings[text.casefold()] > 1)
+                for place in (column, row), (column, 0):
+                    yield from ((text, pattern) for pattern in self._criteria.get(place, ()))
+
+    def _patterns_in_cells(self) -> Iterator[str]:
+        # A formula takes `open` and `Open` for one text, and a model would not.
+        spellings = Counter(map(str.casefold, self._cell_texts))
+        for text, pattern in self._criteria_texts():
+            if "*" in (key := pattern.format(_key(text))) or spellings[text.casefold()] > 1:
+                yield key
+
+    def _confused_by_translation(self, part: Part) -> Iterator[str]:
+        """Only the writing pass has the translations, and finds any."""
+        results = part.file.results or {}
+        units = {text: Unit(html.escape(text, quote=False), "xml") for text in self._cell_texts}
+        new = {text: html.unescape(results[u].text) for text, u in units.items() if u in results}
+        yield from (text for text in new if new[text] in self)
+        counts = Counter(_key(new.get(text, text)) for text in self._cell_texts)
+        criteria = (text for text, _ in self._criteria_texts() if text in new)
+        yield from (text for text in criteria if counts[_key(new[text])] > 1)
 
 
 def _pattern_for(argument: re.Match[str]) -> str:

@@ -1,7 +1,6 @@
 """What Word, PowerPoint and Excel share: the package, runs of text, drawings and charts."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from functools import lru_cache
 
 from translator_server.files import xml_elements
 from translator_server.files.inline import (
@@ -10,14 +9,17 @@ from translator_server.files.inline import (
     Span,
     translate_attributes,
     translate_plain,
-    translate_spans,
     write_spans,
 )
-from translator_server.files.kinds.office.code import Marks, Styles, with_code_kept
+from translator_server.files.kinds.office.code import (
+    HEADING,
+    Paragraph,
+    ParagraphTranslator,
+    Styles,
+)
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, escape, tag_name
-from translator_server.text.identifiers import codes_in_tables
 
 _TRANSITIONAL = "http://schemas.openxmlformats.org"
 _STRICT = "http://purl.oclc.org/ooxml"
@@ -50,8 +52,11 @@ SHARED_TEXTS = frozenset({"a:p", "c:v", *_DESCRIBED})
 _UNSEEN = {"w:lang", "w:noProof", "lang", "altLang", "dirty", "err", "noProof", "smtClean", "hint"}
 # Word sets this font for the text around each equation.
 _UNSEEN |= {"eastAsiaTheme"}
+_RUNS = ("w:r", "a:r")
+_CHART_LABELS = ("c:tx", "c:strRef", "c:multiLvlStrRef")
 _CELLS = ("w:tc", "a:tc")
-_OFF = ("0", "false", "off", "none")
+OFF = ("0", "false", "off", "none")
+_TITLES = ("title", "ctrTitle", "subTitle")
 _SCRIPT_ROLES: dict[str | None, Role] = {"superscript": "superscript", "subscript": "subscript"}
 # Members with these words in their names hold no text that a reader sees.
 _WITHOUT_TEXT = (
@@ -80,23 +85,31 @@ def find(part: Part, names: Collection[str]) -> Iterator[Element]:
     return xml_elements.find(part, names, _PREFIXES)
 
 
-def run_style(part: Part, run: Element, text: Element, styles: Styles | None = None) -> Code:
+def run_style(part: Part, run: Element, text: Element, styles: Styles) -> Code:
     """Return the style of a run such as `<w:r><w:rPr>…</w:rPr><w:t>text</w:t></w:r>`."""
     run_name, text_name = tag_name(part, run), tag_name(part, text)
-    properties = next(iter(run.elements("w:rPr", "a:rPr", "rPr")), None)
-    written = part.copy(properties.start, properties.end) if properties else ""
     # DrawingML keeps spaces by itself, and does not allow the attribute.
-    space = "" if run.name == "a:r" else ' xml:space="preserve"'
-    font = value_of(properties, "w:rFonts", attribute="ascii")
-    font = font or value_of(properties, "a:latin", attribute="typeface")
-    marks = (styles or Styles()).marks(value_of(properties, "w:rStyle"), font)
+    text_tag = f"<{text_name}>" if run.name == "a:r" else f'<{text_name} xml:space="preserve">'
+    closing = f"</{text_name}></{run_name}>"
+    properties = next(iter(run.elements("w:rPr", "a:rPr", "rPr")), None)
+    if not properties:
+        return Code("pair", f"<{run_name}>{text_tag}", closing, key=())
+    marks = styles.marks(value_of(properties, "w:rStyle"), font_of(properties))
     return Code(
-        _role(properties) if properties else "pair",
-        f"<{run_name}>{written}<{text_name}{space}>",
-        f"</{text_name}></{run_name}>",
-        key=_look(properties) if properties else (),
-        properties=frozenset({*_turned_on(properties), *marks} if properties else ()),
+        _role(properties),
+        f"<{run_name}>{part.copy(properties.start, properties.end)}{text_tag}",
+        closing,
+        key=_look(properties),
+        # Some programs write `b="0"` or `<w:b w:val="0"/>` for all plain text.
+        properties=frozenset({*_look(properties, without=OFF), *marks}),
     )
+
+
+def font_of(properties: Element | None) -> str | None:
+    """A theme's font, which wins in Word, has a name such as `minorHAnsi`."""
+    places = ("w:rFonts", "asciiTheme"), ("w:rFonts", "ascii"), ("a:latin", "typeface")
+    fonts = (value_of(properties, name, attribute=attribute) for name, attribute in places)
+    return next(filter(None, fonts), None)
 
 
 def value_of(element: Element | None, *path: str, attribute: str = "val") -> str | None:
@@ -106,27 +119,20 @@ def value_of(element: Element | None, *path: str, attribute: str = "val") -> str
     return element.get(attribute) if element else None
 
 
-def _turned_on(properties: Element) -> Iterator[Hashable]:
-    """Leave out `b="0"` and `<w:b w:val="0"/>`, which some programs write for all plain text."""
-    for key, value in properties.attributes.items():
-        if key.rpartition(" ")[2] not in _UNSEEN and value not in _OFF:
-            yield key, value
-    for child in properties.elements():
-        if child.name not in _UNSEEN and child.get("val") not in _OFF:
-            yield child.name, _look(child)
-
-
-def _look(properties: Element) -> tuple[Hashable, ...]:
-    """Return a value that is equal for properties that look the same."""
+def _look(properties: Element, without: Collection[str] = ()) -> tuple[Hashable, ...]:
+    """Return a value that is equal for properties that look the same. Leave out these values."""
     attributes = [
         (key, value)
         for key, value in properties.attributes.items()
-        if key.rpartition(" ")[2] not in _UNSEEN
+        if key.rpartition(" ")[2] not in _UNSEEN and value not in without
     ]
-    children = [(child.name, _look(child)) for child in properties.elements()]
+    children = [
+        (child.name, _look(child))
+        for child in properties.elements()
+        if child.name not in _UNSEEN and child.get("val") not in without
+    ]
     # A `w:rFonts` may hold nothing but a hint.
-    seen = [each for each in children if each[0] not in _UNSEEN and each != ("w:rFonts", ())]
-    return (*sorted(attributes), *seen)
+    return (*sorted(attributes), *(each for each in children if each != ("w:rFonts", ())))
 
 
 def _role(properties: Element) -> Role:
@@ -138,49 +144,60 @@ def _role(properties: Element) -> Role:
     return "subscript" if baseline.startswith("-") else "superscript"
 
 
-def translate_runs(
-    part: Part, paragraph: Element, spans: Sequence[Span], marks: Marks = frozenset()
-) -> list[Span] | None:
-    """Return the translation of a paragraph's spans, or None if a machine reads them."""
-    in_table = any(each.name in _CELLS for each in paragraph.ancestors())
-    text = "".join(span.content if isinstance(span.content, str) else " " for span in spans)
-    if in_table and text.strip() in _codes_in_tables(part):
-        return None
-    return translate_spans(part, with_code_kept(spans, escape, marks))
+class Member:
+    """A member of the package, whose texts are being translated."""
+
+    def __init__(self, part: Part, styles: Styles | None = None) -> None:
+        self.part = part
+        self._styles = Styles() if styles is None else styles
+        paragraphs = (
+            self._paragraph(each, self._runs(each)) for each in find(part, {"w:p", "a:p"})
+        )
+        rows = find(part, {"w:tr", "a:tr"})
+        cells = ((row.parent, [cell.text() for cell in row.elements(*_CELLS)]) for row in rows)
+        self._translator = ParagraphTranslator(part, paragraphs, cells)
+
+    def translate_runs(self, paragraph: Element, spans: Sequence[Span]) -> list[Span] | None:
+        in_table = any(each.name in _CELLS for each in paragraph.ancestors())
+        return self._translator.translate(self._paragraph(paragraph, spans), in_table)
+
+    def translate_shared(self, element: Element) -> None:
+        """Translate one of the `SHARED_TEXTS`."""
+        if element.name == "a:p":
+            content = [e for e in element.elements() if e.name not in ("a:pPr", "a:endParaRPr")]
+            if translated := self.translate_runs(element, list(map(self._span, content))):
+                self.part.replace(content[0].start, content[-1].end, write_spans(translated))
+        elif element.name in _DESCRIBED:
+            translate_attributes(self.part, element, _DESCRIBED[element.name])
+        elif any(each.name in _CHART_LABELS for each in element.ancestors()):
+            translate_plain(self.part, element)
+
+    def _paragraph(self, element: Element, spans: Sequence[Span]) -> Paragraph:
+        if element.name == "w:p":
+            style = value_of(element, "w:pPr", "w:pStyle")
+            return Paragraph(spans, self._styles.paragraph_marks(style))
+        shape = element.parent and element.parent.parent
+        placeholder = value_of(shape, "nvSpPr", "nvPr", "ph", attribute="type")
+        return Paragraph(spans, {HEADING} if placeholder in _TITLES else set())
+
+    def _runs(self, paragraph: Element) -> list[Span]:
+        return list(map(self._span, own_runs(paragraph)))
+
+    def _span(self, element: Element) -> Span:
+        """Anything but a run of text is a line break, a field or a formula."""
+        if element.name in _RUNS and (text := element.child(f"{element.name[:2]}t")):
+            return Span(text.text(), style=run_style(self.part, element, text, self._styles))
+        role: Role = "line_break" if element.name == "a:br" else "word"
+        return Span(Code(role, self.part.copy(element.start, element.end)))
 
 
-@lru_cache(maxsize=1)
-def _codes_in_tables(part: Part) -> set[str]:
-    rows = find(part, {"w:tr", "a:tr"})
-    return codes_in_tables(
-        (row.parent, [cell.text() for cell in row.elements(*_CELLS)]) for row in rows
-    )
+def own_runs(element: Element) -> Iterator[Element]:
+    """Yield a paragraph's runs, also inside its links, but not those of a text box in one."""
+    for child in element.elements():
+        yield from [child] if child.name in _RUNS else own_runs(child)
 
 
 def set_texts(part: Part, texts: Sequence[Element], words: str) -> None:
     """Put the words into the first of these `w:t`, and empty the others."""
     for index, element in enumerate(each for each in texts if each.children):
         xml_elements.set_content(part, element, "" if index else escape(words))
-
-
-def translate_shared(part: Part, element: Element) -> None:
-    """Translate one of the `SHARED_TEXTS`."""
-    if element.name == "a:p":
-        outside = ("a:pPr", "a:endParaRPr")
-        content = [child for child in element.elements() if child.name not in outside]
-        if translated := translate_runs(part, element, list(_drawing_spans(part, content))):
-            part.replace(content[0].start, content[-1].end, write_spans(translated))
-    elif element.name in _DESCRIBED:
-        translate_attributes(part, element, _DESCRIBED[element.name])
-    elif any(each.name in ("c:tx", "c:strRef", "c:multiLvlStrRef") for each in element.ancestors()):
-        translate_plain(part, element)
-
-
-def _drawing_spans(part: Part, content: Sequence[Element]) -> Iterator[Span]:
-    roles: Mapping[str, Role] = {"a:br": "line_break"}
-    for child in content:
-        if child.name == "a:r" and (text := child.child("a:t")):
-            yield Span(text.text(), style=run_style(part, child, text))
-        else:
-            # This is a field, such as the slide's number, or a formula.
-            yield Span(Code(roles.get(child.name, "word"), part.copy(child.start, child.end)))

@@ -3,14 +3,14 @@
 This runs over the members once their text has been replaced.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import regex
 
 from translator_server.files.direction import RIGHT_TO_LEFT_LETTER, Direction, new_direction
 from translator_server.files.kinds.office import ooxml
-from translator_server.files.kinds.office.code import reads_like_code
+from translator_server.files.kinds.office.code import may_be_code
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import (
@@ -19,6 +19,7 @@ from translator_server.files.xml_elements import (
     set_attributes,
     tag_name,
     tags,
+    with_attributes,
     with_child,
 )
 from translator_server.languages.codes import Locale, locale_of
@@ -83,8 +84,8 @@ def _set_proofing(part: Part, element: Element, locale: Locale) -> None:
     elif element.get("lang"):
         set_attributes(part, element, {"lang": locale.tag})
     elif (defaults := element.child("w:rPr")) and not defaults.child("w:lang"):
-        attributes = "".join(f' {name}="{escape(tag)}"' for name, tag in values.items())
-        written = with_child(part, defaults, f"<{prefix}lang{attributes}/>", _AFTER_LANGUAGE, ())
+        language = with_attributes(f"<{prefix}lang/>", values)
+        written = with_child(part, defaults, language, _AFTER_LANGUAGE, ())
         part.replace(defaults.start, defaults.end, written)
 
 
@@ -102,8 +103,7 @@ def _turn_drawing(part: Part, element: Element, is_right_to_left: bool, inherits
     if properties:
         set_attributes(part, properties, values)
     elif element.children:
-        attributes = "".join(f' {name}="{value}"' for name, value in values.items())
-        written = f"<{_prefix(part, element)}pPr{attributes}/>"
+        written = with_attributes(f"<{_prefix(part, element)}pPr/>", values)
         part.replace(element.content_start, element.content_start, written)
 
 
@@ -123,14 +123,8 @@ def _turn_word(part: Part, element: Element) -> None:
         start, end = (old.start, old.end) if old else (element.content_start,) * 2
         part.replace(start, end, switched_on("pPr", old))
         if RIGHT_TO_LEFT_LETTER.search(element.text()):
-            for run in _own_runs(element):
+            for run in ooxml.own_runs(element):
                 _turn_run(part, run, switched_on("rPr", run.child("w:rPr")))
-
-
-def _own_runs(element: Element) -> Iterator[Element]:
-    """Yield a paragraph's runs, also inside its links, but not those of a text box in one."""
-    for child in element.elements():
-        yield from [child] if child.name == "w:r" else _own_runs(child)
 
 
 def _turn_run(part: Part, run: Element, turned: str) -> None:
@@ -161,7 +155,10 @@ def _switched_on(part: Part, prefix: str, name: str, properties: Element | None)
 
 def _is_code(paragraph: Element) -> bool:
     text = paragraph.text()
-    return not RIGHT_TO_LEFT_LETTER.search(text) and reads_like_code(text)
+    style = ooxml.value_of(paragraph, "w:pPr", "w:pStyle")
+    properties = (e for run in ooxml.own_runs(paragraph) for e in run.elements("w:rPr", "a:rPr"))
+    font = ooxml.font_of(next(properties, None))
+    return not RIGHT_TO_LEFT_LETTER.search(text) and may_be_code(text, style, font)
 
 
 def _prefix(part: Part, element: Element) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from translator_server.files.direction import new_direction
 from translator_server.files.inline import (
@@ -13,11 +12,16 @@ from translator_server.files.inline import (
     translate_attributes,
     translate_label,
     translate_plain,
-    translate_spans,
     write_spans,
 )
 from translator_server.files.kinds.office import open_document_styles
-from translator_server.files.kinds.office.code import Style, Styles, with_code_kept
+from translator_server.files.kinds.office.code import (
+    HEADING,
+    Paragraph,
+    ParagraphTranslator,
+    Style,
+    Styles,
+)
 from translator_server.files.kinds.office.formulas import KeptTexts
 from translator_server.files.kinds.office.open_document_rows import SPREADSHEET, CellFinder
 from translator_server.files.kinds.office.rows import Rows
@@ -33,7 +37,6 @@ from translator_server.files.xml_elements import (
     tag_name,
     tags,
 )
-from translator_server.text.identifiers import codes_in_tables
 
 _PREFIXES = {
     f"urn:oasis:names:tc:opendocument:xmlns:{name}:1.0": f"{name}:"
@@ -44,6 +47,7 @@ _MANIFEST = "META-INF/manifest.xml"
 # The named styles come first, since the content refers to them.
 _TEXT_MEMBERS = ("styles.xml", "content.xml")
 _PARAGRAPHS = {"text:p", "text:h", "presentation:header-decl", "presentation:footer-decl"}
+_STYLES = {"style:style", "style:default-style"}
 _ALTERNATIVE_TEXTS = {"svg:title", "svg:desc"}
 # These fields repeat text from elsewhere in the document.
 _REFERENCES = {"text:bookmark-ref", "text:reference-ref", "text:sequence-ref", "text:chapter"}
@@ -103,23 +107,15 @@ def translate(package: Package) -> None:
         sheets = Rows(package, "content.xml", SPREADSHEET, CellFinder(kept).survey)
         _add_formulas(sheets.part, kept)
     for part in package.edit(members):
-        kept.codes |= _codes_in_tables(part)
-        _translate_member(part, styles, kept, is_slides="presentation" in media_type)
+        _Member(part, styles, kept).translate(is_slides="presentation" in media_type)
     if sheets:
-        _translate_member(sheets.part, styles, kept, is_slides=False)
+        _Member(sheets.part, styles, kept).translate(is_slides=False)
         sheets.keep_edits()
 
 
-def _codes_in_tables(part: Part) -> set[str]:
-    rows = find(part, {"table:table-row"}, _PREFIXES) if "table-row" in part.text else ()
-    # A table's heading may be in a group of its own.
-    return codes_in_tables(
-        (_table_of(row), [cell.text() for cell in row.elements()]) for row in rows
-    )
-
-
-def _table_of(row: Element) -> Element | None:
-    return next((each for each in row.ancestors() if each.name == "table:table"), None)
+def _table_of(element: Element) -> Element | None:
+    """A row need not be its table's child, since rows may be grouped."""
+    return next((each for each in element.ancestors() if each.name == "table:table"), None)
 
 
 def _add_formulas(part: Part, kept: KeptTexts) -> None:
@@ -131,29 +127,6 @@ def _add_formulas(part: Part, kept: KeptTexts) -> None:
             kept.add_formula(formula)
     for name in find(part, {"table:named-range"}, _PREFIXES):
         kept.add_name(name.get("name") or "")
-
-
-def _translate_member(part: Part, styles: Styles, kept: KeptTexts, is_slides: bool) -> None:
-    reader = _ParagraphReader(part, styles)
-    direction = new_direction(part.file)
-    wanted = {"style:style", *_PARAGRAPHS, *_ALTERNATIVE_TEXTS, *_REFERENCES, *_DESCRIBED}
-    for element in find(part, wanted | open_document_styles.PROPERTIES, _PREFIXES):
-        if element.name == "style:style":
-            reader.add_style(element)
-        elif element.name in open_document_styles.PROPERTIES:
-            open_document_styles.adapt(part, element, direction, is_slides)
-        elif element.name in _DESCRIBED:
-            translate_attributes(part, element, _DESCRIBED[element.name])
-        elif element.name in _ALTERNATIVE_TEXTS:
-            # In a chart's table of values, a group's description is the address of their cells.
-            if [each.name for each in element.ancestors()][:2] != ["drawing:g", "table:table-cell"]:
-                translate_plain(part, element)
-        elif element.name in _REFERENCES:
-            spans = [Span(element.text())]
-            if (label := translate_label(part, spans)) is not spans:
-                set_content(part, element, write_spans(label))
-        elif _is_prose(element):
-            _translate_paragraph(part, element, reader, kept)
 
 
 def _is_prose(paragraph: Element) -> bool:
@@ -168,32 +141,60 @@ def _is_prose(paragraph: Element) -> bool:
     )
 
 
-def _translate_paragraph(
-    part: Part, paragraph: Element, reader: "_ParagraphReader", kept: KeptTexts
-) -> None:
-    cell = paragraph.parent
-    if cell and cell.name == "table:table-cell" and kept.keeps(part, paragraph.text()):
-        return
-    prefix = tag_name(part, paragraph).rpartition(":")[0]
-    space = f"<{prefix}:s/>" if paragraph.name.startswith("text:") and prefix else " "
+class _Member:
+    def __init__(self, part: Part, styles: Styles, kept: KeptTexts) -> None:
+        self._part = part
+        self._kept = kept
+        self._reader = _ParagraphReader(part, styles)
+        paragraphs = map(self._reader.read, find(part, _PARAGRAPHS, _PREFIXES))
+        rows = find(part, {"table:table-row"}, _PREFIXES)
+        cells = ((_table_of(row), [cell.text() for cell in row.elements()]) for row in rows)
+        self._translator = ParagraphTranslator(part, paragraphs, cells)
 
-    def write_text(text: str) -> str:
-        return _EXTRA_SPACE.sub(space, escape(text))
+    def translate(self, is_slides: bool) -> None:
+        part = self._part
+        direction = new_direction(part.file)
+        wanted = {*_STYLES, *_PARAGRAPHS, *_ALTERNATIVE_TEXTS, *_REFERENCES, *_DESCRIBED}
+        for element in find(part, wanted | open_document_styles.PROPERTIES, _PREFIXES):
+            if element.name in _STYLES:
+                self._reader.add_style(element)
+            elif element.name in open_document_styles.PROPERTIES:
+                open_document_styles.adapt(part, element, direction, is_slides)
+            elif element.name in _DESCRIBED:
+                translate_attributes(part, element, _DESCRIBED[element.name])
+            elif element.name in _ALTERNATIVE_TEXTS:
+                # In a chart's table of values, a group's description is the address of its cells.
+                if [e.name for e in element.ancestors()][:2] != ["drawing:g", "table:table-cell"]:
+                    translate_plain(part, element)
+            elif element.name in _REFERENCES:
+                spans = [Span(element.text())]
+                if (label := translate_label(part, spans)) is not spans:
+                    set_content(part, element, write_spans(label))
+            elif _is_prose(element):
+                self._translate_paragraph(element)
 
-    marks = reader.styles.marks(paragraph.get("style-name"))
-    translated = translate_spans(part, with_code_kept(reader.spans(paragraph), write_text, marks))
-    if translated is None:
-        return
-    set_content(part, paragraph, write_spans(translated, write_text))
-    if cell and cell.get("string-value") is not None:
-        # A spreadsheet would show this attribute instead of the cell's paragraphs.
-        set_attributes(part, cell, {"office:string-value": None})
+    def _translate_paragraph(self, element: Element) -> None:
+        part, cell = self._part, element.parent
+        if cell and cell.name == "table:table-cell" and self._kept.keeps(part, element.text()):
+            return
+        prefix = tag_name(part, element).rpartition(":")[0]
+        space = f"<{prefix}:s/>" if element.name.startswith("text:") and prefix else " "
+
+        def write_text(text: str) -> str:
+            return _EXTRA_SPACE.sub(space, escape(text))
+
+        paragraph, in_table = self._reader.read(element), bool(_table_of(element))
+        if translated := self._translator.translate(paragraph, in_table, write_text):
+            set_content(part, element, write_spans(translated, write_text))
+            if cell and cell.get("string-value") is not None:
+                # A spreadsheet would show this attribute instead of the cell's paragraphs.
+                set_attributes(part, cell, {"office:string-value": None})
 
 
 class _ParagraphReader:
     def __init__(self, part: Part, styles: Styles) -> None:
         self._part = part
-        self.styles = styles
+        self._styles = styles
         # Each automatic style has a value here, which is equal for styles that look the same.
         self._looks: dict[str | None, tuple[tuple[str, str], ...]] = {}
         self._roles: dict[str | None, Role] = {}
@@ -202,32 +203,33 @@ class _ParagraphReader:
         self._has_text = False
 
     def add_style(self, style: Element) -> None:
-        fonts = (each.get("font-name") for each in style.elements("style:text-properties"))
-        name = style.get("display-name") or style.get("name") or ""
-        self.styles[style.get("name")] = Style(
-            name, style.get("parent-style-name"), next(fonts, None)
-        )
-        if style.get("family") != "text" or not style.parent:
+        text = style.child("style:text-properties")
+        name, font = style.get("name"), text.get("font-name") if text else None
+        parent = style.get("parent-style-name")
+        if name:
+            self._styles[name] = Style(style.get("display-name") or name, parent, font)
+        elif style.get("family") == "paragraph":
+            self._styles.default_font = font
+        if not (style.get("family") == "text" and style.parent):
             return
-        look: list[tuple[str, str]] = []
-        for properties in style.elements():
-            for key, value in properties.attributes.items():
-                if not key.rpartition(" ")[2].startswith(_UNSEEN):
-                    look.append((key, value))
-            # The position is a word or a height, as in `super 58%` and `-33% 58%`.
-            position = properties.get("text-position") or "0"
-            if not position.startswith("0"):
-                is_low = position.startswith(("sub", "-"))
-                self._roles[style.get("name")] = "subscript" if is_low else "superscript"
-        if parent := style.get("parent-style-name"):
-            look.append(("parent", parent))
+        look = {**text.attributes} if text else {}
+        # The position is a word or a height, as in `super 58%` and `-33% 58%`.
+        position = (text and text.get("text-position")) or "0"
+        if not position.startswith("0"):
+            self._roles[name] = "subscript" if position.startswith(("sub", "-")) else "superscript"
+        if parent:
+            look["parent"] = parent
         if style.parent.name == "office:automatic-styles":
-            self._looks[style.get("name")] = tuple(sorted(look))
+            seen = (e for e in look.items() if not e[0].rpartition(" ")[2].startswith(_UNSEEN))
+            self._looks[name] = tuple(sorted(seen))
 
-    def spans(self, paragraph: Element) -> list[Span]:
+    def read(self, element: Element) -> Paragraph:
         self._after_space = True
         self._has_text = False
-        return list(self._read(paragraph, (), PLAIN))
+        marks = self._styles.paragraph_marks(element.get("style-name"))
+        if any(each.get("class") in ("title", "subtitle") for each in element.ancestors()):
+            marks.add(HEADING)
+        return Paragraph(list(self._read(element, (), PLAIN)), marks)
 
     def _read(self, element: Element, within: tuple[Code, ...], style: Code) -> Iterator[Span]:
         for child in element.children:
@@ -254,11 +256,11 @@ class _ParagraphReader:
         if element.name == "text:s" and element.get("c") in (None, "1") and self._has_text:
             return Span(" ", within, style)
         written = style.opening + self._part.copy(element.start, element.end) + style.closing
-        code = Code(role, written)
         if edge := _RANGE_EDGE.fullmatch(element.name):
             key = edge[1], element.get("name")
-            code = replace(code, closes=key) if edge[2] == "-end" else replace(code, opens=key)
-        return Span(code, within)
+            opens, closes = (None, key) if edge[2] == "-end" else (key, None)
+            return Span(Code(role, written, opens=opens, closes=closes), within)
+        return Span(Code(role, written), within)
 
     def _inner_style(self, span: Element, outer: Code) -> Code:
         """Nested spans make one style."""
@@ -274,7 +276,7 @@ class _ParagraphReader:
             outer.opening + opening,
             closing + outer.closing,
             key=(outer.key, look),
-            properties=outer.properties | turned_on | self.styles.marks(name),
+            properties=outer.properties | turned_on | self._styles.marks(name),
         )
 
 

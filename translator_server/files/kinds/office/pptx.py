@@ -5,7 +5,6 @@ from translator_server.files.kinds.office import ooxml, xlsx
 from translator_server.files.kinds.office.fitting import Fitter
 from translator_server.files.kinds.office.ooxml_language import set_language
 from translator_server.files.package import Package
-from translator_server.files.passes import Part
 
 # The members of these folders are templates for slides, notes and handouts.
 _TEMPLATES = ("Layouts/", "Masters/")
@@ -17,26 +16,27 @@ def translate(package: Package) -> None:
     members = ooxml.text_members(package, "ppt/")
     fitter = Fitter(package)
     for part in package.edit(members):
+        member = ooxml.Member(part)
         if any(folder in str(part.member) for folder in _TEMPLATES):
-            _translate_template(part)
+            _translate_template(member)
             continue
         for element in ooxml.find(part, {"text", "sp", *ooxml.SHARED_TEXTS}):
             if element.name == "text":
                 # This is a comment's text.
                 translate_plain(part, element)
             elif element.name != "sp":
-                ooxml.translate_shared(part, element)
+                member.translate_shared(element)
             elif str(part.member).startswith("ppt/slides/"):
                 fitter.fit(part, element)
     set_language(package, members)
     xlsx.translate_embedded(package)
 
 
-def _translate_template(part: Part) -> None:
+def _translate_template(member: ooxml.Member) -> None:
     """Translate what shows on the slides, but no prompt such as "Click to add a title"."""
-    for shape in ooxml.find(part, {"sp"}):
+    for shape in ooxml.find(member.part, {"sp"}):
         inside = list(shape.descendants())
         if all(each.get("type") in _SHOWN_PLACEHOLDERS for each in inside if each.name == "ph"):
             for element in inside:
                 if element.name == "a:p":
-                    ooxml.translate_shared(part, element)
+                    member.translate_shared(element)

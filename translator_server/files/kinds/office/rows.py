@@ -7,6 +7,7 @@ body that may hold text, and the tail. Writing streams the body again, and swaps
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from translator_server.files.package import Package
@@ -33,50 +34,35 @@ class Rows:
         self._package = package
         self._name = name
         self._layout = layout
-        # Each fragment has its position in the part.
-        self._starts: dict[str, int] = {}
-        head = tail = ""
-        self._head_end = self._tail_start = 0
-        for place, text in self._pieces():
-            if place == "head":
-                head = text
-                self._head_end = self._tail_start = len(text)
-            elif place == "tail":
-                tail = text
-            else:
+        # The keys are the head, each different fragment, and the tail.
+        self._texts: dict[str, None] = {}
+        for is_rows, text in self._pieces():
+            if is_rows:
                 survey(text)
-                for fragment in layout.fragment.findall(text):
-                    if fragment not in self._starts:
-                        self._starts[fragment] = self._tail_start
-                        self._tail_start += len(fragment)
-        self.part = Part(package.file, head + "".join(self._starts) + tail, name)
+            self._texts |= dict.fromkeys(layout.fragment.findall(text) if is_rows else [text])
+        self.part = Part(package.file, "".join(self._texts), name)
 
     def keep_edits(self) -> None:
         if self.part.is_changed:
             self._package.replace(self._name, self._written())
 
     def _written(self) -> Iterator[str]:
-        part = self.part
-        new = {old: part.copy(start, start + len(old)) for old, start in self._starts.items()}
-        for place, text in self._pieces():
-            if place == "head":
-                yield part.copy(0, self._head_end)
-            elif place == "tail":
-                yield part.copy(self._tail_start, len(part.text))
-            else:
-                yield self._layout.fragment.sub(lambda old: new[old[0]], text) if new else text
+        ends = zip(self._texts, accumulate(map(len, self._texts)), strict=True)
+        new = {old: self.part.copy(end - len(old), end) for old, end in ends}
+        for is_rows, text in self._pieces():
+            yield self._layout.fragment.sub(lambda old: new[old[0]], text) if is_rows else new[text]
 
-    def _pieces(self) -> Iterator[tuple[str, str]]:
-        """A member with no rows is all tail."""
+    def _pieces(self) -> Iterator[tuple[bool, str]]:
+        """Yield the head, blocks of rows, and the tail. Each says whether it is rows."""
         pending = ""
         is_in_body = False
         for chunk in self._package.stream(self._name):
             pending += chunk
             if not is_in_body and (start := self._layout.start.search(pending)):
                 is_in_body = True
-                yield "head", pending[: start.start()]
+                yield False, pending[: start.start()]
                 pending = pending[start.start() :]
             if is_in_body and (rows := self._layout.whole_rows.match(pending)):
-                yield "rows", rows[0]
+                yield True, rows[0]
                 pending = pending[rows.end() :]
-        yield "tail", pending
+        yield False, pending

@@ -5,7 +5,7 @@ Only the text of a string is replaced. Its cell keeps its type, so it cannot bec
 
 import html
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
@@ -13,6 +13,7 @@ from translator_server.files.direction import Direction, new_direction
 from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_plain, translate_spans, write_spans
 from translator_server.files.kinds.office import ooxml
+from translator_server.files.kinds.office.code import Styles
 from translator_server.files.kinds.office.formulas import SIGNS, KeptTexts
 from translator_server.files.kinds.office.ooxml_language import set_language
 from translator_server.files.kinds.office.rows import PREFIX, Layout, Rows
@@ -41,8 +42,9 @@ _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4}_)")
 # Matches the path of a chart's workbook, such as `embeddings/Sheet1.xlsx`.
 _EMBEDDED = re.compile(r"embeddings/[\w.-]+\.xlsx")
-# Matches a code in a header: a field such as `&P`, or else a switch such as `&L` or `&"Arial"`.
-_MARGIN_CODE = re.compile(r'(?P<field>&[PNDTFAZG&])|&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')
+# Matches a code in a header: a field such as `&P`, or a switch such as `&L` or `&"Arial"`.
+_MARGIN_CODE = re.compile(r'(&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z&]))')
+_MARGIN_FIELDS = {f"&{letter}" for letter in "PNDTFAZG&"}
 
 # Of a sheet's rows, only the cells' own strings and the formulas that depend on text are parsed.
 _SHEET = Layout(
@@ -77,16 +79,9 @@ def translate(package: Package) -> None:
     ]
     for sheet in sheets:
         workbook.survey(sheet.part)
-    columns = _column_names(workbook.headings, workbook.kept)
-    for label, part in workbook.totals_labels.items():
-        columns.setdefault(label, _cell_translation(part, label, workbook.kept))
-
-    wanted = {"tableColumn", "text", *_CELL_TEXTS, *_MARGINS, *ooxml.SHARED_TEXTS}
-    if workbook.has_text_results:
-        wanted.add("calcPr")
+    workbook.name_columns()
     for part in chain(package.edit(others), (sheet.part for sheet in sheets)):
-        for element in ooxml.find(part, wanted):
-            _translate_element(part, element, workbook.kept, columns)
+        workbook.translate(part)
     direction = new_direction(package.file)
     for sheet in sheets:
         if direction:
@@ -96,43 +91,107 @@ def translate(package: Package) -> None:
 
 
 class _Workbook:
-    """What has to be known of all members before any is translated."""
+    """Survey all members and name the tables' columns before any member is translated."""
 
     def __init__(self) -> None:
-        self.kept = KeptTexts()
-        # A table repeats these texts of its cells.
-        self.headings: dict[str, Part] = {}
-        self.totals_labels: dict[str, Part] = {}
-        self.has_text_results = False
+        self._kept = KeptTexts()
+        # A table repeats these texts of its cells. `_in_tables` has their translations.
+        self._headings: dict[str, Part] = {}
+        self._totals_labels: dict[str, Part] = {}
+        self._in_tables: dict[str, str] = {}
+        self._has_text_results = False
         self._shared_strings: dict[str, str] = {}
 
     def survey(self, part: Part) -> None:
         wanted = {"si", "tableColumn", *_NAMED, *_FORMULAS, *_NAMING_ATTRIBUTES}
         for element in ooxml.find(part, wanted):
             if element.name in _NAMED:
-                self.kept.add_name(element.get("displayName") or element.get("name") or "")
+                self._kept.add_name(element.get("displayName") or element.get("name") or "")
             if element.name == "si":
                 texts = (each.text() for each in element.elements("t", "r"))
                 self._shared_strings[str(len(self._shared_strings))] = _unescaped("".join(texts))
             elif element.name == "tableColumn":
-                self.headings[_unescaped(element.get("name") or "")] = part
-                self.totals_labels[_unescaped(element.get("totalsRowLabel") or "")] = part
+                self._headings[_unescaped(element.get("name") or "")] = part
+                self._totals_labels[_unescaped(element.get("totalsRowLabel") or "")] = part
             elif element.name in _FORMULAS:
-                self.kept.add_formula(element.text(), element.get("t") == "shared")
+                self._kept.add_formula(element.text(), element.get("t") == "shared")
             elif element.name in _NAMING_ATTRIBUTES:
-                self.kept.add(element.get(_NAMING_ATTRIBUTES[element.name]) or "")
+                self._kept.add(element.get(_NAMING_ATTRIBUTES[element.name]) or "")
 
     def survey_rows(self, sheet: str, rows: str) -> None:
         for cell in _TEXT_CELL.finditer(rows):
             if cell["type"] == "str":
-                self.has_text_results = True
+                self._has_text_results = True
                 continue
             text = html.unescape(_TAG.sub("", cell["content"]))
             if cell["type"] == "s":
                 text = self._shared_strings.get(text.strip(), "")
             tag_start = rows.rfind("<", 0, cell.start())
             if address := _ADDRESS.search(rows, tag_start, cell.start("content")):
-                self.kept.add_cell(sheet, address[1], int(address[2]), text)
+                self._kept.add_cell(sheet, address[1], int(address[2]), text)
+
+    def name_columns(self) -> None:
+        """Excel calls a workbook damaged unless each name is unique and equal to its heading."""
+        taken = {heading.casefold() for heading in self._headings}
+        for heading, part in self._headings.items():
+            self._in_tables[heading] = heading
+            name = self._cell_translation(part, heading)
+            if name and name.casefold() not in taken:
+                taken.add(name.casefold())
+                self._in_tables[heading] = name
+            elif name and name.casefold() != heading.casefold():
+                message = "Another column has this one's translation, so it keeps its name."
+                part.warn("untranslated", message, heading)
+        for label, part in self._totals_labels.items():
+            self._in_tables.setdefault(label, self._cell_translation(part, label))
+
+    def _cell_translation(self, part: Part, text: str) -> str:
+        translated = None if self._kept.keeps(part, text) else translate_spans(part, [Span(text)])
+        return write_spans(translated, str) if translated else text
+
+    def translate(self, part: Part) -> None:
+        member = ooxml.Member(part)
+        wanted = {"tableColumn", "calcPr", "text", *_CELL_TEXTS, *_MARGINS, *ooxml.SHARED_TEXTS}
+        for element in ooxml.find(part, wanted):
+            if element.name == "tableColumn":
+                self._rename_column(part, element)
+            elif element.name == "calcPr":
+                # Else Excel would show the stored results, which are in the source's language.
+                if self._has_text_results and part.file.changes_text:
+                    set_attributes(part, element, {"fullCalcOnLoad": "1"})
+            elif element.name in _MARGINS:
+                _translate_margin(part, element)
+            elif element.name in ooxml.SHARED_TEXTS:
+                if element.text() not in self._kept:
+                    member.translate_shared(element)
+            elif element.elements("t", "r"):
+                self._translate_string(part, element)
+            else:
+                # This is the text of a threaded comment.
+                translate_plain(part, element)
+
+    def _rename_column(self, part: Part, column: Element) -> None:
+        values = {}
+        for name in ("name", "totalsRowLabel"):
+            text = _unescaped(column.get(name) or "")
+            if self._in_tables[text] != text:
+                values[name] = _escaped(self._in_tables[text]).replace("\n", "_x000a_")
+        set_attributes(part, column, values)
+
+    def _translate_string(self, part: Part, string: Element) -> None:
+        """Translate a cell's or a comment's text, which is one `t` or several runs."""
+        spans = list(_string_spans(part, string))
+        text = "".join(str(span.content) for span in spans)
+        if string.name in _CELL_TEXTS and text in self._in_tables:
+            name = self._in_tables[text]
+            translated = [spans[0]._replace(content=name)] if name != text else None
+        elif string.name in _CELL_TEXTS and self._kept.keeps(part, text):
+            return
+        else:
+            translated = translate_spans(part, spans)
+        if translated:
+            # This also drops the phonetic guides, which point into the source's text.
+            set_content(part, string, write_spans(translated, lambda text: escape(_escaped(text))))
 
 
 def _turn(sheet: Part, direction: Direction) -> None:
@@ -154,78 +213,6 @@ def translate_embedded(package: Package) -> None:
             package.edit_embedded(name, translate)
 
 
-def _column_names(headings: Mapping[str, Part], kept: KeptTexts) -> dict[str, str]:
-    """Translate the names of tables' columns.
-
-    Excel calls a workbook damaged unless each name is unique and equal to its heading cell's text.
-    """
-    columns = {}
-    taken = {heading.casefold() for heading in headings}
-    for heading, part in headings.items():
-        columns[heading] = heading
-        name = _cell_translation(part, heading, kept)
-        if name and name.casefold() not in taken:
-            taken.add(name.casefold())
-            columns[heading] = name
-        elif name and name.casefold() != heading.casefold():
-            message = "Another column of a table has this one's translation, so it keeps its name."
-            part.warn("untranslated", message, heading)
-    return columns
-
-
-def _cell_translation(part: Part, text: str, kept: KeptTexts) -> str:
-    translated = None if kept.keeps(part, text) else translate_spans(part, [Span(text)])
-    return write_spans(translated, str) if translated else text
-
-
-def _translate_element(
-    part: Part, element: Element, kept: KeptTexts, columns: Mapping[str, str]
-) -> None:
-    if element.name == "tableColumn":
-        texts = {name: _unescaped(element.get(name) or "") for name in ("name", "totalsRowLabel")}
-        values = {
-            name: _escaped(columns[text]).replace("\n", "_x000a_")
-            for name, text in texts.items()
-            if columns[text] != text
-        }
-        set_attributes(part, element, values)
-    elif element.name == "calcPr":
-        # Else Excel would show each formula's stored result, which is in the source's language.
-        if part.file.changes_text:
-            set_attributes(part, element, {"fullCalcOnLoad": "1"})
-    elif element.name in _MARGINS:
-        if translated := translate_spans(part, list(_margin_spans(element.text()))):
-            header = write_spans(translated, lambda text: text.replace("&", "&&"))
-            set_content(part, element, escape(header))
-    elif element.name in ooxml.SHARED_TEXTS:
-        if element.text() not in kept:
-            ooxml.translate_shared(part, element)
-    elif element.elements("t", "r"):
-        _translate_string(part, element, kept, columns)
-    else:
-        # This is the text of a threaded comment.
-        translate_plain(part, element)
-
-
-def _translate_string(
-    part: Part, string: Element, kept: KeptTexts, columns: Mapping[str, str]
-) -> None:
-    """Translate a cell's or a comment's text, which is one `t` or several runs."""
-    spans = list(_string_spans(part, string))
-    text = "".join(str(span.content) for span in spans)
-    if string.name in _CELL_TEXTS and kept.keeps(part, text):
-        return
-    if string.name in _CELL_TEXTS and text in columns and spans:
-        is_renamed = columns[text] != text
-        translated = [spans[0]._replace(content=columns[text])] if is_renamed else None
-    else:
-        translated = translate_spans(part, spans)
-    if translated:
-        # This also drops the phonetic guides, which point into the source's text.
-        written = write_spans(translated, lambda text: escape(_escaped(text)))
-        set_content(part, string, written)
-
-
 def _string_spans(part: Part, string: Element) -> Iterator[Span]:
     runs = string.elements("r")
     if text := string.child("t"):
@@ -238,16 +225,16 @@ def _string_spans(part: Part, string: Element) -> Iterator[Span]:
         yield Span(_unescaped(text.text()), style=Code("pair", opening, closing))
     for run in runs:
         if text := run.child("t"):
-            yield Span(_unescaped(text.text()), style=ooxml.run_style(part, run, text))
+            yield Span(_unescaped(text.text()), style=ooxml.run_style(part, run, text, Styles()))
 
 
-def _margin_spans(header: str) -> Iterator[Span]:
-    done = 0
-    for code in _MARGIN_CODE.finditer(header):
-        yield Span(header[done : code.start()])
-        yield Span(Code("word" if code["field"] else "break", code[0]))
-        done = code.end()
-    yield Span(header[done:])
+def _translate_margin(part: Part, margin: Element) -> None:
+    pieces = _MARGIN_CODE.split(margin.text())
+    spans = [Span(text) for text in pieces]
+    spans[1::2] = (Span(Code("word" if c in _MARGIN_FIELDS else "break", c)) for c in pieces[1::2])
+    if translated := translate_spans(part, spans):
+        written = write_spans(translated, lambda text: text.replace("&", "&&"))
+        set_content(part, margin, escape(written))
 
 
 def _unescaped(text: str) -> str:
