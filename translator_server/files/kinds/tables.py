@@ -59,26 +59,27 @@ class _Table:
         declared = _DELIMITER_LINE.match(part.text)
         self._start = declared.end() if declared else 0
         self._delimiter = declared[1] if declared else max(delimiters, key=partial(_fit, part))
-        heading = _heading(part, list(islice(self._rows(), _HEAD_ROWS)))
+        heading = _heading(
+            part, list(islice(_rows(part, self._delimiter, self._start), _HEAD_ROWS))
+        )
         self._keys = {place: cell.text.strip() for place, cell in enumerate(heading)}
         self._heading_start = heading[0].start if heading else 0
         self._body_start = heading[-1].end + 1 if heading else 0
 
     def translate(self) -> None:
         """Translate the cells as they come, since a tree would take a kilobyte for each."""
-        for cells in self._rows(joins_numbers=True):
-            for place, cell in enumerate(cells):
-                if _has_words(cell) and not self._is_code(place, cell):
-                    key = self._key(place, cell)
-                    self._part.position, self._part.hint = cell.start, key and f"Key: {key}"
-                    _translate(self._part, self._delimiter, cell)
+        for place, cell in self._cells_with_words():
+            if not self._is_code(place, cell):
+                key = self._key(place, cell)
+                self._part.position, self._part.hint = cell.start, key and f"Key: {key}"
+                _translate(self._part, self._delimiter, cell)
 
     def tree(self, is_source: bool) -> Entry:
         """Only the source says which cells stay."""
         part, delimiter = self._part, self._delimiter
         root = Entry(self._start, len(part.text), group=delimiter, is_list=True)
         root.separator = part.newline
-        for cells in self._rows(joins_numbers=True):
+        for cells in _rows(part, delimiter, self._start, joins_numbers=True):
             row = Entry(cells[0].start, cells[-1].end, group="row", is_list=True)
             row.separator = delimiter
             is_kept = part.file.only and row.start <= self._heading_start
@@ -91,8 +92,9 @@ class _Table:
             root.entries.append(row)
         return root
 
-    def _rows(self, joins_numbers: bool = False) -> Iterator[list[_Cell]]:
-        return _rows(self._part, self._delimiter, self._start, joins_numbers)
+    def _cells_with_words(self) -> Iterator[tuple[int, _Cell]]:
+        for cells in _rows(self._part, self._delimiter, self._start, joins_numbers=True):
+            yield from ((place, cell) for place, cell in enumerate(cells) if _has_words(cell))
 
     def _key(self, place: int, cell: _Cell) -> str:
         return self._keys.get(place, "") if cell.start >= self._heading_start else ""
@@ -103,10 +105,9 @@ class _Table:
     @cached_property
     def _codes(self) -> dict[int, set[str]]:
         columns = defaultdict[int, set[str]](set)
-        for cells in self._rows(joins_numbers=True):
-            for place, cell in enumerate(cells):
-                if cell.start >= self._body_start and _has_words(cell):
-                    columns[place].add(cell.text)
+        for place, cell in self._cells_with_words():
+            if cell.start >= self._body_start:
+                columns[place].add(cell.text)
         return {place: _codes(texts, self._keys.get(place, "")) for place, texts in columns.items()}
 
 

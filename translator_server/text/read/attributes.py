@@ -6,7 +6,7 @@ from typing import NamedTuple
 from translator_server.languages.codes import base_language, is_right_to_left
 from translator_server.messages import Item
 from translator_server.text import bounds
-from translator_server.text.read.elements import Attribute, Tag, find_attributes, find_tags
+from translator_server.text.read.elements import Tag, find_attributes, find_tags
 from translator_server.text.read.markup import asks_to_be_kept, is_kept_by_name
 
 _READABLE = ("alt", "title", "placeholder", "aria-label")
@@ -46,18 +46,15 @@ def as_value(translation: str, src: str, edit: Edit) -> str:
 
 
 def _tag_edits(tag: Tag, src: str, source: str | None, target: str | None) -> Iterator[Edit]:
-    attributes: dict[str, Attribute] = {}
-    for attribute in bounds.counted(find_attributes(src, tag)):
-        # As in a browser, the first of two with one name counts.
-        attributes.setdefault(attribute.name, attribute)
+    attributes = find_attributes(src, tag)
 
     def value(name: str) -> str:
-        return src[attributes[name].start : attributes[name].end] if name in attributes else ""
+        return src[slice(*attributes[name])] if name in attributes else ""
 
     is_description = tag.name == "meta" and value("name").lower() == "description"
     for name in (*_READABLE, "content") if is_description else _READABLE:
         if value(name).strip():
-            yield Edit(attributes[name].start, attributes[name].end)
+            yield Edit(*attributes[name])
     if not target:
         return
 
@@ -72,7 +69,7 @@ def _tag_edits(tag: Tag, src: str, source: str | None, target: str | None) -> It
     settings = {**dict.fromkeys(_LANGUAGE, target), "dir": direction}
     for name, setting in settings.items():
         if name in attributes and value(name).lower() != "auto":
-            yield Edit(attributes[name].start, attributes[name].end, setting)
+            yield Edit(*attributes[name], setting)
     if tag.name == "html":
         added = "" if "lang" in attributes else f' lang="{target}"'
         if direction == "rtl" and "dir" not in attributes:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import regex
 
@@ -16,15 +16,19 @@ from translator_server.errors import BadRequestError
 from translator_server.messages import TextFormat
 from translator_server.text import bounds
 from translator_server.text.bounds import scan, search
+from translator_server.text.prose import Span
 
 MAX_DEPTH = 200
 
+
+def names(spaced: str) -> frozenset[str]:
+    return frozenset(spaced.split())
+
+
 # These HTML elements have no content and no closing tag.
-_VOID = frozenset(
-    "area base br col embed hr img input link meta param source track wbr".split()  # noqa: SIM905
-)
+_VOID = names("area base br col embed hr img input link meta param source track wbr")
 # HTML lets the next element of the same name end one of these, as in `<li>one<li>two`.
-_END_OPTIONAL = frozenset("p li dd dt tr td th option rt rp".split())  # noqa: SIM905
+_END_OPTIONAL = names("p li dd dt tr td th option rt rp")
 _CONTAINERS = ("ul", "ol", "dl", "table")
 # The content of these elements holds no tags. Each pattern matches its end, such as `</script>`.
 _RAW_TEXT_END = {
@@ -88,18 +92,13 @@ class Tag:
     mixed: bool = False
 
 
-class Attribute(NamedTuple):
-    # The name is in lower case.
-    name: str
-    # The value has this range, without its quotes.
-    start: int
-    end: int
-
-
-def find_attributes(text: str, tag: Tag) -> Iterator[Attribute]:
-    """Yield the tag's attributes that have a value."""
-    for found in scan(_ATTRIBUTE, text, tag.start, tag.end):
-        yield Attribute(found[1].lower(), *found.span(found.lastindex or 0))
+def find_attributes(text: str, tag: Tag) -> dict[str, Span]:
+    """Map each name, in lower case, to its value's range without the quotes."""
+    attributes: dict[str, Span] = {}
+    for found in bounds.counted(scan(_ATTRIBUTE, text, tag.start, tag.end)):
+        # As in a browser, the first of two with one name counts.
+        attributes.setdefault(found[1].lower(), found.span(found.lastindex or 0))
+    return attributes
 
 
 def find_tags(text: str, text_format: TextFormat) -> list[Tag]:

@@ -9,32 +9,27 @@ from operator import attrgetter
 from translator_server.messages import Item, TextFormat
 from translator_server.text.identifiers import codes_in_tables
 from translator_server.text.prose import ATOM, BREAK, CLOSE, OPEN, POINT, WRAP, Fold, Prose
-from translator_server.text.read.elements import Tag, find_attributes, find_tags
-
-
-def _names(names: str) -> frozenset[str]:
-    return frozenset(names.split())
-
+from translator_server.text.read.elements import Tag, find_attributes, find_tags, names
 
 # These elements end a sentence.
-_BLOCKS = _names(
+_BLOCKS = names(
     "address article aside blockquote body button caption col colgroup dd details dialog div dl dt "
     "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hgroup hr html legend li "
     "link main menu meta nav noscript ol optgroup option p pre rt script section select style "
     "summary table tbody td template textarea tfoot th thead title tr ul"
 )
 # An XML vocabulary may use HTML's other names for anything, so only these are trusted there.
-_XML_BLOCKS = _names("p li div")
+_XML_BLOCKS = names("p li div")
 # These names mean a block in any vocabulary. The other blocks may be part of a sentence in plain
 # text, as in "Press <button>Save</button> now".
-_SURE_BLOCKS = _XML_BLOCKS | _names("h1 h2 h3 h4 h5 h6 ul ol table tr td th pre script style")
+_SURE_BLOCKS = _XML_BLOCKS | names("h1 h2 h3 h4 h5 h6 ul ol table tr td th pre script style")
 # These elements of HTML, and from `g` on of XLIFF, are part of a sentence.
-_INLINE = _names(
+_INLINE = names(
     "a abbr b bdi bdo big cite code del dfn em font i img ins kbd mark q s samp small span strike "
     "strong sub sup time tt u var wbr ruby rb g x bx ex ph bpt ept mrk pc sc ec"
 )
 # These elements are kept as they are, with their content.
-_KEPT = _names("code pre script style kbd samp var textarea svg math bpt ept ph xliff:g")
+_KEPT = names("code pre script style kbd samp var textarea svg math bpt ept ph xliff:g")
 # An element is also kept if one of these attributes holds its value.
 _KEEPING_VALUES = {
     "translate": "no",
@@ -186,7 +181,7 @@ def asks_to_be_kept(tag: Tag, text: str) -> bool:
         return False
     return any(
         _KEEPING_VALUES[name] in text[start:end][:_MAX_INSPECTED_CHARACTERS].lower().split()
-        for name, start, end in find_attributes(text, tag)
+        for name, (start, end) in find_attributes(text, tag).items()
         if name in _KEEPING_VALUES
     )
 
@@ -194,8 +189,8 @@ def asks_to_be_kept(tag: Tag, text: str) -> bool:
 def _asks_to_be_translated(tag: Tag, text: str) -> bool:
     if not (tag.kind == "open" and tag.mate and "yes" in text[tag.start : tag.end]):
         return False
-    attributes = ((name, text[start:end]) for name, start, end in find_attributes(text, tag))
-    return ("translate", "yes") in attributes
+    start, end = find_attributes(text, tag).get("translate", (0, 0))
+    return text[start:end] == "yes"
 
 
 def _is_inline(tag: Tag, text: str, text_format: TextFormat, item: Item) -> bool:
@@ -204,22 +199,18 @@ def _is_inline(tag: Tag, text: str, text_format: TextFormat, item: Item) -> bool
         return True
     if tag.name in item.splitting_tags:
         return False
-    if tag.name in (_XML_BLOCKS if text_format == "xml" else _BLOCKS):
+    blocks = _XML_BLOCKS if text_format == "xml" else _BLOCKS
+    if tag.name in blocks:
         may_be_inline = tag.name == "button" or text_format == "text"
         return may_be_inline and tag.name not in _SURE_BLOCKS and _is_amid_words(tag, text)
     if tag.name in _INLINE:
         return True
     # In `see <b><color=red>this</color></b>`, the text stands beside both elements.
-    while (parent := tag.parent) and not parent.mixed and _fills(tag, parent, text_format):
+    while (parent := tag.parent) and parent.mate and not (parent.mixed or parent.name in blocks):
+        if (tag.start, tag.element_end) != (parent.end, parent.mate.start):
+            return False
         tag = parent
     return bool(parent and parent.mixed)
-
-
-def _fills(opening: Tag, parent: Tag, text_format: TextFormat) -> bool:
-    """Tell whether an element is all the content of its parent, and that is no known block."""
-    if not parent.mate or parent.name in (_XML_BLOCKS if text_format == "xml" else _BLOCKS):
-        return False
-    return (opening.start, opening.element_end) == (parent.end, parent.mate.start)
 
 
 def _is_amid_words(opening: Tag, text: str) -> bool:

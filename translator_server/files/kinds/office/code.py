@@ -47,6 +47,9 @@ _READINGS = (
 _VOTES = {"prose": -1, "unknown": -0.2, "likely code": 1, "code": 1}
 _MAX_ANCESTORS = 20
 
+# A row is its table, and its cells' texts.
+Row = tuple[Hashable, Sequence[str]]
+
 
 class Style(NamedTuple):
     name: str
@@ -83,6 +86,7 @@ class Styles(dict[str | None, Style]):
 class Paragraph(NamedTuple):
     spans: Sequence[Span]
     marks: set[str]
+    in_table: bool
 
     @property
     def text(self) -> str:
@@ -98,15 +102,10 @@ class Paragraph(NamedTuple):
         )
 
 
-class ParagraphTranslator:
+class Translator:
     """Translates a member's paragraphs, and keeps their code."""
 
-    def __init__(
-        self,
-        part: Part,
-        paragraphs: Iterable[Paragraph],
-        rows: Iterable[tuple[Hashable, Sequence[str]]],
-    ) -> None:
+    def __init__(self, part: Part, paragraphs: Iterable[Paragraph], rows: Iterable[Row]) -> None:
         """The member's paragraphs and its tables' rows are read only if they are needed."""
         self.part = part
         self._paragraphs = paragraphs
@@ -114,9 +113,11 @@ class ParagraphTranslator:
         self._has_warned = False
 
     def translate(
-        self, paragraph: Paragraph, in_table: bool, write_text: Callable[[str], str] = escape
+        self, paragraph: Paragraph, write_text: Callable[[str], str] = escape
     ) -> list[Span] | None:
-        if _NAMED_FOR_CODE in paragraph.marks or (in_table and paragraph.text in self._codes):
+        if _NAMED_FOR_CODE in paragraph.marks or (
+            paragraph.in_table and paragraph.text in self._codes
+        ):
             return None
         spans, code_marks = paragraph.spans, {_NAMED_FOR_CODE}
         if paragraph.is_fixed_width:

@@ -20,31 +20,13 @@ _CONTAINER_PROPERTIES = ("w:smartTagPr", "w:customXmlPr")
 _DROPPED = ("w:proofErr", "w:lastRenderedPageBreak", "w:softHyphen", "w:rPr")
 # Anything else in a paragraph, such as a bookmark's start, is an edge.
 _ROLES: dict[str, Role] = {
-    "w:br": "line_break",
-    "w:cr": "line_break",
-    "w:tab": "break",
-    "w:ptab": "break",
-    "w:footnoteRef": "break",
-    "w:endnoteRef": "break",
-    "w:annotationRef": "break",
-    "w:fldChar": "break",
-    "w:instrText": "break",
-    "m:oMathPara": "break",
-    "m:oMath": "word",
-    "w:fldSimple": "word",
-    "w:sdt": "word",
-    "w:pgNum": "word",
-    "w:ruby": "word",
-    "w:sym": "object",
-    "w:object": "object",
-    "w:footnoteReference": "point",
-    "w:endnoteReference": "point",
-    "w:drawing": "point",
-    "w:pict": "point",
-    "AlternateContent": "point",
-    "w:noBreakHyphen": "point",
-    "w:del": "point",
-    "w:moveFrom": "point",
+    **dict.fromkeys(("w:br", "w:cr"), "line_break"),
+    **dict.fromkeys(("w:tab", "w:ptab", "w:fldChar", "w:instrText", "m:oMathPara"), "break"),
+    **dict.fromkeys(("w:footnoteRef", "w:endnoteRef", "w:annotationRef"), "break"),
+    **dict.fromkeys(("m:oMath", "w:fldSimple", "w:sdt", "w:pgNum", "w:ruby"), "word"),
+    **dict.fromkeys(("w:sym", "w:object"), "object"),
+    **dict.fromkeys(("w:footnoteReference", "w:endnoteReference", "w:noBreakHyphen"), "point"),
+    **dict.fromkeys(("w:drawing", "w:pict", "AlternateContent", "w:del", "w:moveFrom"), "point"),
 }
 # These elements start and end a range. They are paired by their ids.
 _RANGE_EDGE = re.compile(r"(w:bookmark|w:commentRange|w:perm)(Start|End)")
@@ -61,13 +43,13 @@ _FIRST_LETTER = re.compile(r"\W*\w?")
 
 def translate(package: Package) -> None:
     members = ooxml.text_members(package, "word/")
-    style_members = [_STYLES] if _STYLES in package.names else []
-    styles = _read_styles(package.read(_STYLES)) if style_members else Styles()
+    has_styles = _STYLES in package.names
+    styles = _read_styles(package.read(_STYLES)) if has_styles else Styles()
     for part in package.edit(members):
         _translate_member(part, styles)
     for part in package.edit(members if package.file.is_writing else []):
         update_references(part)
-    set_language(package, members + style_members)
+    set_language(package, [*members, _STYLES] if has_styles else members)
     xlsx.translate_embedded(package)
 
 
@@ -85,12 +67,12 @@ def _read_styles(part: Part) -> Styles:
 
 
 def _translate_member(part: Part, styles: Styles) -> None:
-    member, reader = ooxml.Member(part, styles), _ParagraphReader(part, styles)
+    translator, reader = ooxml.translator_for(part, styles), _ParagraphReader(part, styles)
     # Word keeps a drop cap in a paragraph of its own. These are that paragraph's texts.
     drop_cap: list[Element] = []
     for element in ooxml.find(part, {"w:p", *ooxml.SHARED_TEXTS}):
         if element.name != "w:p":
-            member.translate_shared(element)
+            ooxml.translate_shared(translator, element)
         elif value_of(element, "w:pPr", "w:framePr", attribute="dropCap") in ("drop", "margin"):
             drop_cap = [each for each in element.descendants() if each.name == "w:t"]
         elif not any(each.name in ("w:del", "w:moveFrom") for each in element.ancestors()):
@@ -99,7 +81,7 @@ def _translate_member(part: Part, styles: Styles) -> None:
             if drop_cap and (first := _first_text(spans)) is not None:
                 whole = "".join(each.text() for each in drop_cap) + str(spans[first].content)
                 spans[first] = spans[first]._replace(content=whole)
-            if translated := member.translate_runs(element, spans):
+            if translated := translator.translate(ooxml.as_paragraph(element, spans, styles)):
                 _fill_drop_cap(part, drop_cap, translated)
                 part.replace(content[0].start, content[-1].end, write_spans(translated))
             drop_cap = []

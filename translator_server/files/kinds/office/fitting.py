@@ -71,15 +71,15 @@ class Fitter:
     def _lineage(self, part: Part, shape: Element) -> Iterator[Element]:
         """Yield the shape, its placeholders in the layout and master, and the master's style."""
         yield shape
-        if not (own := _placeholder(shape)):
+        if not (own := ooxml.placeholder(shape)):
             return
         layout = self._linked(str(part.member), "Layouts")
         for each in self._elements(layout):
-            if (other := _placeholder(each)) and other.get("idx") == own.get("idx"):
+            if (other := ooxml.placeholder(each)) and other.get("idx") == own.get("idx"):
                 yield each
         kind = "title" if own.get("type") in ("title", "ctrTitle") else "body"
         for each in self._elements(self._linked(layout, "Masters")):
-            other = _placeholder(each)
+            other = ooxml.placeholder(each)
             if each.name == f"{kind}Style" or (other and other.get("type") == kind):
                 yield each
 
@@ -93,10 +93,6 @@ class Fitter:
             wanted = {"sp", "titleStyle", "bodyStyle"}
             self._templates[member] = list(ooxml.find(self._package.read(member), wanted))
         return self._templates.get(member, [])
-
-
-def _placeholder(shape: Element) -> Element | None:
-    return next((each for each in shape.descendants() if each.name == "ph"), None)
 
 
 def _number(value: str | int | None) -> int:

@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
-from translator_server.files.passes import Part, Unit
+from translator_server.files.passes import FilePass, Part, Unit
 from translator_server.text.identifiers import codes_in, is_identifier
 
 # A formula that has none of these, as XML writes them, depends on no text.
@@ -50,20 +50,22 @@ _WHOLE = "{}"
 class KeptTexts:
     """Add all of a workbook's cells and formulas before the first question."""
 
-    def __init__(self) -> None:
+    def __init__(self, file: FilePass) -> None:
+        self._file = file
         self._texts: set[str] = set()
         self._patterns: set[str] = set()
         # Each column, by its sheet and its letters, has its texts with their first rows.
         self._columns = defaultdict[tuple[Hashable, str], dict[str, int]](dict)
         # Formulas put the texts of these cells, by column and row, into patterns. Row 0 is any.
         self._criteria = defaultdict[tuple[str, int], set[str]](set)
+        self._cell_texts: set[str] = set()
         self._names: set[str] = set()
         self._has_indirect = False
         self._reported: set[str] = set()
-        self._confused: set[str] | None = None
 
     def add_cell(self, sheet: Hashable, column: str, row: int, text: str) -> None:
         self._columns[sheet, column].setdefault(text, row)
+        self._cell_texts.add(text)
 
     def add(self, text: str, pattern: str = _WHOLE) -> None:
         """Add a text that something names. It may have wildcards, and `pattern` may add more."""
@@ -106,8 +108,6 @@ class KeptTexts:
         """Tell whether a cell's text has to stay. Warn once of each that a reader might miss."""
         if text.strip() in self._codes or is_identifier(text):
             return True
-        if self._confused is None:
-            self._confused = set(self._confused_by_translation(part))
         if text not in self and text not in self._confused:
             return False
         if text not in self._reported:
@@ -124,15 +124,16 @@ class KeptTexts:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        patterns = self._patterns.union(self._patterns_in_cells())
+        patterns = set(self._patterns)
+        # A formula takes `open` and `Open` for one text, and a model would not.
+        spellings = Counter(map(str.casefold, self._cell_texts))
+        for text, pattern in self._criteria_texts():
+            if "*" in (key := pattern.format(_key(text))) or spellings[text.casefold()] > 1:
+                patterns.add(key)
         worded = (each for each in patterns if any(map(str.isalpha, each)))
         # A spreadsheet's wildcards have no sets of characters, and OpenDocument's may be `.*`.
         globs = (each.replace("[", "[[]").replace(".*", "*") for each in worded)
         return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
-
-    @cached_property
-    def _cell_texts(self) -> set[str]:
-        return {text for texts in self._columns.values() for text in texts}
 
     def _criteria_texts(self) -> Iterator[tuple[str, str]]:
         """Yield each text that a formula takes from a cell, with the pattern that it goes into."""
@@ -141,22 +142,16 @@ class KeptTexts:
                 for place in (column, row), (column, 0):
                     yield from ((text, pattern) for pattern in self._criteria.get(place, ()))
 
-    def _patterns_in_cells(self) -> Iterator[str]:
-        # A formula takes `open` and `Open` for one text, and a model would not.
-        spellings = Counter(map(str.casefold, self._cell_texts))
-        for text, pattern in self._criteria_texts():
-            if "*" in (key := pattern.format(_key(text))) or spellings[text.casefold()] > 1:
-                yield key
-
-    def _confused_by_translation(self, part: Part) -> Iterator[str]:
-        """Only the writing pass has the translations, and finds any."""
-        results = part.file.results or {}
+    @cached_property
+    def _confused(self) -> set[str]:
+        """These would change a formula's result once translated. The reading pass finds none."""
+        results = self._file.results or {}
         units = {text: Unit(html.escape(text, quote=False), "xml") for text in self._cell_texts}
         new = {text: html.unescape(results[u].text) for text, u in units.items() if u in results}
-        yield from (text for text in new if new[text] in self)
         counts = Counter(_key(new.get(text, text)) for text in self._cell_texts)
-        criteria = (text for text, _ in self._criteria_texts() if text in new)
-        yield from (text for text in criteria if counts[_key(new[text])] > 1)
+        criteria = {text for text, _ in self._criteria_texts()}
+        merged = {text for text in criteria & new.keys() if counts[_key(new[text])] > 1}
+        return merged | {text for text in new if new[text] in self}
 
 
 def _pattern_for(argument: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 """What Word, PowerPoint and Excel share: the package, runs of text, drawings and charts."""
 
+import re
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from translator_server.files import xml_elements
@@ -11,29 +12,20 @@ from translator_server.files.inline import (
     translate_plain,
     write_spans,
 )
-from translator_server.files.kinds.office.code import (
-    HEADING,
-    Paragraph,
-    ParagraphTranslator,
-    Styles,
-)
+from translator_server.files.kinds.office.code import HEADING, Paragraph, Styles, Translator
 from translator_server.files.package import Package
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, escape, tag_name
 
-_TRANSITIONAL = "http://schemas.openxmlformats.org"
-_STRICT = "http://purl.oclc.org/ooxml"
-# Elements of the other namespaces, such as SpreadsheetML's, are known by their local names.
-_PREFIXES = {
-    f"{_TRANSITIONAL}/wordprocessingml/2006/main": "w:",
-    f"{_STRICT}/wordprocessingml/main": "w:",
-    f"{_TRANSITIONAL}/drawingml/2006/main": "a:",
-    f"{_STRICT}/drawingml/main": "a:",
-    f"{_TRANSITIONAL}/drawingml/2006/chart": "c:",
-    f"{_STRICT}/drawingml/chart": "c:",
-    f"{_TRANSITIONAL}/officeDocument/2006/math": "m:",
-    f"{_STRICT}/officeDocument/math": "m:",
+_VOCABULARIES = {
+    "w:": ("wordprocessingml", "main"),
+    "a:": ("drawingml", "main"),
+    "c:": ("drawingml", "chart"),
+    "m:": ("officeDocument", "math"),
 }
+# Each has a transitional and a strict namespace. Elements of others are known by their local names.
+_NAMESPACES = ("http://schemas.openxmlformats.org/{}/2006/{}", "http://purl.oclc.org/ooxml/{}/{}")
+_PREFIXES = {form.format(*v): prefix for prefix, v in _VOCABULARIES.items() for form in _NAMESPACES}
 # These elements have text in these attributes, such as a picture's alternative text.
 _DESCRIBED: Mapping[str, Mapping[str, int | None]] = {
     "docPr": {"title": None, "descr": None},
@@ -53,21 +45,13 @@ _UNSEEN = {"w:lang", "w:noProof", "lang", "altLang", "dirty", "err", "noProof", 
 # Word sets this font for the text around each equation.
 _UNSEEN |= {"eastAsiaTheme"}
 _RUNS = ("w:r", "a:r")
-_CHART_LABELS = ("c:tx", "c:strRef", "c:multiLvlStrRef")
 _CELLS = ("w:tc", "a:tc")
 OFF = ("0", "false", "off", "none")
 _TITLES = ("title", "ctrTitle", "subTitle")
-_SCRIPT_ROLES: dict[str | None, Role] = {"superscript": "superscript", "subscript": "subscript"}
-# Members with these words in their names hold no text that a reader sees.
-_WITHOUT_TEXT = (
-    "customXml/",
-    "docProps/",
-    "/theme/",
-    "/styles",
-    "/externalLinks/",
-    "calcChain",
-    "CacheRecords",
-)
+# Matches the name of a member that holds no text that a reader sees.
+_WITHOUT_TEXT = re.compile("customXml/|/theme/|/styles|/externalLinks/|calcChain|CacheRecords")
+# Only Word has styles with names.
+NO_STYLES = Styles()
 
 
 def text_members(package: Package, folder: str) -> list[str]:
@@ -76,7 +60,7 @@ def text_members(package: Package, folder: str) -> list[str]:
     names = [name for name in package.names if name.startswith(folder) and name.endswith(".xml")]
     if not names:
         raise package.file.damaged(f"it has no folder {folder}, so its suffix may be wrong")
-    return [name for name in names if not any(word in name for word in _WITHOUT_TEXT)]
+    return [name for name in names if not _WITHOUT_TEXT.search(name)]
 
 
 def find(part: Part, names: Collection[str]) -> Iterator[Element]:
@@ -85,7 +69,7 @@ def find(part: Part, names: Collection[str]) -> Iterator[Element]:
     return xml_elements.find(part, names, _PREFIXES)
 
 
-def run_style(part: Part, run: Element, text: Element, styles: Styles) -> Code:
+def run_style(part: Part, run: Element, text: Element, styles: Styles = NO_STYLES) -> Code:
     """Return the style of a run such as `<w:r><w:rPr>…</w:rPr><w:t>text</w:t></w:r>`."""
     run_name, text_name = tag_name(part, run), tag_name(part, text)
     # DrawingML keeps spaces by itself, and does not allow the attribute.
@@ -114,9 +98,14 @@ def font_of(properties: Element | None) -> str | None:
 
 def value_of(element: Element | None, *path: str, attribute: str = "val") -> str | None:
     """Follow a path of children, and return an attribute of the last."""
+    last = _follow(element, *path)
+    return last.get(attribute) if last else None
+
+
+def _follow(element: Element | None, *path: str) -> Element | None:
     for name in path:
         element = element and element.child(name)
-    return element.get(attribute) if element else None
+    return element
 
 
 def _look(properties: Element, without: Collection[str] = ()) -> tuple[Hashable, ...]:
@@ -136,59 +125,56 @@ def _look(properties: Element, without: Collection[str] = ()) -> tuple[Hashable,
 
 
 def _role(properties: Element) -> Role:
-    for alignment in properties.elements("w:vertAlign", "vertAlign"):
-        return _SCRIPT_ROLES.get(alignment.get("val"), "pair")
+    alignment = value_of(properties, "w:vertAlign") or value_of(properties, "vertAlign")
     baseline = properties.get("baseline") or "0"
-    if baseline in ("0", "0%"):
-        return "pair"
-    return "subscript" if baseline.startswith("-") else "superscript"
+    if alignment == "subscript" or baseline.startswith("-"):
+        return "subscript"
+    return "superscript" if alignment == "superscript" or baseline not in ("0", "0%") else "pair"
 
 
-class Member:
-    """A member of the package, whose texts are being translated."""
+def translator_for(part: Part, styles: Styles = NO_STYLES) -> Translator:
+    paragraphs = (
+        as_paragraph(each, [_span(part, run, styles) for run in own_runs(each)], styles)
+        for each in find(part, {"w:p", "a:p"})
+    )
+    rows = find(part, {"w:tr", "a:tr"})
+    cells = ((row.parent, [cell.text() for cell in row.elements(*_CELLS)]) for row in rows)
+    return Translator(part, paragraphs, cells)
 
-    def __init__(self, part: Part, styles: Styles | None = None) -> None:
-        self.part = part
-        self._styles = Styles() if styles is None else styles
-        paragraphs = (
-            self._paragraph(each, self._runs(each)) for each in find(part, {"w:p", "a:p"})
-        )
-        rows = find(part, {"w:tr", "a:tr"})
-        cells = ((row.parent, [cell.text() for cell in row.elements(*_CELLS)]) for row in rows)
-        self._translator = ParagraphTranslator(part, paragraphs, cells)
 
-    def translate_runs(self, paragraph: Element, spans: Sequence[Span]) -> list[Span] | None:
-        in_table = any(each.name in _CELLS for each in paragraph.ancestors())
-        return self._translator.translate(self._paragraph(paragraph, spans), in_table)
+def as_paragraph(element: Element, spans: Sequence[Span], styles: Styles) -> Paragraph:
+    marks = styles.paragraph_marks(value_of(element, "w:pPr", "w:pStyle"))
+    if value_of(placeholder(element), attribute="type") in _TITLES:
+        marks.add(HEADING)
+    return Paragraph(spans, marks, any(each.name in _CELLS for each in element.ancestors()))
 
-    def translate_shared(self, element: Element) -> None:
-        """Translate one of the `SHARED_TEXTS`."""
-        if element.name == "a:p":
-            content = [e for e in element.elements() if e.name not in ("a:pPr", "a:endParaRPr")]
-            if translated := self.translate_runs(element, list(map(self._span, content))):
-                self.part.replace(content[0].start, content[-1].end, write_spans(translated))
-        elif element.name in _DESCRIBED:
-            translate_attributes(self.part, element, _DESCRIBED[element.name])
-        elif any(each.name in _CHART_LABELS for each in element.ancestors()):
-            translate_plain(self.part, element)
 
-    def _paragraph(self, element: Element, spans: Sequence[Span]) -> Paragraph:
-        if element.name == "w:p":
-            style = value_of(element, "w:pPr", "w:pStyle")
-            return Paragraph(spans, self._styles.paragraph_marks(style))
-        shape = element.parent and element.parent.parent
-        placeholder = value_of(shape, "nvSpPr", "nvPr", "ph", attribute="type")
-        return Paragraph(spans, {HEADING} if placeholder in _TITLES else set())
+def translate_shared(translator: Translator, element: Element) -> None:
+    """Translate one of the `SHARED_TEXTS`."""
+    part = translator.part
+    if element.name == "a:p":
+        content = [e for e in element.elements() if e.name not in ("a:pPr", "a:endParaRPr")]
+        spans = [_span(part, each, NO_STYLES) for each in content]
+        if translated := translator.translate(as_paragraph(element, spans, NO_STYLES)):
+            part.replace(content[0].start, content[-1].end, write_spans(translated))
+    elif element.name in _DESCRIBED:
+        translate_attributes(part, element, _DESCRIBED[element.name])
+    elif any(each.name in ("c:tx", "c:strRef", "c:multiLvlStrRef") for each in element.ancestors()):
+        translate_plain(part, element)
 
-    def _runs(self, paragraph: Element) -> list[Span]:
-        return list(map(self._span, own_runs(paragraph)))
 
-    def _span(self, element: Element) -> Span:
-        """Anything but a run of text is a line break, a field or a formula."""
-        if element.name in _RUNS and (text := element.child(f"{element.name[:2]}t")):
-            return Span(text.text(), style=run_style(self.part, element, text, self._styles))
-        role: Role = "line_break" if element.name == "a:br" else "word"
-        return Span(Code(role, self.part.copy(element.start, element.end)))
+def _span(part: Part, element: Element, styles: Styles) -> Span:
+    """Anything but a run of text is a line break, a field or a formula."""
+    if element.name in _RUNS and (text := element.child("w:t") or element.child("a:t")):
+        return Span(text.text(), style=run_style(part, element, text, styles))
+    role: Role = "line_break" if element.name == "a:br" else "word"
+    return Span(Code(role, part.copy(element.start, element.end)))
+
+
+def placeholder(element: Element) -> Element | None:
+    """Return what makes a slide's shape a placeholder, given the shape or an element in it."""
+    shape = next((each for each in (element, *element.ancestors()) if each.name == "sp"), None)
+    return _follow(shape, "nvSpPr", "nvPr", "ph")
 
 
 def own_runs(element: Element) -> Iterator[Element]:

@@ -15,13 +15,7 @@ from translator_server.files.inline import (
     write_spans,
 )
 from translator_server.files.kinds.office import open_document_styles
-from translator_server.files.kinds.office.code import (
-    HEADING,
-    Paragraph,
-    ParagraphTranslator,
-    Style,
-    Styles,
-)
+from translator_server.files.kinds.office.code import HEADING, Paragraph, Style, Styles, Translator
 from translator_server.files.kinds.office.formulas import KeptTexts
 from translator_server.files.kinds.office.open_document_rows import SPREADSHEET, CellFinder
 from translator_server.files.kinds.office.rows import Rows
@@ -75,7 +69,7 @@ _ROLES: dict[str, Role] = {
 }
 # Properties whose names start so record editing sessions and languages, and do not show.
 _UNSEEN = ("rsid", "paragraph-rsid", "language", "country", "script", "rfc-language-tag")
-# Each of these elements has a formula in this attribute.
+# Each of these elements has a formula, a filter or a name in this attribute.
 _FORMULA_ATTRIBUTES = {
     "table:table-cell": "formula",
     "table:content-validation": "condition",
@@ -84,6 +78,7 @@ _FORMULA_ATTRIBUTES = {
     "condition": "value",
     "table:named-expression": "expression",
     "table:filter-condition": "value",
+    "table:named-range": "name",
 }
 # Matches white space that OpenDocument reads as one space, such as a line end and an indent.
 _WHITE_SPACE = re.compile(r"[ \t\r\n]+")
@@ -100,16 +95,16 @@ def translate(package: Package) -> None:
         name for last in _TEXT_MEMBERS for name in package.names if name.rpartition("/")[2] == last
     ]
     media_type = package.read("mimetype").text if "mimetype" in package.names else ""
-    styles, kept = Styles(), KeptTexts()
+    styles, kept = Styles(), KeptTexts(package.file)
     sheets = None
     if "spreadsheet" in media_type or package.file.name.lower().endswith(".ods"):
         members.remove("content.xml")
         sheets = Rows(package, "content.xml", SPREADSHEET, CellFinder(kept).survey)
         _add_formulas(sheets.part, kept)
     for part in package.edit(members):
-        _Member(part, styles, kept).translate(is_slides="presentation" in media_type)
+        _translate_member(part, styles, kept, is_slides="presentation" in media_type)
     if sheets:
-        _Member(sheets.part, styles, kept).translate(is_slides=False)
+        _translate_member(sheets.part, styles, kept, is_slides=False)
         sheets.keep_edits()
 
 
@@ -120,75 +115,66 @@ def _table_of(element: Element) -> Element | None:
 
 def _add_formulas(part: Part, kept: KeptTexts) -> None:
     for element in find(part, _FORMULA_ATTRIBUTES, _PREFIXES):
-        formula = element.get(_FORMULA_ATTRIBUTES[element.name]) or ""
+        value = element.get(_FORMULA_ATTRIBUTES[element.name]) or ""
         if element.name == "table:filter-condition":
-            kept.add(formula, "{}" if element.get("operator") in ("=", "!=") else "*{}*")
+            kept.add(value, "{}" if element.get("operator") in ("=", "!=") else "*{}*")
+        elif element.name == "table:named-range":
+            kept.add_name(value)
         else:
-            kept.add_formula(formula)
-    for name in find(part, {"table:named-range"}, _PREFIXES):
-        kept.add_name(name.get("name") or "")
+            kept.add_formula(value)
 
 
-def _is_prose(paragraph: Element) -> bool:
-    """Leave out deleted text, a template's prompts, and cells that show a formula or a number."""
+def _translate_member(part: Part, styles: Styles, kept: KeptTexts, is_slides: bool) -> None:
+    reader = _ParagraphReader(part, styles)
+    rows = find(part, {"table:table-row"}, _PREFIXES)
+    cells = ((_table_of(row), [cell.text() for cell in row.elements()]) for row in rows)
+    translator = Translator(part, map(reader.read, find(part, _PARAGRAPHS, _PREFIXES)), cells)
+    direction = new_direction(part.file)
+    wanted = {*_STYLES, *_PARAGRAPHS, *_ALTERNATIVE_TEXTS, *_REFERENCES, *_DESCRIBED}
+    for element in find(part, wanted | open_document_styles.PROPERTIES, _PREFIXES):
+        if element.name in _STYLES:
+            reader.add_style(element)
+        elif element.name in open_document_styles.PROPERTIES:
+            open_document_styles.adapt(part, element, direction, is_slides)
+        elif element.name in _DESCRIBED:
+            translate_attributes(part, element, _DESCRIBED[element.name])
+        elif element.name in _ALTERNATIVE_TEXTS:
+            # In a chart's table of values, a group's description is the address of its cells.
+            if [e.name for e in element.ancestors()][:2] != ["drawing:g", "table:table-cell"]:
+                translate_plain(part, element)
+        elif element.name in _REFERENCES:
+            spans = [Span(element.text())]
+            if (label := translate_label(part, spans)) is not spans:
+                set_content(part, element, write_spans(label))
+        elif _is_prose(element, part, kept):
+            _translate_paragraph(translator, element, reader.read(element))
+
+
+def _is_prose(paragraph: Element, part: Part, kept: KeptTexts) -> bool:
+    """Leave out deleted text, a template's prompts, and cells that a machine fills or reads."""
+    for each in paragraph.ancestors():
+        if each.name.endswith(":tracked-changes") or each.get("placeholder") == "true":
+            return False
     cell = paragraph.parent
-    if cell and (cell.get("formula") or cell.get("value-type") not in (None, "string")):
-        return False
-    return not any(
-        ancestor.name in ("text:tracked-changes", "table:tracked-changes")
-        or ancestor.get("placeholder") == "true"
-        for ancestor in paragraph.ancestors()
-    )
+    if not (cell and cell.name.endswith("table-cell")):
+        return True
+    is_text = not cell.get("formula") and cell.get("value-type") in (None, "string")
+    return is_text and not kept.keeps(part, paragraph.text())
 
 
-class _Member:
-    def __init__(self, part: Part, styles: Styles, kept: KeptTexts) -> None:
-        self._part = part
-        self._kept = kept
-        self._reader = _ParagraphReader(part, styles)
-        paragraphs = map(self._reader.read, find(part, _PARAGRAPHS, _PREFIXES))
-        rows = find(part, {"table:table-row"}, _PREFIXES)
-        cells = ((_table_of(row), [cell.text() for cell in row.elements()]) for row in rows)
-        self._translator = ParagraphTranslator(part, paragraphs, cells)
+def _translate_paragraph(translator: Translator, element: Element, paragraph: Paragraph) -> None:
+    part, cell = translator.part, element.parent
+    prefix = tag_name(part, element).rpartition(":")[0]
+    space = f"<{prefix}:s/>" if element.name.startswith("text:") and prefix else " "
 
-    def translate(self, is_slides: bool) -> None:
-        part = self._part
-        direction = new_direction(part.file)
-        wanted = {*_STYLES, *_PARAGRAPHS, *_ALTERNATIVE_TEXTS, *_REFERENCES, *_DESCRIBED}
-        for element in find(part, wanted | open_document_styles.PROPERTIES, _PREFIXES):
-            if element.name in _STYLES:
-                self._reader.add_style(element)
-            elif element.name in open_document_styles.PROPERTIES:
-                open_document_styles.adapt(part, element, direction, is_slides)
-            elif element.name in _DESCRIBED:
-                translate_attributes(part, element, _DESCRIBED[element.name])
-            elif element.name in _ALTERNATIVE_TEXTS:
-                # In a chart's table of values, a group's description is the address of its cells.
-                if [e.name for e in element.ancestors()][:2] != ["drawing:g", "table:table-cell"]:
-                    translate_plain(part, element)
-            elif element.name in _REFERENCES:
-                spans = [Span(element.text())]
-                if (label := translate_label(part, spans)) is not spans:
-                    set_content(part, element, write_spans(label))
-            elif _is_prose(element):
-                self._translate_paragraph(element)
+    def write_text(text: str) -> str:
+        return _EXTRA_SPACE.sub(space, escape(text))
 
-    def _translate_paragraph(self, element: Element) -> None:
-        part, cell = self._part, element.parent
-        if cell and cell.name == "table:table-cell" and self._kept.keeps(part, element.text()):
-            return
-        prefix = tag_name(part, element).rpartition(":")[0]
-        space = f"<{prefix}:s/>" if element.name.startswith("text:") and prefix else " "
-
-        def write_text(text: str) -> str:
-            return _EXTRA_SPACE.sub(space, escape(text))
-
-        paragraph, in_table = self._reader.read(element), bool(_table_of(element))
-        if translated := self._translator.translate(paragraph, in_table, write_text):
-            set_content(part, element, write_spans(translated, write_text))
-            if cell and cell.get("string-value") is not None:
-                # A spreadsheet would show this attribute instead of the cell's paragraphs.
-                set_attributes(part, cell, {"office:string-value": None})
+    if translated := translator.translate(paragraph, write_text):
+        set_content(part, element, write_spans(translated, write_text))
+        if cell and cell.get("string-value") is not None:
+            # A spreadsheet would show this attribute instead of the cell's paragraphs.
+            set_attributes(part, cell, {"office:string-value": None})
 
 
 class _ParagraphReader:
@@ -208,9 +194,9 @@ class _ParagraphReader:
         parent = style.get("parent-style-name")
         if name:
             self._styles[name] = Style(style.get("display-name") or name, parent, font)
-        elif style.get("family") == "paragraph":
+        elif font and style.get("family") == "paragraph":
             self._styles.default_font = font
-        if not (style.get("family") == "text" and style.parent):
+        if style.get("family") != "text":
             return
         look = {**text.attributes} if text else {}
         # The position is a word or a height, as in `super 58%` and `-33% 58%`.
@@ -219,7 +205,7 @@ class _ParagraphReader:
             self._roles[name] = "subscript" if position.startswith(("sub", "-")) else "superscript"
         if parent:
             look["parent"] = parent
-        if style.parent.name == "office:automatic-styles":
+        if style.parent and style.parent.name == "office:automatic-styles":
             seen = (e for e in look.items() if not e[0].rpartition(" ")[2].startswith(_UNSEEN))
             self._looks[name] = tuple(sorted(seen))
 
@@ -229,7 +215,7 @@ class _ParagraphReader:
         marks = self._styles.paragraph_marks(element.get("style-name"))
         if any(each.get("class") in ("title", "subtitle") for each in element.ancestors()):
             marks.add(HEADING)
-        return Paragraph(list(self._read(element, (), PLAIN)), marks)
+        return Paragraph(list(self._read(element, (), PLAIN)), marks, bool(_table_of(element)))
 
     def _read(self, element: Element, within: tuple[Code, ...], style: Code) -> Iterator[Span]:
         for child in element.children:

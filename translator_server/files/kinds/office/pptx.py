@@ -16,27 +16,19 @@ def translate(package: Package) -> None:
     members = ooxml.text_members(package, "ppt/")
     fitter = Fitter(package)
     for part in package.edit(members):
-        member = ooxml.Member(part)
-        if any(folder in str(part.member) for folder in _TEMPLATES):
-            _translate_template(member)
-            continue
+        translator = ooxml.translator_for(part)
+        is_template = any(folder in str(part.member) for folder in _TEMPLATES)
         for element in ooxml.find(part, {"text", "sp", *ooxml.SHARED_TEXTS}):
+            placeholder = ooxml.placeholder(element) if is_template else None
+            if placeholder and placeholder.get("type") not in _SHOWN_PLACEHOLDERS:
+                # This is a prompt, such as "Click to add a title".
+                continue
             if element.name == "text":
                 # This is a comment's text.
                 translate_plain(part, element)
             elif element.name != "sp":
-                member.translate_shared(element)
+                ooxml.translate_shared(translator, element)
             elif str(part.member).startswith("ppt/slides/"):
                 fitter.fit(part, element)
     set_language(package, members)
     xlsx.translate_embedded(package)
-
-
-def _translate_template(member: ooxml.Member) -> None:
-    """Translate what shows on the slides, but no prompt such as "Click to add a title"."""
-    for shape in ooxml.find(member.part, {"sp"}):
-        inside = list(shape.descendants())
-        if all(each.get("type") in _SHOWN_PLACEHOLDERS for each in inside if each.name == "ph"):
-            for element in inside:
-                if element.name == "a:p":
-                    member.translate_shared(element)

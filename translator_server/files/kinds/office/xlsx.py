@@ -13,12 +13,11 @@ from translator_server.files.direction import Direction, new_direction
 from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_plain, translate_spans, write_spans
 from translator_server.files.kinds.office import ooxml
-from translator_server.files.kinds.office.code import Styles
 from translator_server.files.kinds.office.formulas import SIGNS, KeptTexts
 from translator_server.files.kinds.office.ooxml_language import set_language
 from translator_server.files.kinds.office.rows import PREFIX, Layout, Rows
 from translator_server.files.package import Package
-from translator_server.files.passes import Part
+from translator_server.files.passes import FilePass, Part
 from translator_server.files.xml_elements import (
     Element,
     escape,
@@ -69,7 +68,7 @@ _AFTER_VIEWS = re.compile(rf"<({PREFIX})(?:sheetFormatPr|cols|sheetData)\b")
 def translate(package: Package) -> None:
     members = ooxml.text_members(package, "xl/")
     others = [name for name in members if not name.startswith("xl/worksheets/")]
-    workbook = _Workbook()
+    workbook = _Workbook(package.file)
     for name in others:
         workbook.survey(package.read(name))
     sheets = [
@@ -93,8 +92,8 @@ def translate(package: Package) -> None:
 class _Workbook:
     """Survey all members and name the tables' columns before any member is translated."""
 
-    def __init__(self) -> None:
-        self._kept = KeptTexts()
+    def __init__(self, file: FilePass) -> None:
+        self._kept = KeptTexts(file)
         # A table repeats these texts of its cells. `_in_tables` has their translations.
         self._headings: dict[str, Part] = {}
         self._totals_labels: dict[str, Part] = {}
@@ -150,7 +149,7 @@ class _Workbook:
         return write_spans(translated, str) if translated else text
 
     def translate(self, part: Part) -> None:
-        member = ooxml.Member(part)
+        translator = ooxml.translator_for(part)
         wanted = {"tableColumn", "calcPr", "text", *_CELL_TEXTS, *_MARGINS, *ooxml.SHARED_TEXTS}
         for element in ooxml.find(part, wanted):
             if element.name == "tableColumn":
@@ -163,7 +162,7 @@ class _Workbook:
                 _translate_margin(part, element)
             elif element.name in ooxml.SHARED_TEXTS:
                 if element.text() not in self._kept:
-                    member.translate_shared(element)
+                    ooxml.translate_shared(translator, element)
             elif element.elements("t", "r"):
                 self._translate_string(part, element)
             else:
@@ -225,7 +224,7 @@ def _string_spans(part: Part, string: Element) -> Iterator[Span]:
         yield Span(_unescaped(text.text()), style=Code("pair", opening, closing))
     for run in runs:
         if text := run.child("t"):
-            yield Span(_unescaped(text.text()), style=ooxml.run_style(part, run, text, Styles()))
+            yield Span(_unescaped(text.text()), style=ooxml.run_style(part, run, text))
 
 
 def _translate_margin(part: Part, margin: Element) -> None:

@@ -29,12 +29,10 @@ _PUNCTUATION_PULL = 8
 
 # Matches a sign that someone else speaks: a dash, a name such as `MAN:`, a sound or a song.
 _NEW_TURN = re.compile(r"[-–—](?!\d)|[\[(♪♫]|>>|[A-Z][A-Z .]{1,30}:")
-# Matches a word, such as `we`.
 _WORD = re.compile(r"[^\W\d_]+")
 # These match a word after a stop, as in `. We`, and one after another word of its line.
 _AFTER_STOP = re.compile(rf"(?<=[.!?]\s)(?<!\b[MD]r\.\s)(?<!\bMrs\.\s){_WORD.pattern}")
 _AFTER_WORD = re.compile(rf"(?<=[\w,] ){_WORD.pattern}")
-# Matches a character of a script without spaces, such as `你`.
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 # Matches a place where a line may be cut: the space in `a b`, or the middle of `你好`. Neither
 # leaves punctuation at the start of a line.
@@ -120,9 +118,8 @@ def _passages(lines: Sequence[Line]) -> Iterator[list[Line]]:
     common_words = _common_words(lines)
     passage: list[Line] = []
     for index, line in enumerate(lines):
-        if passage and not _goes_on(
-            passage, lines[index : index + _MAX_LINES_TO_STOP], common_words
-        ):
+        coming = lines[index : index + _MAX_LINES_TO_STOP]
+        if passage and not _goes_on(passage, coming, common_words):
             yield passage
             passage = []
         passage.append(line)

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.kinds.subtitles.lines import Cue, Line, read_line, seconds
@@ -39,11 +39,10 @@ def _lines(part: Part, is_vtt: bool) -> Iterator[Line]:
     """Yield the lines of the cues' text."""
     cue = None
     follows_blank = False
-    for found, following in pairwise(chain(_LINE.finditer(part.text), [None])):
-        assert found, "only the last line has none after it"
+    # The last match is an empty one, at the text's end.
+    for found, following in pairwise(_LINE.finditer(part.text)):
         line = found[1]
-        starts_cue = following is not None and _TIMING.match(following[1])
-        is_id = starts_cue and (follows_blank or line.strip().isdigit())
+        is_id = _TIMING.match(following[1]) and (follows_blank or line.strip().isdigit())
         if timing := _TIMING.match(line):
             cue = Cue(seconds(timing[1]), seconds(timing[2]))
         elif not line and is_vtt:

@@ -1,12 +1,10 @@
-"""markdown-it-py's parser of blocks, with bounds on its work, and rules for documentation sites.
+"""markdown-it-py's state, with bounds on its work, and rules for the blocks of documentation sites.
 
-Those add admonitions, tabs, footnotes, MyST's directives, MDX's imports, and `components`.
+A rule tells whether its block starts at a line. Unless it is `silent`, it also reads the block.
 """
 
 import re
-from bisect import bisect_left
 from collections import deque
-from functools import cache
 from typing import Literal
 
 from markdown_it import MarkdownIt
@@ -16,7 +14,6 @@ from markdown_it.token import Token
 from translator_server.errors import BadRequestError, TooLargeError
 from translator_server.text import bounds
 from translator_server.text.prose import Span
-from translator_server.text.read.markdown.components import match_component
 
 # A list and its item count as two levels.
 MAX_DEPTH = 100
@@ -42,30 +39,6 @@ _MDX_CODE = re.compile(
     r"import (?:['\"{*]|[\w$]{1,100}(?:, [{*]| from ['\"]))"
     r"|export (?:[{*]|(?:const|let|var|default|function|async|class) )"
 )
-# Matches the head of a MyST directive, such as `:::{note} Title`, with its title if it has one.
-# Other arguments, such as a figure's path, stay. A directive with no known name is code between
-# backticks, as R Markdown's `{r}` is, and prose between colons.
-_DIRECTIVE = re.compile(
-    r"(?P<fence>`{3,20}|~{3,20}|(?P<colons>:{3,20})) ?\{(?:"
-    r"(?:admonition|attention|caution|danger|error|hint|important|note|seealso|tip|warning|todo"
-    r"|topic|sidebar|margin|aside|rubric|epigraph|highlights|pull-quote|exercise|prf:\w{1,20}"
-    r"|dropdown|toggle|card|grid-item-card|tab|tab-item|table|list-table|(?P<values>csv-table))\}"
-    r"|(?:version-?(?:added|changed|removed)|deprecated)\} {0,9}\S{0,40}"
-    r"|(?:figure|figure-md|grid|grid-item|tab-set|div|container|compound|hlist|only|solution"
-    r"|(?:py|c|cpp|js):\w{1,20}|(?P<glossary>glossary)|(?P<contents>toctree)"
-    r"|(?P<code>image|code|code-block|code-cell|sourcecode|literalinclude|include|math|mermaid"
-    r"|graphviz|raw|eval-rst|bibliography|doctest|test\w{1,20}|auto\w{1,20})"
-    r"|(?(colons)[\w:-]{1,40}|(?!)))\}.*"
-    r")[ \t]*(?P<title>\S(?:.*\S)?)?"
-)
-# Matches a directive's option that a reader sees, such as `:alt: A house`.
-_SHOWN_OPTION = re.compile(
-    r':?(?:alt|caption|title): {1,9}(?:"(?P<label>[^"]+)"|(?P<value>\w.*\S))'
-)
-_OPTION = re.compile(r":[\w-]{1,40}:")
-_OPTIONS_FENCE = re.compile(r"---[ \t]*$")
-# Matches an entry of a `toctree` that has a title of its own, such as `First steps <start>`.
-_CONTENTS_ENTRY = re.compile(r"(?P<label>[^<>]{1,300}) <")
 
 # A label is plain text, and a value is plain text in YAML.
 Kind = Literal["paragraph", "heading", "cell", "title", "label", "value", "html"]
@@ -80,8 +53,8 @@ _KIND_BY_PARENT: dict[str, Kind] = {
 class State(StateBlock):
     """Keeps only what holds text, which saves most memory, and counts the steps."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text, _parser(), {}, [])
+    def __init__(self, text: str, parser: MarkdownIt) -> None:
+        super().__init__(text, parser, {}, [])
         self.found: deque[tuple[Kind, Token | Span]] = deque()
         # Each row has its table's number, and its cells.
         self.rows: list[tuple[int, list[Token]]] = []
@@ -138,13 +111,13 @@ class State(StateBlock):
         self.blkIndent, self.lineMax = outer
 
 
-def _count_step(state: State, line: int, end_line: int, silent: bool) -> bool:
+def count_step(state: State, line: int, end_line: int, silent: bool) -> bool:
     """The parser tries this rule before all others, and it never matches."""
     state.step()
     return False
 
 
-def _indented_block(state: State, line: int, end_line: int, silent: bool) -> bool:
+def indented_block(state: State, line: int, end_line: int, silent: bool) -> bool:
     head = state.line_match(_INDENTED_HEAD, line)
     if not head or silent:
         return bool(head)
@@ -159,54 +132,7 @@ def _indented_block(state: State, line: int, end_line: int, silent: bool) -> boo
     return True
 
 
-def _directive(state: State, line: int, end_line: int, silent: bool) -> bool:
-    head = state.line_match(_DIRECTIVE, line)
-    if not head or silent:
-        return bool(head)
-    if head["title"]:
-        state.add("title", head.span("title"))
-    closing = re.compile(rf"{head['fence']}{head['fence'][0]}*[ \t]*$")
-    end = line + 1
-    while end < end_line and (state.isEmpty(end) or state.sCount[end] >= state.blkIndent):
-        if state.line_match(closing, end):
-            break
-        state.step()
-        end += 1
-    first = _read_options(state, line + 1, end)
-    if head["contents"]:
-        for entry in (state.line_match(_CONTENTS_ENTRY, each) for each in range(first, end)):
-            if entry:
-                state.add("label", entry.span("label"))
-    elif head["glossary"]:
-        # Other pages refer to the terms, so only their indented definitions are read.
-        state.line = first
-        while state.line < end:
-            if state.sCount[state.line] > state.sCount[line]:
-                state.read_inner(state.line, end, state.sCount[state.line])
-            else:
-                state.line += 1
-    elif not (head["code"] or head["values"]):
-        state.read_inner(first, end, state.blkIndent)
-    is_closed = end < end_line and state.sCount[end] >= state.blkIndent
-    state.line = end + 1 if is_closed else end
-    return True
-
-
-def _read_options(state: State, first: int, end: int) -> int:
-    """A directive's options start with colons, or stand between two `---`. Return their end."""
-    is_fenced = first < end and bool(state.line_match(_OPTIONS_FENCE, first))
-    for line in range(first + is_fenced, end):
-        if is_fenced and state.line_match(_OPTIONS_FENCE, line):
-            return line + 1
-        if not (is_fenced or state.line_match(_OPTION, line)):
-            return line
-        if shown := state.line_match(_SHOWN_OPTION, line):
-            kind: Kind = "label" if shown["label"] else "value"
-            state.add(kind, shown.span(kind))
-    return end
-
-
-def _one_line(state: State, line: int, end_line: int, silent: bool) -> bool:
+def one_line(state: State, line: int, end_line: int, silent: bool) -> bool:
     head = state.line_match(_ONE_LINE, line)
     if head and not silent:
         if head.lastgroup:
@@ -215,24 +141,7 @@ def _one_line(state: State, line: int, end_line: int, silent: bool) -> bool:
     return bool(head)
 
 
-def _component(state: State, line: int, end_line: int, silent: bool) -> bool:
-    start, end = state.bMarks[line] + state.tShift[line], state.eMarks[end_line - 1]
-    found = None if state.is_code_block(line) else match_component(state.src, start, end)
-    if not found or silent:
-        return bool(found and found.ends_paragraph)
-    for label in found.labels:
-        state.add("label", label)
-    if found.text:
-        state.add("title", found.text)
-    state.line = bisect_left(state.eMarks, found.end, line, end_line) + 1
-    first = state.skipEmptyLines(state.line)
-    # MDX has no indented code, so an element's content counts from its own margin.
-    if found.opens and first < end_line and state.sCount[first] > state.sCount[line]:
-        state.read_inner(first, end_line, state.sCount[first])
-    return True
-
-
-def _mdx_code(state: State, line: int, end_line: int, silent: bool) -> bool:
+def mdx_code(state: State, line: int, end_line: int, silent: bool) -> bool:
     """JavaScript stands at the top level, and ends at a blank line that no indented one follows."""
     if state.level > 0 or not state.line_match(_MDX_CODE, line):
         return False
@@ -243,16 +152,3 @@ def _mdx_code(state: State, line: int, end_line: int, silent: bool) -> bool:
         line = code_line + 1
     state.line = line
     return True
-
-
-@cache
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"maxNesting": MAX_DEPTH + 1}).enable("table")
-    # Addresses are never read, so it does not matter what they are.
-    parser.normalizeLink = str  # type: ignore[method-assign,assignment]
-    parser.validateLink = bool  # type: ignore[method-assign,assignment]
-    for rule in (_count_step, _indented_block, _directive, _one_line, _component, _mdx_code):
-        # The rule may end these blocks.
-        ends = [] if rule is _mdx_code else ["paragraph", "reference", "blockquote", "list"]
-        parser.block.ruler.before("table", rule.__name__, rule, {"alt": ends})  # type: ignore[arg-type]
-    return parser

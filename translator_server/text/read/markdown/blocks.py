@@ -1,18 +1,22 @@
 """Finds where the blocks of Markdown that hold text stand in their source."""
 
-import re
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any, NamedTuple
+
+from markdown_it import MarkdownIt
 
 from translator_server.errors import TooLargeError
 from translator_server.text import bounds
 from translator_server.text.identifiers import codes_in_tables
 from translator_server.text.prose import Span
+from translator_server.text.read.markdown import block_parser as rules
 from translator_server.text.read.markdown.block_parser import Kind, State
+from translator_server.text.read.markdown.components import component
+from translator_server.text.read.markdown.directives import directive
 
 # The parser reads a line character by character, and cannot be stopped meanwhile.
 MAX_LINE_CHARACTERS = 1_000_000
-_QUOTE_SIGN = re.compile(">")
 
 
 class Block(NamedTuple):
@@ -26,30 +30,19 @@ class Block(NamedTuple):
 def find_blocks(source: str, start: int) -> tuple[Iterator[Block], dict[str, Any]]:
     """Return the blocks from `start` on, and the parser's table of the links that are defined."""
     # These replacements keep every position. The parser knows only `\n`.
-    text = source[start:].replace("\r\n", " \n").replace("\r", "\n")
+    text = " " * start + source[start:].replace("\r\n", " \n").replace("\r", "\n")
     if text.startswith("\ufeff"):
         text = "\n" + text[1:]
-    _check_size(text)
-    state = State(text)
+    bounds.current().check_markers(text.count("\n"))
+    if max(map(len, text.split("\n"))) > MAX_LINE_CHARACTERS:
+        raise TooLargeError(
+            f"A line of Markdown takes {MAX_LINE_CHARACTERS} characters at most. "
+            "Link to large images instead of embedding them."
+        )
+    state = State(text, _parser())
     line_starts = list(state.bMarks)
     state.md.block.tokenize(state, 0, state.lineMax)
-    blocks = (
-        Block(kind, start + first, start + last, tuple(start + sign for sign in signs))
-        for kind, first, last, signs in _located(state, line_starts)
-    )
-    return blocks, state.env.get("references", {})
-
-
-def _check_size(text: str) -> None:
-    bounds.current().check_markers(text.count("\n"))
-    position = 0
-    while len(text) - position > MAX_LINE_CHARACTERS:
-        position = text.rfind("\n", position, position + MAX_LINE_CHARACTERS + 1) + 1
-        if position == 0:
-            raise TooLargeError(
-                f"A line of Markdown takes {MAX_LINE_CHARACTERS} characters at most. "
-                "Link to large images instead of embedding them."
-            )
+    return _located(state, line_starts), state.env.get("references", {})
 
 
 def _located(state: State, line_starts: list[int]) -> Iterator[Block]:
@@ -77,10 +70,22 @@ def _located(state: State, line_starts: list[int]) -> Iterator[Block]:
                 content = written.strip(" \t")
                 first = text.rindex(content, line_starts[line], line_ends[line])
                 if spans:
-                    signs += (
-                        s.start() for s in _QUOTE_SIGN.finditer(text, line_starts[line], first)
-                    )
+                    signs += (i for i in range(line_starts[line], first) if text[i] == ">")
                 if content:
                     spans.append((first, first + len(content)))
             end = spans[-1][1]
             yield Block(kind, spans[0][0], end, tuple(sign for sign in signs if sign < end))
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"maxNesting": rules.MAX_DEPTH + 1}).enable("table")
+    # Addresses are never read, so it does not matter what they are.
+    parser.normalizeLink = str  # type: ignore[method-assign,assignment]
+    parser.validateLink = bool  # type: ignore[method-assign,assignment]
+    add_rule = partial(parser.block.ruler.before, "table")
+    ends_others = {"alt": ["paragraph", "reference", "blockquote", "list"]}
+    for rule in (rules.count_step, rules.indented_block, directive, rules.one_line, component):
+        add_rule(rule.__name__, rule, ends_others)  # type: ignore[arg-type]
+    add_rule("mdx_code", rules.mdx_code)  # type: ignore[arg-type]
+    return parser

@@ -1,11 +1,11 @@
-"""Finds the lines that a site's generator runs: MDX's tags and expressions, and shortcodes."""
+"""The block rule for what a site's generator runs: MDX's tags and expressions, and shortcodes."""
 
-from typing import NamedTuple
+from bisect import bisect_left
 
 import regex
 
-from translator_server.text.prose import Span
 from translator_server.text.read.elements import JAVASCRIPT
+from translator_server.text.read.markdown.block_parser import State
 
 _MAX_CHARACTERS = 20_000
 _QUOTED = r""""[^"]*+"|'[^']*+'"""
@@ -33,34 +33,34 @@ _HOLDS_CODE = regex.compile(
 )
 
 
-class Component(NamedTuple):
-    end: int
-    # These are the ranges of its labels, without their quotes, and of the text on its line.
-    labels: list[Span]
-    text: Span | None
-    # It opens an element whose content is on the following lines.
-    opens: bool
-    # It cannot be a word of a sentence.
-    ends_paragraph: bool
-
-
-def match_component(page: str, start: int, end: int) -> Component | None:
-    """Match a component that starts here and ends with a line. One of code includes its content."""
-    if page[start : start + 1] not in ("<", "{"):
-        return None
+def component(state: State, line: int, end_line: int, silent: bool) -> bool:
+    page = state.src
+    start, end = state.bMarks[line] + state.tShift[line], state.eMarks[end_line - 1]
+    if state.is_code_block(line) or page[start : start + 1] not in ("<", "{"):
+        return False
     found = _COMPONENT.match(page, start, min(end, start + _MAX_CHARACTERS))
     if not found:
-        return None
-    tag, name = found["tag"] or "", found["name"] or ""
-    stands_alone = bool(tag) and found["text"] is None and not tag.endswith("/>")
-    opens = stands_alone and not found["slash"]
-    holds_code = _HOLDS_CODE.fullmatch(name)
+        return False
+    tag, name, text = found["tag"] or "", found["name"] or "", found["text"]
+    # Any other may be a word of a sentence, and so ends no paragraph.
+    stands_alone = bool(tag) and text is None and not tag.endswith("/>")
+    if silent:
+        return stands_alone
+    opens, holds_code = stands_alone and not found["slash"], _HOLDS_CODE.fullmatch(name)
     if opens and holds_code:
         closing = regex.compile(rf"(?:</|\{{[<%]-?\s*+(?:/\s*+|end)){name}\b")
         if last := closing.search(page, found.end(), end):
-            return Component(last.end(), [], None, opens=False, ends_paragraph=True)
-    attributes = _LABEL.finditer(page, start, start + len(tag))
-    labels = [(each.start(1) + 1, each.end(1) - 1) for each in attributes if each["value"]]
-    has_prose = found["text"] and not holds_code and not found["text"].startswith("{")
-    text = found.span("text") if has_prose else None
-    return Component(found.end(), labels, text, opens and not found["shortcode"], stands_alone)
+            state.line = bisect_left(state.eMarks, last.end(), line, end_line) + 1
+            return True
+    for attribute in _LABEL.finditer(page, start, start + len(tag)):
+        if attribute["value"]:
+            state.add("label", (attribute.start(1) + 1, attribute.end(1) - 1))
+    if text and not (holds_code or text.startswith("{")):
+        state.add("title", found.span("text"))
+    state.line = bisect_left(state.eMarks, found.end(), line, end_line) + 1
+    first = state.skipEmptyLines(state.line)
+    # MDX has no indented code, so an element's content counts from its own margin.
+    is_indented = first < end_line and state.sCount[first] > state.sCount[line]
+    if opens and is_indented and not found["shortcode"]:
+        state.read_inner(first, end_line, state.sCount[first])
+    return True

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -70,13 +69,32 @@ def read_inline(block: Block, prose: Prose, references: dict[str, Any]) -> Passa
     source = prose.written()
     prose = _with_extensions_folded(prose, references)
     tokens = _parsed(prose.text, references)
+    # This gains the label of each link that was written as `[label]` or `[label][]`, with the `[]`.
     short_links: dict[str, str] = {}
-    folds = sorted(_Folder(prose, short_links).folds(tokens, 0), key=attrgetter("start"))
+    folds = sorted(_folds(prose, tokens, 0, short_links), key=attrgetter("start"))
     prose = prose.folded(_with_rows_apart(folds, prose.text))
     prose = prose.folded(_hard_breaks(prose.text))
     untranslated = prose.written() if short_links else source
-    finisher = _Finisher(block, references, source, untranslated, _structure(tokens), short_links)
-    return Passage(block.start, block.end, prose, "markdown", finisher.finish)
+    structure = _structure(tokens)
+
+    def short_if_unchanged(link: re.Match[str]) -> str:
+        text, label = link.groups()
+        is_unchanged = label in short_links and _LINE_END.sub(" ", text) == label
+        return f"[{text}]{short_links[label]}" if is_unchanged else link[0]
+
+    def finish(text: str) -> tuple[str, bool]:
+        """Make sure that the translation still reads as this block."""
+        if text == untranslated:
+            return source, True
+        text = _EMPTY_LINE.sub("", _FULL_REFERENCE.sub(short_if_unchanged, text).lstrip())
+        if block.kind == "paragraph":
+            text = _BLOCK_START.sub(r"\g<0>\\", text)
+        if not any(structure):
+            return text, True
+        plain = _with_extensions_folded(Prose(_LINE_END.sub("\n", text)), references)
+        return text, _structure(_parsed(plain.text, references)) == structure
+
+    return Passage(block.start, block.end, prose, "markdown", finish)
 
 
 def _with_extensions_folded(prose: Prose, references: dict[str, Any]) -> Prose:
@@ -122,66 +140,62 @@ def _structure(tokens: Sequence[Token]) -> tuple[int, ...]:
     return tuple(map(types.count, _STRUCTURE))
 
 
-@dataclass
-class _Folder:
-    prose: Prose
-    # This gains the label of each link that was written as `[label]` or `[label][]`, with the `[]`.
-    short_links: dict[str, str]
+def _folds(
+    prose: Prose, tokens: Sequence[Token], offset: int, short_links: dict[str, str]
+) -> Iterator[Fold]:
+    """Yield the folds, in no order. The tokens' positions count from `offset`."""
+    pairs: list[int] = []
+    done = 0
+    for token in tokens:
+        if "start" not in token.meta:
+            continue
+        start, end = offset + token.meta["start"], offset + token.meta["end"]
+        kind, _, side = token.type.partition("_")
+        if start < done:
+            continue
+        if "text_end" in token.meta:
+            folds = _link_folds(prose, start, offset + token.meta["text_end"], end, short_links)
+            yield from folds
+            if len(folds) == 1:
+                done = folds[0].end
+            elif token.children:
+                yield from _folds(prose, token.children, folds[0].end, short_links)
+        elif token.type == "code_inline":
+            yield from _code_folds(prose.text, start, end)
+        elif token.type == "link_open":
+            yield Fold(start, end, ATOM)
+        elif token.type == "text_special" and token.content != token.markup:
+            yield Fold(start, end, token.content)
+        elif kind in _EMPHASIS_WIDTHS and side == "open":
+            # Of the two stars of `**`, the token is that of the inner one.
+            pairs.append(new_pair())
+            yield Fold(end - _EMPHASIS_WIDTHS[kind], end, OPEN, pair=pairs[-1])
+        elif kind in _EMPHASIS_WIDTHS:
+            yield Fold(start, start + _EMPHASIS_WIDTHS[kind], CLOSE, pair=pairs.pop())
 
-    def folds(self, tokens: Sequence[Token], offset: int) -> Iterator[Fold]:
-        """Yield the folds, in no order. The tokens' positions count from `offset`."""
-        pairs: list[int] = []
-        done = 0
-        for token in tokens:
-            if "start" not in token.meta:
-                continue
-            start, end = offset + token.meta["start"], offset + token.meta["end"]
-            kind, _, side = token.type.partition("_")
-            if start < done:
-                continue
-            if "text_end" in token.meta:
-                folds = self._link_folds(start, offset + token.meta["text_end"], end)
-                yield from folds
-                if len(folds) == 1:
-                    done = folds[0].end
-                elif token.children:
-                    yield from self.folds(token.children, folds[0].end)
-            elif token.type == "code_inline":
-                yield from _code_folds(self.prose.text, start, end)
-            elif token.type == "link_open":
-                yield Fold(start, end, ATOM)
-            elif token.type == "text_special" and token.content != token.markup:
-                yield Fold(start, end, token.content)
-            elif kind in _EMPHASIS_WIDTHS and side == "open":
-                # Of the two stars of `**`, the token is that of the inner one.
-                pairs.append(new_pair())
-                yield Fold(end - _EMPHASIS_WIDTHS[kind], end, OPEN, pair=pairs[-1])
-            elif kind in _EMPHASIS_WIDTHS:
-                yield Fold(start, start + _EMPHASIS_WIDTHS[kind], CLOSE, pair=pairs.pop())
 
-    def _link_folds(self, start: int, text_end: int, end: int) -> list[Fold]:
-        """Return a pair around a link's text, or one atom if that has nothing to translate."""
-        prose = self.prose
-        text_start = prose.text.index("[", start) + 1
-        suffix = prose.text[text_end + 1 : end]
-        attached = _LINK_SUFFIX.match(prose.text, end)
-        whole_end = attached.end() if attached else end
-        if (
-            _NO_WORDS.fullmatch(prose.text, text_start, text_end)
-            and ATOM not in prose.text[text_start:text_end]
-        ):
-            return [Fold(start, whole_end, ATOM)]
-        written = None
-        if suffix in ("", "[]"):
-            # The text is also the label that the link is found by, so the label is written out.
-            label = _LINE_END.sub(" ", prose.written(text_start, text_end))
-            self.short_links[label] = suffix
-            written = f"][{label}]{prose.written(end, whole_end)}"
-        pair = new_pair()
-        return [
-            Fold(start, text_start, OPEN, pair=pair),
-            Fold(text_end, whole_end, CLOSE, pair=pair, written=written),
-        ]
+def _link_folds(
+    prose: Prose, start: int, text_end: int, end: int, short_links: dict[str, str]
+) -> list[Fold]:
+    """Return a pair around a link's text, or one atom if that has nothing to translate."""
+    text_start = prose.text.index("[", start) + 1
+    suffix = prose.text[text_end + 1 : end]
+    attached = _LINK_SUFFIX.match(prose.text, end)
+    whole_end = attached.end() if attached else end
+    words = prose.text[text_start:text_end]
+    if _NO_WORDS.fullmatch(words) and ATOM not in words:
+        return [Fold(start, whole_end, ATOM)]
+    written = None
+    if suffix in ("", "[]"):
+        # The text is also the label that the link is found by, so the label is written out.
+        label = _LINE_END.sub(" ", prose.written(text_start, text_end))
+        short_links[label] = suffix
+        written = f"][{label}]{prose.written(end, whole_end)}"
+    pair = new_pair()
+    return [
+        Fold(start, text_start, OPEN, pair=pair),
+        Fold(text_end, whole_end, CLOSE, pair=pair, written=written),
+    ]
 
 
 def _with_rows_apart(folds: Sequence[Fold], text: str) -> Iterator[Fold]:
@@ -199,39 +213,6 @@ def _hard_breaks(text: str) -> Iterator[Fold]:
     for found in scan(_HARD_BREAK, text):
         goes_on = text[found.end() : found.end() + 1].islower()
         yield Fold(*found.span(), WRAP if goes_on else BREAK)
-
-
-@dataclass(slots=True)
-class _Finisher:
-    """Makes sure that a block's translation still reads as that block."""
-
-    block: Block
-    references: dict[str, Any]
-    source: str
-    # This is the source with the labels of its short links written out.
-    untranslated: str
-    structure: tuple[int, ...]
-    short_links: dict[str, str]
-
-    def finish(self, text: str) -> tuple[str, bool]:
-        if text == self.untranslated:
-            return self.source, True
-        if self.short_links:
-            text = _FULL_REFERENCE.sub(self._short_if_unchanged, text)
-        text = _EMPTY_LINE.sub("", text.lstrip())
-        if self.block.kind == "paragraph":
-            text = _BLOCK_START.sub(r"\g<0>\\", text)
-        if not any(self.structure):
-            return text, True
-        plain = Prose(_LINE_END.sub("\n", text))
-        tokens = _parsed(_with_extensions_folded(plain, self.references).text, self.references)
-        return text, _structure(tokens) == self.structure
-
-    def _short_if_unchanged(self, link: re.Match[str]) -> str:
-        text, label = link.groups()
-        if label in self.short_links and _LINE_END.sub(" ", text) == label:
-            return f"[{text}]{self.short_links[label]}"
-        return link[0]
 
 
 def _noting_positions(rule: Rule) -> Rule:
