@@ -98,7 +98,7 @@ class Item:
     hint: str = ""
     # The item as the client sent it, which hooks are given.
     fields: Mapping[str, Any] = field(default_factory=dict)
-    # These of its keys would have steered it, but have a value of another kind.
+    # These of its keys would have had an effect, but have a value of another kind.
     ignored_keys: tuple[str, ...] = ()
 
     @property

@@ -202,6 +202,16 @@ def test_the_filter_reads_words_and_no_codes(start):
     assert [len(client.get(path + text).json["segments"]) for text in ("red car", "hi")] == [1, 0]
 
 
+def test_an_opennmt_clients_own_memory_id_is_ignored_with_a_warning(start):
+    client = start()
+    for own in (7, "chat-42", {"user": 1}):
+        ((entry,),) = ask(client, own).json
+        assert entry["tgt"] == "Hello. german"
+        assert [warning["code"] for warning in entry["warnings"]] == ["option_ignored"]
+    assert "warnings" not in ask(client, "").json[0][0]
+    assert ask(client, "0f8fad5b-d9cb-469f-a165-70867728950e").status_code == 404
+
+
 def test_libretranslate_takes_a_memory(start):
     client = start()
     body = {"q": "Hello.", "source": "en", "target": "de", "memory_id": imported(client)}

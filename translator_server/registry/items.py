@@ -33,6 +33,8 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 # Matches an id that is written as a string, such as "3".
 _ID_AS_TEXT = re.compile(r"-?[0-9]{1,18}")
+# Matches the id of a glossary or a memory, such as "0f8fad5b-d9cb-469f-a165-70867728950e".
+_UUID = re.compile(r"\w{8}(?:-\w{4}){3}-\w{12}")
 
 
 def model_reference(value: object) -> int | str:
@@ -70,6 +72,12 @@ Text = Annotated[str, Field(strict=True), AfterValidator(_refuse_surrogates)]
 Language = Annotated[str, BeforeValidator(str)]
 # An id of any type is looked up, so that a wrong one gets 404.
 StoredId = Annotated[Text, BeforeValidator(lambda value: str(value).strip())]
+
+
+def _like_a_stored_id(text: str) -> str:
+    if text and not _UUID.fullmatch(text):
+        raise ValueError("should be an id that this server has given out")
+    return text
 
 
 def _as_instructions(value: object) -> object:
@@ -112,7 +120,7 @@ class ItemBody(Steering):
     format: Annotated[TextFormat, AnyCase] | None = None
     glossary: Annotated[dict[Text, Text], at_most(MAX_GLOSSARY_TERMS)] | None = None
     glossary_id: StoredId | None = None
-    memory_id: StoredId | None = None
+    memory_id: Annotated[StoredId, AfterValidator(_like_a_stored_id)] | None = None
     translate_attributes: bool | None = None
     opt: Annotated[ItemOptions, at_most(_MAX_OPTIONS)] | None = None
 
@@ -136,6 +144,8 @@ class CloneBody(BaseModel):
 
 
 _ITEM_KEYS = frozenset(ItemBody.model_fields)
+# An OpenNMT client may have keys of its own under these names, with any value.
+_IGNORED_IF_INVALID = (*Steering.model_fields, "memory_id")
 
 
 def validated(shape: type[Shape], data: object) -> Shape:
@@ -208,24 +218,20 @@ def read_items(data: Any, finder: Finder | None = None) -> list[Item]:
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
         raise BadRequestError('Send a list of objects, such as [{"src": "Hello."}].')
     limit_items(len(entries))
-    return [_read_item(each, index, finder) for index, each in enumerate(entries)]
+    return [
+        _read_item(_with_lower_case_keys(each), index, finder) for index, each in enumerate(entries)
+    ]
 
 
-def _invalid_steering(entry: dict[str, Any]) -> tuple[str, ...]:
-    """An OpenNMT client may have a `context` or a `formality` of its own, with any value."""
-    try:
-        Steering.model_validate(entry)
-    except ValidationError as error:
-        return tuple(dict.fromkeys(str(problem["loc"][0]) for problem in error.errors()))
-    return ()
-
-
-def _read_item(sent: dict[str, Any], index: int, finder: Finder | None) -> Item:
-    entry = _with_lower_case_keys(sent)
-    ignored = _invalid_steering(entry)
+def _read_item(
+    entry: dict[str, Any], index: int, finder: Finder | None, ignored: tuple[str, ...] = ()
+) -> Item:
     try:
         body = ItemBody.model_validate(entry | dict.fromkeys(ignored))
     except ValidationError as error:
+        faulty = {step for problem in error.errors() for step in problem["loc"][:1]}
+        if ignored := tuple(key for key in _IGNORED_IF_INVALID if key in faulty):
+            return _read_item(entry, index, finder, ignored)
         raise BadRequestError(explain(error, f"items[{index}]")) from None
     if finder is None and (body.glossary_id or body.memory_id):
         raise NotFoundError("There is no such glossary or memory, as there is no store.")
