@@ -28,6 +28,7 @@ CODED = {
 PLAIN = {
     "Take the\nnext train.\n\nOr walk.": "Prenez le train\nsuivant.\n\nOu marchez.",
     "Ask about {app}.": "Parlez d'{app}.",
+    "Quote {app}.": "Citez '{app}' et d''{app}.",
     "Add sugar.": "Ajoutez *du* sucre.",
     "Hello.": "Bonjour.",
     "Go home.": "Rentrez.",
@@ -94,6 +95,9 @@ def translate(memory, src, **fields):
             "Prenez le train\r\nsuivant.\r\n\r\nOu marchez.",
         ),
         ("text", "Ask about {name}.", "Parlez d’{name}."),
+        ("text", "Ask about {app}.", "Parlez d’{app}."),
+        ("text", "{n, select, other {Ask about {app}.}}", "{n, select, other {Parlez d’{app}.}}"),
+        ("text", "Quote {app}.", "Citez '{app}' et d''{app}."),
         ("html", "Add sugar.", "Ajoutez *du* sucre."),
         ("html", "A <u>red</u> <a>car</a>.", "Une <a>auto</a> <u>rouge</u>."),
         ("text", "Move {a} to {b} now.", "Sur {b} mettez {a} !"),
@@ -157,6 +161,7 @@ def test_tags_that_the_entry_lacks_are_placed_with_a_warning(memory):
     result = translate(memory, "Visit <b>Berlin</b> today.", format="html")
     assert result.translations[0].text == "Aujourd'hui, visitez <b>Berlin</b>."
     assert [notice.code for notice in result.warnings] == ["placeholder_moved"]
+    assert "d’{x}" in translate(memory, "<b>Ask</b> about {x}.").translations[0].text
 
 
 @pytest.mark.parametrize(

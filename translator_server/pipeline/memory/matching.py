@@ -116,7 +116,9 @@ def best_match(
         translation = entry.target.strip()
         if entry.source.strip() == written and text_format == "text" and not entry.has_codes:
             # A TMX file's own line ends would break a heading, a cell or a subtitle.
-            return Match(translation if "\n" in written else _LINE_END.sub(" ", translation))
+            if "\n" not in written:
+                translation = _LINE_END.sub(" ", translation)
+            return Match(joined_safely(translation, text_format))
         source = _with_wraps(read_stored(entry.source))
         source = source.part(*stripped(source, 0, len(source.text)))
         target = _without_outer_breaks(_with_wraps(read_stored(translation)))
@@ -194,7 +196,10 @@ def _carry_over(text: Prose, source: Prose, target: Prose, text_format: TextForm
         return None
     restored, _ = restore(masked, words, align_without_attention, spell, text_format)
     in_order = iter(atoms.values())
-    return Match(re.sub(_OBJECT, lambda _: next(in_order), restored), OPEN in text.text)
+    # `joined_safely` has to see an apostrophe as a part of its own.
+    pieces = re.split(f"(['{_OBJECT}])", restored)
+    filled = (next(in_order) if piece == _OBJECT else piece for piece in pieces)
+    return Match(joined_safely(filled, text_format), OPEN in text.text)
 
 
 def _atoms(
