@@ -249,9 +249,11 @@ def test_a_result_goes_only_once_it_has_been_sent_whole(start, data):
     assert b"Thank you" not in stored_bytes(data) and b"secret plans" not in stored_bytes(data)
 
 
-def test_a_small_result_that_only_a_proxy_has_taken_waits_for_a_retry(start, data):
+def test_a_result_that_only_a_proxy_has_taken_waits_for_a_retry(start, data):
     client = start()
     reply = finished(client, DEEPL, json.dumps({"a": "Thank you."}), "a.json")
+    (result,) = (data / "documents").glob("*.result")
+    result.write_bytes(result.read_bytes().ljust(9 * 2**20))
     client.environ_base["HTTP_X_FORWARDED_FOR"] = "192.0.2.1"
     first = fetch(client, DEEPL, reply).data
     assert first in stored_bytes(data)

@@ -92,10 +92,6 @@ class StoredDocument:
         except FileNotFoundError:
             raise not_found() from None
 
-    def size(self, part: DocumentPart) -> int:
-        with self.open(part) as file:
-            return file.seek(0, os.SEEK_END)
-
     def read(self, part: DocumentPart) -> bytes:
         with self.open(part) as file:
             return file.read()

@@ -24,8 +24,6 @@ protocol = deepl.protocol.extension()
 
 # DeepL's clients poll every five seconds, so an upload gives a short document this long to end.
 _UPLOAD_WAIT_SECONDS = 1.0
-# A proxy's sockets can take this much before its client has read any of it.
-_PROXY_BUFFER_BYTES = 8 * 2**20
 
 
 def _jobs() -> DocumentJobs:
@@ -138,9 +136,8 @@ def document_result(document_id: str, body: DeepLDocumentKey) -> Response:
         _jobs().start(document)
         raise UnavailableError("The document is not ready. Wait until its status is 'done'.")
     documents = uploads.documents()
-    # That a proxy has taken a small result does not show that its client has, so allow a retry.
-    may_be_cut = is_proxied() and document.size("result") <= _PROXY_BUFFER_BYTES
-    on_sent = documents.expire_soon if may_be_cut else documents.remove
+    # That a proxy has taken the whole result does not show that its client has, so allow a retry.
+    on_sent = documents.expire_soon if is_proxied() else documents.remove
     return uploads.document_reply(document, on_sent)
 
 
