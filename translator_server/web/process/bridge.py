@@ -26,7 +26,7 @@ from gunicorn.asgi.protocol import ASGIProtocol
 from translator_server.errors import BadRequestError, OverloadedError, ServerModelError
 from translator_server.store.database import store_error
 from translator_server.web.bodies import SMALL_BODY, SMALL_BODY_BYTES
-from translator_server.web.context import DELIVERY, Delivery
+from translator_server.web.context import DELIVERY, Delivery, service
 from translator_server.web.guard import screen
 
 # A request has this long to arrive. Each `MIN_BYTES_A_SECOND` bytes add a second, up to this.
@@ -40,9 +40,8 @@ _DISCARD_SECONDS = 3
 ARRIVING_BYTES = 128 * 2**20
 # From 64 KiB on, gunicorn calls `writelines`, which ignores flow control in early Python 3.12.
 _PIECE_BYTES = 60 * 1024
-# Up to this many requests may start at once. Beyond that, only probes do not wait for their turn.
+# Up to this many requests may start at once. Beyond that, only `/ready` does not wait for its turn.
 _BURST = 64
-_PROBES = ("/health", "/ready")
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -175,10 +174,12 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         environ["wsgi.input"] = body
 
     async def _answer(self, environ: Message, send: Send, keep_alive: bool) -> None:
-        if self._refusal:
-            # A refusal never blocks, and thousands may come at once, so it gets no thread.
+        path, root = environ["PATH_INFO"], service(self.worker.asgi).url_root
+        if self._refusal or path in ("/health", f"{root}/health"):
+            # These never block, so they get no thread. Thousands of refusals may come at once, and
+            # under load a thread would cost the probe several more turns of the loop.
             response = self._call_app(environ)
-        elif len(self.worker.connections) <= _BURST or environ["PATH_INFO"].endswith(_PROBES):
+        elif len(self.worker.connections) <= _BURST or path == f"{root}/ready":
             response = await self.worker.in_thread(self._call_app, environ)
         else:
             # Start one thread at a time, or a burst of them would starve the loop of the GIL.
