@@ -331,7 +331,7 @@ def test_documents_work_where_data_dir_cannot_be_written(
     client = start(SHOP)
     wait_until(lambda: not abandoned.exists())
     reply = finished(client, route)
-    documents.remove_abandoned_folders()
+    document_jobs.remove_abandoned_folders()
     assert fetch(client, route, reply).json == GERMAN
     assert client.get("/v2/usage").json["character_count"] == 10
     stop(client)

@@ -6,20 +6,16 @@ in WAL mode cannot be read on a read-only disk.
 """
 
 import logging
-import shutil
+import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from translator_server.errors import StoreBusyError, StoreError
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
-
-    from filelock import BaseFileLock
+from translator_server.store.disk import store_error
 
 logger = logging.getLogger(__name__)
 
@@ -103,32 +99,6 @@ MIGRATIONS: Migrations = (
 )
 
 
-def store_error(verb: str, cause: object) -> StoreError:
-    return StoreError(
-        f"The store cannot be {verb} ({cause}). The server's data_dir has to be a folder that it "
-        "may write to, with free space and an intact database."
-    )
-
-
-@contextmanager
-def disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise store_error("written", error.strerror) from None
-
-
-def try_lock(path: Path) -> "BaseFileLock | None":
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(path, timeout=0, mode=0o600, thread_local=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        return None
-    return lock
-
-
 def timestamp(seconds_ahead: float = 0) -> str:
     """Return the time as DeepL writes it, such as "2026-12-01T09:30:00.000Z"."""
     moment = datetime.now(timezone.utc) + timedelta(seconds=seconds_ahead)
@@ -139,6 +109,10 @@ def _too_busy(verb: str) -> StoreBusyError:
     return StoreBusyError(f"The store is too busy to be {verb}. Try again shortly.")
 
 
+def assignments(columns: Iterable[str]) -> str:
+    return ", ".join(f"{column} = ?" for column in columns)
+
+
 class Database:
     def __init__(self, path: Path, migrations: Migrations | None = None) -> None:
         self.path = path
@@ -147,7 +121,6 @@ class Database:
         self._lock = threading.Lock()
         # Why the last write failed. A cause is logged once, however often it strikes.
         self._write_failure: str | None = None
-        self._is_deleted = False
 
     def exists(self) -> bool:
         """A file that this user cannot reach, as in another's home, counts as absent."""
@@ -156,36 +129,31 @@ class Database:
         except OSError:
             return False
 
-    def delete_with_folder(self) -> None:
-        """Delete a temporary database, and keep later transactions from creating it again."""
-        with self._lock:
-            self._is_deleted = True
-            shutil.rmtree(self.path.parent, ignore_errors=True)
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self.reading() as connection:
+            return connection.execute(query, values).fetchall()
+
+    def change(self, statement: str, *values: object) -> int:
+        """Return how many rows have changed."""
+        with self.writing() as connection:
+            return connection.execute(statement, values).rowcount
 
     @contextmanager
-    def reading(self, wait: float = LOCK_WAIT_SECONDS) -> Iterator["Connection | None"]:
-        """Read one consistent state. The connection is None if nothing was ever saved."""
-        if not self.exists():
-            yield None
-            return
+    def reading(self, wait: float = LOCK_WAIT_SECONDS) -> Iterator[sqlite3.Connection]:
+        """Read one consistent state. This creates no file: where there is none, all is empty."""
         with self._connection("read", wait) as connection:
             version = self._version(connection)
-            if version == 0:
-                yield None
-                return
+            if 0 < version < len(self._migrations):
+                with suppress(sqlite3.OperationalError), connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    self._migrate(connection)
             if version < len(self._migrations):
-                try:
-                    with connection:
-                        connection.execute("BEGIN IMMEDIATE")
-                        self._migrate(connection)
-                except connection.OperationalError:
-                    self._pretend_tables(connection)
+                self._pretend_tables(connection)
             connection.execute("BEGIN")
             yield connection
-            connection.execute("COMMIT")
 
     @contextmanager
-    def writing(self) -> Iterator["Connection"]:
+    def writing(self) -> Iterator[sqlite3.Connection]:
         """All the block's changes are on the disk when it ends, or none if it raises."""
         try:
             with self._connection("written", LOCK_WAIT_SECONDS, create=True) as connection:
@@ -209,17 +177,17 @@ class Database:
             self._write_failure = None
 
     @contextmanager
-    def _connection(self, verb: str, wait: float, create: bool = False) -> Iterator["Connection"]:
+    def _connection(
+        self, verb: str, wait: float, create: bool = False
+    ) -> Iterator[sqlite3.Connection]:
         """Closing the connection rolls back what was not committed."""
-        import sqlite3
-
         if not self._lock.acquire(timeout=wait):
             raise _too_busy(verb)
         try:
-            if create and not self._is_deleted:
+            if create:
                 self._create_privately()
-            connection = sqlite3.connect(self.path, timeout=wait, isolation_level=None)
-            with closing(connection):
+            path = self.path if create or self.exists() else ":memory:"
+            with closing(sqlite3.connect(path, timeout=wait, isolation_level=None)) as connection:
                 yield connection
         except (OSError, sqlite3.DatabaseError) as error:
             if str(error) == "database is locked":
@@ -238,7 +206,7 @@ class Database:
             with suppress(OSError):
                 self.path.chmod(mode & 0o700)
 
-    def _version(self, connection: "Connection") -> int:
+    def _version(self, connection: sqlite3.Connection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > len(self._migrations):
             raise StoreError(
@@ -247,15 +215,15 @@ class Database:
             )
         return version
 
-    def _pretend_tables(self, connection: "Connection") -> None:
-        """An old file that cannot be written is read as it is, with its later tables empty."""
+    def _pretend_tables(self, connection: sqlite3.Connection) -> None:
+        """Stand in for missing tables, as an old file on a read-only disk has, with empty ones."""
         connection.execute("PRAGMA temp_store = MEMORY")
         for statements in self._migrations[self._version(connection) :]:
             for statement in statements:
                 if statement.startswith("CREATE TABLE"):
                     connection.execute(statement.replace("TABLE", "TEMP TABLE", 1))
 
-    def _migrate(self, connection: "Connection") -> None:
+    def _migrate(self, connection: sqlite3.Connection) -> None:
         version = self._version(connection)
         for number, statements in enumerate(self._migrations[version:], version + 1):
             for statement in statements:

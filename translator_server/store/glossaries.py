@@ -1,7 +1,4 @@
-"""The stored glossaries. A glossary has an owner, and a dictionary for each language pair.
-
-Where a method takes a caller, another's glossary gets the same error as one that does not exist.
-"""
+"""The stored glossaries. A glossary has an owner, and a dictionary for each language pair."""
 
 import secrets
 import threading
@@ -11,23 +8,14 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from sqlite3 import Connection
 
 from translator_server.config.keys import OPERATOR, Caller
-from translator_server.errors import (
-    ConflictError,
-    NotFoundError,
-    QuotaExceededError,
-    StoreError,
-    TooLargeError,
-)
+from translator_server.errors import ConflictError, NotFoundError, StoreError, TooLargeError
 from translator_server.glossary import Glossary, Pair, StoredGlossary
-from translator_server.store import sharing
 from translator_server.store.database import LOCK_WAIT_SECONDS, Database, timestamp
 from translator_server.store.entries import MAX_ENTRIES, from_tsv, to_tsv, too_many_entries
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
+from translator_server.store.ownership import COLUMNS, IS_VISIBLE, Owned, no_room, set_shared
 
 Dictionaries = Mapping[Pair, Mapping[str, str]]
 
@@ -47,23 +35,16 @@ _MAX_KEPT_BYTES = 256 * 2**20
 _BYTES_AN_ENTRY = 600
 
 _DESCRIBE = f"""
-    SELECT id, name, created, owner, coalesce(nullif(revision, ''), '0'), {sharing.IS_SHARED},
-        source, target, entry_count
+    SELECT {COLUMNS}, coalesce(nullif(revision, ''), '0'), source, target, entry_count
     FROM glossaries LEFT JOIN dictionaries ON glossary_id = id
     WHERE {{}} ORDER BY number, source, target
 """
 
 
 @dataclass(frozen=True)
-class Description:
-    id: str
-    name: str
-    # Such as "2026-12-01T09:30:00.000Z".
-    created: str
-    owner: str
+class Description(Owned):
     # This changes with each edit.
     revision: str
-    is_shared: bool
     entry_counts: dict[Pair, int] = field(default_factory=dict)
 
 
@@ -72,9 +53,7 @@ class _Kept:
     """A cached glossary. The pipeline's index of it lives as long as this does."""
 
     glossary: StoredGlossary
-    owner: str
-    revision: str
-    is_shared: bool
+    description: Description
     bytes: int
     # When it was last compared with the database.
     checked: float = field(default_factory=time.monotonic)
@@ -90,23 +69,18 @@ class Glossaries:
 
     def describe_all(self, caller: Caller) -> list[Description]:
         with self._database.reading() as connection:
-            if connection is None:
-                return []
-            if caller.is_admin:
-                return _describe(connection, "1")
-            return _describe(connection, f"owner = ? OR {sharing.IS_SHARED}", caller.name)
+            return _describe(connection, IS_VISIBLE, caller.is_admin, caller.name)
 
     def describe(self, caller: Caller, glossary_id: str) -> Description:
         with self._database.reading() as connection:
-            return _describe(_checked(connection, caller, glossary_id), "id = ?", glossary_id)[0]
+            return _visible(connection, caller, glossary_id)
 
     def entries(self, caller: Caller, glossary_id: str, pair: Pair) -> str:
         """Return a dictionary as TSV."""
         with self._database.reading() as connection:
-            tsv = _entries(_checked(connection, caller, glossary_id), glossary_id, pair)
-        if tsv is None:
-            raise _no_dictionary(pair)
-        return tsv
+            if pair not in _visible(connection, caller, glossary_id).entry_counts:
+                raise _no_dictionary(pair)
+            return _entries(connection, glossary_id, pair)
 
     def create(self, caller: Caller, name: str, dictionaries: Dictionaries) -> Description:
         glossary_id = str(uuid.uuid4())
@@ -116,7 +90,7 @@ class Glossaries:
                 [glossary_id, caller.name, name, timestamp()],
             )
             _put(connection, glossary_id, dictionaries)
-            return _describe(connection, "id = ?", glossary_id)[0]
+            return _visible(connection, caller, glossary_id)
 
     def update(
         self, caller: Caller, glossary_id: str, name: str | None, added: Dictionaries
@@ -129,7 +103,7 @@ class Glossaries:
                 earlier = _entries(connection, glossary_id, pair)
                 merged[pair] = {**from_tsv(earlier), **terms} if earlier else terms
             _put(connection, glossary_id, merged)
-            return _describe(connection, "id = ?", glossary_id)[0]
+            return _visible(connection, caller, glossary_id)
 
     def replace(
         self,
@@ -141,7 +115,7 @@ class Glossaries:
     ) -> None:
         """Replace dictionaries and the name, unless `revision` is given and out of date."""
         with self._editing(caller, glossary_id) as connection:
-            current = _describe(connection, "id = ?", glossary_id)[0].revision
+            current = _visible(connection, caller, glossary_id).revision
             if revision not in (None, current):
                 raise ConflictError("Someone else has changed the glossary. Read it again.")
             _rename(connection, glossary_id, name)
@@ -159,11 +133,11 @@ class Glossaries:
     def delete(self, caller: Caller, glossary_id: str) -> None:
         with self._editing(caller, glossary_id) as connection:
             connection.execute("DELETE FROM glossaries WHERE id = ?", [glossary_id])
-            sharing.set_shared(connection, glossary_id, False)
+            set_shared(connection, glossary_id, False)
 
     def share(self, glossary_id: str, is_shared: bool) -> None:
         with self._editing(OPERATOR, glossary_id) as connection:
-            sharing.set_shared(connection, glossary_id, is_shared)
+            set_shared(connection, glossary_id, is_shared)
 
     def find(self, caller: Caller, glossary_id: str) -> StoredGlossary:
         """Return a glossary to translate with. It is the same object until the glossary changes."""
@@ -181,23 +155,19 @@ class Glossaries:
             except StoreError:
                 if kept is None:
                     raise
-        if kept is None or not (kept.is_shared or caller.may_use(kept.owner)):
+        if kept is None or not kept.description.is_visible_to(caller):
             raise _not_found()
         return kept.glossary
 
-    def _load(self, glossary_id: str, wait: float) -> _Kept:
+    def _load(self, glossary_id: str, wait: float) -> _Kept | None:
         with self._database.reading(wait) as connection:
-            if connection is None:
-                self._forget(glossary_id)
-                raise _not_found()
-            row = _row(connection, glossary_id)
-            if row is None:
-                self._forget(glossary_id)
-                raise _not_found()
-            owner, revision, is_shared = row
             kept = self._kept.get(glossary_id)
-            if kept is None or (kept.owner, kept.revision) != (owner, revision):
-                kept = _read(connection, glossary_id, owner, revision, is_shared)
+            found = _describe(connection, "id = ?", glossary_id)
+            if not found:
+                self._forget(glossary_id)
+                return None
+            if kept is None or kept.description != found[0]:
+                kept = _read(connection, found[0])
                 self._keep(glossary_id, kept)
             return kept
 
@@ -213,11 +183,12 @@ class Glossaries:
             self._kept.pop(glossary_id, None)
 
     @contextmanager
-    def _editing(self, caller: Caller, glossary_id: str) -> Iterator["Connection"]:
+    def _editing(self, caller: Caller, glossary_id: str) -> Iterator[Connection]:
         if not self._database.exists():
             raise _not_found()
         with self._database.writing() as connection:
-            yield _checked(connection, caller, glossary_id, to_change=True)
+            _visible(connection, caller, glossary_id).check_change(caller)
+            yield connection
             connection.execute(
                 "UPDATE glossaries SET revision = ? WHERE id = ?",
                 [secrets.token_hex(8), glossary_id],
@@ -225,25 +196,14 @@ class Glossaries:
             self._forget(glossary_id)
 
 
-def _row(connection: "Connection", glossary_id: str) -> tuple[str, str, bool] | None:
-    query = f"SELECT owner, revision, {sharing.IS_SHARED} FROM glossaries WHERE id = ?"
-    row: tuple[str, str, bool] | None = connection.execute(query, [glossary_id]).fetchone()
-    return row
+def _visible(connection: Connection, caller: Caller, glossary_id: str) -> Description:
+    for description in _describe(connection, "id = ?", glossary_id):
+        if description.is_visible_to(caller):
+            return description
+    raise _not_found()
 
 
-def _checked(
-    connection: "Connection | None", caller: Caller, glossary_id: str, to_change: bool = False
-) -> "Connection":
-    """Raise unless the glossary exists and the caller may use it, or change it."""
-    if connection is None or not (row := _row(connection, glossary_id)):
-        raise _not_found()
-    owner, _, is_shared = row
-    if not caller.may_use(owner) and (to_change or not is_shared):
-        raise sharing.read_only("glossary") if is_shared else _not_found()
-    return connection
-
-
-def _describe(connection: "Connection", condition: str, *values: str) -> list[Description]:
+def _describe(connection: Connection, condition: str, *values: object) -> list[Description]:
     found: dict[str, Description] = {}
     for row in connection.execute(_DESCRIBE.format(condition), values):
         *fields, source, target, entry_count = row
@@ -253,36 +213,31 @@ def _describe(connection: "Connection", condition: str, *values: str) -> list[De
     return list(found.values())
 
 
-def _rename(connection: "Connection", glossary_id: str, name: str | None) -> None:
+def _rename(connection: Connection, glossary_id: str, name: str | None) -> None:
     if name:
         connection.execute("UPDATE glossaries SET name = ? WHERE id = ?", [name, glossary_id])
 
 
-def _entries(connection: "Connection", glossary_id: str, pair: Pair) -> str | None:
+def _entries(connection: Connection, glossary_id: str, pair: Pair) -> str:
     row = connection.execute(
         "SELECT entries FROM dictionaries WHERE glossary_id = ? AND source = ? AND target = ?",
         [glossary_id, *pair],
     ).fetchone()
-    return row[0] if row else None
+    return row[0] if row else ""
 
 
-def _read(
-    connection: "Connection", glossary_id: str, owner: str, revision: str, is_shared: bool
-) -> _Kept:
+def _read(connection: Connection, description: Description) -> _Kept:
     dictionaries = {}
     memory = 0
-    for source, target, entry_count, size, tsv in connection.execute(
-        "SELECT source, target, entry_count, bytes, entries FROM dictionaries "
-        "WHERE glossary_id = ? ORDER BY source, target",
-        [glossary_id],
-    ):
-        dictionaries[source, target] = Glossary(from_tsv(tsv))
+    for pair, entry_count in description.entry_counts.items():
+        tsv = _entries(connection, description.id, pair)
+        dictionaries[pair] = Glossary(from_tsv(tsv))
         # The index holds a term twice more.
-        memory += 3 * size + _BYTES_AN_ENTRY * entry_count
-    return _Kept(StoredGlossary(dictionaries), owner, revision, is_shared, memory)
+        memory += 3 * len(tsv.encode()) + _BYTES_AN_ENTRY * entry_count
+    return _Kept(StoredGlossary(dictionaries), description, memory)
 
 
-def _put(connection: "Connection", glossary_id: str, dictionaries: Dictionaries) -> None:
+def _put(connection: Connection, glossary_id: str, dictionaries: Dictionaries) -> None:
     """Write these dictionaries in place of those of their pairs. Raise if that passes a limit."""
     for pair, terms in dictionaries.items():
         tsv = to_tsv(terms)
@@ -308,10 +263,7 @@ def _put(connection: "Connection", glossary_id: str, dictionaries: Dictionaries)
         [glossary_id],
     ).fetchone()
     if count > MAX_GLOSSARIES or size > MAX_OWNER_BYTES:
-        raise QuotaExceededError(
-            f"A key may store {MAX_GLOSSARIES} glossaries, of {MAX_OWNER_BYTES} bytes together. "
-            "Delete one that is no longer used."
-        )
+        raise no_room(MAX_GLOSSARIES, "glossaries", MAX_OWNER_BYTES)
 
 
 def _not_found() -> NotFoundError:

@@ -13,15 +13,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, NamedTuple
+from sqlite3 import Connection
+from typing import NamedTuple
 
 from translator_server.config.keys import Caller
 from translator_server.errors import QuotaExceededError, StoreError
 from translator_server.store.database import Database
 from translator_server.telemetry import metrics
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 SAVE_SECONDS = 1.0
 
@@ -66,18 +64,16 @@ class _Account:
         return self.saved.plus(*self.unsaved).plus(*self.reserved)
 
 
+@dataclass
 class Reservation:
     """A request's characters. They count from its start, and are saved once it has succeeded."""
 
-    def __init__(
-        self, caller: Caller, characters: int, month: Month, account: _Account, lock: threading.Lock
-    ) -> None:
-        self.characters = characters
-        self.caller = caller
-        self.month = month
-        self._account = account
-        self._lock = lock
-        self._is_settled = False
+    caller: Caller
+    characters: int
+    month: Month
+    _account: _Account
+    _lock: threading.Lock
+    _is_settled: bool = False
 
     def spend(self, characters: int | None = None) -> None:
         """Use up all of it, or only so many characters. Only the first settlement counts."""
@@ -115,8 +111,6 @@ class Usage:
         self._saving = threading.Lock()
         # The keys are a month's name and a caller's.
         self._accounts: dict[tuple[str, str], _Account] = defaultdict(_Account)
-        self._month = Month.at(0)
-        self._month_ends = 0.0
         # Only a named key is worth creating the database for.
         self._may_create = False
         self._saver: threading.Thread | None = None
@@ -124,10 +118,7 @@ class Usage:
         self._closed = threading.Event()
 
     def month(self) -> Month:
-        if (now := self.clock()) >= self._month_ends:
-            self._month = Month.at(now)
-            self._month_ends = self._month.end.timestamp()
-        return self._month
+        return Month.at(self.clock())
 
     def reserve(self, caller: Caller, characters: int) -> Reservation:
         """Raise unless all the characters fit in the caller's quota."""
@@ -150,7 +141,7 @@ class Usage:
         self.reserve(caller, 1).refund()
 
     @contextmanager
-    def spending(self, reservation: Reservation) -> Iterator["Connection"]:
+    def spending(self, reservation: Reservation) -> Iterator[Connection]:
         """Open a transaction that also spends a reservation, so that both are saved or neither."""
         with self._saving:
             with self._database.writing() as connection:
@@ -173,8 +164,10 @@ class Usage:
     def close(self) -> None:
         """Save what is left."""
         self._closed.set()
-        if self._saver:
-            self._saver.join()
+        with self._lock:
+            saver = self._saver
+        if saver:
+            saver.join()
 
     def _exceeded(self, characters: int, used: int, quota: int, month: Month) -> QuotaExceededError:
         if characters > quota:
@@ -194,13 +187,10 @@ class Usage:
         )
 
     def _start(self) -> None:
-        if self._saver:
-            return
         with self._lock:
             if self._saver is None:
-                saver = threading.Thread(target=self._keep_saving, name="usage", daemon=True)
-                saver.start()
-                self._saver = saver
+                self._saver = threading.Thread(target=self._keep_saving, name="usage", daemon=True)
+                self._saver.start()
 
     def _keep_saving(self) -> None:
         try:
@@ -213,44 +203,32 @@ class Usage:
             is_closed = self._closed.wait(SAVE_SECONDS)
             with self._saving:
                 self._save()
+                self._read()
 
     def _save(self) -> None:
         with self._lock:
             new = {key: each.unsaved for key, each in self._accounts.items() if any(each.unsaved)}
         if not new or not (self._may_create or self._database.exists()):
-            self._read()
             return
         try:
             with self._database.writing() as connection:
                 connection.executemany(_ADD, [(*key, *tally) for key, tally in new.items()])
-                totals = self._saved_totals(connection)
         except StoreError as error:
             self.failure = str(error)
-            self._read()
             return
         self.failure = None
-        self._adopt(totals, new)
+        # Both counts change together, so that nothing counts twice or is lost.
+        with self._lock:
+            for key, tally in new.items():
+                account = self._accounts[key]
+                account.saved = account.saved.plus(*tally)
+                account.unsaved = account.unsaved.plus(-tally.characters, -tally.requests)
 
     def _read(self) -> None:
         """A failure here leaves the last totals in place, and the next save reports its cause."""
-        with suppress(StoreError), self._database.reading() as connection:
-            if connection:
-                self._adopt(self._saved_totals(connection), {})
-
-    def _saved_totals(self, connection: "Connection") -> dict[tuple[str, str], Tally]:
-        rows = connection.execute(
-            "SELECT month, name, characters, requests FROM usage WHERE month = ?",
-            [Month.at(self.clock()).name],
-        )
-        return {(month, name): Tally(*tally) for month, name, *tally in rows}
-
-    def _adopt(
-        self, totals: dict[tuple[str, str], Tally], written: dict[tuple[str, str], Tally]
-    ) -> None:
-        """Update the saved and unsaved counts together, so that nothing counts twice or is lost."""
-        with self._lock:
-            for key, tally in totals.items():
-                self._accounts[key].saved = tally
-            for key, tally in written.items():
-                account = self._accounts[key]
-                account.unsaved = account.unsaved.plus(-tally.characters, -tally.requests)
+        month = self.month().name
+        query = "SELECT name, characters, requests FROM usage WHERE month = ?"
+        with suppress(StoreError):
+            for name, *tally in self._database.rows(query, month):
+                with self._lock:
+                    self._accounts[month, name].saved = Tally(*tally)

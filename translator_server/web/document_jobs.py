@@ -28,7 +28,8 @@ from translator_server.errors import (
 )
 from translator_server.glossary import Glossary, StoredGlossary
 from translator_server.messages import Call, Item
-from translator_server.store.documents import StoredDocument, not_found, remove_abandoned_folders
+from translator_server.store.stored_document import StoredDocument, not_found
+from translator_server.store.temporary import remove_abandoned_folders
 from translator_server.web import context, uploads
 from translator_server.web.guard import as_public_error
 

@@ -26,7 +26,8 @@ from translator_server.messages import Call, FileWarning, FileWarningCode, Item,
 from translator_server.registry.items import StoredId, limit_items
 from translator_server.registry.routing import Route
 from translator_server.registry.stored_glossaries import with_dictionaries
-from translator_server.store.documents import DocumentPart, DocumentStore, Sender, StoredDocument
+from translator_server.store.documents import DocumentStore, Sender
+from translator_server.store.stored_document import DocumentPart, StoredDocument
 from translator_server.store.usage import Reservation
 from translator_server.web import context
 from translator_server.web.bodies import SMALL_BODY_BYTES, Body

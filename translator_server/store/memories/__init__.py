@@ -10,34 +10,26 @@ over from its upload. A row that has expired is swept away with its files, and s
 """
 
 import logging
-import os
 import secrets
-import shutil
 import threading
 import time
 import uuid
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal
+from sqlite3 import Connection
+from typing import IO, Literal
 
 from translator_server.child import Child
 from translator_server.config.keys import OPERATOR, Caller, digest
-from translator_server.errors import (
-    NotFoundError,
-    QuotaExceededError,
-    StoreError,
-    UnsupportedFileError,
-)
-from translator_server.store import sharing
-from translator_server.store.database import Database, disk_errors, timestamp, try_lock
+from translator_server.errors import NotFoundError, StoreError, UnsupportedFileError
+from translator_server.store.database import Database, assignments, timestamp
+from translator_server.store.disk import disk_errors, try_lock, write_durably
 from translator_server.store.memories.file import MemoryFile
 from translator_server.store.memories.tmx import Variant
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
+from translator_server.store.ownership import COLUMNS, IS_VISIBLE, Owned, no_room, set_shared
 
 logger = logging.getLogger(__name__)
 
@@ -51,22 +43,14 @@ KEEP_SECONDS = 60 * 60
 
 
 @dataclass(frozen=True)
-class StoredMemory:
+class StoredMemory(Owned):
     """A memory's row. The job that imports a memory has the same id."""
 
-    id: str
-    owner: str
-    name: str
-    created: str
     state: State
     bytes: int
     # The import skipped this many units, or failed with this message.
     skipped: int
     error: str
-    is_shared: bool
-
-
-_COLUMNS = ", ".join(field.name for field in fields(StoredMemory)[:-1]) + f", {sharing.IS_SHARED}"
 
 
 class Memories:
@@ -79,13 +63,12 @@ class Memories:
         self._find = lru_cache(1024)(lambda caller, memory_id, _: self.describe(caller, memory_id))
 
     def describe_all(self, caller: Caller) -> list[StoredMemory]:
-        condition = f"state = 'completed' AND (? OR owner = ? OR {sharing.IS_SHARED})"
+        condition = f"state = 'completed' AND {IS_VISIBLE}"
         return self._select(condition, caller.is_admin, caller.name)
 
     def describe(self, caller: Caller, memory_id: str) -> StoredMemory:
-        """Another's memory gets the same error as one that does not exist."""
         for memory in self._select("id = ? AND state = 'completed'", memory_id):
-            if caller.may_use(memory.owner) or memory.is_shared:
+            if memory.is_visible_to(caller):
                 return memory
         raise NotFoundError(
             "There is no such memory for this key. GET /v3/translation_memories lists them."
@@ -109,7 +92,8 @@ class Memories:
     def correct(
         self, caller: Caller, memory_id: str, pairs: Sequence[tuple[Variant, Variant]]
     ) -> None:
-        memory, file = self._own(caller, memory_id), self.file_of(memory_id)
+        memory, file = self.describe(caller, memory_id), self.file_of(memory_id)
+        memory.check_change(caller)
         # Raise if the file is missing, as a write would start an empty one.
         file.summary()
         with self._database.writing() as connection:
@@ -119,14 +103,15 @@ class Memories:
         file.correct(pairs)
 
     def delete(self, caller: Caller, memory_id: str) -> None:
-        self._update(self._own(caller, memory_id).id, expires=0)
+        self.describe(caller, memory_id).check_change(caller)
+        self._update(memory_id, expires=0)
         self._changes += 1
         self._sweep()
 
     def share(self, memory_id: str, is_shared: bool) -> None:
         self.describe(OPERATOR, memory_id)
         with self._database.writing() as connection:
-            sharing.set_shared(connection, memory_id, is_shared)
+            set_shared(connection, memory_id, is_shared)
         self._changes += 1
 
     def begin_import(self, caller: Caller, name: str, size: int) -> tuple[str, str]:
@@ -156,10 +141,7 @@ class Memories:
                 self._path(memory.id, "awaited").rename(path)
             except FileNotFoundError:
                 raise no_job() from None
-            with path.open("wb") as file:
-                shutil.copyfileobj(upload, file)
-                file.flush()
-                os.fsync(file.fileno())
+        write_durably(path, upload)
         self._update(memory.id, state="processing", expires=None)
         return self._start_imports(memory.owner)
 
@@ -180,7 +162,7 @@ class Memories:
     def export_job(self, token: str) -> tuple[str, str]:
         """Return the memory's id, and the name of the caller that asked for it."""
         query = "SELECT memory_id, caller FROM exports WHERE id = ? AND expires > ?"
-        for memory_id, caller_name in self._rows(query, _id_of(token), time.time()):
+        for memory_id, caller_name in self._database.rows(query, _id_of(token), time.time()):
             return memory_id, caller_name
         raise no_job()
 
@@ -229,12 +211,6 @@ class Memories:
         size = self.file_of(memory_id).path.stat().st_size
         self._update(memory_id, state="completed", bytes=size, skipped=skipped, expires=None)
 
-    def _own(self, caller: Caller, memory_id: str) -> StoredMemory:
-        memory = self.describe(caller, memory_id)
-        if not caller.may_use(memory.owner):
-            raise sharing.read_only("memory")
-        return memory
-
     def _add(self, caller: Caller, memory_id: str, name: str, size: int) -> None:
         with self._database.writing() as connection:
             self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -246,30 +222,25 @@ class Memories:
             _check_room(connection, caller.name)
 
     def _update(self, memory_id: str, **values: str | float | None) -> None:
-        changes = ", ".join(f"{column} = :{column}" for column in values)
-        with self._database.writing() as connection:
-            statement = f"UPDATE memories SET {changes} WHERE id = :id"
-            connection.execute(statement, values | {"id": memory_id})
+        statement = f"UPDATE memories SET {assignments(values)} WHERE id = ?"
+        self._database.change(statement, *values.values(), memory_id)
 
     def _select(self, condition: str, *values: str | bool) -> list[StoredMemory]:
         query = (
-            f"SELECT {_COLUMNS} FROM memories WHERE {condition} "
+            f"SELECT {COLUMNS}, state, bytes, skipped, error FROM memories WHERE {condition} "
             "AND (expires IS NULL OR expires > ?) ORDER BY rowid"
         )
-        return [StoredMemory(*row) for row in self._rows(query, *values, time.time())]
-
-    def _rows(self, query: str, *values: str | float) -> list[Any]:
-        with self._database.reading() as connection:
-            return connection.execute(query, values).fetchall() if connection else []
+        return [StoredMemory(*row) for row in self._database.rows(query, *values, time.time())]
 
     def _sweep(self) -> None:
-        for (memory_id,) in self._rows("SELECT id FROM memories WHERE expires <= ?", time.time()):
+        expired = self._database.rows("SELECT id FROM memories WHERE expires <= ?", time.time())
+        for (memory_id,) in expired:
             with disk_errors():
                 for path in self.folder.glob(f"{memory_id}.*"):
                     path.unlink(missing_ok=True)
             with self._database.writing() as connection:
                 connection.execute("DELETE FROM memories WHERE id = ?", [memory_id])
-                sharing.set_shared(connection, memory_id, False)
+                set_shared(connection, memory_id, False)
 
     def _path(self, memory_id: str, part: str) -> Path:
         return self.folder / f"{memory_id}.{part}"
@@ -280,15 +251,12 @@ def _id_of(token: str) -> str:
     return str(uuid.UUID(bytes=digest(token)[:16], version=4))
 
 
-def _check_room(connection: "Connection", owner: str) -> None:
+def _check_room(connection: Connection, owner: str) -> None:
     count, size = connection.execute(
         "SELECT count(*), total(bytes) FROM memories WHERE owner = ?", [owner]
     ).fetchone()
     if count > MAX_MEMORIES or size > MAX_OWNER_BYTES:
-        raise QuotaExceededError(
-            f"A key may store {MAX_MEMORIES} memories, of {MAX_OWNER_BYTES} bytes together. "
-            "Delete one that is no longer used."
-        )
+        raise no_room(MAX_MEMORIES, "memories", MAX_OWNER_BYTES)
 
 
 def no_job() -> NotFoundError:

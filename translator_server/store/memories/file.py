@@ -20,7 +20,8 @@ from difflib import SequenceMatcher
 from itertools import chain, groupby, pairwise
 from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from sqlite3 import Connection
+from typing import NamedTuple
 
 from translator_server.errors import BadRequestError, StoreError, UnsupportedFileError
 from translator_server.languages.codes import closeness, kin, normalise
@@ -31,9 +32,6 @@ from translator_server.store.memories import tmx
 from translator_server.store.memories.tmx import Unit, Variant
 from translator_server.text.prose import UNSPACED, single_spaced
 from translator_server.version import __version__
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 # A memory's file has a schema of its own. See `database.MIGRATIONS` for how to change it.
 MIGRATIONS = (
@@ -193,10 +191,11 @@ class MemoryFile:
         return [(each, latest[each]) for each in ranked if similarity[each] >= _MIN_SIMILARITY]
 
     @contextmanager
-    def _reading(self) -> Iterator["Connection"]:
+    def _reading(self) -> Iterator[Connection]:
         # A `Database` runs one transaction at a time. With one each, readers do not wait in line.
-        with Database(self.path, MIGRATIONS).reading() as connection:
-            if connection is None:
+        database = Database(self.path, MIGRATIONS)
+        with database.reading() as connection:
+            if not database.exists():
                 raise StoreError(
                     "The memory's file is gone. Unless it was just deleted, restore the folder "
                     "'memories' of data_dir."
@@ -204,7 +203,7 @@ class MemoryFile:
             yield connection
 
     @contextmanager
-    def _writing(self) -> Iterator["Connection"]:
+    def _writing(self) -> Iterator[Connection]:
         with Database(self.path, MIGRATIONS).writing() as connection:
             if not _has_current_keys(connection):
                 connection.create_function("key_of", 1, _key)
@@ -215,7 +214,7 @@ class MemoryFile:
             yield connection
 
 
-def _has_current_keys(connection: "Connection") -> bool:
+def _has_current_keys(connection: Connection) -> bool:
     return bool(connection.execute("PRAGMA application_id").fetchone()[0] == _RELEASE)
 
 
@@ -228,7 +227,7 @@ def _key(xml: str) -> int:
     return key_of(read_stored(tmx.tagged_text(xml)))
 
 
-def _add(connection: "Connection", number: int, unit: Unit, now: str) -> None:
+def _add(connection: Connection, number: int, unit: Unit, now: str) -> None:
     for language, xml, is_source, changed in unit:
         # A date in the future would outrank every correction.
         row = number, language, xml, _key(xml) if is_source else None, min(changed, now)
@@ -239,11 +238,11 @@ def _add(connection: "Connection", number: int, unit: Unit, now: str) -> None:
             connection.executemany("INSERT INTO hashes VALUES (?, ?)", hashes)
 
 
-def _unit_count(connection: "Connection") -> int:
+def _unit_count(connection: Connection) -> int:
     return connection.execute("SELECT max(unit) FROM texts").fetchone()[0] or 0
 
 
-def _units(connection: "Connection", numbers: str, *values: int) -> dict[int, Unit]:
+def _units(connection: Connection, numbers: str, *values: int) -> dict[int, Unit]:
     """`numbers` is SQL for the units' numbers, and `values` are its parameters."""
     rows = connection.execute(
         "SELECT unit, language, xml, key IS NOT NULL, changed FROM texts "
@@ -254,7 +253,7 @@ def _units(connection: "Connection", numbers: str, *values: int) -> dict[int, Un
     return {number: [Variant(*row[1:]) for row in group] for number, group in by_unit}
 
 
-def _units_with(connection: "Connection", source: Variant) -> set[int]:
+def _units_with(connection: Connection, source: Variant) -> set[int]:
     """Find the units whose source a person would read as this one, whatever codes it has."""
     text = single_spaced(tmx.plain_text(source.xml)).strip()
     rows = connection.execute(
@@ -269,7 +268,7 @@ def _units_with(connection: "Connection", source: Variant) -> set[int]:
 
 
 def _entries(
-    connection: "Connection",
+    connection: Connection,
     column: str,
     values: Collection[int],
     source: str | None,

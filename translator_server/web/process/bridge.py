@@ -24,7 +24,7 @@ from flask import Response
 from gunicorn.asgi.protocol import ASGIProtocol
 
 from translator_server.errors import BadRequestError, OverloadedError, ServerModelError
-from translator_server.store.database import store_error
+from translator_server.store.disk import store_error
 from translator_server.web.bodies import SMALL_BODY, SMALL_BODY_BYTES
 from translator_server.web.context import DELIVERY, Delivery, service
 from translator_server.web.guard import screen

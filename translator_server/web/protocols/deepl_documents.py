@@ -12,7 +12,7 @@ from typing_extensions import NotRequired
 from translator_server.config.keys import digest
 from translator_server.errors import BadRequestError, UnavailableError
 from translator_server.registry.items import Text
-from translator_server.store.documents import DocumentPart, State, StoredDocument, not_found
+from translator_server.store.stored_document import DocumentPart, State, StoredDocument, not_found
 from translator_server.web import context, uploads
 from translator_server.web.access import is_proxied
 from translator_server.web.bodies import Body, Code

@@ -3,7 +3,7 @@
 from flask import Response
 
 from translator_server.messages import Item
-from translator_server.store.documents import StoredDocument, not_found
+from translator_server.store.stored_document import StoredDocument, not_found
 from translator_server.web import context, uploads
 from translator_server.web.bodies import Code
 from translator_server.web.protocols import libretranslate
