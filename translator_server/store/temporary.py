@@ -14,6 +14,7 @@ _PREFIX = "translator-documents-"
 class TemporaryDatabase(Database):
     def __init__(self) -> None:
         super().__init__(Path(tempfile.mkdtemp(prefix=_PREFIX)) / "store.sqlite3")
+        self.path.touch(mode=0o600)
         # This shows other servers that the folder is in use.
         self._folder_lock = try_lock(self.path.with_name("lock"))
 
@@ -24,7 +25,7 @@ class TemporaryDatabase(Database):
             shutil.rmtree(self.path.parent, ignore_errors=True)
 
     def _create_privately(self) -> None:
-        """The folder is private already, and a late transaction must not bring it back."""
+        """The file exists from the start, and a late transaction must not bring it back."""
 
 
 def remove_abandoned_folders() -> None:
