@@ -42,6 +42,8 @@ from translator_server.text.restore.form import gap_after
 
 # Matches a paragraph: all up to a line end or a break.
 _PARAGRAPH = re.compile(f"[^\r\n{BREAK}]+")
+# Matches the apostrophe of `un po'`. In an ICU message, it would quote a brace that follows.
+_FINAL_APOSTROPHE = re.compile(r"(?<=\w)'\Z")
 _GUESSED_TAGS = "The memory's entry has other tags, so these were placed by guess. Check them."
 _ANY_LETTERS = Alphabet()
 
@@ -170,7 +172,9 @@ class _Text:
             for start, end, match in passage.matches():
                 parts += item.src[done:start], BLANK_START.ljust(end - start, BLANK_FILL)
                 done = end
-                self._translations.append(match.text)
+                ends_branch = item.src.startswith("}", end)
+                text = _FINAL_APOSTROPHE.sub("’", match.text) if ends_branch else match.text
+                self._translations.append(text)
                 if match.has_guessed_tags and not self._warnings:
                     self._warnings.append(Notice("placeholder_moved", _GUESSED_TAGS, start, end))
         self._unsent = deque(self._translations)
