@@ -29,7 +29,7 @@ def server():
 
 @pytest.fixture(scope="module")
 def results(server):
-    return server.translate(read_items(CASES))
+    return server.translate(read_items(CASES, server.finder()))
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,12 @@ def round_trips(firefox):
     for source, target in (("en", "pt"), ("pt", "en")):
         pair = {"source": source, "target": target}
         cases = [case | pair | {"src": src} for case, src in zip(CASES, texts[-1], strict=True)]
-        texts.append([each.translations[0].text for each in firefox.translate(read_items(cases))])
+        texts.append(
+            [
+                each.translations[0].text
+                for each in firefox.translate(read_items(cases, firefox.finder()))
+            ]
+        )
     return list(zip(*texts, strict=True))
 
 

@@ -67,7 +67,7 @@ def write_config(folder: Path, entries: list[dict[str, Any]], **keys: Any) -> Pa
 
 
 def translate(server: TranslationServer, *texts: str, **keys: Any) -> list[Result]:
-    return server.translate(read_items([{"src": text, **keys} for text in texts]))
+    return server.translate(read_items([{"src": text, **keys} for text in texts], server.finder()))
 
 
 def best(results: list[Result]) -> list[str]:

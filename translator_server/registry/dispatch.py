@@ -1,13 +1,20 @@
 """Takes one request across the models that serve it: mixed ids, pivots, and memories."""
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from translator_server.config.schema import Limits
-from translator_server.errors import TooLargeError
+from translator_server.errors import (
+    ClientGoneError,
+    DeadlineError,
+    ServerModelError,
+    TooLargeError,
+    UnsupportedLanguageError,
+)
 from translator_server.messages import (
     Call,
     Decoding,
@@ -27,6 +34,8 @@ from translator_server.registry.model_set import ModelSet
 from translator_server.registry.pairs import Leg
 from translator_server.registry.routing import Route
 from translator_server.registry.stored_glossaries import ends_of, with_dictionaries
+
+logger = logging.getLogger(__name__)
 
 Pieces = Generator[Piece, None, None]
 
@@ -58,6 +67,21 @@ def dispatch(items: Sequence[Item], models: ModelSet, call: Call, limits: Limits
             if result := piece.result:
                 piece = Piece(piece.index, piece.text, _with_route(result, routes[piece.index]))
             yield piece
+
+
+def fall_back(items: Sequence[Item], models: ModelSet, call: Call, limits: Limits) -> list[Result]:
+    """Translate what a chat model has failed on, if these other models have its pair, and work."""
+    try:
+        # A model with no known languages takes any pair, and has no target.
+        if known_routes(items[:1], models, call)[0].target is not None:
+            pieces = dispatch(items, models, replace(call, streaming=False), limits)
+            return [piece.result for piece in pieces if piece.result]
+    except (ClientGoneError, DeadlineError):
+        raise
+    except ServerModelError as error:
+        if not isinstance(error, UnsupportedLanguageError):
+            logger.warning("The fallback of a chat model failed: %s", error)
+    return []
 
 
 def _through_memories(

@@ -1,32 +1,26 @@
-"""Validates the items and the clone options that OpenNMT's routes and the Python API both take."""
+"""Validates the items that OpenNMT's routes and the Python API both take."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_core import from_json
 
 from translator_server.config.keys import Caller
 from translator_server.config.options import ItemOptions
 from translator_server.config.values import AnyCase
-from translator_server.errors import BadRequestError, NotFoundError, TooLargeError, explain
-from translator_server.messages import Formality, Item, TextFormat
+from translator_server.errors import BadRequestError, TooLargeError, explain
+from translator_server.glossary import StoredGlossary
+from translator_server.messages import Formality, Item, Memory, TextFormat
 from translator_server.store import Store
 
 MAX_ITEMS = 50_000
 MAX_GLOSSARY_TERMS = 10_000
 MAX_STORED_A_REQUEST = 20
 # There are far fewer options than this.
-_MAX_OPTIONS = 100
+MAX_OPTIONS = 100
 
 T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -122,25 +116,7 @@ class ItemBody(Steering):
     glossary_id: StoredId | None = None
     memory_id: Annotated[StoredId, AfterValidator(_like_a_stored_id)] | None = None
     translate_attributes: bool | None = None
-    opt: Annotated[ItemOptions, at_most(_MAX_OPTIONS)] | None = None
-
-
-class CloneOptions(ItemOptions):
-    gpu: int | None = Field(None, ge=-1, le=255, strict=True)
-
-
-class CloneBody(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    opt: Annotated[CloneOptions, at_most(_MAX_OPTIONS)] | None = None
-    timeout: int | float | None = Field(None, ge=-1e9, le=1e9)
-
-    def updated(self, later: "CloneBody") -> "CloneBody":
-        """Combine the changes of a clone with those of a clone of it. The later ones win."""
-        own = self.model_dump(exclude_none=True)
-        added = later.model_dump(exclude_none=True)
-        opt = own.get("opt", {}) | added.get("opt", {})
-        return CloneBody.model_validate(own | added | {"opt": opt})
+    opt: Annotated[ItemOptions, at_most(MAX_OPTIONS)] | None = None
 
 
 _ITEM_KEYS = frozenset(ItemBody.model_fields)
@@ -159,18 +135,6 @@ def validated(shape: type[Shape], data: object) -> Shape:
 def limit_items(count: int) -> None:
     if count > MAX_ITEMS:
         raise TooLargeError(f"A request takes {MAX_ITEMS} texts at most. Send several requests.")
-
-
-def unfollowed(sent: Mapping[str, object], options: Mapping[str, Sequence[str]]) -> list[str]:
-    """Return a warning's message for each of `options` that was sent, and so is ignored.
-
-    Each option has the values that ask for nothing. They are compared as a form's text.
-    """
-    return [
-        f"This server cannot follow the option '{name}', so it had no effect."
-        for name, neutral in options.items()
-        if sent.get(name) is not None and str(sent[name]).strip().lower() not in ("", *neutral)
-    ]
 
 
 def _with_lower_case_keys(entry: dict[str, Any]) -> dict[str, Any]:
@@ -192,8 +156,15 @@ class Finder:
     """
 
     def __init__(self, store: Store, caller: Caller) -> None:
-        self.glossary = _once_each(partial(store.glossaries.find, caller), "glossaries")
-        self.memory = _once_each(partial(store.memories.find, caller), "memories")
+        self._glossary = _once_each(partial(store.glossaries.find, caller), "glossaries")
+        self._memory = _once_each(partial(store.memories.find, caller), "memories")
+
+    def glossaries(self, *ids: str | None) -> tuple[StoredGlossary, ...]:
+        """A blank id names none."""
+        return tuple(map(self._glossary, filter(None, dict.fromkeys(ids))))
+
+    def memory(self, memory_id: str | None) -> Memory | None:
+        return self._memory(memory_id) if memory_id else None
 
 
 def _once_each(find: Callable[[str], T], plural: str) -> Callable[[str], T]:
@@ -212,7 +183,7 @@ def _once_each(find: Callable[[str], T], plural: str) -> Callable[[str], T]:
     return find_once
 
 
-def read_items(data: Any, finder: Finder | None = None) -> list[Item]:
+def read_items(data: Any, finder: Finder) -> list[Item]:
     """Read a list of items, as `/translate` takes it. A bare object counts as a list of one."""
     entries = [data] if isinstance(data, dict) else data
     if not isinstance(entries, list | tuple) or not all(isinstance(e, dict) for e in entries):
@@ -224,7 +195,7 @@ def read_items(data: Any, finder: Finder | None = None) -> list[Item]:
 
 
 def _read_item(
-    entry: dict[str, Any], index: int, finder: Finder | None, ignored: tuple[str, ...] = ()
+    entry: dict[str, Any], index: int, finder: Finder, ignored: tuple[str, ...] = ()
 ) -> Item:
     try:
         body = ItemBody.model_validate(entry | dict.fromkeys(ignored))
@@ -233,8 +204,6 @@ def _read_item(
         if ignored := tuple(key for key in _IGNORED_IF_INVALID if key in faulty):
             return _read_item(entry, index, finder, ignored)
         raise BadRequestError(explain(error, f"items[{index}]")) from None
-    if finder is None and (body.glossary_id or body.memory_id):
-        raise NotFoundError("There is no such glossary or memory, as there is no store.")
     return Item(
         src=body.src,
         model=body.id,
@@ -243,10 +212,8 @@ def _read_item(
         format=body.format or "text",
         ref=body.ref,
         glossary=body.glossary or {},
-        stored_glossaries=(finder.glossary(body.glossary_id),)
-        if finder and body.glossary_id
-        else (),
-        memory=finder.memory(body.memory_id) if finder and body.memory_id else None,
+        stored_glossaries=finder.glossaries(body.glossary_id),
+        memory=finder.memory(body.memory_id),
         opt=body.opt.model_dump(exclude_none=True) if body.opt else {},
         translate_attributes=bool(body.translate_attributes),
         fields=entry,

@@ -1,12 +1,18 @@
 """The models that serve at one moment, with the indexes that find them."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from translator_server.config.schema import ModelConfig
-from translator_server.messages import Languages
+from translator_server.errors import BadRequestError, NotFoundError
+from translator_server.messages import Item, Languages, copy_with
 from translator_server.models.base import Model
+from translator_server.registry.items import model_reference
 from translator_server.registry.pairs import PairTable
+
+# Only a few callers may wait for a list of languages. More could take every thread of the server.
+_list_waiters = threading.Semaphore(8)
 
 
 class ModelSet(dict[int, Model]):
@@ -25,6 +31,38 @@ class ModelSet(dict[int, Model]):
     @cached_property
     def without_chat(self) -> "ModelSet":
         return ModelSet({key: each for key, each in self.items() if not each.config.is_chat})
+
+    def find(self, reference: int | str) -> Model:
+        try:
+            key = model_reference(reference)
+        except ValueError as error:
+            raise BadRequestError(f"The id {error}.") from None
+        if found := self.get(key) if isinstance(key, int) else self.by_name.get(key):
+            return found
+        raise NotFoundError(
+            f"No such model {str(key)[:60]!r}. GET /models lists the ids and names."
+        )
+
+    def with_ids(self, items: Sequence[Item]) -> list[Item]:
+        """Give each item that names a model that model's id."""
+        names = {item.model for item in items}
+        ids = {name: self.find(name).config.id for name in names if name is not None}
+        return [
+            item if item.model is None else copy_with(item, model=ids[item.model]) for item in items
+        ]
+
+    def known_table(self) -> PairTable:
+        """Just after the start, a few callers may wait a moment for a hub model's languages."""
+        inspectors = {key: model.inspector for key, model in self.to_inspect.items()}
+        for inspector in inspectors.values():
+            inspector.start()
+        may_wait = _list_waiters.acquire(blocking=False)
+        try:
+            inspected = {key: each.current(may_wait).languages for key, each in inspectors.items()}
+        finally:
+            if may_wait:
+                _list_waiters.release()
+        return self.table(inspected)
 
     def table(self, inspected: Mapping[int, Languages]) -> PairTable:
         """Return the table of all the models, given the languages of those in `to_inspect`."""

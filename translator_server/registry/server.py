@@ -7,41 +7,31 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from translator_server import catalogue
-from translator_server.config.keys import OPERATOR
+from translator_server.config.keys import OPERATOR, Caller
 from translator_server.config.load import find_config
 from translator_server.config.schema import Config, Limits, ModelConfig
 from translator_server.errors import (
     BadRequestError,
-    ClientGoneError,
     ConfigError,
     ConflictError,
-    DeadlineError,
     NotFoundError,
     ServerModelError,
     UnavailableError,
-    UnsupportedLanguageError,
 )
-from translator_server.messages import Call, Item, Result, copy_with
+from translator_server.messages import Call, Item, Result
 from translator_server.models.backend import LocalBackend
 from translator_server.models.base import Backend, Model
 from translator_server.models.chat import ChatBackend
-from translator_server.registry.dispatch import Pieces, dispatch
-from translator_server.registry.items import (
-    CloneBody,
-    Finder,
-    model_reference,
-    read_items,
-    validated,
-)
+from translator_server.registry.clones import Clone, CloneBody
+from translator_server.registry.dispatch import Pieces, dispatch, fall_back
+from translator_server.registry.items import Finder, read_items, validated
 from translator_server.registry.known_routes import known_routes
 from translator_server.registry.listing import describe
 from translator_server.registry.model_set import ModelSet
-from translator_server.registry.pairs import PairTable
 from translator_server.registry.reload import build_models, close_all_but, with_earlier_ids
 from translator_server.registry.routing import Route
 from translator_server.store import Store
@@ -50,8 +40,6 @@ logger = logging.getLogger(__name__)
 
 MAX_CLONES = 256
 _SWEEP_SECONDS = 0.5
-# This many callers may wait for a list of languages. More could take every thread of the server.
-_LIST_WAITERS = 8
 
 
 class TranslationServer:
@@ -68,13 +56,11 @@ class TranslationServer:
         self._backends = (ChatBackend(self._fall_back), *backends, LocalBackend())
         self._path: Path | None = None
         self._languages: Sequence[str] = ()
-        # For each clone: the configured model that it stems from, and what it overrides.
-        self._clones: dict[int, tuple[int, CloneBody]] = {}
+        self._clones: dict[int, Clone] = {}
         # Clones, deletions and reloads hold this lock, so that they go one at a time.
         self._changing = threading.Lock()
         self._warming: list[threading.Thread] = []
         self._warmed = False
-        self._list_waiters = threading.Semaphore(_LIST_WAITERS)
         self._closed = threading.Event()
 
     def start(self, config_file: str | os.PathLike[str] | None = None) -> None:
@@ -128,43 +114,36 @@ class TranslationServer:
         return None
 
     def model(self, reference: int | str) -> Model:
-        return _find(self.models, reference)
+        return self.models.find(reference)
 
     def served_pairs(self) -> Mapping[str, Set[str]]:
         """Each language that is known so far, with those that it can be translated into."""
-        return self._table_of(self.models).served
+        return self.models.known_table().served
 
     def steerable_pairs(self) -> Mapping[str, Set[str]]:
         """Those of `served_pairs` that follow a formality, a context and instructions."""
-        return self._table_of(self.models).steerable
+        return self.models.known_table().steerable
 
     def is_clone(self, model_id: int) -> bool:
         return model_id in self._clones
 
     def list_models(self) -> list[dict[str, Any]]:
         models = self.models
-        languages = self._table_of(models).models
-        parents = {key: root for key, (root, _) in self._clones.copy().items()}
+        languages = models.known_table().models
+        parents = {key: clone.root for key, clone in self._clones.copy().items()}
         return [describe(models[key], languages[key], parents.get(key)) for key in models]
+
+    def finder(self, caller: Caller = OPERATOR) -> Finder:
+        return Finder(self.store, caller)
 
     def stream(self, items: Sequence[Item], call: Call | None = None) -> Pieces:
         models = self.models
-        names = {item.model for item in items}
-        ids = {name: _find(models, name).config.id for name in names if name is not None}
-        resolved = [
-            item if item.model is None else copy_with(item, model=ids[item.model]) for item in items
-        ]
-        limits = self.config.limits
-        call = call or Call(stall_timeout=limits.request_timeout)
-        return dispatch(resolved, models, call, limits)
+        return dispatch(models.with_ids(items), models, call or self._call(), self.config.limits)
 
     def route(self, item: Item, call: Call | None = None) -> Route:
         """Find an item's languages and models, and translate nothing."""
         models = self.models
-        if item.model is not None:
-            item = copy_with(item, model=_find(models, item.model).config.id)
-        call = call or Call(stall_timeout=self.config.limits.request_timeout)
-        return known_routes([item], models, call)[0]
+        return known_routes(models.with_ids([item]), models, call or self._call())[0]
 
     def translate(self, items: Sequence[Item], call: Call | None = None) -> list[Result]:
         results = {piece.index: piece.result for piece in self.stream(items, call) if piece.result}
@@ -173,7 +152,7 @@ class TranslationServer:
     def run(self, inputs: Any) -> tuple[list[str], list[float], int, dict[str, float]]:
         """Return translations, scores, `n_best` and times. Each input has `n_best` in a row."""
         started = time.monotonic()
-        results = self.translate(read_items(inputs, Finder(self.store, OPERATOR)))
+        results = self.translate(read_items(inputs, self.finder()))
         n_best = max((len(result.translations) for result in results), default=1)
         ranked = [result.ranked(rank) for result in results for rank in range(n_best)]
         for index, result in enumerate(results):
@@ -200,10 +179,10 @@ class TranslationServer:
             parent = self.model(model_id)
             if len(self._clones) >= MAX_CLONES:
                 raise ConflictError(f"There are {MAX_CLONES} clones. DELETE /models/<id> of one.")
-            root, inherited = self._clones.get(parent.config.id, (parent.config.id, CloneBody()))
             clone_id = self.next_id
-            clone = parent.clone(_cloned(parent.config, clone_id, changes))
-            self._clones[clone_id] = root, inherited.updated(changes)
+            origin = self._clones.get(parent.config.id, Clone(parent.config.id)).changed(changes)
+            clone = parent.clone(origin.config(parent.config, clone_id))
+            self._clones[clone_id] = origin
             self._adopt(self.config, {**self.models, clone_id: clone})
         try:
             clone.load()
@@ -233,8 +212,8 @@ class TranslationServer:
         with self._change():
             model = self.model(model_id)
             model.reload()
-            for clone_id, (root, _) in self._clones.items():
-                if root == model.config.id:
+            for clone_id, clone in self._clones.items():
+                if clone.root == model.config.id:
                     self.models[clone_id].reload(self.models[clone_id].config)
 
     def reload(self) -> dict[str, list[int]]:
@@ -245,9 +224,9 @@ class TranslationServer:
             entries = {entry.id: entry for entry in config.models}
             if taken := sorted(entries.keys() & self._clones.keys()):
                 raise ConfigError(f"A clone has the id {taken[0]}. Delete it, or use another id.")
-            clones = {key: clone for key, clone in self._clones.items() if clone[0] in entries}
-            for clone_id, (root, changes) in clones.items():
-                entries[clone_id] = _cloned(entries[root], clone_id, changes)
+            clones = {key: clone for key, clone in self._clones.items() if clone.root in entries}
+            for clone_id, clone in clones.items():
+                entries[clone_id] = clone.config(entries[clone.root], clone_id)
             old = self.models
             changed = [key for key in entries if key in old and old[key].config != entries[key]]
             self._set_limits(config.limits)
@@ -256,8 +235,8 @@ class TranslationServer:
             except ServerModelError:
                 self._set_limits(self.config.limits)
                 raise
-            for clone_id, (root, _) in clones.items():
-                models[clone_id].meter.label = models[root].label
+            for clone_id, clone in clones.items():
+                models[clone_id].meter.label = models[clone.root].label
             self._clones = clones
             self._adopt(config, models)
         close_all_but(models, old)
@@ -265,22 +244,11 @@ class TranslationServer:
         added = [key for key in models if key not in old]
         return {"added": added, "changed": changed, "removed": removed}
 
+    def _call(self) -> Call:
+        return Call(stall_timeout=self.config.limits.request_timeout)
+
     def _fall_back(self, items: Sequence[Item], call: Call) -> list[Result]:
-        """Translate what a chat model has failed on, if other models have its pair, and work."""
-        models = self.models.without_chat
-        try:
-            # A model with no known languages takes any pair, and has no target.
-            if known_routes(items[:1], models, call)[0].target is None:
-                return []
-            pieces = dispatch(items, models, replace(call, streaming=False), self.config.limits)
-            return [piece.result for piece in pieces if piece.result]
-        except (ClientGoneError, DeadlineError):
-            raise
-        except UnsupportedLanguageError:
-            return []
-        except ServerModelError as error:
-            logger.warning("The fallback of a chat model failed: %s", error)
-            return []
+        return fall_back(items, self.models.without_chat, call, self.config.limits)
 
     def _backend_of(self, config: ModelConfig) -> Backend:
         return next(backend for backend in self._backends if backend.claims(config))
@@ -288,19 +256,6 @@ class TranslationServer:
     def _set_limits(self, limits: Limits) -> None:
         for backend in self._backends:
             backend.set_limits(limits)
-
-    def _table_of(self, models: ModelSet) -> PairTable:
-        """Just after the start, a few callers may wait a moment for a hub model's languages."""
-        inspectors = {key: model.inspector for key, model in models.to_inspect.items()}
-        for inspector in inspectors.values():
-            inspector.start()
-        may_wait = self._list_waiters.acquire(blocking=False)
-        try:
-            inspected = {key: each.current(may_wait).languages for key, each in inspectors.items()}
-        finally:
-            if may_wait:
-                self._list_waiters.release()
-        return models.table(inspected)
 
     def _adopt(self, config: Config, models: Mapping[int, Model]) -> None:
         self._set_limits(config.limits)
@@ -335,30 +290,3 @@ def _warm(model: Model) -> None:
     # The model has logged the reason, and keeps it as its state.
     with suppress(ServerModelError):
         model.load()
-
-
-def _find(models: ModelSet, reference: int | str) -> Model:
-    try:
-        key = model_reference(reference)
-    except ValueError as error:
-        raise BadRequestError(f"The id {error}.") from None
-    found = models.get(key) if isinstance(key, int) else models.by_name.get(key)
-    if found is None:
-        raise NotFoundError(
-            f"No such model {str(key)[:60]!r}. GET /models lists the ids and names."
-        )
-    return found
-
-
-def _cloned(parent: ModelConfig, clone_id: int, changes: CloneBody) -> ModelConfig:
-    opt = changes.opt.model_dump(exclude_none=True) if changes.opt else {}
-    return parent.model_copy(
-        update={
-            "id": clone_id,
-            "name": None,
-            "load": False,
-            "opt": {**parent.opt, **opt},
-            "device": None if "gpu" in opt else parent.device,
-            "timeout": parent.timeout if changes.timeout is None else changes.timeout,
-        }
-    )

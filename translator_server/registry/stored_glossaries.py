@@ -26,24 +26,21 @@ def with_dictionaries(item: Item, route: Route) -> tuple[Item, Route]:
     """
     source, target = ends_of(item, route)
     chosen: list[Glossary] = []
-    messages = []
-    for stored in item.stored_glossaries:
-        if not route.legs:
-            # The text comes back as it is.
-            continue
+    warnings = route.warnings
+    # With no legs, the text comes back as it is.
+    for stored in item.stored_glossaries if route.legs else ():
         if pair := _best_pair(stored, source, target):
             chosen.append(stored.dictionaries[pair])
         elif route.confidence is not None and _fitting(stored, None, target):
-            messages.append(
+            message = (
                 f"The text reads as '{source}', for which the glossary has no dictionary, so it "
                 "had no effect. If the text is in another language, give its source."
             )
+            warnings = (*route.warnings, Notice("unknown_glossary", message))
         else:
             raise _unfit(stored, source, target)
-    if messages:
-        notices = (Notice("unknown_glossary", message) for message in dict.fromkeys(messages))
-        route = replace(route, warnings=(*route.warnings, *notices))
-    return copy_with(item, glossaries=(*item.glossaries, *chosen), stored_glossaries=()), route
+    item = copy_with(item, glossaries=(*item.glossaries, *chosen), stored_glossaries=())
+    return item, replace(route, warnings=warnings)
 
 
 def _fitting(stored: StoredGlossary, source: str | None, target: str | None) -> list[Pair]:

@@ -5,7 +5,6 @@ import logging
 import os
 import time
 import traceback
-from functools import lru_cache
 
 
 class _Formatter(logging.Formatter):
@@ -17,7 +16,7 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         fields = getattr(record, "fields", {})
-        when = _timestamp(int(record.created))
+        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
         message = record.getMessage()
         if self._as_json:
             line = {"time": when, "level": record.levelname, "message": message, **fields}
@@ -34,11 +33,6 @@ def _as_word(value: object) -> object:
     if isinstance(value, str) and (" " in value or '"' in value):
         return json.dumps(value, ensure_ascii=False)
     return value
-
-
-@lru_cache(maxsize=1)
-def _timestamp(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def configure_logging(debug: bool = False, level: int = logging.INFO) -> None:

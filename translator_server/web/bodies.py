@@ -153,12 +153,6 @@ def fields() -> dict[str, Any]:
     return found
 
 
-def key_field(name: str) -> str | None:
-    """Return the API key that the client sent as a field."""
-    key = fields().get(name)
-    return str(key).strip() if isinstance(key, str | int) else None
-
-
 def _body_fields() -> dict[str, Any]:
     data = request.get_data()
     # curl labels JSON as a form, so the content type alone cannot tell them apart.

@@ -9,11 +9,10 @@ from flask import Flask, current_app, g, request
 
 from translator_server.config.keys import Caller, Keyring
 from translator_server.errors import BadRequestError, ClientGoneError, ServerModelError
-from translator_server.glossary import StoredGlossary
 from translator_server.languages.codes import normalise
 from translator_server.languages.detection import detect
-from translator_server.messages import Call, Item, Memory, Result
-from translator_server.registry.items import Finder, limit_items
+from translator_server.messages import Call, Item, Result
+from translator_server.registry.items import Finder
 from translator_server.registry.server import TranslationServer
 from translator_server.store.usage import Reservation
 from translator_server.web.admission import Admission
@@ -80,16 +79,7 @@ def caller() -> Caller:
 
 
 def finder() -> Finder:
-    return Finder(server().store, caller())
-
-
-def stored_glossaries(*ids: str | None) -> tuple[StoredGlossary, ...]:
-    """Look up the glossaries that a request names. A blank id names none."""
-    return tuple(map(finder().glossary, filter(None, dict.fromkeys(ids))))
-
-
-def stored_memory(memory_id: str | None) -> Memory | None:
-    return finder().memory(memory_id) if memory_id else None
+    return server().finder(caller())
 
 
 def reserve(characters: int) -> Reservation:
@@ -99,7 +89,6 @@ def reserve(characters: int) -> Reservation:
 
 
 def translate(items: Sequence[Item]) -> list[Result]:
-    limit_items(len(items))
     call = current_call()
     reserve(sum(len(item.src) for item in items))
     return server().translate(items, call)

@@ -70,7 +70,8 @@ class JobOptions(BaseModel):
             for each in self.glossaries
         )
         item = Item("", source=self.source, target=self.target, **self.steering)
-        return replace(item, stored_glossaries=stored, memory=context.stored_memory(self.memory_id))
+        memory = context.finder().memory(self.memory_id)
+        return replace(item, stored_glossaries=stored, memory=memory)
 
 
 def dictionaries_of(glossary: StoredGlossary) -> _Dictionaries:

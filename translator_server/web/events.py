@@ -10,7 +10,6 @@ from flask import Response
 
 from translator_server.errors import ClientGoneError, DeadlineError, ServerModelError
 from translator_server.messages import Item, Piece
-from translator_server.registry.items import limit_items
 from translator_server.web.context import current_call, record, reserve, server
 from translator_server.web.guard import as_public_error
 
@@ -30,7 +29,6 @@ def event_stream(
 
     Both callbacks run after the view has returned, so they cannot use Flask's `request` or `g`.
     """
-    limit_items(len(items))
     request_record = record()
     call = current_call(streaming=True)
     reservation = reserve(sum(len(item.src) for item in items))

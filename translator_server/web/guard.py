@@ -30,13 +30,7 @@ from translator_server.web.access import (
     keys_in_headers,
 )
 from translator_server.web.admission import Slot
-from translator_server.web.bodies import (
-    SMALL_BODY,
-    BodyLimit,
-    body_weight,
-    key_field,
-    receive_body,
-)
+from translator_server.web.bodies import SMALL_BODY, BodyLimit, body_weight, fields, receive_body
 from translator_server.web.context import DELIVERY, Delivery, record, service
 from translator_server.web.record import RequestRecord
 from translator_server.web.wire_protocol import Endpoint, WireProtocol, endpoint_of
@@ -119,10 +113,11 @@ def _authorize_body(endpoint: Endpoint, limit: BodyLimit) -> Caller:
     slot = admission.admit(Slot("unauthorized", keyring.config.limits, body_weight(limit)))
     try:
         receive_body(limit)
-        in_body = key_field(endpoint.protocol.key_field or "")
+        in_body = fields().get(endpoint.protocol.key_field or "")
     finally:
         admission.release(slot)
-    return authorize(endpoint.access, keyring, [in_body] if in_body else _keys_in_head())
+    key = str(in_body).strip() if isinstance(in_body, str | int) else None
+    return authorize(endpoint.access, keyring, [key] if key else _keys_in_head())
 
 
 def _admit(endpoint: Endpoint, caller: Caller, limit: BodyLimit) -> None:
@@ -147,11 +142,10 @@ def _after_request(response: Response) -> Response:
     shared = service()
 
     def end() -> None:
-        if reservation:
-            if request_record.error_code:
-                reservation.refund()
-            else:
-                reservation.spend()
+        if reservation and request_record.error_code:
+            reservation.refund()
+        elif reservation:
+            reservation.spend()
         if slot:
             shared.admission.release(slot)
         request_record.end(response.status_code)

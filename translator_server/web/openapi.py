@@ -129,15 +129,14 @@ def _describe(endpoint: Endpoint, method: str, schemas: Schemas, named: dict[str
 
 
 def _parameters(endpoint: Endpoint, method: str, named: dict[str, Spec]) -> Iterator[Spec]:
-    query, required = endpoint.query, ()
-    if endpoint.fields and method not in _METHODS_WITH_BODY:
-        fields = named[endpoint.fields.__name__]
-        query, required = fields["properties"], fields.get("required", ())
     for name in _PATH_VARIABLE.findall(endpoint.path):
         schema = _MODEL_SCHEMA if name == "model" else {"type": "string"}
         yield {"name": name, "in": "path", "schema": schema, "required": True}
-    for name in query:
-        yield {"name": name, "in": "query", "schema": query[name], "required": name in required}
+    if endpoint.fields and method not in _METHODS_WITH_BODY:
+        fields = named[endpoint.fields.__name__]
+        for name, schema in fields["properties"].items():
+            is_required = name in fields.get("required", ())
+            yield {"name": name, "in": "query", "schema": schema, "required": is_required}
     if endpoint.access == "translate":
         yield _TIMEOUT_HEADER
 

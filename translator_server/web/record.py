@@ -43,17 +43,14 @@ class RequestRecord:
 
     def end(self, status: int) -> None:
         seconds = time.monotonic() - self.started
-        self._count(status, seconds)
-        self._log(status, seconds)
-        self._end_span(status)
-
-    def _count(self, status: int, seconds: float) -> None:
         metrics.REQUESTS.labels(self._route, self.model, status).inc()
         metrics.LATENCY.labels(self._route, self.model).observe(seconds)
         if self.caller_name:
             metrics.CALLER_REQUESTS.labels(self.caller_name, status).inc()
         if self.error_code:
             metrics.ERRORS.labels(self._route, self.model, self.error_code).inc()
+        self._log(status, seconds)
+        self._end_span(status)
 
     def _log(self, status: int, seconds: float) -> None:
         fields = {

@@ -1,28 +1,23 @@
-"""What the routes for files share: reading an upload, and sending back its translation.
+"""Reads an upload, and has it translated. All the routes for files share this.
 
 The package `files` is imported only when the first file arrives.
 """
 
-import io
 import json
 import logging
-import os
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from flask import Response, g, request, send_file, url_for
+from flask import g, request
 from pydantic import PlainValidator, WithJsonSchema
-from typing_extensions import NotRequired
 
 from translator_server.config.schema import Limits
 from translator_server.deadline import Deadline
-from translator_server.errors import StoreError, TooLargeError
-from translator_server.messages import Call, FileWarning, FileWarningCode, Item, Piece
+from translator_server.errors import TooLargeError
+from translator_server.messages import Call, FileWarning, Item, Piece
 from translator_server.registry.items import StoredId, limit_items
 from translator_server.registry.routing import Route
 from translator_server.registry.stored_glossaries import with_dictionaries
@@ -32,18 +27,13 @@ from translator_server.store.usage import Reservation
 from translator_server.web import context
 from translator_server.web.bodies import SMALL_BODY_BYTES, Body
 from translator_server.web.forms import Upload
-from translator_server.web.wire_protocol import Reply
 
 if TYPE_CHECKING:
     from translator_server.files.translation import FileTranslation, ModelAccess, TranslatedFile
 
 logger = logging.getLogger(__name__)
 
-# A reply lists this many bytes of warnings, and counts them all. nginx takes a head of 4 KiB.
-_MAX_WARNING_BYTES = 2**20
-_MAX_HEADER_WARNING_BYTES = 2500
 _MAX_NAME_CHARACTERS = 100
-_CHUNK_BYTES = 64 * 1024
 # A pass over a file may take this many times `limits.max_file_bytes` of memory.
 _MEMORY_FACTOR = 5
 # Matches what a file's name may not pass on to a header or a URL: its folders, as in `C:\docs\`,
@@ -65,14 +55,6 @@ class UploadBody(Body):
     ]
     glossary_id: StoredId | None = None
     memory_id: StoredId | None = None
-
-    def named_glossaries(self) -> list[str | None]:
-        return [self.glossary_id]
-
-
-class ReplyWithFileWarnings(Reply):
-    warning_counts: NotRequired[dict[FileWarningCode, int]]
-    warnings: NotRequired[list[FileWarning]]
 
 
 @dataclass(frozen=True)
@@ -116,10 +98,9 @@ class AcceptedFile:
 
 def receive(body: UploadBody, options: Item) -> AcceptedFile:
     """Accept the form's file, with the glossary and the memory that the form names."""
-    stored = context.stored_glossaries(*body.named_glossaries())
-    options = replace(
-        options, stored_glossaries=stored, memory=context.stored_memory(body.memory_id)
-    )
+    finder = context.finder()
+    stored, memory = finder.glossaries(body.glossary_id), finder.memory(body.memory_id)
+    options = replace(options, stored_glossaries=stored, memory=memory)
     name = safe_name(body.file.filename)
     upload = accept(name, body.file.data, options, context.current_call())
     if upload.translation.characters > SMALL_BODY_BYTES:
@@ -186,64 +167,3 @@ def sender() -> Sender:
     """Behind a proxy all callers have one address, so the one that it forwards counts too."""
     forwarded = request.headers.get("X-Forwarded-For", "").partition(",")[0][:50]
     return Sender(context.caller().name, f"{request.remote_addr} {forwarded}".strip())
-
-
-def link_to(endpoint: str, **values: Any) -> str:
-    # Behind a proxy that ends TLS, a link with `http` would not open. Only this caller gets it.
-    scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else None
-    return url_for(endpoint, _external=True, _scheme=scheme, **values)
-
-
-def stored_warnings(document: StoredDocument) -> list[FileWarning]:
-    return [FileWarning(**each) for each in json.loads(document.read("warnings"))]
-
-
-def warning_report(
-    warnings: Sequence[FileWarning], max_bytes: int = _MAX_WARNING_BYTES
-) -> ReplyWithFileWarnings:
-    """Count all the warnings by code, and list the first of them."""
-    if not warnings:
-        return {}
-    listed = []
-    for warning in warnings:
-        max_bytes -= len(json.dumps(asdict(warning)))
-        if max_bytes < 0:
-            break
-        listed.append(warning)
-    return {"warning_counts": dict(Counter(each.code for each in warnings)), "warnings": listed}
-
-
-def file_reply(
-    data: bytes, name: str, media_type: str, warnings: Sequence[FileWarning]
-) -> Response:
-    """Send a file for saving. A browser must never run an uploaded page as one of ours."""
-    response = send_file(
-        io.BytesIO(data), media_type, as_attachment=True, download_name=name, conditional=False
-    )
-    response.headers["Content-Security-Policy"] = "sandbox"
-    response.headers["Cache-Control"] = "no-store"
-    if report := warning_report(warnings, _MAX_HEADER_WARNING_BYTES):
-        response.headers["X-Translation-Warnings"] = json.dumps(report, default=asdict)
-    return response
-
-
-def document_reply(document: StoredDocument, on_sent: Callable[[StoredDocument], None]) -> Response:
-    """Send a stored result. `on_sent` follows its last chunk, so never a HEAD or a cut download."""
-    response = file_reply(b"", document.name, document.media_type, stored_warnings(document))
-    file = document.open("result")
-
-    def chunks() -> Iterator[bytes]:
-        with file:
-            while chunk := file.read(_CHUNK_BYTES):
-                yield chunk
-        # The reply is whole, and the document expires in any case.
-        with suppress(StoreError):
-            on_sent(document)
-
-    response.response = chunks()
-    response.content_length = os.fstat(file.fileno()).st_size
-    response.direct_passthrough = False
-    response.call_on_close(file.close)
-    # nginx would otherwise take the whole result at once, however little of it reaches the client.
-    response.headers["X-Accel-Buffering"] = "no"
-    return response

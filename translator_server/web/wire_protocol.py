@@ -100,10 +100,8 @@ class Endpoint:
     text_type: str = "text/plain"
     # The shape of each server-sent event's data.
     events: Any = None
-    # The shape of a body that has to be JSON, and the schemas of the query's parameters, where the
-    # view reads these itself.
+    # The shape of a body that has to be JSON, which the view reads itself.
     json_body: Any = None
-    query: Mapping[str, Spec] = field(default_factory=dict)
     # A body that works with the default config.
     example: Any = None
 

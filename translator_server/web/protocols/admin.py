@@ -1,26 +1,22 @@
 """The routes that change models. They extend OpenNMT-py's, and have the same shape of error."""
 
 import logging
-import re
-from typing import Any
+from typing import cast
 
-from flask import Response, jsonify, request
+from pydantic import Field
 from typing_extensions import NotRequired
 
-from translator_server.errors import BadRequestError, ServerModelError
+from translator_server.errors import ServerModelError
 from translator_server.models.base import Model
-from translator_server.registry.items import CloneBody, validated
-from translator_server.web.bodies import json_body
+from translator_server.registry.clones import CloneBody
+from translator_server.registry.items import validated
+from translator_server.web.bodies import Body, json_body
 from translator_server.web.context import Service, current_call, record, server, service
 from translator_server.web.protocols import opennmt
 
 logger = logging.getLogger(__name__)
 
 protocol = opennmt.protocol.extension()
-
-# Matches a GPU's number from 0 to 999, such as "1".
-_GPU_NUMBER = re.compile(r"[0-9]{1,3}")
-_GPU_SCHEMA = {"type": "integer", "minimum": 0, "maximum": 999}
 
 
 class ModelDone(opennmt.Ok):
@@ -56,25 +52,27 @@ def unload_model(model: str) -> ModelDone:
     return _done(found)
 
 
-@protocol.route("GET POST /to_cpu/<path:model>", "admin", query={"stay": {"type": "boolean"}})
-def to_cpu(model: str) -> ModelDone:
+class ToCpuQuery(Body):
+    stay: bool = False
+
+
+@protocol.route("GET POST /to_cpu/<path:model>", "admin")
+def to_cpu(model: str, body: ToCpuQuery) -> ModelDone:
     """Free a model's GPU until its next request or, with stay, serve from the CPU."""
-    stay = request.args.get("stay", "false").lower()
-    if stay not in ("true", "1", "false", "0"):
-        raise BadRequestError("'stay' should be true or false.")
     found = _find_model(model)
-    found.to_cpu(stay=stay in ("true", "1"))
+    found.to_cpu(stay=body.stay)
     return _done(found)
 
 
-@protocol.route("GET POST /to_gpu/<path:model>", "admin", query={"device": _GPU_SCHEMA})
-def to_gpu(model: str) -> ModelDone:
+class ToGpuQuery(Body):
+    device: int | None = Field(None, ge=0, le=999)
+
+
+@protocol.route("GET POST /to_gpu/<path:model>", "admin")
+def to_gpu(model: str, body: ToGpuQuery) -> ModelDone:
     """Serve a model from a GPU."""
-    device = request.args.get("device")
-    if device is not None and not _GPU_NUMBER.fullmatch(device):
-        raise BadRequestError("'device' should be a GPU's number, such as 0.")
     found = _find_model(model)
-    found.to_gpu(None if device is None else int(device))
+    found.to_gpu(body.device)
     return _done(found)
 
 
@@ -86,9 +84,8 @@ class Cloned(ModelDone):
 def clone_model(model: str) -> Cloned:
     """Clone a model."""
     body = validated(CloneBody, json_body(optional=True))
-    opt = body.opt.model_dump(exclude_none=True) if body.opt else None
     parent = _find_model(model)
-    clone_id, seconds = server().clone_model(parent.config.id, opt, body.timeout)
+    clone_id, seconds = server().clone_model(parent.config.id, body.options(), body.timeout)
     return {"status": "ok", "model_id": clone_id, "load_time": seconds}
 
 
@@ -115,13 +112,13 @@ class Reloaded(opennmt.Ok):
     note: NotRequired[str]
 
 
-@protocol.route("POST /reload", "admin", reply=Reloaded)
-def reload() -> Response:
+@protocol.route("POST /reload", "admin")
+def reload() -> Reloaded:
     """Read the config again."""
-    return jsonify(status="ok", **reload_config(service()))
+    return reload_config(service())
 
 
-def reload_config(service: Service) -> dict[str, Any]:
+def reload_config(service: Service) -> Reloaded:
     """Read the config again, and log the outcome: SIGHUP also calls this, and gets no reply."""
     had_api_keys = bool(service.server.config.api_keys)
     try:
@@ -135,8 +132,8 @@ def reload_config(service: Service) -> dict[str, Any]:
         notes.append("The config has no api_keys any more, so callers need no key.")
     if service.server.config.data_dir != service.server.store.data_dir:
         notes.append("data_dir stays as it was until a restart.")
+    reply = cast(Reloaded, {"status": "ok", **changes})
     if notes:
-        note = " ".join(notes)
-        logger.warning("%s", note)
-        return {**changes, "note": note}
-    return changes
+        reply["note"] = " ".join(notes)
+        logger.warning("%s", reply["note"])
+    return reply

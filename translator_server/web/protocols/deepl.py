@@ -14,15 +14,10 @@ from translator_server.errors import (
     TooLargeError,
     UnauthorizedError,
 )
-from translator_server.languages.codes import base_language, closeness, language_name
-from translator_server.messages import Item, Notice, Result, SplitMode
-from translator_server.registry.items import (
-    MAX_ITEMS,
-    Instructions,
-    Steering,
-    StoredId,
-    unfollowed,
-)
+from translator_server.glossary import StoredGlossary
+from translator_server.languages.codes import base_language
+from translator_server.messages import Item, Notice, Result, SplitMode, copy_with
+from translator_server.registry.items import MAX_ITEMS, Instructions, Steering, StoredId
 from translator_server.store.usage import Tally
 from translator_server.web import context
 from translator_server.web.bodies import Body, Code, Texts, fields
@@ -32,13 +27,9 @@ from translator_server.web.wire_protocol import (
     WireProtocol,
 )
 
-# These are listed beside their language, since DeepL's own library refuses a bare EN or PT target.
-_TARGET_VARIANTS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT"), "zh": ("zh-Hans",)}
 _SPLIT_MODES: dict[str, SplitMode] = {"0": "none", "1": "all", "nonewlines": "punctuation"}
 # Clients need a limit to compare the count with, even where there is no quota.
 _CHARACTER_LIMIT = 10**12
-_FORMALITY_FEATURE = {"formality": {"status": "stable"}}
-_TRANSLATING_RESOURCES = ("translate_text", "translate_document")
 _QUOTA_STATUS = "456 Quota Exceeded"
 # These options would change DeepL's translation, and our models cannot follow them. Each has the
 # values that ask for nothing.
@@ -76,14 +67,16 @@ protocol = WireProtocol(
 
 def _as_digit(value: object) -> object:
     """In JSON, clients also send "0" and "1" as numbers or as booleans."""
-    if isinstance(value, bool):
-        return "1" if value else "0"
-    return str(value) if isinstance(value, int) else value
+    return str(int(value)) if isinstance(value, int) else value
 
 
 def ignored_options() -> list[str]:
     """Return a warning's message for each option that is ignored."""
-    return unfollowed(fields(), _UNSUPPORTED_OPTIONS)
+    return [
+        f"This server cannot follow the option '{name}', so it had no effect."
+        for name, neutral in _UNSUPPORTED_OPTIONS.items()
+        if str(fields().get(name, "")).strip().lower() not in ("", *neutral)
+    ]
 
 
 class StoredOptions(Body):
@@ -92,9 +85,9 @@ class StoredOptions(Body):
     glossary_id: StoredId | None = None
     glossary_ids: Texts = []  # noqa: RUF012
 
-    def named_glossaries(self) -> list[str | None]:
+    def glossaries(self) -> tuple[StoredGlossary, ...]:
         """For a term that several have, the first wins."""
-        return [self.glossary_id, *_split_at_commas(self.glossary_ids)]
+        return context.finder().glossaries(self.glossary_id, *_split_at_commas(self.glossary_ids))
 
 
 class DeepLSteering(Body, Steering):
@@ -144,28 +137,20 @@ def translate(body: DeepLTranslateBody) -> DeepLTranslations:
     """Translate texts."""
     ignored = [Notice("option_ignored", message) for message in ignored_options()]
     default_split = "nonewlines" if body.tag_handling == "html" else "1"
-    ignore_tags = _tag_names(body.ignore_tags)
-    non_splitting_tags = _tag_names(body.non_splitting_tags)
-    splitting_tags = _tag_names(body.splitting_tags)
-    stored = context.stored_glossaries(*body.named_glossaries())
-    memory = context.stored_memory(body.translation_memory_id)
-    steering = body.steering()
-    items = [
-        Item(
-            text,
-            source=body.source_lang,
-            target=body.target_lang,
-            format=body.tag_handling or "text",
-            stored_glossaries=stored,
-            memory=memory,
-            ignore_tags=ignore_tags,
-            non_splitting_tags=non_splitting_tags,
-            splitting_tags=splitting_tags,
-            split=_SPLIT_MODES[body.split_sentences or default_split],
-            **steering,
-        )
-        for text in body.text
-    ]
+    options = Item(
+        "",
+        source=body.source_lang,
+        target=body.target_lang,
+        format=body.tag_handling or "text",
+        stored_glossaries=body.glossaries(),
+        memory=context.finder().memory(body.translation_memory_id),
+        ignore_tags=_tag_names(body.ignore_tags),
+        non_splitting_tags=_tag_names(body.non_splitting_tags),
+        splitting_tags=_tag_names(body.splitting_tags),
+        split=_SPLIT_MODES[body.split_sentences or default_split],
+        **body.steering(),
+    )
+    items = [copy_with(options, src=text) for text in body.text]
     results = context.translate(items)
     translations = [
         _translation(body, item, result, ignored)
@@ -206,119 +191,6 @@ def _translation(
     if ignored or result.warnings:
         entry["warnings"] = [*ignored, *result.warnings]
     return entry
-
-
-class DeepLLanguagesQuery(Body):
-    type: Annotated[Literal["source", "target"], AnyCase] = "source"
-
-
-class DeepLLanguage(Reply):
-    language: str
-    name: str
-    supports_formality: NotRequired[bool]
-
-
-@protocol.route("GET POST /v2/languages", "languages")
-def languages(body: DeepLLanguagesQuery) -> list[DeepLLanguage]:
-    """List the sources or the targets."""
-    wants_targets = body.type == "target"
-    sources, targets = _sources_and_targets()
-    with_formality = _steerable_targets()
-    listed = []
-    for tag in sorted(targets if wants_targets else sources):
-        language: DeepLLanguage = {"language": tag.upper(), "name": language_name(tag)}
-        if wants_targets:
-            language["supports_formality"] = tag in with_formality
-        listed.append(language)
-    return listed
-
-
-class DeepLResourceQuery(Body):
-    resource: Code = "translate_text"
-
-
-class DeepLResourceLanguage(Reply):
-    lang: str
-    name: str
-    usable_as_source: bool
-    usable_as_target: bool
-    status: str
-    features: dict[str, dict[str, str]]
-
-
-@protocol.route("GET /v3/languages", "languages")
-def languages_by_resource(body: DeepLResourceQuery) -> list[DeepLResourceLanguage]:
-    """List the languages."""
-    resource = body.resource
-    if resource not in (*_TRANSLATING_RESOURCES, "glossary"):
-        # DeepL's other resources, such as Write, are not served.
-        return []
-    sources, targets = _sources_and_targets()
-    features = {name: {"status": "stable"} for name in ("tag_handling", "glossary")}
-    if resource == "glossary":
-        # A dictionary serves all the regions and scripts of its languages.
-        sources = set(map(base_language, sources))
-        targets = set(map(base_language, targets))
-        features = {}
-    with_formality = _steerable_targets() if features else set()
-    listed: list[DeepLResourceLanguage] = [
-        {
-            "lang": tag,
-            "name": language_name(tag),
-            "usable_as_source": tag in sources,
-            "usable_as_target": tag in targets,
-            "status": "stable",
-            "features": features | (_FORMALITY_FEATURE if tag in with_formality else {}),
-        }
-        for tag in sorted(sources | targets)
-    ]
-    return listed
-
-
-class DeepLFeature(Reply):
-    name: str
-    needs_source_support: bool
-    needs_target_support: bool
-
-
-class DeepLResource(Reply):
-    name: str
-    features: list[DeepLFeature]
-
-
-@protocol.route("GET /v3/languages/resources", "languages")
-def language_resources() -> list[DeepLResource]:
-    """Say which language of a pair must have each feature."""
-    features: list[DeepLFeature] = [
-        {"name": name, "needs_source_support": name != "formality", "needs_target_support": True}
-        for name in ("tag_handling", "glossary", "formality")
-    ]
-    translating: list[DeepLResource] = [
-        {"name": name, "features": features} for name in _TRANSLATING_RESOURCES
-    ]
-    return [*translating, {"name": "glossary", "features": []}]
-
-
-def _sources_and_targets() -> tuple[set[str], set[str]]:
-    """Name the languages as DeepL does: a source without its region, a target with each region."""
-    sources = set()
-    targets: set[str] = set()
-    for tag, its_targets in context.server().served_pairs().items():
-        if its_targets:
-            # A tag with a script, such as zh-Hant, stays whole: its base language would not match.
-            base = base_language(tag)
-            sources.add(base if closeness(base, tag) else tag)
-        targets.update(its_targets)
-    return sources, _with_variants(targets)
-
-
-def _steerable_targets() -> set[str]:
-    pairs = context.server().steerable_pairs()
-    return _with_variants({tag for targets in pairs.values() for tag in targets})
-
-
-def _with_variants(targets: set[str]) -> set[str]:
-    return targets | {variant for tag in targets for variant in _TARGET_VARIANTS.get(tag, ())}
 
 
 class DeepLUsage(Reply):

@@ -13,7 +13,7 @@ from translator_server.config.keys import digest
 from translator_server.errors import BadRequestError, UnavailableError
 from translator_server.registry.items import Text
 from translator_server.store.stored_document import DocumentPart, State, StoredDocument, not_found
-from translator_server.web import context, uploads
+from translator_server.web import context, downloads, uploads
 from translator_server.web.access import is_proxied
 from translator_server.web.bodies import Body, Code
 from translator_server.web.document_jobs import DocumentJobs, JobOptions, dictionaries_of
@@ -52,7 +52,7 @@ def upload_document(body: DeepLDocumentBody) -> DeepLDocumentHandle:
         name=uploads.safe_name(body.filename or body.file.filename),
         source=body.source_lang,
         target=body.target_lang,
-        glossaries=list(map(dictionaries_of, context.stored_glossaries(*body.named_glossaries()))),
+        glossaries=list(map(dictionaries_of, body.glossaries())),
         memory_id=body.translation_memory_id or body.memory_id,
         steering=body.steering(),
         ignored=deepl.ignored_options(),
@@ -93,7 +93,7 @@ class DeepLDocumentKey(Body):
     document_key: Text = Field(min_length=1)
 
 
-class DeepLDocumentStatus(uploads.ReplyWithFileWarnings):
+class DeepLDocumentStatus(downloads.ReplyWithFileWarnings):
     document_id: str
     status: State
     # This is ours: the share of the text that has been translated, from 0 to 1.
@@ -114,7 +114,7 @@ def document_status(document_id: str, body: DeepLDocumentKey) -> DeepLDocumentSt
     elif document.state == "done":
         status["progress"] = 1
         status["billed_characters"] = document.characters
-        return {**status, **uploads.warning_report(uploads.stored_warnings(document))}
+        return {**status, **downloads.warning_report(downloads.stored_warnings(document))}
     elif job:
         status["status"] = "translating"
         status["progress"] = 0
@@ -138,7 +138,7 @@ def document_result(document_id: str, body: DeepLDocumentKey) -> Response:
     documents = uploads.documents()
     # That a proxy has taken the whole result does not show that its client has, so allow a retry.
     on_sent = documents.expire_soon if is_proxied() else documents.remove
-    return uploads.document_reply(document, on_sent)
+    return downloads.document_reply(document, on_sent)
 
 
 @protocol.route("DELETE /v2/document/<document_id>", "read")

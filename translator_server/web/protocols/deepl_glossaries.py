@@ -1,21 +1,16 @@
-"""DeepL's routes for glossaries. Both versions share one store.
-
-In version 2, a glossary has one language pair and cannot be edited. In version 3, it has a
-dictionary for each of its pairs.
-"""
+"""DeepL's routes for glossaries, in version 3. A glossary has a dictionary for each pair."""
 
 import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from flask import Response
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from typing_extensions import NotRequired
 
 from translator_server.config.values import AnyCase
 from translator_server.errors import BadRequestError
 from translator_server.glossary import Pair
-from translator_server.languages.codes import base_language, is_one_language, normalise
+from translator_server.languages.codes import is_one_language, normalise
 from translator_server.registry.items import Text
 from translator_server.store.entries import (
     CONTROL,
@@ -31,6 +26,7 @@ from translator_server.store.glossaries import (
     Dictionaries,
     Glossaries,
 )
+from translator_server.store.ownership import Owned
 from translator_server.text.encoding import decode
 from translator_server.web import context
 from translator_server.web.bodies import Body, Code
@@ -41,13 +37,12 @@ from translator_server.web.wire_protocol import Reply
 
 protocol = deepl.protocol.extension()
 
-_TSV = "text/tab-separated-values"
 # Matches how a form names a dictionary's field, such as `dictionaries[0].source_lang`.
 _DICTIONARY_FIELD = re.compile(r"dictionaries\[([0-9]{1,6})\]\.(\w+)")
-_EXAMPLE = {"source_lang": "en", "target_lang": "de", "entries": "cart\tWarenkorb"}
+EXAMPLE = {"source_lang": "en", "target_lang": "de", "entries": "cart\tWarenkorb"}
 
 
-def _store() -> Glossaries:
+def glossaries() -> Glossaries:
     return context.server().store.glossaries
 
 
@@ -87,7 +82,7 @@ class DeepLDictionaryBody(DeepLPair):
     entries_format: Annotated[EntriesFormat, AnyCase] = "tsv"
 
 
-def _read(sent: Iterable[DeepLDictionaryBody]) -> Dictionaries:
+def read_dictionaries(sent: Iterable[DeepLDictionaryBody]) -> Dictionaries:
     dictionaries: dict[Pair, dict[str, str]] = {}
     for each in sent:
         if each.source_lang == each.target_lang:
@@ -109,103 +104,13 @@ class DeepLDictionary(DeepLLanguagePair):
     entry_count: int
 
 
-def _codes(pair: Pair) -> DeepLLanguagePair:
+def codes(pair: Pair) -> DeepLLanguagePair:
     return {"source_lang": pair[0].lower(), "target_lang": pair[1].lower()}
 
 
-def _dictionary(pair: Pair, entry_count: int) -> DeepLDictionary:
-    return {**_codes(pair), "entry_count": entry_count}
+def dictionary(pair: Pair, entry_count: int) -> DeepLDictionary:
+    return {**codes(pair), "entry_count": entry_count}
 
-
-class DeepLGlossaryPairs(Reply):
-    supported_languages: list[DeepLLanguagePair]
-
-
-@protocol.route("GET /v2/glossary-language-pairs", "read")
-def glossary_pairs() -> DeepLGlossaryPairs:
-    """List the served pairs, without their regions."""
-    pairs = {
-        (base_language(source), base_language(target))
-        for source, targets in context.server().served_pairs().items()
-        for target in targets
-    }
-    listed = [_codes(pair) for pair in sorted(pairs) if pair[0] != pair[1]]
-    return {"supported_languages": listed}
-
-
-# Version 2.
-
-
-class DeepLGlossaryBody(DeepLDictionaryBody):
-    name: Name
-
-
-class DeepLGlossary(DeepLDictionary):
-    glossary_id: str
-    name: str
-    ready: bool
-    creation_time: str
-
-
-class DeepLGlossaries(Reply):
-    glossaries: list[DeepLGlossary]
-
-
-def _only_pair(description: Description) -> Pair:
-    if len(description.entry_counts) != 1:
-        raise BadRequestError(
-            f"The glossary has {len(description.entry_counts)} language pairs, and this route "
-            "takes one. Use /v3/glossaries."
-        )
-    return next(iter(description.entry_counts))
-
-
-def _glossary(description: Description) -> DeepLGlossary:
-    pair = _only_pair(description)
-    return {
-        **_dictionary(pair, description.entry_counts[pair]),
-        "glossary_id": description.id,
-        "name": description.name,
-        "ready": True,
-        "creation_time": description.created,
-    }
-
-
-@protocol.route(
-    "POST /v2/glossaries", "translate", example={"name": "Shop", **_EXAMPLE}, status=201
-)
-def create_glossary(body: DeepLGlossaryBody) -> DeepLGlossary:
-    """Store a glossary for one pair."""
-    return _glossary(_store().create(caller(), body.name, _read([body])))
-
-
-@protocol.route("GET /v2/glossaries", "read")
-def list_glossaries() -> DeepLGlossaries:
-    """List the glossaries that have one pair."""
-    found = _store().describe_all(caller())
-    return {"glossaries": [_glossary(each) for each in found if len(each.entry_counts) == 1]}
-
-
-@protocol.route("GET /v2/glossaries/<glossary_id>", "read")
-def get_glossary(glossary_id: str) -> DeepLGlossary:
-    """Describe a glossary that has one pair."""
-    return _glossary(_store().describe(caller(), glossary_id))
-
-
-@protocol.route("GET /v2/glossaries/<glossary_id>/entries", "read", reply=str, text_type=_TSV)
-def get_glossary_entries(glossary_id: str) -> Response:
-    """A glossary's entries, as TSV."""
-    pair = _only_pair(_store().describe(caller(), glossary_id))
-    return Response(_store().entries(caller(), glossary_id, pair), mimetype=_TSV)
-
-
-@protocol.route("DELETE /v2/glossaries/<glossary_id>", "translate")
-def delete_glossary(glossary_id: str) -> None:
-    """Delete a glossary."""
-    _store().delete(caller(), glossary_id)
-
-
-# Version 3.
 
 DictionaryBodies = Annotated[
     list[DeepLDictionaryBody], Field(max_length=MAX_DICTIONARIES, fail_fast=True)
@@ -234,14 +139,22 @@ class DeepLMultilingualBody(DeepLMultilingualChanges):
     dictionaries: Annotated[DictionaryBodies, Field(min_length=1)]
 
 
-class DeepLMultilingual(Reply):
+class DeepLOwned(Reply):
+    shared: NotRequired[bool]
+    owner: NotRequired[str]
+
+
+def ownership(owned: Owned) -> DeepLOwned:
+    keys: DeepLOwned = {"shared": True} if owned.is_shared else {}
+    return {**keys, "owner": owned.owner} if caller().is_admin else keys
+
+
+class DeepLMultilingual(DeepLOwned):
     glossary_id: str
     name: str
     dictionaries: list[DeepLDictionary]
     creation_time: str
     revision: str
-    shared: NotRequired[bool]
-    owner: NotRequired[str]
 
 
 class DeepLMultilinguals(Reply):
@@ -258,41 +171,39 @@ class DeepLDictionaryEntries(Reply):
 
 
 def _multilingual(description: Description) -> DeepLMultilingual:
-    glossary: DeepLMultilingual = {
+    return {
+        **ownership(description),
         "glossary_id": description.id,
         "name": description.name,
-        "dictionaries": [_dictionary(*each) for each in description.entry_counts.items()],
+        "dictionaries": [dictionary(*each) for each in description.entry_counts.items()],
         "creation_time": description.created,
         "revision": description.revision,
     }
-    if caller().is_admin:
-        glossary["owner"] = description.owner
-    if description.is_shared:
-        glossary["shared"] = True
-    return glossary
 
 
 @protocol.route(
     "POST /v3/glossaries",
     "translate",
-    example={"name": "Shop", "dictionaries": [_EXAMPLE]},
+    example={"name": "Shop", "dictionaries": [EXAMPLE]},
     status=201,
 )
 def create_multilingual_glossary(body: DeepLMultilingualBody) -> DeepLMultilingual:
     """Store a glossary, with a dictionary for each pair."""
-    return _multilingual(_store().create(caller(), body.name, _read(body.dictionaries)))
+    return _multilingual(
+        glossaries().create(caller(), body.name, read_dictionaries(body.dictionaries))
+    )
 
 
 @protocol.route("GET /v3/glossaries", "read")
 def list_multilingual_glossaries() -> DeepLMultilinguals:
     """List the glossaries."""
-    return {"glossaries": list(map(_multilingual, _store().describe_all(caller())))}
+    return {"glossaries": list(map(_multilingual, glossaries().describe_all(caller())))}
 
 
 @protocol.route("GET /v3/glossaries/<glossary_id>", "read")
 def get_multilingual_glossary(glossary_id: str) -> DeepLMultilingual:
     """Describe a glossary."""
-    return _multilingual(_store().describe(caller(), glossary_id))
+    return _multilingual(glossaries().describe(caller(), glossary_id))
 
 
 @protocol.route("PATCH /v3/glossaries/<glossary_id>", "translate")
@@ -302,22 +213,24 @@ def update_multilingual_glossary(
     """Rename a glossary, or add entries to it."""
     if not body.name and not body.dictionaries:
         raise BadRequestError("Send a new name, or dictionaries with the entries to add.")
-    updated = _store().update(caller(), glossary_id, body.name, _read(body.dictionaries))
+    updated = glossaries().update(
+        caller(), glossary_id, body.name, read_dictionaries(body.dictionaries)
+    )
     return _multilingual(updated)
 
 
 @protocol.route("DELETE /v3/glossaries/<glossary_id>", "translate")
 def delete_multilingual_glossary(glossary_id: str) -> None:
     """Delete a glossary."""
-    delete_glossary(glossary_id)
+    glossaries().delete(caller(), glossary_id)
 
 
 @protocol.route("GET /v3/glossaries/<glossary_id>/entries", "read")
 def get_dictionary_entries(glossary_id: str, body: DeepLPair) -> DeepLDictionaryEntries:
     """A dictionary's entries."""
     pair = body.pair
-    tsv = _store().entries(caller(), glossary_id, pair)
-    entries: DeepLEntries = {**_codes(pair), "entries": tsv, "entries_format": "tsv"}
+    tsv = glossaries().entries(caller(), glossary_id, pair)
+    entries: DeepLEntries = {**codes(pair), "entries": tsv, "entries_format": "tsv"}
     return {"dictionaries": [entries]}
 
 
@@ -328,15 +241,15 @@ class DeepLReplacementBody(DeepLDictionaryBody):
     revision: Code | None = None
 
 
-@protocol.route("PUT /v3/glossaries/<glossary_id>/dictionaries", "translate", example=_EXAMPLE)
+@protocol.route("PUT /v3/glossaries/<glossary_id>/dictionaries", "translate", example=EXAMPLE)
 def replace_dictionary(glossary_id: str, body: DeepLReplacementBody) -> DeepLDictionary:
     """Replace a dictionary, or add one."""
-    dictionaries = _read([body])
-    _store().replace(caller(), glossary_id, dictionaries, body.name, body.revision)
-    return _dictionary(body.pair, len(dictionaries[body.pair]))
+    dictionaries = read_dictionaries([body])
+    glossaries().replace(caller(), glossary_id, dictionaries, body.name, body.revision)
+    return dictionary(body.pair, len(dictionaries[body.pair]))
 
 
 @protocol.route("DELETE /v3/glossaries/<glossary_id>/dictionaries", "translate")
 def delete_dictionary(glossary_id: str, body: DeepLPair) -> None:
     """Delete a dictionary."""
-    _store().delete_dictionary(caller(), glossary_id, body.pair)
+    glossaries().delete_dictionary(caller(), glossary_id, body.pair)

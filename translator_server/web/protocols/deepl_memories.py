@@ -15,11 +15,11 @@ from translator_server.registry.items import Text
 from translator_server.store.database import timestamp
 from translator_server.store.memories import KEEP_SECONDS, Memories, State, StoredMemory, no_job
 from translator_server.store.memories.tmx import Unit, plain_text
-from translator_server.web import context, uploads
+from translator_server.web import context, downloads, uploads
 from translator_server.web.bodies import Body, BodyLimit, configured_limit
 from translator_server.web.context import caller
 from translator_server.web.protocols import deepl
-from translator_server.web.protocols.deepl_glossaries import Name
+from translator_server.web.protocols.deepl_glossaries import DeepLOwned, Name, ownership
 from translator_server.web.wire_protocol import Reply
 
 protocol = deepl.protocol.extension()
@@ -33,20 +33,19 @@ def _store() -> Memories:
     return context.server().store.memories
 
 
-class DeepLMemory(Reply):
+class DeepLMemory(DeepLOwned):
     translation_memory_id: str
     name: str
     source_language: str
     target_languages: list[str]
     segment_count: int
     creation_time: str
-    shared: NotRequired[bool]
-    owner: NotRequired[str]
 
 
 def _described(memory: StoredMemory) -> DeepLMemory:
     summary = _store().file_of(memory.id).summary()
-    described: DeepLMemory = {
+    return {
+        **ownership(memory),
         "translation_memory_id": memory.id,
         "name": memory.name,
         "source_language": summary.source,
@@ -54,11 +53,6 @@ def _described(memory: StoredMemory) -> DeepLMemory:
         "segment_count": summary.unit_count,
         "creation_time": memory.created,
     }
-    if caller().is_admin:
-        described["owner"] = memory.owner
-    if memory.is_shared:
-        described["shared"] = True
-    return described
 
 
 class DeepLMemoriesQuery(Body):
@@ -179,7 +173,7 @@ def import_memory(body: DeepLImportBody) -> DeepLMemoryJobHandle:
     _tmx_limit().check(body.source_file.content_length)
     name = (body.parameters and body.parameters.display_name) or body.source_file.file_name
     job_id, token = _store().begin_import(caller(), name, body.source_file.content_length)
-    link = uploads.link_to("deepl_upload_memory", token=token)
+    link = downloads.link_to("deepl_upload_memory", token=token)
     return {"job_id": job_id, "upload_url": link, "expires_at": timestamp(KEEP_SECONDS)}
 
 
@@ -219,10 +213,8 @@ def download_memory(token: str) -> Response:
         raise no_job()
     memory = _store().describe(exporter, memory_id)
     name = uploads.safe_name(memory.name.removesuffix(".tmx") + ".tmx")
-    response = uploads.file_reply(b"", name, "application/x-tmx+xml", ())
-    response.response = map(str.encode, _store().file_of(memory.id).as_tmx())
-    del response.headers["Content-Length"]
-    return response
+    chunks = map(str.encode, _store().file_of(memory.id).as_tmx())
+    return downloads.file_reply(chunks, name, "application/x-tmx+xml")
 
 
 JobOperation = Literal["import", "export"]
@@ -262,5 +254,5 @@ def get_memory_job(job_id: str) -> DeepLMemoryJob:
             raise no_job()
         # The file is written as it is fetched, so an export is complete from its start.
         operation, parameters = "export", {"translation_memory_id": memory_id}
-        result["download_url"] = uploads.link_to("deepl_download_memory", token=job_id)
+        result["download_url"] = downloads.link_to("deepl_download_memory", token=job_id)
     return {"job_id": job_id, "operation": operation, "parameters": parameters, "results": [result]}

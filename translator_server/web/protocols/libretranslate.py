@@ -91,8 +91,8 @@ class LibreTranslations(Reply):
 def translate(body: LibreTranslateBody) -> Response:
     """Translate a text or a list of texts."""
     opt = {"n_best": body.alternatives + 1} if body.alternatives else {}
-    stored = context.stored_glossaries(body.glossary_id)
-    memory = context.stored_memory(body.memory_id)
+    stored = context.finder().glossaries(body.glossary_id)
+    memory = context.finder().memory(body.memory_id)
     items = [
         Item(
             text,

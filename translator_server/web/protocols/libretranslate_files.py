@@ -4,7 +4,7 @@ from flask import Response
 
 from translator_server.messages import Item
 from translator_server.store.stored_document import StoredDocument, not_found
-from translator_server.web import context, uploads
+from translator_server.web import context, downloads, uploads
 from translator_server.web.bodies import Code
 from translator_server.web.protocols import libretranslate
 from translator_server.web.wire_protocol import Reply
@@ -17,7 +17,7 @@ class LibreFileBody(uploads.UploadBody):
     target: Code
 
 
-class LibreFile(uploads.ReplyWithFileWarnings):
+class LibreFile(downloads.ReplyWithFileWarnings):
     translatedFileUrl: str
 
 
@@ -33,10 +33,10 @@ def translate_file(body: LibreFileBody) -> LibreFile:
     except BaseException:
         uploads.documents().remove(document)
         raise
-    link = uploads.link_to(
+    link = downloads.link_to(
         "libretranslate_download_file", name=f"{document.id}.{upload.translated_name}"
     )
-    return {"translatedFileUrl": link, **uploads.warning_report(translated.warnings)}
+    return {"translatedFileUrl": link, **downloads.warning_report(translated.warnings)}
 
 
 @protocol.route("GET /download_file/<name>", "link", reply=bytes)
@@ -45,7 +45,7 @@ def download_file(name: str) -> Response:
     document = uploads.documents().find(name.partition(".")[0])
     if document.key_digest or not _is_from_caller(document):
         raise not_found()
-    return uploads.document_reply(document, on_sent=uploads.documents().mark_fetched)
+    return downloads.document_reply(document, on_sent=uploads.documents().mark_fetched)
 
 
 def _is_from_caller(document: StoredDocument) -> bool:

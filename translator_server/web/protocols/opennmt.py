@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, Literal, cast, get_args
 
-from flask import Response, g, jsonify, request
+from flask import Response, g, request
 from typing_extensions import NotRequired
 
 from translator_server import messages
@@ -40,16 +40,13 @@ def _error_body(error: ServerModelError) -> Error:
     return {"status": "error", "error": str(error), "code": error.code}
 
 
-def _render_error(error: ServerModelError) -> Response:
+def _render_error(error: ServerModelError) -> tuple[Error, int]:
     body = _error_body(error)
     model_in_path = (request.view_args or {}).get("model", "")
     if _MODEL_ID.fullmatch(model_in_path):
         body["model_id"] = int(model_in_path)
-    response = jsonify(body)
     is_legacy = server().config.legacy_status_codes and g.get("allows_legacy_status", False)
-    if not is_legacy or error.status == 429:
-        response.status_code = error.status
-    return response
+    return body, 200 if is_legacy and error.status != 429 else error.status
 
 
 def allow_legacy_status() -> None:

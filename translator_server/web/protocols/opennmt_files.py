@@ -7,13 +7,8 @@ from pydantic import BeforeValidator, Field, Json
 
 from translator_server.glossary import Glossary
 from translator_server.messages import Item
-from translator_server.registry.items import (
-    MAX_GLOSSARY_TERMS,
-    Steering,
-    Text,
-    model_reference,
-)
-from translator_server.web import uploads
+from translator_server.registry.items import MAX_GLOSSARY_TERMS, Steering, Text, model_reference
+from translator_server.web import downloads, uploads
 from translator_server.web.bodies import Code
 from translator_server.web.protocols import opennmt
 
@@ -34,7 +29,5 @@ def translate_file(body: FileBody) -> Response:
     options = Item("", body.id, body.source, body.target, glossaries=glossaries, **body.steering())
     upload = uploads.receive(body, options)
     translated = upload.translate()
-    media_type = upload.translation.kind.media_type
-    return uploads.file_reply(
-        translated.data, upload.translated_name, media_type, translated.warnings
-    )
+    name, media_type = upload.translated_name, upload.translation.kind.media_type
+    return downloads.file_reply([translated.data], name, media_type, translated.warnings)
