@@ -1,1 +1,1 @@
-"""The HTTP server: a Flask app with a blueprint for each protocol, and its process."""
+"""The HTTP server: a Flask app with every protocol's routes, and its process."""
