@@ -1,6 +1,7 @@
 """Runs the app in gunicorn's ASGI worker, which drains on SIGTERM and reloads on SIGHUP."""
 
 import asyncio
+import gc
 import logging
 import os
 import pickle
@@ -61,6 +62,8 @@ def run_gunicorn(
         "graceful_timeout": GRACE_SECONDS + 10,
         "control_socket_disable": True,
     }
+    # The worker's collections would write to every imported object, and so copy the shared pages.
+    gc.freeze()
     _Master(_Application(make_app, config, settings)).run()
 
 
