@@ -81,3 +81,30 @@ def test_a_numeral_that_the_model_drops_comes_back_with_a_warning():
 def test_a_drop_cap_does_not_overlap_the_small_capitals_after_it():
     result = Model().text("<i>“W</i><b>hen we</b> left.”", format="html")
     assert result == "“<b><i>W</i>heno weo</b> lefto.”"
+
+
+@pytest.mark.parametrize(
+    ("source", "src", "seen"),
+    [
+        ("en", "MAY I GO", "May I go"),
+        ("pl", "KOT I PIES", "Kot i pies"),
+        ("it", "Apri i file e NON CHIUDERE", "Apri i file e non chiudere"),
+        ("tr", "KIRMIZI BİR KAPI", "Kırmızı bir kapı"),
+        ("el", "Η ΟΔΟΣ ΜΑΣ", "Η οδος μας"),
+    ],
+)
+def test_capitals_are_lowered_as_the_source_language_does(source, src, seen):
+    assert Model(source_tokenizer=ReadsAll()).sees(src, source=source) == [seen]
+
+
+@pytest.mark.parametrize(
+    ("src", "target", "glossary", "expected"),
+    [
+        ("Please DELETE THIS file", "tr", {}, "Pleaseo DELETEO THİSO fileo"),
+        ("Content", "tr", {"content": "icerik"}, "İcerik"),
+        ("See the CONTENT", "tr", {"content": "icerik"}, "Seeo theo İCERİK"),
+        ("Content", "ka", {"content": "შინაარსი"}, "შინაარსი"),
+    ],
+)
+def test_capitals_are_written_as_the_target_language_does(src, target, glossary, expected):
+    assert Model().text(src, target=target, glossary=glossary) == expected

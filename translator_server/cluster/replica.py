@@ -20,12 +20,7 @@ import ray
 from ray.serve._private import replica as serve_replica
 
 from translator_server.config.schema import ModelConfig
-from translator_server.errors import (
-    BadRequestError,
-    ClientGoneError,
-    LoadError,
-    ServerModelError,
-)
+from translator_server.errors import BadRequestError, ClientGoneError, LoadError, ServerModelError
 from translator_server.messages import Call, Item, Piece
 from translator_server.models.loader import Loader
 from translator_server.models.local import LocalModel

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from translator_server.languages.codes import base_language
 from translator_server.messages import Decoding
 from translator_server.pipeline.segments import Draft, Segment
 from translator_server.text.checks.faults import (
@@ -20,6 +19,7 @@ from translator_server.text.checks.faults import (
 from translator_server.text.checks.loops import cut_repetition, is_doubled_word
 from translator_server.text.checks.quantities import Quantities
 from translator_server.text.escaping import escaped
+from translator_server.text.letter_case import in_capitals
 from translator_server.text.restore import form
 from translator_server.text.restore.alignment import Alignment, Words, align_without_attention
 from translator_server.text.restore.masking import QUOTATION_MARKS, Masked
@@ -50,7 +50,8 @@ def make_draft(segment: Segment, masked: Masked, answer: Answer) -> Draft:
         # Nothing was translated, so not even the spacing should change.
         text = segment.prose.written()
     elif masked.anchors or masked.access_key:
-        text, misplaced = restore(masked, output, answer.align, spell, segment.task.item.format)
+        text_format, language = segment.task.item.format, segment.task.target_language
+        text, misplaced = restore(masked, output, answer.align, spell, text_format, language)
         faults += ["placeholder_moved"] * misplaced
     else:
         text = spell(output)
@@ -104,7 +105,7 @@ def _checked(segment: Segment, masked: Masked, answer: Answer) -> tuple[str, lis
 
 
 def _in_form(segment: Segment, masked: Masked, output: str) -> str:
-    language = base_language(segment.task.target or "")
+    language = segment.task.target_language
     output = form.match_form(masked.source, output)
     # An ending between `<sup>` and `</sup>` is raised already.
     if not (masked.anchors and any(find_ordinals(masked))):
@@ -116,7 +117,7 @@ def _spelled(segment: Segment, masked: Masked, words: str) -> str:
     """Write the model's words as the source wrote its own."""
     task = segment.task
     if masked.all_capitals:
-        words = form.in_capitals(words, base_language(task.target or ""))
+        words = in_capitals(words, task.target_language)
     if task.item.format != "text":
         words = escaped(words, task.item.format, masked.source)
     if masked.spellings:

@@ -3,12 +3,11 @@
 The passes of `text.read` do the folding. Their order is set here.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from translator_server.languages.codes import base_language
-from translator_server.messages import Item, Memory
+from translator_server.messages import Item
 from translator_server.pipeline.segments import Segment, Task, Translator
 from translator_server.text.bounds import CHARACTERS_PER_TRANSLATION, Budget
 from translator_server.text.prose import BLANK, BLANK_START, Finish, Passage, Prose, Span, as_prose
@@ -119,9 +118,7 @@ def _fold_syntax(prose: Prose, passage: Passage, task: Task) -> Prose:
         prose = markup.LINKS.fold(prose)
         if passage.format != "markdown":
             prose = markup.EMPHASIS.fold(prose)
-    if "{" in prose.text:
-        prose = fold_icu_syntax(prose)
-    return protect_endless_words(SPANS.fold(prose))
+    return protect_endless_words(SPANS.fold(fold_icu_syntax(prose)))
 
 
 def with_wraps(prose: Prose, passage: Passage, task: Task, alphabet: Alphabet) -> Prose:
@@ -129,15 +126,11 @@ def with_wraps(prose: Prose, passage: Passage, task: Task, alphabet: Alphabet) -
         return prose
     wrapping = Wrapping(
         lambda word: len(alphabet.encode(word)),
-        is_english=base_language(task.source or "en") == "en",
+        is_english=task.source_language == "en",
         always=task.item.split != "all" or passage.format == "markdown",
         any_length=passage.format != "text",
     )
     return fold_wraps(prose, wrapping)
-
-
-def _examples(memory: Memory, sentence: Prose, task: Task) -> Sequence[tuple[str, str]]:
-    return memory.nearest(sentence.text, task.source, task.target)
 
 
 class _Reader:
@@ -145,7 +138,6 @@ class _Reader:
         self._task = task
         self._translator = translator
         self._budget = budget
-        self._language = base_language(task.source or "en")
         self._glossaries = [each for each in (*task.glossaries, task.model_glossary) if each]
         self._text = Text(task)
         self._sentences: list[Prose] = []
@@ -170,8 +162,8 @@ class _Reader:
         task, text = self._task, self._text
         prose = with_wraps(fold_notation(passage, task), passage, task, self._translator.alphabet)
         if self._glossaries:
-            ranks = task.options.n_best
-            prose, used = apply_glossaries(prose, self._glossaries, passage.format, ranks)
+            target, ranks = task.target_language, task.options.n_best
+            prose, used = apply_glossaries(prose, self._glossaries, passage.format, target, ranks)
             text.terms |= {term: None for each, term in used if each is not task.model_glossary}
         is_escaped = passage.format in ("html", "xml")
         prose, unreadable = protect_characters(prose, self._translator.alphabet, is_escaped)
@@ -192,7 +184,7 @@ class _Reader:
             return self._translator.fits(segment(start, end))
 
         section = Section([], finish=passage.finish)
-        language = None if task.item.split == "none" else self._language
+        language = None if task.item.split == "none" else task.source_language
         further_ranks = task.options.n_best - 1
         # The prose up to `done` stands for the source up to `offset`.
         done, offset = 0, passage.start
@@ -202,7 +194,8 @@ class _Reader:
                 self._budget.add_characters(further_ranks * CHARACTERS_PER_TRANSLATION)
             found = segment(start, end)
             if memory := task.item.memory:
-                found = found._replace(examples=partial(_examples, memory, found.prose, task))
+                examples = partial(memory.nearest, found.prose.text, task.source, task.target)
+                found = found._replace(examples=examples)
             self._text.segments.append(found)
             sentences.append(found.prose)
             section.gaps.append(prose.written(done, start))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from translator_server.deadline import Deadline
 from translator_server.glossary import Glossary
+from translator_server.languages.codes import base_language
 from translator_server.messages import Decoding, Item, Piece, WarningCode
 from translator_server.text.checks.faults import Fault
 from translator_server.text.prose import Prose
@@ -27,6 +28,15 @@ class Task:
     glossaries: Sequence[Glossary] = ()
     model_glossary: Glossary | None = None
     protect: Sequence[OwnPattern] = ()
+
+    @property
+    def source_language(self) -> str:
+        """The source without its script and region. An unknown one is taken for English."""
+        return base_language(self.source or "en")
+
+    @property
+    def target_language(self) -> str:
+        return base_language(self.target or "")
 
 
 # This yields each task's pieces in order. `Piece.index` is the task's position.

@@ -20,7 +20,9 @@ def escaped(words: str, text_format: TextFormat, source: str = "") -> str:
     if text_format == "text":
         return words
     if text_format == "markdown":
-        return _MARKDOWN_SIGN.sub(lambda sign: _escaped_sign(sign[0], source), words)
+        return _MARKDOWN_SIGN.sub(
+            lambda sign: sign[0] if sign[0] in source else "\\" + sign[0], words
+        )
     return escape(NOT_IN_XML.sub("", words), quote=False)
 
 
@@ -44,7 +46,3 @@ def joined_safely(parts: Iterable[str], text_format: TextFormat) -> str:
             part = "&gt;" + part[1:]
         joined.append(part)
     return "".join(joined)
-
-
-def _escaped_sign(sign: str, source: str) -> str:
-    return sign if sign in source else "\\" + sign

@@ -43,6 +43,8 @@ UNSPACED = (
     "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff"
     "\uff00-\uffef\U00020000-\U0003ffff"
 )
+# Matches a run of letters, such as `house`.
+LETTERS = re.compile(r"[^\W\d_]+")
 # Matches a run of letters (`house`), a run of digits (`12`), or one other character (`?`, `你`).
 _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+|\d+|\S\p{{M}}*")
 # Matches the same in ASCII text, several times as fast.

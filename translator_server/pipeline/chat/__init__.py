@@ -80,7 +80,7 @@ class _Work:
 
     def __init__(self, segment: Segment, profile: Profile) -> None:
         self.segment = segment
-        self.sentence = Sentence(segment.prose)
+        self.sentence = Sentence(segment)
         self.prompt = first_prompt(profile, segment.task, self.sentence)
         self.replies: list[Reply] = []
         self.best = rejected(segment, "could not hold its prompt. Lower the model's context_tokens")
@@ -127,7 +127,7 @@ class ChatTranslator(Translator):
         is_long = estimated_tokens(prose) > _MAX_SENTENCE_TOKENS
         if is_long or prose.count(ATOM) > _MAX_SENTENCE_ATOMS:
             return False
-        prompt = first_prompt(self._profile, segment.task, Sentence(segment.prose))
+        prompt = first_prompt(self._profile, segment.task, Sentence(segment))
         return prompt.tokens <= self._max_prompt_tokens(prompt)
 
     def translate(self, segments: Sequence[Segment], deadline: Deadline) -> list[Sequence[Draft]]:

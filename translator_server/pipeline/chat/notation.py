@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from translator_server.pipeline.segments import Segment
 from translator_server.text.prose import ATOM, MARKERS, TAG_MARKERS, Fold, Prose, Span, find_words
 from translator_server.text.restore.alignment import Alignment, Words, align_without_attention
 from translator_server.text.restore.masking import MaskStyle, mask
@@ -41,14 +42,15 @@ def as_background(sentence: Prose) -> str:
 class Sentence:
     """A masked sentence, with the elements and the glossary terms that the model is shown."""
 
-    def __init__(self, prose: Prose) -> None:
+    def __init__(self, segment: Segment) -> None:
+        prose, language = segment.prose, segment.task.source_language
         # As an atom, a special token comes back as it was.
         tokens = _SPECIAL_TOKEN.finditer(prose.text)
         prose = prose.folded(Fold(*token.span(), ATOM) for token in tokens)
-        self.masked = mask(prose)
+        self.masked = mask(prose, language=language)
         if _SPECIAL_TOKEN.search(self.masked.text):
             # The natural stand-ins have formed one, as those of `&lt;` and `&gt;` can.
-            self.masked = mask(prose, MaskStyle(hints=False))
+            self.masked = mask(prose, MaskStyle(hints=False), language)
         text, atoms = self.masked.text, self.masked.atoms
         cells = (cell for position, cell in prose.cells.items() if prose.text[position] == ATOM)
         # These ranges of the masked text hold a term's translation. Each has the term itself.

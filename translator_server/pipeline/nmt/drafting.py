@@ -1,5 +1,6 @@
 """Writes one sentence as tokens for the model, and turns the model's tokens into drafts."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,12 +9,11 @@ from typing import NamedTuple
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Hypothesis, Sentence
 from translator_server.errors import BadRequestError
-from translator_server.languages.codes import base_language
 from translator_server.pipeline.drafts import Answer, make_draft
 from translator_server.pipeline.nmt.framing import framed, max_text_tokens, start_of, unframed
 from translator_server.pipeline.nmt.report_align import word_alignment
 from translator_server.pipeline.segments import Draft, Segment
-from translator_server.text.checks.faults import UNKNOWN, fill_unknown
+from translator_server.text.checks.faults import UNKNOWN
 from translator_server.text.prose import Prose, Span, single_spaced
 from translator_server.text.restore.alignment import (
     Alignment,
@@ -59,7 +59,7 @@ class Drafter:
         self.tokens = tuple((encode or bundle.source_tokenizer.encode)(self._masked.text))
 
     def mask(self, prose: Prose, style: MaskStyle = PLAIN_STYLE) -> Masked:
-        masked = mask(prose, style)
+        masked = mask(prose, style, self.task.source_language)
         text = with_known_capitals(masked.text, self.bundle.source_tokenizer.knows)
         return masked if text == masked.text else masked._replace(text=text)
 
@@ -158,6 +158,6 @@ class Drafter:
         # SentencePiece writes an unknown piece as " ⁇ ".
         output = output.replace(" ⁇ ", UNKNOWN).replace("⁇", UNKNOWN)
         if UNKNOWN in output:
-            rules = self.bundle.lost_letters.get(base_language(self.task.target or ""), ())
-            output = fill_unknown(output, rules)
+            for letter, place in self.bundle.lost_letters.get(self.task.target_language, ()):
+                output = re.sub(place, letter, output)
         return single_spaced(output.replace("▁", " ")).strip()

@@ -1,4 +1,4 @@
-"""Finds the faults of a translation that show without reading its meaning, and makes safe repairs.
+"""Finds the faults of a translation that show without reading its meaning.
 
 The thresholds are rules of thumb. `benchmarks/quality.py` counts how often they fire on news.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from translator_server.messages import WarningCode
-from translator_server.text.prose import UNSPACED
+from translator_server.text.prose import LETTERS, UNSPACED
 
 # A doubt is reason enough to ask the model again, but not to warn. The output is one word twice,
 # or seems to say more than its source.
@@ -18,8 +18,6 @@ Fault = WarningCode | Doubt
 # This character takes the place of the model's unknown token.
 UNKNOWN = "\ufffd"
 
-# Matches a run of letters, such as `house`.
-_WORD = re.compile(r"[^\W\d_]+")
 # Matches a character of a script that can say much in few characters, such as `你` or `한`.
 _DENSE = re.compile(f"[{UNSPACED}\uac00-\ud7af]")
 # Matches a character that stands for a syllable or a word, such as `你`, `か` or `한`.
@@ -43,7 +41,7 @@ _PADDING = re.compile(r": |\([^()]{4}|\d[.,]\d")
 # A lost or untranslated clause counts as this many lesser faults.
 GRAVE_FAULT_COUNT = 3
 # A source of about this many characters or fewer is a label or a phrase, not a sentence.
-_PHRASE_CHARACTERS = 40
+PHRASE_CHARACTERS = 40
 # A sentence is untranslated if more than this share of its lower-case words came back.
 _UNTRANSLATED_SHARE = 0.8
 # An unchanged sentence in a dense script is untranslated if it has more characters than this.
@@ -75,13 +73,6 @@ _ARTICLES = frozenset(
 )
 
 
-def fill_unknown(output: str, rules: Iterable[tuple[str, str]]) -> str:
-    """Replace each `UNKNOWN` that a rule's pattern matches by its letter. The first rule wins."""
-    for letter, pattern in rules:
-        output = re.sub(pattern, letter, output)
-    return output
-
-
 def find_faults(source: str, output: str) -> list[Fault]:
     """Return a code for each fault, and several for a grave one: a longer list is worse."""
     if _is_untranslated(source, output):
@@ -104,9 +95,9 @@ def _is_untranslated(source: str, output: str) -> bool:
     if _replaces_many_words(source, output):
         return False
     # Names are meant to stay, so the words that start with a capital do not count.
-    words = [word for word in _WORD.findall(source) if not word[0].isupper()]
+    words = [word for word in LETTERS.findall(source) if not word[0].isupper()]
     if len(words) > 2:
-        output_words = set(_WORD.findall(output))
+        output_words = set(LETTERS.findall(output))
         kept = [word for word in words if word in output_words]
         return len(kept) > _UNTRANSLATED_SHARE * len(words)
     # With so few words, only an exact copy of something longer than a name is a fault.
@@ -130,7 +121,7 @@ def _replaces_many_words(source: str, output: str) -> bool:
 
 
 def _is_cut_short(source: str, output: str) -> bool:
-    if len(source) <= _PHRASE_CHARACTERS:
+    if len(source) <= PHRASE_CHARACTERS:
         return not any(map(str.isalnum, output))
     if not output.isascii() and _DENSE.search(output):
         both_dense = _DENSE.search(source)
@@ -157,9 +148,9 @@ def lost_all_words(source: str, output: str, stand_ins: Iterable[str]) -> bool:
     for stand_in in stand_ins:
         source, output = source.replace(stand_in, " "), output.replace(stand_in, " ")
     # The model may also have made up a stand-in, such as `X2`.
-    if any(word != "X" for word in _WORD.findall(output)):
+    if any(word != "X" for word in LETTERS.findall(output)):
         return False
-    return any(len(word) > 2 and word.lower() not in _ARTICLES for word in _WORD.findall(source))
+    return any(len(word) > 2 and word.lower() not in _ARTICLES for word in LETTERS.findall(source))
 
 
 def _has_padding(source: str, output: str) -> bool:
@@ -168,7 +159,7 @@ def _has_padding(source: str, output: str) -> bool:
     unclosed_in_source = source.count("(") - source.count(")")
     if not unclosed_in_source <= unclosed <= max(unclosed_in_source, 0):
         return True
-    if len(source) > _PHRASE_CHARACTERS:
+    if len(source) > PHRASE_CHARACTERS:
         return False
     return len(_PADDING.findall(output)) > len(_PADDING.findall(source))
 

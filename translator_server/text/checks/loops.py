@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from functools import cache
 from operator import eq
 
+from translator_server.text.checks.faults import PHRASE_CHARACTERS
+from translator_server.text.prose import LETTERS
+
 # Matches a unit and its immediate repeats, such as `sehr sehr sehr`. Group 1 is the unit.
 _LOOP = re.compile(r"(\S.{0,119}?)(?:[ ,;.]{0,2}\1)+", re.IGNORECASE)
 # Matches an output that only repeats itself, such as `selten, selten.` Group 2 is its ending.
 _DOUBLED = re.compile(r"(\w.{1,119}?)(?:[ ,;.]{1,2}\1)+(\W*)", re.IGNORECASE)
 # Matches an output that is one word twice, such as `Pole pole.` or `Ja, ja.`
 _WORD_TWICE = re.compile(r"(\w\S{0,60}?),? \1\W*", re.IGNORECASE)
-# Matches a run of letters, such as `house`.
-_WORD = re.compile(r"[^\W\d_]+")
 
-# A source of fewer characters than this is a label or a phrase, not a sentence.
-_PHRASE_CHARACTERS = 40
 # A loop that has fewer repeats and fewer characters than these, such as `ha ha ha`, is kept.
 _SMALL_LOOP_REPEATS = 4
 _SMALL_LOOP_CHARACTERS = 12
@@ -32,9 +31,9 @@ def is_doubled_word(source: str, output: str) -> bool:
 
 def _is_plain_phrase(source: str) -> bool:
     """Tell whether the source is short, and repeats no word."""
-    if len(source) >= _PHRASE_CHARACTERS:
+    if len(source) >= PHRASE_CHARACTERS:
         return False
-    words = _WORD.findall(source.casefold())
+    words = LETTERS.findall(source.casefold())
     return 0 < len(words) == len(set(words))
 
 

@@ -13,6 +13,7 @@ from translator_server.messages import TextFormat
 from translator_server.text import bounds
 from translator_server.text.bounds import scan, search
 from translator_server.text.escaping import escaped_term
+from translator_server.text.letter_case import in_capitals, with_capital
 from translator_server.text.prose import (
     ACCESS_KEY,
     ATOM,
@@ -82,7 +83,7 @@ _INDEXES: WeakKeyDictionary[Glossary, _Index] = WeakKeyDictionary()
 
 
 def apply_glossaries(
-    prose: Prose, glossaries: Sequence[Glossary], text_format: TextFormat, ranks: int
+    prose: Prose, glossaries: Sequence[Glossary], text_format: TextFormat, target: str, ranks: int
 ) -> tuple[Prose, list[tuple[Glossary, str]]]:
     """Fold each term into an atom that is written as its translation, in each of `ranks` results.
 
@@ -106,7 +107,7 @@ def apply_glossaries(
         start, end = match.start, match.end
         if 1 not in taken[start:end]:
             taken[start:end] = b"\1" * (end - start)
-            translation = _with_capitals(match)
+            translation = _with_capitals(match, target)
             written = escaped_term(translation, text_format)
             request.add_characters(ranks * max(0, len(written) - len(match.found)))
             hint = _hint(match, translation)
@@ -211,13 +212,13 @@ def _term_for(found: str, entries: Mapping[str, str]) -> str | None:
     return None
 
 
-def _with_capitals(match: _Match) -> str:
+def _with_capitals(match: _Match, language: str) -> str:
     """Give the translation the capitals that the text added, as in `Cart` and `CART`."""
     translation = match.translation
     if match.found.isupper() and not match.term.isupper():
-        return translation.upper()
+        return in_capitals(translation, language)
     if match.found[:1].isupper() and match.term[0].islower():
-        return translation[:1].upper() + translation[1:]
+        return with_capital(translation, language)
     return translation
 
 

@@ -15,6 +15,7 @@ from translator_server.text.prose import (
     BREAK,
     CLOSE,
     HYPHENATION,
+    LETTERS,
     OPEN,
     POINT,
     UNSPACED,
@@ -52,8 +53,6 @@ _OPEN_END = re.compile(rf"(?:[^\W_]|[{ATOM}%])[\"”’»)\]{CLOSE}{POINT}]{{0,4
 _STOP = re.compile(rf"[.!?…][\"'”’»)\]{CLOSE}{POINT}]{{0,4}}(?:\s|\Z)|[。！？।؟]|[,;]\Z")
 # Matches the start of a field or a setting, such as `name: ` or `x = `.
 _FIELD = re.compile(r"\w{1,40}(?::| =) ")
-# Matches a run of letters, such as `house`.
-_LETTERS = re.compile(r"[^\W\d_]+")
 # Matches a character of a script that puts no space between words, such as `你`.
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
@@ -153,7 +152,7 @@ def _hyphenation(
     if line[-1] not in _HYPHENS or not (line[-2:-1].isalpha() and following[0].isalnum()):
         return None
     start, end = line_end.span()
-    left, right = _LETTERS.findall(line)[-1:], _matched(_LETTERS, following, 0)
+    left, right = LETTERS.findall(line)[-1:], _matched(LETTERS, following, 0)
     if not left or right in ("and", "or", "und", "oder"):
         # The hyphen stands for a word's second half, as in "pre- and post-war".
         return Fold(start, end, WRAP)
@@ -191,7 +190,7 @@ def _goes_on_with_a_name(
 ) -> bool:
     """Judge a line before one that starts with a capital, a number, or a letter with no case."""
     words = line.split()
-    first_word = _matched(_LETTERS, following.lstrip(_OPENERS), 0)
+    first_word = _matched(LETTERS, following.lstrip(_OPENERS), 0)
     is_heading = len(words) > 1 and line.istitle()
     if is_heading or _FIELD.match(following) or len(following) > len(line) + _RAGGED_CHARACTERS:
         return False

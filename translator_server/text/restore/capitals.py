@@ -7,6 +7,7 @@ three words finds their translation, which is then put in capitals again.
 import re
 from collections.abc import Callable
 
+from translator_server.text.letter_case import in_small_letters
 from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, Fold, Prose, lowercased
 
 _UPPER = "A-ZÀ-ÖØ-ÞΑ-ΩЁА-Я"
@@ -57,7 +58,7 @@ def with_known_capitals(text: str, knows: Callable[[str], bool]) -> str:
     return text if text.isascii() else _WORD.sub(readable, text)
 
 
-def lowered(sentence: Prose) -> str:
+def lowered(sentence: Prose, language: str) -> str:
     """Return the text with its capitals lowered: `THE DOOR` gives `The door`.
 
     Every character keeps its position, so the sentence's cells still apply.
@@ -73,8 +74,8 @@ def lowered(sentence: Prose) -> str:
         return text
     letters = list(text)
     for start, end in zip(edges[::2], edges[1::2], strict=False):
-        # The lower case of `İ` has two characters, of which only the first is kept.
-        letters[start:end] = (letter.lower()[0] for letter in text[start:end])
+        letters[start:end] = in_small_letters(text[start:end], language)
     first = next(i for i, character in enumerate(text) if character.isalnum() or character == ATOM)
     letters[first] = text[first]
-    return _LOWERED_I.sub("I", "".join(letters))
+    result = "".join(letters)
+    return _LOWERED_I.sub("I", result) if language == "en" else result

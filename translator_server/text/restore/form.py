@@ -6,6 +6,7 @@ lower case as if it were part of one, and give a lone name an article.
 
 import re
 
+from translator_server.text.letter_case import with_capital
 from translator_server.text.prose import ATOM, POINT, Fold, Prose
 
 # Matches a word or an atom, such as `Laser`.
@@ -27,7 +28,6 @@ _REMARK = re.compile(r"(?: \([^()]*\)?)?\.?")
 _FLAT_ORDINAL = re.compile(r"(?<![\w.,])\d{1,4}[oa]\b")
 _INDICATORS = str.maketrans("oa", "ºª")
 _LANGUAGES_WITH_INDICATORS = ("es", "gl", "it", "pt")
-_LANGUAGES_WITH_DOTTED_I = ("az", "tr")
 _WIDE_STOPS = frozenset("。！？｡，、；：")
 _CLOSING_PUNCTUATION = "\"'”’」』）)"
 
@@ -79,16 +79,7 @@ def match_capital(sentence: Prose, source: str, output: str, language: str) -> s
     if source.endswith(".") and not source.endswith("...") and source.startswith(given[0]):
         return output
     start = written.start()
-    # Georgian has an upper case, but starts no word with it, which `title` knows.
-    return output[:start] + _dotted(output[start], language).title() + output[start + 1 :]
-
-
-def in_capitals(words: str, language: str) -> str:
-    return _dotted(words, language).upper()
-
-
-def _dotted(words: str, language: str) -> str:
-    return words.replace("i", "İ") if language in _LANGUAGES_WITH_DOTTED_I else words
+    return output[:start] + with_capital(output[start:], language)
 
 
 def with_indicators(source: str, output: str, language: str) -> str:

@@ -101,7 +101,7 @@ class Masked(NamedTuple):
 
     @property
     def has_tags(self) -> bool:
-        return len(self.anchors) > 0 and any(anchor.marker != ATOM for anchor in self.anchors)
+        return any(anchor.marker != ATOM for anchor in self.anchors)
 
     def phrases(self) -> list[Span]:
         """Return each distinct range that stands between an OPEN and its CLOSE."""
@@ -144,8 +144,8 @@ class Masked(NamedTuple):
         return found, [atom for stack in waiting.values() for atom in stack]
 
 
-def mask(sentence: Prose, style: MaskStyle = PLAIN_STYLE) -> Masked:
-    text = lowered(sentence)
+def mask(sentence: Prose, style: MaskStyle = PLAIN_STYLE, language: str = "en") -> Masked:
+    text = lowered(sentence, language)
     anchors: tuple[Anchor, ...] = ()
     spellings = _NO_SPELLINGS
     access_key = ""

@@ -45,26 +45,21 @@ def place_anchors(
     nodes = _tree(anchors)
     placer = _Placer(source, target, alignment)
     placer.place(nodes, slice(0, len(source)), 0, len(target))
-    placed = list(_flattened(nodes))
-    _move_wraps_out_of_edges(placed)
-    return placed, placer.misplaced
+    gaps = groupby(_flattened(nodes), key=itemgetter(0))
+    return [each for _, in_gap in gaps for each in _wraps_outside(list(in_gap))], placer.misplaced
 
 
-def _move_wraps_out_of_edges(placed: list[Placed]) -> None:
+def _wraps_outside(in_gap: list[Placed]) -> list[Placed]:
     """A wrap stands for a space, which goes outside its word's tags: `<b>red</b>⏎car`."""
-    start = 0
-    for _, group in groupby(list(placed), key=itemgetter(0)):
-        in_gap = list(group)
-        wraps = [each for each in in_gap if each[1].marker == WRAP]
-        if wraps and len(wraps) < len(in_gap):
-            others = [each for each in in_gap if each[1].marker != WRAP]
-            # The wraps go before the run of OPENs that ends the gap, and after all else.
-            cut = len(others)
-            while cut and others[cut - 1][1].marker == OPEN:
-                cut -= 1
-            if any(anchor.marker in (OPEN, CLOSE) for _, anchor in others):
-                placed[start : start + len(in_gap)] = others[:cut] + wraps + others[cut:]
-        start += len(in_gap)
+    if not any(anchor.marker in (OPEN, CLOSE) for _, anchor in in_gap):
+        return in_gap
+    wraps = [each for each in in_gap if each[1].marker == WRAP]
+    others = [each for each in in_gap if each[1].marker != WRAP]
+    # The wraps go before the run of OPENs that ends the gap, and after all else.
+    cut = len(others)
+    while cut and others[cut - 1][1].marker == OPEN:
+        cut -= 1
+    return others[:cut] + wraps + others[cut:]
 
 
 @dataclass

@@ -11,6 +11,7 @@ from itertools import pairwise, zip_longest
 
 from translator_server.messages import TextFormat
 from translator_server.text.escaping import joined_safely
+from translator_server.text.letter_case import in_capitals
 from translator_server.text.prose import (
     ATOM,
     CAPITALS,
@@ -54,6 +55,7 @@ def restore(
     align: Callable[[Words, Words], Alignment],
     spell: Callable[[str], str],
     text_format: TextFormat,
+    language: str = "",
 ) -> tuple[str, int]:
     """Return the finished sentence, and how many atoms and elements the model lost or repeated.
 
@@ -83,7 +85,7 @@ def restore(
         placed, misplaced = place_anchors(unplaced, source, target, alignment)
         faults += misplaced
 
-    words = _spelled_words(target, placed, spell)
+    words = _spelled_words(target, placed, spell, language)
     if masked.access_key:
         own_words = [w for w, span in zip(words, target.spans, strict=True) if span not in found]
         _add_access_key(own_words, masked.access_key)
@@ -159,17 +161,17 @@ def _pin_stand_ins(
 
 
 def _spelled_words(
-    target: Words, placed: Sequence[Placed], spell: Callable[[str], str]
+    target: Words, placed: Sequence[Placed], spell: Callable[[str], str], language: str
 ) -> list[_Word]:
     """Spell the output's words, in capitals where they stand for a run of capitals."""
     edges = [gap for gap, anchor in placed if anchor.pair == CAPITALS]
-    in_capitals = {i for span in zip(edges[::2], edges[1::2], strict=False) for i in range(*span)}
+    capitals = {i for span in zip(edges[::2], edges[1::2], strict=False) for i in range(*span)}
     words = []
     done = 0
     for index, (start, end) in enumerate(target.spans):
         text = target.text[start:end]
-        if index in in_capitals:
-            text = text.upper()
+        if index in capitals:
+            text = in_capitals(text, language)
         words.append(_Word(target.text[done:start], spell(text)))
         done = end
     return words

@@ -11,73 +11,71 @@ from translator_server.text.read.syntax.table import Role, Syntax, Table
 CODE = Table(
     Syntax(
         "fenced code",
-        Role.BREAK,
         "```|~~~",
         r"^[ \t]{0,8}(```|~~~)[^`\n]{0,1000}\n(?s:.*?)(?:^[ \t]{0,8}\1|\Z)",
         "Run this:\n⟦```sh\nmake the test\n```⟧\nThen wait.",
+        Role.BREAK,
     ),
     Syntax(
         "YAML front matter",
-        Role.BREAK,
         "---",
         r"\A---\r?\n(?=[\w-]+:)(?:(?:[\w-]+:|[ #-]).*\n|\r?\n){1,200}?---\r?$",
         "⟦---\ntitle: The house\n---⟧\nGo home.",
+        Role.BREAK,
     ),
     Syntax(
         "TOML front matter",
-        Role.BREAK,
         r"\+\+\+",
         r"\A\+\+\+\r?\n(?=\[|[\w.-]+ ?=)(?:.*\n){1,200}?\+\+\+\r?$",
         '⟦+++\ntitle = "The house"\n+++⟧\nGo home.',
+        Role.BREAK,
     ),
     Syntax(
         "link definition",
-        Role.BREAK,
         r"\]:",
         r"^ {0,3}\[[^\[\]\n]{1,100}\]: {1,20}"
         r"(?=\S{0,200}?[/.#]\S)\S{1,2000}(?= {1,20}[\"'(]| *\r?$)",
         "Go home.\n⟦[the-id]: guide.md#first-steps⟧",
+        Role.BREAK,
     ),
     Syntax(
         "admonition with a title",
-        Role.PAIR_OF_BREAKS,
         r"!!!|\?\?\?|===",
         r'^[ \t]{0,40}(?P<open>(?:!!!|\?\?\?\+?|===)(?: [\w-]{1,40}){0,3} ").{1,300}(?P<close>")',
         '⟦!!! warning "⟧Open door⟦"⟧\n    Go home.',
+        Role.PAIR_OF_BREAKS,
     ),
     Syntax(
         "admonition",
-        Role.BREAK,
         r"!!!|\?\?\?|:::",
         r"^[ \t]{0,40}(?:(?:!!!|\?\?\?\+?) [a-z][\w-]{0,40}(?: inline(?: end)?)?(?= *\r?$)"
         r"|:{3,10} ?\{?[a-z][\w-]{0,40}\}?)",
         "⟦!!! note⟧\n    Go home.\n\n⟦:::tip⟧ Stay there",
+        Role.BREAK,
     ),
     Syntax(
         "reStructuredText directive",
-        Role.BREAK,
         "::",
         r"^[ \t]{0,40}\.\. [a-z][\w-]{0,40}::",
         "⟦.. note::⟧ Go home.",
+        Role.BREAK,
     ),
     Syntax(
         "printf with a macro, which looks like a tag",
-        Role.WHOLE,
         "<PRI",
         rf"%(?:\d{{1,2}}\$)?{printf.SIZE}{printf.MACRO}",
         "Copy ⟦%<PRIu64>⟧ bytes.",
     ),
     Syntax(
         "reStructuredText link",
-        Role.PAIR,
         ">`",
         r"(?P<open>(?P<role>:(?:ref|doc|term|numref|download|any):)?`)[^`<>\n]{1,300}"
         r"(?P<close> <[^`<>\n]{1,500}>`(?(role)|__?))",
         "See ⟦:ref:`⟧the plans⟦ <house-plans>`⟧ or ⟦`⟧this page⟦ <a.html>`_⟧ now.",
+        Role.PAIR,
     ),
     Syntax(
         "inline code",
-        Role.WHOLE,
         "`",
         r"``[^`\n](?:[^`\n]|`(?!`)){0,500}``|`[^`\n]{1,500}`",
         "Run ⟦`cat <in>`⟧ now.",
@@ -99,14 +97,12 @@ _SPACED_LETTER = rf"[^\W\d_{UNSPACED}]"
 NOTATION = Table(
     Syntax(
         "number or unit with an exponent",
-        Role.WHOLE,
         "<sup",
         rf"(?<![\w&#])(?P<hint>\d{{1,20}}|[kcm]m|ft){_SUPERSCRIPT}",
         "It has 10 ⟦km<sup>2</sup>⟧ now.",
     ),
     Syntax(
         "symbol with an index",
-        Role.WHOLE,
         "<su",
         rf"(?<![\w&#])(?:<(i|em)>\w{{1,3}}</\1>|{_SPACED_LETTER}"
         rf"|(?:\w{{2}}|(?:[A-Z][a-z]?){{2,9}})(?=<sub))"
@@ -115,15 +111,14 @@ NOTATION = Table(
     ),
     Syntax(
         "index of a word",
-        Role.HIDDEN,
         "<su",
         rf"(?<=[^\W\d]{{2}}){_SCRIPT}",
         "The price⟦<sub>max</sub>⟧ is low.",
+        Role.HIDDEN,
     ),
     Syntax(
         # Amid Chinese or Japanese, the annotated word is translated like its neighbours.
         "ruby amid another script",
-        Role.WHOLE,
         "<ruby",
         rf"(?P<after_word>(?<={_SPACED_LETTER} )|(?<={_SPACED_LETTER}[, ][ (\"“]))?{_RUBY}"
         rf"(?(after_word)|(?=,? {_SPACED_LETTER}))",
@@ -139,15 +134,14 @@ _IN_FORMULA = rf"[^$`{MARKERS}]"
 FORMULAS = Table(
     Syntax(
         "LaTeX environment without prose",
-        Role.BREAK,
         r"\\begin",
         rf"\\begin\{{((?:{_FORMULA_ENVIRONMENTS})\*?)\}}(?s:.*?)(?:\\end\{{\1\}}|\Z)",
         "We get\n⟦\\begin{equation}\nforce = mass\n\\end{equation}⟧\nGo home.",
+        Role.BREAK,
     ),
     Syntax(
         # In "$$ for a meal and $$", words stand between the signs, and nothing of a formula.
         "displayed formula",
-        Role.WHOLE,
         r"\$\$|\\\[",
         rf"\$\$(?=[^$]{{0,300}}[\\=^_+]){_IN_FORMULA}{{1,2000}}\$\$(?!\$)"
         rf"|\$\$(?![\w ,.]{{0,80}} \$\$\$){_IN_FORMULA}{{1,2000}}(?<![a-z]{{2}} )\$\$"
@@ -156,7 +150,6 @@ FORMULAS = Table(
     ),
     Syntax(
         "formula in round brackets",
-        Role.WHOLE,
         r"\\\(",
         rf"\\\((?![A-Za-z ]{{4,80}}\\\))(?:(?!\\\()[^\n`{MARKERS}]){{1,500}}?\\\)",
         "The angle ⟦\\(\\theta = 0.5\\)⟧ is small.",
@@ -164,7 +157,6 @@ FORMULAS = Table(
     Syntax(
         # As in Pandoc, no space stands inside a dollar sign, so "$5 or $6" is prose.
         "formula between dollar signs",
-        Role.WHOLE,
         r"\$",
         rf"\$(?<![\w$\\]\$)(?![\s{{]|[\d.,]{{1,20}}\w? [a-z]{{2}})[^$`\n{MARKERS}]{{1,300}}"
         r"(?<![\s\\])\$(?![\w${(])",
@@ -197,7 +189,6 @@ def _latex_pair(opening: str) -> str:
 PAIRS = Table(
     Syntax(
         "BBCode without prose",
-        Role.WHOLE,
         r"\[/",
         rf"(?i)\[(img|url(?=\])|email(?=\])|video|audio|youtube|embed|attach|icode)"
         rf"{_BRACKET_ATTRIBUTES}\][^\[\n{MARKERS}]{{0,2000}}\[/\1\]",
@@ -205,67 +196,67 @@ PAIRS = Table(
     ),
     Syntax(
         "BBCode's code",
-        Role.BREAK,
         r"\[/",
         r"(?i)\[(code|php|noparse|pre)(?:=\w{1,40})?\](?![(:])(?s:.*?)(?:\[/\1\]|\Z)",
         "Run this:⟦[code]make the test[/code]⟧Then wait.",
+        Role.BREAK,
     ),
     Syntax(
         "block of BBCode or shortcodes",
-        Role.PAIR_OF_BREAKS,
         r"\[/",
         _bracket_pair(rf"{_BRACKET_BLOCKS}|[a-z]{{1,20}}[_-][\w-]{{1,40}}"),
         "⟦[quote=Ann]⟧Go home⟦[/quote]⟧⟦[one_half]⟧Stay here⟦[/one_half]⟧",
+        Role.PAIR_OF_BREAKS,
     ),
     Syntax(
         "BBCode or shortcode around words",
-        Role.PAIR,
         r"\[/",
         _bracket_pair(r"[a-z]\w{0,40}"),
         "It is ⟦[color=red]⟧very ⟦[i]⟧late⟦[/i]⟧⟦[/color]⟧ now.",
+        Role.PAIR,
     ),
     Syntax(
         "placeholders that start and close an element",
-        Role.PAIR,
         "(?i:start|begin)",
         rf"(?i)(?={_BRACE}(?:start|begin|close|end)_?(?P<key>[a-z_]{{1,60}}?)(?:_\d+)?[}}$])"
         rf"(?:(?P<open>{_BRACE}(?:start|begin){_NAME_END})|(?P<close>{_BRACE}{_NAME_END}))",
         "Read ⟦{$START_LINK_1}⟧the guide⟦{$CLOSE_LINK}⟧ or ⟦$BEGIN_B$⟧this⟦$END_B$⟧ now.",
+        Role.PAIR,
     ),
     Syntax(
         "placeholders that end in start and end",
-        Role.PAIR,
         "(?i:start|open)",
         rf"(?i)(?={_BRACE}(?P<key>[a-z_]{{1,60}}?)(?:start|open|end|close)[}}$])"
         rf"(?:(?P<open>{_BRACE}(?P=key)(?:start|open){_NAME_END})|(?P<close>{_BRACE}{_NAME_END}))",
         "Read ⟦%{link_start}⟧the guide⟦%{link_end}⟧ now.",
+        Role.PAIR,
     ),
     Syntax(
         "ASS style",
-        Role.PAIR,
         r"\{\\",
         r"(?=\{\\(?P<key>[ibus]))(?:(?P<close>\{\\\w0\})|(?P<open>\{\\\w1\}))",
         "It is ⟦{\\i1}⟧very⟦{\\i0}⟧ late.",
+        Role.PAIR,
     ),
     Syntax(
         "LaTeX heading or note",
-        Role.PAIR_OF_BREAKS,
         r"\\[a-z]",
         _latex_pair(
             r"\\(?:(?:sub){0,2}(?:section|paragraph|title)|chapter|part|caption|footnote|frametitle)"
             rf"\*?{_LATEX_OPTION}\{{"
         ),
         "⟦\\section{⟧The old house⟦}⟧ Go home.",
+        Role.PAIR_OF_BREAKS,
     ),
     Syntax(
         "LaTeX style",
-        Role.PAIR,
         r"\\[a-z]",
         _latex_pair(
             r"\\(?:text(?:bf|it|sl|sc|sf|rm|up)?|emph|underline|enquote|mbox"
             rf"|(?:href|textcolor){_LATEX_ARGUMENT})\{{|\{{\\(?:em|bf|it|bfseries|itshape) "
         ),
         "It is ⟦\\textbf{⟧very⟦}⟧ late.",
+        Role.PAIR,
     ),
 )
 
@@ -274,24 +265,24 @@ _LINK_TEXT = r"[^\[\]\n]{1,300}"
 LINKS = Table(
     Syntax(
         "wiki link with a label",
-        Role.PAIR,
         r"\]\]",
         r"(?<!!)(?P<open>\[\[[^\[\]|:\n]{1,200}\|)[^\[\]|\n]{1,300}(?P<close>\]\])",
         "We live in ⟦[[House plans|⟧the red house⟦]]⟧ now.",
+        Role.PAIR,
     ),
     Syntax(
         "link to a definition",
-        Role.PAIR,
         r"\]\[",
         rf"(?<![\w\]])(?P<open>!?\[)(?!X\d){_LINK_TEXT}(?P<close>\]\[[^\[\]\n]{{0,100}}\])",
         "Read ⟦[⟧the guide⟦][the-id]⟧ now.",
+        Role.PAIR,
     ),
     Syntax(
         "link or image",
-        Role.PAIR,
         r"\]\(",
         rf"(?P<open>!?\[){_LINK_TEXT}(?P<close>\]\((?:[^()\n]|\([^()\n]{{0,80}}\)){{1,2000}}\))",
         "Read ⟦[⟧the guide⟦](guide.md)⟧ now.",
+        Role.PAIR,
     ),
 )
 
@@ -299,20 +290,20 @@ LINKS = Table(
 EMPHASIS = Table(
     Syntax(
         "emphasis with stars",
-        Role.PAIR,
         r"\*|~~",
         r"(?<![\w*~])(?P<open>\*{1,3}|~~)[^\s*~|\]](?:[^*~\n]{0,300}[^\s*~])?"
         r"(?P<close>(?P=open))(?![\w*])",
         "It is ⟦**⟧very⟦**⟧ late.",
+        Role.PAIR,
     ),
     Syntax(
         # A name such as __init__ or _TOTAL_ does not match, nor does part of a URL.
         "emphasis with underscores",
-        Role.PAIR,
         "_",
         rf"(?<![^\s(\"“*{MARKERS}])(?P<open>_(?=[^_\n]{{0,300}}[a-z])|__(?=[^_\n]{{1,300}} ))"
         r"[^\s_](?:[^_\n]{0,300}[^\s_])?(?P<close>(?P=open))(?![\w/@]|\.\w)",
         "It is ⟦_⟧very⟦_⟧ late.",
+        Role.PAIR,
     ),
 )
 
@@ -320,17 +311,17 @@ EMPHASIS = Table(
 MARKDOWN_EXTENSIONS = Table(
     Syntax(
         "line of a template or an alert",
-        Role.BREAK,
         r"\{|\[!",
         r"^ {0,200}(?:\{[{%][^`\n]{1,500}[%}]\}(?= {0,9}\r?$)|\[![\w-]{1,40}\][+-]?(?![(\[]))",
         "⟦[!NOTE]⟧\nGo home\n\n⟦{{< note >}}⟧\nStay there",
+        Role.BREAK,
     ),
     Syntax(
         "attributes of a block",
-        Role.BREAK,
         r"\{",
         r"(?<!\S)\{(?:[:#]| ?[#.])[^{}`\n]{1,300}\}(?= {0,9}\r?$)",
         "## Go home ⟦{#go-home}⟧",
+        Role.BREAK,
     ),
-    Syntax("footnote", Role.HIDDEN, r"\[\^", r"\[\^[^\s\[\]`]{1,100}\]", "Go⟦[^a]⟧ home."),
+    Syntax("footnote", r"\[\^", r"\[\^[^\s\[\]`]{1,100}\]", "Go⟦[^a]⟧ home.", Role.HIDDEN),
 )

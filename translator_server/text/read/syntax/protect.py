@@ -9,16 +9,7 @@ import regex
 from translator_server.errors import BadRequestError
 from translator_server.text import bounds
 from translator_server.text.bounds import scan
-from translator_server.text.prose import (
-    ATOM,
-    BREAK,
-    CLOSE,
-    OPEN,
-    POINT,
-    Fold,
-    Prose,
-    Span,
-)
+from translator_server.text.prose import ATOM, BREAK, CLOSE, OPEN, POINT, Fold, Prose, Span
 
 # An operator's pattern may backtrack without end, so each step of its search has this long.
 STEP_SECONDS = 1.0

@@ -28,46 +28,45 @@ _FILE_SUFFIXES = (
 _BLOCKS = (
     Syntax(
         "Handlebars block",
-        Role.BREAK,
         r"\{",
         rf"\{{\{{~? ?(?:[#/^]|else\b){_IN_BRACES}{{0,200}}\}}\}}",
         "⟦{{#each items}}⟧Go home⟦{{else}}⟧Stay here⟦{{/each}}⟧",
+        Role.BREAK,
     ),
     Syntax(
         "Jinja or Liquid block",
-        Role.BREAK,
         r"\{",
         rf"\{{%-? ?(?:if|unless|for|el|end|case|when|block){_IN_BRACES}{{0,200}}%\}}",
         "⟦{% if user %}⟧Go home⟦{% endif %}⟧",
+        Role.BREAK,
     ),
     Syntax(
         "shortcode or icon before a sentence",
-        Role.BREAK,
         r"\[|:\w",
         rf"{_LINE_START}(?:{_SHORTCODE}|{_ICON})(?= {{0,20}}[A-Z])",
         '⟦[gallery size="large"]⟧ Go home.\n⟦:material-check:⟧ Stay there.',
+        Role.BREAK,
     ),
     Syntax(
         "BBCode or shortcode with no mate",
-        Role.BREAK,
         r"\[",
         r"\[(?:\*|hr|br|/[a-z][\w-]{0,40})\]",
         "⟦[*]⟧Red apples⟦[*]⟧Green pears⟦[/list]⟧",
+        Role.BREAK,
     ),
     Syntax(
         "LaTeX structure",
-        Role.BREAK,
         r"\\",
         r"\\(?:begin|end|item|par|newline|newpage|noindent|hline|maketitle|centering|documentclass"
         rf"|usepackage|includegraphics|(?:re)?newcommand)(?![A-Za-z])\*?{_LATEX_ARGUMENTS}"
         r"|\\\\(?=\s|$)",
         "⟦\\begin{itemize}⟧ ⟦\\item⟧ Go home ⟦\\\\⟧ Stay there ⟦\\end{itemize}⟧",
+        Role.BREAK,
     ),
 )
 _ADDRESSES = (
     Syntax(
         "URL",
-        Role.WHOLE,
         r":/|:\w|\.\w",
         rf"(?<![{_WORD}+.-])(?:[a-zA-Z][a-zA-Z0-9+]{{1,15}}://|www\.|mailto:)"
         rf"(?={_IN_URL}|[(\[]){_IN_URL}*"
@@ -77,21 +76,18 @@ _ADDRESSES = (
     ),
     Syntax(
         "e-mail address",
-        Role.WHOLE,
         "@",
         rf"(?<![\w.+%@-])@?[\w.+%-]{{1,64}}(?:'\w{{1,30}})?@[\w-]{{1,63}}(?:\.[{_WORD}-]{{1,63}}){{1,20}}",
         "Write to ⟦o'neil@example.org⟧ now.",
     ),
     Syntax(
         "Windows path",
-        Role.WHOLE,
         r"\\",
         rf"(?<![\w\\])(?:[A-Za-z]:|\\)\\[^\s<>\"{MARKERS}]+(?<![.,;:!?)])",
         "Open ⟦C:\\temp\\a.txt⟧ or ⟦\\\\server\\share⟧.",
     ),
     Syntax(
         "Unix path",
-        Role.WHOLE,
         "/",
         r"(?<![\w/.~)])(?:~|\.{1,2})?(?:/[\w.-]{1,255}){2,100}/?(?<!\.)",
         "Open ⟦/usr/bin⟧ or ⟦~/notes/a.txt⟧.",
@@ -100,57 +96,50 @@ _ADDRESSES = (
 _PLACEHOLDERS = (
     Syntax(
         "double braces",
-        Role.WHOLE,
         r"\{",
         rf"[$%#]?\{{\{{\{{?{_IN_BRACES}{{0,200}}\}}\}}\}}?",
         "Ask ⟦{{a.b}}⟧ for ⟦${{ secrets.key }}⟧ now.",
     ),
     Syntax(
         "template tag",
-        Role.WHOLE,
         "%",
         rf"\{{%{_IN_BRACES}{{0,200}}%\}}|<%[^<>\n{MARKERS}]{{0,200}}%>",
         "Ask ⟦<%= name %>⟧ at ⟦{% now x %}⟧ again.",
     ),
     Syntax(
         "interpolation",
-        Role.WHOLE,
         r"\{",
         rf"[$%#]\{{{_IN_BRACES}{{0,200}}\}}",
         "Ask ⟦${name}⟧ for ⟦#{thing}⟧ now.",
     ),
     Syntax(
         "Swift interpolation",
-        Role.WHOLE,
         r"\\",
         rf"\\\((?:[^()\\\n{MARKERS}]|\([^()\n{MARKERS}]{{0,100}}\)){{1,200}}\)",
         "Ask ⟦\\(user.name())⟧ now.",
     ),
     Syntax(
         "ASS code",
-        Role.HIDDEN,
         r"\{",
         rf"\{{\\{_IN_BRACES}{{1,300}}\}}",
         "⟦{\\an8}⟧Go ⟦{\\c&H00FF00&}⟧home.",
+        Role.HIDDEN,
     ),
     Syntax(
         # Four or more plain words in braces are prose.
         "braces",
-        Role.WHOLE,
         r"\{",
         rf"\{{(?!(?:[^\W\d_]{{1,30}} ){{3}}){_IN_BRACES}{{0,200}}\}}",
         "Ask ⟦{name}⟧ on ⟦{d, date, short}⟧ again.",
     ),
     Syntax(
         "code between backticks",
-        Role.WHOLE,
         "`",
         rf"`[^`\n{MARKERS}]{{1,500}}`",
         "Run ⟦`make test`⟧ now.",
     ),
     Syntax(
         "mail merge field",
-        Role.WHOLE,
         r"%|@|#|\*\||<|\(\(",
         r"%%\w{1,60}%%|@@\w{1,60}@@|##\w{1,60}##|\*\|[\w:]{1,60}\|\*"
         rf"|<<[^<>\s{MARKERS}]{{1,60}}>>|\(\( ?\w[\w.-]{{0,60}}(?: [\w.-]{{1,30}}){{0,2}} ?\)\)",
@@ -159,7 +148,6 @@ _PLACEHOLDERS = (
     Syntax(
         # This is a tag that was escaped, or that the tag scanner did not accept.
         "angle brackets",
-        Role.WHOLE,
         "<",
         rf"</?[\w!?][^\s<>{MARKERS}]{{0,80}}"
         rf"(?: /| [a-z]{{1,20}}| [\w-]{{1,40}}=[^<>\n{MARKERS}]{{0,200}})?>",
@@ -167,14 +155,12 @@ _PLACEHOLDERS = (
     ),
     Syntax(
         "strftime pattern",
-        Role.WHOLE,
         "%",
         r"%-?[A-Za-z](?:[-/.:T]%-?[A-Za-z]){1,10}(?![A-Za-z])",
         "Use ⟦%Y-%m-%d⟧ here.",
     ),
     Syntax(
         "percent and a name",
-        Role.WHOLE,
         "%",
         r"%(?:\d{1,2}\$)?#@[\w.-]{1,60}@|%[A-Za-z_]\w{1,60}%(?!\w)|%%|%<\w{1,60}>[a-z]?"
         r"|%(?:arg|Ln)\b",
@@ -182,7 +168,6 @@ _PLACEHOLDERS = (
     ),
     Syntax(
         "printf with a position or a key",
-        Role.WHOLE,
         "%",
         rf"%(?:\d{{1,2}}\$|\([\w.]{{1,60}}\)){{1,2}}{printf.SIZE}"
         rf"(?:{printf.LENGTH}[A-Za-z@]|{printf.MACRO})",
@@ -191,16 +176,14 @@ _PLACEHOLDERS = (
     Syntax(
         # After a digit only %s, %d and %o count.
         "printf",
-        Role.WHOLE,
         "%",
         rf"%(?:(?<!\d%)|(?=[sdo](?![a-z])))(?!'s){printf.DIRECTIVE}",
         "Ask ⟦%s⟧ for ⟦%.2f⟧ and ⟦%-*jd⟧ at 50%off.",
     ),
-    Syntax("percent and a letter", Role.WHOLE, "%", r"%(?<!\d%)[A-Za-z](?!\w)", "Ask ⟦%n⟧ now."),
-    Syntax("Qt argument", Role.WHOLE, "%", r"%(?<!\d%)L?\d{1,2}(?!\d)", "Ask ⟦%1⟧ now."),
+    Syntax("percent and a letter", "%", r"%(?<!\d%)[A-Za-z](?!\w)", "Ask ⟦%n⟧ now."),
+    Syntax("Qt argument", "%", r"%(?<!\d%)L?\d{1,2}(?!\d)", "Ask ⟦%1⟧ now."),
     Syntax(
         "square brackets",
-        Role.WHOLE,
         r"\[",
         rf"\[X\d{{1,6}}X\]|\[\[[^\[\]\n{MARKERS}]{{1,100}}\]\]|\[/?[A-Z][A-Z_0-9]{{1,40}}\]"
         rf"|\[![\w-]{{1,40}}\]|{_SHORTCODE}",
@@ -208,7 +191,6 @@ _PLACEHOLDERS = (
     ),
     Syntax(
         "dollar and a name",
-        Role.WHOLE,
         r"\$",
         rf"\$(?<!\w\$)(?:t\([\w.:-]{{1,100}}, ?\{{[^()\n{MARKERS}]{{0,300}}\}} ?\)"
         r"|t?\([\w.:-]{1,100}\)|[A-Za-z_]\w{0,60}\$?)",
@@ -216,28 +198,24 @@ _PLACEHOLDERS = (
     ),
     Syntax(
         "dollar and a digit",
-        Role.WHOLE,
         r"\$",
         r"\$(?<!\w\$)[1-9](?![\w-]|[.,]\d|\s(?:[mb]|tr)illion)",
         "Pay ⟦$1⟧ the $3.50 or the $2 million.",
     ),
     Syntax(
         "vue-i18n's linked message",
-        Role.WHOLE,
         "@",
         r"@(?<!\w@)(?:\.[a-z]{1,20})?:\w{1,60}(?:[.-]\w{1,60}){0,10}",
         "Open ⟦@:menu.home⟧ or ⟦@.lower:page⟧.",
     ),
     Syntax(
         "colon and a name",
-        Role.WHOLE,
         r":\w",
         rf"(?<![\w:/])(?:{_ICON}|:[a-z_][a-z0-9_+]{{1,40}})",
         "Ask ⟦:name⟧ for a ⟦:smile:⟧ now.",
     ),
     Syntax(
         "pattern of a date",
-        Role.WHOLE,
         "yy|YY|MM|dd[-/.]|DD|HH|:mm|:ss",
         r"(?<![\w'’])(?:(?:yyyy|YYYY)MM\w{0,12}|(?=[\w ,./:-]{0,12}?(?:yy|YY|MM|dd|DD|HH|:mm|:ss))"
         rf"{_DATE_FIELD}(?:(?:[-/.: T]|[,.] |'T'){_DATE_FIELD}){{1,10}}(?: a(?! ?\w)| ?Z| tt)?"
@@ -246,7 +224,6 @@ _PLACEHOLDERS = (
     ),
     Syntax(
         "pattern of a number",
-        Role.WHOLE,
         "XX|xx|##",
         r"(?<![\w#])(?:\(?([Xx#])\1{1,15}\)?(?:[-./ ]\1{2,16}){1,10}|X{4,40}"
         r"|#,##[#0](?:\.[#0]{1,9})?)"
@@ -255,7 +232,6 @@ _PLACEHOLDERS = (
     ),
     Syntax(
         "UUID or hash",
-        Role.WHOLE,
         "|".join(f"{digit}(?:[a-f]|(?<=[a-f].))" for digit in range(10)),
         rf"(?<![{_WORD}-])(?=[a-f-]{{0,40}}\d)(?=[\d-]{{0,40}}[a-f])[0-9a-f-]{{12,}}(?![{_WORD}])",
         "Open ⟦123e4567-e89b-12d3-a456-426614174000⟧ now.",
@@ -265,7 +241,6 @@ _ESCAPES = (
     Syntax(
         # A command that starts like `\n`, `\r` or `\t` counts only if it is a known one.
         "LaTeX command",
-        Role.WHOLE,
         r"\\",
         r"\\(?:(?![nrthN])[A-Za-z]{2,40}|ref|texttt|today|theta|times|href|hspace)(?![A-Za-z])"
         rf"\*?{_LATEX_ARGUMENTS}",
@@ -273,66 +248,65 @@ _ESCAPES = (
     ),
     Syntax(
         "LaTeX's fixed space",
-        Role.SPACE,
         r"\\",
         r"~(?<=[\w.]~)(?=\\[a-z])",
         "See Figure⟦~⟧⟦\\ref{house}⟧ now.",
+        Role.SPACE,
     ),
     Syntax(
         "escaped symbol",
-        Role.WHOLE,
         r"\\|&&",
         rf"(?:\\(?!%(?:\d\$)?{printf.DIRECTIVE})|&(?=&))(?P<hint>[%&$#])",
         "Save 5⟦\\%⟧ ⟦&&⟧ go home.",
     ),
     Syntax(
         "escaped line end in a sentence",
-        Role.SPACE,
         r"\\",
         rf"(?:\\[nrt]){{1,20}}(?={_SMALL_LETTER})|\\h|(?<=[\w,])\\N(?![-–\\])",
         "I never⟦\\n⟧said that to⟦\\N⟧Ann.",
+        Role.SPACE,
     ),
     Syntax(
         "escaped line end",
-        Role.BREAK,
         r"\\",
         r"(?:\\[nrtN]){1,20}",
         "Go home⟦\\r\\n⟧Stay there.⟦\\N⟧- Why?",
+        Role.BREAK,
     ),
     Syntax(
         "terminal colour",
-        Role.HIDDEN,
         "\x1b",
         r"\x1b\[[\d;]{0,30}m",
         "⟦\x1b[32m⟧All⟦\x1b[0m⟧ done",
+        Role.HIDDEN,
     ),
-    Syntax("footnote", Role.HIDDEN, r"\[", r"\[\^[\w-]{1,40}\]", "Go⟦[^1]⟧ home."),
+    Syntax("footnote", r"\[", r"\[\^[\w-]{1,40}\]", "Go⟦[^1]⟧ home.", Role.HIDDEN),
 )
 _NAMES = (
     Syntax(
         "mention or hashtag",
-        Role.NAME,
         "@|#",
         r"[@#](?<![\w@#&].)[^\W\d]\w{1,60}",
         "Ask ⟦@bob⟧ for ⟦#news⟧ now.",
+        Role.NAME,
     ),
-    Syntax("flag", Role.NAME, "--", r"--(?<![\w-]--)[a-z][\w-]{0,60}", "Add ⟦--force⟧ now."),
+    Syntax("flag", "--", r"--(?<![\w-]--)[a-z][\w-]{0,60}", "Add ⟦--force⟧ now.", Role.NAME),
     Syntax(
-        "call", Role.NAME, r"\(\)", rf"(?<![\w.])[{_WORD}.]{{1,80}}\(\)", "Call ⟦server.run()⟧ now."
+        "call", r"\(\)", rf"(?<![\w.])[{_WORD}.]{{1,80}}\(\)", "Call ⟦server.run()⟧ now.", Role.NAME
     ),
     Syntax(
         "domain or file name",
-        Role.NAME,
         r"\.[a-z]{2}",
         rf"(?<![\w.-])[{_WORD}.-]{{1,80}}\.(?:{_FILE_SUFFIXES})(?!\w)(?:/{_IN_URL}*(?<![.,;:!?']))?",
         "Open ⟦conf.json⟧ at ⟦example.org/about⟧.",
+        Role.NAME,
     ),
     Syntax(
         "identifier with an underscore",
-        Role.NAME,
         "_",
         rf"(?<![{_WORD}])(?=[A-Za-z0-9]{{0,60}}_)[{_WORD}]{{2,}}(?:\.[{_WORD}]+){{0,100}}",
         "Set ⟦max_length⟧ in ⟦__init__⟧ now.",
+        Role.NAME,
     ),
 )
 

@@ -48,7 +48,6 @@ class Role(Enum):
 @dataclass(frozen=True)
 class Syntax:
     name: str
-    role: Role
     # This pattern is found in every text that has the syntax, and spares most texts the search for
     # `pattern`. It is fastest if each of its alternatives starts with a plain character.
     sign: str
@@ -56,6 +55,7 @@ class Syntax:
     pattern: str
     # The ranges that are folded stand between ⟦ and ⟧. The tests run each example.
     example: str
+    role: Role = Role.WHOLE
 
     @cached_property
     def compiled(self) -> re.Pattern[str]:
