@@ -26,6 +26,17 @@ def test_a_text_is_cut_where_its_parts_can_be_translated_alone(stand_in, keys, p
     assert stand_in().post("/page/sentences", json=item).json["parts"] == parts
 
 
+def test_a_glossarys_term_and_a_memorys_paragraph_are_not_cut(stand_in, tmp_path):
+    client, languages = stand_in(data_dir=str(tmp_path / "data")), {"source": "en", "target": "de"}
+    glossary = client.post("/v2/glossaries", json=PAIR | {"name": "a", "entries": "Go! Pro\tLos"})
+    memory = client.post("/translator/memories", json={"name": "a"}).json
+    pair = languages | {"src": "Thank you. Come again.", "tgt": "Bis bald."}
+    client.post(f"/translator/memories/{memory['memory_id']}/segments", json=pair)
+    parts = ["", "Try Go! Pro now.", " ", "It is new.", "\n ", pair["src"], " "]
+    item = {"src": "".join(parts), "glossary_id": glossary.json["glossary_id"]}
+    assert client.post("/page/sentences", json=item | memory | languages).json["parts"] == parts
+
+
 def test_a_preview_is_not_charged_and_only_a_large_one_counts_toward_the_rate(stand_in):
     client = stand_in(limits={"requests_per_minute": 1})
     texts = [HOUSE, HOUSE, f"{HOUSE} " * 1000, f"{HOUSE} " * 1000]
