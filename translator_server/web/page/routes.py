@@ -18,11 +18,8 @@ _MEDIA_TYPES = {
     "js": "text/javascript",
     "svg": "image/svg+xml",
 }
-_ASSETS = [
-    file.name
-    for file in files(__package__).iterdir()
-    if file.name.endswith((".css", ".js", ".svg"))
-]
+_FOLDER = files(__package__)
+_ASSETS = [file.name for file in _FOLDER.iterdir() if file.name.endswith((".css", ".js", ".svg"))]
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -41,7 +38,7 @@ def index() -> Response:
 
 @protocol.route(f"GET /page/<any({','.join(map(repr, _ASSETS))}):name>", "open")
 def page(name: str) -> Response:
-    text = (files(__package__) / name).read_text(encoding="utf-8")
+    text = (_FOLDER / name).read_text(encoding="utf-8")
     # The URL root is given relative to the page, so that it also works under a proxy's prefix.
     text = text.replace("{{root}}", escape(f".{quote(service().url_root)}"))
     suffix = name.rpartition(".")[2]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
-from flask import Response, jsonify
 from typing_extensions import NotRequired
 
 from translator_server.config.values import AnyCase
@@ -13,11 +12,7 @@ from translator_server.languages.detection import detect as detect_language
 from translator_server.messages import Item, Notice, TextFormat
 from translator_server.web import context
 from translator_server.web.bodies import Body, Code, Texts
-from translator_server.web.wire_protocol import (
-    Reply,
-    ReplyWithWarnings,
-    WireProtocol,
-)
+from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol
 
 _ROOT = "/language/translate/v2"
 _GOOGLE_CODES = {"zh": "zh-CN", "zh-Hant": "zh-TW"}
@@ -33,11 +28,9 @@ class GoogleError(Reply):
     error: GoogleErrorDetail
 
 
-def _render_error(error: ServerModelError) -> Response:
+def _render_error(error: ServerModelError) -> tuple[GoogleError, int]:
     cause = {"domain": "global", "reason": error.code, "message": str(error)}
-    response = jsonify(error={"code": error.status, "message": str(error), "errors": [cause]})
-    response.status_code = error.status
-    return response
+    return {"error": {"code": error.status, "message": str(error), "errors": [cause]}}, error.status
 
 
 protocol = WireProtocol(
@@ -98,13 +91,13 @@ class GoogleTranslations(Reply):
 
 
 @protocol.route(f"GET POST {_ROOT}", "translate", reply=GoogleTranslations)
-def translate(body: GoogleTranslateBody) -> Response:
+def translate(body: GoogleTranslateBody) -> dict[str, object]:
     """Translate texts."""
     entries = []
     for each in translated(body.q, body.source, body.target, body.format):
         detected = {"detectedSourceLanguage": each.source} if body.source == "auto" else {}
         entries.append(each.reply(translatedText=each.text, **detected))
-    return jsonify(data={"translations": entries})
+    return {"data": {"translations": entries}}
 
 
 class GoogleDetection(Reply):

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-from flask import Response, jsonify
 from pydantic import Field
 from typing_extensions import NotRequired
 
@@ -15,11 +14,7 @@ from translator_server.messages import Item, Notice, Result, TextFormat
 from translator_server.registry.items import StoredId, Text
 from translator_server.web import context
 from translator_server.web.bodies import Body, Code, Texts, fields
-from translator_server.web.wire_protocol import (
-    Reply,
-    ReplyWithWarnings,
-    WireProtocol,
-)
+from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol
 
 # LibreTranslate has renamed these languages. A client knows the old code or the new one.
 _OLD_AND_NEW_CODES = {
@@ -35,14 +30,10 @@ class LibreError(Reply):
     error: str
 
 
-def _render_error(error: ServerModelError) -> Response:
-    message, status = str(error), error.status
+def _render_error(error: ServerModelError) -> tuple[LibreError, int]:
     if isinstance(error, UnauthorizedError):
-        message = "This route needs an API key. Send it as 'api_key'."
-        status = 403
-    response = jsonify(error=message)
-    response.status_code = status
-    return response
+        return {"error": "This route needs an API key. Send it as 'api_key'."}, 403
+    return {"error": str(error)}, error.status
 
 
 protocol = WireProtocol(
@@ -88,7 +79,7 @@ class LibreTranslations(Reply):
     example={"q": "Hello.", "source": "en", "target": "de"},
     reply=LibreTranslation | LibreTranslations,
 )
-def translate(body: LibreTranslateBody) -> Response:
+def translate(body: LibreTranslateBody) -> dict[str, Any]:
     """Translate a text or a list of texts."""
     opt = {"n_best": body.alternatives + 1} if body.alternatives else {}
     stored = context.finder().glossaries(body.glossary_id)
@@ -123,8 +114,8 @@ def translate(body: LibreTranslateBody) -> Response:
         reply["warnings"] = [result.warnings for result in results]
     # A client that sent a string instead of a list gets single values back.
     if isinstance(fields()["q"], str):
-        return jsonify({key: values[0] for key, values in reply.items()})
-    return jsonify(reply)
+        return {key: values[0] for key, values in reply.items()}
+    return reply
 
 
 def _alternatives(result: Result, ranked: Result) -> list[str]:
@@ -148,14 +139,10 @@ class LibreDetectBody(Body):
 @protocol.route("POST /detect", "translate")
 def detect(body: LibreDetectBody) -> list[LibreDetection]:
     """Detect a text's language."""
-    text = body.q
     sources = [tag for tag, targets in context.server().served_pairs().items() if targets]
-    best, *others = detect_language(text, sources)
-    detections = [_detection(*best)]
-    for tag, probability in others:
-        if probability >= _MIN_LISTED_PROBABILITY:
-            detections.append(_detection(tag, probability))
-    return detections
+    best, *others = detect_language(body.q, sources)
+    likely = [(tag, chance) for tag, chance in others if chance >= _MIN_LISTED_PROBABILITY]
+    return [_detection(*each) for each in (best, *likely)]
 
 
 @protocol.route("GET /health", "probe")

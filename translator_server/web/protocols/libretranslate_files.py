@@ -58,11 +58,6 @@ def _is_from_caller(document: StoredDocument) -> bool:
     )
 
 
-class LibreNamedLanguage(Reply):
-    code: str
-    name: str
-
-
 class LibreSettings(Reply):
     apiKeys: bool
     keyRequired: bool
@@ -71,7 +66,7 @@ class LibreSettings(Reply):
     suggestions: bool
     filesTranslation: bool
     supportedFilesFormat: list[str]
-    language: dict[str, LibreNamedLanguage]
+    language: dict[str, dict[str, str]]
 
 
 @protocol.route("GET /frontend/settings", "open")
@@ -83,7 +78,7 @@ def frontend_settings() -> LibreSettings:
     from translator_server.files.kinds import BY_SUFFIX
 
     has_keys = bool(context.server().config.api_keys)
-    settings: LibreSettings = {
+    return {
         "apiKeys": has_keys,
         "keyRequired": has_keys,
         # This means that there is no limit. Ours is on a body's bytes.
@@ -97,4 +92,3 @@ def frontend_settings() -> LibreSettings:
             "target": {"code": "en", "name": "English"},
         },
     }
-    return settings

@@ -1,6 +1,4 @@
-"""OpenAI's chat completions. The last user message is the text; a system message may name its
-languages.
-"""
+"""OpenAI's chat completions, which translate the last user message."""
 
 import time
 import uuid
@@ -26,11 +24,7 @@ from translator_server.web import context
 from translator_server.web.bodies import Body, json_body
 from translator_server.web.context import server
 from translator_server.web.events import Event, event_stream
-from translator_server.web.wire_protocol import (
-    Reply,
-    ReplyWithWarnings,
-    WireProtocol,
-)
+from translator_server.web.wire_protocol import Reply, ReplyWithWarnings, WireProtocol
 
 # Clients expect a model to have a time of creation, so each gets that of the process.
 _STARTED = int(time.time())
@@ -56,9 +50,9 @@ def _error_body(error: ServerModelError) -> ChatError:
     return {"error": {"message": str(error), "type": error_type, "param": None, "code": error.code}}
 
 
-def _render_error(error: ServerModelError) -> Response:
+def _render_error(error: ServerModelError) -> tuple[ChatError, int, dict[str, str]]:
     body = _error_body(error)
-    status = error.status
+    status, headers = error.status, {}
     # With no `api_keys`, a refusal is about the caller's site, and no key would help.
     if status in (401, 403) and server().config.api_keys:
         body["error"]["code"] = "invalid_api_key"
@@ -68,12 +62,9 @@ def _render_error(error: ServerModelError) -> Response:
         body["error"]["code"] = "model_not_found"
     elif isinstance(error, QuotaExceededError):
         body["error"]["type"] = "insufficient_quota"
-    response = jsonify(body)
-    response.status_code = status
-    if isinstance(error, QuotaExceededError):
         # OpenAI's libraries would retry any 429.
-        response.headers["X-Should-Retry"] = "false"
-    return response
+        headers["X-Should-Retry"] = "false"
+    return body, status, headers
 
 
 protocol = WireProtocol("OpenAI", _render_error, ChatError)

@@ -3,7 +3,6 @@
 import secrets
 from typing import Annotated, Literal
 
-from flask import Response, jsonify
 from pydantic import Field
 
 from translator_server.config.values import AnyCase
@@ -20,10 +19,8 @@ class PluginError(Reply):
     message: str
 
 
-def _render_error(error: ServerModelError) -> Response:
-    response = jsonify(code=error.status, message=str(error))
-    response.status_code = error.status
-    return response
+def _render_error(error: ServerModelError) -> tuple[PluginError, int]:
+    return {"code": error.status, "message": str(error)}, error.status
 
 
 protocol = WireProtocol(
@@ -57,20 +54,18 @@ class DeepLXTranslation(ReplyWithWarnings):
 
 
 @protocol.route("POST /deeplx", "translate", reply=DeepLXTranslation)
-def deeplx(body: DeepLXBody) -> Response:
+def deeplx(body: DeepLXBody) -> dict[str, object]:
     """Translate a text, as DeepLX does."""
     text_format = body.tag_handling or "text"
     (found,) = translated([body.text], body.source_lang, body.target_lang, text_format)
-    return jsonify(
-        found.reply(
-            code=200,
-            id=secrets.randbelow(2**31),
-            data=found.text,
-            alternatives=[],
-            source_lang=base_language(found.source).upper(),
-            target_lang=body.target_lang.upper(),
-            method="Free",
-        )
+    return found.reply(
+        code=200,
+        id=secrets.randbelow(2**31),
+        data=found.text,
+        alternatives=[],
+        source_lang=base_language(found.source).upper(),
+        target_lang=body.target_lang.upper(),
+        method="Free",
     )
 
 
@@ -88,11 +83,11 @@ class ImmersiveTranslations(Reply):
 
 
 @protocol.route("POST /imme", "translate", reply=ImmersiveTranslations)
-def immersive(body: ImmersiveBody) -> Response:
+def immersive(body: ImmersiveBody) -> dict[str, object]:
     """Translate for Immersive Translate."""
     found = translated(body.text_list, body.source_lang, body.target_lang)
     entries = [each.reply(text=each.text, detected_source_lang=each.source) for each in found]
-    return jsonify(translations=entries)
+    return {"translations": entries}
 
 
 class KissBody(Body):
@@ -114,10 +109,10 @@ class KissTranslations(Reply):
 
 
 @protocol.route("POST /kiss", "translate", reply=KissTranslation | KissTranslations)
-def kiss(body: KissBody) -> Response:
+def kiss(body: KissBody) -> dict[str, object]:
     """Translate for Kiss Translator."""
     if body.text is None and "texts" not in body.model_fields_set:
         raise BadRequestError("Send 'text', or a list as 'texts'.")
     found = translated(body.texts if body.text is None else [body.text], body.source, body.to)
     entries = [each.reply(text=each.text, src=each.source) for each in found]
-    return jsonify({"translations": entries} if body.text is None else entries[0])
+    return {"translations": entries} if body.text is None else entries[0]
