@@ -219,6 +219,28 @@ def test_a_cell_stays_within_a_table_that_has_only_horizontal_rules():
     assert max(letter.box[2] for letter in letters(result)) <= 150
 
 
+@pytest.mark.parametrize(
+    ("cells", "runs_on"),
+    [
+        ("45 696 30 14 re f 75 696 90 14 re f", True),
+        ("45 696 30 14 re f .5 g 75 696 90 14 re f", False),
+        ("45 696 30 14 re B 75 696 90 14 re B", False),
+        ("45 696 30 14 re f 75 696 90 14 re f 75 690 m 75 720 l S", False),
+    ],
+)
+def test_a_label_runs_on_into_an_empty_cell_unless_a_border_shows(cells, runs_on):
+    data = pdf_file(f".9 g {cells} 0 g " + text_lines(50, 700, "True"))
+    new = word(written(data, lambda xml: "Verdadeira")[0], "Verdadeira")
+    assert (new.size == 10, new.box[2] > 75) == (runs_on, runs_on)
+
+
+def test_a_label_stays_beside_its_small_bullet():
+    data = pdf_file(text_lines(283, 702, "•", size=4) + text_lines(289.5, 700, "True"))
+    assert word(written(data, lambda xml: "Verdadeira")[0], "Verdadeira").box[:1] == pytest.approx(
+        [289.5], abs=1
+    )
+
+
 def test_only_the_words_change():
     shapes = "0 .5 1 rg 40 690 300 30 re f 1 0 0 RG 40 600 m 300 650 l S 1 1 0 rg\n"
     # The numbers share their operators with the words, so they would show any shift.

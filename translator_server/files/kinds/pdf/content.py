@@ -250,11 +250,11 @@ class _Stream:
 
     def _end_path(self, operator: str, index: int) -> None:
         state, path = self._state, [points for points in self._path if points]
-        boxes = list(map(around, path))
+        boxes, rim = list(map(around, path)), max(state.stroke_width / 2, 0.1)
         for points, box in zip(path, boxes, strict=True) if operator != "n" else ():
             is_stroke = operator in "Ss"
-            if is_stroke:
-                box = box.grown(0, max(state.stroke_width / 2, 0.1))
+            if operator[0] in "SsBb":
+                box = box.grown(0 if is_stroke else rim, rim)
             shape = Shape(box.clipped(state.clip))
             if shape.box.width < 0 or shape.box.height < 0:
                 continue

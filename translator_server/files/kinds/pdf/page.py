@@ -16,7 +16,7 @@ from translator_server.files.kinds.pdf.lines import attach_bars, find_lines
 from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT, Glyph
 from translator_server.files.kinds.pdf.objects import add_stream, entry, to_pdf
 from translator_server.files.kinds.pdf.paragraphs import Paragraph, find_paragraphs
-from translator_server.files.kinds.pdf.room import FreeSpace, find_margins
+from translator_server.files.kinds.pdf.room import FreeSpace, find_margins, find_seams
 from translator_server.files.kinds.pdf.shaping import Shaper
 from translator_server.files.kinds.pdf.source_fonts import UNKNOWN, SourceFont
 from translator_server.files.kinds.pdf.spans import RIGHT_TO_LEFT, read_spans
@@ -34,24 +34,15 @@ class Obstacle(NamedTuple):
     """Why text cannot be translated."""
 
     cause: str
-    remedy: str
+    remedy: str = "Translate the document that it was made from."
 
 
-_USE_THE_ORIGINAL = "Translate the document that it was made from."
-NO_WORDS = Obstacle("has no words, or only their outlines", _USE_THE_ORIGINAL)
+NO_WORDS = Obstacle("has no words, or only their outlines")
 _SCAN = Obstacle("is a scan or a picture", "Turn it into a docx with an OCR program.")
-_UNDECODABLE = Obstacle("has fonts that do not say which letters they draw", _USE_THE_ORIGINAL)
-_BACKWARD = Obstacle("has right-to-left text, which cannot be read reliably", _USE_THE_ORIGINAL)
-_VERTICAL = Obstacle("has vertical writing", _USE_THE_ORIGINAL)
-_HIDDEN = Obstacle("has hidden text", _USE_THE_ORIGINAL)
-
-
-class _Frame(NamedTuple):
-    """The text that runs in one direction, and what stands in its way."""
-
-    paragraphs: list[Paragraph]
-    edges: list[Box]
-    margins: Box
+_UNDECODABLE = Obstacle("has fonts that do not say which letters they draw")
+_BACKWARD = Obstacle("has right-to-left text, which cannot be read reliably")
+_VERTICAL = Obstacle("has vertical writing")
+_HIDDEN = Obstacle("has hidden text")
 
 
 class Page:
@@ -63,13 +54,14 @@ class Page:
         self._visible = [glyph for glyph in self._content.glyphs if not glyph.is_hidden]
         annotations.find_anchors(source, self._visible)
         angles = dict.fromkeys(glyph.angle for glyph in self._visible if glyph.text.strip())
-        self._frames = [self._frame(angle) for angle in angles]
-        self.paragraphs = [each for frame in self._frames for each in frame.paragraphs]
+        self._spaces = list(map(self._lay_out, angles))
+        self.paragraphs = [each for space in self._spaces for each in space.paragraphs]
         text = " ".join(paragraph.text for paragraph in self.paragraphs)
         self.words = set(_WHOLE_WORD.findall(text.lower()))
         self.obstacles = self._read_paragraphs(text)
 
-    def _frame(self, angle: int) -> _Frame:
+    def _lay_out(self, angle: int) -> FreeSpace:
+        """Find the paragraphs that run in one direction, and what stands in their way."""
         turn = rotation(-angle)
         # Slanted text is a watermark, which crosses all else, or a label on a chart's axis.
         # It keeps to its own box.
@@ -92,7 +84,7 @@ class Page:
         if is_slanted:
             margins = union(line.box for line in lines)
             edges += (side for each in paragraphs for side in each.box.edges()[:2])
-        return _Frame(paragraphs, edges, margins)
+        return FreeSpace(paragraphs, edges, find_seams(shapes), margins)
 
     def _read_paragraphs(self, text: str) -> list[Obstacle]:
         """Set the spans of each translatable paragraph, and return the others' obstacles."""
@@ -131,8 +123,8 @@ class Page:
     def write(self, shaper: Shaper) -> None:
         fittings = [
             Fitting(paragraph, room, shaper.words(paragraph.spans), shaper.is_right_to_left)
-            for frame in self._frames
-            for paragraph, room in FreeSpace(*frame).share_out().items()
+            for space in self._spaces
+            for paragraph, room in space.share_out().items()
         ]
         if not (settings := fit(fittings)):
             return

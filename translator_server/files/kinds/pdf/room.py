@@ -12,6 +12,7 @@ from typing import Literal
 
 from translator_server.files.kinds.pdf.geometry import Box, union
 from translator_server.files.kinds.pdf.lines import Line
+from translator_server.files.kinds.pdf.marks import Shape
 from translator_server.files.kinds.pdf.paragraphs import Paragraph
 
 Alignment = Literal["left", "centre", "right", "justified"]
@@ -19,6 +20,8 @@ Alignment = Literal["left", "centre", "right", "justified"]
 _TOLERANCE = 0.8
 # New text stays this many ems away from what is beside it.
 _PADDING = 0.3
+# A line that starts within this many ems of a bullet or a border is aligned to the left.
+_BESIDE = 0.6
 # This share of the gap below a paragraph may be taken.
 _GAP_SHARE = 0.6
 
@@ -47,9 +50,18 @@ def find_margins(page: Box, lines: Sequence[Line]) -> Box:
     return margins
 
 
+def find_seams(shapes: dict[Shape, Box]) -> set[Box]:
+    """Return the sides at which two boxes of one colour meet. A reader sees no border there."""
+    filled = [(box.edges(), shape.paint) for shape, box in shapes.items() if box.width]
+    lefts = {(edges[0], paint) for edges, paint in filled}
+    return {edges[1] for edges, paint in filled if paint and (edges[1], paint) in lefts}
+
+
 class FreeSpace:
-    def __init__(self, paragraphs: Sequence[Paragraph], edges: Sequence[Box], margins: Box) -> None:
-        self._paragraphs, self._edges, self._margins = paragraphs, edges, margins
+    def __init__(
+        self, paragraphs: Sequence[Paragraph], edges: Sequence[Box], seams: set[Box], margins: Box
+    ) -> None:
+        self.paragraphs, self._edges, self._seams, self._margins = paragraphs, edges, seams, margins
         self._lines = [line.box for each in paragraphs for line in each.lines]
         self._taken = {each: each.box for each in paragraphs}
         # New text may replace the dots that lead to a page's number, except the last few.
@@ -60,7 +72,7 @@ class FreeSpace:
         self._columns = [each.box.grown(0, 4 * each.size) for each in prose]
 
     def share_out(self) -> dict[Paragraph, Room]:
-        translated = (each for each in self._paragraphs if each.spans or each.is_changed)
+        translated = (each for each in self.paragraphs if each.spans or each.is_changed)
         rooms = {paragraph: self._widen(paragraph) for paragraph in translated}
         for paragraph, room in rooms.items():
             room.box = self._taken[paragraph] = self._deepened(paragraph, room.box)
@@ -76,20 +88,26 @@ class FreeSpace:
         texts = list(filter(core.shares_y, self._others(paragraph)))
         beside = [*edges, *texts, *filter(core.shares_y, self._columns)]
         left = max((each.right for each in beside if each.right <= core.left), default=-math.inf)
-        right = min((each.left for each in beside if each.left >= core.right), default=math.inf)
+        ahead = [each for each in beside if each.left >= core.right]
+        right = min((each.left for each in ahead), default=math.inf)
+        border = min((each.left for each in ahead if each not in self._seams), default=math.inf)
         for text in filter(core.shares_x, texts):
             # A cell may be clipped where the next one starts, so that their boxes overlap.
             left = box.left if text.left < core.left and text.right < core.right else left
             right = box.right if text.right > core.right and text.left > core.left else right
         between = box._replace(left=left, right=right)
         is_cell = {left, right} <= {edge.left for edge in edges}
-        alignment = _alignment(paragraph, self._lines, between if is_cell else margins)
+        is_framed = is_cell or box.left - left < _BESIDE * em
+        alignment = _alignment(paragraph, self._lines, between if is_framed else margins)
         # A paragraph that lies within a taller one's box does not grow, and the other avoids it.
         if not any(each.shares_x(core) and each.height > box.height for each in texts):
-            walls = between.grown(-_PADDING * em, 0).clipped(margins).clipped(self._row(core))
-            self._taken[paragraph] = _widened(box, union([box, walls]), alignment)
+            walls = between.grown(-_PADDING * em, 0).clipped(self._row(core))
+            if box.right < right < border and alignment == "left" and len(paragraph.lines) == 1:
+                # As in a spreadsheet, a label may run on into an empty cell.
+                walls = walls._replace(right=border - _PADDING * em)
+            self._taken[paragraph] = _widened(box, union([box, walls.clipped(margins)]), alignment)
 
-        labels = (each.box for each in self._paragraphs if not each.is_wide and each.box != box)
+        labels = (each.box for each in self.paragraphs if not each.is_wide and each.box != box)
         has_neighbour = paragraph.has_marker or any(map(core.shares_y, labels))
         is_in_row = has_neighbour and not is_cell and len(paragraph.lines) == 1
         # What crosses the old text, as a background does, may cross the new text too.
@@ -110,7 +128,9 @@ class FreeSpace:
     def _deepened(self, paragraph: Paragraph, box: Box) -> Box:
         core = _core(box, paragraph.size)
         in_column = filter(core.shares_x, [*self._edges, *self._others(paragraph)])
-        tops = [each.top for each in in_column if each.bottom < core.bottom]
+        tops = [
+            each.top for each in in_column if each.bottom < core.bottom and each not in self._seams
+        ]
         gap = max(0, box.bottom - max([self._margins.bottom, *tops]))
         return box._replace(bottom=box.bottom - max(_GAP_SHARE * gap, gap - paragraph.size))
 
@@ -136,7 +156,7 @@ def _alignment(paragraph: Paragraph, lines: Sequence[Box], frame: Box) -> Alignm
         is_flush_right = aligned(own[:-1], "right") == len(own) - 1 and aligned(lines, "right") > 2
         return "justified" if is_flush_right and paragraph.is_wide else "left"
     before, after, em = box.left - frame.left, frame.right - box.right, paragraph.size
-    if paragraph.has_marker or before < 0.6 * em:
+    if paragraph.has_marker or before < _BESIDE * em:
         return "left"
     # A single line is aligned as its frame shows, or as most of the lines near it are.
     near = box.grown(0, 6 * em)
