@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pdfminer.utils import MATRIX_IDENTITY
 from pypdf import PageObject, PdfWriter
 
 from translator_server.files.kinds.pdf.geometry import Box, around, union
@@ -29,7 +28,7 @@ def annotations_of(page: PageObject) -> list[Any]:
 
 def box_of(annotation: Any) -> Box:
     corners = entry(annotation, "/Rect", default=[0] * 4)
-    return Box(*map(float, corners[:4])).transformed(MATRIX_IDENTITY)
+    return around([corners[:2], corners[2:4]])
 
 
 def find_anchors(page: PageObject, glyphs: Sequence[Glyph]) -> None:
@@ -68,10 +67,9 @@ def move_anchors(
         # Words that stay, such as a page's number in the contents, keep their link.
         stays = not all(glyph.is_erased for glyph in anchor.glyphs if glyph.text != " ")
         if first["/Subtype"] == "/Link":
-            old = [box_of(each).grown(1, 3) for each in anchor.annotations] if stays else []
-            if not stays:
-                gone = set(map(id, anchor.annotations))
-                annotations = [each for each in annotations if id(each.get_object()) not in gone]
+            old = [box_of(each).grown(1, 3) for each in anchor.annotations if stays]
+            gone = {id(each) for each in anchor.annotations if not stays}
+            annotations = [each for each in annotations if id(each.get_object()) not in gone]
             # Not every reader knows links with several boxes.
             entries = {key: each for key, each in first.items() if key not in ("/QuadPoints", "/P")}
             annotations += (
@@ -80,11 +78,9 @@ def move_anchors(
                 if not any(box.clipped(each) == box for each in old)
             )
         elif boxes and not stays:
-            corners = [
-                x
-                for left, low, right, top in boxes
-                for x in (left, top, right, top, left, low, right, low)
-            ]
+            corners: list[float] = []
+            for left, low, right, top in boxes:
+                corners += left, top, right, top, left, low, right, low
             first.update(to_pdf({"/Rect": list(union(boxes)), "/QuadPoints": corners}))
             # Readers draw it anew.
             first.pop("/AP", None)

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 from pdfminer.utils import MATRIX_IDENTITY, Matrix, Point, apply_matrix_pt, translate_matrix
@@ -24,7 +25,6 @@ Operation = tuple[Any, bytes]
 _DEVICE_SPACES = {"g": "/DeviceGray", "rg": "/DeviceRGB", "k": "/DeviceCMYK"}
 # The rendering modes of text. Those from 4 on also clip.
 _STROKED, _FILLED_AND_STROKED, _INVISIBLE, _CLIPPING = 1, 2, 3, 4
-_UNIT_SQUARE = Box(0, 0, 1, 1)
 _MAX_RULE_POINTS = 4
 
 
@@ -51,11 +51,6 @@ class _State:
     def stroke_width(self) -> float:
         return self.numbers["w"] * math.hypot(*self.matrix[:2])
 
-    @property
-    def hides(self) -> bool:
-        """Tell whether a filled box or a picture hides all that lies below it."""
-        return self.is_opaque and self.fill.alpha == 1
-
 
 class Content:
     """A page's glyphs and shapes, in the order in which it draws them."""
@@ -73,12 +68,12 @@ class Content:
 
     def add(self, glyph: Glyph) -> None:
         self.glyphs.append(glyph)
-        if not glyph.is_hidden:
-            self._at_height[int(glyph.middle[1])].append(glyph)
+        self._at_height[int(glyph.middle[1])].append(glyph)
 
-    def cover(self, box: Box) -> None:
+    def cover(self, box: Box, state: _State) -> None:
         """Text that a box hides, as a careless redaction does, must not come to the top."""
-        if min(box.width, box.height) > _MAX_RULE_POINTS:
+        is_opaque = state.is_opaque and state.fill.alpha == 1
+        if is_opaque and min(box.width, box.height) > _MAX_RULE_POINTS:
             for height in range(int(box.bottom), int(box.top) + 1):
                 for glyph in self._at_height.get(height, ()):
                     glyph.is_hidden |= box.holds(*glyph.middle)
@@ -101,11 +96,15 @@ class _Stream:
         self._forms: dict[int, _Stream] = {}
         self._substitutes: dict[int, tuple[Glyph | Shape, Operation]] = {}
         self._operations: list[Operation] = []
-        for operands, operator in ContentStream(source, content.pdf, "bytes").operations:
+        self._take(ContentStream(source, content.pdf, "bytes").operations)
+
+    def _take(self, operations: list[Operation]) -> None:
+        """`'` and `"` are kept as the plain operators that they stand for, so no move is erased."""
+        for operands, operator in operations:
             # A surplus `Q` would undo the `q` that keeps this stream's state from the new text.
             if operator != b"Q" or self._saved:
                 self._run(operator.decode("latin-1"), operands)
-                self._operations.append((operands, operator))
+                self._operations += [] if operator in b"'\"" else [(operands, operator)]
 
     def _run(self, operator: str, operands: Any) -> None:
         state, index = self._state, len(self._operations)
@@ -138,10 +137,10 @@ class _Stream:
                 state.font, state.size = self._font(name), float(size)
             case ("TJ", [list(items)]) | ("Tj", items):
                 self._shown[index] = self._show(items)
-            case "'" | '"', _:
-                for before, name in _before_string(operands):
-                    self._run(name.decode(), before)
-                self._run("Tj", operands[-1:])
+            case "'", _:
+                self._take([([], b"T*"), (operands, b"Tj")])
+            case '"', _:
+                self._take([(operands[:1], b"Tw"), (operands[1:2], b"Tc"), (operands[2:], b"'")])
             case "re", [x, y, width, height]:
                 self._run("m", [x, y])
                 self._run("l", [x + width, y, x + width, y + height, x, y + height])
@@ -264,9 +263,8 @@ class _Stream:
                 # A masked box on a line is the blurred shadow of the old words, and goes with them.
                 shape.paint = Paint(alpha=0) if state.has_soft_mask else paint
                 self._substitutes[index] = shape, ([], b"n")
-            is_solid = not is_stroke and (len(path) == 1 or operator == "f") and _is_box(points)
-            if is_solid and state.hides:
-                self._content.cover(shape.box)
+            if not is_stroke and (len(path) == 1 or operator == "f") and _is_box(points):
+                self._content.cover(shape.box, state)
         if self._clips and boxes:
             state.clip = union(boxes).clipped(state.clip)
             state.is_opaque &= len(path) == 1 and _is_box(path[0])
@@ -274,10 +272,10 @@ class _Stream:
 
     def _add_picture(self, is_opaque: bool) -> None:
         state = self._state
-        box = _UNIT_SQUARE.transformed(state.matrix).clipped(state.clip)
+        box = Box(0, 0, 1, 1).transformed(state.matrix).clipped(state.clip)
         self._content.shapes.append(Shape(box, is_picture=True))
-        if is_opaque and state.hides:
-            self._content.cover(box)
+        if is_opaque:
+            self._content.cover(box, state)
 
     def _draw_object(self, xobject: Any, index: int) -> None:
         if entry(xobject, "/Subtype") == "/Image":
@@ -309,47 +307,29 @@ class _Stream:
 
     def rewritten(self) -> bytes | None:
         """Return the stream without what has been erased, or None if nothing has."""
-        changes: dict[int, list[Operation]] = {
-            index: [other] for index, (mark, other) in self._substitutes.items() if mark.is_erased
-        }
+        changes = {at: other for at, (mark, other) in self._substitutes.items() if mark.is_erased}
         for index, shown in self._shown.items():
             if any(isinstance(item, Glyph) and item.is_erased for item in shown):
-                operands, operator = self._operations[index]
-                before = _before_string(operands) if operator in b"'\"" else []
-                changes[index] = [*before, ([_without_erased(shown)], b"TJ")]
+                changes[index] = [_without_erased(shown)], b"TJ"
         for index, form in self._forms.items():
             # Other pages may draw the same form, so each use gets a copy.
             if data := form.rewritten():
-                keys = form._source.keys() - {"/Filter", "/DecodeParms", "/Length"}
-                entries = {key: form._source.raw_get(key) for key in sorted(keys)}
-                copied = add_stream(self._content.pdf, data, entries)
-                name = resource_name(self._resources, "/XObject", copied)
-                changes[index] = [([to_pdf(name)], b"Do")]
+                copied = add_stream(self._content.pdf, data, form._source)
+                changes[index] = [resource_name(self._resources, "/XObject", copied)], b"Do"
         if not changes:
             return None
         stream = ContentStream(None, None)
-        for index, operation in enumerate(self._operations):
-            stream.operations.extend(changes.get(index, [operation]))
+        stream.operations = [changes.get(*each) for each in enumerate(self._operations)]
         return b"q\n" + stream.get_data() + b"Q\n" * (len(self._saved) + 1)
 
 
-def _before_string(operands: Any) -> list[Operation]:
-    """Spell out what the operators `'` and `"` do before they show their string."""
-    spacing = [(operands[:1], b"Tw"), (operands[1:2], b"Tc")] if len(operands) == 3 else []
-    return [*spacing, ([], b"T*")]
-
-
 def _without_erased(shown: list[Glyph | float]) -> Any:
-    items: list[Any] = []
-    for each in shown:
-        item: Any = (
-            (each.advance if each.is_erased else each.code) if isinstance(each, Glyph) else each
-        )
-        if items and type(items[-1]) is type(item):
-            items[-1] += item
-        else:
-            items.append(item)
-    return to_pdf(items)
+    items = (
+        (each.advance if each.is_erased else each.code) if isinstance(each, Glyph) else each
+        for each in shown
+    )
+    runs: Any = groupby(items, type)
+    return to_pdf([b"".join(run) if kind is bytes else sum(run) for kind, run in runs])
 
 
 def _is_box(points: list[Point]) -> bool:

@@ -9,7 +9,7 @@ import logging
 import secrets
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, pairwise
 from typing import Any
 
@@ -83,11 +83,9 @@ def _pages(file: FilePass, pdf: PdfWriter, obstacles: Counter[Obstacle]) -> Iter
     fonts: dict[int, SourceFont] = {}
     for number, source in enumerate(pdf.pages, 1):
         part = Part(file, "", f"page {number}")
-        try:
-            with _as_damage(file):
-                page = Page(pdf, source, part, fonts)
-        except UnsupportedFileError:
-            page = None
+        page = None
+        with suppress(UnsupportedFileError), _as_damage(file):
+            page = Page(pdf, source, part, fonts)
         for obstacle in page.obstacles if page else [_DAMAGED]:
             obstacles[obstacle] += 1
             part.warn("untranslated", f"Page {number} {obstacle.cause}. That was left as it is.")

@@ -1,7 +1,7 @@
 """Writes the operators that draw a page's new text."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -20,7 +20,7 @@ _SLANT = 0.2
 
 class Canvas:
     def __init__(self, pdf: PdfWriter, resources: Any) -> None:
-        self._pdf, self._resources = pdf, resources
+        self._pdf, self._name = pdf, partial(resource_name, resources)
         # All bars lie below all text, as a highlight must not cover the line above it.
         self._bars: list[str] = []
         self._text: list[str] = []
@@ -53,7 +53,7 @@ class Canvas:
         slant = _SLANT if style.look.is_italic and not face.is_italic else 0
         baseline = first.baseline + style.rise * setting.scale
         yield self._painting(style.paint)
-        yield f"{self._font_name(face.reference(self._pdf))} {size:.3f} Tf"
+        yield f"{self._name('/Font', face.reference(self._pdf))} {size:.3f} Tf"
         yield f"{_numbers(narrowing, 0, slant, 1, first.left, baseline)} Tm"
         # `pen` is where a reader has got to by the font's own widths, in ems.
         shown, pen = "", 0.0
@@ -79,7 +79,7 @@ class Canvas:
             if glyph.code:
                 matrix = multiply(multiply(glyph.matrix, rotation(-glyph.angle)), move)
                 yield self._painting(glyph.paint)
-                yield f"{self._font_name(glyph.font.reference)} 1 Tf {_numbers(*matrix)} Tm"
+                yield f"{self._name('/Font', glyph.font.reference)} 1 Tf {_numbers(*matrix)} Tm"
                 yield f"<{glyph.code.hex()}>Tj"
 
     def _draw_bars(
@@ -89,11 +89,8 @@ class Canvas:
             box = left, baseline + bar.bottom * scale, right - left, max(bar.height * scale, 0.3)
             self._bars.append(f"{self._painting(bar.paint)} {_numbers(*box)} re f")
 
-    def _font_name(self, reference: Any) -> str:
-        return resource_name(self._resources, "/Font", reference)
-
     def _paint(self, paint: Paint) -> str:
-        alpha = resource_name(self._resources, "/ExtGState", {"/ca": paint.alpha})
+        alpha = self._name("/ExtGState", {"/ca": paint.alpha})
         fill = f"{alpha} gs {self._colour(paint, 'cs', 'scn')}"
         if not paint.outline:
             return f"{fill} 0 Tr"
@@ -101,9 +98,8 @@ class Canvas:
         return f"{fill} {self._colour(stroke, 'CS', 'SCN')} {_numbers(width)} w {mode} Tr"
 
     def _colour(self, paint: Paint, set_space: str, set_colour: str) -> str:
-        space = paint.space
-        if not isinstance(space, str):
-            space = resource_name(self._resources, "/ColorSpace", space)
+        is_named = isinstance(paint.space, str)
+        space = paint.space if is_named else self._name("/ColorSpace", paint.space)
         colour = f"{_numbers(*paint.colour)} {set_colour}" if paint.colour else ""
         return f"{space} {set_space} {colour}"
 

@@ -131,16 +131,14 @@ def fit(fittings: Sequence[Fitting]) -> Mapping[Paragraph, Setting]:
     for each in fittings:
         style = each.paragraph.look, each.paragraph.size, each.room.is_cell
         styles.setdefault(style, []).append(each)
-    settings: dict[Paragraph, Setting] = {}
+    scales: dict[Paragraph, float] = {}
     for group in styles.values():
         leading = [each for each in group if each.paragraph.is_wide] or group
         needs = [each.largest(1).scale for each in leading if each.paragraph.is_changed]
         usual = [need for need in needs if need > _OUTLIER_SCALE]
         deciding = usual if len(usual) > len(needs) / 2 else needs
         shared = max(_MIN_SHARED_SCALE, min(deciding, default=1))
-        # A name that the model has left alone is drawn again only to match the others.
-        drawn = (each for each in group if each.paragraph.is_changed or shared < 1)
-        settings |= {each.paragraph: each.largest(shared) for each in drawn}
-    return {
-        each.paragraph: settings[each.paragraph] for each in fittings if each.paragraph in settings
-    }
+        scales |= {each.paragraph: shared for each in group}
+    # A name that the model has left alone is drawn again only to match the others.
+    drawn = (each for each in fittings if each.paragraph.is_changed or scales[each.paragraph] < 1)
+    return {each.paragraph: each.largest(scales[each.paragraph]) for each in drawn}

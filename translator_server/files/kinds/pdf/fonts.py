@@ -98,11 +98,10 @@ class Face:
             descriptor["/FontFile3"] = add_stream(pdf, data, {"/Subtype": "/OpenType"})
             font["/Subtype"] = "/CIDFontType0"
         font["/FontDescriptor"] = add_object(pdf, descriptor)
-        whole = {"/Type": "/Font", "/Subtype": "/Type0", "/BaseFont": name}
+        whole: dict[str, Any] = {"/Type": "/Font", "/Subtype": "/Type0", "/BaseFont": name}
         whole |= {"/Encoding": "/Identity-H", "/ToUnicode": add_stream(pdf, self._unicode_map())}
-        self._reference.get_object().update(
-            to_pdf(whole | {"/DescendantFonts": [add_object(pdf, font)]})
-        )
+        whole["/DescendantFonts"] = [add_object(pdf, font)]
+        self._reference.get_object().update(to_pdf(whole))
 
     def _unicode_map(self) -> bytes:
         texts = {code: text for (_, text), code in self._codes.items()}

@@ -23,13 +23,8 @@ _MAX_JUSTIFIED_SPACE = 3
 # Matches the dots that lead to a page's number, or a blank to write on.
 _FILLER = regex.compile(r" ?(?:[.·…] ?){5,}| ?_{3,} ?")
 # TeX draws these accents by themselves, and then the letter under them.
-_ACCENTS = dict(
-    zip(
-        "`´ˆ˜¯˘˙¨˚˝ˇ¸",
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
-        strict=True,
-    )
-)
+_COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip("`´ˆ˜¯˘˙¨˚˝ˇ¸", _COMBINING, strict=True))
 
 
 class Line:
@@ -57,8 +52,7 @@ def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
     rows = [Line(spaced) for row in _rows(glyphs) if (spaced := _spaced(row))]
     lines: list[Line] = []
     for row in rows:
-        widest = _widest_space(row, lines[-1] if lines else None, rows)
-        lines += _split(row, shapes, widest)
+        lines += _split(row, shapes, _widest_space(row, lines[-1] if lines else None, rows))
     order = {line: number for number, line in enumerate(lines)}
     merged: list[Line] = []
     # Some programs draw a line's bold words after all the others.

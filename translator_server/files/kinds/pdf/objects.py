@@ -35,20 +35,22 @@ def add_object(pdf: PdfWriter, value: Any) -> Any:
     return pdf._add_object(to_pdf(value))
 
 
-def add_stream(pdf: PdfWriter, data: bytes, entries: dict[str, Any] | None = None) -> Any:
+def add_stream(pdf: PdfWriter, data: bytes, entries: Any = ()) -> Any:
+    """`entries` may be another stream, whose encoding is not taken over."""
     stream = generic.DecodedStreamObject()
-    stream.update(to_pdf(entries or {}))
+    encoding = "/Filter", "/DecodeParms"
+    stream.update(to_pdf({key: each for key, each in dict(entries).items() if key not in encoding}))
     stream.set_data(data)
     return add_object(pdf, stream.flate_encode())
 
 
-def resource_name(resources: Any, category: str, value: Any) -> str:
+def resource_name(resources: Any, category: str, value: Any) -> Any:
     """Return the name that a page has for a font or the like, and give it one if need be."""
     if entry(resources, category) is None:
         resources.update(to_pdf({category: {}}))
     named, value = resources[category], to_pdf(value)
     ours = (key for key, each in named.items() if key[2:].isdigit() and each == value)
     unused = (f"/T{number}" for number in count(len(named)) if f"/T{number}" not in named)
-    name: str = next(ours, None) or next(unused)
-    named[to_pdf(name)] = value
+    name = to_pdf(next(ours, None) or next(unused))
+    named[name] = value
     return name

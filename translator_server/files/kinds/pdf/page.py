@@ -102,9 +102,7 @@ class Page:
             # What seems readable on such a page is scraps, or the wrong letters.
             for paragraph in self.paragraphs:
                 paragraph.spans = []
-        if lost:
-            return [obstacle for obstacle, _ in lost.most_common()]
-        return self._unseen_text(len(text))
+        return [obstacle for obstacle, _ in lost.most_common()] or self._unseen_text(len(text))
 
     def _unseen_text(self, characters: int) -> list[Obstacle]:
         """Report text that is a picture, outlines or hidden glyphs."""
@@ -152,12 +150,11 @@ class Page:
         for line in paragraph.lines:
             for mark in (*line.glyphs, *line.attached):
                 mark.is_erased = True
-        ends = [(placed[0], placed[-1]) for placed in setting.lines if placed]
         for leader in (each.lines[0] for each in self.paragraphs if each.lines[0].is_leader):
-            for first, last in ends:
-                if abs(first.baseline - leader.baseline) < leader.size:
+            for new in filter(None, setting.lines):
+                if abs(new[0].baseline - leader.baseline) < leader.size:
                     for dot in leader.glyphs:
-                        dot.is_erased |= first.left < dot.right and dot.left < last.right + 2
+                        dot.is_erased |= new[0].left < dot.right and dot.left < new[-1].right + 2
 
 
 def _obstacle(glyphs: list[Glyph]) -> Obstacle | None:

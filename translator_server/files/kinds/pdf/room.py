@@ -59,7 +59,7 @@ def find_seams(shapes: dict[Shape, Box]) -> set[Box]:
 
 class FreeSpace:
     def __init__(
-        self, paragraphs: Sequence[Paragraph], edges: Sequence[Box], seams: set[Box], margins: Box
+        self, paragraphs: list[Paragraph], edges: list[Box], seams: set[Box], margins: Box
     ) -> None:
         self.paragraphs, self._edges, self._seams, self._margins = paragraphs, edges, seams, margins
         self._lines = [line.box for each in paragraphs for line in each.lines]
@@ -128,9 +128,7 @@ class FreeSpace:
     def _deepened(self, paragraph: Paragraph, box: Box) -> Box:
         core = _core(box, paragraph.size)
         in_column = filter(core.shares_x, [*self._edges, *self._others(paragraph)])
-        tops = [
-            each.top for each in in_column if each.bottom < core.bottom and each not in self._seams
-        ]
+        tops = [each.top for each in set(in_column) - self._seams if each.bottom < core.bottom]
         gap = max(0, box.bottom - max([self._margins.bottom, *tops]))
         return box._replace(bottom=box.bottom - max(_GAP_SHARE * gap, gap - paragraph.size))
 

@@ -203,15 +203,12 @@ def _length(spans: Sequence[Span]) -> int:
 
 def _cut(spans: Sequence[Span], share: float) -> tuple[list[Span], list[Span]]:
     """Cut between two words, after about this share of the text."""
-    tokens = [token for span in spans for token in _tokens(span)]
+    tokens: list[Span] = []
+    for span in spans:
+        parts = _TOKEN.findall(span.content) if isinstance(span.content, str) else [span.content]
+        tokens += (span._replace(content=part) for part in parts)
     enough = share * _length(spans)
     for number, end in enumerate(accumulate(len(_text(token)) for token in tokens)):
         if number and end > enough and regex.match(f"[ {UNSPACED}]", _text(tokens[number])):
             return tokens[:number], tokens[number:]
     return tokens, []
-
-
-def _tokens(span: Span) -> list[Span]:
-    if isinstance(span.content, Code):
-        return [span]
-    return [span._replace(content=token) for token in _TOKEN.findall(span.content)]
