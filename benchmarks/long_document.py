@@ -9,26 +9,24 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from html import escape
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 
 from benchmarks import simple_pdf
 from benchmarks.load import uncached
 from benchmarks.servers import ROOT, Server, exchange, peak_memory, translator_server
 
-WORDS_A_PAGE = 500
 SENTENCES_A_PARAGRAPH = 4
 _FONT = '<w:rFonts w:ascii="Calibri" w:hAnsi="Calibri"/><w:sz w:val="22"/><w:lang w:val="en-US"/>'
 _BOUNDARY = "long-document"
-# About 500 words lie between these heights.
-_PAGE_TOP, _PAGE_BOTTOM, _LINE_POINTS = 740, 220, 12
+_PAGE_TOP, _LINE_POINTS = 760, 12
 
 
-def paragraphs(lines: Sequence[str], pages: int) -> Iterator[str]:
+def paragraphs(lines: Sequence[str], total_words: int) -> Iterator[str]:
     """The lines repeat, so each gets a number that keeps any two sentences from being the same."""
     sentences = (f"In case {number}: {line}" for number, line in enumerate(cycle(lines), 1))
     words = 0
-    while words < pages * WORDS_A_PAGE:
+    while words < total_words:
         paragraph = " ".join(next(sentences) for _ in range(SENTENCES_A_PARAGRAPH))
         words += len(paragraph.split())
         yield paragraph
@@ -59,21 +57,21 @@ def word_file(body: str) -> bytes:
     return document.getvalue()
 
 
-def pdf_pages(texts: Sequence[str]) -> Iterator[str]:
+def pdf_page(texts: Sequence[str]) -> str:
     page, y = "", _PAGE_TOP
     for text in texts:
         lines = textwrap.wrap(text, 100, break_on_hyphens=False)
-        if y - _LINE_POINTS * len(lines) < _PAGE_BOTTOM:
-            yield page
-            page, y = "", _PAGE_TOP
         page += simple_pdf.text_lines(60, y, *lines)
         y -= _LINE_POINTS * (len(lines) + 1)
-    yield page
+    assert y > 0, "The words do not fit on a page."
+    return page
 
 
-def upload_form(texts: Sequence[str], kind: str) -> bytes:
+def upload_form(texts: Sequence[str], kind: str, pages: int) -> bytes:
     if kind == "pdf":
-        document = simple_pdf.saved(simple_pdf.document(pdf_pages(texts)))
+        cuts = [len(texts) * page // pages for page in range(pages + 1)]
+        shares = (texts[start:end] for start, end in pairwise(cuts))
+        document = simple_pdf.saved(simple_pdf.document(map(pdf_page, shares)))
     else:
         document = word_file("".join(map(word_paragraph, texts)))
     head = f'--{_BOUNDARY}\r\nContent-Disposition: form-data; name="file"; filename="a.{kind}"'
@@ -105,16 +103,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sentences", type=Path, help="a text file, one sentence a line")
     parser.add_argument("--pages", type=int, nargs="+", default=[30, 300])
+    parser.add_argument("--words", type=int, default=500, help="on each page")
     parser.add_argument("--config", type=Path, default=ROOT / "conf.json")
     parser.add_argument("--kind", choices=["docx", "pdf"], default="docx")
     args = parser.parse_args()
     lines = args.sentences.read_text(encoding="utf-8").splitlines()
     multipart = f"multipart/form-data; boundary={_BOUNDARY}"
     for pages in args.pages:
-        texts = list(paragraphs(lines, pages))
+        texts = list(paragraphs(lines, pages * args.words))
         plain = {"src": "\n\n".join(texts)}
         text = measure(args.config, "/translator/translate", plain, "application/json")
-        form = upload_form(texts, args.kind)
+        form = upload_form(texts, args.kind, pages)
         file = measure(args.config, "/translator/translate_file", form, multipart)
         for name, (seconds, cpu, growth) in (("text", text), (args.kind, file)):
             print(f"{pages} pages as {name}: {seconds:.1f} s, {cpu:.1f} s of CPU, +{growth:.0f} MB")

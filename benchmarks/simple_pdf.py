@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pypdf import PdfWriter
 
-from translator_server.files.kinds.pdf.objects import add_stream, to_pdf
+from translator_server.files.kinds.pdf.objects import add_object, to_pdf
 
 FONTS = {
     "/Sans": "/Helvetica",
@@ -31,7 +31,8 @@ def document(pages: Iterable[str]) -> PdfWriter:
     font = {"/Type": "/Font", "/Subtype": "/Type1", "/Encoding": "/WinAnsiEncoding"}
     fonts = {name: font | {"/BaseFont": face} for name, face in FONTS.items()}
     for operators in pages:
-        entries = {"/Resources": {"/Font": fonts}, "/Contents": add_stream(pdf, operators.encode())}
+        contents = add_object(pdf, {}, f"{operators}\n".encode())
+        entries = {"/Resources": {"/Font": fonts}, "/Contents": contents}
         pdf.add_blank_page(600, 800).update(to_pdf(entries))
     return pdf
 

@@ -18,15 +18,17 @@ from tests.support.pdf_files import (
     page_texts,
     pdf_file,
     picture,
+    units,
     word,
+    written,
 )
 from tests.support.sample_files import run_program, translated
 from tests.support.word_model import Model, backwards
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.kinds import pdf
 from translator_server.files.kinds.pdf import fonts
-from translator_server.files.kinds.pdf.objects import add_object, add_stream, to_pdf
-from translator_server.files.passes import FilePass, TranslatedUnit
+from translator_server.files.kinds.pdf.objects import add_object, to_pdf
+from translator_server.files.passes import FilePass
 
 PUBLIC_FOLDER = Path(__file__).parents[3] / "shared" / "data" / "new-kinds" / "pdf"
 PROSE = (
@@ -36,21 +38,6 @@ PROSE = (
 )
 HELLO = text_lines(50, 700, "Good morning")
 PICTURE = "q 600 0 0 800 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q\n"
-
-
-def units(data):
-    file = FilePass("a.pdf", "de")
-    pdf.translate(file, data)
-    return [unit.text for unit in file.units]
-
-
-def written(data, translate=str.swapcase, target="de", **options):
-    """Run both passes in this process, with a function of a unit's XML as the model."""
-    reading = FilePass("a.pdf", target, **options)
-    pdf.translate(reading, data)
-    results = {unit: TranslatedUnit(translate(unit.text), ()) for unit in reading.units}
-    writing = FilePass("a.pdf", target, results=results, **options)
-    return pdf.translate(writing, data), writing.warnings
 
 
 def longer(xml):
@@ -133,6 +120,11 @@ PAGES = {
         + text_lines(82, 700, "Price of", "the fruit"),
         ["Name", "Price of", "the fruit"],
     ),
+    "a bold term after a full, indented line": (
+        styled(90, 700, ("/Bold", "Note "), ("/Sans", f"{PROSE[0]} {PROSE[2]}"))
+        + text_lines(50, 688, "Watering", font="/Bold"),
+        [f'<g id="0">Note</g> {PROSE[0]} {PROSE[2]}', "Watering"],
+    ),
     "contents": (text_lines(50, 700, "First steps . . . . . . . . . 12"), ["First steps"]),
     "bold and code are codes": (
         styled(
@@ -207,10 +199,16 @@ def test_outlined_text_keeps_its_outline(mode):
 def test_a_blurred_shadow_does_not_become_a_highlight():
     source = document(["q /Blur gs 1 0 0 rg 49 697 63 12 re f Q " + HELLO])
     group = {"/Subtype": "/Form", "/BBox": [0, 0, 600, 800], "/Group": {"/S": "/Transparency"}}
-    mask = {"/S": "/Alpha", "/G": add_stream(source, b"50 700 60 5 re f", group)}
+    mask = {"/S": "/Alpha", "/G": add_object(source, group, b"50 700 60 5 re f")}
     source.pages[0]["/Resources"].update(to_pdf({"/ExtGState": {"/Blur": {"/SMask": mask}}}))
     pixels = picture(written(saved(source))[0])
     assert (pixels[..., 0] == pixels[..., 2]).all()
+
+
+def test_an_underline_below_the_descenders_follows_its_words():
+    result, _ = written(pdf_file(HELLO + "50 696 62 .5 re f"), lambda xml: "Hi")
+    below = picture(result)[102:106]
+    assert below[:, 50:58].min() < 200 and below[:, 62:].min() == 255
 
 
 def test_a_cell_stays_within_a_table_that_has_only_horizontal_rules():
@@ -236,9 +234,8 @@ def test_a_label_runs_on_into_an_empty_cell_unless_a_border_shows(cells, runs_on
 
 def test_a_label_stays_beside_its_small_bullet():
     data = pdf_file(text_lines(283, 702, "•", size=4) + text_lines(289.5, 700, "True"))
-    assert word(written(data, lambda xml: "Verdadeira")[0], "Verdadeira").box[:1] == pytest.approx(
-        [289.5], abs=1
-    )
+    result, _ = written(data, lambda xml: "Verdadeira")
+    assert word(result, "Verdadeira").box[0] == pytest.approx(289.5, abs=1)
 
 
 def test_only_the_words_change():
@@ -342,7 +339,7 @@ def test_a_slanted_label_does_not_grow_into_its_chart():
 
 def test_a_form_that_pages_share_is_translated_on_each():
     source = document(["/Head Do", "1 0 0 1 0 -100 cm /Head Do"])
-    form = add_stream(source, HELLO.encode(), {"/Subtype": "/Form", "/BBox": [0, 0, 600, 800]})
+    form = add_object(source, {"/Subtype": "/Form", "/BBox": [0, 0, 600, 800]}, HELLO.encode())
     for page in source.pages:
         page["/Resources"].update(to_pdf({"/XObject": {"/Head": form}}))
     result, _ = written(saved(source))
@@ -407,7 +404,8 @@ def test_bookmarks_comments_the_language_fields_and_permissions():
     source.pages[0].annotations.extend([name, signature])
     source.root_object.update(to_pdf({"/AcroForm": {"/Fields": [name, signature]}}))
     source.encrypt("", "owner", permissions_flag=UserAccessPermissions.PRINT, algorithm="AES-128")
-    result, (warning,) = written(saved(source), lambda xml: f"{xml} too", "pt-BR")
+    result, (kept, warning) = written(saved(source), lambda xml: f"{xml} too", "pt-BR")
+    assert kept.message == "Page 1 has form fields, whose values were kept."
     reader = PdfReader(io.BytesIO(result))
     assert [reader.outline[0].title, reader.outline[1][0].title] == [
         "Seasons too",
@@ -502,6 +500,12 @@ def test_an_obstacle_refuses_a_file_or_spares_its_page(cause):
     result, (warning,) = written(data)
     assert warning.message.startswith(f"Page 2 {cause}") and warning.code == "untranslated"
     assert page_texts(result) == ["gOOD MORNING", page_texts(data)[1]]
+
+
+def test_minus_signs_in_an_option_are_hyphens():
+    font = HEBREW | {"/Encoding": {"/Differences": [45, "/minus"]}}
+    page = text_lines(50, 700, "Use --dry-run at -5 degrees", font="/Odd")
+    assert units(with_font(font, [page])) == ["Use --dry-run at −5 degrees"]
 
 
 def test_short_words_between_symbols_are_no_formula():

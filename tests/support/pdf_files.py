@@ -1,4 +1,4 @@
-"""Reads PDFs back with PDFium, which the filter does not use."""
+"""Translates PDFs, and reads them back with PDFium, which the filter does not use."""
 
 import textwrap
 from contextlib import closing
@@ -12,7 +12,9 @@ import pytest
 from pypdfium2 import raw
 
 from benchmarks.simple_pdf import document, saved, text_lines
+from translator_server.files.kinds import pdf as pdf_filter
 from translator_server.files.kinds.pdf.fonts import SYSTEM_FOLDERS
+from translator_server.files.passes import FilePass, TranslatedUnit
 
 
 class Letter(NamedTuple):
@@ -30,6 +32,21 @@ def font_file(name):
 
 def pdf_file(*pages):
     return saved(document(pages))
+
+
+def units(data):
+    file = FilePass("a.pdf", "de")
+    pdf_filter.translate(file, data)
+    return [unit.text for unit in file.units]
+
+
+def written(data, translate=str.swapcase, target="de", **options):
+    """Run both passes in this process, with a function of a unit's XML as the model."""
+    reading = FilePass("a.pdf", target, **options)
+    pdf_filter.translate(reading, data)
+    results = {unit: TranslatedUnit(translate(unit.text), ()) for unit in reading.units}
+    writing = FilePass("a.pdf", target, results=results, **options)
+    return pdf_filter.translate(writing, data), writing.warnings
 
 
 def sentence_as_pdf(sentence):

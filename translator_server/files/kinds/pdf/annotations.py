@@ -1,4 +1,4 @@
-"""Links and highlights, which follow their words."""
+"""Links and highlights, which follow their words, and what other annotations draw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,12 +18,24 @@ class Anchor:
     """A highlight, or a link with the others that continue it on the next lines."""
 
     annotations: list[Any] = field(default_factory=list)
-    glyphs: list[Glyph] = field(default_factory=list)
 
 
 def annotations_of(page: PageObject) -> list[Any]:
     found = (each.get_object() for each in entry(page, "/Annots", default=[]))
     return [each for each in found if isinstance(each, dict)]
+
+
+def field_entry(annotation: Any, key: str) -> Any:
+    return entry(annotation, key) or entry(annotation, "/Parent", key, default="")
+
+
+def appearances(page: PageObject) -> list[Any]:
+    """Refer to the drawings of stamps, comments and buttons. Other fields show their values."""
+    drawn = (each for each in annotations_of(page) if field_entry(each, "/FT") in ("", "/Btn"))
+    looks = [entry(each, "/AP", look, default={}) for each in drawn for look in ("/N", "/R", "/D")]
+    # A look is a stream, or else has one for each state.
+    states = [each.get_object() for look in looks for each in look.values()]
+    return [each.indirect_reference for each in looks + states if entry(each, "/BBox")]
 
 
 def box_of(annotation: Any) -> Box:
@@ -52,7 +64,6 @@ def find_anchors(page: PageObject, glyphs: Sequence[Glyph]) -> None:
             if target is None or target != last_target:
                 anchor, last_target = Anchor(), target
             anchor.annotations.append(annotation)
-            anchor.glyphs += under
             for glyph in under:
                 glyph.anchors += (anchor,) * (anchor not in glyph.anchors)
 
@@ -62,10 +73,11 @@ def move_anchors(
 ) -> None:
     """`places` has a box for each line of an anchor's new words. `glyphs` are the old ones."""
     annotations = list(entry(page, "/Annots", default=[]))
+    staying = [glyph for glyph in glyphs if not glyph.is_erased and glyph.text != " "]
     for anchor in dict.fromkeys([*places, *(each for glyph in glyphs for each in glyph.anchors)]):
         boxes, first = places.get(anchor, []), anchor.annotations[0]
         # Words that stay, such as a page's number in the contents, keep their link.
-        stays = not all(glyph.is_erased for glyph in anchor.glyphs if glyph.text != " ")
+        stays = any(anchor in glyph.anchors for glyph in staying)
         if first["/Subtype"] == "/Link":
             old = [box_of(each).grown(1, 3) for each in anchor.annotations if stays]
             gone = {id(each) for each in anchor.annotations if not stays}

@@ -1,23 +1,28 @@
 """Runs a page's operators to find its glyphs and shapes, and takes erased ones out again.
 
 An erased glyph becomes a move of its own width, so those that stay do not shift.
+
+Glyphs may be a stencil: a clip or a soft mask through which a later painting is seen, as in a
+browser's gradient heading. They are hidden until that painting, and then count as filled with it.
+Any other mask, and a pattern's tile, is an inset: a stream that is translated like a small page.
 """
 
 import math
 from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
 from pdfminer.utils import MATRIX_IDENTITY, Matrix, Point, apply_matrix_pt, translate_matrix
 from pdfminer.utils import mult_matrix as multiply
-from pypdf import PageObject, PdfWriter
-from pypdf.generic import ContentStream
+from pypdf import PdfWriter
+from pypdf.generic import ContentStream, StreamObject
 
 from translator_server.files.kinds.pdf.geometry import Box, around, rotation, union
 from translator_server.files.kinds.pdf.marks import Glyph, Paint, Shape
-from translator_server.files.kinds.pdf.objects import add_stream, entry, resource_name, to_pdf
+from translator_server.files.kinds.pdf.objects import add_object, entry, resource_name, to_pdf
 from translator_server.files.kinds.pdf.source_fonts import SourceFont
 
 Operation = tuple[Any, bytes]
@@ -26,6 +31,10 @@ _DEVICE_SPACES = {"g": "/DeviceGray", "rg": "/DeviceRGB", "k": "/DeviceCMYK"}
 # The rendering modes of text. Those from 4 on also clip.
 _STROKED, _FILLED_AND_STROKED, _INVISIBLE, _CLIPPING = 1, 2, 3, 4
 _MAX_RULE_POINTS = 4
+# By operator: the spacing of characters and words, the width in percent, the leading, the rise,
+# the rendering mode, and a stroke's width.
+_FIRST_NUMBERS = {"Tc": 0, "Tw": 0, "Tz": 100.0, "TL": 0, "Ts": 0, "Tr": 0, "w": 1}
+_TILE = {"/PatternType": 1, "/PaintType": 1, "/TilingType": 1, "/XStep": 1, "/YStep": 1}
 
 
 @dataclass
@@ -36,14 +45,12 @@ class _State:
     stroke: Paint = field(default_factory=Paint)
     font: SourceFont | None = None
     size: float = 0
-    # By operator: the spacing of characters and words, the width in percent, the leading, the
-    # rise, the rendering mode, and a stroke's width.
-    numbers: dict[str, float] = field(
-        default_factory=lambda: {"Tc": 0, "Tw": 0, "Tz": 100, "TL": 0, "Ts": 0, "Tr": 0, "w": 1}
-    )
+    numbers: dict[str, float] = field(default_factory=_FIRST_NUMBERS.copy)
     # This is false under a blend mode, a mask, or a clip that is not a box.
     is_opaque: bool = True
     has_soft_mask: bool = False
+    # While a stencil is in force, this has those of its glyphs that are not yet painted.
+    stencil: list[Glyph] | None = None
     # The opacity of the enclosing transparency group, which applies on top of each mark's own.
     group_alpha: float = 1
 
@@ -53,26 +60,35 @@ class _State:
 
 
 class Content:
-    """A page's glyphs and shapes, in the order in which it draws them."""
+    """The glyphs and shapes of a page or an inset, in the order in which it draws them."""
 
-    def __init__(self, pdf: PdfWriter, page: PageObject, fonts: dict[int, SourceFont]) -> None:
-        self.pdf = pdf
-        self.fonts = fonts
-        self.box = Box(*map(float, page.cropbox)).transformed(MATRIX_IDENTITY)
+    def __init__(self, pdf: PdfWriter, page: Any, fonts: dict[int, SourceFont]) -> None:
+        self.pdf, self.source, self.fonts = pdf, page, fonts
+        self.is_inset = isinstance(page, StreamObject)
+        corners = page["/BBox"] if self.is_inset else page.cropbox
+        self.box = Box(*map(float, corners)).transformed(MATRIX_IDENTITY)
         self.glyphs: list[Glyph] = []
         self.shapes: list[Shape] = []
+        self.insets: list[Any] = []
         self._at_height: dict[int, list[Glyph]] = defaultdict(list)
         self.hidden_layers = entry(pdf.root_object, "/OCProperties", "/D", "/OFF", default=[])
         self.resources = entry(page, "/Resources", default=to_pdf({}))
-        self.stream = _Stream(self, entry(page, "/Contents"), self.resources, _State(self.box))
+        operators = page if self.is_inset else entry(page, "/Contents")
+        self.stream = _Stream(self, operators, self.resources, _State(self.box))
+        self.glyphs = list(dict.fromkeys(reversed(self.glyphs)))[::-1]
 
-    def add(self, glyph: Glyph) -> None:
-        self.glyphs.append(glyph)
-        self._at_height[int(glyph.middle[1])].append(glyph)
+    def add(self, new: Glyph) -> Glyph:
+        """A browser repeats a stencil unseen, in reading order. That is one glyph, drawn last."""
+        level = self._at_height[int(new.middle[1])]
+        level.append(new)
+        alike = (each for each in level if (each.code, each.advance) == (new.code, new.advance))
+        twins = (each for each in alike if math.dist(each.middle, new.middle) < 0.1)
+        self.glyphs.append(next(twins) if new.is_hidden else new)
+        return self.glyphs[-1]
 
     def cover(self, box: Box, state: _State) -> None:
         """Text that a box hides, as a careless redaction does, must not come to the top."""
-        is_opaque = state.is_opaque and state.fill.alpha == 1
+        is_opaque = state.is_opaque and state.fill.alpha == 1 and not state.fill.pattern
         if is_opaque and min(box.width, box.height) > _MAX_RULE_POINTS:
             for height in range(int(box.bottom), int(box.top) + 1):
                 for glyph in self._at_height.get(height, ()):
@@ -85,16 +101,17 @@ class _Stream:
     def __init__(self, content: Content, source: Any, resources: Any, state: _State) -> None:
         self._content, self._source, self._resources = content, source, resources
         self._state = state
+        self._pattern = cache(partial(self._copy_pattern, state.matrix))
         self._saved: list[_State] = []
         self._text_matrix = self._line_matrix = MATRIX_IDENTITY
         self._path: list[list[Point]] = []
         self._clips = False
         # Each open piece of marked content has its operator's index, properties and first glyph.
         self._marked: list[tuple[int, Any, int]] = []
-        # Keyed by an operator's index. A substitute replaces the operator if its mark is erased.
+        # Keyed by an operator's index. A substitute replaces it once all its marks are erased.
         self._shown: dict[int, list[Glyph | float]] = {}
         self._forms: dict[int, _Stream] = {}
-        self._substitutes: dict[int, tuple[Glyph | Shape, Operation]] = {}
+        self._substitutes: dict[int, tuple[list[Glyph | Shape], Operation]] = {}
         self._operations: list[Operation] = []
         self._take(ContentStream(source, content.pdf, "bytes").operations)
 
@@ -116,7 +133,7 @@ class _Stream:
             case "cm", [a, b, c, d, e, f]:
                 state.matrix = multiply((a, b, c, d, e, f), state.matrix)
             case "gs", [name]:
-                self._set_transparency(entry(self._resources, "/ExtGState", name))
+                self._set_transparency(entry(self._resources, "/ExtGState", name), index)
             case _, [number] if operator in state.numbers:
                 state.numbers = state.numbers | {operator: float(number)}
             case "g" | "rg" | "k" | "cs" | "sc" | "scn", _:
@@ -125,6 +142,9 @@ class _Stream:
                 state.stroke = self._painted(state.stroke, operator.lower(), operands)
             case "BT", _:
                 self._text_matrix = self._line_matrix = MATRIX_IDENTITY
+            case "ET", _ if state.stencil:
+                # A clip that has lost all its glyphs would let the whole painting through.
+                self._substitutes[index] = list(state.stencil), ([], b"ET 0 0 0 0 re W n")
             case "Tm", [a, b, c, d, e, f]:
                 self._text_matrix = self._line_matrix = a, b, c, d, e, f
             case "Td" | "TD", [x, y]:
@@ -137,10 +157,9 @@ class _Stream:
                 state.font, state.size = self._font(name), float(size)
             case ("TJ", [list(items)]) | ("Tj", items):
                 self._shown[index] = self._show(items)
-            case "'", _:
-                self._take([([], b"T*"), (operands, b"Tj")])
-            case '"', _:
-                self._take([(operands[:1], b"Tw"), (operands[1:2], b"Tc"), (operands[2:], b"'")])
+            case "'" | '"', [*spacing, string]:
+                spaced = [([each], op) for each, op in zip(spacing, (b"Tw", b"Tc"), strict=False)]
+                self._take([*spaced, ([], b"T*"), ([string], b"Tj")])
             case "re", [x, y, width, height]:
                 self._run("m", [x, y])
                 self._run("l", [x + width, y, x + width, y + height, x, y + height])
@@ -154,7 +173,10 @@ class _Stream:
             case "n" | "S" | "s" | "f" | "F" | "f*" | "B" | "B*" | "b" | "b*", _:
                 self._end_path(operator, index)
             case "INLINE IMAGE", _:
-                self._add_picture(is_opaque=False)
+                self._add_picture(None)
+            case "sh", [name] if state.stencil:
+                shading = self._resources["/Shading"].raw_get(name)
+                self._fill_stencil_with({"/PatternType": 2, "/Shading": shading})
             case "Do", [name]:
                 self._draw_object(entry(self._resources, "/XObject", name), index)
             case "BMC" | "BDC", [*_, properties]:
@@ -164,22 +186,55 @@ class _Stream:
             case "EMC", _ if self._marked:
                 self._end_marked(*self._marked.pop())
 
-    def _set_transparency(self, settings: Any) -> None:
+    def _set_transparency(self, settings: Any, index: int) -> None:
         state = self._state
         if (alpha := entry(settings, "/ca")) is not None:
             state.fill = replace(state.fill, alpha=alpha * state.group_alpha)
+        if (alpha := entry(settings, "/CA")) is not None:
+            state.stroke = replace(state.stroke, alpha=alpha * state.group_alpha)
         state.is_opaque &= entry(settings, "/BM") in (None, "/Normal", "/Compatible")
-        if mask := entry(settings, "/SMask"):
-            state.has_soft_mask = mask != "/None"
-            state.is_opaque &= not state.has_soft_mask
+        if (mask := entry(settings, "/SMask")) and (mask != "/None" or state.has_soft_mask):
+            state.has_soft_mask, state.is_opaque = mask != "/None", False
+            state.stencil = self._read_mask(mask, index) if state.has_soft_mask else None
+
+    def _read_mask(self, mask: Any, index: int) -> list[Glyph] | None:
+        """Return its glyphs if it is a stencil."""
+        glyphs, shapes, unseen = self._content.glyphs, self._content.shapes, Paint(alpha=0)
+        first_glyph, first_shape = len(glyphs), len(shapes)
+        form = self._form(mask["/G"], _State(self._state.clip, self._state.matrix, unseen, unseen))
+        has_only_glyphs = glyphs[first_glyph:] and not shapes[first_shape:]
+        if has_only_glyphs and mask["/S"] == "/Alpha" and "/TR" not in mask:
+            self._forms[index] = form
+            return glyphs[first_glyph:]
+        del glyphs[first_glyph:], shapes[first_shape:]
+        self._content.insets.append(mask.raw_get("/G"))
+        # A browser first paints a stencil's box through an inverted mask, which shows nothing.
+        return [] if "/TR" in mask else None
+
+    def _fill_stencil(self, paint: Paint) -> None:
+        while self._state.stencil:
+            glyph = self._state.stencil.pop()
+            glyph.paint = replace(paint, outline=glyph.paint.outline)
+            glyph.is_hidden = not self._state.clip.holds(*glyph.middle)
+
+    def _fill_stencil_with(self, entries: Any, tile: bytes = b"") -> None:
+        pattern = add_object(self._content.pdf, entries | {"/Matrix": [*self._state.matrix]}, tile)
+        self._fill_stencil(Paint("/Pattern", (), self._state.fill.alpha, pattern))
+
+    def _copy_pattern(self, matrix: Matrix, name: str) -> Any:
+        """A pattern is placed in its stream's space, and new text needs it in the page's."""
+        source = entry(self._resources, "/Pattern", name, default={})
+        tile = source.get_data() if isinstance(source, StreamObject) else b""
+        self._content.insets += [source.indirect_reference] if tile else []
+        matrix = multiply(entry(source, "/Matrix", default=MATRIX_IDENTITY), matrix)
+        return add_object(self._content.pdf, {**source, "/Matrix": list(matrix)}, tile)
 
     def _painted(self, paint: Paint, operator: str, operands: Any) -> Paint:
         if operator == "cs":
             space = entry(self._resources, "/ColorSpace", *operands, default=operands[0])
             return Paint(getattr(space, "indirect_reference", None) or space, (), paint.alpha)
-        if any(isinstance(each, str) for each in operands):
-            # Text that was filled with a pattern becomes black.
-            return Paint(alpha=min(paint.alpha, 0.99))
+        if operands and isinstance(name := operands[-1], str):
+            return Paint(paint.space, tuple(operands[:-1]), paint.alpha, self._pattern(name))
         return Paint(_DEVICE_SPACES.get(operator, paint.space), tuple(operands), paint.alpha)
 
     def _font(self, name: str) -> SourceFont:
@@ -207,8 +262,10 @@ class _Stream:
             is_bold=font.look.is_bold or (mode == _FILLED_AND_STROKED and not paint.outline),
             is_italic=font.look.is_italic or abs(a * c + b * d) > 0.1 * unit * size,
         )
-        is_invisible = mode == _INVISIBLE or size < 1 or not paint.alpha
+        alpha = max(paint.alpha, state.stroke.alpha) if paint.outline else paint.alpha
+        is_invisible = mode == _INVISIBLE or size < 1 or not alpha
         lift = 0.3 * size / unit
+        new_glyph = partial(Glyph, font, look, paint, angle, baseline, size)
 
         def point(along: float) -> Point:
             """Return a point on the page, halfway up the letters."""
@@ -224,45 +281,43 @@ class _Stream:
             for code, text, width in font.decode(item):
                 advance = width + (numbers["Tc"] + numbers["Tw"] * (code == b" ")) / state.size
                 x, y, start = e + moved * a, f + moved * b, left + moved * unit
-                glyph = Glyph(
+                glyph = new_glyph(
                     text,
                     code,
-                    font,
-                    look,
-                    paint,
                     matrix=(a, b, c, d, x, y),
                     advance=-1000 * advance,
                     middle=point(moved + width / 2),
-                    angle=angle,
                     left=start,
                     right=start + unit * width,
-                    baseline=baseline,
-                    size=size,
                     is_hidden=is_invisible or not state.clip.holds(*point(moved + 0.1)),
                     is_cut=not state.clip.holds(*point(moved + 0.9 * width)),
                 )
-                shown.append(glyph)
-                self._content.add(glyph)
+                shown.append(self._content.add(glyph))
                 moved += advance
         self._text_matrix = translate_matrix(self._text_matrix, (moved * width_scale, 0))
+        if numbers["Tr"] >= _CLIPPING:
+            letters = [each for each in shown if isinstance(each, Glyph) and each.text != " "]
+            state.stencil = (state.stencil or []) + letters
         return shown
 
     def _end_path(self, operator: str, index: int) -> None:
         state, path = self._state, [points for points in self._path if points]
         boxes, rim = list(map(around, path)), max(state.stroke_width / 2, 0.1)
-        for points, box in zip(path, boxes, strict=True) if operator != "n" else ():
-            is_stroke = operator in "Ss"
+        is_stroke, is_drawn = operator in "Ss", operator != "n" and state.stencil is None
+        paint = state.stroke if is_stroke else state.fill
+        if operator != "n":
+            self._fill_stencil(paint)
+        for points, box in zip(path, boxes, strict=True) if is_drawn else ():
             if operator[0] in "SsBb":
                 box = box.grown(0 if is_stroke else rim, rim)
             shape = Shape(box.clipped(state.clip))
             if shape.box.width < 0 or shape.box.height < 0:
                 continue
             self._content.shapes.append(shape)
-            if len(path) == 1 and (len(points) == 2 or not is_stroke):
-                paint = state.stroke if is_stroke else state.fill
+            if len(path) == 1 and (len(points) == 2 or not is_stroke) and not paint.pattern:
                 # A masked box on a line is the blurred shadow of the old words, and goes with them.
                 shape.paint = Paint(alpha=0) if state.has_soft_mask else paint
-                self._substitutes[index] = shape, ([], b"n")
+                self._substitutes[index] = [shape], ([], b"n")
             if not is_stroke and (len(path) == 1 or operator == "f") and _is_box(points):
                 self._content.cover(shape.box, state)
         if self._clips and boxes:
@@ -270,25 +325,32 @@ class _Stream:
             state.is_opaque &= len(path) == 1 and _is_box(path[0])
         self._path, self._clips = [], False
 
-    def _add_picture(self, is_opaque: bool) -> None:
+    def _add_picture(self, image: Any) -> None:
+        """`image` is None for an inline one, which leaves a stencil in the plain colour."""
         state = self._state
-        box = Box(0, 0, 1, 1).transformed(state.matrix).clipped(state.clip)
-        self._content.shapes.append(Shape(box, is_picture=True))
-        if is_opaque:
-            self._content.cover(box, state)
+        if state.stencil and image:
+            own = {"/XObject": {"/I": image.indirect_reference}}
+            self._fill_stencil_with(_TILE | {"/BBox": [0, 0, 1, 1], "/Resources": own}, b"/I Do")
+        self._fill_stencil(state.fill)
+        if state.stencil is None:
+            box = Box(0, 0, 1, 1).transformed(state.matrix).clipped(state.clip)
+            self._content.shapes.append(Shape(box, is_picture=True))
+            if image and not image.keys() & {"/SMask", "/Mask", "/ImageMask"}:
+                self._content.cover(box, state)
 
     def _draw_object(self, xobject: Any, index: int) -> None:
         if entry(xobject, "/Subtype") == "/Image":
-            self._add_picture(not xobject.keys() & {"/SMask", "/Mask", "/ImageMask"})
+            self._add_picture(xobject)
         elif entry(xobject, "/Subtype") == "/Form" and not self._is_off(entry(xobject, "/OC")):
-            state = copy(self._state)
-            matrix = entry(xobject, "/Matrix", default=MATRIX_IDENTITY)
-            state.matrix = multiply(matrix, state.matrix)
-            state.clip = Box(*xobject["/BBox"]).transformed(state.matrix).clipped(state.clip)
-            if "/Group" in xobject:
-                state.group_alpha = state.fill.alpha
-            resources = entry(xobject, "/Resources", default=self._resources)
-            self._forms[index] = _Stream(self._content, xobject, resources, state)
+            self._forms[index] = self._form(xobject, copy(self._state))
+
+    def _form(self, form: Any, state: _State) -> "_Stream":
+        state.matrix = multiply(entry(form, "/Matrix", default=MATRIX_IDENTITY), state.matrix)
+        state.clip = Box(*form["/BBox"]).transformed(state.matrix).clipped(state.clip)
+        if "/Group" in form:
+            state.group_alpha = state.fill.alpha
+        resources = entry(form, "/Resources", default=self._resources)
+        return _Stream(self._content, form, resources, state)
 
     def _is_off(self, layer: Any) -> bool:
         layer = entry(layer, "/OCGs", default=layer)
@@ -303,19 +365,24 @@ class _Stream:
             if text is not None:
                 glyph.text = "" if number else text
                 # Readers would go on showing this text in place of the glyphs.
-                self._substitutes[index] = glyph, ([to_pdf("/Span")], b"BMC")
+                self._substitutes[index] = [glyph], ([to_pdf("/Span")], b"BMC")
 
     def rewritten(self) -> bytes | None:
         """Return the stream without what has been erased, or None if nothing has."""
-        changes = {at: other for at, (mark, other) in self._substitutes.items() if mark.is_erased}
+        offers = self._substitutes.items()
+        changes = {at: new for at, (marks, new) in offers if all(each.is_erased for each in marks)}
         for index, shown in self._shown.items():
             if any(isinstance(item, Glyph) and item.is_erased for item in shown):
                 changes[index] = [_without_erased(shown)], b"TJ"
         for index, form in self._forms.items():
             # Other pages may draw the same form, so each use gets a copy.
             if data := form.rewritten():
-                copied = add_stream(self._content.pdf, data, form._source)
-                changes[index] = [resource_name(self._resources, "/XObject", copied)], b"Do"
+                copied, category = add_object(self._content.pdf, form._source, data), "/XObject"
+                (name,), operator = self._operations[index]
+                if operator == b"gs":
+                    old, category = entry(self._resources, "/ExtGState", name), "/ExtGState"
+                    copied = {**old, "/SMask": {**old["/SMask"], "/G": copied}}
+                changes[index] = [resource_name(self._resources, category, copied)], operator
         if not changes:
             return None
         stream = ContentStream(None, None)

@@ -19,15 +19,14 @@ from pypdf.generic import TextStringObject
 from translator_server.errors import ServerModelError, UnsupportedFileError
 from translator_server.files.inline import Span, translate_spans, write_spans
 from translator_server.files.kinds.pdf import spans
-from translator_server.files.kinds.pdf.annotations import annotations_of
+from translator_server.files.kinds.pdf.annotations import annotations_of, appearances, field_entry
+from translator_server.files.kinds.pdf.content import Content
 from translator_server.files.kinds.pdf.fonts import Fonts
 from translator_server.files.kinds.pdf.objects import entry, to_pdf
-from translator_server.files.kinds.pdf.page import NO_WORDS, Obstacle, Page
+from translator_server.files.kinds.pdf.page import DAMAGED, NO_WORDS, Obstacle, Page
 from translator_server.files.kinds.pdf.shaping import Shaper
 from translator_server.files.kinds.pdf.source_fonts import SourceFont
 from translator_server.files.passes import FilePass, Part
-
-_DAMAGED = Obstacle("is damaged", "Repair it, or save it again from its program.")
 
 # These libraries log each oddity that they overcome, at times with the file's text.
 for library in ("pypdf", "pdfminer"):
@@ -43,7 +42,9 @@ def translate_document(file: FilePass, data: bytes) -> bytes:
     has_prose = False
     for page, following in pairwise(chain(_pages(file, pdf, obstacles), [None])):
         if page:
-            has_prose |= _translate_paragraphs(page, following)
+            # A scan is refused even if it has a stamp.
+            counts = not (page.content.is_inset and obstacles)
+            has_prose |= _translate_paragraphs(page, following) and counts
             if file.is_writing:
                 page.write(shaper)
     if not has_prose:
@@ -80,13 +81,17 @@ def _opened(file: FilePass, data: bytes) -> PdfWriter:
 
 
 def _pages(file: FilePass, pdf: PdfWriter, obstacles: Counter[Obstacle]) -> Iterator[Page | None]:
+    """Yield the pages, and then their insets, each only once."""
     fonts: dict[int, SourceFont] = {}
-    for number, source in enumerate(pdf.pages, 1):
-        part = Part(file, "", f"page {number}")
-        page = None
+    sources, seen = list(enumerate(pdf.pages, 1)), set[Any]()
+    for number, source in sources:
+        part, page = Part(file, "", f"page {number}"), None
         with suppress(UnsupportedFileError), _as_damage(file):
-            page = Page(pdf, source, part, fonts)
-        for obstacle in page.obstacles if page else [_DAMAGED]:
+            page = Page(Content(pdf, source, fonts), part)
+            insets = dict.fromkeys(page.content.insets + appearances(source))
+            sources += ((number, each.get_object()) for each in insets if each not in seen)
+            seen.update(insets)
+        for obstacle in page.obstacles if page else [DAMAGED]:
             obstacles[obstacle] += 1
             part.warn("untranslated", f"Page {number} {obstacle.cause}. That was left as it is.")
         yield page
@@ -95,7 +100,7 @@ def _pages(file: FilePass, pdf: PdfWriter, obstacles: Counter[Obstacle]) -> Iter
 def _translate_paragraphs(page: Page, following: Page | None) -> bool:
     """Return whether the page has any to translate."""
     own = [each for each in page.paragraphs if each.spans or each.carried]
-    overleaf = following.paragraphs if following else []
+    overleaf = following.paragraphs if following and not following.content.is_inset else []
     for paragraph in own:
         sequel = spans.sequel_of(paragraph, page.paragraphs, overleaf)
         spans.translate(page.part, paragraph, sequel, page.words)
@@ -103,7 +108,7 @@ def _translate_paragraphs(page: Page, following: Page | None) -> bool:
 
 
 def _translate_strings(file: FilePass, pdf: PdfWriter) -> None:
-    """Translate the bookmarks, the comments, and the hints of a form's fields."""
+    """Translate the bookmarks, the comments, and a form's hints and captions."""
     part = Part(file, "", "bookmarks")
     waiting, seen = [entry(pdf.root_object, "/Outlines", "/First")], {id(None)}
     while waiting:
@@ -113,12 +118,17 @@ def _translate_strings(file: FilePass, pdf: PdfWriter) -> None:
             waiting += entry(bookmark, "/Next"), entry(bookmark, "/First")
     for number, page in enumerate(pdf.pages, 1):
         part = Part(file, "", f"page {number}")
-        for annotation in annotations_of(page):
+        for annotation in (annotations := annotations_of(page)):
             _translate_string(part, annotation, "/TU")
-            if entry(annotation, "/Subtype") == "/FreeText":
-                part.warn("untranslated", f"Page {number} has a comment that is drawn on it.")
-            elif entry(annotation, "/Subtype") != "/Link":
+            if entry(annotation, "/Subtype") != "/Link":
                 _translate_string(part, annotation, "/Contents")
+            # A check box has the code of its symbol in place of a button's caption.
+            if len(entry(annotation, "/MK", "/CA", default="")) > 1:
+                _translate_string(part, annotation["/MK"], "/CA")
+        fields = [each for each in annotations if field_entry(each, "/FT") in ("/Tx", "/Ch")]
+        values = "".join(str(field_entry(each, key)) for each in fields for key in ("/V", "/Opt"))
+        if any(map(str.isalpha, values)):
+            part.warn("untranslated", f"Page {number} has form fields, whose values were kept.")
 
 
 def _translate_string(part: Part, holder: Any, key: str) -> None:

@@ -48,7 +48,7 @@ class Canvas:
         assert not isinstance(first.piece.content, Kept)
         style, face, _ = first.piece.content
         if not all(placed.piece.is_space for placed in run):
-            self._draw_bars(style.bars, first.left, run[-1].right, first.baseline, setting.scale)
+            self._draw_bars(style.bars, first._replace(right=run[-1].right), setting.scale)
         size, narrowing = style.size * setting.scale, setting.width_scale / setting.scale
         slant = _SLANT if style.look.is_italic and not face.is_italic else 0
         baseline = first.baseline + style.rise * setting.scale
@@ -75,18 +75,17 @@ class Canvas:
         move = setting.width_scale, 0, 0, setting.scale, x, y
         for glyph in kept.glyphs:
             left, right = (x + edge * setting.width_scale for edge in (glyph.left, glyph.right))
-            self._draw_bars(glyph.bars, left, right, placed.baseline, setting.scale)
+            self._draw_bars(glyph.bars, placed._replace(left=left, right=right), setting.scale)
             if glyph.code:
                 matrix = multiply(multiply(glyph.matrix, rotation(-glyph.angle)), move)
                 yield self._painting(glyph.paint)
                 yield f"{self._name('/Font', glyph.font.reference)} 1 Tf {_numbers(*matrix)} Tm"
                 yield f"<{glyph.code.hex()}>Tj"
 
-    def _draw_bars(
-        self, bars: Sequence[Bar], left: float, right: float, baseline: float, scale: float
-    ) -> None:
+    def _draw_bars(self, bars: Sequence[Bar], placed: Placed, scale: float) -> None:
         for bar in bars:
-            box = left, baseline + bar.bottom * scale, right - left, max(bar.height * scale, 0.3)
+            bottom, height = placed.baseline + bar.bottom * scale, max(bar.height * scale, 0.3)
+            box = placed.left, bottom, placed.right - placed.left, height
             self._bars.append(f"{self._painting(bar.paint)} {_numbers(*box)} re f")
 
     def _paint(self, paint: Paint) -> str:
@@ -100,8 +99,9 @@ class Canvas:
     def _colour(self, paint: Paint, set_space: str, set_colour: str) -> str:
         is_named = isinstance(paint.space, str)
         space = paint.space if is_named else self._name("/ColorSpace", paint.space)
-        colour = f"{_numbers(*paint.colour)} {set_colour}" if paint.colour else ""
-        return f"{space} {set_space} {colour}"
+        pattern = self._name("/Pattern", paint.pattern) if paint.pattern else ""
+        colour = _numbers(*paint.colour) + pattern
+        return f"{space} {set_space} {colour} {set_colour if colour else ''}"
 
 
 def _formatting(placed: Placed) -> object:

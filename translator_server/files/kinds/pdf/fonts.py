@@ -12,7 +12,7 @@ from langcodes import Language
 from pypdf import PdfWriter
 
 from translator_server.errors import ConfigError, UnsupportedFileError
-from translator_server.files.kinds.pdf.objects import add_object, add_stream, to_pdf
+from translator_server.files.kinds.pdf.objects import add_object, to_pdf
 from translator_server.files.kinds.pdf.source_fonts import Look, family_of
 
 SYSTEM_FOLDERS = (
@@ -81,8 +81,7 @@ class Face:
         request.layout_feature_tag_set.clear()
         data = hb.subset(self.font.face, request).blob.data
         tag = "".join(chr(ord("A") + int(digit)) for digit in f"{zlib.crc32(data):06}"[-6:])
-        own_name = self.font.face.get_name(hb.OTNameIdPredefined.POSTSCRIPT_NAME)
-        name = f"/{tag}+{own_name}"
+        name = f"/{tag}+{self.font.face.get_name(hb.OTNameIdPredefined.POSTSCRIPT_NAME)}"
         descriptor = {"/Type": "/FontDescriptor", "/FontName": name, "/Flags": 4, "/StemV": 80}
         descriptor |= {"/Ascent": 780, "/Descent": -220, "/CapHeight": 700, "/ItalicAngle": 0}
         descriptor["/FontBBox"] = [-500, -300, 1500, 1000]
@@ -91,16 +90,16 @@ class Face:
         for code, glyph in sorted({(code, glyph) for (glyph, _), code in self._codes.items()}):
             font["/W"] += code, [1000 * self.width(glyph)]
         if self._is_truetype:
-            descriptor["/FontFile2"] = add_stream(pdf, data, {"/Length1": len(data)})
+            descriptor["/FontFile2"] = add_object(pdf, {"/Length1": len(data)}, data)
             glyph_map = b"".join(glyph.to_bytes(2, "big") for glyph in [0, *glyphs])
-            font |= {"/Subtype": "/CIDFontType2", "/CIDToGIDMap": add_stream(pdf, glyph_map)}
+            font |= {"/Subtype": "/CIDFontType2", "/CIDToGIDMap": add_object(pdf, {}, glyph_map)}
         else:
-            descriptor["/FontFile3"] = add_stream(pdf, data, {"/Subtype": "/OpenType"})
+            descriptor["/FontFile3"] = add_object(pdf, {"/Subtype": "/OpenType"}, data)
             font["/Subtype"] = "/CIDFontType0"
         font["/FontDescriptor"] = add_object(pdf, descriptor)
         whole: dict[str, Any] = {"/Type": "/Font", "/Subtype": "/Type0", "/BaseFont": name}
-        whole |= {"/Encoding": "/Identity-H", "/ToUnicode": add_stream(pdf, self._unicode_map())}
-        whole["/DescendantFonts"] = [add_object(pdf, font)]
+        whole["/ToUnicode"] = add_object(pdf, {}, self._unicode_map())
+        whole |= {"/Encoding": "/Identity-H", "/DescendantFonts": [add_object(pdf, font)]}
         self._reference.get_object().update(to_pdf(whole))
 
     def _unicode_map(self) -> bytes:
@@ -159,7 +158,6 @@ def _faces_in(folder: str) -> Iterator[Any]:
     for path in sorted(Path(os.path.expanduser(folder)).rglob("*")):  # noqa: PTH111
         if path.suffix.lower() in (".ttf", ".otf", ".ttc") and os.access(path, os.R_OK):
             blob = hb.Blob.from_file_path(path)
-            for index in range(hb.Face(blob).count):
-                face = hb.Face(blob, index)
+            for face in (hb.Face(blob, index) for index in range(hb.Face(blob).count)):
                 if {"glyf", "CFF "} & set(face.table_tags) and "COLR" not in face.table_tags:
                     yield face

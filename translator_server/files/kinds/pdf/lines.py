@@ -120,11 +120,9 @@ def _split(whole: Line, shapes: Sequence[Box], widest_space: float) -> Iterator[
     # A rule or an icon divides a line, and so does the side of a box that is no mere highlight.
     level += [side for box in level if box.height > 1.7 * whole.size for side in box.edges()[:2]]
     cuts = {0, len(row)}
-    for number, gap in enumerate(row):
-        if gap.text == " " and (
-            gap.right - gap.left > widest_space * whole.size
-            or any(gap.left < box.left <= box.right < gap.right for box in level)
-        ):
+    for number, gap in ((number, each) for number, each in enumerate(row) if each.text == " "):
+        is_wide = gap.right - gap.left > widest_space * whole.size
+        if is_wide or any(gap.left < box.left <= box.right < gap.right for box in level):
             cuts.add(number)
     for filler in _FILLER.finditer(whole.text):
         cuts |= set(filler.span())
@@ -173,7 +171,7 @@ def attach_bars(lines: Sequence[Line], shapes: dict[Shape, Box]) -> None:
     """Move the shapes that start and end with a line's glyphs from `shapes` to those glyphs."""
     for shape, box in list(shapes.items()):
         for line in lines if shape.paint and box.width > 0.5 * box.height else ():
-            if not line.box.shares_y(box.grown(0, 0.1 * line.size)):
+            if not line.box.shares_y(box.grown(0, 0.2 * line.size)):
                 continue
             reach = line.box.grown(0.45 * line.size, 0.35 * line.size)
             if not (reach.holds(*box[:2]) and reach.holds(*box[2:])):

@@ -18,6 +18,8 @@ class Paint:
     space: Any = field(default="/DeviceGray", hash=False)
     colour: tuple[float, ...] = (0,)
     alpha: float = 1
+    # A reference to a gradient or a tile, whose matrix leads to the page's own space.
+    pattern: Any = None
     # Outlined text has its rendering mode here, and its stroke's colour and width in points.
     outline: "tuple[int, Paint, float] | None" = None
 
@@ -32,23 +34,23 @@ class Bar(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Glyph:
-    text: str
-    code: bytes
     font: SourceFont
     look: Look
     paint: Paint
+    # The baseline, left and right are in the frame that is turned by this many degrees.
+    angle: int
+    baseline: float
+    size: float
+    text: str
+    code: bytes
     # From the font's units to the page's.
     matrix: Matrix
     # The number in a `TJ` array that moves as far as this glyph does.
     advance: float
     # Its centre on the page.
     middle: Point
-    # The remaining measures are in the frame that is turned by this many degrees.
-    angle: int
     left: float
     right: float
-    baseline: float
-    size: float
     is_hidden: bool
     # Whether its end is clipped off, as in a cell that is too narrow.
     is_cut: bool

@@ -30,18 +30,17 @@ def to_pdf(value: Any) -> Any:
     return generic.NumberObject(value) if isinstance(value, int) else generic.FloatObject(value)
 
 
-def add_object(pdf: PdfWriter, value: Any) -> Any:
-    """Return a reference. pypdf has no public way to add an object."""
-    return pdf._add_object(to_pdf(value))
-
-
-def add_stream(pdf: PdfWriter, data: bytes, entries: Any = ()) -> Any:
-    """`entries` may be another stream, whose encoding is not taken over."""
-    stream = generic.DecodedStreamObject()
+def add_object(pdf: PdfWriter, entries: Any, data: bytes = b"") -> Any:
+    """Add a dictionary, or with `data` a stream, and return a reference to it."""
+    value = generic.DecodedStreamObject() if data else generic.DictionaryObject()
+    # Entries that come from another stream may say how that one was encoded.
     encoding = "/Filter", "/DecodeParms"
-    stream.update(to_pdf({key: each for key, each in dict(entries).items() if key not in encoding}))
-    stream.set_data(data)
-    return add_object(pdf, stream.flate_encode())
+    value.update(to_pdf({key: each for key, each in entries.items() if key not in encoding}))
+    if isinstance(value, generic.StreamObject):
+        value.set_data(data)
+        value = value.flate_encode()
+    # pypdf has no public way to add an object.
+    return pdf._add_object(value)
 
 
 def resource_name(resources: Any, category: str, value: Any) -> Any:

@@ -1,11 +1,12 @@
-"""One page, from its paragraphs to their translation in their place."""
+"""One page or inset, from its paragraphs to their translation in their place."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import regex
-from pypdf import PageObject, PdfWriter
+from pdfminer.utils import mult_matrix as multiply
 
 from translator_server.files.kinds.pdf import annotations
 from translator_server.files.kinds.pdf.content import Content
@@ -13,12 +14,12 @@ from translator_server.files.kinds.pdf.drawing import Canvas
 from translator_server.files.kinds.pdf.fitting import Fitting, Setting, fit
 from translator_server.files.kinds.pdf.geometry import Box, rotation, union
 from translator_server.files.kinds.pdf.lines import attach_bars, find_lines
-from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT, Glyph
-from translator_server.files.kinds.pdf.objects import add_stream, entry, to_pdf
+from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT
+from translator_server.files.kinds.pdf.objects import add_object, entry, to_pdf
 from translator_server.files.kinds.pdf.paragraphs import Paragraph, find_paragraphs
 from translator_server.files.kinds.pdf.room import FreeSpace, find_margins, find_seams
 from translator_server.files.kinds.pdf.shaping import Shaper
-from translator_server.files.kinds.pdf.source_fonts import UNKNOWN, SourceFont
+from translator_server.files.kinds.pdf.source_fonts import UNKNOWN
 from translator_server.files.kinds.pdf.spans import RIGHT_TO_LEFT, read_spans
 from translator_server.files.passes import Part
 
@@ -43,16 +44,14 @@ _UNDECODABLE = Obstacle("has fonts that do not say which letters they draw")
 _BACKWARD = Obstacle("has right-to-left text, which cannot be read reliably")
 _VERTICAL = Obstacle("has vertical writing")
 _HIDDEN = Obstacle("has hidden text")
+DAMAGED = Obstacle("is damaged", "Repair it, or save it again from its program.")
 
 
 class Page:
-    def __init__(
-        self, pdf: PdfWriter, source: PageObject, part: Part, fonts: dict[int, SourceFont]
-    ) -> None:
-        self._pdf, self._source, self.part = pdf, source, part
-        self._content = Content(pdf, source, fonts)
-        self._visible = [glyph for glyph in self._content.glyphs if not glyph.is_hidden]
-        annotations.find_anchors(source, self._visible)
+    def __init__(self, content: Content, part: Part) -> None:
+        self.content, self._source, self.part = content, content.source, part
+        self._visible = [glyph for glyph in self.content.glyphs if not glyph.is_hidden]
+        annotations.find_anchors(self._source, self._visible)
         angles = dict.fromkeys(glyph.angle for glyph in self._visible if glyph.text.strip())
         self._spaces = list(map(self._lay_out, angles))
         self.paragraphs = [each for space in self._spaces for each in space.paragraphs]
@@ -66,9 +65,9 @@ class Page:
         # Slanted text is a watermark, which crosses all else, or a label on a chart's axis.
         # It keeps to its own box.
         is_slanted = angle % 90 != 0
-        in_the_way = [] if is_slanted else self._content.shapes
+        in_the_way = [] if is_slanted else self.content.shapes
         shapes = {shape: shape.box.transformed(turn) for shape in in_the_way}
-        glyphs = [glyph for glyph in self._content.glyphs if glyph.angle == angle]
+        glyphs = [glyph for glyph in self.content.glyphs if glyph.angle == angle]
         lines = find_lines(glyphs, list(shapes.values()))
         attach_bars(lines, shapes)
         edges = [edge for box in shapes.values() for edge in box.edges()]
@@ -79,9 +78,10 @@ class Page:
             if glyph.angle != angle and (glyph.angle - angle) % 90 == 0:
                 edges.append(glyph.box.transformed(rotation(glyph.angle - angle)))
         edges = list(dict.fromkeys(edges))
-        margins = find_margins(self._content.box.transformed(turn), lines)
+        margins = find_margins(self.content.box.transformed(turn), lines)
         paragraphs = find_paragraphs(lines, edges, margins)
-        if is_slanted:
+        # A mask, which is always a group, may have nothing to show beyond its old words.
+        if is_slanted or (self.content.is_inset and "/Group" in self._source):
             margins = union(line.box for line in lines)
             edges += (side for each in paragraphs for side in each.box.edges()[:2])
         return FreeSpace(paragraphs, edges, find_seams(shapes), margins)
@@ -92,23 +92,19 @@ class Page:
         typed = sum(len(each.text) for each in self.paragraphs if each.look.family == "mono")
         signs = len(regex.findall(r"[=_{}<>;()\[\]#$|\\/]", text))
         is_typewritten = typed > 0.8 * len(text) and signs < 0.015 * len(text)
-        lost = Counter[Obstacle]()
-        for paragraph in self.paragraphs:
-            if obstacle := _obstacle([glyph for line in paragraph.lines for glyph in line.glyphs]):
-                lost[obstacle] += len(paragraph.text)
-            else:
+        found = {paragraph: _obstacle(paragraph) for paragraph in self.paragraphs}
+        # What seems readable on a page that is mostly lost is scraps, or the wrong letters.
+        if sum(len(each.text) for each in found if found[each]) <= len(text) / 2:
+            for paragraph in (each for each in found if not found[each]):
                 paragraph.spans = read_spans(paragraph, self.words, is_typewritten)
-        if lost.total() > len(text) / 2:
-            # What seems readable on such a page is scraps, or the wrong letters.
-            for paragraph in self.paragraphs:
-                paragraph.spans = []
-        return [obstacle for obstacle, _ in lost.most_common()] or self._unseen_text(len(text))
+        lost = [obstacle for obstacle, _ in Counter(found.values()).most_common() if obstacle]
+        return lost if lost or self.content.is_inset else self._unseen_text(len(text))
 
     def _unseen_text(self, characters: int) -> list[Obstacle]:
         """Report text that is a picture, outlines or hidden glyphs."""
-        page, shapes = self._content.box, self._content.shapes
+        page, shapes = self.content.box, self.content.shapes
         pictures = sum(shape.box.width * shape.box.height for shape in shapes if shape.is_picture)
-        hidden = sum(glyph.is_hidden and glyph.text.isalpha() for glyph in self._content.glyphs)
+        hidden = sum(glyph.is_hidden and glyph.text.isalpha() for glyph in self.content.glyphs)
         sizes = [paragraph.size for paragraph in self.paragraphs if paragraph.spans]
         # A scanner may add a small stamp, and hides the text that it has recognised.
         is_stamped = hidden > characters or (characters < 80 and max(sizes, default=0) < 14)
@@ -126,8 +122,9 @@ class Page:
         ]
         if not (settings := fit(fittings)):
             return
-        canvas = Canvas(self._pdf, self._content.resources)
-        places: dict[annotations.Anchor, list[Box]] = {}
+        pdf, resources = self.content.pdf, self.content.resources
+        canvas = Canvas(pdf, resources)
+        places: dict[Any, list[Box]] = {}
         for paragraph, setting in settings.items():
             canvas.draw(setting, paragraph.angle)
             self._erase(paragraph, setting)
@@ -140,10 +137,24 @@ class Page:
         for before, glyph in pairwise(self._visible):
             # An old space that stayed would cut a new word in two for a search.
             glyph.is_erased |= glyph.text == " " and before.is_erased
-        annotations.move_anchors(self._pdf, self._source, self._visible, places)
-        data = (self._content.stream.rewritten() or b"") + canvas.written()
-        entries = {"/Contents": add_stream(self._pdf, data), "/Resources": self._content.resources}
-        self._source.update(to_pdf(entries))
+        for pattern in [each for each in places if not isinstance(each, annotations.Anchor)]:
+            self._stretch(pattern, union(places.pop(pattern)))
+        annotations.move_anchors(pdf, self._source, self._visible, places)
+        data = (self.content.stream.rewritten() or b"") + canvas.written()
+        self._source[to_pdf("/Resources")] = resources
+        if self.content.is_inset:
+            stream = add_object(pdf, self._source, data).get_object()
+            pdf._replace_object(self._source.indirect_reference, stream)
+        else:
+            self._source[to_pdf("/Contents")] = add_object(pdf, {}, data)
+
+    def _stretch(self, pattern: Any, new: Box) -> None:
+        """A pattern may end where its old words did, which would leave the new ones blank."""
+        glyphs = (glyph for glyph in self._visible if glyph.paint.pattern == pattern)
+        old = union([glyph.box.transformed(rotation(glyph.angle)) for glyph in glyphs] or [new])
+        x, y = new.width / (old.width or 1), new.height / (old.height or 1)
+        move = x, 0, 0, y, new.left - x * old.left, new.bottom - y * old.bottom
+        pattern.get_object().update(to_pdf({"/Matrix": list(multiply(pattern["/Matrix"], move))}))
 
     def _erase(self, paragraph: Paragraph, setting: Setting) -> None:
         """Erase its glyphs, and the dots of a leader that the new text reaches."""
@@ -157,7 +168,8 @@ class Page:
                         dot.is_erased |= new[0].left < dot.right and dot.left < new[-1].right + 2
 
 
-def _obstacle(glyphs: list[Glyph]) -> Obstacle | None:
+def _obstacle(paragraph: Paragraph) -> Obstacle | None:
+    glyphs = [glyph for line in paragraph.lines for glyph in line.glyphs]
     text = "".join(glyph.text for glyph in glyphs if not glyph.font.has_symbols).replace(" ", "")
     if glyphs[0].font.is_vertical:
         return _VERTICAL
@@ -168,11 +180,9 @@ def _obstacle(glyphs: list[Glyph]) -> Obstacle | None:
     return _UNDECODABLE if is_scrambled or text.count(UNKNOWN) > max(2, len(text) / 8) else None
 
 
-def _anchor_boxes(setting: Setting, size: float) -> list[tuple[annotations.Anchor, Box]]:
-    boxes = []
+def _anchor_boxes(setting: Setting, size: float) -> Iterator[tuple[Any, Box]]:
     for line in setting.lines:
         for anchor in dict.fromkeys(each for placed in line for each in placed.piece.anchors):
             own = [placed for placed in line if anchor in placed.piece.anchors]
             bottom, top = own[0].baseline - DESCENT * size, own[0].baseline + ASCENT * size
-            boxes.append((anchor, Box(own[0].left, bottom, own[-1].right, top)))
-    return boxes
+            yield anchor, Box(own[0].left, bottom, own[-1].right, top)

@@ -83,13 +83,9 @@ def _with_initials(lines: list[Line]) -> list[Line]:
     """A large initial becomes the first letter of the highest line beside it."""
     kept = list(lines)
     for initial in (line for line in lines if len(line.text) == 1 and line.text.isupper()):
-        beside = [
-            line
-            for line in lines
-            if initial.size > 2 * line.size
-            and initial.box.shares_y(line.box)
-            and abs(line.box.left - initial.box.right) < line.size
-        ]
+        level = (line for line in lines if initial.box.shares_y(line.box))
+        near = (line for line in level if abs(line.box.left - initial.box.right) < line.size)
+        beside = [line for line in near if initial.size > 2 * line.size]
         if len(beside) > 1:
             line = max(beside, key=lambda line: line.baseline)
             line.glyphs[0].text = initial.text + line.glyphs[0].text
@@ -127,9 +123,8 @@ def _is_next(stack: list[Line], line: Line, rules: Sequence[Box]) -> bool:
     is_double_spaced = pitch < 2.5 and _runs_on(above, line, PROSE_WIDTH)
     usual = (stack[-2].baseline - above.baseline) / line.size if len(stack) > 1 else 1.45
     # A browser moves lines apart to make room for a superscript or a subscript.
-    usual += (
-        max(abs(each.rise(glyph)) for each in (above, line) for glyph in each.glyphs) / line.size
-    )
+    rises = (abs(each.rise(glyph)) for each in (above, line) for glyph in each.glyphs)
+    usual += max(rises) / line.size
     if pitch < 0.8 or (pitch > usual + 0.25 and not (is_double_spaced and len(stack) == 1)):
         return False
     if abs(above.size - line.size) > 0.06 * line.size or not above.box.shares_x(line.box):
@@ -208,5 +203,7 @@ def _goes_on(paragraph: Paragraph, line: Line, longest: float, limit: float) -> 
         return False
     if _runs_on(above, line) and " " in above.text and reach > longest - 0.15 * above.box.width:
         return True
-    is_indented = shift > 0.5 * em or (shift < -0.5 * em and len(paragraph.lines) > 1)
+    # An outdent may end a first line's indent, unless the look changes too, as for a new term.
+    is_new = len(paragraph.lines) > 1 or above.glyphs[-1].look not in looks[1]
+    is_indented = shift > 0.5 * em or (shift < -0.5 * em and is_new)
     return reach > limit and not (is_indented and not is_centred and STOP.search(above.text))

@@ -56,6 +56,7 @@ class Piece(NamedTuple):
     # In points, before any shrinking.
     width: float
     level: int
+    # The links, highlights and patterns that follow it to its new place.
     anchors: tuple[Any, ...]
     content: Kept | tuple[Style, Face, tuple[Shaped, ...]]
     is_space: bool = False
@@ -99,6 +100,7 @@ class Shaper:
             width = max(glyph.right for glyph in kept.glyphs) - kept.glyphs[0].left
             yield Piece(width, level, anchors, kept)
         elif isinstance(style := span.style.key, Style):
+            anchors += (style.paint.pattern,) if style.paint.pattern else ()
             for face, glyphs in self._shaped(text, style.look, level % 2 == 1):
                 width = sum(glyph.advance for glyph in glyphs) * style.size
                 yield Piece(width, level, anchors, (style, face, glyphs), text == " ")

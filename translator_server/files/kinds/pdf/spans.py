@@ -1,6 +1,6 @@
 """A paragraph's glyphs as spans for the model, and their translation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
@@ -58,10 +58,7 @@ def read_spans(paragraph: Paragraph, words: set[str], is_typewritten: bool) -> l
     # In a formula, short words in italics are variables.
     is_in_italics = paragraph.look.is_italic and len(_PLAIN_WORD.findall(paragraph.text)) > 1
     for line in paragraph.lines:
-        masked = "".join(
-            KEPT if character != " " and _is_kept(glyph, is_typewritten) else character
-            for glyph, character in zip(line.glyphs, line.text, strict=True)
-        )
+        masked = _masked(line, line.text, lambda glyph: _is_kept(glyph, is_typewritten))
         if not is_in_italics and (_has_formula(line) or not _PLAIN_WORD.search(line.text)):
             masked = _without_variables(line, masked)
         spans = joined(spans, list(_line_spans(line, masked, paragraph.size)), words)
@@ -86,11 +83,12 @@ def _without_variables(line: Line, masked: str) -> str:
         is_function = word["function"] and _has_formula(line)
         return KEPT * len(word[0]) if is_italic or is_function else str(word[0])
 
-    masked = "".join(
-        KEPT if line.rise(glyph) and character != " " else character
-        for glyph, character in zip(line.glyphs, masked, strict=True)
-    )
-    return str(_VARIABLE.sub(replacement, masked))
+    return str(_VARIABLE.sub(replacement, _masked(line, masked, line.rise)))
+
+
+def _masked(line: Line, text: str, is_kept: Callable[[Glyph], object]) -> str:
+    pairs = zip(line.glyphs, text, strict=True)
+    return "".join(KEPT if each != " " and is_kept(glyph) else each for glyph, each in pairs)
 
 
 def _is_kept(glyph: Glyph, is_typewritten: bool) -> bool:
@@ -111,7 +109,8 @@ def _line_spans(line: Line, masked: str, size: float) -> Iterator[Span]:
     done = 0
     for start, end in [*(each.span() for each in _FORMULA.finditer(masked)), (len(masked), 0)]:
         for (anchors, style), glyphs in groupby(line.glyphs[done:start], formatting):
-            text = "".join(glyph.text for glyph in glyphs)
+            # groff sets the hyphens of `--help` as minus signs.
+            text = regex.sub(r"−(?=[−\p{L}])", "-", "".join(glyph.text for glyph in glyphs))
             yield Span(text, _pairs(anchors), _code(style) if style else PLAIN)
         if kept := line.glyphs[start:end]:
             yield Span(Code("word", "", key=Kept(kept, line.baseline)), _pairs(kept[0].anchors))
@@ -139,9 +138,8 @@ def joined(first: list[Span], second: list[Span], words: set[str]) -> list[Span]
     last, end, start = first[-1], _text(first[-1]), _text(second[0])
     if broken := regex.search(r"(\p{L}+)([-‐\xad])$", end):
         head, tail = broken[1].lower(), regex.match(r"\p{L}*", start)[0].lower()
-        is_compound = f"{head}-{tail}" in words or (
-            {head, tail} <= words and head + tail not in words
-        )
+        are_words = {head, tail} <= words and head + tail not in words
+        is_compound = are_words or f"{head}-{tail}" in words
         stays = broken[2] != "\xad" and (is_compound or not (start[:1].islower() or end.isupper()))
         return [*first[:-1], last._replace(content=end[:-1] + "-" * stays), *second]
     if _UNSPACED.match(end[-1:]) or regex.search(r"\S[/—]$", end):
