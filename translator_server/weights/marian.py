@@ -133,7 +133,7 @@ def _tensor(name: str, kind: int, shape: Sequence[int], stored: bytes) -> Array:
 
 
 class _Reader:
-    """It takes each tensor that it uses out of `tensors`. One that is left would be ignored."""
+    """It removes each tensor that it uses from `tensors`, so that unused ones can be refused."""
 
     def __init__(self, path: Path, tensors: dict[str, Array], settings: Mapping[str, str]) -> None:
         self._path = path

@@ -18,6 +18,7 @@ from translator_server.weights.shortlist import Shortlist
 
 # SentencePiece makes no piece of more characters than this.
 _LONGEST_PIECE = 16
+# A letter outside ASCII is spelled with these bytes. An absent token counts as the banned <unk>.
 _ALWAYS = ("▁", *(f"<0x{byte:02X}>" for byte in range(0x80, 0x100)))
 
 
