@@ -204,14 +204,16 @@ def test_a_text_that_a_formula_reads_as_a_name_or_in_any_case_stays(text, formul
 @pytest.mark.parametrize(
     ("formula", "expected"),
     [
-        ("=COUNTIF(B1:C1,A1)", ["big", "big", "grande"]),
-        ('=COUNTIF(A1:C1,"g*")', ["big", "big", "large"]),
-        ("=COUNTA(A1:C1)", ["grande"] * 3),
+        ("=COUNTIF(A1:A2,A3)", ["big", "grande", "big"]),
+        ("=SUMPRODUCT(--(A1:A2=A3))", ["big", "grande", "big"]),
+        ('=COUNTIF(A1:A3,"g*")', ["big", "large", "big"]),
+        ("=COUNTA(A1:A3)", ["grande"] * 3),
     ],
 )
 def test_a_formula_does_not_come_to_find_another_text(formula, expected):
-    sheet, _ = translate_sheet(sheet_of(["big", "big", "large", formula]), Model(says("grande")))
-    assert [cell.value for cell in sheet[1][:3]] == expected
+    sheet = sheet_of(["big"], ["large"], ["big", formula])
+    sheet, _ = translate_sheet(sheet, Model(says("grande")))
+    assert [cell.value for cell in sheet["A"]] == expected
 
 
 def test_codes_stay_and_a_totals_label_follows_its_cell():

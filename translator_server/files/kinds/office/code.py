@@ -43,7 +43,7 @@ _READINGS = (
     # These are hints, as in `break;` and `git pull`.
     ("likely code", re.compile(r";\Z|\A[a-z]\S*(?: \S+){0,4}(?<![.,!?])\Z")),
 )
-# A letter in a fixed-width paragraph has this vote for the font as a mark of code. Any other has 1.
+# Each letter votes on whether the font marks code. In a proportional paragraph, its vote is 1.
 _VOTES = {"prose": -1, "unknown": -0.2, "likely code": 1, "code": 1}
 _MAX_ANCESTORS = 20
 
@@ -115,9 +115,8 @@ class Translator:
     def translate(
         self, paragraph: Paragraph, write_text: Callable[[str], str] = escape
     ) -> list[Span] | None:
-        if _NAMED_FOR_CODE in paragraph.marks or (
-            paragraph.in_table and paragraph.text in self._codes
-        ):
+        is_code_cell = paragraph.in_table and paragraph.text in self._codes
+        if is_code_cell or _NAMED_FOR_CODE in paragraph.marks:
             return None
         spans, code_marks = paragraph.spans, {_NAMED_FOR_CODE}
         if paragraph.is_fixed_width:

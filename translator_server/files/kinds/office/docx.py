@@ -47,7 +47,7 @@ def translate(package: Package) -> None:
     styles = _read_styles(package.read(_STYLES)) if has_styles else Styles()
     for part in package.edit(members):
         _translate_member(part, styles)
-    for part in package.edit(members if package.file.is_writing else []):
+    for part in package.edit(members if package.file.changes_text else []):
         update_references(part)
     set_language(package, [*members, _STYLES] if has_styles else members)
     xlsx.translate_embedded(package)

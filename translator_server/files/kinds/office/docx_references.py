@@ -14,7 +14,7 @@ _REFERENCE = re.compile(r"(?i)\s*REF\s+(\S+)(?:\s+\\h|\s+\\\* *MERGEFORMAT)*\s*"
 
 
 def update_references(part: Part) -> None:
-    if not (part.file.changes_text and "REF " in part.text):
+    if "REF " not in part.text:
         return
     bookmarks: dict[str | None, str] = {}
     references: list[tuple[str, list[Element]]] = []

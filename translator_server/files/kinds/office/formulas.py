@@ -17,8 +17,9 @@ from functools import cached_property
 from translator_server.files.passes import FilePass, Part, Unit
 from translator_server.text.identifiers import codes_in, is_identifier
 
+_FUNCTIONS = "IFS?|MATCH|LOOKUP|SEARCH|FIND|LEFT|RIGHT|MID|INDIRECT|SUMPRODUCT|FILTER|SWITCH"
 # A formula that has none of these, as XML writes them, depends on no text.
-SIGNS = r'"|&quot;|\[(?![.$])|(?:IFS?|MATCH|LOOKUP|SEARCH|FIND|LEFT|RIGHT|MID|INDIRECT)\('
+SIGNS = rf'"|&quot;|\[(?![.$])|(?:{_FUNCTIONS})\('
 
 # Matches a text in a formula, such as `"Open"`, or a table's column, such as `[Price]`.
 _NAMED_TEXT = re.compile(r'"((?:[^"]|"")*)"|\[@?([^\[\].$][^\[\]]*)\]')
@@ -54,8 +55,9 @@ class KeptTexts:
         self._file = file
         self._texts: set[str] = set()
         self._patterns: set[str] = set()
-        # Each column, by its sheet and its letters, has its texts with their first rows.
-        self._columns = defaultdict[tuple[Hashable, str], dict[str, int]](dict)
+        # Each column, by its sheet and its letters, has its texts with their first and last rows.
+        # Criteria stand above or below the data, so the rows between are not worth their memory.
+        self._columns = defaultdict[tuple[Hashable, str], dict[str, tuple[int, int]]](dict)
         # Formulas put the texts of these cells, by column and row, into patterns. Row 0 is any.
         self._criteria = defaultdict[tuple[str, int], set[str]](set)
         self._cell_texts: set[str] = set()
@@ -64,7 +66,8 @@ class KeptTexts:
         self._reported: set[str] = set()
 
     def add_cell(self, sheet: Hashable, column: str, row: int, text: str) -> None:
-        self._columns[sheet, column].setdefault(text, row)
+        first_row, _ = self._columns[sheet, column].get(text, (row, row))
+        self._columns[sheet, column][text] = first_row, row
         self._cell_texts.add(text)
 
     def add(self, text: str, pattern: str = _WHOLE) -> None:
@@ -138,9 +141,9 @@ class KeptTexts:
     def _criteria_texts(self) -> Iterator[tuple[str, str]]:
         """Yield each text that a formula takes from a cell, with the pattern that it goes into."""
         for (_, column), texts in self._columns.items():
-            for text, row in texts.items():
-                for place in (column, row), (column, 0):
-                    yield from ((text, pattern) for pattern in self._criteria.get(place, ()))
+            for text, rows in texts.items():
+                uses = (self._criteria.get((column, row), ()) for row in (*rows, 0))
+                yield from ((text, pattern) for use in uses for pattern in use)
 
     @cached_property
     def _confused(self) -> set[str]:

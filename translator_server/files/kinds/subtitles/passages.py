@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 
 from translator_server.files.direction import new_direction
-from translator_server.files.inline import Code, Span, translate_spans, write_spans
+from translator_server.files.inline import Span, translate_spans, write_spans
 from translator_server.files.kinds.subtitles.lines import DIRECTION_MARKS, Line
 from translator_server.files.passes import Part
 from translator_server.text.prose import UNSPACED
@@ -114,17 +114,15 @@ def _translations(part: Part, lines: Sequence[Line]) -> Iterator[tuple[Line, lis
             yield from _share_out(passage, translated)
 
 
-def _passages(lines: Sequence[Line]) -> Iterator[list[Line]]:
+def _passages(lines: Sequence[Line]) -> list[list[Line]]:
     common_words = _common_words(lines)
-    passage: list[Line] = []
+    passages: list[list[Line]] = []
     for index, line in enumerate(lines):
         coming = lines[index : index + _MAX_LINES_TO_STOP]
-        if passage and not _goes_on(passage, coming, common_words):
-            yield passage
-            passage = []
-        passage.append(line)
-    if passage:
-        yield passage
+        if not (passages and _goes_on(passages[-1], coming, common_words)):
+            passages.append([])
+        passages[-1].append(line)
+    return passages
 
 
 def _common_words(lines: Sequence[Line]) -> set[str]:
@@ -197,11 +195,7 @@ def _slice(spans: Sequence[Span], start: int, end: int) -> Iterator[Span]:
     """Yield the spans of a range of the passage's text, in which a code is one character."""
     position = 0
     for span in spans:
-        if isinstance(span.content, Code):
-            if start <= position < end:
-                yield span
-            position += 1
-            continue
-        if inside := span.content[max(0, start - position) : max(0, end - position)]:
-            yield span._replace(content=inside)
-        position += len(span.content)
+        text = span.content if isinstance(span.content, str) else _CODE
+        if inside := text[max(0, start - position) : max(0, end - position)]:
+            yield span._replace(content=inside) if isinstance(span.content, str) else span
+        position += len(text)

@@ -4,21 +4,24 @@ import re
 
 from translator_server.text.read.markdown.block_parser import Kind, State
 
-# Matches the head of a MyST directive, such as `:::{note} Title`, with its title if it has one.
-# Other arguments, such as a figure's path, stay. A directive with no known name is code between
-# backticks, as R Markdown's `{r}` is, and prose between colons.
+# Matches the head of a directive, such as `:::{note} Title`. One with no known name is code
+# between backticks, as R Markdown's `{r}` is, and prose between colons.
 _DIRECTIVE = re.compile(
-    r"(?P<fence>`{3,20}|~{3,20}|(?P<colons>:{3,20})) ?\{(?:"
-    r"(?:admonition|attention|caution|danger|error|hint|important|note|seealso|tip|warning|todo"
-    r"|topic|sidebar|margin|aside|rubric|epigraph|highlights|pull-quote|exercise|prf:\w{1,20}"
-    r"|dropdown|toggle|card|grid-item-card|tab|tab-item|table|list-table|(?P<values>csv-table))\}"
-    r"|(?:version-?(?:added|changed|removed)|deprecated)\} {0,9}\S{0,40}"
-    r"|(?:figure|figure-md|grid|grid-item|tab-set|div|container|compound|hlist|only|solution"
-    r"|(?:py|c|cpp|js):\w{1,20}|(?P<glossary>glossary)|(?P<contents>toctree)"
-    r"|(?P<code>image|code|code-block|code-cell|sourcecode|literalinclude|include|math|mermaid"
-    r"|graphviz|raw|eval-rst|bibliography|doctest|test\w{1,20}|auto\w{1,20})"
-    r"|(?(colons)[\w:-]{1,40}|(?!)))\}.*"
-    r")[ \t]*(?P<title>\S(?:.*\S)?)?"
+    r"""(?P<fence>`{3,20}|~{3,20}|(?P<colons>:{3,20}))[ ]?\{(?:
+    # The rest of the line is the title.
+      (?:admonition|attention|caution|danger|error|hint|important|note|seealso|tip|warning|todo
+      |topic|sidebar|margin|aside|rubric|epigraph|highlights|pull-quote|exercise|prf:\w{1,20}
+      |dropdown|toggle|card|grid-item-card|tab|tab-item|table|list-table|(?P<values>csv-table))\}
+    # A version stands before the title.
+    | (?:version-?(?:added|changed|removed)|deprecated)\}[ ]{0,9}\S{0,40}
+    # The rest of the line stays.
+    | (?:figure|figure-md|grid|grid-item|tab-set|div|container|compound|hlist|only|solution
+      |(?:py|c|cpp|js):\w{1,20}|(?P<glossary>glossary)|(?P<contents>toctree)
+      |(?P<code>image|code|code-block|code-cell|sourcecode|literalinclude|include|math|mermaid
+        |graphviz|raw|eval-rst|bibliography|doctest|test\w{1,20}|auto\w{1,20})
+      |(?(colons)[\w:-]{1,40}|(?!)))\}.*
+    )[ \t]*(?P<title>\S(?:.*\S)?)?""",
+    re.VERBOSE,
 )
 # Matches a directive's option that a reader sees, such as `:alt: A house`.
 _SHOWN_OPTION = re.compile(
