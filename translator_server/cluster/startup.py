@@ -3,18 +3,17 @@
 import os
 import secrets
 import socket
-import subprocess
-import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 
+from translator_server.child import Child, ChildDiedError
+from translator_server.cluster import node
 from translator_server.errors import ConfigError, missing_extra
 from translator_server.models.base import Backend
 
-_NODE = (sys.executable, "-m", "translator_server.cluster.node")
 _PROBE_SECONDS = 45
 
 
@@ -46,33 +45,20 @@ def local_environment() -> dict[str, str]:
 
 @contextmanager
 def local_node(cpus: int = 0, head: str = "") -> Iterator[str]:
-    """Run a node on loopback, and give its cluster's address. With `cpus` 0, it has every core.
-
-    The node ends when its standard input closes, as it does however this process ends.
-    """
+    """Run a node on loopback, and give its cluster's address. With `cpus` 0, it has every core."""
     owner = os.getpid()
-    node = subprocess.Popen(
-        [*_NODE, "start", str(cpus), head],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        env=_importing_us(),
-        # Ctrl-C must not reach it while requests drain.
-        start_new_session=True,
-    )
-    assert node.stdin and node.stdout
+    child = Child()
     try:
-        with node.stdout:
-            address = node.stdout.readline().strip()
-        if not address:
-            raise ConfigError("Ray did not start. The lines above say why.")
+        try:
+            address = child.call(partial(node.start, cpus, head))
+        except (ChildDiedError, OSError, RuntimeError) as error:
+            raise ConfigError(f"Ray did not start: {error}") from None
         yield address
     finally:
         # A forked worker that fails to boot leaves through here too.
         if os.getpid() == owner:
-            with suppress(BrokenPipeError), node.stdin:
-                node.stdin.write("stop\n")
-            node.wait()
+            with closing(child), suppress(ChildDiedError, RuntimeError):
+                child.call(node.stop)
 
 
 def _probe(address: str) -> None:
@@ -80,32 +66,22 @@ def _probe(address: str) -> None:
     host, _, port = address.rpartition(":")
     if "://" in address or not (host and port.isdecimal() and int(port) < 2**16):
         raise ConfigError(f"--ray takes 'local' or the head node's HOST:PORT, not {address!r}.")
+    gives_up = time.monotonic() + _PROBE_SECONDS
+
+    def check() -> None:
+        if time.monotonic() > gives_up:
+            raise TimeoutError(f"no cluster answered in {_PROBE_SECONDS} s")
+
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        probe = subprocess.run(
-            [*_NODE, "probe", address],
-            capture_output=True,
-            text=True,
-            env=_importing_us(),
-            timeout=_PROBE_SECONDS,
-        )
-        if not probe.returncode:
-            return
-        reason = " ".join((probe.stdout or probe.stderr[-300:]).split())
-    except subprocess.TimeoutExpired:
-        reason = f"no cluster answered in {_PROBE_SECONDS} s"
-    except (OSError, UnicodeError) as error:
-        reason = str(error)
-    raise ConfigError(
-        f"Cannot join Ray at {address}: {reason.rstrip('.')}. Check the address, and that this "
-        "machine is a node of that cluster (ray start --address) and has its token."
-    )
-
-
-def _importing_us() -> dict[str, str]:
-    """An environment in which a child can import this package, even if it is not installed."""
-    folders = [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
+        with closing(Child()) as child:
+            child.call(partial(node.probe, address), check)
+    except (OSError, UnicodeError, ChildDiedError) as error:
+        reason = "Ray ended its process" if isinstance(error, ChildDiedError) else str(error)
+        raise ConfigError(
+            f"Cannot join Ray at {address}: {reason.rstrip('.')}. Check the address, and that this "
+            "machine is a node of that cluster (ray start --address) and has its token."
+        ) from None
 
 
 def _join(address: str) -> Backend:
