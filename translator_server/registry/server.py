@@ -60,7 +60,6 @@ class TranslationServer:
         # Clones, deletions and reloads hold this lock, so that they go one at a time.
         self._changing = threading.Lock()
         self._warming: list[threading.Thread] = []
-        self._warmed = False
         self._closed = threading.Event()
 
     def start(self, config_file: str | os.PathLike[str] | None = None) -> None:
@@ -105,9 +104,8 @@ class TranslationServer:
         return self._backend_of(entry).check(entry)
 
     def why_not_ready(self) -> str | None:
-        if not self._warmed and any(thread.is_alive() for thread in self._warming):
+        if any(thread.is_alive() for thread in self._warming):
             return "Models are still loading. Try again shortly."
-        self._warmed = True
         eager = [model.status() for model in self.models.values() if model.config.load]
         if eager and all(status.error for status in eager):
             return "No model has loaded. GET /models gives the reason for each."
