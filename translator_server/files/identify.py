@@ -3,22 +3,12 @@
 import json
 import re
 from pathlib import PurePath
-from typing import NamedTuple
 
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.kinds import BY_NAME, BY_SUFFIX, KINDS, Kind
 from translator_server.files.package import encrypted
 from translator_server.files.xml_elements import root_start
 from translator_server.messages import TextFormat
-
-
-class _Refused(NamedTuple):
-    name: str
-    suffixes: tuple[str, ...]
-    # The file starts with this, whatever its suffix.
-    signature: str | None
-    remedy: str
-
 
 STANDARD_INPUT = "standard input"
 # A stream has no name that could be mended, and is taken for text. DeepL's client calls one "file".
@@ -29,25 +19,16 @@ _ZIP = "PK\x03\x04"
 # The signature of Office's old formats, and of new ones that have a password.
 _COMPOUND_FILE = "\xd0\xcf\x11\xe0"
 _PASSWORD_STREAM = "EncryptedPackage".encode("utf-16-le")
-_REFUSED = (
-    _Refused("RTF", (".rtf",), "{\\rtf", "Save it as docx"),
-    _Refused("TMX", (".tmx",), "<tmx", "Export it as XLIFF"),
-    _Refused(
-        "in an old Office format, such as doc",
-        (".doc", ".xls", ".ppt"),
-        _COMPOUND_FILE,
-        "Save it as docx, xlsx or pptx",
-    ),
-    _Refused("an e-mail", (".eml", ".msg"), None, "Save its text as html or txt"),
-    _Refused(
-        "a picture",
-        (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff"),
-        "\x89PNG",
-        "Get its text with an OCR program",
-    ),
-    _Refused("a gzip archive", (".gz",), "\x1f\x8b", "Unpack it"),
-    _Refused("a zip archive", (".zip",), None, "Unpack it"),
-)
+# Each refused kind has its suffixes, what it starts with whatever its suffix, and a remedy.
+_REFUSED = {
+    "RTF": (".rtf", "{\\rtf", "Save it as docx"),
+    "TMX": (".tmx", "<tmx", "Export it as XLIFF"),
+    "an e-mail": (".eml .msg", None, "Save its text as html or txt"),
+    "in an old Office format": (".doc .xls .ppt", _COMPOUND_FILE, "Save it as docx, xlsx or pptx"),
+    "a picture": (".png .jpg .jpeg .gif .webp .tif .tiff", "\x89PNG", "Get its text by OCR"),
+    "a gzip archive": (".gz", "\x1f\x8b", "Unpack it"),
+    "a zip archive": (".zip", None, "Unpack it"),
+}
 # A zip that comes without a known suffix has one of these in it. An OpenDocument file and an epub
 # start with their media type.
 _MEMBER_NAMES = {"docx": b"word/document", "pptx": b"ppt/presentation", "xlsx": b"xl/workbook.xml"}
@@ -65,12 +46,9 @@ def identify(name: str, data: bytes, text_format: TextFormat | None = None) -> K
     start = head[root_start(head) :]
     if head.startswith(_COMPOUND_FILE) and _PASSWORD_STREAM in data:
         raise encrypted(name)
-    refusals = [each for each in _REFUSED if suffix in each.suffixes]
-    refusals += [each for each in _REFUSED if each.signature and start.startswith(each.signature)]
-    if refused := next(iter(refusals), None):
-        raise UnsupportedFileError(
-            f"{name} is {refused.name}, which cannot be translated. {refused.remedy}."
-        )
+    for what, (suffixes, signature, _) in _REFUSED.items():
+        if suffix in suffixes.split() or (signature and start.startswith(signature)):
+            raise _refused(name, what)
     kind = BY_SUFFIX.get(suffix)
     if kind and not kind.may_be_plain:
         return kind
@@ -109,9 +87,12 @@ def _zipped_kind(name: str, data: bytes) -> Kind:
     for kind_name, member in _MEMBER_NAMES.items():
         if member in data:
             return BY_NAME[kind_name]
-    if PurePath(name).suffix:
-        raise _unknown(name)
-    raise UnsupportedFileError(f"{name} is a zip archive, which cannot be translated. Unpack it.")
+    raise _unknown(name) if PurePath(name).suffix else _refused(name, "a zip archive")
+
+
+def _refused(name: str, what: str) -> UnsupportedFileError:
+    *_, remedy = _REFUSED[what]
+    return UnsupportedFileError(f"{name} is {what}, which cannot be translated. {remedy}.")
 
 
 def _unknown(name: str) -> UnsupportedFileError:

@@ -134,12 +134,9 @@ def translate_attributes(part: Part, element: Element, limits: Mapping[str, int 
 def write_spans(spans: Iterable[Span], write_text: Callable[[str], str] = escape) -> str:
     """Write spans in the file's own syntax."""
     pieces: list[str] = []
-    opened: tuple[Code, ...] = ()
-    for span in [*_merged(spans), Span("")]:
-        closed, started = _change(opened, span.within)
+    for closed, started, span in _with_changes(_merged(spans)):
         pieces += (code.closing for code in closed)
         pieces += (code.opening for code in started)
-        opened = span.within
         if isinstance(span.content, Code):
             pieces.append(span.content.opening)
         elif span.content:
@@ -162,12 +159,15 @@ def _merged(spans: Iterable[Span]) -> Iterator[Span]:
             yield from group
 
 
-def _change(old: Sequence[Code], new: Sequence[Code]) -> tuple[Sequence[Code], Sequence[Code]]:
-    """Return the pairs that close and those that open between two spans, each in their order."""
-    shared = 0
-    while shared < min(len(old), len(new)) and old[shared] == new[shared]:
-        shared += 1
-    return old[shared:][::-1], new[shared:]
+def _with_changes(spans: Iterable[Span]) -> Iterator[tuple[Sequence[Code], Sequence[Code], Span]]:
+    """Yield each span after the pairs that close and open before it. A last span closes all."""
+    old: tuple[Code, ...] = ()
+    for span in [*spans, Span("")]:
+        new, shared = span.within, 0
+        while shared < min(len(old), len(new)) and old[shared] == new[shared]:
+            shared += 1
+        yield old[shared:][::-1], new[shared:], span
+        old = new
 
 
 def _with_ranges_as_pairs(spans: Sequence[Span]) -> list[Span]:
@@ -241,14 +241,11 @@ def _with_own_style(span: Span, styles: set[Code], base: Code) -> Span:
 def _to_xml(spans: Sequence[Span], codes: list[Code]) -> str:
     """Write spans as an item's XML. A tag's id is the place that its code gets in `codes`."""
     pieces: list[str] = []
-    opened: tuple[Code, ...] = ()
-    for span in [*spans, Span("")]:
-        closed, started = _change(opened, span.within)
+    for closed, started, span in _with_changes(spans):
         pieces += (f"</{_PAIR_TAGS[code.role]}>" for code in closed)
         for code in started:
             pieces.append(f'<{_PAIR_TAGS[code.role]} id="{len(codes)}">')
             codes.append(code)
-        opened = span.within
         if isinstance(span.content, Code):
             pieces.append(_SINGLE_TAGS[span.content.role].format(len(codes)))
             codes.append(span.content)

@@ -68,8 +68,7 @@ class FilePass(Update):
     changes: list[Change] = field(default_factory=list)
     # Those of `only` and `skip` that match a key.
     matched_patterns: set[str] = field(default_factory=set)
-    has_guessed_plurals: bool = False
-    # The texts whose warnings have been noted, so that a repeat adds none.
+    # The texts and messages that have had their warning, so that a repeat adds none.
     warned: set[str] = field(default_factory=set)
 
     @property

@@ -88,7 +88,7 @@ class Lock:
             for stamp, _ in locked.versions
         }
 
-    def name(self, path: Path) -> str:
+    def name(self, path: Path | str) -> str:
         return Path(os.path.relpath(path, self._folder)).as_posix()
 
     def pairs(self) -> Iterator[tuple[Path, Path]]:

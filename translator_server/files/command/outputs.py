@@ -5,6 +5,8 @@ import os
 import secrets
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from translator_server.errors import BadRequestError
@@ -21,11 +23,17 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def read_file(path: Path) -> bytes:
+@contextmanager
+def trying_to(verb: str, path: Path | None) -> Iterator[None]:
     try:
-        return path.read_bytes()
+        yield
     except OSError as error:
-        raise BadRequestError(f"Cannot read {path}: {error.strerror}.") from None
+        raise BadRequestError(f"Cannot {verb} {path or 'the output'}: {error.strerror}.") from None
+
+
+def read_file(path: Path) -> bytes:
+    with trying_to("read", path):
+        return path.read_bytes()
 
 
 def is_file(path: Path | None) -> bool:
@@ -40,16 +48,9 @@ def read_output(path: Path | None) -> bytes | None:
     return read_file(path) or None
 
 
-def remove_output(path: Path) -> None:
-    try:
-        path.unlink(missing_ok=True)
-    except OSError as error:
-        raise BadRequestError(f"Cannot remove {path}: {error.strerror}.") from None
-
-
 def write_output(path: Path | None, data: bytes) -> None:
     """Add to a stream. A file gets all of the data, or else keeps what it held before."""
-    try:
+    with trying_to("write", path):
         if path is None:
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
@@ -61,8 +62,6 @@ def write_output(path: Path | None, data: bytes) -> None:
             path.write_bytes(data)
         else:
             _write_file(path.resolve(), data)
-    except OSError as error:
-        raise BadRequestError(f"Cannot write {path or 'the output'}: {error.strerror}.") from None
 
 
 def _descriptor(path: Path) -> int | None:

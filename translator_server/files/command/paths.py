@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from translator_server.errors import BadRequestError, UnsupportedFileError
 from translator_server.files.command.lock import Lock
-from translator_server.files.command.outputs import absolute, read_file
+from translator_server.files.command.outputs import absolute, read_file, trying_to
 from translator_server.files.command.report import say
 from translator_server.files.command.site import HIDDEN_FILES, is_for_translation, is_page
 from translator_server.files.identify import STANDARD_INPUT, identify
@@ -128,6 +128,8 @@ class _Folder(NamedTuple):
         if "{lang}" not in template:
             template = template.replace(f"{self.targets[0]}/{{name}}", "{lang}/{name}")
             template = template.replace(f"{{name}}.{self.targets[0]}", "{name}.{lang}")
+        if "{lang}" not in template:
+            return set()
         by_language = defaultdict(set)
         for name in set(names) - sources:
             for language in _LANGUAGE_IN_PATH.findall(name.as_posix()):
@@ -135,11 +137,7 @@ class _Folder(NamedTuple):
         found = set()
         for language, files in sorted(by_language.items()):
             mirrored = {pair for pair in _outputs(template, names, [language]) if pair[1] in files}
-            if (
-                "{lang}" in template
-                and len(mirrored) > len(files) / 2
-                and is_one_language(language)
-            ):
+            if len(mirrored) > len(files) / 2 and is_one_language(language):
                 say(f"skipped: {self.path} seems to hold translations into '{language}'.")
                 found |= mirrored
         return found
@@ -181,7 +179,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     if any(each.is_relative_to(real) for each in above):
         say(f"skipped: {folder} links to a folder that holds it.")
         return
-    try:
+    with trying_to("read", folder):
         # Office names its lock files `~$…`.
         paths = sorted(
             path
@@ -189,8 +187,6 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
             if path.name in HIDDEN_FILES or not path.name.startswith((".", "~$"))
         )
         folders = set(filter(Path.is_dir, paths))
-    except OSError as error:
-        raise BadRequestError(f"Cannot read {folder}: {error.strerror}.") from None
     for path in paths:
         if path in folders:
             yield from _walk(path, (*above, real))

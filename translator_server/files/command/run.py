@@ -42,12 +42,9 @@ class _Run:
         targets = [code for code in codes if code]
         self._arguments = arguments
         self._models = model_access(open_server, arguments.glossary, targets)
-        self._lock = (
-            Lock(arguments.lock) if arguments.lock else find_lock(arguments.files, arguments.output)
-        )
-        self._conversions = plan(
-            arguments.files, targets or [None], arguments.output, arguments.skip, self._lock
-        )
+        files, output = arguments.files, arguments.output
+        self._lock = Lock(arguments.lock) if arguments.lock else find_lock(files, output)
+        self._conversions = plan(files, targets or [None], output, arguments.skip, self._lock)
         self._updater = Updater(self._lock, self._conversions)
         self._report = Report(arguments.check)
         # Standard input or a pipe can be read only once, so its bytes are kept.
@@ -98,11 +95,8 @@ class _Run:
         if arguments.check:
             return [Change("new")]
 
-        if (
-            destination is None
-            and sys.stdout.isatty()
-            and data.startswith((b"PK\x03\x04", b"%PDF"))
-        ):
+        is_binary = data.startswith((b"PK\x03\x04", b"%PDF"))
+        if is_binary and destination is None and sys.stdout.isatty():
             raise BadRequestError(
                 f"{conversion.name} is not text, and cannot be shown. Name a file with -o."
             )

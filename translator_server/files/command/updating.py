@@ -7,7 +7,7 @@ from pathlib import Path
 from translator_server.errors import BadRequestError
 from translator_server.files.command.job import Job
 from translator_server.files.command.lock import Lock, Locked
-from translator_server.files.command.outputs import read_output, remove_output
+from translator_server.files.command.outputs import read_output, trying_to
 from translator_server.files.command.paths import Conversion
 from translator_server.files.command.site import rendered_digest, shown_keys
 from translator_server.files.command.versions import Version, fingerprint, with_version
@@ -54,7 +54,7 @@ class Updater:
         arguments, output = job.arguments, job.output
         language, locked = self._find(job, kind.is_multilingual)
         only = shown_keys(Path(job.conversion.name)) or arguments.only
-        source = self._source_name(job)
+        source = self._lock.name(job.conversion.name)
         settings = source, only, arguments.skip, arguments.text_format
         settled = self._settled(job)
         if locked and not arguments.overwrite and fingerprint(locked.hashes, settings) in settled:
@@ -63,8 +63,8 @@ class Updater:
 
         # `--overwrite` starts afresh, unless the output also has sources or strings that stay.
         holds_more = job.is_in_place or kind.is_multilingual or arguments.only or arguments.skip
-        # An earlier run may have copied the whole file, which then has no translation to keep.
         is_ours = locked and locked.is_ours(job.existing or b"")
+        # An earlier run may have copied the whole file, which then has no translation to keep.
         is_copy = is_ours and locked and locked.is_copy()
         existing = None if is_copy or (arguments.overwrite and not holds_more) else job.existing
         update = Update(only=only, skip=arguments.skip, overwrite=arguments.overwrite)
@@ -100,10 +100,9 @@ class Updater:
     def _settled(self, job: Job) -> list[str]:
         """Return the fingerprints for which the files, just as they are, need no work."""
         files = digest(job.data), digest(job.existing or b"")
-        versions = (v for each in self._lock.languages(job.output).values() for v in each.versions)
-        return sorted(
-            {each for stamp, settled in versions if stamp[:2] == files for each in settled}
-        )
+        known = self._lock.languages(job.output).values()
+        fitting = (each for locked in known for each in locked.versions if each.stamp[:2] == files)
+        return sorted({settled for version in fitting for settled in version.settled})
 
     def _update_page(self, job: Job, kind: Kind | None) -> list[Change]:
         """A page is any file of a folder that is translated or copied as a whole."""
@@ -129,7 +128,7 @@ class Updater:
                 f"A person has edited it, and {job.conversion.name} has changed too. Bring it up "
                 f"to date and pass --accept {job.output}, or delete it to have it made anew."
             )
-        locked = replace(locked, source=self._source_name(job))
+        locked = replace(locked, source=self._lock.name(job.conversion.name))
         self._store(job, data, {language or _UNKNOWN: locked})
         return [] if is_ours else [Change("kept")]
 
@@ -140,7 +139,7 @@ class Updater:
             language, data = file.target, job.translate(file).data
         stamp = Stamp(digest(job.data), digest(data), "model" if kind else "copy")
         rendered = rendered_digest(data) if kind and kind.name == "markdown" else ""
-        locked = Locked(self._source_name(job), str(stamp), rendered=rendered)
+        locked = Locked(self._lock.name(job.conversion.name), str(stamp), rendered=rendered)
         self._store(job, data, {language or _UNKNOWN: locked})
         return [Change(("changed" if job.existing else "new") if kind else "copied")]
 
@@ -151,7 +150,8 @@ class Updater:
         if is_reported and not (locked and locked.is_ours(job.existing or b"")):
             return [Change("orphaned")]
         if not job.arguments.check:
-            remove_output(job.output)
+            with trying_to("remove", job.output):
+                job.output.unlink(missing_ok=True)
             self._lock.update(job.output, {})
         return [Change("removed")] if is_reported else []
 
@@ -179,9 +179,6 @@ class Updater:
                 self._store(job, data, self._lock.languages(old))
                 return replace(job, existing=data)
         return None
-
-    def _source_name(self, job: Job) -> str:
-        return self._lock.name(Path(job.conversion.name))
 
     def _store(self, job: Job, data: bytes, languages: dict[str, Locked]) -> None:
         if job.arguments.check:

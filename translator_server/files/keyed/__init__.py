@@ -4,17 +4,19 @@ A filter only describes such a file, as a tree of `entries`. `matching` lines th
 `existing` output's and with the lock's records, and `planning` decides what becomes of each string.
 `splicing` then copies what is new or changed into the output. The filter reads that text again, and
 translates those strings where they stand, just as it does in a file that has no output yet.
+`recording` makes the lock's new records.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from translator_server.files.keyed.entries import Entry, Reader
 from translator_server.files.keyed.existing import MergeError, read_existing, refuse_if_foreign
-from translator_server.files.keyed.matching import Match, can_merge, match_entries, names
+from translator_server.files.keyed.matching import Match, can_merge, match_entries
 from translator_server.files.keyed.planning import plan
+from translator_server.files.keyed.recording import record_of, replaced
 from translator_server.files.keyed.splicing import Splicer
 from translator_server.files.passes import FilePass, Part
-from translator_server.files.records import NO_SOURCE, Change, Record, Stamp, digest, stamps
+from translator_server.files.records import Change
 from translator_server.files.xml_elements import copy_declarations
 
 
@@ -56,7 +58,7 @@ def translate_entries(
             changes.append(Change("moved"))
         _check_language(file, root, old_tree)
         if not any(change.alters_output for change in changes):
-            file.record = _record(root, old_tree)
+            file.record = record_of(root, old_tree)
             return output
         Splicer(source, output).splice(root)
         part = output.reopened(file)
@@ -68,8 +70,8 @@ def translate_entries(
     if file.is_writing and file.is_recorded:
         # A pass of its own, so that reading again repeats no warning.
         new_tree = read(part.reopened(FilePass(file.name, file.target)), tree)
-        file.changes += _replaced(root, new_tree)
-        file.record = _record(root, new_tree)
+        file.changes += replaced(root, new_tree)
+        file.record = record_of(root, new_tree)
     return part
 
 
@@ -120,51 +122,3 @@ def _hint(match: Match) -> str:
     key = "" if entry.text.startswith(entry.key) and entry.key else match.path
     facts = {"Key": key, "Comment": entry.comment.strip()}
     return "\n".join(f"{name}: {fact}" for name, fact in facts.items() if fact)
-
-
-def _record(match: Match, entry: Entry) -> Record:
-    """Return the record of an entry of the new output."""
-    if not entry.group:
-        if match.author is None and isinstance(match.record, str):
-            return match.record
-        source = digest(match.entry.text) if match.author else NO_SOURCE
-        return str(Stamp(source, digest(entry.written), match.author or "person"))
-    pairs = zip(match.present(), entry.entries, strict=True)
-    if entry.is_list:
-        return [_record(*pair) for pair in pairs]
-    return {
-        name: _record(inner, inner_entry)
-        for name, (inner, inner_entry) in zip(names(entry.entries), pairs, strict=True)
-        if _is_recorded(inner)
-    }
-
-
-def _is_recorded(match: Match) -> bool:
-    if match.record is not None or match.author:
-        return True
-    if match.source:
-        return bool(match.source.group)
-    # The source may take up a disused key for another text. A bilingual entry would show that.
-    return any(leaf.entry.translation is None for leaf in match.leaves())
-
-
-def _written(match: Match, entry: Entry) -> Iterator[tuple[Match, str]]:
-    yield match, entry.written
-    for pair in zip(match.present(), entry.entries, strict=bool(entry.group)):
-        yield from _written(*pair)
-
-
-def _replaced(root: Match, tree: Entry) -> Iterator[Change]:
-    """Yield each translation by a person that the new output no longer has, for any reason."""
-    matches = list(root.leaves())
-    now = dict(_written(root, tree))
-    moved = {match.moved_from for match in matches}
-    ours = {stamp.written for stamp in stamps(root.record) if stamp.author != "person"}
-    for match in matches:
-        old = match.output
-        if old is None or old.written in ("", now.get(match)) or match in moved or match.is_ours():
-            continue
-        is_completed = match.is_translated and match.author == "person"
-        # gettext copies our own translations to other keys, as its guesses.
-        if not is_completed and not (old.is_guess and digest(old.written) in ours):
-            yield Change("replaced", match.path, old.written)

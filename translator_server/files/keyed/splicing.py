@@ -18,14 +18,10 @@ class Splicer(NamedTuple):
                 self._move(match.moved_from, match)
             elif match.output and match.output.is_shared and not match.is_present:
                 match.output.clear()
-                self._keep(match)
+                # An entry that other languages share stays.
+                match.is_present = True
         assert root.output
         self.output.replace(root.output.start, root.output.end, self._text(root))
-
-    def _keep(self, match: Match | None) -> None:
-        """An entry that other languages share stays, and so do the groups around it."""
-        while match:
-            match.is_present, match = True, match.parent
 
     def _move(self, donor: Match, taker: Match) -> None:
         """Write a translation into the source's entry, with which it is then copied."""

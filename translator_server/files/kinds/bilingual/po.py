@@ -11,7 +11,6 @@ from translator_server.files.kinds.localisation.app_strings import StringTransla
 from translator_server.files.kinds.localisation.plurals import (
     PluralRule,
     form_examples,
-    indexed_forms,
     plural_rule,
 )
 from translator_server.files.passes import Part
@@ -196,15 +195,9 @@ def _fill(
         part.replace(targets[0].start, targets[0].end, quoted(translation, part.newline))
     else:
         sources = {"one": singular, "other": entry.values["msgid_plural"].text}
-        forms = indexed_forms(rule, sources)
-        lines = []
-        for index in range(max(len(forms), len(targets) if keeps_forms else 0)):
-            if keeps_forms and index < len(targets) and targets[index].text:
-                lines.append(part.text[targets[index].keyword_start : targets[index].end])
-                continue
-            form = forms[min(index, len(forms) - 1)]
-            translation = strings.translate(sources[form.source], form)
-            lines.append(f"msgstr[{index}] {quoted(translation, part.newline)}")
+        kept = [target.text for target in targets if keeps_forms]
+        forms = enumerate(strings.translate_forms(rule, sources, kept))
+        lines = (f"msgstr[{index}] {quoted(form, part.newline)}" for index, form in forms)
         part.replace(targets[0].keyword_start, targets[-1].end, part.newline.join(lines))
     if "fuzzy" not in entry.flags:
         mark = " fuzzy," if entry.flags else f"#, fuzzy{part.newline}"

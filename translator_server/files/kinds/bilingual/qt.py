@@ -5,11 +5,7 @@ from functools import partial
 
 from translator_server.files.keyed.entries import Entry, xml_group
 from translator_server.files.kinds.localisation.app_strings import StringTranslator
-from translator_server.files.kinds.localisation.plurals import (
-    PluralRule,
-    indexed_forms,
-    plural_rule,
-)
+from translator_server.files.kinds.localisation.plurals import PluralRule, plural_rule
 from translator_server.files.passes import Part
 from translator_server.files.xml_elements import Element, escape, read_root, set_attributes
 
@@ -104,11 +100,8 @@ def _translate(part: Part, message: Element, source: Element, kept: list[str]) -
     strings = StringTranslator(part)
     if message.get("numerus") == "yes":
         sources = {"one": _PLURAL_ENDING.sub("", text), "other": _PLURAL_ENDING.sub(r"\1", text)}
-        lines = []
-        for index, form in enumerate(indexed_forms(plural_rule(part, _RULES), sources)):
-            old = kept[index] if index < len(kept) else ""
-            translation = old or strings.translate(sources[form.source], form)
-            lines.append(f"{space}    <numerusform{_content(translation)}</numerusform>")
+        forms = strings.translate_forms(plural_rule(part, _RULES), sources, kept)
+        lines = (f"{space}    <numerusform{_content(form)}</numerusform>" for form in forms)
         content = ">" + "".join(lines) + space
     else:
         content = _content(_VARIANTS.join(map(strings.translate, text.split(_VARIANTS))))

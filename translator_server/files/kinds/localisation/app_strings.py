@@ -5,7 +5,9 @@ forms that one string may hold: ICU's, and those between bars.
 """
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from translator_server.files.kinds.localisation.ordinals import ordinal_forms
 from translator_server.files.kinds.localisation.placeholders import (
@@ -18,8 +20,10 @@ from translator_server.files.kinds.localisation.placeholders import (
 )
 from translator_server.files.kinds.localisation.plurals import (
     Form,
+    PluralRule,
     forms_between_bars,
     in_singular,
+    indexed_forms,
     named_forms,
     plural_rule,
     warn_if_forms_are_lacking,
@@ -63,6 +67,16 @@ class StringTranslator:
         if self.is_printf:
             translation = with_percent_doubled(text, translation)
         return with_safe_apostrophes(text, translation)
+
+    def translate_forms(
+        self, rule: PluralRule, sources: Mapping[str, str], kept: Sequence[str]
+    ) -> list[str]:
+        """Return a plural's forms in gettext's order. Only those that `kept` lacks are new."""
+        return [
+            old or self.translate(sources[form.source], form)
+            for form, old in zip_longest(indexed_forms(rule, sources), kept)
+            if form or old
+        ]
 
     def _counted(self, text: str, form: Form | None, placeholder: str | None) -> str:
         if form and form.singular:

@@ -103,6 +103,7 @@ _RULE_BY_LANGUAGE = {tag: rule for rule in RULES for tag in rule.languages.split
 _EXAMPLES = (*range(13, 120), *range(12, -1, -1))
 # This is the example for a form that no whole number takes, such as Russian's `other`.
 _FALLBACK_EXAMPLE = 22
+_GUESSED = "The target's plural forms are not known, so it got English's. Check them."
 
 # Matches what may show a count: a placeholder, or one of XLIFF's codes, such as `<x id="1"/>`.
 _COUNT_MARK = re.compile(rf"{PLACEHOLDER.pattern}|<(?:x|ph)\b[^<>]*>")
@@ -127,10 +128,9 @@ def plural_rule(part: Part, own_rules: Iterable[PluralRule] = ()) -> PluralRule:
     target = part.file.target or ""
     own = (each for each in own_rules if base_language(target) in each.languages.split())
     rule = next(own, _RULE_BY_LANGUAGE.get(target) or _RULE_BY_LANGUAGE.get(base_language(target)))
-    if rule is None and not part.file.has_guessed_plurals:
-        part.file.has_guessed_plurals = True
-        message = "The target's plural forms are not known, so it got English's. Check them."
-        part.warn("plurals_guessed", message)
+    if rule is None and _GUESSED not in part.file.warned:
+        part.file.warned.add(_GUESSED)
+        part.warn("plurals_guessed", _GUESSED)
     return rule or _AS_IN_ENGLISH
 
 
