@@ -8,7 +8,15 @@ import polib
 import pytest
 import yaml
 
-from tests.support.sample_files import android, run_program, text_of, translated, xliff_1, xliff_2
+from tests.support.sample_files import (
+    android,
+    qt,
+    run_program,
+    text_of,
+    translated,
+    xliff_1,
+    xliff_2,
+)
 from tests.support.word_model import Model, backwards
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.records import Update
@@ -365,6 +373,26 @@ def test_what_is_empty_in_yaml_is_filled(existing):
     assert merged("a.yml", "en:\n  a: one\n", f"de:{existing}\n") == "de:\n  a: oneo\n"
 
 
+def test_a_form_that_stands_apart_only_in_the_source_is_not_written_twice():
+    source = '{"a_one": "{{count}} cat", "a_open": "go", "a_other": "{{count}} cats"}'
+    existing = '{"a_one": "{{count}} Kater", "a_other": "{{count}} Katzen"}'
+    assert merged("a.json", source, existing) == existing.replace(", ", ', "a_open": "goo", ')
+
+
+def test_a_vanished_message_of_qt_returns_with_its_translation():
+    message = "<message><source>one</source><translation{}</message>".format
+    existing = qt(message(' type="vanished">eins</translation>'))
+    assert merged("a.ts", qt(message("/>")), existing) == existing.replace("vanished", "unfinished")
+
+
+def test_a_po_file_of_comments_gains_entries_on_lines_of_their_own():
+    result = merged("a.pot", 'msgid "one"\nmsgstr ""\n', '#~ msgid "b"\n#~ msgstr "c"\n')
+    assert [(each.msgid, each.msgstr) for each in polib.pofile(result)] == [
+        ("b", "c"),
+        ("one", "oneo"),
+    ]
+
+
 JSON = '{"a": "one", "b": "two"}'
 XLIFF = xliff_1(unit("a", "one"))
 
@@ -379,6 +407,8 @@ XLIFF = xliff_1(unit("a", "one"))
         ("a.xlf", XLIFF, xliff_2(""), "another shape"),
         ("a.xlf", XLIFF, "<html>mine</html>", "not <xliff>"),
         ("a.arb", JSON, '{"@@locale": "fr", "a": "un"}', "is in 'fr'"),
+        ("a.yml", "a: &x one\nb: *x", "a: eins", "would be broken"),
+        ("a.properties", "a=one\nb=two", "a=eins\\\n", "would be broken"),
         ("a.json", JSON, '"mine"', "another shape"),
         ("a.json", JSON, '["mine"]', "another shape"),
         ("strings.xml", android('<string name="a">one</string>'), "<a/>", "not <resources>"),

@@ -8,7 +8,9 @@ translates those strings where they stand, just as it does in a file that has no
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
+from translator_server.errors import UnsupportedFileError
 from translator_server.files.keyed.entries import Entry, Reader
 from translator_server.files.keyed.existing import MergeError, read_existing, refuse_if_foreign
 from translator_server.files.keyed.matching import Match, can_merge, match_entries
@@ -65,7 +67,7 @@ def translate_entries(
         if is_xml:
             copy_declarations(source, part)
             part = part.reopened(file)
-        new_tree = read(part, tree)
+        new_tree = _read_spliced(part, read, root)
     _translate(source, part, root, new_tree)
     if file.is_writing and file.is_recorded:
         # A pass of its own, so that reading again repeats no warning.
@@ -99,6 +101,22 @@ def _check_language(file: FilePass, root: Match, output: Entry) -> None:
     if is_unknown and any(match.author in ("model", "copy") for match in root.leaves()):
         translations = {entry.written for entry in output.leaves() if entry.translate}
         file.existing_texts = list(translations - {entry.text for entry in root.entry.leaves()})
+
+
+def _read_spliced(part: Part, read: Reader, root: Match) -> Entry:
+    """What was copied may not fit its new place, as an alias of YAML without its anchor."""
+
+    def is_as_planned(match: Match, entry: Entry) -> bool:
+        inner = match.present()
+        return len(inner) == len(entry.entries) and all(map(is_as_planned, inner, entry.entries))
+
+    with suppress(UnsupportedFileError):
+        if is_as_planned(root, tree := read(part, root.source)):
+            return tree
+    raise MergeError(
+        f"The existing translation of {part.file.name} would be broken by the new strings. Give it "
+        "the source's anchors and plural forms, or add the strings by hand."
+    )
 
 
 def _translate(source: Part, part: Part, match: Match, entry: Entry) -> None:

@@ -61,7 +61,7 @@ def _read(flags: dict[PoKey, set[str]], part: Part, source: Entry | None) -> Ent
             updated_rule()
 
     root = Entry(0, len(part.text), translate=finish, group="PO", separator=part.newline * 2)
-    root.language, root.content_start = _language(header), header.end if header else 0
+    root.language, root.content_start = _language(header), len(part.text.rstrip())
     for entry in entries:
         string = _string(part, entry)
         string.translate = partial(fill, entry, string.is_partial)

@@ -36,18 +36,18 @@ _CONTROL = re.compile("([\x00-\x08\x0b\x0c\x0e-\x1f])")
 _VARIANTS = "\x9c"
 
 
-def read(part: Part, _: Entry | None) -> Entry:
+def read(part: Part, source: Entry | None) -> Entry:
     element = read_root(part, "TS")
-    root = _entry(part, element)
+    root = _entry(part, element, is_source=source is None)
     root.language = element.get("language") or None
     root.translate = partial(_set_language, part, element)
     return root
 
 
-def _entry(part: Part, element: Element) -> Entry:
+def _entry(part: Part, element: Element, is_source: bool) -> Entry:
     if element.name == "message":
-        return _message(part, element)
-    entries = [_entry(part, each) for each in element.elements("context", "message")]
+        return _message(part, element, is_source)
+    entries = [_entry(part, each, is_source) for each in element.elements("context", "message")]
     group = xml_group(part, element, entries)
     group.key = _text(element.child("name"))
     return group
@@ -60,7 +60,7 @@ def _set_language(part: Part, root: Element) -> None:
         set_attributes(part, root, {"language": _QT_LOCALES.get(target, target.replace("-", "_"))})
 
 
-def _message(part: Part, message: Element) -> Entry:
+def _message(part: Part, message: Element, is_source: bool) -> Entry:
     source, target = message.child("source"), message.child("translation")
     entry = Entry(message.start, message.end, translation="")
     entry.text = _text(source)
@@ -68,11 +68,12 @@ def _message(part: Part, message: Element) -> Entry:
     entry.variant = _text(message.child("comment"))
     entry.comment = _text(message.child("extracomment")) or entry.variant
     state = target.get("type") if target else None
-    if source is None or not entry.text or state in _UNUSED:
+    if source is None or not entry.text or (is_source and state in _UNUSED):
         return entry
-    forms = [_text(form) for form in (target.elements("numerusform") if target else [])]
-    entry.translation = "\n".join(filter(None, forms)) if forms else _text(target)
-    entry.is_partial = any(forms) and not all(forms)
+    forms = [_text(form) for form in target.elements("numerusform") or [target]] if target else []
+    entry.translation = "\n".join(filter(None, forms))
+    # If the source takes an unused message up again, filling it in revives its translation.
+    entry.is_partial = any(forms) and (state in _UNUSED or not all(forms))
     entry.needs_review = state == "unfinished"
     entry.is_guess = entry.needs_review and message.child("oldsource") is not None
     entry.value = source.start, max(source.end, target.end if target else 0)
@@ -103,6 +104,8 @@ def _translate(part: Part, message: Element, source: Element, kept: list[str]) -
         forms = strings.translate_forms(plural_rule(part, _RULES), sources, kept)
         lines = (f"{space}    <numerusform{_content(form)}</numerusform>" for form in forms)
         content = ">" + "".join(lines) + space
+    elif kept:
+        content = _content(kept[0])
     else:
         content = _content(_VARIANTS.join(map(strings.translate, text.split(_VARIANTS))))
     written = f'<translation type="unfinished"{content}</translation>'

@@ -109,7 +109,7 @@ def _with_suffixes_joined(group: Entry, originals: _Originals) -> Iterator[Entry
         is_old_plural = entry.key.endswith("_plural") and entry.key.removesuffix("_plural") in keys
         if is_old_plural and isinstance(entry.translate, Value):
             entry.translate = partial(_translate_old_plural, entry.translate)
-    for key, run in groupby(group.entries, _plural_key):
+    for key, run in groupby(group.entries, partial(_plural_key, originals)):
         entries = list(run)
         plural = _suffixed_plural(key, entries, group.separator, keys, originals) if key else None
         yield from [plural] if plural else entries
@@ -120,9 +120,9 @@ def _suffixed_plural(
 ) -> Entry | None:
     forms = {entry.key.rpartition("_")[2]: entry for entry in run}
     apart = [name for name in CATEGORIES if f"{key}_{name}" in keys and name not in forms]
-    original = originals.get((key, "plural"))
-    if "other" in apart or (not original and any((e.key, "") in originals for e in run)):
+    if "other" in apart:
         return None
+    original = originals.get((key, "plural"))
     plural = plural_entry(forms, separator, original, partial(_suffixed_forms, key, apart))
     return plural and replace(plural, key=key, variant="plural")
 
@@ -133,9 +133,9 @@ def _translate_old_plural(value: Value) -> None:
     warn_if_forms_are_lacking(value.strings.part, value.text, "Name its keys _one and _other.")
 
 
-def _plural_key(entry: Entry) -> str:
+def _plural_key(originals: _Originals, entry: Entry) -> str:
     key, _, category = entry.key.rpartition("_")
-    return key if category in CATEGORIES else ""
+    return key if category in CATEGORIES and (entry.key, "") not in originals else ""
 
 
 def _suffixed_forms(

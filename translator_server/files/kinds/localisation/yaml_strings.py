@@ -90,6 +90,7 @@ class _Reader:
         self._part = part
         self._strings = StringTranslator(part)
         self._events: Iterator[Any] = yaml.parse(part.text, yaml.CSafeLoader)
+        self._anchors: set[str | None] = set()
         # This is the range of the file's first key.
         self.root_key = 0, 0
 
@@ -100,6 +101,9 @@ class _Reader:
 
     def _node(self, event: Any, gap_start: int, is_in_flow: bool) -> Entry:
         """Read the value that starts with this event, and follows `gap_start`."""
+        if isinstance(event, yaml.AliasEvent) and event.anchor not in self._anchors:
+            raise self._part.file.damaged(f"the alias *{event.anchor} has no anchor")
+        self._anchors.add(event.anchor)
         if isinstance(event, yaml.CollectionStartEvent):
             return self._group(event, gap_start)
         text = self._part.text
