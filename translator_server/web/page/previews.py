@@ -64,7 +64,7 @@ def _parts(item: Item, route: Route, budget: Budget) -> Iterator[str]:
     in_memory = _lines_in_memory(prose, task)
     # A term such as `Yahoo! Mail` ends no sentence.
     item, _ = with_dictionaries(item, route)
-    prose, _ = apply_glossaries(prose, item.glossaries, item.format, ranks=1)
+    prose, _ = apply_glossaries(prose, item.glossaries, item.format, task.target or "", ranks=1)
     done = offset = 0
     for start, end in _independent_spans(prose, base_language(task.source or ""), in_memory):
         budget.add_sentence()
