@@ -24,7 +24,7 @@ class Package:
         with self._reading():
             self._zip = ZipFile(io.BytesIO(data))
         members = self._zip.infolist()
-        self.names = list(dict.fromkeys(member.filename for member in members))
+        self.names = self._zip.namelist()
         self._changed: dict[str, bytes] = {}
         self._streamed: dict[str, Iterator[str]] = {}
 
@@ -37,7 +37,7 @@ class Package:
             raise encrypted(file.name)
         if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
             raise file.damaged("it is packed in a way that its format does not allow")
-        if len(self.names) < len(members):
+        if len(set(self.names)) < len(members):
             raise file.damaged("two of its members have the same name")
 
     def require(self, name: str) -> ZipInfo:

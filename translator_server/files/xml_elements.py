@@ -82,19 +82,14 @@ class Element:
 
 
 def find(
-    part: Part,
-    names: Collection[str],
-    prefixes: Mapping[str, str] | None = None,
-    outline: Collection[str] = (),
+    part: Part, names: Collection[str], prefixes: Mapping[str, str] | None = None
 ) -> Iterator[Element]:
     """Yield each element with one of these names, whole, as soon as it has ended.
 
     So a paragraph in a text box comes before the paragraph that holds the box, and the rest of the
     document is never held in memory. `prefixes` maps namespaces to prefixes such as "w:".
-    The elements named in `outline` are yielded too, but without their children.
     """
-    reader = _Reader(part, names, prefixes or {}, outline)
-    for element in reader.read():
+    for element in _Reader(part, names, prefixes or {}).read():
         part.position = element.start
         yield element
 
@@ -200,17 +195,10 @@ def copy_declarations(source: Part, into: Part) -> None:
 
 
 class _Reader:
-    def __init__(
-        self,
-        part: Part,
-        names: Collection[str],
-        prefixes: Mapping[str, str],
-        outline: Collection[str],
-    ) -> None:
+    def __init__(self, part: Part, names: Collection[str], prefixes: Mapping[str, str]) -> None:
         self._part = part
         self._text = part.text
         self._wanted = names
-        self._outline = outline
         self._prefixes = prefixes
         # This maps each name as expat gives it to the name that the filter knows.
         self._names: dict[str, str] = {}
@@ -276,14 +264,14 @@ class _Reader:
 
     def _end(self, _: str) -> None:
         element = self._open.pop()
-        if self._held is None and element.name not in self._outline:
+        if self._held is None:
             return
         if self._text[element.content_start - 2] == "/":
             element.content_end = element.end = element.content_start
         else:
             element.content_end = self._here()
             element.end = self._text.index(">", element.content_end) + 1
-        if element.name in self._wanted or element.name in self._outline:
+        if element.name in self._wanted:
             self._ended.append(element)
         if element is self._held:
             self._held = None

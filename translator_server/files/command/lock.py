@@ -69,13 +69,14 @@ class Lock:
         self._folder = absolute(path).parent
         # The names of the outputs whose records are newer here than in the file.
         self._unsaved: set[str] = set()
+        # A run saves before its first note, since the file may be missing or end in a cut note.
         self._is_saved = False
-        self._needs_saving = False
+        self._has_notes = False
 
     @cached_property
     def _outputs(self) -> dict[str, dict[str, Locked]]:
         """This maps each output's path to its languages. A run that needs no lock reads none."""
-        outputs, self._needs_saving = self._read()
+        outputs, self._has_notes = self._read()
         return outputs
 
     @cached_property
@@ -112,17 +113,17 @@ class Lock:
 
     def update(self, output: Path, languages: dict[str, Locked]) -> None:
         """Change what is known of an output that stays as it is."""
-        self._needs_saving |= languages != self.languages(output)
-        self._outputs[self.name(output)] = languages
-        self._unsaved.add(self.name(output))
+        if languages != self.languages(output):
+            self._outputs[self.name(output)] = languages
+            self._unsaved.add(self.name(output))
 
     @contextmanager
     def writing(self, output: Path, data: bytes, languages: dict[str, Locked]) -> Iterator[None]:
-        """Write an output inside this, and the lock is true of it whenever the process may end."""
+        """Write an output inside this, so that the lock stays right if the process is killed."""
         with self._exclusive():
             if not self._is_saved:
                 self._save()
-            self._needs_saving = True
+            self._has_notes = True
             self._note(output, languages, digest(data))
             yield
             self._note(output, languages, None)
@@ -130,7 +131,7 @@ class Lock:
         self._unsaved.discard(self.name(output))
 
     def close(self) -> None:
-        if self._needs_saving:
+        if self._has_notes or self._unsaved:
             with self._exclusive():
                 self._save()
 

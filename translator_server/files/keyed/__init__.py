@@ -44,10 +44,10 @@ def translate_entries(
         output = prepare(existing)
         old_tree = tree if output.text == source.text else read(output, tree)
         if tree.group != old_tree.group:
-            raise MergeError(
-                f"{output.file.name} has another shape, version or delimiter. Check -o."
-            )
+            name = output.file.name
+            raise MergeError(f"{name} has another shape, version or delimiter. Check -o.")
         if not can_merge(tree, old_tree):
+            # An empty output with no place for entries, such as `{}`, is written anew.
             output = old_tree = None
     root = match_entries(Match(None, tree, old_tree, file.record))
     changes = plan(file, root)
@@ -57,6 +57,7 @@ def translate_entries(
     part, new_tree = source, tree
     if output and old_tree:
         if output.is_changed:
+            # `prepare` has edited it, so it has to be written.
             changes.append(Change("moved"))
         _check_language(file, root, old_tree)
         if not any(change.alters_output for change in changes):
@@ -125,6 +126,8 @@ def _translate(source: Part, part: Part, match: Match, entry: Entry) -> None:
     warning = match.entry.warning or (match.output and match.output.warning)
     for pair in () if warning else zip(match.present(), entry.entries, strict=True):
         _translate(source, part, *pair)
+    if not (warning or entry.translate):
+        return
     part.position, part.hint = entry.start, _hint(match)
     if original := match.source:
         part.source_line = source.line_at(original.value[0] if original.value else original.start)

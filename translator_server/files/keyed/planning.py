@@ -34,7 +34,7 @@ def plan(file: FilePass, root: Match) -> list[Change]:
 
 
 def _leave_out_companions(match: Match) -> None:
-    """An existing group gains an entry that `goes_with` another only together with that one."""
+    """Add an entry that `goes_with` another to an existing group only if that one is added."""
     missing = [each for each in match.inner if each.output is None]
     added = {None} | {each.entry.key for each in missing if each.entry.goes_with is None}
     for inner in missing if match.output else ():

@@ -59,7 +59,7 @@ def _set_direction(package: Package, package_documents: list[str], sheets: list[
     if base_language(target) in _VERTICAL_LANGUAGES and not direction:
         return
     for part in package.edit(package_documents):
-        for spine in find(part, (), outline={"spine"}):
+        for spine in find(part, {"spine"}):
             turning = "rtl" if is_right_to_left(target) else None
             set_attributes(part, spine, {"page-progression-direction": turning})
     # A style sheet that cannot be read is no reason to refuse the book.

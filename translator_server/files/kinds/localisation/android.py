@@ -67,7 +67,7 @@ def _resource(part: Part, element: Element, is_source: bool) -> Entry:
         if item.text in codes:
             item.keep()
     if element.get("translatable") == "false":
-        # It should not be in a translation. One that goes with itself is never added to one.
+        # An existing output must not gain it. So it goes with its own key, which is never added.
         entry.goes_with = entry.key
         entry.keep()
     return entry

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from translator_server.files.kinds.localisation.bars import forms_between_bars
 from translator_server.files.kinds.localisation.ordinals import ordinal_forms
 from translator_server.files.kinds.localisation.placeholders import (
     can_be_numbered,
@@ -21,7 +22,6 @@ from translator_server.files.kinds.localisation.placeholders import (
 from translator_server.files.kinds.localisation.plurals import (
     Form,
     PluralRule,
-    forms_between_bars,
     in_singular,
     indexed_forms,
     named_forms,

@@ -14,11 +14,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from translator_server.files.kinds.localisation.placeholders import (
-    PLACEHOLDER,
-    count_in,
-    shows_count,
-)
+from translator_server.files.kinds.localisation.placeholders import PLACEHOLDER
 from translator_server.files.passes import Part
 from translator_server.languages.codes import base_language
 
@@ -43,7 +39,7 @@ class Form(NamedTuple):
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 _FEW = "n%10>=2 && n%10<=4 && (n%100<12 || n%100>14)"
 _ONE = "n%10==1 && n%100!=11"
-_AS_IN_ENGLISH = PluralRule(
+AS_IN_ENGLISH = PluralRule(
     "one other",
     "n != 1",
     "af an ast az bg ca ckb da de dv ee el en eo es et eu fi fo fur fy gl ha haw hu it ka kk kl "
@@ -51,7 +47,7 @@ _AS_IN_ENGLISH = PluralRule(
     "sq ss st sv sw ta te tk tn tr ts ug ur uz ve vec xh yi",
 )
 RULES = (
-    _AS_IN_ENGLISH,
+    AS_IN_ENGLISH,
     PluralRule("other", "0", "bm bo dz id ig ja jv km ko lo ms my sg su th to wo yo yue zh"),
     PluralRule(
         "one other",
@@ -111,13 +107,6 @@ _COUNT_MARK = re.compile(rf"{PLACEHOLDER.pattern}|<(?:x|ph)\b[^<>]*>")
 _WORD = re.compile(r"(?:<[^<>]*>|\{[^{}]*\}|\S)+")
 # Matches a word that is no part of a tag or a placeholder, such as `files`.
 _LETTERS = re.compile(r"(?<!\S)[^\W\d_]{3,}(?![\w=}])")
-# Matches the counts of a branch in Laravel or Symfony, such as `{0}`, `[2,*]` or `]1,Inf[`.
-_RANGE = re.compile(
-    r"\s*(?:\{\s*(?P<exact>\d{1,9})[\d, ]*\}"
-    r"|(?P<edge>[\[\]])\s*(?P<low>-?\d{1,9}|\*|-Inf)\s*,\s*(?P<high>\d{1,9}|\*|\+?Inf)\s*[\[\]])\s*"
-)
-# Matches a sign that a text's bars are no plural's: code, a URL, a merge field or a table.
-_OTHER_BARS = re.compile(r"`|://\S*\||\*\||\|\s*\||\n|\A\s*\||\|\s*\Z")
 
 
 def plural_rule(part: Part, own_rules: Iterable[PluralRule] = ()) -> PluralRule:
@@ -131,7 +120,7 @@ def plural_rule(part: Part, own_rules: Iterable[PluralRule] = ()) -> PluralRule:
     if rule is None and _GUESSED not in part.file.warned:
         part.file.warned.add(_GUESSED)
         part.warn("plurals_guessed", _GUESSED)
-    return rule or _AS_IN_ENGLISH
+    return rule or AS_IN_ENGLISH
 
 
 def warn_if_forms_are_lacking(part: Part, text: str, remedy: str) -> None:
@@ -230,41 +219,3 @@ def in_singular(plural: str, singular: str) -> str:
 
 def _syntax(text: str) -> list[str]:
     return re.findall(rf"{PLACEHOLDER.pattern}|<[^<>]*>", text)
-
-
-def forms_between_bars(part: Part, text: str) -> list[tuple[str, str, Form | None]]:
-    """Split a string at its bars. Return each branch's range, its words and its form.
-
-    With no ranges, Laravel and Symfony expect the target's forms, and vue-i18n the source's.
-    """
-    branches = text.split("|")
-    ranges = [found for branch in branches if (found := _RANGE.match(branch))]
-    # Alone among the branches, `{0}` is an argument.
-    if len(ranges) == len(branches) > 1:
-        return [(found[0], found.string[found.end() :], _form_of(found)) for found in ranges]
-    if len(branches) == 1 or _OTHER_BARS.search(text) or not all(map(_is_whole, branches)):
-        return []
-    if not shows_count(branches[-1]) or len(branches) > 3:
-        return [("", branch, None) for branch in branches]
-    sources = dict(zip(("zero", "one", "other")[-len(branches) :], branches, strict=True))
-    if count_in(branches[-1]) in (":count", "%count%") and len(branches) == 2:
-        forms = indexed_forms(plural_rule(part), sources)
-    else:
-        forms = list(named_forms(part, sources, _AS_IN_ENGLISH).values())
-    return [("", sources[form.source], form) for form in forms]
-
-
-def _is_whole(branch: str) -> bool:
-    """A bar inside brackets, as in `{{ name | upper }}`, parts no forms."""
-    return all(
-        branch.count(left) == branch.count(right) for left, right in ("{}", "[]", "()", "<>")
-    )
-
-
-def _form_of(counts: re.Match[str]) -> Form:
-    """Choose a number in a branch's range."""
-    if counts["exact"]:
-        return Form("other", int(counts["exact"]))
-    low = int(counts["low"]) + (counts["edge"] == "]") if counts["low"].isdigit() else 0
-    high = int(counts["high"]) if counts["high"].isdigit() else _EXAMPLES[0]
-    return Form("other", max(low, min(high, _EXAMPLES[0])))

@@ -22,7 +22,7 @@ _MAYBE_CODE = "This looks like a code, so it was left as it is. If it is a word,
 
 @dataclass(slots=True)
 class Value:
-    """A string at its place in a file. Calling it translates it there, so it is an entry's job."""
+    """A string at its place in a file. It serves as its entry's `translate`."""
 
     strings: StringTranslator
     start: int
@@ -56,7 +56,7 @@ def take_comments(part: Part, entry: Entry, gap_start: int, comment: re.Pattern[
 
 
 def keep_codes(root: Entry) -> None:
-    """Leave the values that are codes. A list is a column, and so is one key of sibling records."""
+    """Leave codes as they are. A value's column is its list, or its key in sibling records."""
     columns: dict[Hashable, list[Entry]] = defaultdict(list)
 
     def collect(group: Entry, parent: Entry | None) -> None:
