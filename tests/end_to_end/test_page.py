@@ -340,7 +340,7 @@ def test_the_output_keeps_its_place_when_the_end_is_edited(page):
     translates(page, f"{APPLES}\n" * 60, " ".join([AEPFEL] * 60))
     output = page.locator("#output")
     output.evaluate("element => element.scrollTop = 900")
-    page.keyboard.type(APPLES)
+    page.keyboard.insert_text(APPLES)
     expect(output).to_have_text(" ".join([AEPFEL] * 61))
     expect(page.locator("#copy")).to_be_enabled()
     assert output.evaluate("element => element.scrollTop") == 900

@@ -103,7 +103,7 @@ def test_typing_costs_at_most_twice_the_text_and_nothing_is_paid_for_again(
 ):
     text = f"{APPLES} I have bought nine apples. I have bought two apples."
     for word in re.findall(r"\S+ ?", text):
-        shop.keyboard.type(word)
+        shop.keyboard.insert_text(word)
         with shop.expect_response("**/page/sentences"):
             stopped_clock.fast_forward(800)
         shop.wait_for_selector("#output[aria-busy=false]")
@@ -125,7 +125,8 @@ def test_what_is_held_back_comes_at_a_press_or_after_a_long_pause(shop, stopped_
         (" red", lambda: shop.click("#translate-now")),
         (" apples", lambda: stopped_clock.fast_forward(3000)),
     ]:
-        shop.locator("#input").press_sequentially(words)
+        shop.focus("#input")
+        shop.keyboard.insert_text(words)
         stopped_clock.fast_forward(800)
         if finish:
             expect(shop.locator("#status")).to_have_text("Waiting for you to finish")

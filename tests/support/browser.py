@@ -35,9 +35,18 @@ def browser(chromium):
 
 
 @pytest.fixture(scope="module")
-def shared_tab(browser):
+def shared_tab(chromium):
     """A new window costs more than most tests do. Its clock runs, and a test can move it on."""
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+    launcher, options = chromium
+    # The shell has no windows or extensions to set up, and so needs a third less CPU.
+    path = shutil.which("chromium-headless-shell") or options["executable_path"]
+    args = [*options["args"], "--disable-gpu", "--disable-software-rasterizer"]
+    with launcher.launch(executable_path=path, args=args) as launched:
+        context = launched.new_context(
+            permissions=["clipboard-read", "clipboard-write"],
+            reduced_motion="reduce",
+            viewport={"width": 800, "height": 600},
+        )
         context.clock.install()
         yield context.new_page()
 
@@ -99,5 +108,5 @@ def show(page, view):
 
 def enter_key(page, key, reason):
     expect(page.locator("#key-dialog[open]")).to_contain_text(reason)
-    page.keyboard.type(key)
+    page.keyboard.insert_text(key)
     page.keyboard.press("Enter")
