@@ -25,8 +25,8 @@ class Source(Protocol):
     def claims(self, config: ModelConfig) -> bool:
         """Whether the config's model is of this source."""
 
-    def inspect(self, config: ModelConfig, may_download: bool) -> Inspection | None:
-        """Read and check the small files. Return None if that would take a forbidden download."""
+    def inspect(self, config: ModelConfig) -> Inspection:
+        """Read and check the small files."""
 
     def prepare(self, config: ModelConfig, device: str) -> Bundle: ...
 
@@ -40,7 +40,8 @@ def inspect(config: ModelConfig, may_download: bool = True) -> Inspection:
     found = None
     try:
         with _file_errors():
-            found = _source(config).inspect(config, may_download)
+            if may_download or not hub.needs_download(config.weights):
+                found = _source(config).inspect(config)
         with_ct2_batch_args(Decoding(), config.ct2_translate_batch_args)
     except LoadError as error:
         problems.append(str(error))

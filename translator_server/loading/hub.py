@@ -196,6 +196,10 @@ class Repository:
         )
 
 
+def needs_download(weights: str) -> bool:
+    return weights.startswith(PREFIX) and not Repository.parse(weights).is_described()
+
+
 def is_offline() -> bool:
     """The hub's client reads this variable in the same way, but is slow to import."""
     return os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")

@@ -12,6 +12,7 @@ from translator_server.pipeline.segments import Segment, Task, Translator
 from translator_server.text.bounds import CHARACTERS_PER_TRANSLATION, Budget
 from translator_server.text.prose import BLANK, BLANK_START, Finish, Passage, Prose, Span, as_prose
 from translator_server.text.read.access_keys import fold_access_keys
+from translator_server.text.read.atoms import merge_atoms
 from translator_server.text.read.characters import (
     Alphabet,
     protect_characters,
@@ -169,7 +170,7 @@ class _Reader:
         prose, unreadable = protect_characters(prose, self._translator.alphabet, is_escaped)
         if unreadable and not text.unreadable:
             text.unreadable = passage.start + unreadable[0], passage.start + unreadable[1]
-        return prose
+        return merge_atoms(prose)
 
     def _split(self, prose: Prose, passage: Passage) -> Section:
         """Add the passage's sentences to the text's segments, and return what lies between them."""

@@ -40,7 +40,7 @@ def claims(config: ModelConfig) -> bool:
 
 def prepare(config: ModelConfig, device: str) -> Bundle:
     package = config.path(config.weights)
-    languages = inspect(config, may_download=True).languages
+    languages = inspect(config).languages
     metadata = _metadata(package)
     root = package
     if package.is_file():
@@ -77,7 +77,7 @@ def prepare(config: ModelConfig, device: str) -> Bundle:
     )
 
 
-def inspect(config: ModelConfig, may_download: bool) -> Inspection:
+def inspect(config: ModelConfig) -> Inspection:
     if config.engine not in (None, "ctranslate2"):
         raise LoadError("An Argos package runs only on the ctranslate2 engine. Remove 'engine'.")
     metadata = _metadata(config.path(config.weights))

@@ -46,7 +46,7 @@ def claims(config: ModelConfig) -> bool:
     return folder.is_dir() and any(_WEIGHTS.fullmatch(file.name) for file in folder.iterdir())
 
 
-def inspect(config: ModelConfig, may_download: bool) -> Inspection:
+def inspect(config: ModelConfig) -> Inspection:
     files = _files(config.path(config.weights))
     for path in {files.source_pieces, files.target_pieces}:
         # This raises for a file that is no tokenizer.

@@ -42,10 +42,8 @@ def claims(config: ModelConfig) -> bool:
     return bool(config.target) or folder.has(member.family.pieces) or folder.has("tokenizer.json")
 
 
-def inspect(config: ModelConfig, may_download: bool) -> Inspection | None:
+def inspect(config: ModelConfig) -> Inspection:
     repository = _repository(config)
-    if repository and not may_download and not repository.is_described():
-        return None
     folder = _small_files(config)
     member = identify(folder)
     engine = _engines(config, folder, member, cuda.resolve(config.wanted_device))[0]

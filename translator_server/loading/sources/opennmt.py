@@ -42,7 +42,7 @@ def claims(config: ModelConfig) -> bool:
     return config.path(config.weights).exists()
 
 
-def inspect(config: ModelConfig, may_download: bool) -> Inspection:
+def inspect(config: ModelConfig) -> Inspection:
     return Inspection(_languages(config), public_name(_open(config).engine))
 
 

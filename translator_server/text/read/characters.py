@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import regex
 
@@ -12,10 +11,8 @@ from translator_server.text.bounds import WINDOW, scan, windows
 from translator_server.text.prose import (
     ATOM,
     BREAK,
-    CLOSE,
     DIVIDER,
     MARKERS,
-    OPEN,
     POINT,
     TAG_MARKERS,
     UNSPACED,
@@ -53,10 +50,6 @@ _FIXED_SPACE = re.compile(
 _ENDLESS_WORD = re.compile(
     rf"(?<![^\s{UNSPACED}{MARKERS}])[^\s{UNSPACED}{MARKERS}]{{{_ENDLESS_WORD_CHARACTERS},}}"
 )
-# Matches an atom that is all the content of one or more pairs, such as that of "<b>{name}</b>".
-_ENCLOSED_ATOM = re.compile(rf"{OPEN}{{1,5}}{ATOM}{CLOSE}{{1,5}}")
-# Matches atoms with at most a space between them, such as those of "{first} {last}".
-_ATOM_RUN = re.compile(rf"{ATOM}(?: ?{ATOM}){{1,1000}}")
 # Matches one character that starts an emoji, such as `😀`.
 _PICTURE = regex.compile(f"(?V1){_EMOJI}")
 # Matches a number with an ordinal's ending in raised letters, such as `2ⁿᵈ` or `1ᵉʳ`.
@@ -89,8 +82,6 @@ _MAX_REMEMBERED_CHARACTERS = 20_000
 _MAX_MARKS = 30
 # Matches a letter under more marks than that.
 _HEAPED_MARKS = regex.compile(rf"[^\p{{M}}\s{MARKERS}]?\p{{M}}{{{_MAX_MARKS + 1},}}+")
-# In a longer run of atoms, even those with a hint are merged.
-_MAX_SEPARATE_ATOMS = 5
 
 
 @dataclass
@@ -136,9 +127,6 @@ def protect_characters(
         prose = prose.folded(_touching_atoms_joined(folds))
     if any(map(prose.text.__contains__, _FIXED_SPACES)):
         prose = prose.folded(Fold(*gap.span(), WRAP) for gap in scan(_FIXED_SPACE, prose.text))
-    if prose.cells:
-        prose = prose.folded(_merged_atoms(prose))
-        prose = prose.folded(_enclosed_atoms(prose))
     return prose, _unreadable(original, prose, lost) if lost else None
 
 
@@ -286,37 +274,3 @@ def _plain_spelling(word: str, knows: Knows) -> str:
     """Return `Sao` for `São`, or nothing if the model cannot read the plain word either."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c))
     return plain if len(plain) > 1 and plain.isalnum() and all(map(knows, plain)) else ""
-
-
-def _merged_atoms(prose: Prose) -> Iterator[Fold]:
-    """Merge neighbouring atoms into one, since a model loses fewer stand-ins when there are few."""
-
-    def has_own_hint(group: Span) -> bool:
-        start, end = group
-        return end - start == 1 and bool(prose.cells[start].hint)
-
-    for run in scan(_ATOM_RUN, prose.text):
-        # A group is made of atoms that touch each other.
-        groups = [group.span() for group in _UNBROKEN_RUN.finditer(prose.text, *run.span())]
-        if len(groups) > _MAX_SEPARATE_ATOMS:
-            yield Fold(*run.span(), ATOM)
-            continue
-        # An atom with a hint stays by itself, because the hint tells the model something.
-        for stays_alone, neighbours in groupby(groups, has_own_hint):
-            if not stays_alone:
-                merged = list(neighbours)
-                yield Fold(merged[0][0], merged[-1][1], ATOM)
-
-
-def _enclosed_atoms(prose: Prose) -> Iterator[Fold]:
-    """Merge an atom with the pairs that hold nothing else, which then need not be placed."""
-    cells = prose.cells
-    for found in scan(_ENCLOSED_ATOM, prose.text):
-        atom = found.start() + found[0].index(ATOM)
-        start, end = atom, atom + 1
-        while (
-            found.start() < start and end < found.end() and cells[start - 1].pair == cells[end].pair
-        ):
-            start, end = start - 1, end + 1
-        if start < atom:
-            yield Fold(start, end, ATOM, hint=cells[atom].hint)

@@ -6,27 +6,17 @@ restored as `Frag jetzt <b>{name}</b>`.
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
 from translator_server.messages import TextFormat
-from translator_server.text.escaping import joined_safely
 from translator_server.text.letter_case import in_capitals
-from translator_server.text.prose import (
-    ATOM,
-    CAPITALS,
-    CLOSE,
-    OPEN,
-    UNSPACED,
-    WRAP,
-    Span,
-    find_words,
-)
+from translator_server.text.prose import ATOM, CAPITALS, CLOSE, OPEN, UNSPACED, Span, find_words
 from translator_server.text.read.access_keys import key_position, with_key
 from translator_server.text.restore.alignment import Alignment, Words
 from translator_server.text.restore.masking import Anchor, Masked
 from translator_server.text.restore.ordinals import Ordinal, find_ordinals
 from translator_server.text.restore.placing import Placed, place_anchors
+from translator_server.text.restore.writing import Word, written
 
 # A stand-in is surely its own translation, so it outweighs a whole ordinary word, which has 1.
 _STAND_IN_WEIGHT = 2
@@ -37,16 +27,6 @@ _FIRST_LETTER = re.compile(rf"\W{{0,2}}[^\W\d_{UNSPACED}]")
 # Matches a word's first letter as it is written, such as `&Eacute;`.
 _WRITTEN_LETTER = re.compile(r"&#?\w+;|\w")
 _DROP_CAP_NAME = re.compile(r"(?i)class=.*(?:drop|initial|first.?letter)")
-# No space is put before a word that starts with one of these.
-_ENDS_PHRASE = tuple(".,;:!?)]。，")
-
-
-@dataclass(slots=True)
-class _Word:
-    """A word of the result, with the white space before it."""
-
-    space: str
-    text: str
 
 
 def restore(
@@ -94,7 +74,7 @@ def restore(
         _raise_ending(words, ordinal)
     if drop_cap:
         _enclose_first_letter(words, drop_cap, target, found, placed)
-    return _joined(words, placed, text_format), faults
+    return written(words, placed, text_format), faults
 
 
 def _drop_cap(masked: Masked) -> list[Anchor]:
@@ -113,7 +93,7 @@ def _drop_cap(masked: Masked) -> list[Anchor]:
 
 
 def _enclose_first_letter(
-    words: Sequence[_Word],
+    words: Sequence[Word],
     tags: Sequence[Anchor],
     target: Words,
     stand_ins: Collection[Span],
@@ -132,13 +112,13 @@ def _enclose_first_letter(
     first.text = opening + first.text
 
 
-def _raise_ending(words: Sequence[_Word], ordinal: Ordinal) -> None:
+def _raise_ending(words: Sequence[Word], ordinal: Ordinal) -> None:
     """Put the tags around the letters that touch the number, or else after it, with none in them.
 
     If the number has become a word, they go to the sentence's end.
     """
     opening, closing = ordinal.opening.written, ordinal.closing.written
-    for word, following in pairwise([*words, _Word(" ", "")]):
+    for word, following in pairwise([*words, Word(" ", "")]):
         if word.text == ordinal.number:
             if not following.space and following.text.islower():
                 following.text = opening + following.text + closing
@@ -162,7 +142,7 @@ def _pin_stand_ins(
 
 def _spelled_words(
     target: Words, placed: Sequence[Placed], spell: Callable[[str], str], language: str
-) -> list[_Word]:
+) -> list[Word]:
     """Spell the output's words, in capitals where they stand for a run of capitals."""
     edges = [gap for gap, anchor in placed if anchor.pair == CAPITALS]
     capitals = {i for span in zip(edges[::2], edges[1::2], strict=False) for i in range(*span)}
@@ -172,12 +152,12 @@ def _spelled_words(
         text = target.text[start:end]
         if index in capitals:
             text = in_capitals(text, language)
-        words.append(_Word(target.text[done:start], spell(text)))
+        words.append(Word(target.text[done:start], spell(text)))
         done = end
     return words
 
 
-def _add_access_key(words: Sequence[_Word], key: str) -> None:
+def _add_access_key(words: Sequence[Word], key: str) -> None:
     """Give the key to one of the model's own words, or add it after the last of them."""
     position = key_position(" ".join(word.text for word in words), key)
     if position is None:
@@ -190,7 +170,7 @@ def _add_access_key(words: Sequence[_Word], key: str) -> None:
 
 
 def _replace_stand_ins(
-    words: list[_Word], masked: Masked, target: Words, found: Mapping[Span, Anchor | None]
+    words: list[Word], masked: Masked, target: Words, found: Mapping[Span, Anchor | None]
 ) -> None:
     """Write each atom over its stand-in, and delete the stand-ins that have no atom.
 
@@ -201,7 +181,7 @@ def _replace_stand_ins(
     for span, atom in found.items():
         index = target.touching(*span).start
         if atom is None:
-            words[index] = _Word("", "")
+            words[index] = Word("", "")
             continue
         words[index].text = atom.written
         is_symbol = _SYMBOL.fullmatch(atom.written) is not None
@@ -224,81 +204,3 @@ def _replace_stand_ins(
                 words[index + 1].space = " "
             elif source_after.startswith(" " if takes_any_word else f" {following}"):
                 words[index + 1].space = ""
-
-
-def _joined(words: Sequence[_Word], placed: Sequence[Placed], text_format: TextFormat) -> str:
-    writer = _Writer(words, text_format)
-    for (gap, anchor), following in zip_longest(placed, placed[1:]):
-        writer.write_words(gap)
-        writer.write_anchor(anchor, following[1] if following and following[0] == gap else None)
-    writer.write_words(len(words))
-    return joined_safely(writer.parts, text_format)
-
-
-class _Writer:
-    """Interleaves words and anchors, and puts each space on the right side of a tag.
-
-    A closing tag keeps to the word before it and an opening tag to the word after it, so the
-    result is `a <b>red</b> car`, and never `a<b> red </b>car`.
-    """
-
-    def __init__(self, words: Sequence[_Word], text_format: TextFormat) -> None:
-        self.parts: list[str] = []
-        self._format = text_format
-        self._words = words
-        self._next_word = 0
-        # This space is held back until it is clear which tags go before it.
-        self._pending_space = ""
-        # No space is needed at the start, or when only opening tags have followed the last space.
-        self._after_space = True
-
-    def write_words(self, gap: int) -> None:
-        """Write the words up to a gap."""
-        for index in range(self._next_word, gap):
-            self._write(self._pending_space, self._words[index].text)
-            if index + 1 < len(self._words):
-                self._pending_space = self._words[index + 1].space
-        self._next_word = gap
-
-    def write_anchor(self, anchor: Anchor, following: Anchor | None) -> None:
-        """`following` is the next anchor, if no word comes before it."""
-        if self._format == "markdown" and self._breaks_emphasis(anchor, following):
-            self._pending_space = " "
-        if anchor.marker == OPEN:
-            after_space = self._after_space or bool(self._pending_space)
-            self._write(self._pending_space, anchor.written)
-            self._after_space = after_space
-        elif anchor.marker == ATOM or (anchor.space_before and anchor.marker != CLOSE):
-            self._write(" ", anchor.written)
-            if anchor.marker == ATOM or anchor.space_after:
-                self._ask_for_space()
-        elif anchor.marker == WRAP:
-            self._write("", anchor.written)
-            if anchor.space_after:
-                self._ask_for_space()
-        else:
-            self.parts.append(anchor.written)
-
-    def _breaks_emphasis(self, anchor: Anchor, following: Anchor | None) -> bool:
-        """Markdown reads neither `a_b_` nor `a**"b"**` as emphasis, so these need a space."""
-        if not anchor.written or anchor.written.strip("*_~") or self._next_word == len(self._words):
-            return False
-        before = next((part[-1] for part in reversed(self.parts) if part), " ")
-        after = self._words[self._next_word].text[:1]
-        if following and anchor.marker == OPEN:
-            after = following.written[:1] or after
-        outside, inside = (before, after) if anchor.marker == OPEN else (after, before)
-        return outside.isalnum() and ("_" in anchor.written or not inside.isalnum())
-
-    def _write(self, space: str, text: str) -> None:
-        if not self._after_space:
-            self.parts.append(space)
-        self.parts.append(text)
-        self._pending_space = ""
-        self._after_space = False
-
-    def _ask_for_space(self) -> None:
-        """Put a space before the next word, unless that is closing punctuation."""
-        has_next = self._next_word < len(self._words)
-        if has_next and not self._words[self._next_word].text.startswith(_ENDS_PHRASE):
-            self._pending_space = " "
