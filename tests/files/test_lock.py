@@ -434,3 +434,13 @@ def test_a_lock_that_cannot_be_read_is_left_alone(update, text, cause):
         update({"a": "One"})
     assert written().keys() == {"en.json", "translator.lock"}
     assert written()["translator.lock"] == text
+
+
+@pytest.mark.parametrize("target", ["de", "fr"])
+def test_a_deleted_key_of_a_catalogue_loses_only_the_targets_translation(translate, target):
+    write("en.xcstrings", xcstrings({"Open": {}, "Close": {}}))
+    translate("en.xcstrings", target="de,fr", output="all.xcstrings")
+    write("en.xcstrings", xcstrings({"Open": {}}))
+    translate("en.xcstrings", target=target, output="all.xcstrings")
+    strings = json.loads(written()["all.xcstrings"])["strings"]
+    assert strings["Close"]["localizations"].keys() == {"de", "fr"} - {target}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from translator_server.files.keyed.entries import Entry
@@ -54,14 +55,16 @@ def _members(part: Part, position: int) -> dict[str, _Member]:
     return members
 
 
+def _localizations(part: Part, string: _Member) -> dict[str, _Member]:
+    return _members(part, _members(part, string.value_start)["localizations"].value_start)
+
+
 def _entry(part: Part, string: _Member, source_language: str) -> Entry:
     target = _APPLE_LOCALES.get(part.file.target or "", part.file.target or "")
-    localizations = _members(part, string.value_start).get("localizations")
-    languages = _members(part, localizations.value_start) if localizations else {}
-    original, present = languages.get(source_language), languages.get(target)
+    languages = string.value.get("localizations", {})
     # With no text of its own, a key is its text.
-    source = original.value if original else {"stringUnit": {"value": string.key}}
-    units = list(_units(present.value)) if present else []
+    source = languages.get(source_language, {"stringUnit": {"value": string.key}})
+    units = list(_units(languages.get(target, {})))
     finished = [_text(unit) for unit in units if _is_filled(unit)]
     entry = Entry(
         string.start,
@@ -69,17 +72,19 @@ def _entry(part: Part, string: _Member, source_language: str) -> Entry:
         string.key,
         text="\n".join(map(_text, _units(source))),
         comment=str(string.value.get("comment", "")),
-        value=(original.value_start, original.end) if original else None,
         is_movable=False,
         translation="\n".join(finished),
         needs_review=any(unit.get("state") == "needs_review" for unit in units),
         is_partial=0 < len(finished) < len(units),
-        clear=partial(_clear, part, list(languages.values()), present),
+        clear=partial(_clear, part, string, target),
         is_shared=bool(languages.keys() - {source_language, target}),
     )
+    if source_language in languages:
+        original = _localizations(part, string)[source_language]
+        entry.value = original.value_start, original.end
     is_unused = string.value.get("extractionState") == "stale"
     if entry.text and string.value.get("shouldTranslate", True) and not is_unused:
-        kept = present.value if present and entry.is_partial else {}
+        kept = languages[target] if entry.is_partial else {}
         entry.translate = partial(_translate, part, string, target, source, kept)
     return entry
 
@@ -159,8 +164,11 @@ def _set(part: Part, owner: _Member, key: str, value: Any) -> None:
         part.replace(owner.value_start, owner.end, f"{{{space}{text}{outer}}}")
 
 
-def _clear(part: Part, languages: list[_Member], target: _Member | None) -> None:
-    if target and (index := languages.index(target)):
-        part.replace(languages[index - 1].end, target.end, "")
-    elif target:
-        part.replace(target.start, languages[1].start, "")
+def _clear(part: Part, string: _Member, target: str) -> None:
+    """Remove the target's localization from among others, with one of its commas."""
+    members = list(_localizations(part, string).values())
+    if members[0].key == target:
+        part.replace(members[0].start, members[1].start, "")
+    for before, member in pairwise(members):
+        if member.key == target:
+            part.replace(before.end, member.end, "")
