@@ -1,7 +1,7 @@
 // Lets the user correct the translation's sentences in place, and saves those to a memory.
 
 import { call, callForJson } from "./api.js";
-import { $, counted, fillSelect, setText, url } from "./dom.js";
+import { $, counted, fillSelect, setText, url, warnOnLeaving } from "./dom.js";
 import { library, refreshLibrary } from "./library.js";
 import { chooseMemory, options } from "./options.js";
 import { shownSentences } from "./output.js";
@@ -17,8 +17,6 @@ let onSaved;
 
 export const onCorrected = (listener) => (onSaved = listener);
 
-const pairFor = (src) => ({ source: reading.found.source, target: reading.found.target, src });
-
 // A memory needs the languages, and markup is translated as a whole and not by the sentence.
 export function offerCorrections(whole) {
   reading = whole?.found.source && !whole.settings.format && whole.sentences.length ? whole : null;
@@ -33,7 +31,7 @@ function show() {
       element.removeAttribute("contenteditable");
       continue;
     }
-    const pair = pairFor(sentence);
+    const pair = { source: reading.found.source, target: reading.found.target, src: sentence };
     const key = JSON.stringify(pair);
     const translation = reading.table.get(sentence).text;
     setText(element, corrections.get(key)?.tgt ?? translation);
@@ -101,6 +99,4 @@ $("output").onkeydown = (event) => {
   event.preventDefault();
   $("save-corrections").click();
 };
-addEventListener("beforeunload", (event) => {
-  if (corrections.size) event.preventDefault();
-});
+warnOnLeaving(() => corrections.size > 0);

@@ -80,6 +80,11 @@ function ignoreSecondClick(event) {
 }
 addEventListener("click", ignoreSecondClick, { capture: true });
 
+// The browser asks before it leaves the page, whenever `hasUnsaved` says that there is work to lose.
+export function warnOnLeaving(hasUnsaved) {
+  addEventListener("beforeunload", (event) => hasUnsaved() && event.preventDefault());
+}
+
 // These two keep values for this tab. A browser throws if it blocks storage, or if that is full.
 export function remembered(name) {
   try {

@@ -17,8 +17,4 @@ function line(model) {
   return element;
 }
 
-function showDownloads(models) {
-  $("downloads").replaceChildren(...(models ?? []).filter((model) => model.download).map(line));
-}
-
-onListing(showDownloads);
+onListing((models) => $("downloads").replaceChildren(...(models ?? []).filter((model) => model.download).map(line)));

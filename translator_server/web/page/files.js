@@ -3,7 +3,7 @@
 import { callForJson } from "./api.js";
 import { choice } from "./choice.js";
 import { cancel, collect, upload } from "./documents.js";
-import { $, counted, create, fromTemplate, remember, remembered, setFields, warningLine } from "./dom.js";
+import { $, counted, create, fromTemplate, remember, remembered, setFields, warningLine, warnOnLeaving } from "./dom.js";
 import { keyFor } from "./keys.js";
 import { languageName } from "./languages.js";
 import { watch } from "./listing.js";
@@ -158,6 +158,4 @@ addEventListener("drop", (event) => {
   [...event.dataTransfer.files].forEach(add);
   location.hash = "#files";
 });
-addEventListener("beforeunload", (event) => {
-  if ([...jobs].some((job) => job.isAtRisk)) event.preventDefault();
-});
+warnOnLeaving(() => [...jobs].some((job) => job.isAtRisk));

@@ -2,7 +2,7 @@
 
 import { call, callForJson } from "./api.js";
 import { choice, servedLanguages } from "./choice.js";
-import { $, counted, create, fillSelect, setText, showDialog } from "./dom.js";
+import { $, counted, create, fillSelect, setText, showDialog, warnOnLeaving } from "./dom.js";
 import { languageName, namesOf } from "./languages.js";
 
 const PREVIEW_ROWS = 5;
@@ -179,6 +179,4 @@ $("glossary-dialog").oncancel = (event) => {
   hasChanges = false;
   showNotice("Your changes are not saved. Press Escape again to drop them.");
 };
-addEventListener("beforeunload", (event) => {
-  if (hasChanges && $("glossary-dialog").open) event.preventDefault();
-});
+warnOnLeaving(() => hasChanges && $("glossary-dialog").open);

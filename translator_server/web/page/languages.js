@@ -42,4 +42,4 @@ export function withLanguageNames(message) {
   return message.split(" Supported: ")[0].replace(QUOTED_TAG, (_, tag) => languageName(tag));
 }
 
-export const pairName = (from, into) => `${languageName(from)} → ${languageName(into)}`;
+export const pairName = (source, targets) => `${languageName(source)} → ${targets.map((tag) => languageName(tag)).join(", ")}`;

@@ -33,6 +33,13 @@ export async function refreshLibrary() {
   for (const listener of listeners) listener();
 }
 
+export function addLine(card, texts, onclick) {
+  const line = fromTemplate("library-line");
+  setFields(line, texts);
+  line.querySelector("button").onclick = onclick;
+  card.querySelector("ul").append(line);
+}
+
 // The view of one kind, with a card for each entry. `fill` adds what is particular to the kind.
 export class LibraryView {
   #shown = "";

@@ -1,20 +1,16 @@
 // The memories view: import, export, and a look at a memory's sentences.
 
 import { CallError, call, callForJson } from "./api.js";
-import { $, counted, create, fromTemplate, setFields, setText, showDialog, sleep } from "./dom.js";
-import { languageName } from "./languages.js";
-import { LibraryView } from "./library.js";
+import { $, counted, create, setText, showDialog, sleep } from "./dom.js";
+import { pairName } from "./languages.js";
+import { LibraryView, addLine } from "./library.js";
 
 const POLL_MS = 500;
 const ROOT = "v3/translation_memories";
 
 export const memoriesView = new LibraryView("memories", (card, memory) => {
-  const line = fromTemplate("library-line");
-  const targets = memory.target_languages.map((tag) => languageName(tag)).join(", ");
-  const pair = memory.source_language ? `${languageName(memory.source_language)} → ${targets}` : "";
-  setFields(line, { pair, count: counted(memory.segment_count, "sentence"), action: "Search" });
-  line.querySelector("button").onclick = () => browse(memory);
-  card.querySelector("ul").append(line);
+  const pair = memory.source_language ? pairName(memory.source_language, memory.target_languages) : "";
+  addLine(card, { pair, count: counted(memory.segment_count, "sentence"), action: "Search" }, () => browse(memory));
   const onclick = () => memoriesView.act(() => exportMemory(memory));
   card.querySelector(".actions").prepend(create("button", { type: "button", onclick }, "Export TMX"));
 });

@@ -49,10 +49,7 @@ function gapAfter(sentence, translation, gap) {
   return wasWide && !isWide && !/\s/.test(gap) ? ` ${gap}` : gap;
 }
 
-export function clearOutput() {
-  showReading({ gaps: [""], sentences: [], table: new Map() });
-  output.replaceChildren();
-}
+export const clearOutput = () => showReading({ gaps: [""], sentences: [], table: new Map() });
 
 // After a failure, only what belongs to the current text stays. Tells whether there is any.
 export function dropStale() {

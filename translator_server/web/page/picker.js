@@ -16,7 +16,6 @@ export class Picker {
   constructor(button, placeholder) {
     this.button = button;
     this.placeholder = placeholder;
-    this.onchange = () => {};
     this.offer([]);
     button.onclick = () => this.open("");
     button.onkeydown = (event) => {
