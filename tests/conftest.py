@@ -1,3 +1,4 @@
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,6 +7,15 @@ from tests.support.stand_in import World, wait_until
 from translator_server import TranslationServer
 from translator_server.engines.cuda import gpu_count
 from translator_server.web.app import build_app
+
+
+def pytest_configure():
+    # torch, transformers and Ray leave millions of objects, which each full collection rescans.
+    gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):
