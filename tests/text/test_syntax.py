@@ -82,6 +82,9 @@ def test_an_annotated_word_is_translated_amid_its_own_script():
     ("src", "answer", "expected"),
     [
         ("Open {app}", "Ouvrir l'X1", "Ouvrir l’{app}"),
+        ("{n, select, other {A bit}}", "Un po'", "{n, select, other {Un po’}}"),
+        ("Ask about{n, select, other {}}", "Parlez d'", "Parlez d’{n, select, other {}}"),
+        ("A bit", "Un po'", "Un po'"),
         ("Open 'the' {app}", "Ouvrir l'app 'X1'", "Ouvrir l'app '{app}'"),
     ],
 )

@@ -8,6 +8,7 @@ from translator_server.messages import Decoding, Notice, Piece, Result, Translat
 from translator_server.pipeline.drafts import combined_score
 from translator_server.pipeline.read import Section, Text
 from translator_server.pipeline.segments import Draft
+from translator_server.text.escaping import safe_before
 from translator_server.text.prose import Finish
 from translator_server.text.restore.form import gap_after
 
@@ -76,15 +77,15 @@ class _Output:
         section = self._section
         place = section.places[self._section_drafts]
         self._section_drafts += 1
+        gap = section.gaps[self._section_drafts]
         # Past the last rank that the model found, its last draft repeats.
         chosen = list(zip(self._ranks, chain(drafts, repeat(drafts[-1])), strict=False))
         for rank, draft in chosen:
-            rank.add_sentence(draft)
+            rank.add_sentence(draft, gap)
         self._sentences.append((*place, self._best.length))
         self._warn(_warnings_of(drafts[0]), len(self._sentences))
         piece = None if section.finish else self._piece()
 
-        gap = section.gaps[self._section_drafts]
         is_inner = self._section_drafts < len(section.places)
         for rank, draft in chosen:
             rank.add(gap_after(draft.source, draft.output, gap) if is_inner else gap)
@@ -162,8 +163,8 @@ class _Rank:
         self.parts.append(text)
         self.length += len(text)
 
-    def add_sentence(self, draft: Draft) -> None:
-        self.add(draft.text)
+    def add_sentence(self, draft: Draft, following: str) -> None:
+        self.add(safe_before(following, draft.text, draft.source))
         self.source_tokens += draft.source_tokens
         self.target_tokens += draft.target_tokens
         self._scores.append((draft.score, draft.target_tokens))

@@ -49,3 +49,12 @@ def without_message(error: BaseException) -> str:
     """Return an error's type and traceback, but not its message, which may quote a user's text."""
     frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
     return f"{type(error).__name__}\n{frames}"
+
+
+def hide_error_message(record: logging.LogRecord) -> bool:
+    """Apply `without_message` to a library's record. This is a filter for its logger."""
+    if record.exc_info and (error := record.exc_info[1]):
+        record.msg = f"{record.name} met an error: {without_message(error)}"
+        record.args = ()
+        record.exc_info = None
+    return True

@@ -46,3 +46,9 @@ def joined_safely(parts: Iterable[str], text_format: TextFormat) -> str:
             part = "&gt;" + part[1:]
         joined.append(part)
     return "".join(joined)
+
+
+def safe_before(following: str, translation: str, source: str) -> str:
+    """In an ICU message, the apostrophe that ends `un po'` would quote a brace that follows."""
+    is_new = translation.endswith("'") and not translation.endswith("''") and source[-1:] != "'"
+    return translation[:-1] + "’" if is_new and following.startswith(("{", "}")) else translation

@@ -35,6 +35,7 @@ from translator_server.pipeline.memory.matching import (
 from translator_server.pipeline.read import fold_notation, passages, with_wraps
 from translator_server.pipeline.segments import Task
 from translator_server.text.bounds import Budget, scan
+from translator_server.text.escaping import safe_before
 from translator_server.text.prose import BLANK, BLANK_FILL, BLANK_START, BREAK, Passage, Span
 from translator_server.text.read.characters import Alphabet
 from translator_server.text.read.sentences import find_sentences
@@ -42,8 +43,6 @@ from translator_server.text.restore.form import gap_after
 
 # Matches a paragraph: all up to a line end or a break.
 _PARAGRAPH = re.compile(f"[^\r\n{BREAK}]+")
-# Matches the apostrophe of `un po'`. In an ICU message, it would quote a brace that follows.
-_FINAL_APOSTROPHE = re.compile(r"(?<=\w)'\Z")
 _GUESSED_TAGS = "The memory's entry has other tags, so these were placed by guess. Check them."
 _ANY_LETTERS = Alphabet()
 
@@ -172,9 +171,8 @@ class _Text:
             for start, end, match in passage.matches():
                 parts += item.src[done:start], BLANK_START.ljust(end - start, BLANK_FILL)
                 done = end
-                ends_branch = item.src.startswith("}", end)
-                text = _FINAL_APOSTROPHE.sub("’", match.text) if ends_branch else match.text
-                self._translations.append(text)
+                following, source = item.src[end : end + 1], item.src[start:end]
+                self._translations.append(safe_before(following, match.text, source))
                 if match.has_guessed_tags and not self._warnings:
                     self._warnings.append(Notice("placeholder_moved", _GUESSED_TAGS, start, end))
         self._unsent = deque(self._translations)

@@ -25,7 +25,7 @@ from gunicorn.workers.gasgi import ASGIWorker
 from translator_server.config.schema import Config
 from translator_server.errors import BadRequestError, ServerModelError, UnavailableError
 from translator_server.machine import raise_file_limit
-from translator_server.telemetry.logs import without_message
+from translator_server.telemetry.logs import hide_error_message
 from translator_server.telemetry.traces import stop_tracing
 from translator_server.web.admission import GRACE_SECONDS
 from translator_server.web.context import service
@@ -130,7 +130,7 @@ class _Worker(ASGIWorker):
 
     def run(self) -> None:
         for name in ("gunicorn.error", "asyncio"):
-            logging.getLogger(name).addFilter(_hide_error_message)
+            logging.getLogger(name).addFilter(hide_error_message)
         # Any connection can get a thread, so no probe waits. Admission limits how many are busy.
         threads = ThreadPoolExecutor(self.cfg.worker_connections, "request")
         self.in_thread = partial(self.loop.run_in_executor, threads)
@@ -178,15 +178,6 @@ class _Worker(ASGIWorker):
         # each waiting thread wakes once an interval, so the interval grows with their number.
         requests = service(self.asgi).admission.active_translations
         sys.setswitchinterval(min(max(requests * 0.000025, 0.001), 0.005))
-
-
-def _hide_error_message(record: logging.LogRecord) -> bool:
-    """An exception's message may quote a request, so only its type and traceback are logged."""
-    if record.exc_info and (error := record.exc_info[1]):
-        record.msg = f"The HTTP server met an error: {without_message(error)}"
-        record.args = ()
-        record.exc_info = None
-    return True
 
 
 class _Logger(Logger):
