@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -109,6 +111,19 @@ def test_a_file_of_strings_follows_its_source_and_outlives_it_only_if_edited(tra
     assert run() == {"b.json": '{"a": "Eins", "b": "Ten german"}'}
     Path("en/b.json").unlink()
     assert list(run()) == ["b.json"]
+
+
+def test_the_command_needs_nothing_that_windows_lacks(tmp_path):
+    program = """import os, pathlib, sys
+sys.modules["fcntl"] = None
+import translator_server.files.command.run
+from translator_server.files.command.outputs import write_output
+del os.chown
+sys.platform = "win32"
+write_output(pathlib.Path(sys.argv[1]), b"new")"""
+    write(tmp_path / "a", "old")
+    subprocess.run([sys.executable, "-c", program, tmp_path / "a"], check=True)
+    assert (tmp_path / "a").read_text() == "new"
 
 
 def test_runs_at_once_lose_none_of_each_others_records(tmp_path):

@@ -5,11 +5,11 @@ an output is written, and holds only if the output turns out to have those bytes
 confirms it. The end of a run folds the notes into the lock, or else the next run does.
 """
 
-import fcntl
 import json
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from translator_server.files.command.outputs import absolute, is_file, read_outp
 from translator_server.files.command.site import rendered_digest
 from translator_server.files.command.versions import Version, versions_in
 from translator_server.files.records import Record, Stamp, digest, stamps
+from translator_server.loading import disk_cache
 
 FORMAT = 1
 _DEFAULT_NAME = "translator.lock"
@@ -90,6 +91,9 @@ class Lock:
         }
 
     def name(self, path: Path | str) -> str:
+        # On Windows no relative path leads to another drive.
+        if (whole := absolute(Path(path))).drive != self._folder.drive:
+            return whole.as_posix()
         return Path(os.path.relpath(path, self._folder)).as_posix()
 
     def pairs(self) -> Iterator[tuple[Path, Path]]:
@@ -137,16 +141,15 @@ class Lock:
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
-        """Runs take turns to write. They lock the folder, because a save replaces the file."""
+        """A user's runs take turns to write. The file for that stays, so it is not a project's."""
+        # Unlike `Path.home`, this does not raise for a user who has no home folder.
+        name = digest(os.path.expanduser("~") + os.path.realpath(self.path))  # noqa: PTH111
         try:
-            with ExitStack() as stack:
-                self._folder.mkdir(parents=True, exist_ok=True)
-                folder = os.open(self._folder, os.O_RDONLY)
-                stack.callback(os.close, folder)
-                fcntl.flock(folder, fcntl.LOCK_EX)
+            with disk_cache.locked(Path(tempfile.gettempdir(), f"translator-server-{name}")):
                 yield
         except OSError as error:
-            raise ConfigError(f"Cannot write {self.path}: {error.strerror}.") from None
+            path = error.filename or self.path
+            raise ConfigError(f"Cannot write {path}: {error.strerror or error}.") from None
 
     def _path(self, name: str) -> Path:
         return absolute(self._folder / name)

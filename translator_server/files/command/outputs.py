@@ -93,7 +93,8 @@ def _replace(path: Path, data: bytes) -> None:
     temporary = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with temporary.open("xb") as file:
-            if path.exists():
+            # On Windows a file takes its access list from its folder.
+            if sys.platform != "win32" and path.exists():
                 old = path.stat()
                 os.chown(temporary, old.st_uid, old.st_gid)
                 shutil.copystat(path, temporary)
