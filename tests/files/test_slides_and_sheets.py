@@ -210,10 +210,13 @@ def test_a_text_that_a_formula_reads_as_a_name_or_in_any_case_stays(text, formul
         ("=COUNTA(A1:A3)", ["grande"] * 3),
     ],
 )
-def test_a_formula_does_not_come_to_find_another_text(formula, expected):
-    sheet = sheet_of(["big"], ["large"], ["big", formula])
+@pytest.mark.parametrize(
+    "large", ["large", CellRichText("lar", TextBlock(InlineFont(b=True), "ge"))]
+)
+def test_a_formula_does_not_come_to_find_another_text(formula, expected, large):
+    sheet = sheet_of(["big"], [large], ["big", formula])
     sheet, _ = translate_sheet(sheet, Model(says("grande")))
-    assert [cell.value for cell in sheet["A"]] == expected
+    assert [str(cell.value) for cell in sheet["A"]] == expected
 
 
 def test_codes_stay_and_a_totals_label_follows_its_cell():

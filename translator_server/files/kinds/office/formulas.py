@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
-from translator_server.files.passes import FilePass, Part, Unit
+from translator_server.files.passes import FilePass, Part
 from translator_server.text.identifiers import codes_in, is_identifier
 
 _FUNCTIONS = "IFS?|MATCH|LOOKUP|SEARCH|FIND|LEFT|RIGHT|MID|INDIRECT|SUMPRODUCT|FILTER|SWITCH"
@@ -40,6 +40,7 @@ _BEFORE_PART = {
 }
 # Matches what follows such a part, as in `D1&"*"` and `"Paid"=LEFT(A1,4)`.
 _AFTER_PART = re.compile(r' ?(?:& ?"\.?\*|[,;] ?"\*"|(?:=|<>) ?(?:LEFT|RIGHT|MID)\()')
+_TAG = re.compile(r"<[^>]*>")
 # A criterion may have these before its text, as in `"<>Open"`.
 _OPERATORS = "<>= "
 _CONTEXT_CHARACTERS = 200
@@ -148,13 +149,20 @@ class KeptTexts:
     @cached_property
     def _confused(self) -> set[str]:
         """These would change a formula's result once translated. The reading pass finds none."""
-        results = self._file.results or {}
-        units = {text: Unit(html.escape(text, quote=False), "xml") for text in self._cell_texts}
-        new = {text: html.unescape(results[u].text) for text, u in units.items() if u in results}
-        counts = Counter(_key(new.get(text, text)) for text in self._cell_texts)
-        criteria = {text for text, _ in self._criteria_texts()}
-        merged = {text for text in criteria & new.keys() if counts[_key(new[text])] > 1}
-        return merged | {text for text in new if new[text] in self}
+        # A text has a translation for each way in which cells format it.
+        new = defaultdict[str, set[str]](set)
+        for unit, result in (self._file.results or {}).items():
+            if (text := without_tags(unit.text)) in self._cell_texts:
+                new[text].add(_key(without_tags(result.text)))
+        counts = Counter(key for text in self._cell_texts for key in new.get(text, [_key(text)]))
+        criteria = {text for text, _ in self._criteria_texts()} & new.keys()
+        split = {text for text in criteria if len(new[text]) > 1}
+        merged = {text for text in criteria if any(counts[key] > 1 for key in new[text])}
+        return split | merged | {text for text in new if any(key in self for key in new[text])}
+
+
+def without_tags(xml: str) -> str:
+    return html.unescape(_TAG.sub("", xml))
 
 
 def _pattern_for(argument: re.Match[str]) -> str:

@@ -4,7 +4,7 @@ import html
 import re
 from string import ascii_uppercase
 
-from translator_server.files.kinds.office.formulas import SIGNS, KeptTexts
+from translator_server.files.kinds.office.formulas import SIGNS, KeptTexts, without_tags
 from translator_server.files.kinds.office.rows import Layout
 
 # Matches the rest of a cell that shows a number, or a formula's result that depends on no text.
@@ -29,7 +29,6 @@ _CELL = re.compile(r"(?s)<\w+:(?:covered-)?table-cell\b([^>]*)(?:(?<=/)>|>(.*?)<
 _REPEATS = re.compile(r"""-repeated=["'](\d{1,7})""")
 _NAME = re.compile(r':name="([^"]*)')
 _IS_STRING = re.compile(r"""value-type=["']string""")
-_TAG = re.compile(r"<[^>]*>")
 
 
 class CellFinder:
@@ -57,7 +56,7 @@ class CellFinder:
             if cell.start() > last_string:
                 return
             if cell[2] and _IS_STRING.search(cell[1]):
-                text = html.unescape(_TAG.sub("", cell[2]))
+                text = without_tags(cell[2])
                 self._kept.add_cell(self._sheet, _letters(column), self._row, text)
             column += _repeats(cell[1])
 

@@ -3,7 +3,6 @@
 Only the text of a string is replaced. Its cell keeps its type, so it cannot become a formula.
 """
 
-import html
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -13,7 +12,7 @@ from translator_server.files.direction import Direction, new_direction
 from translator_server.files.encoding import with_surrogates_joined
 from translator_server.files.inline import Code, Span, translate_plain, translate_spans, write_spans
 from translator_server.files.kinds.office import ooxml
-from translator_server.files.kinds.office.formulas import SIGNS, KeptTexts
+from translator_server.files.kinds.office.formulas import SIGNS, KeptTexts, without_tags
 from translator_server.files.kinds.office.ooxml_language import set_language
 from translator_server.files.kinds.office.rows import PREFIX, Layout, Rows
 from translator_server.files.package import Package
@@ -60,7 +59,6 @@ _TEXT_CELL = re.compile(
 )
 # Matches a cell's address, such as `r="B12"`.
 _ADDRESS = re.compile(r"""\br=["']([A-Z]{1,3})(\d{1,7})""")
-_TAG = re.compile(r"<[^>]*>")
 # Matches the first element that follows a sheet's views. Group 1 is its prefix.
 _AFTER_VIEWS = re.compile(rf"<({PREFIX})(?:sheetFormatPr|cols|sheetData)\b")
 
@@ -122,7 +120,7 @@ class _Workbook:
             if cell["type"] == "str":
                 self._has_text_results = True
                 continue
-            text = html.unescape(_TAG.sub("", cell["content"]))
+            text = without_tags(cell["content"])
             if cell["type"] == "s":
                 text = self._shared_strings.get(text.strip(), "")
             tag_start = rows.rfind("<", 0, cell.start())
