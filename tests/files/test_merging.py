@@ -1,6 +1,7 @@
 """What is particular to a kind of file when it is merged into an output that has no lock yet."""
 
 import json
+import plistlib
 import re
 from xml.etree import ElementTree
 
@@ -371,6 +372,88 @@ def test_a_persons_plural_stays_if_it_has_the_forms_for_whole_numbers(
 @pytest.mark.parametrize("existing", ["", " {}", "\n  a:", "\n  a: ~", "\n  a: ''"])
 def test_what_is_empty_in_yaml_is_filled(existing):
     assert merged("a.yml", "en:\n  a: one\n", f"de:{existing}\n") == "de:\n  a: oneo\n"
+
+
+BLOCK = """a:
+  b: one
+  # A note.
+  c: two, six
+  d: |
+    red
+    big
+  e:
+    - ten
+    - f: the
+g:
+  - go
+"""
+FLOW = '{a: {b: one, "c":"two, six", d: "red\\nbig\\n", e: [ten, {f: the}]}, g: [go]}'
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("source", [BLOCK, FLOW], ids=["block", "flow"])
+@pytest.mark.parametrize(
+    "existing",
+    [
+        "a: {b: eins}\ng: [los]\n",
+        "a:\n    b: eins\ng:\n- los\n",
+        "{a: {b: eins, c: , d: '', e: []}, g: [los]}",
+        "a:\n  b: eins\n  c: ''\n  d: ''\ng: [los]",
+    ],
+)
+def test_yaml_is_merged_whatever_its_style(source, existing, newline):
+    result = merged("a.yml", source, existing.replace("\n", newline))
+    new = {"c": "twoo, sixo", "d": "redo\nbigo\n", "e": ["teno", {"f": "theo"}]}
+    assert yaml.safe_load(result) == {"a": {"b": "eins", **new}, "g": ["los"]}
+
+
+@pytest.mark.parametrize(("source", "existing"), [("- {}\n", "[{}]"), ("[{}]", "- {}\n")])
+def test_a_list_of_yaml_in_another_style_gains_items(source, existing):
+    first = translated("a.yml", source.format("one"), update=Update(is_recorded=True))
+    longer = source.format("one, two" if "[" in source else "one\n- two")
+    update = Update(record=first.record, is_recorded=True)
+    result = translated("a.yml", longer, existing=existing.format("eins").encode(), update=update)
+    assert yaml.safe_load(result.data) == ["eins", "twoo"]
+
+
+def stringsdict(one, other):
+    rule = {"NSStringFormatSpecTypeKey": "NSStringPluralRuleType", "one": one, "other": other}
+    return plistlib.dumps({"a": {"NSStringLocalizedFormatKey": "%#@n@", "n": rule}}).decode()
+
+
+def android_plural(one, other):
+    items = f'<item quantity="one">{one}</item><item quantity="other">{other}</item>'
+    return android(f'<plurals name="a">{items}</plurals>')
+
+
+@pytest.mark.parametrize(
+    ("name", "write"), [("a.stringsdict", stringsdict), ("strings.xml", android_plural)]
+)
+def test_a_blank_form_is_filled_unless_the_sources_is_blank_too(name, write):
+    for existing in write("", ""), write("", "Dateien"):
+        result = text_of(name, write("file", "files"), existing=existing.encode())
+        assert result == write("fileo", "fileso")
+    assert merged(name, write("", "files"), write("", "Dateien")) == write("", "Dateien")
+
+
+def test_a_resource_without_a_value_is_filled():
+    source = '<root><data name="a"><value>one</value></data></root>'
+    assert merged("a.resx", source, '<root><data name="a"/></root>') == source.replace(
+        "one", "oneo"
+    )
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "replaced"),
+    [("Kater", "", ["Kater"]), ("", "Katzen", ["Katzen"]), ("Kater", "Katzen", [])],
+)
+def test_a_form_that_stands_apart_in_the_output_belongs_to_its_plural(one, other, replaced):
+    source = json.dumps({"a_open": "go", "a_one": "cat", "a_other": "cats"})
+    existing = json.dumps({"a_one": one, "a_open": "los", "a_other": other})
+    filled = json.dumps({"a_open": "los", "a_one": "cato", "a_other": "catso"})
+    assert merged("a.json", source, existing, replaced=replaced) == (
+        filled if replaced else existing
+    )
 
 
 def test_a_form_that_stands_apart_only_in_the_source_is_not_written_twice():

@@ -40,6 +40,8 @@ class Entry:
     is_final: bool = False
     # An output gains this entry only with the one of this key, as a description with its string.
     goes_with: str | None = None
+    # An output's plural form that stands apart has its plural here, and is replaced with that.
+    part_of: "Entry | None" = None
 
     # In a bilingual file, `text` is the source, and this is the target's translation or "".
     translation: str | None = None
@@ -61,8 +63,8 @@ class Entry:
     is_list: bool = False
     # All that stands between two of the group's entries, such as ",\n  ".
     separator: str = ""
-    # Whether indentation is syntax, so that what is copied into the group has to be shifted.
-    is_indented: bool = False
+    # This respells for the group what is copied from another: an entry or, with True, a value.
+    adopt: Callable[[str, "Entry", bool], str] | None = None
     # A group without entries can take its first one here. With None, the group is replaced.
     content_start: int | None = None
     # The language that a file says it is in, or is translated into.

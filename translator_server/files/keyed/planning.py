@@ -23,8 +23,11 @@ def plan(file: FilePass, root: Match) -> list[Change]:
     kinds = {each: _decide(file, each) for each in leaves if each.source and each.is_present}
     donors = set() if file.overwrite else _move_translations(leaves)
     kinds |= {match: "moved" for match in leaves if match.moved_from}
+    renewed = {match.output for match in leaves if match.output and match.copies}
     for match in leaves:
-        if match.source is None:
+        if match.entry.part_of:
+            match.is_present = match.entry.part_of not in renewed
+        elif match.source is None:
             match.is_present = not (match.is_displaced or match in donors or match.is_ours())
             if match not in donors:
                 kinds[match] = "orphaned" if match.is_present else "removed"
@@ -94,7 +97,9 @@ def _is_current(match: Match) -> bool:
         return False
     if output.is_final or not source.text:
         return True
-    if output.is_partial or not output.written:
+    # A form that is blank in the source too is so by design, as the singular of an ending is.
+    is_by_design = source.is_partial and source.translation is None
+    if (output.is_partial and not is_by_design) or not output.written:
         return False
     if not source.translate:
         return True

@@ -28,7 +28,8 @@ class Splicer(NamedTuple):
         old, new = donor.output, taker.entry
         assert old and old.value and new.value and donor.parent and taker.parent
         text = self.output.text[slice(*old.value)].replace(self.output.newline, self.source.newline)
-        self.source.replace(*new.value, _shifted(text, donor.parent.output, taker.parent.source))
+        text = _adopted(text, donor.parent.output, taker.parent.source, is_value=True)
+        self.source.replace(*new.value, text)
 
     def _text(self, match: Match) -> str:
         """Return an entry's text in the new output."""
@@ -36,9 +37,9 @@ class Splicer(NamedTuple):
         if old and new and match.copies == "value" and old.value and new.value:
             before = self.output.text[old.start : old.value[0]]
             after = self.output.text[old.value[1] : old.end]
-            return before + self._from_source(match, *new.value) + after
+            return before + self._from_source(match, new.value) + after
         if old is None or match.copies:
-            return self._from_source(match, match.entry.start, match.entry.end)
+            return self._from_source(match)
         if not match.inner:
             return self.output.copy(old.start, old.end)
         if old.entries:
@@ -76,16 +77,13 @@ class Splicer(NamedTuple):
                 pieces.append(gap if is_first else comments)
         return "".join(pieces)
 
-    def _from_source(self, match: Match, start: int, end: int) -> str:
-        text = self.source.copy(start, end)
+    def _from_source(self, match: Match, value: tuple[int, int] | None = None) -> str:
+        text = self.source.copy(*value or (match.entry.start, match.entry.end))
         if self.source.newline != self.output.newline:
             text = text.replace(self.source.newline, self.output.newline)
-        return _shifted(text, match.parent.source, match.parent.output) if match.parent else text
+        parent = match.parent
+        return _adopted(text, parent.source, parent.output, bool(value)) if parent else text
 
 
-def _shifted(text: str, origin: Entry | None, group: Entry | None) -> str:
-    """Indent the later lines of a text for the group that it is copied into."""
-    if not (origin and group and group.is_indented and group.entries):
-        return text
-    old, new = (each.separator.lstrip("\r\n") for each in (origin, group))
-    return text.replace(f"\n{old}", f"\n{new}")
+def _adopted(text: str, origin: Entry | None, group: Entry | None, is_value: bool) -> str:
+    return group.adopt(text, origin, is_value) if origin and group and group.adopt else text

@@ -77,7 +77,8 @@ def _string(part: Part, element: Element) -> Entry:
     translate = _translate_plurals if element.name == "plurals" else _translate_string
     entry = Entry(element.start, element.end, translate=partial(translate, part, element))
     forms = element.elements("item") if element.name == "plurals" else [element]
-    contents = (part.text[form.content_start : form.content_end] for form in forms)
+    contents = [part.text[form.content_start : form.content_end] for form in forms]
+    entry.is_partial = not all(contents)
     entry.text = "\n".join(" ".join(content.split()) for content in contents).strip()
     # An attribute such as `tools:ignore` shows that a string was left empty by choice.
     entry.is_final = not entry.text and not set(element.attributes) <= _PLAIN_ATTRIBUTES

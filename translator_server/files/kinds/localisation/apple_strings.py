@@ -86,10 +86,12 @@ def _members(part: Part, dictionary: Element) -> list[Entry]:
     entries = []
     for key, value in zip(elements[::2], elements[1::2], strict=True):
         entry = Entry(key.start, value.end, key.text(), text=value.text())
+        entry.is_partial = value.name == "string" and not entry.text
         if value.name == "dict":
             inner = _with_plural(part, _members(part, value))
             entry.text = "\n".join(each.text for each in inner if each.translate)
             entry.translate = partial(_translate_all, inner)
+            entry.is_partial = any(each.is_partial for each in inner)
         elif value.name == "string" and entry.text and entry.key not in _TYPE_KEYS:
             place = value.content_start, value.content_end
             entry.translate = Value(strings_like(part, entry.text), *place, entry.text, escape)

@@ -50,6 +50,7 @@ def join_plurals(group: Entry, source: Entry | None, has_suffixes: bool) -> None
             )
     if has_suffixes:
         group.entries = list(_with_suffixes_joined(group, originals))
+        _link_forms_apart(group, originals)
 
 
 def plural_entry(
@@ -70,9 +71,8 @@ def plural_entry(
     plural = Entry(entries[0].start, entries[-1].end, comment=entries[0].comment)
     plural.text = "\n".join(texts) if any(texts) else ""
     plural.translate = partial(_write_forms, forms, values, separator, choose)
-    if original and all(original.text.split("\n")):
-        # Russian and Polish need no `other` for whole numbers.
-        plural.is_partial = not all(texts) or not {"other", "many"} & forms.keys()
+    # Russian and Polish need no `other` for whole numbers.
+    plural.is_partial = not all(texts) or not {"other", "many"} & forms.keys()
     return plural
 
 
@@ -115,12 +115,24 @@ def _with_suffixes_joined(group: Entry, originals: _Originals) -> Iterator[Entry
         yield from [plural] if plural else entries
 
 
+def _link_forms_apart(group: Entry, originals: _Originals) -> None:
+    """Other keys may stand between an output's forms, as `a_open` does once keys are sorted."""
+    plurals = {e.key: e for e in group.entries if e.variant and (e.key, e.variant) in originals}
+    for entry in group.entries if plurals else ():
+        plural = plurals.get(_plural_key(originals, entry))
+        if plural and not (entry.variant or entry.group):
+            entry.part_of = plural
+            plural.is_partial |= not entry.text
+
+
 def _suffixed_plural(
     key: str, run: list[Entry], separator: str, keys: Container[str], originals: _Originals
 ) -> Entry | None:
     forms = {entry.key.rpartition("_")[2]: entry for entry in run}
-    apart = [name for name in CATEGORIES if f"{key}_{name}" in keys and name not in forms]
-    if "other" in apart:
+    present = [name for name in CATEGORIES if f"{key}_{name}" in keys]
+    apart = [name for name in present if name not in forms]
+    # The run with the last category, usually `other`, stands for the plural.
+    if present[-1] in apart:
         return None
     original = originals.get((key, "plural"))
     plural = plural_entry(forms, separator, original, partial(_suffixed_forms, key, apart))

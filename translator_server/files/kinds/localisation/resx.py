@@ -23,6 +23,8 @@ def _entry(part: Part, data: Element) -> Entry:
     comment = "".join(each.text() for each in data.elements("comment"))
     is_string = (data.get("type") or "System.String").partition(",")[0] == "System.String"
     is_kept = data.get("mimetype") or _DESIGNERS.match(name) or "{Locked}" in comment
+    if data.name == "data" and value is None and data.text().strip() == comment.strip():
+        return Entry(data.start, data.end, name)
     if data.name != "data" or value is None or is_kept or not is_string:
         variant = "" if data.name == "data" else data.name
         return Entry(data.start, data.end, name, variant, text=part.text[data.start : data.end])

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -31,6 +32,7 @@ _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff]")
 # YAML 1.1 takes these for booleans, but people mean the words.
 _WORDS = ("Yes", "No", "On", "Off", "YES", "NO", "ON", "OFF")
 _NULLS = ("~", "null")
+_FLOW_SEPARATOR = ", "
 # The values of these keys of Rails' are no words.
 _RAILS_SETTINGS = (("date", "order"), ("format", "round_mode"), ("time", "am"), ("time", "pm"))
 _RAILS_LOCALES = {"zh": "zh-CN", "zh-Hant": "zh-TW"}
@@ -126,10 +128,10 @@ class _Reader:
 
     def _group(self, opening: Any, gap_start: int) -> Entry:
         part, is_flow = self._part, opening.flow_style
-        group = Entry(opening.start_mark.index, 0, is_indented=not is_flow)
+        group = Entry(opening.start_mark.index, 0)
         group.is_list = isinstance(opening, yaml.SequenceStartEvent)
-        group.group = ("flow " if is_flow else "") + ("list" if group.is_list else "mapping")
-        group.separator = ", "
+        group.group = "list" if group.is_list else "mapping"
+        group.separator = _FLOW_SEPARATOR
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             if group.is_list:
                 entry = self._item(event, gap_start, is_flow)
@@ -144,6 +146,7 @@ class _Reader:
             gap_start = entry.end
         group.end = event.end_mark.index if is_flow and event.end_mark else gap_start
         group.start = min([group.start, *(entry.start for entry in group.entries[:1])])
+        group.adopt = partial(_adopted, group.separator)
         return group
 
     def _item(self, event: Any, gap_start: int, is_in_flow: bool) -> Entry:
@@ -164,6 +167,32 @@ class _Reader:
             if (entry.key, inner.key) in _RAILS_SETTINGS:
                 inner.keep()
         return entry
+
+
+def _adopted(separator: str, text: str, origin: Entry, is_value: bool) -> str:
+    """Respell an entry or a value of `origin` for a group that has this separator."""
+    was_flow, is_flow = origin.separator == _FLOW_SEPARATOR, separator == _FLOW_SEPARATOR
+    old_indent, indent = origin.separator.lstrip("\r\n"), separator.lstrip("\r\n")
+    if was_flow and (is_flow or is_value):
+        return text
+    if was_flow:
+        document = f"[{text} ]" if origin.is_list else f"{{{text} }}"
+        return _restyled(document, is_flow).replace("\n", separator)
+    if is_flow:
+        return _restyled(f"{old_indent}{'- ' if is_value else ''}{text}\n", is_flow)[1:-1]
+    return text.replace(f"\n{old_indent}", f"\n{indent}")
+
+
+def _restyled(document: str, is_flow: bool) -> str:
+    """Write a list or a mapping in flow style or in block style, with each string on one line."""
+    events: list[Any] = list(yaml.parse(document, yaml.CSafeLoader))
+    # The stream and the document start first.
+    events[2].flow_style = is_flow
+    for event in filter(_is_string, events):
+        # A plain string may now need quotes, and must not get a tag with them.
+        event.implicit = event.implicit[0], not event.tag
+        event.style = '"' if "\n" in event.value else event.style
+    return str(yaml.emit(events, allow_unicode=True, width=sys.maxsize)).rstrip()
 
 
 def _matched_end(pattern: re.Pattern[str], text: str, position: int) -> int:
