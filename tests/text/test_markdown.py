@@ -62,7 +62,13 @@ def translated(src, rule=append_o, **fields):
         "- ```{versionadded} the ‹Go›\n  ‹one›\n- ‹two›\n\n> ~~~{tip}\n> ‹one›\n> ~~~\n\n    the",
         "```{toctree}\n:caption: ‹Go›\n\nthe/page\n‹Go› ‹home› <the>\n```\n```{tip}\n```",
         "```{glossary}\nthe term\n  ‹one›\n  \n  ‹two›\n\nthe next\n    ‹Go›\n```\n‹Go›",
-        "```{list-table} ‹Go›\n* - ‹one›\n```\n```{csv-table} ‹Go›\nthe,1\n```",
+        "```{list-table} ‹Go›\n* - ‹one›\n```\n```{csv-table} ‹Go›\n‹one›,1\n```",
+        '```{csv-table}\r\n:header: ‹Go›, "‹Tab›"\r\n:widths: auto\r\n\r\n'
+        '"‹one›, ‹two›", `the`\r\n , ‹go› **‹home›**\r\nthe_id,""\r\n```',
+        "```{proof}\n:label: the\n‹Go› ‹home›,\n‹now›.\n```\n```{eval-rst}\n‹Go› *‹home›*!\n```",
+        "```{eval-rst}\n.. automodule:: the\n   :members:\n```\n```{tableofcontents}\n```",
+        "% the note\n‹one›\n% the note\n\n- ‹two›\n  % the\n\n```{note}\n%the\n‹Go›\n```",
+        "‹about› 5\n% ‹are› `{ref}` ‹here›\n```{r}\nthe\n```",
     ],
 )
 def test_the_marked_words_are_translated_and_nothing_else(page):
@@ -91,6 +97,29 @@ def test_a_reference_link_keeps_its_label(src, expected):
     definitions = "\n\n[the guide]: a.md\n[`a.b`]: b.md"
     output = translated(src + definitions, backwards)
     assert output.replace(" ", "") == (expected + definitions).replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```{eval-rst}\n.. note:: Go ``home``.\n```",
+        "```{plantuml}\nAnn -> Bob: the end.\n```",
+        "```{badge} go home\n```",
+        "```{csv-table}\n:delim: ;\none;two\n```",
+        '```{csv-table}\none,"two\nsix"\n```',
+    ],
+)
+def test_a_directive_that_may_hold_prose_stays_with_a_warning(block):
+    src = f"Go\n\n{block}\nGo"
+    result = Model().result(src, format="markdown")
+    assert result.translations[0].text == f"Goo\n\n{block}\nGoo"
+    (warning,) = result.warnings
+    assert (warning.code, src[warning.start : warning.end]) == ("untranslated", block[:-4])
+
+
+def test_a_translated_field_of_a_table_stays_one_field():
+    result = translated('```{csv-table}\none, "two"\n```', says("ja, gut"))
+    assert result == '```{csv-table}\n"ja, gut", "ja, gut"\n```'
 
 
 def test_a_heading_that_the_page_links_to_keeps_its_anchor():

@@ -140,6 +140,8 @@ class _Output:
         untranslated = _MESSAGES["untranslated"]
         if self._text.unreadable and ("untranslated", untranslated) not in self._warnings:
             yield Notice("untranslated", untranslated, *self._text.unreadable)
+        for span in self._text.skipped:
+            yield Notice("untranslated", "This block may hold prose, but was left as it is.", *span)
         for (code, message), numbers in self._warnings.items():
             where = f"Sentence {_listed(numbers)}: " if len(self._sentences) > 1 else ""
             start, end, _ = self._sentences[numbers[0] - 1]

@@ -54,6 +54,8 @@ class Text:
     terms: dict[str, None] = field(default_factory=dict)
     # This is the first range of the source whose words stay, as the model lacks their letters.
     unreadable: Span | None = None
+    # These are the passages' own `skipped`.
+    skipped: list[Span] = field(default_factory=list)
 
 
 def read(task: Task, translator: Translator, budget: Budget) -> Text:
@@ -151,6 +153,8 @@ class _Reader:
         for passage in passages(self._task.item):
             if passage.start > done:
                 sections.append(Section([src[done : passage.start]]))
+            if passage.skipped:
+                self._text.skipped.append(passage.skipped)
             prose = self._fold(passage)
             self._budget.add_markers(len(prose.cells))
             sections.append(self._split(prose, passage))

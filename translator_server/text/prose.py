@@ -246,3 +246,5 @@ class Passage(NamedTuple):
     # The model's words are escaped as this format needs.
     format: TextFormat
     finish: Finish | None = None
+    # This range of the source, before the passage, may have words that could not be read.
+    skipped: Span | None = None

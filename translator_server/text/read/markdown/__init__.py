@@ -4,10 +4,11 @@ markdown-it-py finds the structure, but nothing is ever rendered from it. Each p
 takes its place in the source, so all else stays byte for byte.
 """
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
-from translator_server.text.prose import Fold, Passage, Prose, fold_literal_markers
+from translator_server.text.prose import Finish, Fold, Passage, Prose, fold_literal_markers
 from translator_server.text.read.markdown.anchors import Anchors
 from translator_server.text.read.markdown.blocks import Block, find_blocks
 from translator_server.text.read.markdown.front_matter import finish_setting, read_front_matter
@@ -23,7 +24,9 @@ def read_markdown(source: str) -> Iterator[Passage]:
     anchors = Anchors(source)
     for block in blocks:
         prose = _prose(source, block)
-        if block.kind == "html":
+        if block.kind == "skipped":
+            yield Passage(block.end, block.end, Prose(""), "text", skipped=(block.start, block.end))
+        elif block.kind == "html":
             yield Passage(block.start, block.end, CODE.fold(prose), "html")
         elif block.kind == "label":
             finish = partial(_between_quotes, source[block.start - 1])
@@ -36,7 +39,17 @@ def read_markdown(source: str) -> Iterator[Passage]:
             if block.kind == "heading" and passage.finish:
                 heading = source[block.start : block.end]
                 passage = passage._replace(finish=anchors.finish(heading, passage.finish))
+            elif block.kind == "field" and passage.finish:
+                finish = partial(_as_field, source[block.start - 1] == '"', passage.finish)
+                passage = passage._replace(finish=finish)
             yield passage
+
+
+def _as_field(is_quoted: bool, finish: Finish, text: str) -> tuple[str, bool]:
+    """CSV doubles a quote, and needs quotes around a field that has one, or has a comma."""
+    text, is_intact = finish(text)
+    text = re.sub('""?', '""', text)
+    return f'"{text}"' if re.search('[",]', text) and not is_quoted else text, is_intact
 
 
 def _between_quotes(quote: str, label: str) -> tuple[str, bool]:

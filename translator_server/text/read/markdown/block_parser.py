@@ -5,6 +5,7 @@ A rule tells whether its block starts at a line. Unless it is `silent`, it also 
 
 import re
 from collections import deque
+from functools import cached_property
 from typing import Literal
 
 from markdown_it import MarkdownIt
@@ -40,8 +41,17 @@ _MDX_CODE = re.compile(
     r"|export (?:[{*]|(?:const|let|var|default|function|async|class) )"
 )
 
-# A label is plain text, and a value is plain text in YAML.
-Kind = Literal["paragraph", "heading", "cell", "title", "label", "value", "html"]
+# Matches what only a page of MyST has: a directive, a link's role, or a target such as `(id)=`.
+_MYST = re.compile(
+    r"(?:```|~~~|:::) ?\{(?!r\}|python\})[a-z][\w:-]{1,40}\}"
+    r"|\{(?:ref|doc|term)\}`\w|(?m:^)\([\w:.-]{1,200}\)=\s"
+)
+_COMMENT = re.compile("%")
+
+# A label is plain text, a value is plain text in YAML, and a field is Markdown in CSV.
+Kind = Literal[
+    "paragraph", "heading", "cell", "field", "title", "label", "value", "html", "skipped"
+]
 _KIND_BY_PARENT: dict[str, Kind] = {
     "paragraph_open": "paragraph",
     "heading_open": "heading",
@@ -62,6 +72,10 @@ class State(StateBlock):
         self._parent = ""
         self._budget = bounds.current()
         self._steps_left = MAX_STEPS_PER_LINE * self.lineMax + _SPARE_STEPS
+
+    @cached_property
+    def is_myst(self) -> bool:
+        return bool(bounds.search(_MYST, self.src))
 
     def push(self, ttype: str, tag: str, nesting: Literal[-1, 0, 1]) -> Token:
         token = super().push(ttype, tag, nesting)
@@ -139,6 +153,14 @@ def one_line(state: State, line: int, end_line: int, silent: bool) -> bool:
             state.add("title", head.span(head.lastgroup))
         state.line = line + 1
     return bool(head)
+
+
+def myst_comment(state: State, line: int, end_line: int, silent: bool) -> bool:
+    """In any other page, a line may start with the `%` of a number."""
+    is_comment = bool(state.line_match(_COMMENT, line)) and state.is_myst
+    if is_comment and not silent:
+        state.line = line + 1
+    return is_comment
 
 
 def mdx_code(state: State, line: int, end_line: int, silent: bool) -> bool:

@@ -85,7 +85,8 @@ def _parser() -> MarkdownIt:
     parser.validateLink = bool  # type: ignore[method-assign,assignment]
     add_rule = partial(parser.block.ruler.before, "table")
     ends_others = {"alt": ["paragraph", "reference", "blockquote", "list"]}
-    for rule in (rules.count_step, rules.indented_block, directive, rules.one_line, component):
+    own = rules.indented_block, directive, rules.one_line, rules.myst_comment, component
+    for rule in (rules.count_step, *own):
         add_rule(rule.__name__, rule, ends_others)  # type: ignore[arg-type]
     add_rule("mdx_code", rules.mdx_code)  # type: ignore[arg-type]
     return parser
