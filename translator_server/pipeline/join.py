@@ -18,7 +18,7 @@ _MESSAGES: dict[WarningCode, str] = {
     "repetition": "The model repeated itself, and the loop was cut. Check the sentence.",
     "untranslated": "Text came back untranslated. Check the source language.",
     "placeholder_moved": "The model lost or repeated a placeholder, tag or term. Check its place.",
-    "number_changed": "A number of the source is not in the translation. Check the numbers.",
+    "number_changed": "A number of the source is missing or repeated. Check the numbers.",
     "unit_changed": "A unit, a currency or a time of day has changed. Check the quantities.",
     "text_added": "The translation says more than its source. Check it, or send a whole sentence.",
     "unknown_token": "The model could not write a character. Check the spelling.",

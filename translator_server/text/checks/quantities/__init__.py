@@ -11,7 +11,7 @@ from operator import attrgetter
 from translator_server.messages import WarningCode
 from translator_server.text.checks.quantities import clock, units
 from translator_server.text.checks.quantities.names import names_of
-from translator_server.text.checks.quantities.numbers import lost_numbers
+from translator_server.text.checks.quantities.numbers import lost_numbers, repeated_numbers
 from translator_server.text.prose import Fold, Prose
 
 # Matches a digit of any script, such as `5`.
@@ -35,6 +35,7 @@ class Quantities:
         if may_have_unit and units.find_changes(source, output, *names):
             faults.append("unit_changed")
         if has_digit:
+            faults += ("number_changed" for _ in repeated_numbers(source, output))
             if clock.has_changed_time(source, output, *names):
                 faults.append("unit_changed")
             if may_have_unit:

@@ -1,7 +1,8 @@
-"""Finds the numbers of a source that its translation has lost."""
+"""Finds the numbers of a source that its translation has lost or repeated."""
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 
@@ -12,6 +13,8 @@ from translator_server.text.checks.quantities.names import Names
 _NUMBER = re.compile(r"(?<![\dX_])\d+(?:[.,'’:\s]\d+)*")
 # Matches one group of a number's digits, such as `500`. A search for `\d+` would be slower.
 _DIGITS = re.compile(r"\d\d*")
+# Matches four numbers in a row, such as `4, 8, 15, 16`.
+_LIST = re.compile(r"\d(?:[,;、，\s]{1,2}[\d.]+){3}")
 # Matches what makes the number before it a time of day: `p.m`, `h` or `Uhr`.
 _CLOCK_SUFFIX = re.compile(r"\s?(?:[ap]\.?m\b|h\b|uhr)", re.IGNORECASE)
 # Matches the hour of a time after noon, such as `6 pm` or `6:30 p.m.`.
@@ -65,6 +68,19 @@ def lost_numbers(source: str, output: str, source_names: Names, names: Names) ->
                 is_explained = is_explained and not any(len(kept) == 1 for kept in output_numbers)
         if not is_explained:
             yield number[0]
+
+
+def repeated_numbers(source: str, output: str) -> list[str]:
+    """Return the source's numbers that the output has too often, if the source has a list.
+
+    That is where a model loses its place. Elsewhere a word may rightly become a number that the
+    source has too, as `May 5` becomes `5月5日`.
+    """
+    if not _LIST.search(source):
+        return []
+    given = Counter(digit_groups(source))
+    # A group of zeros is empty. It may stand for a word such as "thousand".
+    return [group for group in Counter(digit_groups(output)) - given if group and group in given]
 
 
 def _amount(number: re.Match[str], names: Names) -> Decimal:
