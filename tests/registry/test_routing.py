@@ -134,6 +134,37 @@ def test_among_a_hundred_languages_the_common_ones_are_likelier(text):
     assert route(auto(text), dict(enumerate([MODELS[0], *others])))[0].source == "en"
 
 
+@pytest.mark.parametrize(
+    ("text", "other", "target", "source", "is_doubted"),
+    [
+        ("Bom dia", "pt", "en", "pt", True),
+        ("Por favor", "es", "en", "es", True),
+        ("Bitte", "de", "en", "de", True),
+        ("Bienvenue", "fr", "en", "fr", True),
+        ("Sim", "pt", "en", "en", True),
+        ("Bom dia", "pt", "pt", "en", True),
+        ("Boa tarde", "pt", "pt", "pt", True),
+        ("Boa noite", "pt", "en", "pt", False),
+        ("Good morning", "pt", "en", "en", False),
+        ("Hello", "pt", "pt", "en", False),
+        ("12:30", "pt", "en", "en", False),
+    ],
+)
+def test_a_doubt_is_told_and_goes_against_english_as_the_target(
+    text, other, target, source, is_doubted
+):
+    models = {0: one_pair("en", other), 1: one_pair(other, "en")}
+    (found,) = route(auto(text, target=target), models)
+    assert (found.source, bool(found.legs)) == (source, source != target)
+    assert [each.code for each in found.warnings] == ["language_uncertain"] * is_doubted
+
+
+def test_a_doubt_sends_no_text_to_a_chat_model():
+    models = {0: one_pair("en", "pt"), 1: one_pair("pt", "en", is_chat=True)}
+    (found,) = route(auto("Bom dia", target="en"), models)
+    assert (found.legs, found.warnings[0].code) == ((), "language_uncertain")
+
+
 def test_a_request_helps_to_detect_its_short_items():
     def sources(*texts):
         return [found.source for found in route(auto(*texts), MODELS)]

@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from translator_server.errors import BadRequestError, UnsupportedLanguageError
-from translator_server.languages.codes import normalise
+from translator_server.languages.codes import closeness, normalise
 from translator_server.languages.detection import detect, language_shares
 from translator_server.messages import Item, Languages, Notice
 from translator_server.registry.pairs import Leg, PairTable, only
 
 # An error message quotes at most this many characters of the code that a client sent.
 _MAX_QUOTED = 40
-# A text stays on the machine if a language of the local models has this probability.
+# A served language with more than this probability may be the text's, if another is likelier.
 _POSSIBLE = 0.3
+# A text that is left as it is, since it reads as the target, gets a warning below this probability.
+_SURE = 0.8
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,7 @@ def _with_detection(
     if not undecided:
         return [plan for plan in plans if isinstance(plan, Route)]
     shares = language_shares(undecided)
-    guesses = (detect(text, sources, shares)[0] for text, sources in undecided)
+    guesses = (detect(text, sources, shares) for text, sources in undecided)
     route_from = cache(_Choice.route)
     routes = []
     refusal = None
@@ -189,9 +191,9 @@ def _with_detection(
             has_served_language = True
             continue
         check()
-        source, confidence = next(guesses)
+        (source, confidence), *runners_up = next(guesses)
         if found := route_from(plan, source):
-            found = replace(found, confidence=confidence)
+            found = _with_doubt(item.src, plan, replace(found, confidence=confidence), runners_up)
             if plan.table.has_chat and not plan.steered:
                 found = _local_route(item.src, plan, shares, source) or found
             routes.append(found)
@@ -210,6 +212,33 @@ def _with_detection(
     return routes
 
 
+def _with_doubt(
+    text: str, choice: _Choice, likeliest: Route, runners_up: Sequence[tuple[str, float]]
+) -> Route:
+    """Warn if the text may be in another served language.
+
+    Detection favours English, but a text that is sent into English is seldom in it. So there the
+    other language wins, unless that would send the text to a chat model.
+    """
+    for source, confidence in runners_up:
+        rival = choice.route(source) if confidence > _POSSIBLE else None
+        if rival is None or rival.legs == likeliest.legs:
+            continue
+        if likeliest.legs or not closeness(choice.target, "en") or rival.uses_chat:
+            return _doubted(text, likeliest, source)
+        return _doubted(text, replace(rival, confidence=confidence), likeliest.source)
+    # A text with no words has no confidence, and nothing to translate.
+    if not likeliest.legs and likeliest.confidence and likeliest.confidence < _SURE:
+        return _doubted(text, likeliest, None)
+    return likeliest
+
+
+def _doubted(text: str, chosen: Route, other: str | None) -> Route:
+    other = f"'{other}'" if other else "another language"
+    message = f"The text was read as '{chosen.source}', but may be {other}. If so, give its source."
+    return replace(chosen, warnings=(Notice("language_uncertain", message, end=len(text)),))
+
+
 def _local_route(
     text: str, choice: _Choice, shares: Mapping[str, float], likeliest: str
 ) -> Route | None:
@@ -219,12 +248,7 @@ def _local_route(
         return None
     for source, confidence in detect(text, sources, shares):
         if source in sources and confidence > _POSSIBLE and (found := choice.route(source)):
-            message = (
-                f"The text may be '{likeliest}', but was read as '{source}', which a local model "
-                "serves. If that is wrong, give its source."
-            )
-            notice = Notice("language_uncertain", message, end=len(text))
-            return replace(found, confidence=confidence, warnings=(notice,))
+            return _doubted(text, replace(found, confidence=confidence), likeliest)
     return None
 
 
