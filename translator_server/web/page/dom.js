@@ -80,9 +80,11 @@ function ignoreSecondClick(event) {
 }
 addEventListener("click", ignoreSecondClick, { capture: true });
 
+const leavingWarnings = new AbortController();
+export const stopWarningOnLeaving = () => leavingWarnings.abort();
 // The browser asks before it leaves the page, whenever `hasUnsaved` says that there is work to lose.
 export function warnOnLeaving(hasUnsaved) {
-  addEventListener("beforeunload", (event) => hasUnsaved() && event.preventDefault());
+  addEventListener("beforeunload", (event) => hasUnsaved() && event.preventDefault(), { signal: leavingWarnings.signal });
 }
 
 // These two keep values for this tab. A browser throws if it blocks storage, or if that is full.

@@ -3,7 +3,7 @@
 import { callForJson } from "./api.js";
 import { choice } from "./choice.js";
 import { cancel, collect, upload } from "./documents.js";
-import { $, counted, create, fromTemplate, remember, remembered, setFields, warningLine, warnOnLeaving } from "./dom.js";
+import { $, counted, create, fromTemplate, remember, remembered, setFields, sleep, warningLine, warnOnLeaving } from "./dom.js";
 import { keyFor } from "./keys.js";
 import { languageName } from "./languages.js";
 import { watch } from "./listing.js";
@@ -11,6 +11,7 @@ import { options } from "./options.js";
 import { newPlace, putOnShelf, removeFromShelf, takeFromShelf } from "./shelf.js";
 
 const MAX_SHOWN_WARNINGS = 50;
+const CANCEL_WAIT_MS = 1000;
 
 const jobs = new Set();
 // Files go one at a time, so that a dropped folder does not run into the server's limits.
@@ -24,6 +25,12 @@ export async function showFileKinds() {
 
 function rememberJobs() {
   remember("files", JSON.stringify([...jobs].map((job) => job.saved).filter((saved) => saved.handle || saved.result)));
+}
+
+// A job that is under way gets a moment to cancel its document on the server.
+export async function removeFiles() {
+  await Promise.all([...jobs].map((job) => job.remove()));
+  await Promise.race([lastInLine, sleep(CANCEL_WAIT_MS)]);
 }
 
 class Job {
@@ -42,7 +49,7 @@ class Job {
     const [retry, remove] = this.#row.querySelectorAll("button");
     retry.hidden = !file;
     retry.onclick = () => this.start();
-    remove.onclick = () => this.#remove();
+    remove.onclick = () => this.remove();
     $("file-list").prepend(this.#row);
   }
 
@@ -113,13 +120,13 @@ class Job {
     showFileWarnings(this.#row, status);
   }
 
-  #remove() {
+  async remove() {
     this.#controller.abort();
     this.#row.remove();
     URL.revokeObjectURL(this.#row.querySelector("a").href);
-    if (this.saved.result) removeFromShelf(this.saved.result.place);
     jobs.delete(this);
     rememberJobs();
+    if (this.saved.result) await removeFromShelf(this.saved.result.place);
   }
 }
 

@@ -77,5 +77,4 @@ async function accept(key, needsAdmin) {
 }
 
 $("set-key").onclick = () => askForKey("An API key translates. An admin key manages the server.");
-$("sign-out").onclick = () => setKeys({ api: "", admin: "" });
 $("forget-admin-key").onclick = () => setKeys({ api: keys.api === keys.admin ? "" : keys.api, admin: "" });

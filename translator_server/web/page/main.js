@@ -2,9 +2,9 @@
 
 import { chooseForFiles } from "./choice.js";
 import { onCorrected } from "./corrections.js";
-import { $ } from "./dom.js";
+import { $, stopWarningOnLeaving } from "./dom.js";
 import "./downloads.js";
-import { showFileKinds } from "./files.js";
+import { removeFiles, showFileKinds } from "./files.js";
 import { glossariesView } from "./glossaries.js";
 import { onKeyChange, showOwner } from "./keys.js";
 import { refreshLibrary } from "./library.js";
@@ -49,6 +49,14 @@ async function refreshAll(listingOptions) {
   translate({ isTyping: true });
 }
 
+// Only a reload drops all that the scripts and the fields' undo lists hold.
+$("sign-out").onclick = async () => {
+  stopWarningOnLeaving();
+  // The page stores its text as it is left, and this listener runs after that.
+  addEventListener("pagehide", () => sessionStorage.clear());
+  await removeFiles();
+  location.reload();
+};
 onKeyChange(refreshAll);
 onCorrected(translate);
 addEventListener("hashchange", () => {
