@@ -92,6 +92,13 @@ def download(page, control):
     return started.value.suggested_filename, started.value.path().read_bytes()
 
 
+def stays_queued(route):
+    if route.request.method == "DELETE":
+        route.continue_()
+    else:
+        route.fulfill(json={"status": "queued"})
+
+
 def become_admin(page):
     page.click("#set-key")
     enter_key(page, ADMIN_KEY, "admin key")
@@ -177,12 +184,6 @@ def test_a_file_outlasts_the_admin_key_and_reloads_and_is_charged_once(shop, cha
 
 
 def test_a_file_can_be_cancelled_and_a_refusal_is_in_plain_words(shop):
-    def stays_queued(route):
-        if route.request.method == "DELETE":
-            route.continue_()
-        else:
-            route.fulfill(json={"status": "queued"})
-
     show(shop, "Files")
     expect(shop.locator("#file-kinds")).to_contain_text(".docx")
     too_large = choose(shop, "b.txt", b"Hello. " * 200_000).get_by_role("alert")
@@ -201,7 +202,7 @@ def test_a_file_can_be_cancelled_and_a_refusal_is_in_plain_words(shop):
     assert (cancelled.value.status, row.count()) == (204, 0)
 
 
-def test_the_admin_key_serves_admin_calls_only_and_both_can_be_given_up(shop, server, charged):
+def test_the_admin_key_serves_admin_calls_only_and_can_be_given_up(shop, server, charged):
     expect(shop.locator("#key-owner")).to_have_text("shop")
     show(shop, "Models")
     translated = shop.locator("#model-list [data-field=translated]").first
@@ -221,9 +222,28 @@ def test_the_admin_key_serves_admin_calls_only_and_both_can_be_given_up(shop, se
     shop.click("#set-key")
     press(shop, "Forget the admin key")
     expect(shop.locator(".usage h2")).to_have_text(["shop"])
-    press(shop, "Sign out")
-    expect(shop.locator("#usage-error")).to_contain_text("needs a key")
-    assert KEY not in shop.evaluate("JSON.stringify(sessionStorage)")
+
+
+def test_signing_out_leaves_nothing_for_the_next_user(shop):
+    shelved = "place => import('./page/shelf.js').then(shelf => shelf.takeFromShelf(place))"
+    translates(shop, APPLES, AEPFEL)
+    show(shop, "Files")
+    expect(choose(shop, "apples.txt", APPLES.encode()).get_by_role("link")).to_be_visible()
+    place = shop.evaluate("JSON.parse(sessionStorage.files)[0].result.place")
+    assert shop.evaluate(shelved, place) is not None
+    shop.route(STATUS, stays_queued)
+    with shop.expect_response(STATUS):
+        choose(shop, "more apples.txt", APPLES.encode())
+
+    with shop.expect_request(lambda request: request.method == "DELETE"):
+        press(shop, "Sign out")
+    expect(shop.locator("#key-dialog[open]")).to_contain_text("needs a key")
+    shop.go_back()
+    expect(shop.locator("#input")).to_be_visible()
+    expect(shop.locator("#input")).to_have_value("")
+    left = shop.content() + shop.evaluate("JSON.stringify(sessionStorage)")
+    assert not [secret for secret in (KEY, APPLES, AEPFEL, "apples.txt") if secret in left]
+    assert shop.evaluate(shelved, place) is None
 
 
 def test_a_glossary_is_made_used_edited_by_two_and_deleted(shop, server):
@@ -301,7 +321,9 @@ def test_typed_terms_outlast_a_file_and_one_escape(shop):
     expect(shop.locator("#glossary-dialog")).to_be_hidden()
 
 
-def test_a_correction_goes_to_a_memory_and_memories_are_imported_and_exported(shop, charged):
+def test_a_correction_goes_to_a_memory_and_memories_are_imported_and_exported(
+    shop, server, charged
+):
     text = f"{APPLES} I have bought nine apples."
     translates(shop, text, f"{AEPFEL} Ich habe neun Äpfel gekauft.")
     press(shop, "Correct")
@@ -326,7 +348,14 @@ def test_a_correction_goes_to_a_memory_and_memories_are_imported_and_exported(sh
     shop.keyboard.press("Escape")
     show(shop, "Translate")
     shop.select_option("#memory", label="Greetings")
-    translates(shop, "Good day.", "<b>Moin.")
+    translates(shop, f"Good day. {APPLES}", f"<b>Moin. {AEPFEL}")
+
+    # Someone else edits the memory, and only that sentence is sent again.
+    pair, cost = {"source": "en", "target": "de", "src": "Good day.", "tgt": "Servus."}, charged()
+    path = f"/translator/memories/{shop.input_value('#memory')}/segments"
+    server.call("POST", path, pair, AS_SHOP)
+    translates(shop, f"Good day. {APPLES}", f"Servus. {AEPFEL}")
+    assert charged() - cost <= len("Good day.")
 
 
 def test_tone_and_context_are_offered_where_a_model_has_them(shop, endpoint):
@@ -334,6 +363,9 @@ def test_tone_and_context_are_offered_where_a_model_has_them(shop, endpoint):
     pick(shop, "target", "ja")
     shop.select_option("#tone", label="Formal")
     shop.fill("#context", "A letter to a landlord")
+    # The field still has the focus, so the context is not finished.
+    shop.reload()
+    expect(shop.locator("#context")).to_have_value("A letter to a landlord")
     endpoint.default = "家は素晴らしいです。"
     translates(shop, "The house is wonderful. The car is here.", endpoint.default * 2)
     (prompt,) = [each for each in endpoint.prompts if each.endswith("The car is here.")]

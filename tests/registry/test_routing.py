@@ -150,7 +150,7 @@ def test_among_a_hundred_languages_the_common_ones_are_likelier(text):
         ("12:30", "pt", "en", "en", False),
     ],
 )
-def test_a_doubt_is_told_and_goes_against_english_as_the_target(
+def test_a_doubt_is_told_and_goes_against_an_english_target(
     text, other, target, source, is_doubted
 ):
     models = {0: one_pair("en", other), 1: one_pair(other, "en")}

@@ -37,6 +37,39 @@ def test_a_glossarys_term_and_a_memorys_paragraph_are_not_cut(stand_in, tmp_path
     assert client.post("/page/sentences", json=item | memory | languages).json["parts"] == parts
 
 
+@pytest.mark.parametrize(
+    ("keys", "whole"),
+    [
+        ({"glossary": {"Go! Pro": "Los"}}, "Try Go! Pro now."),
+        ({"protect": ["(?s)«.*?»"]}, "Type «Stop. Go.\nWait» there."),
+    ],
+)
+def test_a_models_own_terms_and_patterns_are_not_cut(fake_client, keys, whole):
+    client = fake_client({"model": "raw", "source": "en", "target": "de", **keys})
+    parts = ["", whole, " ", "It is new.", ""]
+    assert client.post("/page/sentences", json={"src": "".join(parts)}).json["parts"] == parts
+
+
+@pytest.mark.parametrize(
+    ("entry", "text_format", "parts", "approved"),
+    [
+        ("Thanks.\nCome again.", "text", ["", "Thanks.\nCome again.", "\n"], ["Bis bald."]),
+        ("Thanks.", "text", ["", "Thanks.", " ", "Go on.", ""], ["Bis bald.", ""]),
+        ("Thanks.", "html", ["", "<p>Thanks.</p><p>Go on.</p> ", ""], ["Bis bald."]),
+    ],
+)
+def test_a_part_comes_with_what_the_memory_has_for_it(
+    stand_in, tmp_path, entry, text_format, parts, approved
+):
+    client, languages = stand_in(data_dir=str(tmp_path / "data")), {"source": "en", "target": "de"}
+    memory = client.post("/translator/memories", json={"name": "a"}).json
+    pair = languages | {"src": entry, "tgt": "Bis bald."}
+    client.post(f"/translator/memories/{memory['memory_id']}/segments", json=pair)
+    item = {"src": "".join(parts), "format": text_format} | memory | languages
+    found = client.post("/page/sentences", json=item).json
+    assert (found["parts"], found["approved"]) == (parts, approved)
+
+
 def test_a_preview_is_not_charged_and_only_a_large_one_counts_toward_the_rate(stand_in):
     client = stand_in(limits={"requests_per_minute": 1})
     texts = [HOUSE, HOUSE, f"{HOUSE} " * 1000, f"{HOUSE} " * 1000]

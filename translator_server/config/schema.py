@@ -1,6 +1,7 @@
 """The keys of conf.json, with their types and defaults. docs/configuration.md explains each."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -10,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from translator_server.config import values
 from translator_server.config.options import ModelOptions, read_options
 from translator_server.config.values import ALL_LANGUAGES, Address, AnyCase
+from translator_server.glossary import Glossary
 from translator_server.languages.codes import best_match
 
 CHAT_PREFIX = "chat:"
@@ -171,6 +173,11 @@ class ModelConfig(ChatSettings):
         if not all(best_match(code, self.languages) for code in defaults):
             raise ValueError("needs its 'source' and 'target' to be among its 'languages'")
         return self
+
+    @cached_property
+    def shared_glossary(self) -> Glossary:
+        """It is kept, so that its terms are indexed only once."""
+        return Glossary(self.glossary)
 
     @property
     def is_chat(self) -> bool:

@@ -74,7 +74,7 @@ class Pipeline:
     ) -> None:
         self.options = _overridden(defaults or Decoding(), config.options.decoding)
         self._languages = languages
-        self._glossary = Glossary(config.glossary) if config.glossary else None
+        self._glossary = config.shared_glossary if config.glossary else None
         self._protect = [OwnPattern(pattern) for pattern in config.protect]
         self._hooks = Hooks(config) if config.preprocess or config.postprocess else None
 

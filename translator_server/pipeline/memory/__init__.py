@@ -72,6 +72,12 @@ def translate_with_memory(tasks: Sequence[Task], by_models: ByModels, call: Call
     yield from translate_with_attributes(tasks, translate, call)
 
 
+def find_matches(task: Task, budget: Budget) -> list[tuple[Span, str]]:
+    """Return the ranges of an item's source that its memory translates, with their translations."""
+    (text,) = _look_up([task], budget)
+    return text.matches
+
+
 def _look_up(tasks: Sequence[Task], budget: Budget) -> Iterator["_Text"]:
     read = []
     for task in tasks:
@@ -163,7 +169,7 @@ class _Text:
         if BLANK_START in item.src or BLANK_FILL in item.src:
             raise BadRequestError("The text holds the noncharacter U+FDD6 or U+FDD7. Remove it.")
         self.needs_model = any(passage.missing for passage in its_passages)
-        self._translations: list[str] = []
+        self.matches: list[tuple[Span, str]] = []
         self._warnings: list[Notice] = []
         parts: list[str] = []
         done = 0
@@ -172,9 +178,10 @@ class _Text:
                 parts += item.src[done:start], BLANK_START.ljust(end - start, BLANK_FILL)
                 done = end
                 following, source = item.src[end : end + 1], item.src[start:end]
-                self._translations.append(safe_before(following, match.text, source))
+                self.matches.append(((start, end), safe_before(following, match.text, source)))
                 if match.has_guessed_tags and not self._warnings:
                     self._warnings.append(Notice("placeholder_moved", _GUESSED_TAGS, start, end))
+        self._translations = [text for _, text in self.matches]
         self._unsent = deque(self._translations)
         src = "".join(parts) + item.src[done:]
         self.item = copy_with(item, src=src, translate_attributes=False)

@@ -14,7 +14,8 @@ const MAX_TABLES = 8;
 const SPARE_SENTENCES = 200;
 const NEIGHBOURS = 2;
 
-// For each set of options, as JSON, a table from a sentence to its `{ text, warnings, isFromMemory }`.
+// For each set of options, as JSON, a table from a sentence to its `{ text, warnings, isFromMemory, approved }`.
+// `approved` is what the memory held for the sentence then. A result stands only while that does.
 const tables = new Map(JSON.parse(remembered("tables") ?? "[]").map(([key, rows]) => [key, new Map(rows)]));
 
 export function item(text) {
@@ -58,8 +59,11 @@ export class Reading {
     this.lacksTerms = Boolean(found.source) && glossaryLacks(found.source);
     if (this.lacksTerms) this.settings.glossary_id = undefined;
     this.table = tableFor(this.settings);
-    const current = new Set(this.sentences);
-    const former = [...this.table.keys()].filter((sentence) => !current.has(sentence));
+    this.approved = new Map(this.sentences.map((sentence, index) => [sentence, found.approved[index]]));
+    for (const [sentence, approved] of this.approved) {
+      if (this.table.get(sentence)?.approved !== approved) this.table.delete(sentence);
+    }
+    const former = [...this.table.keys()].filter((sentence) => !this.approved.has(sentence));
     for (const sentence of former.slice(0, -SPARE_SENTENCES)) this.table.delete(sentence);
   }
 
@@ -73,14 +77,13 @@ export class Reading {
     return /\p{Sentence_Terminal}[\p{P}\s]*$|\n\s*$/u.test(last + this.gaps.at(-1)) ? null : last;
   }
 
-  // Puts corrections into the table for a memory that now has them. A new one has nothing else.
+  // Puts corrections into the table for a memory that now has them. A new one changes nothing else.
   applyCorrections(corrections, memoryId, isNewMemory) {
     const table = tableFor({ ...this.settings, memory_id: memoryId });
-    if (isNewMemory) for (const [sentence, result] of this.table) if (!result.isFromMemory) table.set(sentence, result);
-    for (const other of tables.values()) for (const { src } of corrections) other.delete(src);
+    if (isNewMemory) for (const [sentence, result] of this.table) table.set(sentence, result);
     for (const { src, tgt, source, target } of corrections) {
       const fits = source === this.found.source && target === this.found.target;
-      if (fits) table.set(src, { text: tgt, warnings: [], isFromMemory: true });
+      if (fits) table.set(src, { text: tgt, warnings: [], isFromMemory: true, approved: tgt });
     }
   }
 
@@ -99,7 +102,8 @@ export class Reading {
       const text = (texts[event.index] += event.tgt);
       if (event.finished) {
         const warnings = (event.warnings ?? []).filter(({ code }) => code !== "option_ignored" || isSteered);
-        this.table.set(sent[event.index], { text, warnings, isFromMemory: event.from_memory });
+        const approved = this.approved.get(sent[event.index]);
+        this.table.set(sent[event.index], { text, warnings, isFromMemory: event.from_memory, approved });
         left -= 1;
       }
       onText(sent[event.index], text);
