@@ -117,6 +117,11 @@ def test_a_directive_that_may_hold_prose_stays_with_a_warning(block):
     assert (warning.code, src[warning.start : warning.end]) == ("untranslated", block[:-4])
 
 
+def test_a_tables_options_keep_their_order():
+    page = "```{csv-table}\n:header: one\n:caption: Go\n```"
+    assert translated(page) == page.replace("Go", "Goo")
+
+
 def test_a_translated_field_of_a_table_stays_one_field():
     result = translated('```{csv-table}\none, "two"\n```', says("ja, gut"))
     assert result == '```{csv-table}\n"ja, gut", "ja, gut"\n```'

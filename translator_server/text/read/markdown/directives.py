@@ -48,8 +48,8 @@ _FIELD = re.compile(
     r' *(?:"(?P<quoted>(?:[^"]|"")*)" *|(?P<bare>[^", ](?:[^",]*[^", ])?) *)?(?:,|$)'
 )
 _HEADER = re.compile(r":?header: ")
-# Matches an option with which a table's lines are not plain rows.
-_DIALECT = re.compile(r":?(?:delim|quote|escape):|:?header: +[>|']")
+# Matches an option that changes a table's syntax, or whose text was read ahead of the header's.
+_DIALECT = re.compile(r":?(?:delim|quote|escape|alt|caption|title):|:?header: +[>|']")
 
 
 def directive(state: State, line: int, end_line: int, silent: bool) -> bool:
