@@ -183,14 +183,10 @@ def test_a_download_that_is_cut_behind_nginx_keeps_its_result(serve, picture, tm
             time.sleep(2)
         is_whole = fetch_picture(port, handle) == picture
         assert is_whole
-        wait_until(lambda: is_gone(port, handle))
 
-        # The sockets take all of a small result, so the server does not see the cut.
-        small = picture[: 2**20]
-        handle = upload(client, with_picture(small), "a.docx")
-        assert ended(client, handle).done
+        # The sockets take the last MiB ahead of the client, so the server does not see this cut.
         with fetching(port, handle) as reply:
-            assert reply.read(1000)
+            assert reply.read(len(picture) - 2**20)
             time.sleep(0.5)
-        is_whole = fetch_picture(port, handle) == small
+        is_whole = fetch_picture(port, handle) == picture
         assert is_whole

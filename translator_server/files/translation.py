@@ -1,7 +1,7 @@
 """Takes one file through its two passes, and sends its text units to the models between them."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import nlargest
@@ -13,7 +13,7 @@ from translator_server.files.passes import FilePass, TranslatedUnit, Unit
 from translator_server.files.records import Change, Record, Update
 from translator_server.languages.codes import normalise
 from translator_server.messages import FileWarning, Item, Piece, TextFormat, copy_with
-from translator_server.pipeline import chunks
+from translator_server.pipeline import CHUNK_CHARACTERS
 from translator_server.registry.routing import Route
 
 # Units go to the model in about this many requests, so that progress shows. Each request ends in
@@ -117,9 +117,7 @@ class FileTranslation:
         assert self._models
         results: dict[Unit, TranslatedUnit] = {}
         started = time.monotonic()
-        requests = min(_REQUESTS, max(self.characters // _MIN_REQUEST_CHARACTERS, 1))
-        count = min(len(self._units) // requests + 1, _MAX_REQUEST_UNITS)
-        for units in chunks(self._units, lambda unit: unit.text, [count]):
+        for units in _requests(self._units, self.characters // _REQUESTS):
             items = [
                 copy_with(self._options, src=unit.text, format=unit.format, hint=unit.hint)
                 for unit in units
@@ -155,3 +153,18 @@ def _sample(units: Iterable[Unit]) -> str:
     if len(longest) == 1 or any(unit.format == "html" for unit in longest):
         return longest[0].text
     return "\n".join(unit.text[:_SAMPLE_CHARACTERS] for unit in longest)
+
+
+def _requests(units: Iterable[Unit], size: int) -> Iterator[list[Unit]]:
+    size = min(max(size, _MIN_REQUEST_CHARACTERS), CHUNK_CHARACTERS)
+    request: list[Unit] = []
+    characters = 0
+    for unit in units:
+        request.append(unit)
+        characters += len(unit.text)
+        if characters >= size or len(request) == _MAX_REQUEST_UNITS:
+            yield request
+            request = []
+            characters = 0
+    if request:
+        yield request

@@ -7,7 +7,7 @@ confirms it. The end of a run folds the notes into the lock, or else the next ru
 
 import json
 import os
-import tempfile
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
@@ -141,15 +141,13 @@ class Lock:
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
-        """A user's runs take turns to write. The file for that stays, so it is not a project's."""
-        # Unlike `Path.home`, this does not raise for a user who has no home folder.
-        name = digest(os.path.expanduser("~") + os.path.realpath(self.path))  # noqa: PTH111
+        """Runs take turns to write."""
         try:
-            with disk_cache.locked(Path(tempfile.gettempdir(), f"translator-server-{name}")):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with _locked(self._folder):
                 yield
         except OSError as error:
-            path = error.filename or self.path
-            raise ConfigError(f"Cannot write {path}: {error.strerror or error}.") from None
+            raise ConfigError(f"Cannot write {self.path}: {error.strerror or error}.") from None
 
     def _path(self, name: str) -> Path:
         return absolute(self._folder / name)
@@ -221,3 +219,21 @@ def find_lock(inputs: Sequence[str], output: str | None) -> Lock:
         if any(source.is_relative_to(root) for source, _ in lock.pairs() for root in roots):
             return lock
     return own
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Lock the folder, as a save replaces the file. That also holds across users and containers."""
+    if sys.platform == "win32":
+        # Windows cannot lock a folder, but it deletes this file on release.
+        with disk_cache.locked(folder / ".translator-turn"):
+            yield
+    else:
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)

@@ -3,6 +3,8 @@
 import re
 from itertools import chain
 
+import regex
+
 from translator_server.text import bounds
 from translator_server.text.identifiers import codes_in_tables
 from translator_server.text.prose import Span
@@ -40,12 +42,12 @@ _CONTENTS_ENTRY = re.compile(r"(?P<label>[^<>]{1,300}) <")
 # Matches a line of words and punctuation, which reads the same in Markdown and reStructuredText.
 _PLAIN_LINE = re.compile(r"[^\W_](?:[^\W_]|[ ,.!?'’\"“”()*–—-]|[:;] )*")
 # Matches the first words of a sentence, and anything up to a last stop.
-_SENTENCES = re.compile(r"[^\W\d_a-z][\w'’]*,? [*\"“]?[^\W\d_].*[.!?]")
+_SENTENCES = re.compile(r"\A[^\W\d_a-z][\w'’]*,? [*\"“]?[^\W\d_].*[.!?]")
 # Matches a line with no prose: an option, or reStructuredText such as `.. automodule:: house`.
 _NO_PROSE = re.compile(r"\.\. [\w:-]{1,40}:: ?\S*$|:[\w-]{1,40}:")
 # Matches a field of CSV, with its comma. The group with a name holds its text.
-_FIELD = re.compile(
-    r' *(?:"(?P<quoted>(?:[^"]|"")*)" *|(?P<bare>[^", ](?:[^",]*[^", ])?) *)?(?:,|$)'
+_FIELD = regex.compile(
+    r'\G *(?:"(?P<quoted>(?:[^"]|"")*)" *|(?P<bare>[^", ](?:[^",]*[^", ])?) *)?(?:,|$)'
 )
 _HEADER = re.compile(r":?header: ")
 # Matches an option that changes a table's syntax, or whose text was read ahead of the header's.
