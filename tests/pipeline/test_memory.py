@@ -211,3 +211,10 @@ def test_a_hook_that_splits_a_blank_is_an_error(memory):
     task = Task(Item("Hello. It rains.", memory=memory), Decoding(), "en", "fr")
     with pytest.raises(HookError):
         list(translate_with_memory([task], by_models, Call()))
+
+
+def test_skipped_text_warns_even_if_the_memory_has_all_the_rest(memory):
+    directive = "\n\n```{eval-rst}\n.. note:: Go ``home``.\n```"
+    result = translate(memory, f"Hello.{directive}", format="markdown")
+    assert result.translations[0].text == f"Bonjour.{directive}"
+    assert [warning.code for warning in result.warnings] == ["untranslated"]

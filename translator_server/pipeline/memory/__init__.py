@@ -106,6 +106,7 @@ class _Passage:
     def __init__(self, passage: Passage, task: Task, budget: Budget) -> None:
         self._passage = passage
         self.format = passage.format
+        self.skipped = passage.skipped
         self.prose = prose = with_wraps(fold_notation(passage, task), passage, task, _ANY_LETTERS)
         budget.add_markers(len(prose.cells))
         language = None if task.item.split == "none" else base_language(task.source or "en")
@@ -168,7 +169,8 @@ class _Text:
     def __init__(self, item: Item, its_passages: Sequence[_Passage]) -> None:
         if BLANK_START in item.src or BLANK_FILL in item.src:
             raise BadRequestError("The text holds the noncharacter U+FDD6 or U+FDD7. Remove it.")
-        self.needs_model = any(passage.missing for passage in its_passages)
+        # Only the model's pipeline warns of text that a reader has skipped.
+        self.needs_model = any(each.missing or each.skipped for each in its_passages)
         self.matches: list[tuple[Span, str]] = []
         self._warnings: list[Notice] = []
         parts: list[str] = []
