@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from operator import attrgetter
 from statistics import median
 
 import regex
@@ -32,20 +33,26 @@ class Line:
         # Each gap between words has one space here, which the page itself may not draw.
         self.glyphs = glyphs
         # This has one character for each glyph, so that a match's offsets count glyphs.
-        self.text = "".join(glyph.text[-1:] or "\u200b" for glyph in glyphs)
-        places = Counter((round(glyph.size, 1), round(glyph.baseline, 2)) for glyph in glyphs)
+        self.text = "".join([glyph.text[-1:] or "\u200b" for glyph in glyphs])
+        exact_places = Counter(map(attrgetter("size", "baseline"), glyphs))
+        places = Counter[tuple[float, float]]()
+        for (size, baseline), count in exact_places.items():
+            places[round(size, 1), round(baseline, 2)] += count
         # Superscripts and small capitals may outnumber the ordinary glyphs, but not by far.
         self.size, self.baseline = max(places, key=lambda place: places[place] * place[0] ** 4)
+        # For each baseline: how far a superscript is above the line's own, or a subscript below.
+        self.rises: dict[float, float] = {}
+        for _, baseline in exact_places:
+            rise = baseline - self.baseline
+            self.rises[baseline] = round(rise, 1) if abs(rise) > 0.1 * self.size else 0
         bottom, top = self.baseline - DESCENT * self.size, self.baseline + ASCENT * self.size
-        self.box = Box(glyphs[0].left, bottom, max(glyph.right for glyph in glyphs), top)
+        self.box = Box(glyphs[0].left, bottom, max([glyph.right for glyph in glyphs]), top)
         # These go when the line does: its shadow, its initial, and its bars.
         self.attached: list[Glyph | Shape] = []
         self.is_leader = bool(_FILLER.fullmatch(self.text)) and "_" not in self.text
 
     def rise(self, glyph: Glyph) -> float:
-        """Return how far a superscript is above the baseline, or a subscript below it."""
-        rise = glyph.baseline - self.baseline
-        return round(rise, 1) if abs(rise) > 0.1 * self.size else 0
+        return self.rises[glyph.baseline]
 
 
 def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
@@ -76,9 +83,7 @@ def _touches(first: Line, second: Line) -> bool:
 def _rows(glyphs: Sequence[Glyph]) -> Iterator[list[Glyph]]:
     row: list[Glyph] = []
     for glyph in glyphs:
-        # A fraction's lower half is level with the text before the fraction.
-        follows = any(_follows(each, glyph) for each in row[:-7:-1])
-        if glyph.is_hidden or not follows or row[-1].is_cut:
+        if glyph.is_hidden or not _goes_on(row, glyph) or row[-1].is_cut:
             yield row
             row = []
         if not glyph.is_hidden:
@@ -86,8 +91,17 @@ def _rows(glyphs: Sequence[Glyph]) -> Iterator[list[Glyph]]:
     yield row
 
 
+def _goes_on(row: list[Glyph], glyph: Glyph) -> bool:
+    if row and _follows(row[-1], glyph):
+        return True
+    # A fraction's lower half is level with the text before the fraction.
+    return any(_follows(each, glyph) for each in row[-6:-1])
+
+
 def _follows(before: Glyph, glyph: Glyph) -> bool:
-    small, large = sorted((before.size, glyph.size))
+    small, large = before.size, glyph.size
+    if small > large:
+        small, large = large, small
     is_level = abs(glyph.baseline - before.baseline) < 0.6 * large and large < 2.2 * small
     return is_level and glyph.left > before.left - large / 2
 
@@ -128,7 +142,9 @@ def _split(whole: Line, shapes: Sequence[Box], widest_space: float) -> Iterator[
         cuts |= set(filler.span())
     for start, end in pairwise(sorted(cuts)):
         text = whole.text[start:end]
-        if text.strip(" "):
+        if text.strip(" ") == whole.text:
+            yield whole
+        elif text.strip(" "):
             first = start + len(text) - len(text.lstrip(" "))
             yield Line(row[first : start + len(text.rstrip(" "))])
 

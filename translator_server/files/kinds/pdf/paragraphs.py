@@ -123,8 +123,7 @@ def _is_next(stack: list[Line], line: Line, rules: Sequence[Box]) -> bool:
     is_double_spaced = pitch < 2.5 and _runs_on(above, line, PROSE_WIDTH)
     usual = (stack[-2].baseline - above.baseline) / line.size if len(stack) > 1 else 1.45
     # A browser moves lines apart to make room for a superscript or a subscript.
-    rises = (abs(each.rise(glyph)) for each in (above, line) for glyph in each.glyphs)
-    usual += max(rises) / line.size
+    usual += max(map(abs, [*above.rises.values(), *line.rises.values()])) / line.size
     if pitch < 0.8 or (pitch > usual + 0.25 and not (is_double_spaced and len(stack) == 1)):
         return False
     if abs(above.size - line.size) > 0.06 * line.size or not above.box.shares_x(line.box):

@@ -38,6 +38,7 @@ _BREAK = regex.compile(
     rf"|(?:(?<=[{UNSPACED}。、，：；！？）」])|(?=[{UNSPACED}（「]))(?<![\p{{Ps}}\p{{Pi}}])"
     r"(?![\p{Pe}\p{Pf}\p{Po}\p{M}ーっゃゅょッャュョ ])"
 )
+_SPACES = regex.compile(r"[^\S\xa0]+")
 # Matches a character that is not drawn, such as a soft hyphen. Joiners shape Persian, so they stay.
 _UNSEEN = regex.compile(r"(?![\u200c\u200d])[\p{Cc}\p{Cf}\p{Variation_Selector}]")
 
@@ -107,7 +108,7 @@ class Shaper:
 
 
 def _cleaned(text: str) -> str:
-    text = _UNSEEN.sub("", regex.sub(r"[^\S\xa0]+", " ", text))
+    text = _UNSEEN.sub("", _SPACES.sub(" ", text))
     return unicodedata.normalize("NFC", text.replace(KEPT, ""))
 
 

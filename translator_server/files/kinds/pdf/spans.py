@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ _VARIABLE = regex.compile(
     r"(?<!\p{L})(?:(?P<function>sin|cos|tan|log|exp|lim|det|(?:arg)?(?:max|min))"
     r"|\p{Lu}|\p{Ll}{1,3})(?!\p{L})"
 )
+# groff sets the hyphens of `--help` as minus signs.
+_MINUS_FOR_HYPHEN = regex.compile(r"−(?=[−\p{L}])")
 _WORD = regex.compile(rf"\p{{L}}{{2}}|[{UNSPACED}]")
 # Matches a word that is hardly a variable, such as `house` or `Yes`.
 _PLAIN_WORD = regex.compile(rf"\p{{L}}{{4,}}|\p{{Lu}}\p{{Ll}}+|[{UNSPACED}]")
@@ -106,12 +109,12 @@ def _line_spans(line: Line, masked: str, size: float) -> Iterator[Span]:
         own_size = size if is_usual else round(glyph.size, 1)
         return glyph.anchors, Style(glyph.look, own_size, rise, glyph.paint, glyph.bars)
 
+    code_of = cache(_code)
     done = 0
     for start, end in [*(each.span() for each in _FORMULA.finditer(masked)), (len(masked), 0)]:
         for (anchors, style), glyphs in groupby(line.glyphs[done:start], formatting):
-            # groff sets the hyphens of `--help` as minus signs.
-            text = regex.sub(r"−(?=[−\p{L}])", "-", "".join(glyph.text for glyph in glyphs))
-            yield Span(text, _pairs(anchors), _code(style) if style else PLAIN)
+            text = _MINUS_FOR_HYPHEN.sub("-", "".join([glyph.text for glyph in glyphs]))
+            yield Span(text, _pairs(anchors), code_of(style) if style else PLAIN)
         if kept := line.glyphs[start:end]:
             yield Span(Code("word", "", key=Kept(kept, line.baseline)), _pairs(kept[0].anchors))
         done = end
