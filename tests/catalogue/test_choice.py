@@ -9,7 +9,7 @@ from tests.support.mirror import COMMIT, RELEASED_MODELS, TOYS
 from tests.support.stand_in import ROOT
 from translator_server import catalogue
 from translator_server.catalogue import downloads, lists
-from translator_server.errors import BadRequestError, ConfigError, ConflictError
+from translator_server.errors import BadRequestError, ConfigError, ConflictError, LoadError
 from translator_server.messages import Call, Item
 from translator_server.registry.known_routes import known_routes
 
@@ -233,6 +233,17 @@ def test_a_source_that_was_down_takes_no_pair_later_but_fills_gaps(mirror, start
     assert "HTTP 503" in caplog.text
     assert set(chosen(start(["es", "de", "sw"]))) == {"es-en", "en-de", "en-sw"}
     assert "without opus-mt" in caplog.text
+
+
+def test_a_source_whose_reader_dies_gives_way_to_the_next(mirror, start, monkeypatch):
+    def isolated(function, source, *arguments):
+        if source != "argos":
+            raise LoadError("The process ended with status -9.")
+        return function(source, *arguments)
+
+    mirror.add_argos("en", "de")
+    monkeypatch.setattr(lists, "isolated", isolated)
+    assert chosen(start(["en", "de"])) == {"en-de": "argos"}
 
 
 def test_the_best_source_is_tried_again_until_a_model_has_been_downloaded(mirror, start):

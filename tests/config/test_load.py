@@ -75,6 +75,7 @@ def test_unknown_keys_get_the_nearest_known_one(load, caplog):
 
 def test_the_keys_of_replicas_are_read_like_all_others(load, caplog):
     config = load({"models": [{"model": "x", "replicas": {"Max": 3, "cpu": 2, "min": None}}]})
+    assert load({"models": [{"model": "x", "replicas": {"max_requests_per_replica": 8}}]}).models
     assert config.models[0].replicas.max == 3
     assert "'models[0].replicas.cpu' is ignored. Did you mean 'cpus'?" in caplog.text
 

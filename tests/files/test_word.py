@@ -88,6 +88,13 @@ def test_codes_follow_their_words(paragraph, expected):
     assert translate(paragraph, model=Model(backwards)) == expected
 
 
+def test_a_field_whose_result_starts_in_an_insertion_repeats_no_text():
+    start = step("begin") + "<w:r><w:instrText>HYPERLINK a</w:instrText></w:r>"
+    inserted = f"<w:ins>{step('separate')}{run('ten')}</w:ins>"
+    result = translate(run("one ") + run("two ", BOLD) + start + inserted + step("end"))
+    assert [result.count(each) for each in ("one", "two", "ten", "[begin]", "[end]")] == [1] * 5
+
+
 @pytest.mark.parametrize(
     "plain", ["", '<w:b w:val="0"/>', '<w:lang w:val="en-GB" w:eastAsia="en-GB"/>']
 )

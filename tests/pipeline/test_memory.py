@@ -6,7 +6,7 @@ from html import escape
 import pytest
 
 from tests.support.word_model import Model
-from translator_server.errors import HookError
+from translator_server.errors import HookError, StoreError
 from translator_server.messages import Call, Decoding, Item, copy_with
 from translator_server.pipeline.memory import matching, translate_with_memory
 from translator_server.pipeline.segments import Task
@@ -218,3 +218,9 @@ def test_skipped_text_warns_even_if_the_memory_has_all_the_rest(memory):
     result = translate(memory, f"Hello.{directive}", format="markdown")
     assert result.translations[0].text == f"Bonjour.{directive}"
     assert [warning.code for warning in result.warnings] == ["untranslated"]
+
+
+def test_a_file_that_was_cut_to_nothing_is_no_empty_memory(tmp_path):
+    (tmp_path / "a.sqlite3").touch()
+    with pytest.raises(StoreError, match="restore"):
+        translate(MemoryFile(tmp_path / "a.sqlite3"), "Hello.")

@@ -103,6 +103,8 @@ def test_any_url_root(fake_client, root, path):
         ("GET", "/to_gpu/0", "", 409, "No GPU"),
         ("GET", "/to_gpu/0?device=x", "", 400, "device"),
         ("GET", "/to_cpu/0?stay=maybe", "", 400, "stay"),
+        ("GET", "/to_gpu/0?device=", "", 400, "device"),
+        ("POST", "/to_cpu/0?stay=", '{"stay": true}', 400, "stay"),
         ("POST", "/clone_model/0", '{"model": "/etc/passwd"}', 400, "model"),
         ("DELETE", "/models/0", "", 409, "not a clone"),
     ],

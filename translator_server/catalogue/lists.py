@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -113,10 +113,10 @@ def _first_reading(source: SourceName, settings: Catalogue) -> KeptList:
 def _fetch(source: SourceName, settings: Catalogue) -> KeptList:
     logger.info("Reading the list of %s.", source)
     if source == "opus-mt":
-        listed = isolated(_naming_failures, source, opus_mt.read_list)
+        listed = _in_child(source, opus_mt.read_list)
     else:
         read_list = firefox.read_list if source == "firefox" else argos.read_list
-        listed = isolated(_naming_failures, source, read_list, _address(source, settings))
+        listed = _in_child(source, read_list, _address(source, settings))
     if listed is None:
         logger.warning("The hub gives out no list, so it is asked only for pairs that are named.")
         return KeptList(offers=[], asked=set())
@@ -135,7 +135,7 @@ def _with_look_ups(found: KeptList, pairs: Collection[Pair], settings: Catalogue
     to_ask = new if len(new) <= _MAX_LOOK_UPS else {pair for pair in new if PIVOT in pair}
     added: list[Offer] = []
     try:
-        added = isolated(_naming_failures, "opus-mt", opus_mt.look_up, sorted(to_ask))
+        added = _in_child("opus-mt", opus_mt.look_up, sorted(to_ask))
     except UnreadableListError as error:
         if not found.asked:
             raise
@@ -146,16 +146,24 @@ def _with_look_ups(found: KeptList, pairs: Collection[Pair], settings: Catalogue
     return found
 
 
+def _in_child(source: SourceName, read: Callable[..., T], *args: Any) -> T:
+    """Whatever goes wrong there, even the child's death, lets the next source serve."""
+    try:
+        return cast(T, isolated(_naming_failures, source, read, *args))
+    except LoadError as error:
+        raise UnreadableListError(*error.args) from None
+
+
 def _naming_failures(source: SourceName, read: Callable[..., T], *args: Any) -> T:
     try:
         return read(*args)
     except (TransientError, RefusedError) as error:
-        raise UnreadableListError(
+        raise LoadError(
             f"The list of {source} cannot be read: {error}. "
             f"Check the network, or set HTTPS_PROXY, or {_setting(source)} to a mirror."
         ) from None
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise UnreadableListError(
+        raise LoadError(
             f"The list of {source} is not in that source's format ({type(error).__name__}). "
             f"Check {_setting(source)}."
         ) from None

@@ -157,6 +157,9 @@ def _build_locked(
 
 
 def _build(entry: Path, build: Callable[[Path], None]) -> None:
+    # These are of a builder that died while this process waited for the lock.
+    for abandoned in entry.parent.glob(f"{entry.name}.*.partial"):
+        shutil.rmtree(abandoned, ignore_errors=True)
     # The name is new each time, as a killed process's child may still write to an earlier one.
     scratch = entry.with_name(f"{entry.name}.{uuid.uuid4().hex}.partial")
     scratch.mkdir()

@@ -95,7 +95,7 @@ def _reply_shape(endpoint: Endpoint) -> Any:
 
 def _shapes(endpoint: Endpoint) -> Iterator[Any]:
     declared = _reply_shape(endpoint), endpoint.events, endpoint.json_body, endpoint.fields
-    return filter(None, (*declared, endpoint.protocol.error_shape))
+    return filter(None, (*declared, endpoint.query, endpoint.protocol.error_shape))
 
 
 @cache
@@ -132,8 +132,8 @@ def _parameters(endpoint: Endpoint, method: str, named: dict[str, Spec]) -> Iter
     for name in _PATH_VARIABLE.findall(endpoint.path):
         schema = _MODEL_SCHEMA if name == "model" else {"type": "string"}
         yield {"name": name, "in": "path", "schema": schema, "required": True}
-    if endpoint.fields and method not in _METHODS_WITH_BODY:
-        fields = named[endpoint.fields.__name__]
+    if in_query := endpoint.query or (method not in _METHODS_WITH_BODY and endpoint.fields):
+        fields = named[in_query.__name__]
         for name, schema in fields["properties"].items():
             is_required = name in fields.get("required", ())
             yield {"name": name, "in": "query", "schema": schema, "required": is_required}

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
-from flask import Flask, current_app
+from flask import Flask, current_app, request
 from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, ConfigDict, with_config
 from typing_extensions import NotRequired, TypedDict
@@ -113,6 +113,11 @@ class Endpoint:
     def fields(self) -> type[BaseModel] | None:
         return self.view.__annotations__.get("body")
 
+    @property
+    def query(self) -> type[BaseModel] | None:
+        """Unlike `fields`, these are never read from the body, and a blank one is not left out."""
+        return self.view.__annotations__.get("query")
+
     def add_to(self, app: Flask, url_root: str) -> None:
         path = url_root + self.path if self.protocol.under_url_root else self.path
         app.add_url_rule(path, self.name, self, methods=self.methods)
@@ -128,6 +133,8 @@ class Endpoint:
     def __call__(self, **arguments: object) -> ResponseReturnValue:
         if self.fields:
             arguments["body"] = validated(self.fields, bodies.fields())
+        if self.query:
+            arguments["query"] = validated(self.query, request.args.to_dict())
         reply = self.view(**arguments)
         return ("", 204) if reply is None else (reply, self.status)
 

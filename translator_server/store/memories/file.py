@@ -193,9 +193,9 @@ class MemoryFile:
     @contextmanager
     def _reading(self) -> Iterator[Connection]:
         # A `Database` runs one transaction at a time. With one each, readers do not wait in line.
-        database = Database(self.path, MIGRATIONS)
-        with database.reading() as connection:
-            if not database.exists():
+        with Database(self.path, MIGRATIONS).reading() as connection:
+            # A file that is missing, or was cut to nothing, would read as an empty memory.
+            if not connection.execute("PRAGMA user_version").fetchone()[0]:
                 raise StoreError(
                     "The memory's file is gone. Unless it was just deleted, restore the folder "
                     "'memories' of data_dir."

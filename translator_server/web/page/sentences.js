@@ -22,7 +22,7 @@ export function item(text) {
   const { model, source, target } = choice();
   return {
     // Half of a surrogate pair, as a cut paste may leave, is not valid in a request.
-    src: text.toWellFormed(),
+    src: text.toWellFormed?.() ?? text,
     id: model === "" ? undefined : Number(model),
     source: source || undefined,
     target: target || undefined,
@@ -116,6 +116,6 @@ export class Reading {
     if (!this.found.is_chat) return this.settings.context;
     const place = this.sentences.indexOf(sentence);
     const before = this.sentences.slice(Math.max(0, place - NEIGHBOURS), place).join(" ").slice(-500);
-    return [this.settings.context, before.toWellFormed()].filter(Boolean).join("\n") || undefined;
+    return [this.settings.context, before.toWellFormed?.() ?? before].filter(Boolean).join("\n") || undefined;
   }
 }

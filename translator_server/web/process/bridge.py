@@ -174,7 +174,8 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         environ["wsgi.input"] = body
 
     async def _answer(self, environ: Message, send: Send, keep_alive: bool) -> None:
-        path, root = environ["PATH_INFO"], service(self.worker.asgi).url_root
+        path = environ["PATH_INFO"].encode("latin-1").decode(errors="replace")
+        root = service(self.worker.asgi).url_root
         if self._refusal or path in ("/health", f"{root}/health"):
             # These never block, so they get no thread. Thousands of refusals may come at once, and
             # under load a thread would cost the probe several more turns of the loop.

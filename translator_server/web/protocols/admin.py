@@ -57,10 +57,10 @@ class ToCpuQuery(Body):
 
 
 @protocol.route("GET POST /to_cpu/<path:model>", "admin")
-def to_cpu(model: str, body: ToCpuQuery) -> ModelDone:
+def to_cpu(model: str, query: ToCpuQuery) -> ModelDone:
     """Free a model's GPU until its next request or, with stay, serve from the CPU."""
     found = _find_model(model)
-    found.to_cpu(stay=body.stay)
+    found.to_cpu(stay=query.stay)
     return _done(found)
 
 
@@ -69,10 +69,10 @@ class ToGpuQuery(Body):
 
 
 @protocol.route("GET POST /to_gpu/<path:model>", "admin")
-def to_gpu(model: str, body: ToGpuQuery) -> ModelDone:
+def to_gpu(model: str, query: ToGpuQuery) -> ModelDone:
     """Serve a model from a GPU."""
     found = _find_model(model)
-    found.to_gpu(body.device)
+    found.to_gpu(query.device)
     return _done(found)
 
 

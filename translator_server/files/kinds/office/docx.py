@@ -108,6 +108,7 @@ class _Field:
     """A field that has begun: `begin`, its instruction, `separate`, its result, and `end`."""
 
     # It began in these spans, of a paragraph or a link. `first` and `result` are indices in them.
+    # If its result starts in other spans, this becomes empty, so that the field stays in pieces.
     spans: list[Span]
     first: int
     result: int | None = None
@@ -177,7 +178,10 @@ class _ParagraphReader:
         elif step == "w:instrText" and self.fields:
             self.fields[-1].instruction += element.text()
         elif step == "separate" and self.fields:
-            self.fields[-1].result = len(spans)
+            field = self.fields[-1]
+            field.result = len(spans)
+            if field.spans is not spans:
+                field.spans = []
         elif step == "end" and self.fields:
             field = self.fields.pop()
             # One that crosses a paragraph's or a link's edge stays in pieces, which cannot move.
