@@ -360,7 +360,8 @@ def test_a_chat_model_stays_on_the_front_and_falls_back_on_a_replica(start, endp
     assert (steered.translations[0].text, steered.warnings) == (SHOUTED, ())
     assert fallen_back.translations[0].text == TARGETS[0]
     assert [notice.code for notice in fallen_back.warnings] == ["fallback_used"]
-    assert "translator-1" not in applications()
+    # An earlier test's model 1 may still be stopping.
+    wait_until(lambda: "translator-1" not in applications(), PATIENCE)
 
 
 @on_ray
