@@ -40,7 +40,7 @@ def _call(pickled: bytes, log_level: int) -> Any:
         configure_logging(level=log_level)
         return function(*args)
     except ServerModelError as error:
-        raise (error if isinstance(error, LoadError) else LoadError(str(error))) from None
+        raise LoadError(str(error)) from None
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), error.filename) from None
     except Exception as error:
