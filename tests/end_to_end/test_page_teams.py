@@ -21,6 +21,7 @@ LIMITED = {
     "headers": {"Retry-After": "1"},
     "json": {"status": "error", "code": "rate_limited", "error": "Try again in 1 s."},
 }
+OLD_TRANSLATION = 'data: {"index": 0, "tgt": "Alt.", "finished": true}\n\n'
 DROP = """([name, text]) => {
   const dataTransfer = new DataTransfer();
   dataTransfer.items.add(new File([text], name));
@@ -124,6 +125,14 @@ def test_typing_costs_at_most_twice_the_text_and_nothing_is_paid_for_again(
     expect(shop.locator("#output")).to_have_text(translation)
     translates(shop, text.replace("nine", "five"), translation.replace("neun", "fünf"))
     assert charged() - cost == len("I have bought five apples.")
+
+
+@pytest.mark.parametrize("route", ["reload", "reload_model/0"])
+def test_a_translation_is_not_reused_after_a_reload(shop, server, route):
+    shop.route(STREAM, lambda route: route.fulfill(body=OLD_TRANSLATION), times=1)
+    translates(shop, APPLES, "Alt.")
+    server.call("POST", f"/translator/{route}", headers={"X-API-Key": ADMIN_KEY})
+    translates(shop, APPLES, AEPFEL)
 
 
 def test_what_is_held_back_comes_at_a_press_or_after_a_long_pause(shop, stopped_clock):

@@ -4,6 +4,7 @@ import math
 import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from uuid import UUID, uuid4
 
 from flask import Flask, current_app, g, request
 
@@ -40,6 +41,8 @@ class Service:
     url_root: str
     admission: Admission = field(default_factory=Admission)
     rates: Rates = field(default_factory=Rates)
+    # This is new at each start and reload, after which the page must not reuse a translation.
+    edition: UUID = field(default_factory=uuid4)
     _keyring: Keyring | None = None
 
     @property

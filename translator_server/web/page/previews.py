@@ -57,6 +57,7 @@ def sentences() -> dict[str, object]:
     return {
         "parts": parts,
         "approved": approved,
+        "edition": context.service().edition,
         "source": route.source,
         "target": route.target,
         "confidence": route.confidence,

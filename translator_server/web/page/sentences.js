@@ -31,8 +31,9 @@ export function item(text) {
   };
 }
 
-function tableFor(settings) {
-  const key = JSON.stringify([settings, glossaryRevision()]);
+// The server's `edition` changes when it starts or reloads, as its models may then translate otherwise.
+function tableFor(settings, edition) {
+  const key = JSON.stringify([settings, edition, glossaryRevision()]);
   const table = tables.get(key) ?? new Map();
   // The table that was used last comes last.
   tables.delete(key);
@@ -58,7 +59,7 @@ export class Reading {
     this.settings = { ...chosen, source: found.source ?? chosen.source };
     this.lacksTerms = Boolean(found.source) && glossaryLacks(found.source);
     if (this.lacksTerms) this.settings.glossary_id = undefined;
-    this.table = tableFor(this.settings);
+    this.table = tableFor(this.settings, found.edition);
     this.approved = new Map(this.sentences.map((sentence, index) => [sentence, found.approved[index]]));
     for (const [sentence, approved] of this.approved) {
       if (this.table.get(sentence)?.approved !== approved) this.table.delete(sentence);
@@ -79,7 +80,7 @@ export class Reading {
 
   // Puts corrections into the table for a memory that now has them. A new one changes nothing else.
   applyCorrections(corrections, memoryId, isNewMemory) {
-    const table = tableFor({ ...this.settings, memory_id: memoryId });
+    const table = tableFor({ ...this.settings, memory_id: memoryId }, this.found.edition);
     if (isNewMemory) for (const [sentence, result] of this.table) table.set(sentence, result);
     for (const { src, tgt, source, target } of corrections) {
       const fits = source === this.found.source && target === this.found.target;

@@ -2,6 +2,7 @@
 
 import logging
 from typing import cast
+from uuid import uuid4
 
 from pydantic import Field
 from typing_extensions import NotRequired
@@ -102,6 +103,7 @@ def reload_model(model: str) -> ModelDone:
     """Read a model's weights again."""
     found = _find_model(model)
     server().reload_model(found.config.id)
+    service().edition = uuid4()
     return _done(found)
 
 
@@ -126,6 +128,7 @@ def reload_config(service: Service) -> Reloaded:
     except ServerModelError as error:
         logger.error("The reload failed, and the old config serves on. %s", error)
         raise
+    service.edition = uuid4()
     logger.info("Reloaded the config.", extra={"fields": changes})
     notes = []
     if had_api_keys and not service.server.config.api_keys:
