@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import polib
@@ -33,6 +34,25 @@ def update(translate):
 
 def times():
     return {path: path.stat().st_mtime_ns for path in Path().rglob("*")}
+
+
+@pytest.mark.parametrize("suffix", ["json", "yml"])
+def test_keys_come_and_go_among_a_plurals_forms_and_its_correction_stays(translate, suffix):
+    texts = {"a_one": "{{count}} day", "a_other": "{{count}} days", "b": "Go", "c": "Stop"}
+    dump = json.dumps if suffix == "json" else partial(yaml.safe_dump, sort_keys=False)
+    output = Path(f"de.{suffix}")
+    for keys in ("a_one b a_other", "a_one a_other", "b a_one c a_other", "a_one b a_other"):
+        write(f"en.{suffix}", dump({key: texts[key] for key in keys.split()}))
+        translate(f"en.{suffix}", target="de", output=str(output))
+        write(output, output.read_text().replace("day german", "Tag"))
+        expected = {key: f"{texts[key]} german" for key in keys.split()}
+        assert yaml.safe_load(output.read_text()) == expected | {"a_one": "{{count}} Tag"}
+    assert "replaced" not in Path("translator.lock").read_text()
+
+
+def test_a_string_that_gains_a_singular_gains_it_in_the_output(update):
+    update({"a": "Day", "a_other": "Days"})
+    assert update({"a_one": "One day", "a_other": "Days"})["a_one"] == "One day german"
 
 
 def test_a_changed_source_is_translated_anew_and_nothing_else_is(update, world, capsys):

@@ -445,7 +445,7 @@ def test_a_resource_without_a_value_is_filled():
 
 @pytest.mark.parametrize(
     ("one", "other", "replaced"),
-    [("Kater", "", ["Kater"]), ("", "Katzen", ["Katzen"]), ("Kater", "Katzen", [])],
+    [("Kater", "", ["Kater\n"]), ("", "Katzen", ["\nKatzen"]), ("Kater", "Katzen", [])],
 )
 def test_a_form_that_stands_apart_in_the_output_belongs_to_its_plural(one, other, replaced):
     source = json.dumps({"a_open": "go", "a_one": "cat", "a_other": "cats"})
@@ -459,7 +459,7 @@ def test_a_form_that_stands_apart_in_the_output_belongs_to_its_plural(one, other
 def test_a_form_that_stands_apart_only_in_the_source_is_not_written_twice():
     source = '{"a_one": "{{count}} cat", "a_open": "go", "a_other": "{{count}} cats"}'
     existing = '{"a_one": "{{count}} Kater", "a_other": "{{count}} Katzen"}'
-    assert merged("a.json", source, existing) == existing.replace(", ", ', "a_open": "goo", ')
+    assert merged("a.json", source, existing) == existing.replace('"}', '", "a_open": "goo"}')
 
 
 def test_a_vanished_message_of_qt_returns_with_its_translation():

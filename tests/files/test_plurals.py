@@ -5,6 +5,7 @@ import re
 
 import polib
 import pytest
+import yaml
 from babel import Locale
 
 from tests.support.sample_files import android, stringsdict, text_of, translated, xliff_1
@@ -155,10 +156,12 @@ def test_keys_that_only_look_like_a_plural_keep_their_own_texts():
     assert "reason_one" not in text_of("a.json", json.dumps(source))
 
 
-def test_i18nexts_forms_that_stand_apart_are_not_written_twice():
+@pytest.mark.parametrize(("name", "dump"), [("a.json", json.dumps), ("a.yml", yaml.safe_dump)])
+@pytest.mark.parametrize(("target", "categories"), [("ro", "one few other"), ("ja", "other")])
+def test_i18nexts_forms_that_stand_apart_are_one_plural(name, dump, target, categories):
     source = {"a_one": "{{count}} day", "a_open": "Go", "a_other": "{{count}} days"}
-    pairs = json.loads(text_of("a.json", json.dumps(source), target="ro"), object_pairs_hook=list)
-    assert [key for key, _ in pairs] == ["a_one", "a_open", "a_few", "a_other"]
+    keys = re.findall(r"a_(\w+)", text_of(name, dump(source), target=target))
+    assert keys == [*categories.split(), "open"]
 
 
 def test_the_examples_of_ordinals_are_cldrs():

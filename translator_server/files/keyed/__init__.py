@@ -33,16 +33,19 @@ def translate_entries(
     `prepare` may edit the existing output before it is read.
     """
     file = source.file
-    tree = read(source, None)
+    source, tree = _read_settled(source, read, None)
     if any(leaf.translation is not None for leaf in tree.leaves()):
         file.declared_target = tree.language
     if file.is_foreign(tree.language) and _clear_translations(source, tree):
         source = source.reopened(file)
         tree = read(source, None)
     output = old_tree = None
+    is_prepared = False
     if existing := read_existing(file):
         output = prepare(existing)
-        old_tree = tree if output.text == source.text else read(output, tree)
+        is_prepared, old_tree = output.is_changed, tree
+        if output.text != source.text:
+            output, old_tree = _read_settled(output, read, tree)
         if tree.group != old_tree.group:
             name = output.file.name
             raise MergeError(f"{name} has another shape, version or delimiter. Check -o.")
@@ -56,13 +59,14 @@ def translate_entries(
 
     part, new_tree = source, tree
     if output and old_tree:
-        if output.is_changed:
+        if is_prepared:
             # `prepare` has edited it, so it has to be written.
             changes.append(Change("moved"))
         _check_language(file, root, old_tree)
         if not any(change.alters_output for change in changes):
             file.record = record_of(root, old_tree)
-            return output
+            # A part without edits keeps the output's bytes: the reader's are no reason to write.
+            return Part(file, output.text)
         Splicer(source, output).splice(root)
         part = output.reopened(file)
         if is_xml:
@@ -76,6 +80,15 @@ def translate_entries(
         file.changes += replaced(root, new_tree)
         file.record = record_of(root, new_tree)
     return part
+
+
+def _read_settled(part: Part, read: Reader, source: Entry | None) -> tuple[Part, Entry]:
+    """Return the part with any edits of the reader's, and its tree."""
+    tree = read(part, source)
+    if part.is_changed:
+        part = part.reopened(part.file)
+        tree = read(part, source)
+    return part, tree
 
 
 def _clear_translations(source: Part, tree: Entry) -> bool:

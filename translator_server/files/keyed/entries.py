@@ -40,8 +40,6 @@ class Entry:
     is_final: bool = False
     # An output gains this entry only with the one of this key, as a description with its string.
     goes_with: str | None = None
-    # An output's plural form that stands apart has its plural here, and is replaced with that.
-    part_of: "Entry | None" = None
 
     # In a bilingual file, `text` is the source, and this is the target's translation or "".
     translation: str | None = None
@@ -50,6 +48,8 @@ class Entry:
     is_guess: bool = False
     # Whether some plural forms are empty. In a bilingual file, `translate` fills only those.
     is_partial: bool = False
+    # Whether a plural whose forms are keys has the form `one`.
+    has_singular: bool = False
     # This removes the translation, and leaves the source.
     clear: Callable[[], None] = lambda: None
     # Whether the entry holds other languages too, so that it must not be replaced or removed.
@@ -88,7 +88,7 @@ class Entry:
 
 
 # A reader describes a file. With an output it also gets the source's tree, which alone says what is
-# a code or a plural.
+# a code or a plural. If it has to edit the part, to bring a plural's forms together, it runs again.
 Reader = Callable[[Part, Entry | None], Entry]
 
 

@@ -23,11 +23,8 @@ def plan(file: FilePass, root: Match) -> list[Change]:
     kinds = {each: _decide(file, each) for each in leaves if each.source and each.is_present}
     donors = set() if file.overwrite else _move_translations(leaves)
     kinds |= {match: "moved" for match in leaves if match.moved_from}
-    renewed = {match.output for match in leaves if match.output and match.copies}
     for match in leaves:
-        if match.entry.part_of:
-            match.is_present = match.entry.part_of not in renewed
-        elif match.source is None:
+        if match.source is None:
             match.is_present = not (match.is_displaced or match in donors or match.is_ours())
             if match not in donors:
                 kinds[match] = "orphaned" if match.is_present else "removed"

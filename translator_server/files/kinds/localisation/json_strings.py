@@ -58,7 +58,7 @@ def read(part: Part, source: Entry | None) -> Entry:
     check_syntax(part, plain)
     tokens = _TOKEN.finditer(plain)
     root = _entry(StringTranslator(part), next(tokens), tokens)
-    join_plurals(root, source, has_suffixes=True)
+    join_plurals(part, root, source)
     members = {entry.key: entry for entry in root.entries}
     if (locale := members.get("@@locale")) and locale.value:
         root.language = locale.text

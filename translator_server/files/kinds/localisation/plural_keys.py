@@ -1,13 +1,14 @@
 """Plurals whose forms are keys: Rails' `{one: …, other: …}`, or i18next's `a_one` and `a_other`.
 
 Such forms are joined into one entry. In an output, that happens wherever the source has a plural,
-whichever forms a person has written there.
+whichever forms a person has written there. An entry is one range, so forms that other keys divide
+are first moved together.
 """
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 
 from translator_server.files.keyed.entries import Entry
 from translator_server.files.kinds.localisation.ordinals import ordinal_forms
@@ -31,7 +32,7 @@ _Originals = Mapping[tuple[str, str], Entry]
 _WITH_RARE_MANY = ("ca", "cs", "es", "fr", "it", "lt", "pt", "sk")
 
 
-def join_plurals(group: Entry, source: Entry | None, has_suffixes: bool) -> None:
+def join_plurals(part: Part, group: Entry, source: Entry | None) -> None:
     """Join the plurals at any depth of a group. An output's comes with the source's."""
     sources = source.entries if source and not source.is_list else []
     originals = {(each.key, each.variant): each for each in sources}
@@ -39,7 +40,7 @@ def join_plurals(group: Entry, source: Entry | None, has_suffixes: bool) -> None
         if not inner.entries:
             continue
         original = originals.get((inner.key, ""))
-        join_plurals(inner, original, has_suffixes)
+        join_plurals(part, inner, original)
         # Only a plural is neither a group nor a single value.
         original = None if original is None or original.group or original.value else original
         forms = {each.key: each for each in inner.entries}
@@ -48,9 +49,8 @@ def join_plurals(group: Entry, source: Entry | None, has_suffixes: bool) -> None
             group.entries[index] = replace(
                 plural, start=inner.start, end=inner.end, key=inner.key, comment=inner.comment
             )
-    if has_suffixes:
-        group.entries = list(_with_suffixes_joined(group, originals))
-        _link_forms_apart(group, originals)
+    _mark_old_plurals(group)
+    _join_suffixed(part, group, originals)
 
 
 def plural_entry(
@@ -73,6 +73,10 @@ def plural_entry(
     plural.translate = partial(_write_forms, forms, values, separator, choose)
     # Russian and Polish need no `other` for whole numbers.
     plural.is_partial = not all(texts) or not {"other", "many"} & forms.keys()
+    plural.has_singular = "one" in forms
+    if original and original.has_singular and not plural.has_singular and "other" in values:
+        part = values["other"].strings.part
+        plural.is_partial |= bool(part.file.target) and "one" in choose(part, {"other": ""})
     return plural
 
 
@@ -103,40 +107,44 @@ def _write_forms(
             part.replace(other.start, other.start, before + name + after + written + ending)
 
 
-def _with_suffixes_joined(group: Entry, originals: _Originals) -> Iterator[Entry]:
+def _join_suffixed(part: Part, group: Entry, originals: _Originals) -> None:
+    families: dict[str, list[Entry]] = defaultdict(list)
+    for entry in group.entries:
+        key, _, category = entry.key.rpartition("_")
+        if key and category in CATEGORIES and not (entry.group or (entry.key, "") in originals):
+            families[key].append(entry)
+    plurals: dict[Entry, Entry] = {}
+    for key, family in families.items():
+        forms = {entry.key.rpartition("_")[2]: entry for entry in family}
+        choose = ordinal_forms if key.endswith("_ordinal") else _suffixed_forms
+        if plural := plural_entry(forms, group.separator, originals.get((key, "plural")), choose):
+            plural.key, plural.variant = key, "plural"
+            plurals |= dict.fromkeys(family, plural)
+    if not plurals:
+        return
+    joined: dict[Entry, list[Entry]] = defaultdict(list)
+    for entry in group.entries:
+        joined[plurals.get(entry, entry)].append(entry)
+    _reorder(part, group.entries, [entry for members in joined.values() for entry in members])
+    group.entries = list(joined)
+
+
+def _reorder(part: Part, places: list[Entry], entries: list[Entry]) -> None:
+    moves = [
+        (place.start, place.end, part.copy(entry.start, entry.end))
+        for place, entry in zip(places, entries, strict=True)
+        if place is not entry
+    ]
+    for move in moves:
+        part.replace(*move)
+
+
+def _mark_old_plurals(group: Entry) -> None:
     keys = {entry.key for entry in group.entries}
     for entry in group.entries:
         is_old_plural = entry.key.endswith("_plural") and entry.key.removesuffix("_plural") in keys
         if is_old_plural and isinstance(entry.translate, Value):
             entry.translate = partial(_translate_old_plural, entry.translate)
-    for key, run in groupby(group.entries, partial(_plural_key, originals)):
-        entries = list(run)
-        plural = _suffixed_plural(key, entries, group.separator, keys, originals) if key else None
-        yield from [plural] if plural else entries
-
-
-def _link_forms_apart(group: Entry, originals: _Originals) -> None:
-    """Other keys may stand between an output's forms, as `a_open` does once keys are sorted."""
-    plurals = {e.key: e for e in group.entries if e.variant and (e.key, e.variant) in originals}
-    for entry in group.entries if plurals else ():
-        plural = plurals.get(_plural_key(originals, entry))
-        if plural and not (entry.variant or entry.group):
-            entry.part_of = plural
-            plural.is_partial |= not entry.text
-
-
-def _suffixed_plural(
-    key: str, run: list[Entry], separator: str, keys: Container[str], originals: _Originals
-) -> Entry | None:
-    forms = {entry.key.rpartition("_")[2]: entry for entry in run}
-    present = [name for name in CATEGORIES if f"{key}_{name}" in keys]
-    apart = [name for name in present if name not in forms]
-    # The run with the last category, usually `other`, stands for the plural.
-    if present[-1] in apart:
-        return None
-    original = originals.get((key, "plural"))
-    plural = plural_entry(forms, separator, original, partial(_suffixed_forms, key, apart))
-    return plural and replace(plural, key=key, variant="plural")
 
 
 def _translate_old_plural(value: Value) -> None:
@@ -145,19 +153,8 @@ def _translate_old_plural(value: Value) -> None:
     warn_if_forms_are_lacking(value.strings.part, value.text, "Name its keys _one and _other.")
 
 
-def _plural_key(originals: _Originals, entry: Entry) -> str:
-    key, _, category = entry.key.rpartition("_")
-    return key if category in CATEGORIES and (entry.key, "") not in originals else ""
-
-
-def _suffixed_forms(
-    key: str, apart: Container[str], part: Part, sources: Mapping[str, str]
-) -> dict[str, Form]:
-    """The forms in `apart` stand elsewhere in the group, and must not be written twice."""
-    if key.endswith("_ordinal"):
-        forms = ordinal_forms(part, sources)
-    else:
-        forms = named_forms(part, sources)
-        if base_language(part.file.target or "") in _WITH_RARE_MANY:
-            forms.setdefault("many", forms["other"])
-    return {name: form for name, form in forms.items() if name not in apart}
+def _suffixed_forms(part: Part, sources: Mapping[str, str]) -> dict[str, Form]:
+    forms = named_forms(part, sources)
+    if base_language(part.file.target or "") in _WITH_RARE_MANY:
+        forms.setdefault("many", forms["other"])
+    return forms

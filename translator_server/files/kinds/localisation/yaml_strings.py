@@ -53,7 +53,7 @@ def read(part: Part, source: Entry | None) -> Entry:
     else:
         root = Entry(0, len(part.text), group="---", entries=documents, is_list=True)
         root.separator = f"{part.newline}---{part.newline}"
-    join_plurals(root, source, has_suffixes=False)
+    join_plurals(part, root, source)
     if source is None:
         keep_codes(root)
     return root
