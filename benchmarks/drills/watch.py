@@ -33,6 +33,7 @@ MAX_LINE_SECONDS = 10
 MAX_GROWTH_MB = 300
 # The watcher kills a worker that has grown by this much, to keep the machine usable.
 _KILL_GROWTH_MB = 2000
+_SHOWN_LOG_CHARACTERS = 5000
 
 _PROCESSES = multiprocessing.get_context("spawn")
 
@@ -86,7 +87,10 @@ def watched(server: Server, headers: Mapping[str, str] | None = None) -> Iterato
     watch.text += f"; /health {max(health):.2f} s at worst, +{growth:.0f} MB"
     watch.require(max(health) < MAX_HEALTH_SECONDS, "/health was slow")
     watch.require(growth < MAX_GROWTH_MB, "memory grew")
-    watch.require(b"Traceback" not in server.log.read_bytes()[logged:], "a traceback was logged")
+    _, found, rest = (
+        server.log.read_bytes()[logged:].decode(errors="replace").partition("Traceback")
+    )
+    watch.require(not found, f"it logged\n{found}{rest[:_SHOWN_LOG_CHARACTERS]}\n")
     if lines:
         watch.text += f", a line {max(lines):.1f} s"
         watch.require(max(lines) < MAX_LINE_SECONDS, "a line was slow or refused")

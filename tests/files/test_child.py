@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.full_heap import fill_heap, lose_memory_error, read_with
 from tests.support.sample_files import text_of, translated, word_file
 from tests.support.stand_in import wait_until
 from translator_server.child import Child
@@ -105,6 +106,13 @@ def test_a_childs_death_fails_only_the_file_that_it_was_reading(started):
     started[-1].kill()
     started[-1].wait()
     assert text_of("a.txt", "two") == "twoo"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a heap")
+@pytest.mark.parametrize("greedy_filter", [fill_heap, lose_memory_error])
+def test_a_heap_that_is_full_to_the_last_byte_is_a_refusal(greedy_filter):
+    with closing(Child()) as process, pytest.raises(TooLargeError, match="MiB of memory"):
+        process.call(partial(read_with, greedy_filter))
 
 
 def test_a_fault_comes_back_with_its_traceback_and_sigterm_is_left_to_the_parent():

@@ -19,7 +19,7 @@ from translator_server.child import Child, ChildDiedError
 from translator_server.deadline import POLL_SECONDS
 from translator_server.errors import ServerModelError, TooLargeError
 from translator_server.files.kinds import BY_NAME, Kind
-from translator_server.files.passes import FilePass
+from translator_server.files.passes import OUT_OF_MEMORY, FilePass
 from translator_server.machine import usable_memory
 
 MAX_CHILDREN = 4
@@ -138,10 +138,10 @@ def _run_filter(kind: str, file: FilePass, data: bytes, memory: int) -> tuple[Fi
         f"{file.name} is too large for the {memory // 2**20} MiB of memory that a file may take. "
         "Split it."
     )
+    limit = memory if file.is_writing else int(memory * _READING_SHARE)
     try:
-        with _memory_limit(memory if file.is_writing else int(memory * _READING_SHARE)):
-            written = BY_NAME[kind].filter(file, data)
-    except MemoryError:
+        written = _within_memory(limit, lambda: BY_NAME[kind].filter(file, data))
+    except OUT_OF_MEMORY:
         raise too_large from None
     except RecursionError:
         raise TooLargeError(f"{file.name} nests too deeply. Flatten it.") from None
@@ -161,19 +161,18 @@ def _heap_bytes() -> int:
     return int(pages) * mmap.PAGESIZE
 
 
-@contextmanager
-def _memory_limit(limit: int) -> Iterator[None]:
+def _within_memory(limit: int, call: Callable[[], bytes]) -> bytes:
     """Only Linux can limit a process's heap."""
     if sys.platform != "linux":
-        yield
-        return
+        return call()
     import resource
 
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    soft, hard = before = resource.getrlimit(resource.RLIMIT_DATA)
     if soft != resource.RLIM_INFINITY:
         limit = min(limit, soft)
     resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
     try:
-        yield
+        return call()
     finally:
-        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+        # The heap may be full, so this must allocate nothing. Leaving a context manager would.
+        resource.setrlimit(resource.RLIMIT_DATA, before)

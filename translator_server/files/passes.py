@@ -20,6 +20,8 @@ from translator_server.messages import FileWarning, FileWarningCode, Notice, Tex
 
 # The server holds a file's units while it translates them. A 300-page book has about 5,000.
 MAX_UNITS = 200_000
+# When a full heap has no room for a traceback, CPython loses the MemoryError and raises the other.
+OUT_OF_MEMORY = (MemoryError, SystemError)
 
 _EXCERPT_CHARACTERS = 60
 # Matches a tag, such as `<g id="1">`, or the start of one that an excerpt's end has cut.

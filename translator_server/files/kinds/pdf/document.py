@@ -26,7 +26,7 @@ from translator_server.files.kinds.pdf.objects import entry, to_pdf
 from translator_server.files.kinds.pdf.page import DAMAGED, NO_WORDS, Obstacle, Page
 from translator_server.files.kinds.pdf.shaping import Shaper
 from translator_server.files.kinds.pdf.source_fonts import SourceFont
-from translator_server.files.passes import FilePass, Part
+from translator_server.files.passes import OUT_OF_MEMORY, FilePass, Part
 
 # These libraries log each oddity that they overcome, at times with the file's text.
 for library in ("pypdf", "pdfminer"):
@@ -60,7 +60,7 @@ def _as_damage(file: FilePass) -> Iterator[None]:
     """The libraries meet damage with errors of any class."""
     try:
         yield
-    except (ServerModelError, MemoryError):
+    except (ServerModelError, *OUT_OF_MEMORY):
         raise
     except Exception as error:
         raise file.damaged(f"its structure cannot be read ({type(error).__name__})") from error
