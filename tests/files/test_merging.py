@@ -450,7 +450,7 @@ def test_a_resource_without_a_value_is_filled():
 def test_a_form_that_stands_apart_in_the_output_belongs_to_its_plural(one, other, replaced):
     source = json.dumps({"a_open": "go", "a_one": "cat", "a_other": "cats"})
     existing = json.dumps({"a_one": one, "a_open": "los", "a_other": other})
-    filled = json.dumps({"a_open": "los", "a_one": "cato", "a_other": "catso"})
+    filled = json.dumps({"a_one": "cato", "a_other": "catso", "a_open": "los"})
     assert merged("a.json", source, existing, replaced=replaced) == (
         filled if replaced else existing
     )
