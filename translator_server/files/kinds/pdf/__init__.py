@@ -2,7 +2,7 @@
 
     content → lines → paragraphs → spans → (the model) → shaping → room, fitting → drawing
 
-The old glyphs are taken out of the page, and the new text is added after all that stays.
+`erasing` takes the old glyphs out of the page, and the new text is added after all that stays.
 """
 
 from importlib.util import find_spec

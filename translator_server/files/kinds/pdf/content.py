@@ -1,6 +1,4 @@
-"""Runs a page's operators to find its glyphs and shapes, and takes erased ones out again.
-
-An erased glyph becomes a move of its own width, so those that stay do not shift.
+"""Runs a page's operators to find its glyphs and shapes, and which operator drew each.
 
 Glyphs may be a stencil: a clip or a soft mask through which a later painting is seen, as in a
 browser's gradient heading. They are hidden until that painting, and then count as filled with it.
@@ -12,7 +10,6 @@ from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import groupby
 from typing import Any
 
 from pdfminer.utils import MATRIX_IDENTITY, Matrix, Point, apply_matrix_pt, translate_matrix
@@ -22,7 +19,7 @@ from pypdf.generic import ContentStream, StreamObject
 
 from translator_server.files.kinds.pdf.geometry import Box, around, rotation, union
 from translator_server.files.kinds.pdf.marks import Glyph, Paint, Shape
-from translator_server.files.kinds.pdf.objects import add_object, entry, resource_name, to_pdf
+from translator_server.files.kinds.pdf.objects import add_object, entry, to_pdf
 from translator_server.files.kinds.pdf.source_fonts import SourceFont
 
 Operation = tuple[Any, bytes]
@@ -72,18 +69,19 @@ class Content:
         self.insets: list[Any] = []
         self._at_height: dict[int, list[Glyph]] = defaultdict(list)
         self.hidden_layers = entry(pdf.root_object, "/OCProperties", "/D", "/OFF", default=[])
-        self.resources = entry(page, "/Resources", default=to_pdf({}))
+        resources = entry(page, "/Resources", default=to_pdf({}))
         operators = page if self.is_inset else entry(page, "/Contents")
-        self.stream = _Stream(self, operators, self.resources, _State(self.box))
+        self.stream = Stream(self, operators, resources, _State(self.box))
         self.glyphs = list(dict.fromkeys(reversed(self.glyphs)))[::-1]
 
     def add(self, new: Glyph) -> Glyph:
         """A browser repeats a stencil unseen, in reading order. That is one glyph, drawn last."""
         level = self._at_height[int(new.middle[1])]
         level.append(new)
-        drawn = _first_twin(new, level) if new.is_hidden else new
-        self.glyphs.append(drawn)
-        return drawn
+        alike = (each for each in level if (each.code, each.advance) == (new.code, new.advance))
+        twins = (each for each in alike if math.dist(each.middle, new.middle) < 0.1)
+        self.glyphs.append(next(twins) if new.is_hidden else new)
+        return self.glyphs[-1]
 
     def cover(self, box: Box, state: _State) -> None:
         """Text that a box hides, as a careless redaction does, must not come to the top."""
@@ -94,45 +92,45 @@ class Content:
                     glyph.is_hidden |= box.holds(*glyph.middle)
 
 
-class _Stream:
+class Stream:
     """The operators of a page, or of one use of a form XObject."""
 
     def __init__(self, content: Content, source: Any, resources: Any, state: _State) -> None:
-        self._content, self._source, self._resources = content, source, resources
+        self.content, self.source, self.resources = content, source, resources
         self._state = state
         self._pattern = cache(partial(self._copy_pattern, state.matrix))
-        self._saved: list[_State] = []
+        self.saved: list[_State] = []
         self._text_matrix = self._line_matrix = MATRIX_IDENTITY
         self._path: list[list[Point]] = []
         self._clips = False
         # Each open piece of marked content has its operator's index, properties and first glyph.
         self._marked: list[tuple[int, Any, int]] = []
         # Keyed by an operator's index. A substitute replaces it once all its marks are erased.
-        self._shown: dict[int, list[Glyph | float]] = {}
-        self._forms: dict[int, _Stream] = {}
-        self._substitutes: dict[int, tuple[list[Glyph | Shape], Operation]] = {}
-        self._operations: list[Operation] = []
+        self.shown: dict[int, list[Glyph | float]] = {}
+        self.forms: dict[int, Stream] = {}
+        self.substitutes: dict[int, tuple[list[Glyph | Shape], Operation]] = {}
+        self.operations: list[Operation] = []
         self._take(ContentStream(source, content.pdf, "bytes").operations)
 
     def _take(self, operations: list[Operation]) -> None:
         """`'` and `"` are kept as the plain operators that they stand for, so no move is erased."""
         for operands, operator in operations:
             # A surplus `Q` would undo the `q` that keeps this stream's state from the new text.
-            if operator != b"Q" or self._saved:
+            if operator != b"Q" or self.saved:
                 self._run(operator.decode("latin-1"), operands)
-                self._operations += [] if operator in b"'\"" else [(operands, operator)]
+                self.operations += [] if operator in b"'\"" else [(operands, operator)]
 
     def _run(self, operator: str, operands: Any) -> None:
-        state, index = self._state, len(self._operations)
+        state, index = self._state, len(self.operations)
         match operator, operands:
             case "q", _:
-                self._saved.append(copy(state))
+                self.saved.append(copy(state))
             case "Q", _:
-                self._state = self._saved.pop()
+                self._state = self.saved.pop()
             case "cm", [a, b, c, d, e, f]:
                 state.matrix = multiply((a, b, c, d, e, f), state.matrix)
             case "gs", [name]:
-                self._set_transparency(entry(self._resources, "/ExtGState", name), index)
+                self._set_transparency(entry(self.resources, "/ExtGState", name), index)
             case _, [number] if operator in state.numbers:
                 state.numbers = state.numbers | {operator: float(number)}
             case "g" | "rg" | "k" | "cs" | "sc" | "scn", _:
@@ -143,7 +141,7 @@ class _Stream:
                 self._text_matrix = self._line_matrix = MATRIX_IDENTITY
             case "ET", _ if state.stencil:
                 # A clip that has lost all its glyphs would let the whole painting through.
-                self._substitutes[index] = list(state.stencil), ([], b"ET 0 0 0 0 re W n")
+                self.substitutes[index] = list(state.stencil), ([], b"ET 0 0 0 0 re W n")
             case "Tm", [a, b, c, d, e, f]:
                 self._text_matrix = self._line_matrix = a, b, c, d, e, f
             case "Td" | "TD", [x, y]:
@@ -155,7 +153,7 @@ class _Stream:
             case "Tf", [name, size]:
                 state.font, state.size = self._font(name), float(size)
             case ("TJ", [list(items)]) | ("Tj", items):
-                self._shown[index] = self._show(items)
+                self.shown[index] = self._show(items)
             case "'" | '"', [*spacing, string]:
                 spaced = [([each], op) for each, op in zip(spacing, (b"Tw", b"Tc"), strict=False)]
                 self._take([*spaced, ([], b"T*"), ([string], b"Tj")])
@@ -174,14 +172,18 @@ class _Stream:
             case "INLINE IMAGE", _:
                 self._add_picture(None)
             case "sh", [name] if state.stencil:
-                shading = self._resources["/Shading"].raw_get(name)
+                shading = self.resources["/Shading"].raw_get(name)
                 self._fill_stencil_with({"/PatternType": 2, "/Shading": shading})
             case "Do", [name]:
-                self._draw_object(entry(self._resources, "/XObject", name), index)
+                xobject = entry(self.resources, "/XObject", name)
+                if (kind := entry(xobject, "/Subtype")) == "/Image":
+                    self._add_picture(xobject)
+                elif kind == "/Form" and not self._is_off(entry(xobject, "/OC")):
+                    self.forms[index] = self._form(xobject, copy(state))
             case "BMC" | "BDC", [*_, properties]:
                 if isinstance(properties, str):
-                    properties = entry(self._resources, "/Properties", properties)
-                self._marked.append((index, properties, len(self._content.glyphs)))
+                    properties = entry(self.resources, "/Properties", properties)
+                self._marked.append((index, properties, len(self.content.glyphs)))
             case "EMC", _ if self._marked:
                 self._end_marked(*self._marked.pop())
 
@@ -198,15 +200,15 @@ class _Stream:
 
     def _read_mask(self, mask: Any, index: int) -> list[Glyph] | None:
         """Return its glyphs if it is a stencil."""
-        glyphs, shapes, unseen = self._content.glyphs, self._content.shapes, Paint(alpha=0)
+        glyphs, shapes, unseen = self.content.glyphs, self.content.shapes, Paint(alpha=0)
         first_glyph, first_shape = len(glyphs), len(shapes)
         form = self._form(mask["/G"], _State(self._state.clip, self._state.matrix, unseen, unseen))
         has_only_glyphs = glyphs[first_glyph:] and not shapes[first_shape:]
         if has_only_glyphs and mask["/S"] == "/Alpha" and "/TR" not in mask:
-            self._forms[index] = form
+            self.forms[index] = form
             return glyphs[first_glyph:]
         del glyphs[first_glyph:], shapes[first_shape:]
-        self._content.insets.append(mask.raw_get("/G"))
+        self.content.insets.append(mask.raw_get("/G"))
         # A browser first paints a stencil's box through an inverted mask, which shows nothing.
         return [] if "/TR" in mask else None
 
@@ -217,30 +219,30 @@ class _Stream:
             glyph.is_hidden = not self._state.clip.holds(*glyph.middle)
 
     def _fill_stencil_with(self, entries: Any, tile: bytes = b"") -> None:
-        pattern = add_object(self._content.pdf, entries | {"/Matrix": [*self._state.matrix]}, tile)
+        pattern = add_object(self.content.pdf, entries | {"/Matrix": [*self._state.matrix]}, tile)
         self._fill_stencil(Paint("/Pattern", (), self._state.fill.alpha, pattern))
 
     def _copy_pattern(self, matrix: Matrix, name: str) -> Any:
         """A pattern is placed in its stream's space, and new text needs it in the page's."""
-        source = entry(self._resources, "/Pattern", name, default={})
+        source = entry(self.resources, "/Pattern", name, default={})
         tile = source.get_data() if isinstance(source, StreamObject) else b""
-        self._content.insets += [source.indirect_reference] if tile else []
+        self.content.insets += [source.indirect_reference] if tile else []
         matrix = multiply(entry(source, "/Matrix", default=MATRIX_IDENTITY), matrix)
-        return add_object(self._content.pdf, {**source, "/Matrix": list(matrix)}, tile)
+        return add_object(self.content.pdf, {**source, "/Matrix": list(matrix)}, tile)
 
     def _painted(self, paint: Paint, operator: str, operands: Any) -> Paint:
         if operator == "cs":
-            space = entry(self._resources, "/ColorSpace", *operands, default=operands[0])
+            space = entry(self.resources, "/ColorSpace", *operands, default=operands[0])
             return Paint(getattr(space, "indirect_reference", None) or space, (), paint.alpha)
         if operands and isinstance(name := operands[-1], str):
             return Paint(paint.space, tuple(operands[:-1]), paint.alpha, self._pattern(name))
         return Paint(_DEVICE_SPACES.get(operator, paint.space), tuple(operands), paint.alpha)
 
     def _font(self, name: str) -> SourceFont:
-        font = entry(self._resources, "/Font", name)
-        if id(font) not in self._content.fonts:
-            self._content.fonts[id(font)] = SourceFont(self._resources["/Font"].raw_get(name))
-        return self._content.fonts[id(font)]
+        font = entry(self.resources, "/Font", name)
+        if id(font) not in self.content.fonts:
+            self.content.fonts[id(font)] = SourceFont(self.resources["/Font"].raw_get(name))
+        return self.content.fonts[id(font)]
 
     def _show(self, items: Any) -> list[Glyph | float]:
         state, numbers, font = self._state, self._state.numbers, self._state.font
@@ -291,7 +293,7 @@ class _Stream:
                     is_hidden=is_invisible or not state.clip.holds(*point(moved + 0.1)),
                     is_cut=not state.clip.holds(*point(moved + 0.9 * width)),
                 )
-                shown.append(self._content.add(glyph))
+                shown.append(self.content.add(glyph))
                 moved += advance
         self._text_matrix = translate_matrix(self._text_matrix, (moved * width_scale, 0))
         if numbers["Tr"] >= _CLIPPING:
@@ -312,13 +314,13 @@ class _Stream:
             shape = Shape(box.clipped(state.clip))
             if shape.box.width < 0 or shape.box.height < 0:
                 continue
-            self._content.shapes.append(shape)
+            self.content.shapes.append(shape)
             if len(path) == 1 and (len(points) == 2 or not is_stroke) and not paint.pattern:
                 # A masked box on a line is the blurred shadow of the old words, and goes with them.
                 shape.paint = Paint(alpha=0) if state.has_soft_mask else paint
-                self._substitutes[index] = [shape], ([], b"n")
+                self.substitutes[index] = [shape], ([], b"n")
             if not is_stroke and (len(path) == 1 or operator == "f") and _is_box(points):
-                self._content.cover(shape.box, state)
+                self.content.cover(shape.box, state)
         if self._clips and boxes:
             state.clip = union(boxes).clipped(state.clip)
             state.is_opaque &= len(path) == 1 and _is_box(path[0])
@@ -333,74 +335,32 @@ class _Stream:
         self._fill_stencil(state.fill)
         if state.stencil is None:
             box = Box(0, 0, 1, 1).transformed(state.matrix).clipped(state.clip)
-            self._content.shapes.append(Shape(box, is_picture=True))
+            self.content.shapes.append(Shape(box, is_picture=True))
             if image and not image.keys() & {"/SMask", "/Mask", "/ImageMask"}:
-                self._content.cover(box, state)
+                self.content.cover(box, state)
 
-    def _draw_object(self, xobject: Any, index: int) -> None:
-        if entry(xobject, "/Subtype") == "/Image":
-            self._add_picture(xobject)
-        elif entry(xobject, "/Subtype") == "/Form" and not self._is_off(entry(xobject, "/OC")):
-            self._forms[index] = self._form(xobject, copy(self._state))
-
-    def _form(self, form: Any, state: _State) -> "_Stream":
+    def _form(self, form: Any, state: _State) -> "Stream":
         state.matrix = multiply(entry(form, "/Matrix", default=MATRIX_IDENTITY), state.matrix)
         state.clip = Box(*form["/BBox"]).transformed(state.matrix).clipped(state.clip)
         if "/Group" in form:
             state.group_alpha = state.fill.alpha
-        resources = entry(form, "/Resources", default=self._resources)
-        return _Stream(self._content, form, resources, state)
+        resources = entry(form, "/Resources", default=self.resources)
+        return Stream(self.content, form, resources, state)
 
     def _is_off(self, layer: Any) -> bool:
         layer = entry(layer, "/OCGs", default=layer)
-        return getattr(layer, "indirect_reference", None) in self._content.hidden_layers
+        return getattr(layer, "indirect_reference", None) in self.content.hidden_layers
 
     def _end_marked(self, index: int, properties: Any, first: int) -> None:
         text = entry(properties, "/ActualText")
         if isinstance(text, bytes):
             text = text.decode("utf-16" if text.startswith(b"\xfe\xff") else "latin-1", "replace")
-        for number, glyph in enumerate(self._content.glyphs[first:]):
+        for number, glyph in enumerate(self.content.glyphs[first:]):
             glyph.is_hidden |= self._is_off(properties)
             if text is not None:
                 glyph.text = "" if number else text
                 # Readers would go on showing this text in place of the glyphs.
-                self._substitutes[index] = [glyph], ([to_pdf("/Span")], b"BMC")
-
-    def rewritten(self) -> bytes | None:
-        """Return the stream without what has been erased, or None if nothing has."""
-        offers = self._substitutes.items()
-        changes = {at: new for at, (marks, new) in offers if all(each.is_erased for each in marks)}
-        for index, shown in self._shown.items():
-            if any(isinstance(item, Glyph) and item.is_erased for item in shown):
-                changes[index] = [_without_erased(shown)], b"TJ"
-        for index, form in self._forms.items():
-            # Other pages may draw the same form, so each use gets a copy.
-            if data := form.rewritten():
-                copied, category = add_object(self._content.pdf, form._source, data), "/XObject"
-                (name,), operator = self._operations[index]
-                if operator == b"gs":
-                    old, category = entry(self._resources, "/ExtGState", name), "/ExtGState"
-                    copied = {**old, "/SMask": {**old["/SMask"], "/G": copied}}
-                changes[index] = [resource_name(self._resources, category, copied)], operator
-        if not changes:
-            return None
-        stream = ContentStream(None, None)
-        stream.operations = [changes.get(*each) for each in enumerate(self._operations)]
-        return b"q\n" + stream.get_data() + b"Q\n" * (len(self._saved) + 1)
-
-
-def _first_twin(glyph: Glyph, level: list[Glyph]) -> Glyph:
-    alike = (each for each in level if (each.code, each.advance) == (glyph.code, glyph.advance))
-    return next(each for each in alike if math.dist(each.middle, glyph.middle) < 0.1)
-
-
-def _without_erased(shown: list[Glyph | float]) -> Any:
-    items = (
-        (each.advance if each.is_erased else each.code) if isinstance(each, Glyph) else each
-        for each in shown
-    )
-    runs: Any = groupby(items, type)
-    return to_pdf([b"".join(run) if kind is bytes else sum(run) for kind, run in runs])
+                self.substitutes[index] = [glyph], ([to_pdf("/Span")], b"BMC")
 
 
 def _is_box(points: list[Point]) -> bool:

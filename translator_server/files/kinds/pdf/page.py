@@ -11,6 +11,7 @@ from pdfminer.utils import mult_matrix as multiply
 from translator_server.files.kinds.pdf import annotations
 from translator_server.files.kinds.pdf.content import Content
 from translator_server.files.kinds.pdf.drawing import Canvas
+from translator_server.files.kinds.pdf.erasing import rewritten
 from translator_server.files.kinds.pdf.fitting import Fitting, Setting, fit
 from translator_server.files.kinds.pdf.geometry import Box, rotation, union
 from translator_server.files.kinds.pdf.lines import attach_bars, find_lines
@@ -122,7 +123,7 @@ class Page:
         ]
         if not (settings := fit(fittings)):
             return
-        pdf, resources = self.content.pdf, self.content.resources
+        pdf, resources = self.content.pdf, self.content.stream.resources
         canvas = Canvas(pdf, resources)
         places: dict[Any, list[Box]] = {}
         for paragraph, setting in settings.items():
@@ -140,7 +141,7 @@ class Page:
         for pattern in [each for each in places if not isinstance(each, annotations.Anchor)]:
             self._stretch(pattern, union(places.pop(pattern)))
         annotations.move_anchors(pdf, self._source, self._visible, places)
-        data = (self.content.stream.rewritten() or b"") + canvas.written()
+        data = rewritten(self.content.stream) + canvas.written()
         self._source[to_pdf("/Resources")] = resources
         if self.content.is_inset:
             stream = add_object(pdf, self._source, data).get_object()
