@@ -50,6 +50,25 @@ def test_keys_come_and_go_among_a_plurals_forms_and_its_correction_stays(transla
     assert "replaced" not in Path("translator.lock").read_text()
 
 
+@pytest.mark.parametrize(
+    ("suffix", "source"),
+    [
+        ("json", '{"old_one": "{{count}} day", "old_other": "{{count}} days"}'),
+        ("yml", "old:\n  a:\n    one: '%{count} day'\n    other: '%{count} days'\n"),
+    ],
+)
+def test_a_plurals_correction_follows_its_new_key(translate, suffix, source):
+    run = partial(translate, f"en.{suffix}", target="fr", output=f"fr.{suffix}")
+    write(f"en.{suffix}", source)
+    run()
+    edit(f"fr.{suffix}", "days french", "jours")
+    corrected = Path(f"fr.{suffix}").read_text()
+    edit(f"en.{suffix}", "old", "new")
+    run()
+    assert Path(f"fr.{suffix}").read_text() == corrected.replace("old", "new")
+    run(check=True)
+
+
 def test_a_string_that_gains_a_singular_gains_it_in_the_output(update):
     update({"a": "Day", "a_other": "Days"})
     assert update({"a_one": "One day", "a_other": "Days"})["a_one"] == "One day german"

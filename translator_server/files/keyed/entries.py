@@ -1,6 +1,6 @@
 """How a filter presents a file of keyed strings: as a tree of entries with their places."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from translator_server.files.passes import Part
@@ -34,8 +34,12 @@ class Entry:
     comment: str = ""
     # When the source changes, this range is replaced. With None, the whole entry is.
     value: tuple[int, int] | None = None
-    # Whether `value` holds all of a translation, which can then follow a key that is renamed.
+    # Whether `value` or `forms` holds all of a translation, which can then follow a renamed key.
     is_movable: bool = True
+    # A plural whose forms are keys has no `value`. It has its texts by category, and a way to
+    # write such texts in place of its own.
+    forms: Mapping[str, str] | None = None
+    take_forms: Callable[[Mapping[str, str]], None] | None = None
     # Whether an output's entry needs no text, because a person has left it empty by choice.
     is_final: bool = False
     # An output gains this entry only with the one of this key, as a description with its string.
@@ -48,8 +52,6 @@ class Entry:
     is_guess: bool = False
     # Whether some plural forms are empty. In a bilingual file, `translate` fills only those.
     is_partial: bool = False
-    # Whether a plural whose forms are keys has the form `one`.
-    has_singular: bool = False
     # This removes the translation, and leaves the source.
     clear: Callable[[], None] = lambda: None
     # Whether the entry holds other languages too, so that it must not be replaced or removed.

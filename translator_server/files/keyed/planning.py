@@ -141,13 +141,13 @@ def _placeholders(text: str) -> set[str]:
 
 def _move_translations(leaves: list[Match]) -> set[Match]:
     """Move translations to renamed keys, by their source text. Return the old keys' matches."""
-    offers: dict[tuple[str, str], list[Match]] = defaultdict(list)
+    offers: dict[tuple[str, str, bool], list[Match]] = defaultdict(list)
     for match in reversed(leaves):
-        if (match.source is None or match.copies) and (origin := _origin(match)):
-            offers[origin, _syntax(match)].append(match)
+        if match.output and (match.source is None or match.copies) and (origin := _origin(match)):
+            offers[origin, _syntax(match), not match.output.forms].append(match)
     for match in leaves if offers else ():
-        if match.is_translated and match.entry.value:
-            candidates = offers[digest(match.entry.text), _syntax(match)]
+        if match.is_translated and (match.entry.value or match.entry.forms):
+            candidates = offers[digest(match.entry.text), _syntax(match), not match.entry.forms]
             if candidates and candidates[-1] is not match:
                 donor = match.moved_from = candidates.pop()
                 match.is_translated, match.copies = False, "value"
@@ -158,7 +158,9 @@ def _move_translations(leaves: list[Match]) -> set[Match]:
 def _origin(match: Match) -> str | None:
     """Return the hash of the source that an output's translation was made for, if it can move."""
     output, stamp = match.output, match.stamp
-    if not (output and output.written and output.value and output.is_movable) or match.is_copy():
+    if not (output and output.written and (output.value or output.forms)):
+        return None
+    if not output.is_movable or match.is_copy():
         return None
     if output.translation is None:
         return stamp.source if stamp else None

@@ -26,6 +26,9 @@ class Splicer(NamedTuple):
     def _move(self, donor: Match, taker: Match) -> None:
         """Write a translation into the source's entry, with which it is then copied."""
         old, new = donor.output, taker.entry
+        if old and old.forms and new.take_forms:
+            new.take_forms(old.forms)
+            return
         assert old and old.value and new.value and donor.parent and taker.parent
         text = self.output.text[slice(*old.value)].replace(self.output.newline, self.source.newline)
         text = _adopted(text, donor.parent.output, taker.parent.source, is_value=True)

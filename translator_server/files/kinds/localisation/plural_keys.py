@@ -70,31 +70,53 @@ def plural_entry(
     texts = [entry.text for entry in entries]
     plural = Entry(entries[0].start, entries[-1].end, comment=entries[0].comment)
     plural.text = "\n".join(texts) if any(texts) else ""
-    plural.translate = partial(_write_forms, forms, values, separator, choose)
+    plural.forms = dict(zip(forms, texts, strict=True))
+    plural.translate = partial(_translate_forms, forms, values, separator, choose)
+    plural.take_forms = partial(_take_forms, forms, values, separator)
     # Russian and Polish need no `other` for whole numbers.
     plural.is_partial = not all(texts) or not {"other", "many"} & forms.keys()
-    plural.has_singular = "one" in forms
-    if original and original.has_singular and not plural.has_singular and "other" in values:
+    if is_whole and original and "one" in (original.forms or ()) and "one" not in forms:
         part = values["other"].strings.part
         plural.is_partial |= bool(part.file.target) and "one" in choose(part, {"other": ""})
+    plural.is_movable = is_whole and not plural.is_partial
     return plural
 
 
-def _write_forms(
+def _translate_forms(
     entries: Mapping[str, Entry], values: Mapping[str, Value], separator: str, choose: _ChooseForms
 ) -> None:
-    """Translate the forms in place. Add those that the target needs, and drop those it lacks."""
-    other, other_value = entries["other"], values["other"]
-    part = other_value.strings.part
-    forms = choose(part, {name: value.text for name, value in values.items()})
-    if not shows_count(other_value.text):
+    other = values["other"]
+    forms = choose(other.strings.part, {name: value.text for name, value in values.items()})
+    if not shows_count(other.text):
         # With no count to be seen, `step_one` and `step_other` may be no plural at all.
         forms |= {name: Form(name, 1) for name in values}
+    written = {name: values[form.source].translated(form) for name, form in forms.items()}
+    _write_forms(entries, values, separator, written)
 
+
+def _take_forms(
+    entries: Mapping[str, Entry],
+    values: Mapping[str, Value],
+    separator: str,
+    texts: Mapping[str, str],
+) -> None:
+    written = {name: values.get(name, values["other"]).write(text) for name, text in texts.items()}
+    _write_forms(entries, values, separator, written)
+
+
+def _write_forms(
+    entries: Mapping[str, Entry],
+    values: Mapping[str, Value],
+    separator: str,
+    written: Mapping[str, str],
+) -> None:
+    """Replace the forms in place. Add those that are new, and drop those that `written` lacks."""
+    other, other_value = entries["other"], values["other"]
+    part = other_value.strings.part
     neighbours = list(entries.values())
     for index, (name, entry) in enumerate(entries.items()):
-        if form := forms.get(name):
-            part.replace(values[name].start, values[name].end, values[form.source].translated(form))
+        if name in written:
+            part.replace(values[name].start, values[name].end, written[name])
         elif entry.start < other.start:
             part.replace(entry.start, neighbours[index + 1].start, "")
         else:
@@ -102,9 +124,8 @@ def _write_forms(
     before, _, after = part.text[other.start : other_value.start].rpartition("other")
     ending = part.text[other_value.end : other.end] + separator
     for name in CATEGORIES:
-        if name in forms and name not in entries:
-            written = values[forms[name].source].translated(forms[name])
-            part.replace(other.start, other.start, before + name + after + written + ending)
+        if name in written and name not in entries:
+            part.replace(other.start, other.start, before + name + after + written[name] + ending)
 
 
 def _join_suffixed(part: Part, group: Entry, originals: _Originals) -> None:
