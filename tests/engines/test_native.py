@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks import seeded_firefox
+from benchmarks.real_firefox import model_folder
 from tests.contracts.test_engines import BEAM, SUMMED, Subject
 from tests.support.mirror import TOYS
 from tests.support.tiny_models import serving
@@ -163,6 +164,20 @@ def test_a_bad_shortlist_is_named_and_left_out(damage, folder, caplog):
     bundle = replace(prepared(), shortlist=folder / SHORTLIST)
     assert opened(bundle).best(APPLES) == opened(replace(bundle, shortlist=None)).best(APPLES)
     assert f"without its shortlist: {folder / SHORTLIST}" in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pair", "other", "text"),
+    [("en-pt", "pt-en", "The weather is cold today."), ("pt-en", "en-pt", "O tempo está frio.")],
+)
+def test_a_real_model_tells_its_own_shortlist_from_anothers(pair, other, text, caplog):
+    own = prepared(model_folder(pair))
+    right = opened(own).best(text)
+    assert "shortlist" not in caplog.text
+    (foreign,) = model_folder(other).glob("lex.*")
+    assert opened(replace(own, shortlist=foreign)).best(text).tokens == right.tokens
+    assert f"{foreign} is another model's" in caplog.text
 
 
 def test_another_pairs_shortlist_is_not_taken(folder):

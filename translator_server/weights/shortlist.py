@@ -40,10 +40,14 @@ def read_shortlist(path: Path, source_size: int, target_size: int) -> Shortlist:
     offsets = np.frombuffer(data, "<u8", offset_count, _HEADER.size)
     ids = np.frombuffer(data, "<u4", id_count, ids_start)
     if offset_count > source_size + 1 or max(frequent - 1, ids.max(initial=0)) >= target_size:
-        raise LoadError(f"{path} is another model's. Use the one that came with the model.")
+        raise another_models(path)
     # The last source ids may have no list.
     offsets = np.pad(offsets.clip(max=id_count), (0, source_size + 1 - offset_count), "edge")
     return Shortlist(frequent, offsets.astype(np.int64), ids.astype(np.int32))
+
+
+def another_models(path: Path) -> LoadError:
+    return LoadError(f"{path} is another model's. Use the one that came with the model.")
 
 
 def checksum(data: bytes) -> int:

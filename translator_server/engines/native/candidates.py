@@ -9,7 +9,14 @@ Scoring the whole vocabulary would be most of a step's work. So a sentence gets 
   a number, a stand-in or a glossary's term can be copied.
 """
 
+import math
+import re
 from array import array
+from collections.abc import Callable
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
 
 from translator_server.bundle import Bundle
 from translator_server.engines.base import Sentence
@@ -20,6 +27,14 @@ from translator_server.weights.shortlist import Shortlist
 _LONGEST_PIECE = 16
 # A letter outside ASCII is spelled with these bytes. An absent token counts as the banned <unk>.
 _ALWAYS = ("▁", *(f"<0x{byte:02X}>" for byte in range(0x80, 0x100)))
+# A model's own shortlist has most of its sure translations of common words, and another's almost
+# none. The first of these two counts to be reached decides. Toy and untrained models reach neither.
+_LISTED_IF_OWN = 4
+_MISSING_IF_FOREIGN = 20
+_TRIED_WORDS = 100
+_SURE = math.log(0.3)
+# Matches a token that is long enough to be a whole word, such as `▁with`.
+_WORD = re.compile(r"▁\w{4,}")
 
 
 class Candidates:
@@ -45,13 +60,30 @@ class Candidates:
         named = array("i", self._target.ids_of(tokens))
         for source_id in source_ids:
             if source_id not in self._by_source_id:
-                self._by_source_id[source_id] = self._find_for_token(source_id)
+                listed = self._listed(source_id).tobytes()
+                self._by_source_id[source_id] = listed + self._spellings(source_id)
         return b"".join([self._always, named, *(self._by_source_id[each] for each in source_ids)])
 
-    def _find_for_token(self, source_id: int) -> bytes:
+    def is_another_models(self, first_token: Callable[[int], tuple[int, float]]) -> bool:
+        """A shortlist does not name its vocabulary, so ask the model to translate common words."""
+        tokens = enumerate(self._source.tokens)
+        words = (number for number, token in tokens if _WORD.fullmatch(token))
+        listed, missing = set[int](), set[int]()
+        for word in islice(words, _TRIED_WORDS):
+            answer, score = first_token(word)
+            if score > _SURE and answer not in self._always + self._spellings(word):
+                (listed if answer in self._listed(word) else missing).add(answer)
+            if len(listed) == _LISTED_IF_OWN or len(missing) == _MISSING_IF_FOREIGN:
+                break
+        return len(missing) == _MISSING_IF_FOREIGN
+
+    def _listed(self, source_id: int) -> NDArray[np.int32]:
         start, end = self._shortlist.offsets[source_id : source_id + 2]
+        return self._shortlist.ids[start:end]
+
+    def _spellings(self, source_id: int) -> "array[int]":
         text = self._source.tokens[source_id].lstrip("▁")[:_LONGEST_PIECE]
         parts = {text[first:last] for last in range(len(text) + 1) for first in range(last)}
         known = self._target.ids
         spellings = [known[each] for part in parts for each in (part, f"▁{part}") if each in known]
-        return self._shortlist.ids[start:end].tobytes() + array("i", spellings)
+        return array("i", spellings)

@@ -13,7 +13,7 @@ from translator_server.engines.native.layout import WEIGHTS, Layout, Shape
 from translator_server.engines.reference import TOLERANCE, probe_error
 from translator_server.engines.stepwise.layout import PROBE
 from translator_server.errors import LoadError
-from translator_server.weights.shortlist import read_shortlist
+from translator_server.weights.shortlist import another_models, read_shortlist
 
 logger = logging.getLogger(__name__)
 
@@ -27,12 +27,14 @@ class Network:
         self._shape = Shape(*layout.shape)
         sides = layout.vocabularies(layout.source_vocabulary, layout.target_vocabulary)
         self._source_vocabulary, self.target_vocabulary = sides
-        self._candidates = self._read_candidates(bundle)
         weights = np.memmap(bundle.path / WEIGHTS, mode="r")
-        self.model = _kernels.open_model(kernels, weights, layout.shape, bool(self._candidates))
+        self.model = _kernels.open_model(kernels, weights, layout.shape, True)
         error = self._probe_error(layout, np.load(bundle.path / PROBE))
         if not error <= TOLERANCE["int8"]:
             raise ValueError(f"its self-check is {error:.0%} off float32's result")
+        self._candidates = self._read_candidates(bundle)
+        if not self._candidates:
+            self.model = _kernels.open_model(kernels, weights, layout.shape, False)
 
     def new_sentence(self, sentence: Sentence) -> "tuple[_kernels.Sentence, bytes | None]":
         """Also return its candidates, for `distinct`."""
@@ -56,10 +58,21 @@ class Network:
         sizes = len(self._source_vocabulary.tokens), len(self.target_vocabulary.tokens)
         try:
             shortlist = read_shortlist(bundle.shortlist, *sizes)
+            found = Candidates(shortlist, bundle, self._source_vocabulary, self.target_vocabulary)
+            if found.is_another_models(self._first_token):
+                raise another_models(bundle.shortlist)
         except (LoadError, OSError) as error:
             logger.warning("The model runs more slowly, without its shortlist: %s", error)
             return None
-        return Candidates(shortlist, bundle, self._source_vocabulary, self.target_vocabulary)
+        return found
+
+    def _first_token(self, source_id: int) -> tuple[int, float]:
+        """Translate one token with the whole vocabulary. Also return the log-probability."""
+        source = [source_id, self._source_vocabulary.end]
+        sentence = _kernels.new_sentence(self.model, source, self.distinct(None).tobytes())
+        row = sentence, self.new_states(1), self.target_vocabulary.start, 0, 1, None, None
+        ((token, score),) = _kernels.decode(self.model, (row,))
+        return np.frombuffer(token, np.int32).item(), np.frombuffer(score, np.float32).item()
 
     def _probe_error(self, layout: Layout, expected: NDArray[np.float32]) -> float:
         everything = self.distinct(None).tobytes()
