@@ -282,3 +282,19 @@ def test_a_model_that_takes_its_text_raw_gets_markdown_only_as_text(fake_server,
         translate_files(lambda: server, Arguments(files, Item("")))
     translate_files(lambda: server, Arguments(files, Item(""), "text"))
     assert capsys.readouterr().out == "One *two*\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "cause"),
+    [
+        ("a.txt", "b.docx", "keeps its format"),
+        ("a.md", "out/{name}.html", "keeps its format"),
+        ("a.yml", "de.json", "keeps its format"),
+        ("a.md", "{locale}/", "knows only"),
+    ],
+)
+def test_an_output_that_would_not_be_what_it_says_is_refused(translate, name, output, cause):
+    write(name, "a: One")
+    with pytest.raises(BadRequestError, match=cause):
+        translate(name, target="de", output=output)
+    assert written().keys() == {name}

@@ -15,11 +15,13 @@ from translator_server.files.command.outputs import absolute, read_file, trying_
 from translator_server.files.command.report import say
 from translator_server.files.command.site import HIDDEN_FILES, is_for_translation, is_page
 from translator_server.files.identify import STANDARD_INPUT, identify
-from translator_server.files.kinds import Kind, translated_suffix
+from translator_server.files.kinds import BY_SUFFIX, Kind, translated_suffix
 from translator_server.languages.codes import is_one_language
 
 # Matches a suffix that a path spells out, such as `.docx`.
 _OWN_SUFFIX = re.compile(r"\.\w+\Z")
+# Matches a field that `-o` does not have, such as `{locale}`.
+_UNKNOWN_FIELD = re.compile(r"\{(?!lang\}|name\})\w+\}")
 # Matches a language with no more than a region, such as `fr-CA`.
 _WITH_REGION = re.compile(r"([a-z]{2,3})(?:[-_]r?([a-z]{2}))?", re.IGNORECASE)
 # Matches what may be a language in a path, as in `de/a.md`, `zh-Hans/a.md` or `a.pt_BR.md`.
@@ -54,6 +56,8 @@ def plan(
 ) -> list[Conversion]:
     """Return the work. That may take hours, so every path is checked now."""
     template = None if output == "-" else output
+    if field := _UNKNOWN_FIELD.search(template or ""):
+        raise BadRequestError(f"-o has {field[0]}, but knows only {{lang}} and {{name}}.")
     if template and (template.endswith(("/", os.sep)) or Path(template).is_dir()):
         has_folder_each = len(targets) > 1 and "{lang}" not in template
         template = str(Path(template, "{lang}" if has_folder_each else "", "{name}"))
@@ -244,11 +248,24 @@ def _check_destinations(conversions: Sequence[Conversion]) -> None:
                 f"Several translations would go to {path}. Put {{name}} or {{lang}} in -o."
             )
         taken[identity] = source
+        _check_suffix(source, path)
         nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
         if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
             raise BadRequestError(
                 f"Cannot write {path}. Name a file in a folder that you may write to."
             )
+
+
+def _check_suffix(source: Path | None, path: Path) -> None:
+    """A Word file by the name of `a.pdf` would open in no program."""
+    named = BY_SUFFIX.get(path.suffix.lower())
+    kind = _kind(source) if named and source and source.suffix != path.suffix else None
+    if not (named and kind) or named.media_type == kind.media_type:
+        return
+    if not (named.may_be_plain and kind.may_be_plain and "text" in (named.name, kind.name)):
+        raise BadRequestError(
+            f"{source} keeps its format, so it cannot become {path}. Give -o the input's suffix."
+        )
 
 
 def _identity(path: Path) -> object:
