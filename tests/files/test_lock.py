@@ -69,6 +69,11 @@ def test_a_plurals_correction_follows_its_new_key(translate, suffix, source):
     run(check=True)
 
 
+def test_a_pattern_may_name_a_plural_by_the_key_of_a_form(update):
+    strings = {"in": {"a_one": "Day", "a_other": "Days"}, "b": "Go"}
+    assert update(strings, skip=("in.a_one",)) == strings | {"b": "Go german"}
+
+
 def test_a_string_that_gains_a_singular_gains_it_in_the_output(update):
     update({"a": "Day", "a_other": "Days"})
     assert update({"a_one": "One day", "a_other": "Days"})["a_one"] == "One day german"

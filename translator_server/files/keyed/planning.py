@@ -112,6 +112,9 @@ def _is_chosen(file: FilePass, match: Match) -> bool:
         return True
     keys = match.keys
     paths = keys[-1:] + [".".join(keys[:end]) for end in range(1, len(keys) + 1)]
+    # i18next's plural is `a` here, but its keys in the file are such as `a_one`.
+    for form in match.entry.forms or ():
+        paths += f"{match.entry.key}_{form}", f"{match.path}_{form}"
     matched = {
         pattern
         for pattern in file.only + file.skip
