@@ -16,6 +16,8 @@ pytest_plugins = ["tests.support.browser"]
 
 AS_SHOP = {"X-API-Key": KEY}
 STATUS = "**/v2/document/*"
+DIGIT = re.compile(r"\d")
+NO_VALUE = "\N{EN DASH}"
 LIMITED = {
     "status": 429,
     "headers": {"Retry-After": "1"},
@@ -215,9 +217,9 @@ def test_the_admin_key_serves_admin_calls_only_and_can_be_given_up(shop, server,
     expect(shop.locator("#key-owner")).to_have_text("shop")
     show(shop, "Models")
     translated = shop.locator("#model-list [data-field=translated]").first
-    expect(translated).to_have_text("\N{EN DASH}")
+    expect(translated).to_have_text(NO_VALUE)
     become_admin(shop)
-    expect(translated).to_have_text(re.compile(r"\d"))
+    expect(translated).to_have_text(DIGIT)
     show(shop, "Translate")
     translates(shop, APPLES, AEPFEL)
     assert charged() == len(APPLES)
@@ -231,6 +233,16 @@ def test_the_admin_key_serves_admin_calls_only_and_can_be_given_up(shop, server,
     shop.click("#set-key")
     press(shop, "Forget the admin key")
     expect(shop.locator(".usage h2")).to_have_text(["shop"])
+
+
+def test_an_idle_model_has_no_rate_when_its_count_comes_into_view(shop, stopped_clock):
+    translates(shop, APPLES, AEPFEL)
+    show(shop, "Models")
+    expect(shop.locator(".model").first).to_be_visible()
+    stopped_clock.fast_forward(1000)
+    become_admin(shop)
+    expect(shop.locator("#model-list [data-field=translated]").first).to_contain_text(DIGIT)
+    assert shop.locator("#model-list [data-field=rate]").first.text_content() in ("0.0", NO_VALUE)
 
 
 def test_signing_out_leaves_nothing_for_the_next_user(shop):

@@ -24,6 +24,7 @@ const ACTIONS = {
 };
 const cards = new Map();
 let models = [];
+let listedAt = 0;
 // Whether `models` is what the server says now, and not only what it said last.
 let isCurrent = false;
 
@@ -39,7 +40,7 @@ async function clone(model) {
 
 onListing((list) => {
   isCurrent = list !== null;
-  models = list ?? models;
+  if (list) [models, listedAt] = [list, performance.now()];
   showCards();
 });
 
@@ -100,15 +101,14 @@ function newCard(id) {
 }
 
 function fill(card, model) {
-  // A button's press fills the card again from the same reply, which is no new sample.
-  if (model !== card.model) card.samples.push([performance.now(), model.translated]);
+  // Where the server has several keys, only an admin key gets the counts.
+  const hasCounts = model.translated !== null;
+  if (hasCounts) card.samples.push([listedAt, model.translated]);
   card.model = model;
   const state = isCurrent ? model.state : "unknown";
   if (card.refusal?.code === "load_failed" && model.state === "loading") card.refusal = null;
   const isRefused = card.refusal && performance.now() < card.refusal.until;
   card.element.dataset.state = state;
-  // Where the server has several keys, only an admin key gets the counts.
-  const hasCounts = model.translated !== null;
   setFields(card.element, {
     name: modelName(model),
     state: isCurrent && model.download ? downloadText(model.download) : state,
