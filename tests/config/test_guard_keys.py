@@ -39,6 +39,7 @@ def load(tmp_path):
             for name in ("character_per_month", "chars_per_month", "characters_per_day", "quota")
         ],
         ({"admin_keys": [SHOP | {"reqests_per_minute": 5}]}, "requests_per_minute"),
+        ({"api_keys": [SHOP | {"rate": 5}]}, "requests_per_minute"),
         ({"requests_per_minute": 5}, "requests_per_minute"),
         ({"limits": {"api_keys": ["secret"]}}, "api_keys"),
         ({"limits": {"characters_per_month": 5}}, "characters_per_month"),

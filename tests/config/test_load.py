@@ -73,6 +73,11 @@ def test_unknown_keys_get_the_nearest_known_one(load, caplog):
     assert all(f"'{key}'" in caplog.text for key in ("timeout", "beam_size", "limits"))
 
 
+def test_a_misplaced_key_gets_no_misleading_hint(load, caplog):
+    load({"models": [{"model": "x", "beam_size": 4}], "port": 80})
+    assert "It belongs in a model's 'opt'" in caplog.text and "Did you mean" not in caplog.text
+
+
 def test_the_keys_of_replicas_are_read_like_all_others(load, caplog):
     config = load({"models": [{"model": "x", "replicas": {"Max": 3, "cpu": 2, "min": None}}]})
     assert load({"models": [{"model": "x", "replicas": {"max_requests_per_replica": 8}}]}).models

@@ -16,7 +16,7 @@ _GUARD_KEYS = {
     "allowed_hosts": ("at the top level", r"trustedhosts"),
     "requests_per_minute": (
         "in 'limits' or a key's object",
-        r"rpm|ratelimits?|(max)?requestsper(?!replica).*",
+        r"rpm|rate(limits?)?|(max)?requestsper(?!replica).*",
     ),
     "characters_per_month": ("in a key's object", r"(monthly)?quota|char(acter)?s?(limit|per.*)"),
 }

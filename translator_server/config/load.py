@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from translator_server.config import guard_keys, schema
 from translator_server.config.keys import Keyring
+from translator_server.config.options import HonouredOptions
 from translator_server.config.schema import CHAT_PREFIX, Config, ModelConfig
 from translator_server.errors import ConfigError, explain
 
@@ -188,8 +189,10 @@ def _known_keys(
         name = key.strip().lower()
         if name not in keys:
             guard_keys.refuse_if_meant_to_guard(key, value, where)
-            nearest = difflib.get_close_matches(name, keys, n=1, cutoff=0.5)
+            nearest = difflib.get_close_matches(name, keys, n=1, cutoff=0.6)
             hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+            if name in HonouredOptions.model_fields:
+                hint = " It belongs in a model's 'opt'."
             warnings.append(f"unknown key {where + key!r} is ignored.{hint}")
         elif value is not None:
             known[name] = _cleaned(value, name, where + name, warnings)
