@@ -71,6 +71,7 @@ def folder_of(database: Database) -> Path:
 def not_found() -> NotFoundError:
     """Someone else's document gets the same error as one that does not exist."""
     return NotFoundError(
-        f"There is no such file for this caller. A translation is deleted after "
-        f"{KEEP_SECONDS // 60} minutes. Send the file again, with the same key."
+        "There is no such file for this caller. A translation is deleted after "
+        f"{KEEP_SECONDS // 60} minutes, or on DeepL's route once it is downloaded. Send the file "
+        "again, with the same key."
     )

@@ -82,7 +82,10 @@ def _check_without_reading(body: DeepLDocumentBody, options: JobOptions) -> None
     kind = identify(options.name, body.file.data)
     suffixes = (*kind.suffixes, PurePosixPath(options.name).suffix)
     if body.output_format and f".{body.output_format.lower()}" not in suffixes:
-        raise BadRequestError("A translation has its source's format. Leave output_format out.")
+        raise BadRequestError(
+            "A translation has its source's format. Give the output the same extension, or leave "
+            "output_format out."
+        )
     item = options.item()
     if options.source.lower() != "auto":
         uploads.model_access(context.current_call()).route(item)
