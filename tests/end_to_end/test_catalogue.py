@@ -62,7 +62,6 @@ def test_languages_are_listed_downloaded_pivoted_and_reloaded(flags, mirror, tmp
 def test_real_weights_are_downloaded_and_translate_both_ways(mirror, tmp_path):
     for pair in PAIRS:
         mirror.add_firefox(pair, model_folder(pair))
-    # The other direction's vocabulary is as large, so with it the model would load and be wrong.
     foreign = (model_folder("pt-en") / "vocab.pten.spm").read_bytes()
     mirror.faults["vocab.enpt"] = [lambda body: foreign]
     english, portuguese = "The house is small.", "A casa é pequena."

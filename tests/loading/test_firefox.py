@@ -4,8 +4,10 @@ import gzip
 import json
 import shutil
 
+import numpy as np
 import pytest
 
+from benchmarks.real_firefox import PAIRS, model_folder
 from benchmarks.seeded_firefox import write_seeded_firefox
 from tests.support.stand_in import ROOT
 from tests.support.tiny_models import serving
@@ -14,6 +16,7 @@ from translator_server.errors import ConflictError, LoadError
 from translator_server.loading import conversion
 from translator_server.messages import Item
 from translator_server.models import loader
+from translator_server.weights.vocabulary_fit import is_another_models
 
 TOYS = ROOT / "tests/support/firefox"
 APPLES, AEPFEL = "I have bought nine red apples.", "Ich habe neun rote Äpfel gekauft."
@@ -125,6 +128,22 @@ def test_a_damaged_folder_is_named(folder, tmp_path, message):
         pytest.raises(LoadError, match=message),
     ):
         say(server)
+
+
+@pytest.mark.parametrize(("pair", "other"), [PAIRS, PAIRS[::-1]])
+def test_another_real_vocabulary_of_the_same_size_is_refused(pair, other, tmp_path):
+    folder = shutil.copytree(model_folder(pair), tmp_path / "mixed")
+    shutil.copy(*model_folder(other).glob("*.spm"), *folder.glob("*.spm"))
+    with (
+        serving(tmp_path, {"model": str(folder)}) as server,
+        pytest.raises(LoadError, match="trained with another vocabulary"),
+    ):
+        say(server)
+
+
+def test_untrained_weights_take_any_vocabulary():
+    vocabulary = [f"{letter}{number}" for letter in "aA" for number in range(1000)]
+    assert not is_another_models(vocabulary, np.random.default_rng(0).normal(size=(2000, 256)))
 
 
 @pytest.mark.parametrize("has_gpu", [False, True])

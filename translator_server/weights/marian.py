@@ -30,6 +30,7 @@ from translator_server.weights.transformer import (
     Transformer,
     sinusoids,
 )
+from translator_server.weights.vocabulary_fit import is_another_models
 
 # Marian computes positions as it needs them. Our table ends here.
 MAX_TOKENS = 512
@@ -145,8 +146,8 @@ class _Reader:
             source_table = target_table = self._tensors.pop("Wemb")
         else:
             source_table, target_table = map(self._tensors.pop, ("encoder_Wemb", "decoder_Wemb"))
-        source = self._padded(source, source_table)
-        target = [*self._padded(target, target_table), START_TOKEN]
+        source = self._fitted(source, source_table)
+        target = [*self._fitted(target, target_table), START_TOKEN]
         target_table = np.vstack([target_table, np.zeros_like(target_table[:1])])
         # Without a matrix of its own, the output layer uses the target's embeddings.
         output = self._tensors.pop("decoder_ff_logit_out_W", None)
@@ -170,12 +171,13 @@ class _Reader:
             alignment_heads=1,
         )
 
-    def _padded(self, vocabulary: Sequence[str], table: Array) -> list[str]:
-        """Marian may pad a table of embeddings to a multiple of 8."""
-        if not len(vocabulary) <= len(table) < len(vocabulary) + 8:
+    def _fitted(self, vocabulary: Sequence[str], table: Array) -> list[str]:
+        """Return a token for each row. Marian may pad a table of embeddings to a multiple of 8."""
+        has_right_size = len(vocabulary) <= len(table) < len(vocabulary) + 8
+        if not has_right_size or is_another_models(vocabulary, table):
             raise LoadError(
-                f"{self._path} has weights for {len(table)} tokens, but its vocabulary has "
-                f"{len(vocabulary)}. Use the .spm files that came with the model."
+                f"{self._path} was trained with another vocabulary. "
+                "Use the .spm files that came with the model."
             )
         return [*vocabulary, *(f"<unused_{n}>" for n in range(len(vocabulary), len(table)))]
 
