@@ -27,6 +27,7 @@ from tests.support.word_model import Model, backwards
 from translator_server.errors import UnsupportedFileError
 from translator_server.files.kinds import pdf
 from translator_server.files.kinds.pdf import fonts
+from translator_server.files.kinds.pdf.geometry import Box
 from translator_server.files.kinds.pdf.objects import add_object, to_pdf
 from translator_server.files.passes import FilePass
 
@@ -522,6 +523,27 @@ def test_a_password_and_a_missing_extra_are_named(monkeypatch):
     monkeypatch.setattr(pdf, "find_spec", lambda name: None)
     with pytest.raises(UnsupportedFileError, match=r"pip install 'translator-server\[pdf\]'"):
         units(pdf_file(HELLO))
+
+
+def test_a_cell_is_not_compared_with_all_that_its_page_has(monkeypatch):
+    def comparisons(side):
+        corners = [(20 + 40 * x, 700 - 40 * y) for y in range(side) for x in range(side)]
+        cells = (f"{x} {y} 40 40 re S " + text_lines(x + 3, y + 9, "Yes") for x, y in corners)
+        source = document(["".join(cells)])
+        for x, y in corners:
+            source.add_annotation(0, Link(rect=(x, y + 6, x + 30, y + 18), url=f"urn:{x}:{y}"))
+        calls.clear()
+        written(saved(source))
+        return len(calls)
+
+    def counted(method):
+        return lambda *arguments: calls.append(method) or method(*arguments)
+
+    calls = []
+    for name in ("holds", "shares_x", "shares_y"):
+        monkeypatch.setattr(Box, name, counted(getattr(Box, name)))
+    # Four times the cells are twice as many in each row and column.
+    assert comparisons(12) < 9 * comparisons(6)
 
 
 def test_pages_that_link_to_each_other_in_a_long_chain():

@@ -6,7 +6,7 @@ from typing import Any
 
 from pypdf import PageObject, PdfWriter
 
-from translator_server.files.kinds.pdf.geometry import Box, around, union
+from translator_server.files.kinds.pdf.geometry import Bands, Box, around, union
 from translator_server.files.kinds.pdf.marks import Glyph
 from translator_server.files.kinds.pdf.objects import add_object, entry, to_pdf
 
@@ -46,16 +46,16 @@ def box_of(annotation: Any) -> Box:
 def find_anchors(page: PageObject, glyphs: Sequence[Glyph]) -> None:
     """Set each glyph's `anchors` to the links and highlights over it."""
     anchor, last_target = Anchor(), None
-    for annotation in annotations_of(page):
-        if entry(annotation, "/Subtype") not in _OVER_TEXT:
-            continue
+    over_text = [each for each in annotations_of(page) if entry(each, "/Subtype") in _OVER_TEXT]
+    bands = Bands(glyphs if over_text else (), lambda glyph: Box(*glyph.middle, *glyph.middle))
+    for annotation in over_text:
         numbers = entry(annotation, "/QuadPoints", default=[])
         points = list(zip(numbers[::2], numbers[1::2], strict=False))
         boxes = [around(points[at : at + 4]) for at in range(0, len(points), 4)]
         under = [
             glyph
             for box in boxes or [box_of(annotation)]
-            for glyph in glyphs
+            for glyph in bands.level_with(box)
             # A much larger box is a button or a picture, which stays where it is.
             if box.holds(*glyph.middle) and min(box.width, box.height) < 2.5 * glyph.size
         ]
@@ -73,15 +73,16 @@ def move_anchors(
 ) -> None:
     """`places` has a box for each line of an anchor's new words. `glyphs` are the old ones."""
     annotations = list(entry(page, "/Annots", default=[]))
-    staying = [glyph for glyph in glyphs if not glyph.is_erased and glyph.text != " "]
+    staying = (glyph for glyph in glyphs if not glyph.is_erased and glyph.text != " ")
+    still_used = {anchor for glyph in staying for anchor in glyph.anchors}
+    gone: set[int] = set()
     for anchor in dict.fromkeys([*places, *(each for glyph in glyphs for each in glyph.anchors)]):
         boxes, first = places.get(anchor, []), anchor.annotations[0]
         # Words that stay, such as a page's number in the contents, keep their link.
-        stays = any(anchor in glyph.anchors for glyph in staying)
+        stays = anchor in still_used
         if first["/Subtype"] == "/Link":
             old = [box_of(each).grown(1, 3) for each in anchor.annotations if stays]
-            gone = {id(each) for each in anchor.annotations if not stays}
-            annotations = [each for each in annotations if id(each.get_object()) not in gone]
+            gone |= {id(each) for each in anchor.annotations if not stays}
             # Not every reader knows links with several boxes.
             entries = {key: each for key, each in first.items() if key not in ("/QuadPoints", "/P")}
             annotations += (
@@ -97,4 +98,5 @@ def move_anchors(
             # Readers draw it anew.
             first.pop("/AP", None)
     if "/Annots" in page or annotations:
-        page.update(to_pdf({"/Annots": annotations}))
+        kept = [each for each in annotations if id(each.get_object()) not in gone]
+        page.update(to_pdf({"/Annots": kept}))

@@ -5,6 +5,7 @@ than any measure of the gaps does.
 """
 
 import unicodedata
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from statistics import median
 
 import regex
 
-from translator_server.files.kinds.pdf.geometry import Box
+from translator_server.files.kinds.pdf.geometry import Bands, Box
 from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT, Bar, Glyph, Shape
 
 # All distances are in ems.
@@ -55,18 +56,19 @@ class Line:
         return self.rises[glyph.baseline]
 
 
-def find_lines(glyphs: Sequence[Glyph], shapes: Sequence[Box]) -> list[Line]:
+def find_lines(glyphs: Sequence[Glyph], shapes: Bands[Box]) -> list[Line]:
     rows = [Line(spaced) for row in _rows(glyphs) if (spaced := _spaced(row))]
+    ends = sorted(row.box.right for row in rows)
     lines: list[Line] = []
     for row in rows:
-        lines += _split(row, shapes, _widest_space(row, lines[-1] if lines else None, rows))
+        lines += _split(row, shapes, _widest_space(row, lines[-1] if lines else None, ends))
     order = {line: number for number, line in enumerate(lines)}
     merged: list[Line] = []
     # Some programs draw a line's bold words after all the others.
     for line in sorted(lines, key=lambda line: (round(line.baseline), line.box.left)):
         if merged and _touches(last := merged[-1], line):
             row = Line(_spaced(last.glyphs + line.glyphs))
-            parts = list(_split(row, shapes, _widest_space(row, None, rows)))
+            parts = list(_split(row, shapes, _widest_space(row, None, ends)))
             order |= dict.fromkeys(parts, min(order[last], order[line]))
             merged[-1:] = parts
         else:
@@ -127,10 +129,10 @@ def _spaced(row: list[Glyph]) -> list[Glyph]:
     return spaced
 
 
-def _split(whole: Line, shapes: Sequence[Box], widest_space: float) -> Iterator[Line]:
+def _split(whole: Line, shapes: Bands[Box], widest_space: float) -> Iterator[Line]:
     row = whole.glyphs
     middle = whole.baseline + 0.3 * whole.size
-    level = [box for box in shapes if box.bottom < middle < box.top]
+    level = shapes.level_with(whole.box._replace(bottom=middle, top=middle))
     # A rule or an icon divides a line, and so does the side of a box that is no mere highlight.
     level += [side for box in level if box.height > 1.7 * whole.size for side in box.edges()[:2]]
     cuts = {0, len(row)}
@@ -149,7 +151,7 @@ def _split(whole: Line, shapes: Sequence[Box], widest_space: float) -> Iterator[
             yield Line(row[first : start + len(text.rstrip(" "))])
 
 
-def _widest_space(row: Line, above: Line | None, rows: Sequence[Line]) -> float:
+def _widest_space(row: Line, above: Line | None, ends: Sequence[float]) -> float:
     """A justified line has wide spaces too, but unlike the gaps in a table they are all alike."""
     spaces = [(each.right - each.left) / row.size for each in row.glyphs if each.text == " "]
     if not spaces or sum(map(str.islower, row.text)) < len(row.text) / 2:
@@ -161,7 +163,8 @@ def _widest_space(row: Line, above: Line | None, rows: Sequence[Line]) -> float:
     if alike < max(2, len(spaces) / 2) or min(spaces) < usual / 3:
         return _MAX_SPACE
     # Gaps in a table may be alike by chance. A justified line also ends where others do.
-    is_flush = sum(abs(each.box.right - row.box.right) < 0.2 * row.size for each in rows) > 2
+    end, slack = row.box.right, 0.2 * row.size
+    is_flush = bisect(ends, end + slack) - bisect(ends, end - slack) > 2
     if usual > _MAX_SPACE and not is_flush:
         return _MAX_SPACE
     # TeX stretches the space after a full stop the most.
@@ -185,10 +188,9 @@ def _without_shadows(lines: list[Line]) -> list[Line]:
 
 def attach_bars(lines: Sequence[Line], shapes: dict[Shape, Box]) -> None:
     """Move the shapes that start and end with a line's glyphs from `shapes` to those glyphs."""
+    bands = Bands(lines, lambda line: line.box.grown(0, 0.2 * line.size))
     for shape, box in list(shapes.items()):
-        for line in lines if shape.paint and box.width > 0.5 * box.height else ():
-            if not line.box.shares_y(box.grown(0, 0.2 * line.size)):
-                continue
+        for line in bands.level_with(box) if shape.paint and box.width > 0.5 * box.height else ():
             reach = line.box.grown(0.45 * line.size, 0.35 * line.size)
             if not (reach.holds(*box[:2]) and reach.holds(*box[2:])):
                 continue

@@ -13,8 +13,8 @@ from translator_server.files.kinds.pdf.content import Content
 from translator_server.files.kinds.pdf.drawing import Canvas
 from translator_server.files.kinds.pdf.erasing import rewritten
 from translator_server.files.kinds.pdf.fitting import Fitting, Setting, fit
-from translator_server.files.kinds.pdf.geometry import Box, rotation, union
-from translator_server.files.kinds.pdf.lines import attach_bars, find_lines
+from translator_server.files.kinds.pdf.geometry import Bands, Box, rotation, union
+from translator_server.files.kinds.pdf.lines import Line, attach_bars, find_lines
 from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT
 from translator_server.files.kinds.pdf.objects import add_object, entry, to_pdf
 from translator_server.files.kinds.pdf.paragraphs import Paragraph, find_paragraphs
@@ -69,7 +69,7 @@ class Page:
         in_the_way = [] if is_slanted else self.content.shapes
         shapes = {shape: shape.box.transformed(turn) for shape in in_the_way}
         glyphs = [glyph for glyph in self.content.glyphs if glyph.angle == angle]
-        lines = find_lines(glyphs, list(shapes.values()))
+        lines = find_lines(glyphs, Bands(shapes.values()))
         attach_bars(lines, shapes)
         edges = [edge for box in shapes.values() for edge in box.edges()]
         for each in annotations.annotations_of(self._source):
@@ -126,9 +126,11 @@ class Page:
         pdf, resources = self.content.pdf, self.content.stream.resources
         canvas = Canvas(pdf, resources)
         places: dict[Any, list[Box]] = {}
+        first_lines = (each.lines[0] for each in self.paragraphs)
+        leaders = Bands((line for line in first_lines if line.is_leader), lambda line: line.box)
         for paragraph, setting in settings.items():
             canvas.draw(setting, paragraph.angle)
-            self._erase(paragraph, setting)
+            _erase(paragraph, setting, leaders)
             size = paragraph.size * setting.scale
             for anchor, box in _anchor_boxes(setting, size):
                 places.setdefault(anchor, []).append(box.transformed(rotation(paragraph.angle)))
@@ -157,16 +159,17 @@ class Page:
         move = x, 0, 0, y, new.left - x * old.left, new.bottom - y * old.bottom
         pattern.get_object().update(to_pdf({"/Matrix": list(multiply(pattern["/Matrix"], move))}))
 
-    def _erase(self, paragraph: Paragraph, setting: Setting) -> None:
-        """Erase its glyphs, and the dots of a leader that the new text reaches."""
-        for line in paragraph.lines:
-            for mark in (*line.glyphs, *line.attached):
-                mark.is_erased = True
-        for leader in (each.lines[0] for each in self.paragraphs if each.lines[0].is_leader):
-            for new in filter(None, setting.lines):
-                if abs(new[0].baseline - leader.baseline) < leader.size:
-                    for dot in leader.glyphs:
-                        dot.is_erased |= new[0].left < dot.right and dot.left < new[-1].right + 2
+
+def _erase(paragraph: Paragraph, setting: Setting, leaders: Bands[Line]) -> None:
+    """Erase its glyphs, and the dots of a leader that the new text reaches."""
+    for line in paragraph.lines:
+        for mark in (*line.glyphs, *line.attached):
+            mark.is_erased = True
+    for new in filter(None, setting.lines):
+        reach = Box(new[0].left, new[0].baseline, new[-1].right + 2, new[0].baseline)
+        for leader in leaders.level_with(reach.grown(0, DESCENT * paragraph.size)):
+            for dot in leader.glyphs:
+                dot.is_erased |= reach.shares_x(dot.box)
 
 
 def _obstacle(paragraph: Paragraph) -> Obstacle | None:

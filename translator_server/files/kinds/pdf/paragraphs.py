@@ -13,7 +13,7 @@ from functools import cached_property
 import regex
 
 from translator_server.files.inline import Span
-from translator_server.files.kinds.pdf.geometry import Box, union
+from translator_server.files.kinds.pdf.geometry import Bands, Box, union
 from translator_server.files.kinds.pdf.lines import Line
 from translator_server.files.kinds.pdf.source_fonts import Look
 from translator_server.text.prose import UNSPACED
@@ -73,17 +73,18 @@ class Paragraph:
 
 
 def find_paragraphs(lines: list[Line], edges: Sequence[Box], margins: Box) -> list[Paragraph]:
-    stacks = _stacks(_with_initials(lines), [edge for edge in edges if edge.width > edge.height])
-    sides = [edge for edge in edges if not edge.width]
-    boxes = [line.box for line in lines]
-    return [paragraph for stack in stacks for paragraph in _cut(stack, sides, boxes, margins)]
+    rules = Bands(edge for edge in edges if edge.width > edge.height)
+    sides = Bands(edge for edge in edges if not edge.width)
+    bands = Bands(lines, lambda line: line.box)
+    stacks = _stacks(_with_initials(lines, bands), rules)
+    return [paragraph for stack in stacks for paragraph in _cut(stack, sides, bands, margins)]
 
 
-def _with_initials(lines: list[Line]) -> list[Line]:
+def _with_initials(lines: list[Line], bands: Bands[Line]) -> list[Line]:
     """A large initial becomes the first letter of the highest line beside it."""
     kept = list(lines)
     for initial in (line for line in lines if len(line.text) == 1 and line.text.isupper()):
-        level = (line for line in lines if initial.box.shares_y(line.box))
+        level = bands.level_with(initial.box)
         near = (line for line in level if abs(line.box.left - initial.box.right) < line.size)
         beside = [line for line in near if initial.size > 2 * line.size]
         if len(beside) > 1:
@@ -94,7 +95,7 @@ def _with_initials(lines: list[Line]) -> list[Line]:
     return kept
 
 
-def _stacks(lines: list[Line], rules: Sequence[Box]) -> list[list[Line]]:
+def _stacks(lines: list[Line], rules: Bands[Box]) -> list[list[Line]]:
     stacks: list[list[Line]] = []
     previous: list[Line] = []
     for line in lines:
@@ -117,7 +118,7 @@ def _runs_on(above: Line, line: Line, min_width: float = 0) -> bool:
     return line.text.lstrip('(“"')[:1].islower() or bool(_OPEN_END.search(above.text))
 
 
-def _is_next(stack: list[Line], line: Line, rules: Sequence[Box]) -> bool:
+def _is_next(stack: list[Line], line: Line, rules: Bands[Box]) -> bool:
     above = stack[-1]
     pitch = (above.baseline - line.baseline) / line.size
     is_double_spaced = pitch < 2.5 and _runs_on(above, line, PROSE_WIDTH)
@@ -129,14 +130,14 @@ def _is_next(stack: list[Line], line: Line, rules: Sequence[Box]) -> bool:
     if abs(above.size - line.size) > 0.06 * line.size or not above.box.shares_x(line.box):
         return False
     between = above.box.clipped(line.box)._replace(bottom=line.baseline, top=above.baseline)
-    return not any(rule.overlaps(between) and rule.width > between.width - 1 for rule in rules)
+    crossing = filter(between.shares_x, rules.level_with(between))
+    return not any(rule.width > between.width - 1 for rule in crossing)
 
 
 def _cut(
-    stack: list[Line], sides: Sequence[Box], lines: Sequence[Box], margins: Box
+    stack: list[Line], sides: Bands[Box], lines: Bands[Line], margins: Box
 ) -> Iterator[Paragraph]:
     box, em = union(line.box for line in stack), stack[0].size
-    sides = list(filter(box.grown(0, em).shares_y, sides))
     full_lines = sum(line.box.right > box.right - 0.12 * box.width for line in stack)
     # `limit` is the right edge at which lines wrap, unless a rule or a picture comes first.
     if box.width < min(PROSE_WIDTH * em, margins.width / 2):
@@ -144,17 +145,18 @@ def _cut(
     elif full_lines >= max(3, len(stack) / 3):
         limit = box.right
     else:
-        beside = [each.left for each in lines if each.shares_y(box) and each.left >= box.right]
+        beside = [each.box.left for each in lines.level_with(box) if each.box.left >= box.right]
         limit = min([margins.right, *beside]) - 0.5 * em
     paragraph = None
     for line in stack:
         marker, starts_item = _marker(line)
         # A bullet or a box to tick may be a shape.
         before = line.box._replace(left=line.box.left - 1.5 * em, right=line.box.left)
-        starts_item |= any(each.height < em and each.overlaps(before) for each in sides)
+        marks = filter(before.shares_x, sides.level_with(before))
+        starts_item |= any(each.height < em for each in marks)
         if paragraph and not starts_item:
             above = paragraph.lines[-1]
-            level = [each.left for each in sides if each.shares_y(above.box.grown(0, em))]
+            level = [each.left for each in sides.level_with(above.box.grown(0, em))]
             wall = min((x for x in level if x > above.box.right), default=math.inf) - 0.5 * em
             is_outdented = paragraph.has_marker and line.box.left < above.box.left - 0.3 * em
             is_marked = marker and (is_outdented or not above.text[-1].islower())

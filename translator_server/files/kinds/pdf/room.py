@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from translator_server.files.kinds.pdf.geometry import Box, union
+from translator_server.files.kinds.pdf.geometry import Bands, Box, union
 from translator_server.files.kinds.pdf.lines import Line
 from translator_server.files.kinds.pdf.marks import Shape
 from translator_server.files.kinds.pdf.paragraphs import Paragraph
@@ -61,32 +61,33 @@ class FreeSpace:
     def __init__(
         self, paragraphs: list[Paragraph], edges: list[Box], seams: set[Box], margins: Box
     ) -> None:
-        self.paragraphs, self._edges, self._seams, self._margins = paragraphs, edges, seams, margins
-        self._lines = [line.box for each in paragraphs for line in each.lines]
+        self.paragraphs, self._seams, self._margins = paragraphs, seams, margins
+        self._edges, self._edges_by_x = Bands(edges), Bands(edges, Box.flipped)
+        self._texts = Bands(paragraphs, lambda each: each.box)
+        self._lines = Bands(line.box for each in paragraphs for line in each.lines)
         self._taken = {each: each.box for each in paragraphs}
         # New text may replace the dots that lead to a page's number, except the last few.
         for leader in (each for each in paragraphs if each.lines[0].is_leader):
             self._taken[leader] = leader.box._replace(left=leader.box.right - leader.size)
         # A heading must not reach into a gap in the next column.
         prose = (each for each in paragraphs if each.is_wide and len(each.lines) > 2)
-        self._columns = [each.box.grown(0, 4 * each.size) for each in prose]
+        self._columns = Bands(each.box.grown(0, 4 * each.size) for each in prose)
 
     def share_out(self) -> dict[Paragraph, Room]:
         translated = (each for each in self.paragraphs if each.spans or each.is_changed)
         rooms = {paragraph: self._widen(paragraph) for paragraph in translated}
+        texts_by_x = Bands(self.paragraphs, lambda each: self._taken[each].flipped())
         for paragraph, room in rooms.items():
-            room.box = self._taken[paragraph] = self._deepened(paragraph, room.box)
+            room.box = self._taken[paragraph] = self._deepened(paragraph, texts_by_x)
         return rooms
-
-    def _others(self, paragraph: Paragraph) -> list[Box]:
-        return [box for each, box in self._taken.items() if each is not paragraph]
 
     def _widen(self, paragraph: Paragraph) -> Room:
         box, em, margins = paragraph.box, paragraph.size, self._margins
         core = _core(box, em)
-        edges = list(filter(core.shares_y, self._edges))
-        texts = list(filter(core.shares_y, self._others(paragraph)))
-        beside = [*edges, *texts, *filter(core.shares_y, self._columns)]
+        edges = self._edges.level_with(core)
+        others = [each for each in self._texts.level_with(core) if each is not paragraph]
+        texts = [self._taken[each] for each in others]
+        beside = [*edges, *texts, *self._columns.level_with(core)]
         left = max((each.right for each in beside if each.right <= core.left), default=-math.inf)
         ahead = [each for each in beside if each.left >= core.right]
         right = min((each.left for each in ahead), default=math.inf)
@@ -107,8 +108,7 @@ class FreeSpace:
                 walls = walls._replace(right=border - _PADDING * em)
             self._taken[paragraph] = _widened(box, union([box, walls.clipped(margins)]), alignment)
 
-        labels = (each.box for each in self.paragraphs if not each.is_wide and each.box != box)
-        has_neighbour = paragraph.has_marker or any(map(core.shares_y, labels))
+        has_neighbour = paragraph.has_marker or not all(each.is_wide for each in others)
         is_in_row = has_neighbour and not is_cell and len(paragraph.lines) == 1
         # What crosses the old text, as a background does, may cross the new text too.
         own = [_core(line.box, em) for line in paragraph.lines]
@@ -118,17 +118,21 @@ class FreeSpace:
 
     def _row(self, core: Box) -> Box:
         """In a table without vertical rules, a row ends where its horizontal rules do."""
-        rules = [each for each in self._edges if each.left <= core.left < core.right <= each.right]
+        in_column = self._edges_by_x.level_with(core.flipped())
+        rules = [each for each in in_column if each.left <= core.left < core.right <= each.right]
         rules.sort(key=lambda rule: rule.top)
         for below, above in pairwise(rules):
             if below.top < core.bottom < above.top and abs(below.right - above.right) < _TOLERANCE:
                 return union([below, above])
         return self._margins
 
-    def _deepened(self, paragraph: Paragraph, box: Box) -> Box:
+    def _deepened(self, paragraph: Paragraph, texts_by_x: Bands[Paragraph]) -> Box:
+        box = self._taken[paragraph]
         core = _core(box, paragraph.size)
-        in_column = filter(core.shares_x, [*self._edges, *self._others(paragraph)])
-        tops = [each.top for each in set(in_column) - self._seams if each.bottom < core.bottom]
+        texts = texts_by_x.level_with(core.flipped())
+        others = [self._taken[each] for each in texts if each is not paragraph]
+        in_column = {*self._edges_by_x.level_with(core.flipped()), *others}
+        tops = [each.top for each in in_column - self._seams if each.bottom < core.bottom]
         gap = max(0, box.bottom - max([self._margins.bottom, *tops]))
         return box._replace(bottom=box.bottom - max(_GAP_SHARE * gap, gap - paragraph.size))
 
@@ -138,7 +142,7 @@ def _core(box: Box, em: float) -> Box:
     return box.grown(-0.1 * em, -0.25 * em)
 
 
-def _alignment(paragraph: Paragraph, lines: Sequence[Box], frame: Box) -> Alignment:
+def _alignment(paragraph: Paragraph, lines: Bands[Box], frame: Box) -> Alignment:
     """`lines` are all those of the page, and `frame` is the paragraph's cell or the margins."""
     box, own = paragraph.box, [line.box for line in paragraph.lines]
 
@@ -151,14 +155,14 @@ def _alignment(paragraph: Paragraph, lines: Sequence[Box], frame: Box) -> Alignm
             return "centre"
         if aligned(own, "right") == len(own) > 1 + is_flush_left and aligned(own, "left") == 1:
             return "right"
-        is_flush_right = aligned(own[:-1], "right") == len(own) - 1 and aligned(lines, "right") > 2
-        return "justified" if is_flush_right and paragraph.is_wide else "left"
+        is_flush_right = paragraph.is_wide and aligned(own[:-1], "right") == len(own) - 1
+        return "justified" if is_flush_right and aligned(lines.all, "right") > 2 else "left"
     before, after, em = box.left - frame.left, frame.right - box.right, paragraph.size
     if paragraph.has_marker or before < _BESIDE * em:
         return "left"
     # A single line is aligned as its frame shows, or as most of the lines near it are.
-    near = box.grown(0, 6 * em)
-    others = [each for each in lines if each.overlaps(near) and abs(each.width - box.width) > 2]
+    near = filter(box.shares_x, lines.level_with(box.grown(0, 6 * em)))
+    others = [each for each in near if abs(each.width - box.width) > 2]
     votes: dict[Alignment, float] = {
         "left": aligned(others, "left") + 0.5,
         "centre": aligned(others, "centre") + 2 * (abs(before - after) < 3),

@@ -173,11 +173,12 @@ def sequel_of(
 def _fills_column(paragraph: Paragraph, page: list[Paragraph]) -> bool:
     """Tell whether its last line reaches the column's edge. A contents entry never counts."""
     last, em = paragraph.lines[-1].box, paragraph.size
-    columns = [each.box for each in page if each.lines[1:]]
+    if last.width <= PROSE_WIDTH * em or last.right <= paragraph.box.right - 5 * em:
+        return False
+    columns = (each.box for each in page if each.lines[1:])
     is_flush = any(abs(column.right - last.right) < 5 * em for column in columns)
-    is_full = last.width > PROSE_WIDTH * em and last.right > paragraph.box.right - 5 * em
     has_leader = any(each.lines[0].is_leader and each.box.shares_y(last) for each in page)
-    return is_full and is_flush and not has_leader
+    return is_flush and not has_leader
 
 
 def translate(part: Part, paragraph: Paragraph, sequel: Paragraph | None, words: set[str]) -> None:
