@@ -74,6 +74,38 @@ def test_a_pattern_may_name_a_plural_by_the_key_of_a_form(update):
     assert update(strings, skip=("in.a_one",)) == strings | {"b": "Go german"}
 
 
+def test_a_key_comes_and_goes_among_rails_forms_and_their_correction_stays(translate):
+    for label in ("", "  label: Days\n", "", "  label: Days\n"):
+        write("en.yml", f"a:\n  one: '%{{count}} day'\n{label}  other: '%{{count}} days'\n")
+        translate("en.yml", target="de", output="de.yml")
+        if "Tag" not in (text := Path("de.yml").read_text()):
+            assert not label
+            write("de.yml", text.replace("day german", "Tag"))
+        forms = {"one": "%{count} Tag", "other": "%{count} days german"}
+        expected = forms | ({"label": "Days german"} if label else {})
+        assert yaml.safe_load(Path("de.yml").read_text()) == {"a": expected}
+    assert "replaced" not in Path("translator.lock").read_text()
+
+
+def test_a_plural_that_is_reworded_as_it_gains_a_neighbour_is_translated_anew(update):
+    update({"a": {"one": "{{count}} day", "other": "{{count}} days"}})
+    result = update({"a": {"one": "{{count}} week", "b": "Go", "other": "{{count}} weeks"}})
+    assert result["a"]["other"] == "{{count}} weeks german"
+
+
+def test_our_translation_goes_once_a_string_is_marked_as_not_for_translation(translate):
+    for mark, text in [("", "Shop german"), (' translatable="false"', "Shop")]:
+        write("en.xml", android(f'<string name="a"{mark}>Shop</string>'))
+        translate("en.xml", target="de", output="de.xml")
+        assert f">{text}<" in Path("de.xml").read_text()
+
+
+def test_a_later_run_with_only_leaves_a_translated_heading(translate):
+    write("en.csv", "id,name\n1,Red chair\n")
+    translate("en.csv", target="de", output="de.csv")
+    translate("en.csv", target="de", output="de.csv", only=("name",), check=True)
+
+
 def test_a_string_that_gains_a_singular_gains_it_in_the_output(update):
     update({"a": "Day", "a_other": "Days"})
     assert update({"a_one": "One day", "a_other": "Days"})["a_one"] == "One day german"

@@ -56,7 +56,7 @@ def _decide(file: FilePass, match: Match) -> ChangeKind | None:
         match.author = "model" if match.is_translated else "copy"
         return "new" if match.is_translated else "copied"
 
-    is_current = _is_current(match)
+    is_current = _is_current(match) and not _is_withdrawn(file, match)
     if is_offered and source.translation != output.written and not output.is_shared:
         is_better = output.needs_review and not source.needs_review
         if is_better or match.is_ours() or not is_current:
@@ -85,6 +85,12 @@ def _decide(file: FilePass, match: Match) -> ChangeKind | None:
 def _is_reworded(match: Match) -> bool:
     stamp = match.stamp
     return bool(stamp and stamp.source != digest(match.entry.text))
+
+
+def _is_withdrawn(file: FilePass, match: Match) -> bool:
+    """Tell whether we translated a string that the source now marks as not for translation."""
+    # Under `--only`, a table's heading is marked so too, but keeps a translation that it has.
+    return not (match.entry.translate or file.only) and match.is_ours() and not match.is_copy()
 
 
 def _is_current(match: Match) -> bool:

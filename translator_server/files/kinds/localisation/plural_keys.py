@@ -40,17 +40,18 @@ def join_plurals(part: Part, group: Entry, source: Entry | None) -> None:
         if not inner.entries:
             continue
         original = originals.get((inner.key, ""))
-        join_plurals(part, inner, original)
         # Only a plural is neither a group nor a single value.
-        original = None if original is None or original.group or original.value else original
+        is_plural = original and not (original.group or original.value)
         forms = {each.key: each for each in inner.entries}
-        plural = plural_entry(forms, inner.separator, original)
+        plural = plural_entry(forms, inner.separator, original if is_plural else None)
         if plural and len(forms) == len(inner.entries):
             group.entries[index] = replace(
                 plural, start=inner.start, end=inner.end, key=inner.key, comment=inner.comment
             )
+        else:
+            join_plurals(part, inner, original)
     _mark_old_plurals(group)
-    _join_suffixed(part, group, originals)
+    _join_siblings(part, group, originals)
 
 
 def plural_entry(
@@ -128,16 +129,20 @@ def _write_forms(
             part.replace(other.start, other.start, before + name + after + written[name] + ending)
 
 
-def _join_suffixed(part: Part, group: Entry, originals: _Originals) -> None:
+def _join_siblings(part: Part, group: Entry, originals: _Originals) -> None:
     families: dict[str, list[Entry]] = defaultdict(list)
     for entry in group.entries:
         key, _, category = entry.key.rpartition("_")
-        if key and category in CATEGORIES and not (entry.group or (entry.key, "") in originals):
+        is_form = category in CATEGORIES and (key or entry.key == category)
+        if is_form and not (entry.group or (entry.key, "") in originals):
             families[key].append(entry)
+    if ("", "plural") not in originals and not _shares_group(families.get("", []), group):
+        families.pop("", None)
     plurals: dict[Entry, Entry] = {}
     for key, family in families.items():
         forms = {entry.key.rpartition("_")[2]: entry for entry in family}
-        choose = ordinal_forms if key.endswith("_ordinal") else _suffixed_forms
+        cardinal_forms = _suffixed_forms if key else named_forms
+        choose = ordinal_forms if key.endswith("_ordinal") else cardinal_forms
         if plural := plural_entry(forms, group.separator, originals.get((key, "plural")), choose):
             plural.key, plural.variant = key, "plural"
             plurals |= dict.fromkeys(family, plural)
@@ -148,6 +153,13 @@ def _join_suffixed(part: Part, group: Entry, originals: _Originals) -> None:
         joined[plurals.get(entry, entry)].append(entry)
     _reorder(part, group.entries, [entry for members in joined.values() for entry in members])
     group.entries = list(joined)
+
+
+def _shares_group(forms: list[Entry], group: Entry) -> bool:
+    """Tell whether `one` and `other` are a plural among other keys, and no series of numbers."""
+    is_counted = any(form.key == "other" and shows_count(form.text) for form in forms)
+    is_mixed = 1 < len(forms) < len(group.entries)
+    return is_counted and is_mixed and all(entry.key != "three" for entry in group.entries)
 
 
 def _reorder(part: Part, places: list[Entry], entries: list[Entry]) -> None:
