@@ -90,6 +90,12 @@ def test_the_pair_is_in_the_files_name(folder, tmp_path, name, pair):
     assert (languages["source"], languages["target"]) == pair
 
 
+def test_a_config_cannot_turn_a_model_round(tmp_path):
+    model = {"model": str(TOYS / "en-de"), "source": "de-AT", "target": "en"}
+    with serving(tmp_path, model) as server, pytest.raises(LoadError, match="not from it"):
+        say(server, AEPFEL)
+
+
 def edit(file, change):
     file.write_bytes(change(file.read_bytes()))
 

@@ -180,6 +180,11 @@ def test_a_target_that_no_model_has_is_named_as_the_cause():
             route(auto(*texts, target="cy"), MODELS)
 
 
+def test_a_named_model_is_the_cause_where_another_has_the_pair():
+    with pytest.raises(UnsupportedLanguageError, match=r"^Model 0 does not translate 'es' into"):
+        route([Item("x", 0, source="es", target="en")], MODELS)
+
+
 def test_traditional_chinese_is_read_by_a_model_of_chinese_as_the_last_resort():
     models = {0: one_pair("zh", "de"), 1: one_pair("en", "de"), 2: one_pair("en", "zh")}
     items = [Item("x", source="zh-TW", target="de"), *auto(TRADITIONAL)]

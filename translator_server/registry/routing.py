@@ -46,6 +46,8 @@ class _Choice:
     # Of two models that fit equally well, this one serves.
     preferred: int | None = None
     steered: bool = False
+    # A refusal begins with this.
+    denial: str = "No model translates"
 
     def route(self, source: str) -> Route | None:
         legs = self.table.legs(source, self.target, self.preferred, self.steered)
@@ -138,7 +140,7 @@ def _through(
             f"Model {model_id} has no default target. Give the item a 'target'. "
             f"Supported: {table.description}."
         )
-    return _among(_Choice(table, target), source)
+    return _among(_Choice(table, target, denial=f"Model {model_id} does not translate"), source)
 
 
 @lru_cache(maxsize=256)
@@ -151,7 +153,7 @@ def _among(choice: _Choice, source: str | None) -> Route | _Choice:
     """Return the route, or else the choice that is left to detection."""
     if not source:
         if not choice.table.has_target(choice.target):
-            raise choice.unsupported("No model translates")
+            raise choice.unsupported(choice.denial)
         leg = choice.table.best_leg(None, choice.target, choice.preferred)
         # A catalogue model's source language is no hint about the text, so detect it.
         if leg is None or choice.table.models[leg.model_id].from_catalogue:
@@ -165,7 +167,7 @@ def _among(choice: _Choice, source: str | None) -> Route | _Choice:
         return choice
     if found := choice.route(source):
         return found
-    raise choice.unsupported(f"No model translates {_quote(source)}")
+    raise choice.unsupported(f"{choice.denial} {_quote(source)}")
 
 
 def _with_detection(
@@ -200,7 +202,7 @@ def _with_detection(
             # A text with no words, and so no confidence, is in no language.
             has_served_language = has_served_language or confidence > 0
         elif not plan.table.has_target(plan.target):
-            raise plan.unsupported("No model translates")
+            raise plan.unsupported(plan.denial)
         else:
             cause = f"The text reads as '{source}', and no model translates that"
             refusal = refusal or plan.unsupported(cause)

@@ -11,6 +11,7 @@ from translator_server.bundle import Bundle, Frame, Inspection
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import native
 from translator_server.errors import LoadError
+from translator_server.languages.codes import closeness
 from translator_server.loading import disk_cache
 from translator_server.loading.conversion import Original, conversions
 from translator_server.loading.engine_choice import firefox_engines
@@ -133,6 +134,11 @@ def _languages(files: Files, config: ModelConfig) -> Languages:
     """Take the pair from the config, or else from the name of the weights' file."""
     named = _PAIR.fullmatch(files.weights.name.split(".")[1])
     source, target = filter(None, named.groups()) if named else ("", "")
+    if target and config.source and closeness(config.source, target):
+        raise LoadError(
+            f"{files.weights} translates into '{target}', and not from it. Correct 'source' and "
+            "'target', or name the other direction's folder."
+        )
     source, target = config.source or source, config.target or target
     if not (source and target):
         raise LoadError(f"{files.weights} does not name its languages. Set 'source' and 'target'.")
