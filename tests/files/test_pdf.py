@@ -151,6 +151,40 @@ PAGES = {
         ['Take <ph id="0">x</ph> from the table.'],
     ),
     "a typewritten page": (text_lines(50, 700, *PROSE, font="/Mono"), [" ".join(PROSE)]),
+    "a typewritten sentence": (
+        text_lines(50, 700, *PROSE) + text_lines(50, 600, f"{PROSE[0]} sun.", font="/Mono"),
+        [" ".join(PROSE), f"{PROSE[0]} sun."],
+    ),
+    "a listing in an ordinary face": (
+        text_lines(50, 700, "Then total = price;")
+        + "1 Tc "
+        + text_lines(50, 600, "total = price;"),
+        ["Then total = price;"],
+    ),
+    "an address keeps its hyphen": (
+        text_lines(
+            50, 700, *PROSE[:2], "their roots have grown. Ask us at garden-", "help@example.org"
+        ),
+        [" ".join(PROSE[:2]) + " their roots have grown. Ask us at garden-help@example.org"],
+    ),
+    "a field beside its label": (
+        "1 g 82 696 100 14 re f 0 g "
+        + text_lines(50, 700, "Name:")
+        + text_lines(84, 700, "your own"),
+        ["Name:", "your own"],
+    ),
+    "a cell's frame": (
+        "48 696 33 14 re S " + text_lines(50, 700, "Name:") + text_lines(84, 700, "your own"),
+        ["Name:", "your own"],
+    ),
+    "icons do not make columns": (
+        "270 700 8 8 re f 90 688 8 8 re f "
+        + text_lines(50, 700, PROSE[0])
+        + text_lines(282, 700, "key is for")
+        + text_lines(50, 688, "light, or")
+        + text_lines(102, 688, "for shade."),
+        [PROSE[0], "key is for", "light, or", "for shade."],
+    ),
     "a shadow": (HELLO + text_lines(50.4, 700.4, "Good morning"), ["Good morning"]),
     "a word that is drawn last": (
         text_lines(50, 700, "It is")
@@ -513,6 +547,38 @@ def test_short_words_between_symbols_are_no_formula():
     boxes = styled(50, 700, ("/Sans", "Yes "), ("/Odd", "o"), ("/Sans", " No"))
     data = with_font({"/Subtype": "/Type1", "/BaseFont": "/ZapfDingbats"}, [boxes])
     assert units(data) == ['Yes <ph id="0">x</ph> No']
+
+
+def test_a_formula_stays_in_its_sentence():
+    def bracketed(y, before, after):
+        hanging = "/Odd 10 Tf 8.1 Ts (\\1) Tj 0 Ts"
+        formula = f"{hanging} /Odd 10 Tf (abcdefghijklmnopqrstuvwxyz) Tj {hanging}"
+        return f"BT 50 {y} Td /Sans 10 Tf ({before}) Tj {formula} /Sans 10 Tf ({after}) Tj ET\n"
+
+    font = {"/Subtype": "/Type1", "/BaseFont": "/CMEX10", "/FirstChar": 0, "/Widths": [400] * 128}
+    page = bracketed(700, "The garden needs ", " of water, and")
+    page += bracketed(688, "", " of good soil.") + bracketed(600, "Since ", ",")
+    assert [re.sub("<ph.*?/ph>", "X", unit) for unit in units(with_font(font, [page]))] == [
+        "The garden needs X of water, and X of good soil.",
+        "Since X,",
+    ]
+
+
+def test_code_that_a_line_has_cut_gains_no_space():
+    page = text_lines(50, 724, PROSE[0], PROSE[0])
+    page += styled(50, 700, ("/Sans", PROSE[0][:-6]), ("/Mono", " MAX_"))
+    page += styled(50, 688, ("/Mono", "SIZE"), ("/Sans", " is its limit."))
+    assert "</ph><ph" in units(pdf_file(page))[0]
+
+
+def test_a_rounded_frame_follows_its_words_as_a_tint():
+    frame = "1 0 0 RG 77 697 m 95 697 l 98 697 98 697 98 700 c 98 709 l 74 709 74 709 74 700 c "
+    data = pdf_file(frame + "77 697 l S " + text_lines(50, 700, "Press Stop now"))
+    assert units(data) == ['Press <g id="0">Stop</g> now']
+    result, _ = written(data, lambda xml: xml.replace("Press", "Carregue depressa em"))
+    blue, _, red = picture(result)[95].T
+    left = word(result, "Stop").box[0]
+    assert (red > blue).nonzero()[0].min() == pytest.approx(left, abs=2)
 
 
 def test_a_password_and_a_missing_extra_are_named(monkeypatch):

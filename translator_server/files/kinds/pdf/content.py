@@ -315,7 +315,11 @@ class Stream:
             if shape.box.width < 0 or shape.box.height < 0:
                 continue
             self.content.shapes.append(shape)
-            if len(path) == 1 and (len(points) == 2 or not is_stroke) and not paint.pattern:
+            # A rounded frame around words, as around a key's name, follows them as a tint.
+            if is_frame := is_stroke and len(points) > 8 and points[0] == points[-1]:
+                paint = replace(state.stroke, alpha=0.15)
+            may_be_bar = len(path) == 1 and (len(points) == 2 or is_frame or not is_stroke)
+            if may_be_bar and not paint.pattern:
                 # A masked box on a line is the blurred shadow of the old words, and goes with them.
                 shape.paint = Paint(alpha=0) if state.has_soft_mask else paint
                 self.substitutes[index] = [shape], ([], b"n")

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from statistics import median
 
 import regex
@@ -22,6 +22,7 @@ from translator_server.files.kinds.pdf.marks import ASCENT, DESCENT, Bar, Glyph,
 _MIN_SPACE = 0.13
 _MAX_SPACE = 1.05
 _MAX_JUSTIFIED_SPACE = 3
+_MAX_INLINE_HEIGHT = 1.7
 # Matches the dots that lead to a page's number, or a blank to write on.
 _FILLER = regex.compile(r" ?(?:[.·…] ?){5,}| ?_{3,} ?")
 # TeX draws these accents by themselves, and then the letter under them.
@@ -50,25 +51,28 @@ class Line:
         self.box = Box(glyphs[0].left, bottom, max([glyph.right for glyph in glyphs]), top)
         # These go when the line does: its shadow, its initial, and its bars.
         self.attached: list[Glyph | Shape] = []
+        # Whether an icon or a frame has cut its row into pieces, which are no columns.
+        self.is_piece = False
         self.is_leader = bool(_FILLER.fullmatch(self.text)) and "_" not in self.text
 
     def rise(self, glyph: Glyph) -> float:
         return self.rises[glyph.baseline]
 
 
-def find_lines(glyphs: Sequence[Glyph], shapes: Bands[Box]) -> list[Line]:
+def find_lines(glyphs: Sequence[Glyph], shapes: dict[Shape, Box]) -> list[Line]:
+    bands = Bands(shapes.items(), itemgetter(1))
     rows = [Line(spaced) for row in _rows(glyphs) if (spaced := _spaced(row))]
     ends = sorted(row.box.right for row in rows)
     lines: list[Line] = []
     for row in rows:
-        lines += _split(row, shapes, _widest_space(row, lines[-1] if lines else None, ends))
+        lines += _split(row, bands, _widest_space(row, lines[-1] if lines else None, ends))
     order = {line: number for number, line in enumerate(lines)}
     merged: list[Line] = []
     # Some programs draw a line's bold words after all the others.
     for line in sorted(lines, key=lambda line: (round(line.baseline), line.box.left)):
         if merged and _touches(last := merged[-1], line):
             row = Line(_spaced(last.glyphs + line.glyphs))
-            parts = list(_split(row, shapes, _widest_space(row, None, ends)))
+            parts = list(_split(row, bands, _widest_space(row, None, ends)))
             order |= dict.fromkeys(parts, min(order[last], order[line]))
             merged[-1:] = parts
         else:
@@ -104,8 +108,11 @@ def _follows(before: Glyph, glyph: Glyph) -> bool:
     small, large = before.size, glyph.size
     if small > large:
         small, large = large, small
-    is_level = abs(glyph.baseline - before.baseline) < 0.6 * large and large < 2.2 * small
-    return is_level and glyph.left > before.left - large / 2
+    upper = glyph if glyph.baseline > before.baseline else before
+    # TeX hangs a root, a sum or a large bracket from a baseline of its own, above the line.
+    hangs = upper.font.has_symbols and abs(glyph.left - before.right) < large / 2
+    is_level = abs(glyph.baseline - before.baseline) < (1.15 if hangs else 0.6) * large
+    return is_level and large < 2.2 * small and glyph.left > before.left - large / 2
 
 
 def _spaced(row: list[Glyph]) -> list[Glyph]:
@@ -129,16 +136,20 @@ def _spaced(row: list[Glyph]) -> list[Glyph]:
     return spaced
 
 
-def _split(whole: Line, shapes: Bands[Box], widest_space: float) -> Iterator[Line]:
+def _split(whole: Line, shapes: Bands[tuple[Shape, Box]], widest_space: float) -> Iterator[Line]:
     row = whole.glyphs
     middle = whole.baseline + 0.3 * whole.size
-    level = shapes.level_with(whole.box._replace(bottom=middle, top=middle))
     # A rule or an icon divides a line, and so does the side of a box that is no mere highlight.
-    level += [side for box in level if box.height > 1.7 * whole.size for side in box.edges()[:2]]
-    cuts = {0, len(row)}
+    dividers: list[Box] = []
+    for shape, box in shapes.level_with(whole.box._replace(bottom=middle, top=middle)):
+        if box.shares_x(whole.box):
+            has_sides = box.height > whole.size and not (shape.paint and _hugs(box, whole))
+            dividers += box.edges()[:2] if has_sides else [box]
+    cuts, has_icon = {0, len(row)}, False
     for number, gap in ((number, each) for number, each in enumerate(row) if each.text == " "):
-        is_wide = gap.right - gap.left > widest_space * whole.size
-        if is_wide or any(gap.left < box.left <= box.right < gap.right for box in level):
+        heights = [box.height for box in dividers if gap.left < box.left <= box.right < gap.right]
+        has_icon |= bool(heights) and max(heights) <= _MAX_INLINE_HEIGHT * whole.size
+        if heights or gap.right - gap.left > widest_space * whole.size:
             cuts.add(number)
     for filler in _FILLER.finditer(whole.text):
         cuts |= set(filler.span())
@@ -148,7 +159,16 @@ def _split(whole: Line, shapes: Bands[Box], widest_space: float) -> Iterator[Lin
             yield whole
         elif text.strip(" "):
             first = start + len(text) - len(text.lstrip(" "))
-            yield Line(row[first : start + len(text.rstrip(" "))])
+            line = Line(row[first : start + len(text.rstrip(" "))])
+            line.is_piece = has_icon
+            yield line
+
+
+def _hugs(box: Box, line: Line) -> bool:
+    """A highlight is about as high as its line, and ends near a letter. A form's field does not."""
+    ends = (glyph.right for glyph in line.glyphs if glyph.text != " ")
+    is_low = box.height <= _MAX_INLINE_HEIGHT * line.size
+    return is_low and any(abs(box.right - end) < line.size for end in ends)
 
 
 def _widest_space(row: Line, above: Line | None, ends: Sequence[float]) -> float:

@@ -69,7 +69,7 @@ class Page:
         in_the_way = [] if is_slanted else self.content.shapes
         shapes = {shape: shape.box.transformed(turn) for shape in in_the_way}
         glyphs = [glyph for glyph in self.content.glyphs if glyph.angle == angle]
-        lines = find_lines(glyphs, Bands(shapes.values()))
+        lines = find_lines(glyphs, shapes)
         attach_bars(lines, shapes)
         edges = [edge for box in shapes.values() for edge in box.edges()]
         for each in annotations.annotations_of(self._source):

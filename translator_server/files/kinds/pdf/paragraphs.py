@@ -100,7 +100,8 @@ def _stacks(lines: list[Line], rules: Bands[Box]) -> list[list[Line]]:
     previous: list[Line] = []
     for line in lines:
         # A table is drawn row by row, so only running text may go on after another line.
-        recent = [each for each in stacks[-4:] if _runs_on(each[-1], line, PROSE_WIDTH)]
+        whole = (each for each in stacks[-4:] if not (each[-1].is_piece or line.is_piece))
+        recent = [each for each in whole if _runs_on(each[-1], line, PROSE_WIDTH)]
         for stack in filter(None, [previous, *reversed(recent)]):
             if _is_next(stack, line, rules):
                 break
@@ -124,7 +125,7 @@ def _is_next(stack: list[Line], line: Line, rules: Bands[Box]) -> bool:
     is_double_spaced = pitch < 2.5 and _runs_on(above, line, PROSE_WIDTH)
     usual = (stack[-2].baseline - above.baseline) / line.size if len(stack) > 1 else 1.45
     # A browser moves lines apart to make room for a superscript or a subscript.
-    usual += max(map(abs, [*above.rises.values(), *line.rises.values()])) / line.size
+    usual += min(0.5, max(map(abs, [*above.rises.values(), *line.rises.values()])) / line.size)
     if pitch < 0.8 or (pitch > usual + 0.25 and not (is_double_spaced and len(stack) == 1)):
         return False
     if abs(above.size - line.size) > 0.06 * line.size or not above.box.shares_x(line.box):
@@ -176,7 +177,8 @@ def _cut(
 
 def _marker(line: Line) -> tuple[str, bool]:
     """Return what may be a list's marker, and whether it surely is: a wide space sets it off."""
-    if not (match := _MARKER.match(line.text)):
+    # A large bracket, which hangs from above its line, may have no more text than a bullet has.
+    if not (match := _MARKER.match(line.text)) or line.rise(line.glyphs[0]) > 0.6 * line.size:
         return "", False
     first, *others = [each.box.width for each in line.glyphs if each.text == " "] or [0]
     # TeX widens the space after a full stop, as in a line that starts with `4.1. Then`.

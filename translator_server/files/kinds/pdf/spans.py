@@ -30,6 +30,14 @@ _VARIABLE = regex.compile(
 )
 # groff sets the hyphens of `--help` as minus signs.
 _MINUS_FOR_HYPHEN = regex.compile(r"−(?=[−\p{L}])")
+# Matches a sign of an address, to which no program adds a hyphen.
+_ADDRESS = regex.compile(r"@|://|www\.|/.*\.\p{Ll}{2}")
+# Matches sentences of eight words or more, with no sign of code.
+_SENTENCES = regex.compile(r"\p{Lu}\p{Ll}*(?:[,.]? \p{L}[-\p{L}'’]*| \d+){7,}[.!?]")
+# Matches the start of a sentence that may be mostly a formula, such as `Since ` or `so that `.
+_LEAD_IN = regex.compile(r" (?:\p{L}{1,3} )?\p{L}\p{Ll}{3,},? (?!=)")
+# Matches a sign of a program's line, such as `=`, `{` or a final `);`.
+_STATEMENT = regex.compile(r"[={}]|[\]) ];$")
 _WORD = regex.compile(rf"\p{{L}}{{2}}|[{UNSPACED}]")
 # Matches a word that is hardly a variable, such as `house` or `Yes`.
 _PLAIN_WORD = regex.compile(rf"\p{{L}}{{4,}}|\p{{Lu}}\p{{Ll}}+|[{UNSPACED}]")
@@ -58,6 +66,9 @@ def read_spans(paragraph: Paragraph, words: set[str], is_typewritten: bool) -> l
     """Return no spans for numbers, formulas and code. `words` are those of the page."""
     spans: list[Span] = []
     prose = ""
+    if _SENTENCES.fullmatch(paragraph.text):
+        glyphs = (glyph for line in paragraph.lines for glyph in line.glyphs)
+        is_typewritten |= all(glyph.look.family == "mono" for glyph in glyphs)
     # In a formula, short words in italics are variables.
     is_in_italics = paragraph.look.is_italic and len(_PLAIN_WORD.findall(paragraph.text)) > 1
     for line in paragraph.lines:
@@ -66,11 +77,20 @@ def read_spans(paragraph: Paragraph, words: set[str], is_typewritten: bool) -> l
             masked = _without_variables(line, masked)
         spans = joined(spans, list(_line_spans(line, masked, paragraph.size)), words)
         prose += f" {masked}"
-    if _has_formula(paragraph.lines[0]):
+    if _has_formula(paragraph.lines[0]) and not _LEAD_IN.match(prose):
         letters = sum(map(len, _PLAIN_WORD.findall(prose)))
         if letters < 0.25 * len(prose.replace(" ", "")):
             return []
-    return spans if _WORD.search(prose) else []
+    return spans if _WORD.search(prose) and not _is_listing(paragraph.lines[0]) else []
+
+
+def _is_listing(line: Line) -> bool:
+    """LaTeX sets code in an ordinary face, whose letters it spreads or crowds to fill columns."""
+    if not _STATEMENT.search(line.text):
+        return False
+    pairs = (pair for pair in pairwise(line.glyphs) if all(each.text.isalpha() for each in pair))
+    gaps = [abs(second.left - first.right) for first, second in pairs]
+    return sum(gap > 0.04 * line.size for gap in gaps) > len(gaps) / 2
 
 
 def _has_formula(line: Line) -> bool:
@@ -142,10 +162,13 @@ def joined(first: list[Span], second: list[Span], words: set[str]) -> list[Span]
     if broken := regex.search(r"(\p{L}+)([-‐\xad])$", end):
         head, tail = broken[1].lower(), regex.match(r"\p{L}*", start)[0].lower()
         are_words = {head, tail} <= words and head + tail not in words
-        is_compound = are_words or f"{head}-{tail}" in words
+        is_compound = are_words or f"{head}-{tail}" in words or bool(_ADDRESS.search(end + start))
         stays = broken[2] != "\xad" and (is_compound or not (start[:1].islower() or end.isupper()))
         return [*first[:-1], last._replace(content=end[:-1] + "-" * stays), *second]
-    if _UNSPACED.match(end[-1:]) or regex.search(r"\S[/—]$", end):
+    if isinstance(last.content, Code) and isinstance(kept := last.content.key, Kept):
+        end = "".join(glyph.text for glyph in kept.glyphs)
+    # Code and addresses break after a sign, where they have no space.
+    if _UNSPACED.match(end[-1:]) or regex.search(r"\S[/—]$|\p{L}[-_]$", end):
         return first + second
     within = last.within if last.within == second[0].within else ()
     return [*first, Span(" ", within), *second]
