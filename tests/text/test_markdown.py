@@ -71,7 +71,9 @@ def translated(src, rule=append_o, **fields):
         "‹about› 5\n% ‹are› `{ref}` ‹here›\n```{r}\nthe\n```",
     ],
 )
-def test_the_marked_words_are_translated_and_nothing_else(page):
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_the_marked_words_are_translated_and_nothing_else(page, line_end):
+    page = re.sub("\r?\n", line_end, page)
     src = re.sub("[‹›]", "", page)
     result = Model().result(src, format="markdown")
     assert result.translations[0].text == page.replace("‹", "").replace("›", "o")

@@ -35,6 +35,16 @@ def test_the_example_keeps_its_syntax_and_has_its_words_translated(syntax):
     assert [word for word in words if f"{word.lower()}o" not in output.lower()] == []
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+@pytest.mark.parametrize("text_format", ["text", "markdown"])
+def test_every_line_end_reads_as_a_line_feed_does(text_format, line_end):
+    model = Model(backwards)
+    examples = [plain(syntax.example) for syntax in SYNTAXES if "\n" in syntax.example]
+    for src in (*examples, "Go home  \nand stay\\\nthere", "Save &As\nOpen &File"):
+        expected = model.text(src, format=text_format).replace("\n", line_end)
+        assert model.text(src.replace("\n", line_end), format=text_format) == expected
+
+
 @pytest.mark.parametrize(
     "src",
     [

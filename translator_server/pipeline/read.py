@@ -125,7 +125,7 @@ def _fold_syntax(prose: Prose, passage: Passage, task: Task) -> Prose:
 
 
 def with_wraps(prose: Prose, passage: Passage, task: Task, alphabet: Alphabet) -> Prose:
-    if "\n" not in prose.text and "\r" not in prose.text:
+    if "\n" not in prose.text:
         return prose
     wrapping = Wrapping(
         lambda word: len(alphabet.encode(word)),

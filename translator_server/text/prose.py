@@ -51,6 +51,8 @@ _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+|\d+|\S\p{{M}}*")
 _ASCII_WORD = re.compile(r"[A-Za-z]+|[0-9]+|\S")
 # Matches our own marker characters, such as U+FDD0, where the user's text happens to hold them.
 _LITERAL_MARKERS = re.compile(f"[{MARKERS}]+")
+# Matches a carriage return that is a line end by itself, as in "one\rtwo".
+LONE_CR = re.compile(r"\r(?!\n)")
 
 # These values of `Cell.pair` mark the cells that are written back in a way of their own.
 # The tags around a run of capitals, which write nothing: see `capitals`.
@@ -216,8 +218,10 @@ class Prose:
         return Prose("".join(parts) + text[done:], cells)
 
 
-def fold_literal_markers(prose: Prose) -> Prose:
-    """This is the first pass. After it, every marker in the text is one of ours."""
+def normalized(prose: Prose) -> Prose:
+    """This is the first pass. After it, every line ends in LF, and every marker is one of ours."""
+    if "\r" in prose.text:
+        prose = prose.folded(Fold(*cr.span(), "\n") for cr in bounds.scan(LONE_CR, prose.text))
     if prose.text.isascii():
         return prose
     prose = prose.folded(
@@ -229,7 +233,7 @@ def fold_literal_markers(prose: Prose) -> Prose:
 
 
 def as_prose(text: str) -> Prose:
-    return fold_literal_markers(Prose(text))
+    return normalized(Prose(text))
 
 
 # A `Finish` adapts a passage's whole translation to its place, such as a quoted value. It also

@@ -41,7 +41,7 @@ _OPENERS = f"\"'“‘„«([{OPEN}"
 # Matches a single line end between two lines of text, with the spaces around it and the signs of
 # quoted mail after it: "one\n  two", "one\n> > two".
 _INNER_LINE_END = re.compile(
-    r"(?<=\S)[ \t]{0,200}(?:\r\n|\n|\r)[ \t]{0,200}(?P<quote>(?:> {0,8}){0,20})(?=[^\s>])"
+    r"(?<=\S)[ \t]{0,200}\r?\n[ \t]{0,200}(?P<quote>(?:> {0,8}){0,20})(?=[^\s>])"
 )
 # Matches the signs of quoted mail at the start of a line, such as `> > `.
 _QUOTE = re.compile(r"[ \t]*(?:> *)*")

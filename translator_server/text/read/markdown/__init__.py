@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from translator_server.text.prose import Finish, Fold, Passage, Prose, fold_literal_markers
+from translator_server.text.prose import Finish, Fold, Passage, Prose, normalized
 from translator_server.text.read.markdown.anchors import Anchors
 from translator_server.text.read.markdown.blocks import Block, find_blocks
 from translator_server.text.read.markdown.front_matter import finish_setting, read_front_matter
@@ -62,4 +62,4 @@ def _prose(source: str, block: Block) -> Prose:
     text = source[block.start : block.end]
     positions = [sign - block.start for sign in block.quote_signs]
     signs = Prose(text).folded(Fold(position, position + 1, " ") for position in positions)
-    return fold_literal_markers(signs)
+    return normalized(signs)

@@ -53,7 +53,9 @@ def _located(state: State, line_starts: list[int]) -> Iterator[Block]:
     while state.found:
         kind, token = state.found.popleft()
         if isinstance(token, tuple):
-            yield Block(kind, *token)
+            # A space at the end may stand for the CR of a line end.
+            first, end = token
+            yield Block(kind, first, first + len(text[first:end].rstrip(" ")))
         elif kind == "cell" and token.map and token.content:
             # The parser has taken the backslash from each bar in a cell.
             content = token.content.replace("|", "\\|")

@@ -8,7 +8,7 @@ import re
 from functools import partial
 
 from translator_server.text.bounds import scan, search
-from translator_server.text.prose import Passage, as_prose
+from translator_server.text.prose import LONE_CR, Passage, as_prose
 
 # Matches the line that opens front matter, `---` or `+++`, if a setting or a comment follows.
 _OPENING = re.compile(
@@ -37,15 +37,16 @@ _NEEDS_QUOTES = re.compile(r":(?:\s|\Z)|\s#|\A\W|\A(?i:yes|no|true|false|on|off|
 
 def read_front_matter(source: str) -> tuple[list[Passage], int]:
     """Return the passages of the front matter, and where it ends. Without any, that is at 0."""
-    opening = _OPENING.match(source)
-    closing = search(_CLOSING[opening[1]], source, opening.end()) if opening else None
+    page = LONE_CR.sub("\n", source)
+    opening = _OPENING.match(page)
+    closing = search(_CLOSING[opening[1]], page, opening.end()) if opening else None
     if not (opening and closing):
         return [], 0
     passages = []
-    for setting in scan(_SETTING, source, opening.end() - 1, closing.start()):
+    for setting in scan(_SETTING, page, opening.end() - 1, closing.start()):
         style = setting.lastgroup or ""
-        value = setting[style].rstrip()
-        start = setting.start(style)
+        start, end = setting.span(style)
+        value = source[start:end].rstrip()
         finish = partial(finish_setting, style, value, is_toml=opening[1] == "+++")
         passages.append(Passage(start, start + len(value), as_prose(value), "text", finish))
     return passages, closing.end()

@@ -56,8 +56,7 @@ _EMPTY_LINE = re.compile(r"(?:\r\n|\n|\r(?!\n))[ \t>]{0,200}(?=[\r\n]|\Z)")
 # Matches up to the sign that would make a line the start of a list or a heading: `3` in `3. Mai`.
 _BLOCK_START = re.compile(
     r"\A(?:\d{1,9}(?=[.)](?:\s|\Z))|(?=(?:[-+*]|#{1,6})(?:\s|\Z)|>))"
-    r"|\n[ \t>]{0,200}(?:1(?=[.)]\s)|(?=(?:[-+*]|#{1,6})\s|[-=]{1,80}\r?$))",
-    re.MULTILINE,
+    r"|[\r\n][ \t>]{0,200}(?:1(?=[.)]\s)|(?=(?:[-+*]|#{1,6})\s|[-=]{1,80}(?![^\r\n])))"
 )
 # A block that has the same number of each of these reads as it did.
 _STRUCTURE = ("code_inline", "link_open", "image", "em_open", "strong_open", "s_open")
