@@ -29,6 +29,7 @@ class ReadsAll(Tokenizer):
         ("Open max_length", "de", "max_length öffnen", "max_length öffnen"),
         ("{name} files", "pt", "arquivos de X1", "arquivos de {name}"),
         ("Von Braun left.", "de", "von Braun ging.", "von Braun ging."),
+        ("Either party may.", "pt", "qualquer parte pode.", "Qualquer parte pode."),
         ("bold", "pt", "negrito", "negrito"),
         ("Save name(s)", "pt", "Salvar nome (s)", "Salvar nome(s)"),
         ("See item(s) (a)", "pt", "Ver item(s) (a)", "Ver item(s) (a)"),
@@ -37,12 +38,26 @@ class ReadsAll(Tokenizer):
         ("Optional field", "de", "Feld (optional)", "Feld (optional)"),
         ("Video", "pt", "Videochamada", "Videochamada"),
         ("The 2nd floor", "pt", "O 2o andar", "O 2º andar"),
+        ("Article 28, No 7", "pt", "Artigo 28.o, n.o 7", "Artigo 28.º, n.º 7"),
         ("Take seat 2a", "pt", "Pegue o lugar 2a", "Pegue o lugar 2a"),
         ("The 2nd floor", "sv", "Den 2a våningen", "Den 2a våningen"),
     ],
 )
 def test_the_form_of_a_label(src, target, answer, expected):
     assert Model(says(answer), source_tokenizer=ReadsAll()).text(src, target=target) == expected
+
+
+def test_an_angle_quote_with_no_mate_is_layout():
+    src = "« Go back\nHome › Shoes\n<a>Shop now »</a>\nSay « yes » now"
+    seen = Model(source_tokenizer=ReadsAll()).sees(src)
+    assert seen == ["Go back", "Home", "Shoes", "Shop now", "Say « yes » now"]
+
+
+@pytest.mark.parametrize(("code", "garbled"), [("2(a)(ii)", "2(a) ii)"), ("S/M/L", "S/M")])
+def test_a_code_that_the_model_garbles_comes_back_with_a_warning(code, garbled):
+    model = Model(says(f"Nimm {garbled} nun."))
+    assert code in model.text(f"Take {code} now.")
+    assert model.warnings(f"Take {code} now.") == ["placeholder_moved"]
 
 
 def test_a_sign_that_touched_its_number_does_not_touch_another_word():

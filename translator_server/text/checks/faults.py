@@ -26,6 +26,8 @@ _SYLLABLE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _ABJAD = re.compile("[\u05d0-\u06ff]")
 # Matches an abbreviation in capitals, such as `FAQ`.
 _ABBREVIATION = re.compile(r"\b[A-Z]{2,6}(?![A-Z])")
+# Matches a number's last digit with its unit or sign, such as `0 x` and `5 cm` in `60 x 75 cm`.
+_UNIT = re.compile(r"\d ?[a-z]{1,3}\b")
 # Matches the end of a sentence that another follows, as in `gut. Das`.
 _INNER_STOP = re.compile(r"[a-zäöüéа-я]{3}[.!?] \w|[。！？].")
 # Matches punctuation at which a translation may well start a new sentence, as in `one; two`.
@@ -94,8 +96,8 @@ def _is_untranslated(source: str, output: str) -> bool:
         return True
     if _replaces_many_words(source, output):
         return False
-    # Names are meant to stay, so the words that start with a capital do not count.
-    words = [word for word in LETTERS.findall(source) if not word[0].isupper()]
+    # Units and names are meant to stay, so they and the words with a capital do not count.
+    words = [word for word in LETTERS.findall(_UNIT.sub(" ", source)) if not word[0].isupper()]
     if len(words) > 2:
         output_words = set(LETTERS.findall(output))
         kept = [word for word in words if word in output_words]

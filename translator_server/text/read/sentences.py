@@ -29,11 +29,15 @@ _MAX_MEASURED_CHARACTERS = 2000
 _SPLITTER_WINDOW = 4000
 
 _LINE_ENDS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
-# Matches layout that no sentence crosses: a break, a line end, a tab, three spaces, or a lone bar
-# or bullet, as in `Price | Size`.
-_LAYOUT = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|(?<!\S)[|•·](?!\S)")
-# Matches a character of that layout, other than a space. It is found several times as fast.
+# Matches layout that no sentence crosses: a break, a line end, a tab, three spaces, a row of dots,
+# or a lone bar or bullet, as in `Price | Size`.
+_LAYOUT = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|\.{{5,}}|(?<!\S)[|•·](?!\S)")
+# Matches a character of that layout, other than a space or dot. It is found several times as fast.
 _LAYOUT_SIGN = re.compile(rf"[{BREAK}{_LINE_ENDS}\t|•·]")
+# Matches an angle quote that stands by itself, as in `Shop now »`.
+_POINTER = re.compile(rf"[«‹»›](?<![^\s{TAG_MARKERS}].)(?![^\s{TAG_MARKERS}])")
+# These match the two sides of a quotation, such as `«` and `»`.
+_ANGLE_QUOTES = re.compile("[«‹]"), re.compile("[»›]")
 # Matches the bullet of a list item, a quotation or a heading: `- `, `> `, `## `, `[x] `, `1.2. `,
 # `a) `, `(iv) `, or the number in `(1)The`.
 BULLET = re.compile(
@@ -107,11 +111,20 @@ def find_sentences(prose: Prose, language: str | None, fits: Fits) -> Iterator[S
 def _lines(text: str) -> Iterator[Span]:
     """Yield the ranges between the text's layout."""
     start = 0
-    if "   " in text or search(_LAYOUT_SIGN, text):
+    if "   " in text or "....." in text or search(_LAYOUT_SIGN, text):
         for layout in scan(_LAYOUT, text):
-            yield start, layout.start()
+            yield from _between_pointers(text, start, layout.start())
             start = layout.end()
-    yield start, len(text)
+    yield from _between_pointers(text, start, len(text))
+
+
+def _between_pointers(text: str, start: int, end: int) -> Iterator[Span]:
+    """In a line with no mate for it, `»` is an arrow, which a model would turn into `"`."""
+    if not text.isascii() and not all(search(side, text, start, end) for side in _ANGLE_QUOTES):
+        for pointer in scan(_POINTER, text, start, end):
+            yield start, pointer.start()
+            start = pointer.end()
+    yield start, end
 
 
 def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[int]:

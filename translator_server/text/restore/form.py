@@ -24,8 +24,8 @@ _ANY_QUOTE = re.compile(r"""["“”„«»「」『』‘‹]|\A['—–-]""")
 _ARTICLE = re.compile(r"(?:[^\W\d_]{1,3} )?")
 # Matches what it puts after one, such as ` (em inglês).`. A shortlist may leave that unfinished.
 _REMARK = re.compile(r"(?: \([^()]*\)?)?\.?")
-# Matches an ordinal whose indicator a tokenizer has flattened, such as `1o` for `1º`.
-_FLAT_ORDINAL = re.compile(r"(?<![\w.,])\d{1,4}[oa]\b")
+# Matches an ordinal whose indicator a tokenizer has flattened, such as `1o` for `1º`, or `n.o`.
+_FLAT_ORDINAL = re.compile(r"(?<![\w.,])(?:\d{1,4}\.?[oa]|[Nn]\.o)\b")
 _INDICATORS = str.maketrans("oa", "ºª")
 _LANGUAGES_WITH_INDICATORS = ("es", "gl", "it", "pt")
 _WIDE_STOPS = frozenset("。！？｡，、；：")
@@ -75,8 +75,9 @@ def match_capital(sentence: Prose, source: str, output: str, language: str) -> s
     given, written = _WORD.search(sentence.text), _WORD.search(output)
     if not (given and written and given[0][0].isupper() and written[0].islower()):
         return output
-    # A model that has read a whole sentence with its capital knows best, as in `von Braun left.`
-    if source.endswith(".") and not source.endswith("...") and source.startswith(given[0]):
+    # A model that has read a whole sentence knows how to spell its names, as in `von Braun left.`
+    is_sentence = source.endswith(".") and not source.endswith("...")
+    if is_sentence and source.startswith(given[0]) and written[0] in _WORD.findall(source.lower()):
         return output
     start = written.start()
     return output[:start] + with_capital(output[start:], language)

@@ -55,6 +55,14 @@ _BLOCKS = (
         Role.BREAK,
     ),
     Syntax(
+        # A model would reorder the steps.
+        "path through menus",
+        "→",
+        r"(?<= )(?P<open>→)(?= [^\n.]{1,60}? (?P<close>→) )",
+        "Open Settings ⟦→⟧ Your account ⟦→⟧ Privacy ⟦→⟧ Cookies",
+        Role.PAIR_OF_BREAKS,
+    ),
+    Syntax(
         "LaTeX structure",
         r"\\",
         r"\\(?:begin|end|item|par|newline|newpage|noindent|hline|maketitle|centering|documentclass"
@@ -215,6 +223,12 @@ _PLACEHOLDERS = (
         "Ask ⟦:name⟧ for a ⟦:smile:⟧ now.",
     ),
     Syntax(
+        "emoticon",
+        "[:;][-()DP]",
+        rf"(?<![^\s{MARKERS}])[:;]-?(?:\){{1,9}}|[(DP])(?![^\s.,!?{MARKERS}])",
+        "Thank you ⟦:)⟧ and sorry ⟦:-(⟧",
+    ),
+    Syntax(
         "pattern of a date",
         "yy|YY|MM|dd[-/.]|DD|HH|:mm|:ss",
         r"(?<![\w'’])(?:(?:yyyy|YYYY)MM\w{0,12}|(?=[\w ,./:-]{0,12}?(?:yy|YY|MM|dd|DD|HH|:mm|:ss))"
@@ -288,6 +302,21 @@ _NAMES = (
         "@|#",
         r"[@#](?<![\w@#&].)[^\W\d]\w{1,60}",
         "Ask ⟦@bob⟧ for ⟦#news⟧ now.",
+        Role.NAME,
+    ),
+    Syntax(
+        "clause's number",
+        r"\d\(",
+        r"(?<![\w.])\d{1,4}(?:\.\d{1,3}){0,5}(?:\((?:\d{1,2}|[A-Za-z]|[ivx]{2,5})\)){1,6}(?!\w)",
+        "See ⟦12.3(a)(ii)⟧ and ⟦6(1)⟧ now.",
+        Role.NAME,
+    ),
+    Syntax(
+        # Without a lone letter, they may be words or abbreviations that have a translation.
+        "list of sizes",
+        "/[A-Z]",
+        r"(?<![\w/])(?=[A-Z/]{0,20}\b[A-Z]\b)[A-Z]{1,4}(?:/\d?[A-Z]{1,4}){2,12}(?![\w/])",
+        "Choose ⟦XS/S/M/L⟧ now.",
         Role.NAME,
     ),
     Syntax("flag", "--", r"--(?<![\w-]--)[a-z][\w-]{0,60}", "Add ⟦--force⟧ now.", Role.NAME),
