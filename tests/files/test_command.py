@@ -298,3 +298,15 @@ def test_an_output_that_would_not_be_what_it_says_is_refused(translate, name, ou
     with pytest.raises(BadRequestError, match=cause):
         translate(name, target="de", output=output)
     assert written().keys() == {name}
+
+
+def test_an_output_may_have_the_suffix_of_the_format_that_is_asked_for(translate):
+    write("a.xml", "<p>One</p>")
+    translate("a.xml", target="de", text_format="html", output="a.html")
+    assert "One german" in written()["a.html"]
+
+
+def test_an_output_may_be_in_a_folder_with_braces_in_its_name(translate):
+    write("{{app}}/a.txt", "One")
+    translate("{{app}}/a.txt", target="de", output="{{app}}/{lang}/")
+    assert written()["{{app}}/de/a.txt"] == "One german"

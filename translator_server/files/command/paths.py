@@ -17,6 +17,7 @@ from translator_server.files.command.site import HIDDEN_FILES, is_for_translatio
 from translator_server.files.identify import STANDARD_INPUT, identify
 from translator_server.files.kinds import BY_SUFFIX, Kind, translated_suffix
 from translator_server.languages.codes import is_one_language
+from translator_server.messages import TextFormat
 
 # Matches a suffix that a path spells out, such as `.docx`.
 _OWN_SUFFIX = re.compile(r"\.\w+\Z")
@@ -53,11 +54,14 @@ def plan(
     output: str | None,
     skip: Sequence[str],
     lock: Lock,
+    text_format: TextFormat | None,
 ) -> list[Conversion]:
     """Return the work. That may take hours, so every path is checked now."""
     template = None if output == "-" else output
-    if field := _UNKNOWN_FIELD.search(template or ""):
-        raise BadRequestError(f"-o has {field[0]}, but knows only {{lang}} and {{name}}.")
+    for each in (Path(template), *Path(template).parents) if template else ():
+        # A folder that exists may have braces in its name, as in a project's template.
+        if (field := _UNKNOWN_FIELD.search(each.name)) and not each.exists():
+            raise BadRequestError(f"-o has {field[0]}, but knows only {{lang}} and {{name}}.")
     if template and (template.endswith(("/", os.sep)) or Path(template).is_dir()):
         has_folder_each = len(targets) > 1 and "{lang}" not in template
         template = str(Path(template, "{lang}" if has_folder_each else "", "{name}"))
@@ -78,7 +82,7 @@ def plan(
         raise BadRequestError("Several translations need -o, such as -o 'out/{lang}/{name}'.")
     present = [each for each in conversions if not each.is_gone]
     if template:
-        _check_destinations(present)
+        _check_destinations(present, text_format)
     # These come last, so that a renamed page takes over its old output before that is removed.
     taken = {each.destination for each in present}
     return present + [each for each in conversions if each.destination not in taken]
@@ -231,7 +235,7 @@ def _with_language(template: str, target: str, name: Path) -> str:
     return template.replace("{lang}", target)
 
 
-def _check_destinations(conversions: Sequence[Conversion]) -> None:
+def _check_destinations(conversions: Sequence[Conversion], text_format: TextFormat | None) -> None:
     sources = {_identity(each.source): each.source for each in conversions if each.source}
     taken: dict[object, Path | None] = {}
     for source, _, path, *_ in conversions:
@@ -248,7 +252,7 @@ def _check_destinations(conversions: Sequence[Conversion]) -> None:
                 f"Several translations would go to {path}. Put {{name}} or {{lang}} in -o."
             )
         taken[identity] = source
-        _check_suffix(source, path)
+        _check_suffix(source, path, text_format)
         nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
         if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
             raise BadRequestError(
@@ -256,13 +260,14 @@ def _check_destinations(conversions: Sequence[Conversion]) -> None:
             )
 
 
-def _check_suffix(source: Path | None, path: Path) -> None:
+def _check_suffix(source: Path | None, path: Path, text_format: TextFormat | None) -> None:
     """A Word file by the name of `a.pdf` would open in no program."""
     named = BY_SUFFIX.get(path.suffix.lower())
     kind = _kind(source) if named and source and source.suffix != path.suffix else None
     if not (named and kind) or named.media_type == kind.media_type:
         return
-    if not (named.may_be_plain and kind.may_be_plain and "text" in (named.name, kind.name)):
+    is_taken_as_plain = text_format or "text" in (named.name, kind.name)
+    if not (named.may_be_plain and kind.may_be_plain and is_taken_as_plain):
         raise BadRequestError(
             f"{source} keeps its format, so it cannot become {path}. Give -o the input's suffix."
         )

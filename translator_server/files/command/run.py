@@ -44,7 +44,9 @@ class _Run:
         self._models = model_access(open_server, arguments.glossary, targets)
         files, output = arguments.files, arguments.output
         self._lock = Lock(arguments.lock) if arguments.lock else find_lock(files, output)
-        self._conversions = plan(files, targets or [None], output, arguments.skip, self._lock)
+        self._conversions = plan(
+            files, targets or [None], output, arguments.skip, self._lock, arguments.text_format
+        )
         self._updater = Updater(self._lock, self._conversions)
         self._report = Report(arguments.check)
         # Standard input or a pipe can be read only once, so its bytes are kept.
