@@ -111,6 +111,78 @@ def test_a_string_that_gains_a_singular_gains_it_in_the_output(update):
     assert update({"a_one": "One day", "a_other": "Days"})["a_one"] == "One day german"
 
 
+DAYS = {"one": "{{count}} day", "other": "{{count}} days"}
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda forms: {f"a_{name}": text for name, text in forms.items()},
+        lambda forms: {"a": forms},
+        lambda forms: {"a": forms | {"label": "Go"}},
+    ],
+)
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"zero": "No days"} | DAYS, {"one": "{{count}} week"}),
+        (DAYS, {"other": "Weeks"}),
+        ({"one": "Day", "other": "Days"}, {"other": "Weeks"}),
+        ({"one": "{{count}} week"}, DAYS),
+        ({"other": "Weeks"}, DAYS),
+    ],
+)
+def test_our_forms_are_renewed_when_they_become_a_plural_or_stop_being_one(
+    translate, shaped, old, new
+):
+    for forms in (old, new):
+        write("en.json", json.dumps(shaped(forms)))
+        translate("en.json", target="fr", output="fr.json")
+    translate("en.json", target="fr", output="fresh.json")
+    assert json.loads(Path("fr.json").read_text()) == json.loads(Path("fresh.json").read_text())
+    assert "replaced" not in Path("translator.lock").read_text()
+
+
+def test_a_persons_form_is_kept_and_reported_when_its_plural_stops_being_one(update):
+    update({"a_one": "Day", "a_other": "Days"})
+    edit("de.json", "Days german", "Tage")
+    assert update({"a_one": "Week"}) == {"a_one": "Week german", "a_other": "Tage"}
+    assert "orphaned" in Path("translator.lock").read_text()
+
+
+def test_a_correction_stays_when_its_plural_turns_out_to_be_plain_keys(update):
+    update({"a": {"one": "Home", "other": "Else"}})
+    edit("de.json", "Home german", "Heim")
+    assert update({"a": {"one": "Home", "other": "Else", "b": "Go"}})["a"]["one"] == "Heim"
+
+
+def test_a_persons_plural_stays_when_it_gains_a_neighbour_with_no_lock(update):
+    forms = {"one": "{{count}} Tag", "other": "{{count}} Tage"}
+    write("de.json", json.dumps({"a": forms}))
+    assert update({"a": DAYS | {"b": "Go"}}) == {"a": forms | {"b": "Go german"}}
+
+
+def test_a_series_of_keys_is_no_plural(update):
+    steps = {"step_one": "Cut", "b": "Go", "step_two": "Mix", "step_other": "Rest"}
+    assert list(update(steps)) == list(steps)
+    edit("de.json", "Cut german", "Schneiden")
+    assert update(steps | {"step_two": "Stir"})["step_one"] == "Schneiden"
+
+
+def test_arb_has_no_plural_of_keys(translate):
+    strings = {"a_one": "Day", "@a_one": {"description": "Short"}, "a_other": "Days"}
+    write("en.arb", json.dumps(strings))
+    translate("en.arb", target="fr", output="fr.arb")
+    assert list(json.loads(Path("fr.arb").read_text())) == list(strings)
+
+
+def test_a_form_that_an_output_has_twice_is_replaced_with_its_plural(update):
+    update({"a_one": "Day", "a_other": "Days"})
+    write("de.json", '{"a_one": "Tag", "a_other": "Tage", "a_one": "Ein Tag"}')
+    weeks = update({"a_one": "Week", "a_other": "Weeks"})
+    assert weeks == {"a_one": "Week german", "a_other": "Weeks german"}
+
+
 def test_a_changed_source_is_translated_anew_and_nothing_else_is(update, world, capsys):
     update({"trial": "30 days", "hi": "Hi {{name}}", "menu": "Menu", "days": 30, "same": "Same"})
     world.batches.clear()

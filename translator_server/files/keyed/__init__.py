@@ -4,7 +4,7 @@ A filter only describes such a file, as a tree of `entries`. `matching` lines th
 `existing` output's and with the lock's records, and `planning` decides what becomes of each string.
 `splicing` then copies what is new or changed into the output. The filter reads that text again, and
 translates those strings where they stand, just as it does in a file that has no output yet.
-`recording` makes the lock's new records.
+`recording` makes the lock's new records, and `regrouping` fits old ones to a plural's new keys.
 """
 
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from translator_server.files.keyed.existing import MergeError, read_existing, re
 from translator_server.files.keyed.matching import Match, can_merge, match_entries
 from translator_server.files.keyed.planning import plan
 from translator_server.files.keyed.recording import record_of, replaced
+from translator_server.files.keyed.regrouping import carry_records
 from translator_server.files.keyed.splicing import Splicer
 from translator_server.files.passes import FilePass, Part
 from translator_server.files.records import Change
@@ -53,6 +54,7 @@ def translate_entries(
             # An empty output with no place for entries, such as `{}`, is written anew.
             output = old_tree = None
     root = match_entries(Match(None, tree, old_tree, file.record))
+    carry_records(root)
     changes = plan(file, root)
     if file.is_recorded:
         file.changes = changes

@@ -40,6 +40,8 @@ class Entry:
     # write such texts in place of its own.
     forms: Mapping[str, str] | None = None
     take_forms: Callable[[Mapping[str, str]], None] | None = None
+    # This is `a` for i18next's plural `a`, and for a key such as `a_one` that could be its form.
+    family: str | None = None
     # Whether an output's entry needs no text, because a person has left it empty by choice.
     is_final: bool = False
     # An output gains this entry only with the one of this key, as a description with its string.

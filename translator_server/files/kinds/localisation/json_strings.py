@@ -58,7 +58,10 @@ def read(part: Part, source: Entry | None) -> Entry:
     check_syntax(part, plain)
     tokens = _TOKEN.finditer(plain)
     root = _entry(StringTranslator(part), next(tokens), tokens)
-    join_plurals(part, root, source)
+    # ARB has ICU's plurals, so a key such as `a_one` is a string like any other.
+    is_arb = part.file.name.endswith(".arb")
+    if not is_arb:
+        join_plurals(part, root, source)
     members = {entry.key: entry for entry in root.entries}
     if (locale := members.get("@@locale")) and locale.value:
         root.language = locale.text
@@ -75,7 +78,7 @@ def read(part: Part, source: Entry | None) -> Entry:
             if entry.key not in _MESSAGE_KEYS:
                 entry.keep()
     # These formats hold nothing but an app's texts.
-    if source is None and not (is_of_messages or part.file.name.endswith(".arb")):
+    if source is None and not (is_of_messages or is_arb):
         keep_codes(root)
     return root
 

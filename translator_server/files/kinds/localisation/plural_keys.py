@@ -40,11 +40,10 @@ def join_plurals(part: Part, group: Entry, source: Entry | None) -> None:
         if not inner.entries:
             continue
         original = originals.get((inner.key, ""))
-        # Only a plural is neither a group nor a single value.
-        is_plural = original and not (original.group or original.value)
         forms = {each.key: each for each in inner.entries}
+        is_plural = original and original.forms
         plural = plural_entry(forms, inner.separator, original if is_plural else None)
-        if plural and len(forms) == len(inner.entries):
+        if plural and len(forms) == len(inner.entries) and not (original and original.group):
             group.entries[index] = replace(
                 plural, start=inner.start, end=inner.end, key=inner.key, comment=inner.comment
             )
@@ -133,18 +132,21 @@ def _join_siblings(part: Part, group: Entry, originals: _Originals) -> None:
     families: dict[str, list[Entry]] = defaultdict(list)
     for entry in group.entries:
         key, _, category = entry.key.rpartition("_")
-        is_form = category in CATEGORIES and (key or entry.key == category)
-        if is_form and not (entry.group or (entry.key, "") in originals):
+        if category in CATEGORIES and (key or entry.key == category) and not entry.group:
+            entry.family = key
             families[key].append(entry)
-    if ("", "plural") not in originals and not _shares_group(families.get("", []), group):
-        families.pop("", None)
     plurals: dict[Entry, Entry] = {}
     for key, family in families.items():
         forms = {entry.key.rpartition("_")[2]: entry for entry in family}
+        original = originals.get((key, "plural"))
+        is_plain = any((entry.key, "") in originals for entry in family)
+        if not original and (is_plain or not _may_be_plural(key, forms, group)):
+            continue
         cardinal_forms = _suffixed_forms if key else named_forms
         choose = ordinal_forms if key.endswith("_ordinal") else cardinal_forms
-        if plural := plural_entry(forms, group.separator, originals.get((key, "plural")), choose):
-            plural.key, plural.variant = key, "plural"
+        if plural := plural_entry(forms, group.separator, original, choose):
+            plural.start, plural.end = family[0].start, family[-1].end
+            plural.key, plural.variant, plural.family = key, "plural", key
             plurals |= dict.fromkeys(family, plural)
     if not plurals:
         return
@@ -155,11 +157,13 @@ def _join_siblings(part: Part, group: Entry, originals: _Originals) -> None:
     group.entries = list(joined)
 
 
-def _shares_group(forms: list[Entry], group: Entry) -> bool:
-    """Tell whether `one` and `other` are a plural among other keys, and no series of numbers."""
-    is_counted = any(form.key == "other" and shows_count(form.text) for form in forms)
-    is_mixed = 1 < len(forms) < len(group.entries)
-    return is_counted and is_mixed and all(entry.key != "three" for entry in group.entries)
+def _may_be_plural(key: str, forms: Mapping[str, Entry], group: Entry) -> bool:
+    """Keys such as `one` and `two`, or `step_one` and `step_two`, may be a series of numbers."""
+    is_counted = "other" in forms and shows_count(forms["other"].text)
+    if key:
+        # Ordinals have `few` beside `two`, and so do most languages that have `two`.
+        return is_counted or "two" not in forms or "few" in forms
+    return is_counted and len(forms) > 1 and all(entry.key != "three" for entry in group.entries)
 
 
 def _reorder(part: Part, places: list[Entry], entries: list[Entry]) -> None:
