@@ -185,6 +185,13 @@ DAMAGE = {
     "cut tokenizer": ("marian", lambda at: cut_short(at / "source.spm"), "not a SentencePiece"),
     "cut config": ("t5", lambda at: cut_short(at / "config.json"), "Cannot read"),
     "lost shard": ("mbart50", lambda at: next(at.glob("model-00002*")).unlink(), "lacks model-0"),
+    "no ids": ("marian", lambda at: (at / "vocab.json").unlink(), "model's vocab.json"),
+    "no ids, with tags": ("m2m100", lambda at: (at / "vocab.json").unlink(), "model's vocab.json"),
+    "no target ids": (
+        "marian-separate",
+        lambda at: (at / "target_vocab.json").unlink(),
+        "model's target_vocab.json",
+    ),
     "no weights": ("t5", lambda at: (at / "model.safetensors").unlink(), "holds no weights"),
     "another's tokenizer": (
         "t5",
@@ -202,7 +209,7 @@ DAMAGE = {
         lambda at: edit(at / "model.safetensors.index.json", weight_map={"a": "../b.safetensors"}),
         "its own folder",
     ),
-    "no model": ("t5", lambda at: shutil.rmtree(at) or at.mkdir(), "is no model"),
+    "no model": ("t5", lambda at: shutil.rmtree(at) or at.mkdir(), "is no model.*own file"),
 }
 
 

@@ -49,7 +49,7 @@ class Member:
         elif folder.has("tokenizer.json"):
             source = target = tokenizers.TokenizerJson(folder.path / "tokenizer.json", control)
         else:
-            raise no_tokenizer(folder, family)
+            raise no_tokenizer(folder, family.pieces)
         vocabularies = self.source_vocabulary, self.target_vocabulary
         tokenizers.check_pair(source, target, vocabularies, folder.name)
         return tokenizers.WithinVocabulary(source, self.source_vocabulary), target

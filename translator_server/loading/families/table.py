@@ -114,6 +114,8 @@ class Family:
     # The SentencePiece file, and the target's where it has its own.
     pieces: str
     target_pieces: str | None = None
+    # Whether the tokens' ids can be derived from the order of the pieces.
+    ids_follow_pieces: bool = True
     # This pattern matches a language's tag in the vocabulary. Its group is the language's code.
     tag: str | None = None
     # A model with fewer tags is of another family of the same type.
@@ -141,6 +143,7 @@ _M2M100 = Family(
     "m2m_100",
     "read_bart",
     "sentencepiece.bpe.model",
+    ids_follow_pieces=False,
     tag=r"__([a-z]{2,3})__",  # __de__
     min_tags=100,
     appended=tuple(f"__{code}__" for code in M2M100_CODES.split()),
@@ -210,6 +213,7 @@ FAMILIES = (
         "read_bart",
         "source.spm",
         "target.spm",
+        ids_follow_pieces=False,
         tag=r">>(\w+)<<",  # >>fra<<
         tagging="target",
         sides=_marian_sides,

@@ -32,14 +32,16 @@ def read_vocabularies(folder: Folder, family: Family) -> tuple[list[str], list[s
     source = _in_order(ids, folder.config.get("vocab_size") or len(ids), folder)
     target_ids = folder.json("target_vocab.json")
     if not target_ids:
+        if folder.setting("separate_vocabs"):
+            raise no_tokenizer(folder, "target_vocab.json")
         return source, source
     target_size = folder.config.get("decoder_vocab_size") or len(target_ids)
     return source, _in_order(target_ids, target_size, folder)
 
 
-def no_tokenizer(folder: Folder, family: Family) -> LoadError:
+def no_tokenizer(folder: Folder, file: str) -> LoadError:
     return LoadError(
-        f"{folder.name} has no tokenizer. Copy the model's {family.pieces}, "
+        f"{folder.name} has no tokenizer, or only a part of it. Copy the model's {file}, "
         "with its other tokenizer files, into the folder."
     )
 
@@ -55,7 +57,9 @@ def _source_ids(folder: Folder, family: Family) -> dict[str, int]:
         return ids | {token["content"]: token["id"] for token in fast.get("added_tokens", ())}
     if not ids:
         if not folder.has(family.pieces):
-            raise no_tokenizer(folder, family)
+            raise no_tokenizer(folder, family.pieces)
+        if not family.ids_follow_pieces:
+            raise no_tokenizer(folder, "vocab.json")
         tokens = SentencePiece(folder.path / family.pieces).pieces()
         if family.layout == "read_bart":
             # fairseq puts four special tokens in the place of SentencePiece's three.

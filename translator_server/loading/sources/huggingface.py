@@ -178,7 +178,8 @@ def _only_engine(config: ModelConfig, folder: Folder, member: Member | None) -> 
         folder.refuse_other_ct2_models()
         raise LoadError(
             f"{folder.name} is no model: it has neither a config.json with a 'model_type' nor "
-            "a CTranslate2 vocabulary. Check the path."
+            "a CTranslate2 vocabulary. Name the folder that holds one model's files, "
+            "or an OpenNMT-py checkpoint's own file."
         )
     if engine != "torch":
         if member is None or engine not in converting_engines():
