@@ -90,10 +90,24 @@ def test_the_pair_is_in_the_files_name(folder, tmp_path, name, pair):
     assert (languages["source"], languages["target"]) == pair
 
 
-def test_a_config_cannot_turn_a_model_round(tmp_path):
-    model = {"model": str(TOYS / "en-de"), "source": "de-AT", "target": "en"}
-    with serving(tmp_path, model) as server, pytest.raises(LoadError, match="not from it"):
+@pytest.mark.parametrize(
+    "pair", [{"source": "de-AT", "target": "en"}, {"target": "es"}, {"source": "fr"}], ids=str
+)
+def test_a_config_cannot_give_a_model_other_languages(tmp_path, pair):
+    model = {"model": str(TOYS / "en-de"), **pair}
+    with serving(tmp_path, model) as server, pytest.raises(LoadError, match="'en' into 'de'"):
         say(server, AEPFEL)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("ende", "de-AT"), ("ende", "German"), ("ennb", "no"), ("enhbs", "hr"), ("student", "es")],
+)
+def test_a_config_may_tell_the_languages_more_exactly(folder, tmp_path, name, target):
+    next(folder.glob("model.*")).rename(folder / f"model.{name}.intgemm.alphas.bin")
+    entry = {"model": str(folder), "source": "en", "target": target}
+    with serving(tmp_path, entry) as server:
+        assert say(server) == AEPFEL
 
 
 def edit(file, change):
@@ -132,6 +146,14 @@ def test_a_damaged_folder_is_named(folder, tmp_path, message):
     with (
         serving(tmp_path, {"model": str(folder)}) as server,
         pytest.raises(LoadError, match=message),
+    ):
+        say(server)
+
+
+def test_naming_the_weights_is_told_to_name_their_folder(folder, tmp_path):
+    with (
+        serving(tmp_path, {"model": str(folder / WEIGHTS)}) as server,
+        pytest.raises(LoadError, match="name its folder"),
     ):
         say(server)
 

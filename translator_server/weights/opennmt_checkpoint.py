@@ -106,7 +106,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
     Raises `LoadError` if the model has a feature that we do not run. A caller that goes on to use
     the weights must call `verify_checksums` too.
     """
-    saved: Any = read_torch_file(path)
+    other_kinds = "For a model of another kind, name its folder or its .argosmodel file."
+    try:
+        saved: Any = read_torch_file(path)
+    except LoadError as error:
+        raise LoadError(f"{error} {other_kinds}") from error
     try:
         opt = vars(saved["opt"])
         sides = dict(saved["vocab"])
@@ -123,8 +127,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         )
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise LoadError(
-            f"{path} is not an OpenNMT-py checkpoint of version 1 to 3 ({error!r}). "
-            "For a Hugging Face or CTranslate2 model, name its folder."
+            f"{path} is not an OpenNMT-py checkpoint of version 1 to 3 ({error!r}). {other_kinds}"
         ) from error
     for side, feature in (("encoder", "source features"), ("decoder", "target features")):
         if _embeddings_name(side, table=1) in weights:
