@@ -48,6 +48,8 @@ def test_languages_lists_what_is_on_offer_and_what_is_downloaded(mirror, configu
     )
     with pytest.raises(SystemExit, match="no model for cy"):
         command("languages", "cy")
+    with pytest.raises(SystemExit, match="no model for a pair of en, cy"):
+        command("languages", "en", "cy")
 
 
 def test_pull_goes_on_past_a_failed_pair(mirror, configure, command):
@@ -121,6 +123,16 @@ def test_prune_is_refused_without_a_config(
         cli.main(["cache", "prune"])
     monkeypatch.chdir(tmp_path)
     cli.main(["cache", "prune"])
+    assert labels() == pulled != []
+
+
+def test_prune_is_refused_with_a_config_that_names_only_a_mirror(mirror, configure, command):
+    mirror.add_firefox("en-de")
+    configure()
+    command("pull", "--languages", "en,de")
+    pulled = labels()
+    with pytest.raises(SystemExit, match="Add the server's --languages"):
+        command("cache", "prune")
     assert labels() == pulled != []
 
 

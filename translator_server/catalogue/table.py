@@ -23,7 +23,7 @@ def offers_table(codes: Sequence[str], settings: Catalogue) -> str:
     if len(tags) == 1 and tags != [ALL_LANGUAGES]:
         offers = [offer for offer in offers if any(closeness(tags[0], tag) for tag in offer.pair)]
     if not offers:
-        wanted = f" for {', '.join(tags)}" if tags else ""
+        wanted = f" for {'a pair of ' if len(tags) > 1 else ''}{', '.join(tags)}" if tags else ""
         raise ConfigError(
             " ".join([f"The catalogue has no model{wanted}.", *choice.failures.values()])
         )

@@ -36,6 +36,11 @@ def list_cache(config: Config) -> str:
 
 
 def prune_cache(config: Config) -> str:
+    if not config.models:
+        raise ConfigError(
+            "Nothing was removed, as the config names no models, and so every one would go. "
+            "Add the server's --languages."
+        )
     owners, problems = _owners(config)
     if problems:
         head = "Nothing was removed, as it is unclear which entries these need:"
