@@ -87,6 +87,11 @@ def test_a_client_s_own_key_is_warned_of_and_does_not_steer(serve, endpoint, fie
     assert client.translate(HOUSE, id="llm", **field) == (HAUS, ["option_ignored"])
 
 
+def test_a_wrong_formality_is_told_the_right_ones(serve):
+    [[entry]] = serve().post(HOUSE, formality="formal").json
+    assert "should be 'more', 'less'" in entry["warnings"][0]["message"]
+
+
 @pytest.mark.parametrize("src", ["Hotel", "Error", "Diagnosis: lupus", "Maria Gonzalez"])
 def test_an_uncertain_detection_keeps_the_text_on_the_machine(serve, endpoint, src):
     client = serve(LOCAL, languages=["en", "de", "es", "it", "nl", "pt", "sv"])

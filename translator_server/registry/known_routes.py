@@ -22,6 +22,13 @@ _STEERING_OPTIONS = {
     "instructions": "'instructions' (DeepL's 'custom_instructions')",
     "best_quality": "'model_type'",
 }
+# The keys that an item may have in `ignored_keys`, and what each takes.
+_VALID_VALUES = {
+    "formality": "'more', 'less', 'prefer_more' or 'prefer_less'",
+    "context": "a text",
+    "instructions": "a list of texts",
+    "memory_id": "an id that this server has given out",
+}
 
 
 class _KnownLanguages(Mapping[int, Languages]):
@@ -45,7 +52,8 @@ class _KnownLanguages(Mapping[int, Languages]):
         """Refuse, or warn of, what the item asks for and its last model cannot do."""
         config = self._models[item_route.legs[-1].model_id].config if item_route.legs else None
         messages = [
-            f"'{key}' had no effect, as its value is not valid." for key in item.ignored_keys
+            f"'{key}' had no effect, as it should be {_VALID_VALUES[key]}."
+            for key in item.ignored_keys
         ]
         if not (config and config.is_chat):
             # A warning would not do: no SDK shows it, and the wrong form of address is wrong.
