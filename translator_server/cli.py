@@ -210,8 +210,10 @@ def _check(options: argparse.Namespace) -> None:
 def _pull(options: argparse.Namespace) -> None:
     if options.update:
         catalogue.update_lists(load_config(options.config, options.languages))
+    if not (models := _config(options).models):
+        print("The config names no models, so there is nothing to pull. Did you mean --languages?")
     problems = []
-    for model in _config(options).models:
+    for model in models:
         if model.is_chat:
             print(f"Model {model.label} is at its endpoint, and has nothing to pull.")
             continue

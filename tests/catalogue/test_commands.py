@@ -52,6 +52,11 @@ def test_languages_lists_what_is_on_offer_and_what_is_downloaded(mirror, configu
         command("languages", "en", "cy")
 
 
+def test_pull_says_when_it_has_nothing_to_do(configure, command):
+    configure()
+    assert "nothing to pull" in command("pull")
+
+
 def test_pull_goes_on_past_a_failed_pair(mirror, configure, command):
     mirror.add_firefox("en-de")
     mirror.add_firefox("de-en")

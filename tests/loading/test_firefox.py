@@ -90,24 +90,9 @@ def test_the_pair_is_in_the_files_name(folder, tmp_path, name, pair):
     assert (languages["source"], languages["target"]) == pair
 
 
-@pytest.mark.parametrize(
-    "pair", [{"source": "de-AT", "target": "en"}, {"target": "es"}, {"source": "fr"}], ids=str
-)
-def test_a_config_cannot_give_a_model_other_languages(tmp_path, pair):
-    model = {"model": str(TOYS / "en-de"), **pair}
-    with serving(tmp_path, model) as server, pytest.raises(LoadError, match="'en' into 'de'"):
-        say(server, AEPFEL)
-
-
-@pytest.mark.parametrize(
-    ("name", "target"),
-    [("ende", "de-AT"), ("ende", "German"), ("ennb", "no"), ("enhbs", "hr"), ("student", "es")],
-)
-def test_a_config_may_tell_the_languages_more_exactly(folder, tmp_path, name, target):
-    next(folder.glob("model.*")).rename(folder / f"model.{name}.intgemm.alphas.bin")
-    entry = {"model": str(folder), "source": "en", "target": target}
-    with serving(tmp_path, entry) as server:
-        assert say(server) == AEPFEL
+def test_the_configs_pair_overrides_the_files_name(tmp_path):
+    with serving(tmp_path, {"model": str(TOYS / "en-de"), "target": "lb"}) as server:
+        assert say(server, source="en", target="lb") == AEPFEL
 
 
 def edit(file, change):

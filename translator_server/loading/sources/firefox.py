@@ -11,7 +11,6 @@ from translator_server.bundle import Bundle, Frame, Inspection
 from translator_server.config.schema import ModelConfig
 from translator_server.engines import native
 from translator_server.errors import LoadError
-from translator_server.languages.codes import base_language, closeness
 from translator_server.loading import disk_cache
 from translator_server.loading.conversion import Original, conversions
 from translator_server.loading.engine_choice import firefox_engines
@@ -134,24 +133,10 @@ def _languages(files: Files, config: ModelConfig) -> Languages:
     """Take the pair from the config, or else from the name of the weights' file."""
     named = _PAIR.fullmatch(files.weights.name.split(".")[1])
     source, target = filter(None, named.groups()) if named else ("", "")
-    is_turned_round = target and config.source and closeness(config.source, target)
-    is_other_pair = _contradicts(config.source, source) or _contradicts(config.target, target)
-    # The catalogue's list knows better than a file's name which languages a model has.
-    if is_turned_round or (is_other_pair and not config.offer):
-        raise LoadError(
-            f"{files.weights} translates '{source}' into '{target}', by its name. Correct 'source' "
-            "and 'target', or name another folder. If its name is wrong, rename the file."
-        )
     source, target = config.source or source, config.target or target
     if not (source and target):
         raise LoadError(f"{files.weights} does not name its languages. Set 'source' and 'target'.")
     return offered_languages([source], [target], config)
-
-
-def _contradicts(configured: str | None, named: str) -> bool:
-    """Compare only codes of two letters. A longer one may be a group's, as `hbs` is, or no code."""
-    codes = base_language(configured or ""), named.partition("_")[0]
-    return all(len(code) == 2 for code in codes) and not closeness(*codes)
 
 
 def _tokenizer(path: Path) -> SentencePiece:
