@@ -31,6 +31,7 @@ WRAPPED = "The council met on Tuesday to discuss a plan that"
         ('"No," Ms. Lane said. Go.', ['"No," Ms. Lane said.', "Go."]),
         ("It is at 7 p.m. ET today. Go.", ["It is at 7 p.m. ET today.", "Go."]),
         ("Name\tPrice | Size", ["Name", "Price", "Size"]),
+        ("• one\n  ✓ two\nPrice • Size · Weight", ["one", "two", "Price", "Size", "Weight"]),
         ("Total ............ $45.00", ["Total"]),
         ("Open Settings → Privacy → Cookies", ["Open Settings", "Privacy", "Cookies"]),
         ("Fly Rome → Paris today", ["Fly Rome X1 Paris today"]),

@@ -30,10 +30,10 @@ _SPLITTER_WINDOW = 4000
 
 _LINE_ENDS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
 # Matches layout that no sentence crosses: a break, a line end, a tab, three spaces, a row of dots,
-# or a lone bar or bullet, as in `Price | Size`.
-_LAYOUT = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|\.{{5,}}|(?<!\S)[|•·](?!\S)")
+# or a lone bar, as in `Price | Size`.
+_LAYOUT = re.compile(rf"[{BREAK}{_LINE_ENDS}\t]+| {{3,}}|\.{{5,}}|(?<!\S)\|(?!\S)")
 # Matches a character of that layout, other than a space or dot. It is found several times as fast.
-_LAYOUT_SIGN = re.compile(rf"[{BREAK}{_LINE_ENDS}\t|•·]")
+_LAYOUT_SIGN = re.compile(rf"[{BREAK}{_LINE_ENDS}\t|]")
 # Matches an angle quote that stands by itself, as in `Shop now »`.
 _POINTER = re.compile(rf"[«‹»›](?<![^\s{TAG_MARKERS}].)(?![^\s{TAG_MARKERS}])")
 # These match the two sides of a quotation, such as `«` and `»`.

@@ -19,6 +19,8 @@ _ICON = r":[a-z_][a-z0-9_+-]{1,60}:"
 _LATEX_ARGUMENTS = rf"(?:\[[^\[\]\n{MARKERS}]{{0,100}}\]|\{{{_IN_BRACES}{{0,300}}\}}){{0,5}}"
 # Matches a field of a date's pattern, such as `yyyy`, `MMM` or `mm`.
 _DATE_FIELD = r"(?:yyyy|YYYY|yy|YY|M{1,4}|d{1,4}|D{1,2}|E{1,4}|[hH]{1,2}|mm|ss|S{2,3})"
+# Matches a dot, an arrow, a shape or a dingbat, such as `•`, `→`, `►` or `✓`.
+_BULLET = "[•·‣⁃←-⇿■-➿]"
 _FILE_SUFFIXES = (
     "com|org|net|edu|gov|io|dev|eu|uk|de|fr|txt|pdf|json|ya?ml|toml|xml|html?|css|js|py|sh|md|csv"
     "|png|jpe?g|zip|exe|docx?|xlsx?|log|conf|ini"
@@ -52,6 +54,14 @@ _BLOCKS = (
         r"\[",
         r"\[(?:\*|hr|br|/[a-z][\w-]{0,40})\]",
         "⟦[*]⟧Red apples⟦[*]⟧Green pears⟦[/list]⟧",
+        Role.BREAK,
+    ),
+    Syntax(
+        # As a character that the model lacks, it would be a word, which may move.
+        "bullet",
+        _BULLET,
+        rf"(?:{_LINE_START}[ \t]{{0,40}}{_BULLET}|(?<!\S)[•·])(?!\S)",
+        "⟦✓⟧ Go home\n⟦  ►⟧ Stay there ⟦•⟧ Press the ► key",
         Role.BREAK,
     ),
     Syntax(
