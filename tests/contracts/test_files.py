@@ -76,7 +76,7 @@ def test_a_sentence_is_translated_whole(sample):
 @every_kind
 def test_a_new_word_order_comes_through(sample):
     result = translated(sample.name, sample.data, Model(backwards))
-    assert sample.read(result.data) == "overdueo iso youo füro invoiceo Theo."
+    assert sample.read(result.data) == "Overdueo iso youo füro invoiceo Theo."
 
 
 @every_kind
