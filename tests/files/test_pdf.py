@@ -408,7 +408,7 @@ def test_links_highlights_underlines_and_styles_follow_their_words():
     corners = to_pdf([50, 709, 71, 709, 50, 697, 71, 697])
     source.add_annotation(0, Highlight(rect=(50, 697, 71, 709), quad_points=corners))
     result = translated("a.pdf", saved(source), Model(backwards)).data
-    assert page_texts(result) == ["todayo guideo longo thiso Reado."]
+    assert page_texts(result) == ["Todayo guideo longo thiso Reado."]
     assert (
         "Serif-Italic" in word(result, "thiso").font and "Italic" not in word(result, "longo").font
     )
@@ -587,7 +587,7 @@ def test_a_password_and_a_missing_extra_are_named(monkeypatch):
     with pytest.raises(UnsupportedFileError, match="needs a password"):
         units(saved(source))
     monkeypatch.setattr(pdf, "find_spec", lambda name: None)
-    with pytest.raises(UnsupportedFileError, match=r"pip install 'translator-server\[pdf\]'"):
+    with pytest.raises(UnsupportedFileError, match=r"pip install '\.\[pdf\]'"):
         units(pdf_file(HELLO))
 
 

@@ -7,7 +7,7 @@
 
 from importlib.util import find_spec
 
-from translator_server.errors import UnsupportedFileError
+from translator_server.errors import UnsupportedFileError, missing_extra
 from translator_server.files.passes import FilePass
 
 
@@ -17,9 +17,7 @@ def is_installed() -> bool:
 
 def translate(file: FilePass, data: bytes) -> bytes:
     if not is_installed():
-        raise UnsupportedFileError(
-            f"{file.name} is a PDF, which needs an extra: pip install 'translator-server[pdf]'"
-        )
+        raise UnsupportedFileError(str(missing_extra(f"{file.name}, a PDF,", "pdf")))
     from translator_server.files.kinds.pdf.document import translate_document
 
     return translate_document(file, data)
