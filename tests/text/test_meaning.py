@@ -82,6 +82,13 @@ def test_a_quantity_is_read_in_the_sources_language(src, source, answer, codes):
         ("We are 1,500,000.", "en-de", "Wir sind 1,5 Millionen.", "Wir sind 15 Millionen."),
         ("We are 350,000.", "en-ja", "私たちは35万人です。", "私たちは35人です。"),
         ("Level 1 title 2", "en-pt", "Título 2 de nível um", "Título de Nível 1"),
+        ("It takes 6-7 days.", "en-pt", "Leva de 6 a 7 dias.", "Leva dias."),
+        (
+            "The visitors from the north won the last game 3–1.",
+            "en-pt",
+            "Os visitantes do norte venceram o último jogo por 3 a 1.",
+            "Os visitantes do norte venceram o último jogo por 3.",
+        ),
         ("Rooms 2, 3, 4, 5.", "en-pt", "Salas 2, 3, 4, 5.", "Salas 2, 3, 3, 4, 5."),
         ("Use 1.5 2.5 30 40.", "en-pt", "Usa 1,5 2,5 30 40.", "Usa 1,5 2,5 30 40 e 30."),
         ("Come on May 5 or 20.", "en-ja", "5月5日か20日に来て。", "5月5日に来て。"),

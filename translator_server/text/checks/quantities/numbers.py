@@ -15,6 +15,8 @@ _NUMBER = re.compile(r"(?<![\dX_])\d+(?:[.,'’:\s]\d+)*")
 _DIGITS = re.compile(r"\d\d*")
 # Matches four numbers in a row, such as `4, 8, 15, 16`.
 _LIST = re.compile(r"\d(?:[,;、，\s]{1,2}[\d.]+){3}")
+# Matches the dash of a range or a score, such as `6-7`.
+_DASH_BETWEEN_DIGITS = re.compile(r"(?<=\d)[-–](?=\d)")
 # Matches what makes the number before it a time of day: `p.m`, `h` or `Uhr`.
 _CLOCK_SUFFIX = re.compile(r"\s?(?:[ap]\.?m\b|h\b|uhr)", re.IGNORECASE)
 # Matches the hour of a time after noon, such as `6 pm` or `6:30 p.m.`.
@@ -47,6 +49,7 @@ def lost_numbers(source: str, output: str, source_names: Names, names: Names) ->
     for tens, ones in _ROMAN.findall(output):
         output_groups.add(str(10 * len(tens) + _ROMAN_ONES.index(ones)))
     amounts = {_amount(number, names) for number in _NUMBER.finditer(output)}
+    dashes = {dash.start() for dash in _DASH_BETWEEN_DIGITS.finditer(source)}
     for number in numbers:
         if _amount(number, source_names) in amounts:
             continue
@@ -60,6 +63,9 @@ def lost_numbers(source: str, output: str, source_names: Names, names: Names) ->
             hour = int(first or 0)
             # Midnight may become 0, 24 or a word.
             is_explained = hour == 12 or first in output_groups or str(hour + 12) in output_groups
+        elif number.start() - 1 in dashes or number.end() in dashes:
+            # A range or a score stays in digits.
+            is_explained = False
         else:
             # A number that was spelled out leaves the output with fewer numbers than the source.
             is_explained = is_small and len(groups) == 1 and len(output_numbers) < len(numbers)
