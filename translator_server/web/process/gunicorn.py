@@ -64,6 +64,9 @@ def run_gunicorn(
     }
     # The worker's collections would write to every imported object, and so copy the shared pages.
     gc.freeze()
+    # A full collection stops every thread, for 0.4 s beside thousands of connections. At Python's
+    # own threshold, their arrival sets off several in a row.
+    gc.set_threshold(10_000)
     _Master(_Application(make_app, config, settings)).run()
 
 
