@@ -78,10 +78,9 @@ class Content:
         """A browser repeats a stencil unseen, in reading order. That is one glyph, drawn last."""
         level = self._at_height[int(new.middle[1])]
         level.append(new)
-        alike = (each for each in level if (each.code, each.advance) == (new.code, new.advance))
-        twins = (each for each in alike if math.dist(each.middle, new.middle) < 0.1)
-        self.glyphs.append(next(twins) if new.is_hidden else new)
-        return self.glyphs[-1]
+        drawn = _first_twin(new, level) if new.is_hidden else new
+        self.glyphs.append(drawn)
+        return drawn
 
     def cover(self, box: Box, state: _State) -> None:
         """Text that a box hides, as a careless redaction does, must not come to the top."""
@@ -365,6 +364,11 @@ class Stream:
                 glyph.text = "" if number else text
                 # Readers would go on showing this text in place of the glyphs.
                 self.substitutes[index] = [glyph], ([to_pdf("/Span")], b"BMC")
+
+
+def _first_twin(glyph: Glyph, level: list[Glyph]) -> Glyph:
+    alike = (each for each in level if (each.code, each.advance) == (glyph.code, glyph.advance))
+    return next(each for each in alike if math.dist(each.middle, glyph.middle) < 0.1)
 
 
 def _is_box(points: list[Point]) -> bool:
